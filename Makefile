@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint format pins bench chaos
+
+demo: .venv/installed-runtime ## Serve the sample fleet on 127.0.0.1:8080
+	$(BIN)/hypershift-exporter serve --demo
+
+test: .venv/installed-dev ## Run every test, on real servers
+	$(BIN)/python -m tests.support.programs
+	$(BIN)/pytest -n 3 --dist loadfile
+
+lint: .venv/installed-dev ## Check style, types and layers
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: .venv/installed-dev
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+PIN := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml --all-extras
+pins: ## Pin versions anew (needs uv)
+	$(PIN) --group dev -o requirements/dev.txt
+	$(PIN) -c requirements/dev.txt -o requirements/runtime.txt
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed-%: requirements/%.txt pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet -r $< -e .
+	touch $@

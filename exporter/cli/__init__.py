@@ -1,0 +1,1 @@
+"""Options and wiring. Nothing imports this package."""

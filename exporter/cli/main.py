@@ -1,0 +1,72 @@
+"""The `hypershift-exporter` command."""
+
+import pkgutil
+import sys
+from typing import NoReturn
+
+import click
+
+from exporter import __version__
+from exporter.cli.logs import configure_logging
+from exporter.cli.output import printable
+from exporter.errors import InputError
+
+# Imported on use, so that no command pays for another's libraries.
+_COMMANDS = {
+    "serve": "exporter.cli.serve:serve",
+    "audit": "exporter.cli.audit:audit",
+    "workloads": "exporter.cli.workloads:workloads",
+    "report": "exporter.cli.report:report",
+    "explain": "exporter.cli.explain:explain",
+    "close": "exporter.cli.close:close",
+    "import": "exporter.cli.import_:import_",
+    "ledger": "exporter.cli.ledger:ledger",
+}
+_INTERRUPTED = 130
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return pkgutil.resolve_name(_COMMANDS[cmd_name]) if cmd_name in _COMMANDS else None
+
+
+@click.group(
+    cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+)
+@click.version_option(__version__, message="%(prog)s %(version)s")
+def cli() -> None:
+    """Count, export and bill the vCPUs of HyperShift hosted clusters.
+
+    \b
+    Try it without a cluster:
+      hypershift-exporter audit --demo
+      hypershift-exporter serve --demo
+      hypershift-exporter report --demo
+
+    Each option can also be set in the environment: --listen is HYPERSHIFT_EXPORTER_LISTEN.
+
+    Exit status: 0 for success, 1 for a negative answer, 2 for bad input or an unreachable source.
+    """
+    configure_logging()
+
+
+def main() -> NoReturn:
+    try:
+        sys.exit(cli.main(prog_name="hypershift-exporter", standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(2)
+    except click.ClickException as error:
+        _refuse(error.format_message())
+    except InputError as error:
+        _refuse(str(error))
+    except click.Abort:
+        sys.exit(_INTERRUPTED)
+
+
+def _refuse(message: str) -> NoReturn:
+    print("error:", printable(" ".join(message.split())), file=sys.stderr)
+    sys.exit(2)

@@ -1,0 +1,61 @@
+"""Building blocks of every command's options."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from exporter.model.times import parse_duration, parse_time
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def option(flag: str, *names: str, **settings: Any) -> Callable[[Command], Command]:
+    """A Click option that an environment variable can also set: HYPERSHIFT_EXPORTER_LISTEN for --listen."""
+    variable = "HYPERSHIFT_EXPORTER_" + flag.removeprefix("--").replace("-", "_").upper()
+    settings.setdefault("show_default", True)
+    return click.option(flag, *names, envvar=variable, **settings)
+
+
+def option_group(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def apply(command: Command) -> Command:
+        for add in reversed(options):
+            command = add(command)
+        return command
+
+    return apply
+
+
+def format_option(*formats: str) -> Callable[[Command], Command]:
+    return option(
+        "--format",
+        "output_format",
+        type=click.Choice(formats),
+        default=formats[0],
+        help="How to print the result.",
+    )
+
+
+class Parsed(click.ParamType[Any]):
+    """An option's type, from a function that raises ValueError with a message for the user."""
+
+    def __init__(self, name: str, parse: Callable[[str], object]) -> None:
+        self.name = name
+        self._parse = parse
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return self._parse(value) if isinstance(value, str) else value
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
+
+
+DURATION = Parsed("duration", parse_duration)
+TIME = Parsed("time", parse_time)
+
+ledger_option = option(
+    "--ledger",
+    metavar="PATH|URL",
+    show_default="$XDG_STATE_HOME/hypershift-exporter/ledger.db",
+    help="A SQLite file or a postgresql:// URL.",
+)

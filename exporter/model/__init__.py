@@ -1,0 +1,1 @@
+"""Quantities and the frozen records that every other package speaks in."""
