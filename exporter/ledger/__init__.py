@@ -1,0 +1,1 @@
+"""The record of billed vCPUs, and the reports made from it. See docs/ledger.md."""

@@ -1,0 +1,1 @@
+"""What is billed, as pure functions: no SQL, no I/O and no clock."""

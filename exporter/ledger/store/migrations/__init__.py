@@ -1,0 +1,17 @@
+"""One module for each format, `format_N`, which upgrades from the one before. Imported only to migrate."""
+
+import importlib
+
+from alembic.migration import MigrationContext
+from alembic.operations import Operations
+from sqlalchemy import Connection, update
+
+from exporter.ledger.store import schema
+
+
+def upgrade(connection: Connection, stored_format: int) -> None:
+    """Run inside the caller's transaction, so that a crash leaves the old format whole."""
+    operations = Operations(MigrationContext.configure(connection))
+    for number in range(stored_format + 1, schema.FORMAT + 1):
+        importlib.import_module(f"{__name__}.format_{number}").upgrade(operations)
+    connection.execute(update(schema.header).values(format=schema.FORMAT))
