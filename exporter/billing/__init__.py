@@ -1,0 +1,1 @@
+"""The join, instance sizes and findings. Pure rules."""

@@ -1,0 +1,40 @@
+"""The kinds of Kubernetes object that the exporter reads."""
+
+from enum import Enum
+
+
+class Kind(Enum):
+    """Members are named as the API names them."""
+
+    HostedCluster = ("hypershift.openshift.io", "v1beta1", "hostedclusters")
+    NodePool = ("hypershift.openshift.io", "v1beta1", "nodepools")
+    ConfigMap = ("", "v1", "configmaps")
+    Node = ("", "v1", "nodes")
+    NodeClaim = ("karpenter.sh", "v1", "nodeclaims")
+    Pod = ("", "v1", "pods")
+    PersistentVolumeClaim = ("", "v1", "persistentvolumeclaims")
+    Service = ("", "v1", "services")
+    ReplicaSet = ("apps", "v1", "replicasets")
+    ReplicationController = ("", "v1", "replicationcontrollers")
+    Job = ("batch", "v1", "jobs")
+    VirtualMachineInstance = ("kubevirt.io", "v1", "virtualmachineinstances")
+
+    def __init__(self, group: str, version: str, plural: str) -> None:
+        self.group = group
+        self.version = version
+        self.plural = plural
+
+    def path(self, namespace: str = "") -> str:
+        root = f"/apis/{self.group}" if self.group else "/api"
+        scope = f"/namespaces/{namespace}" if namespace else ""
+        return f"{root}/{self.version}{scope}/{self.plural}"
+
+
+HOLDER_KINDS = (Kind.Pod, Kind.PersistentVolumeClaim, Kind.Service)
+# Controllers that usually have a controller of their own. Only their metadata is read.
+OWNER_KINDS = (Kind.ReplicaSet, Kind.ReplicationController, Kind.Job, Kind.VirtualMachineInstance)
+# Kinds whose CRD a healthy cluster may lack.
+OPTIONAL_KINDS = (Kind.NodeClaim, Kind.VirtualMachineInstance)
+
+SIZES_NAMESPACE = "hypershift"
+SIZES_NAME = "rosa-cpus-instance-types-config"

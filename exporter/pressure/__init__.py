@@ -1,0 +1,1 @@
+"""Eviction signals and thresholds. Pure rules."""

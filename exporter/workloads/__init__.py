@@ -1,0 +1,1 @@
+"""Requests, owners, GPU slices and OOM kills. Pure rules."""

@@ -1,0 +1,97 @@
+"""Which records make up which workload, kept current one event at a time."""
+
+from collections.abc import Collection
+
+from exporter.model.kinds import Kind
+from exporter.model.workloads import Holding, Ownership, Pod, Ref
+from exporter.workloads.oom import OomLog
+from exporter.workloads.totals import Totals
+
+_MIN_CHANGES_KEPT = 1000
+
+
+class WorkloadIndex:
+    def __init__(self) -> None:
+        self._members: dict[Ref, dict[Pod | Holding, int]] = {}  # by direct controller
+        self._parents: dict[Ref, Ref] = {}
+        self._children: dict[Ref, set[Ref]] = {}
+        self._oom = OomLog()
+        self._changed: set[Ref] | None = None  # None: anything may have
+
+    def workload_of(self, controller: Ref) -> Ref:
+        """Until its owner is known, a controller stands for itself."""
+        return self._parents.get(controller, controller)
+
+    def workloads(self) -> set[Ref]:
+        return {*map(self.workload_of, self._members), *self._oom.workloads()}
+
+    def totals(self, workload: Ref, known: Collection[Kind]) -> Totals:
+        """Leave out the records of kinds that are not `known`."""
+        totals = Totals()
+        pods_known = Kind.Pod in known
+        itself = () if workload in self._parents else (workload,)
+        for controller in (*itself, *self._children.get(workload, ())):
+            for record, count in self._members.get(controller, {}).items():
+                if pods_known if isinstance(record, Pod) else Kind[controller.kind] in known:
+                    totals.include(record, count)
+        if pods_known:
+            totals.oom = self._oom.of(workload)
+        return totals
+
+    def take_changes(self) -> set[Ref] | None:
+        """The workloads that changed since the last call, or None if any may have."""
+        changed, self._changed = self._changed, set()
+        return changed
+
+    def update(self, old: object, new: object, now: float | None) -> None:
+        """Replace one object's record. None and malformed objects add nothing."""
+        if isinstance(old, Pod | Holding):
+            self._count(old, -1)
+        elif isinstance(old, Ownership):
+            self._disown(old.child, old.parent)
+
+        if isinstance(new, Pod | Holding):
+            self._count(new, 1)
+        elif isinstance(new, Ownership):
+            self._adopt(new.child, new.parent)
+
+        if isinstance(new, Pod):
+            for kill in new.kills:
+                if not (isinstance(old, Pod) and any(kill.id == earlier.id for earlier in old.kills)):
+                    self._oom.record(self.workload_of(new.controller), kill, now)
+
+    def expire(self, now: float) -> None:
+        for workload in self._oom.expire(now):
+            self._touch(workload)
+
+    def _count(self, record: Pod | Holding, step: int) -> None:
+        members = self._members.setdefault(record.controller, {})
+        if count := members.get(record, 0) + step:
+            members[record] = count
+        else:
+            del members[record]
+            if not members:
+                del self._members[record.controller]
+        self._touch(self.workload_of(record.controller))
+
+    def _adopt(self, child: Ref, parent: Ref) -> None:
+        self._parents[child] = parent
+        self._children.setdefault(parent, set()).add(child)
+        self._oom.move(child, parent)
+        self._touch(child)
+        self._touch(parent)
+
+    def _disown(self, child: Ref, parent: Ref) -> None:
+        del self._parents[child]
+        self._children[parent].remove(child)
+        if not self._children[parent]:
+            del self._children[parent]
+        self._touch(child)
+        self._touch(parent)
+
+    def _touch(self, workload: Ref) -> None:
+        if self._changed is not None:
+            self._changed.add(workload)
+            # If nobody scrapes, churn must not grow the set for ever.
+            if len(self._changed) > 2 * len(self._members) + _MIN_CHANGES_KEPT:
+                self._changed = None

@@ -1,0 +1,45 @@
+"""Multi-Instance GPU slices, under the names that NVIDIA and InstaSlice give them."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from exporter.model.workloads import Amounts, PodResources
+from exporter.workloads.requests import container_requests, sum_containers
+
+_NVIDIA = "nvidia.com/mig-"
+_REWRITTEN = ("instaslice.redhat.com/mig-", "mig.das.com/")
+_PREFIXES = (_NVIDIA, *_REWRITTEN)
+_PROFILE = re.compile(r"([0-9]{1,3})[cg]\..+")
+_MEDIA_EXTENSION = re.compile(r"(?:\.|-plus-)me\b")
+
+
+def reserved_instances(pod: PodResources) -> dict[str, int]:
+    """Billionths by profile. Names are unified first, as an init container may spell its slice differently."""
+    return sum_containers(
+        (c.role, tuple(_profiles(container_requests(c, pod)))) for c in pod.containers
+    ).reserved
+
+
+def compute_slices(instances: Iterable[tuple[str, int]]) -> int:
+    return sum(int(match[1]) * count for profile, count in instances if (match := _PROFILE.match(profile)))
+
+
+def unmapped_containers(pod: PodResources) -> int:
+    """Containers that InstaSlice's webhook skipped while it rewrote another in the same pod."""
+    asked = [[name for name, amount in container.requests if amount] for container in pod.containers]
+    rewritten = [any(name.startswith(_REWRITTEN) for name in names) for names in asked]
+    return sum(
+        sum(rewritten) > itself and any(name.startswith(_NVIDIA) for name in names)
+        for names, itself in zip(asked, rewritten, strict=True)
+    )
+
+
+def is_mig(resource: str) -> bool:
+    return resource.startswith(_PREFIXES)
+
+
+def _profiles(amounts: Amounts) -> Iterator[tuple[str, int]]:
+    for name, amount in amounts:
+        for prefix in _PREFIXES:
+            if name.startswith(prefix) and _PROFILE.fullmatch(profile := name.removeprefix(prefix)):
+                yield _MEDIA_EXTENSION.sub("+me", profile), amount

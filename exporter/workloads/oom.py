@@ -1,0 +1,81 @@
+"""Out-of-memory kills, each counted once and remembered after its pod is gone."""
+
+from collections.abc import Mapping
+
+from attrs import frozen
+
+from exporter.model.quantity import NANO
+from exporter.model.workloads import OomKill, Ref
+
+RETENTION = 24 * 3600
+_MIN_HEADROOM = 100 * 2**20 * NANO
+# A container in back-off dies 288 times a day, so this is some hundreds of loops in one cluster.
+_MAX_REMEMBERED = 100_000
+
+
+@frozen
+class OomHistory:
+    kills: int
+    last_at: float
+    memory: int  # billionths, at the last kill
+
+    @property
+    def recommendation(self) -> int | None:
+        return max(self.memory * 6 // 5, self.memory + _MIN_HEADROOM) if self.memory else None
+
+    def merged(self, other: "OomHistory") -> "OomHistory":
+        last_at, memory = max((self.last_at, self.memory), (other.last_at, other.memory))
+        return OomHistory(self.kills + other.kills, last_at, memory)
+
+
+class OomLog:
+    def __init__(self) -> None:
+        self._seen: dict[str, float] = {}
+        self._histories: dict[Ref, dict[str, OomHistory]] = {}
+
+    def of(self, workload: Ref) -> Mapping[str, OomHistory]:
+        return self._histories.get(workload, {})
+
+    def workloads(self) -> set[Ref]:
+        return set(self._histories)
+
+    def record(self, workload: Ref, kill: OomKill, now: float | None) -> None:
+        """`now` is None for a dump, in which no kill is too old."""
+        at: float = kill.at or 0
+        if now is not None:
+            at = min(kill.at or now, now)
+            if now - at >= RETENTION:
+                return
+        if kill.id in self._seen or (
+            workload not in self._histories and len(self._histories) >= _MAX_REMEMBERED
+        ):
+            return
+        if len(self._seen) >= _MAX_REMEMBERED:
+            self._seen = dict(list(self._seen.items())[_MAX_REMEMBERED // 2 :])
+        self._seen[kill.id] = at
+        self._add(workload, kill.container, OomHistory(1, at, kill.memory))
+
+    def move(self, source: Ref, target: Ref) -> None:
+        """Hand a stand-in controller's kills to the owner that has become known."""
+        for container, history in self._histories.pop(source, {}).items():
+            self._add(target, container, history)
+
+    def expire(self, now: float) -> set[Ref]:
+        """Forget what is older than the retention, and return the workloads that changed."""
+        cutoff = now - RETENTION
+        self._seen = {kill: at for kill, at in self._seen.items() if at > cutoff}
+        changed = set()
+        for workload, histories in list(self._histories.items()):
+            kept = {
+                container: history for container, history in histories.items() if history.last_at > cutoff
+            }
+            if len(kept) < len(histories):
+                changed.add(workload)
+                self._histories[workload] = kept
+            if not kept:
+                del self._histories[workload]
+        return changed
+
+    def _add(self, workload: Ref, container: str, history: OomHistory) -> None:
+        histories = self._histories.setdefault(workload, {})
+        histories[container] = histories[container].merged(history) if container in histories else history
