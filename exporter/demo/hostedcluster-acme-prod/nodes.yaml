@@ -1,0 +1,60 @@
+# Healthy: a NodePool and Karpenter side by side, all of it billed.
+apiVersion: v1
+kind: Node
+metadata:
+  name: ip-10-0-1-11
+  labels: {hypershift.openshift.io/nodePool: acme-prod-workers}
+status:
+  capacity: {cpu: '4'}
+  conditions:
+  - {type: Ready, status: 'True'}
+---
+apiVersion: v1
+kind: Node
+metadata:
+  name: ip-10-0-1-12
+  labels: {hypershift.openshift.io/nodePool: acme-prod-workers}
+status:
+  capacity: {cpu: '4'}
+  conditions:
+  - {type: Ready, status: 'True'}
+---
+apiVersion: v1
+kind: Node
+metadata:
+  name: ip-10-0-1-13
+  labels: {hypershift.openshift.io/nodePool: acme-prod-workers}
+status:
+  capacity: {cpu: '4'}
+  conditions:
+  - {type: Ready, status: 'True'}
+---
+apiVersion: v1
+kind: Node
+metadata: {name: ip-10-0-2-21}
+status:
+  capacity: {cpu: '8'}
+  conditions:
+  - {type: Ready, status: 'True'}
+---
+apiVersion: karpenter.sh/v1
+kind: NodeClaim
+metadata: {name: claim-ip-10-0-2-21}
+status:
+  capacity: {cpu: '8'}
+  nodeName: ip-10-0-2-21
+---
+apiVersion: v1
+kind: Node
+metadata: {name: ip-10-0-2-22}
+status:
+  capacity: {cpu: '16'}
+  conditions:
+  - {type: Ready, status: 'True'}
+---
+apiVersion: karpenter.sh/v1
+kind: NodeClaim
+metadata: {name: claim-ip-10-0-2-22}
+status:
+  capacity: {cpu: '16'}
+  nodeName: ip-10-0-2-22

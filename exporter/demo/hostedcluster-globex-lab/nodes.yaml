@@ -1,0 +1,47 @@
+# The pool's instance type is unknown, and it has no Ready Node to take a size from.
+apiVersion: v1
+kind: Node
+metadata:
+  name: ip-10-3-1-11
+  labels: {hypershift.openshift.io/nodePool: globex-lab-preview}
+status:
+  capacity: {cpu: '12'}
+  conditions:
+  - {type: Ready, status: 'False'}
+---
+apiVersion: v1
+kind: Node
+metadata:
+  name: ip-10-3-1-12
+  labels: {hypershift.openshift.io/nodePool: globex-lab-preview}
+status:
+  capacity: {cpu: '12'}
+  conditions:
+  - {type: Ready, status: 'False'}
+---
+apiVersion: v1
+kind: Node
+metadata: {name: ip-10-3-2-21}
+status:
+  capacity: {cpu: '8'}
+  conditions:
+  - {type: Ready, status: 'True'}
+---
+apiVersion: karpenter.sh/v1
+kind: NodeClaim
+metadata: {name: claim-ip-10-3-2-21}
+status:
+  capacity: {cpu: '8'}
+  nodeName: ip-10-3-2-21
+---
+apiVersion: v1
+kind: PodList
+items: []
+---
+apiVersion: v1
+kind: PersistentVolumeClaimList
+items: []
+---
+apiVersion: v1
+kind: ServiceList
+items: []

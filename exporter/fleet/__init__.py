@@ -1,0 +1,1 @@
+"""The current state of every cluster, and how fresh it is."""

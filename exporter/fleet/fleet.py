@@ -1,0 +1,205 @@
+"""Everything that is known, and the bills that follow from it. Sources write here; all else reads."""
+
+import functools
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from typing import Any
+
+import structlog
+from attrs import evolve
+
+from exporter.billing.bill import GuestView, compute_bill
+from exporter.billing.sizes import Sizes
+from exporter.fleet.billed import BilledCluster
+from exporter.fleet.guest import Guest
+from exporter.fleet.plane import Plane, WallClock
+from exporter.fleet.roster import Roster
+from exporter.fleet.settings import Settings
+from exporter.fleet.store import Origin, Store
+from exporter.fleet.tally import Tally
+from exporter.model.clusters import HostedCluster, NodePool, SizeOverrides
+from exporter.model.kinds import Kind
+from exporter.model.metering import Coverage, Reading, Snapshot
+
+log = structlog.get_logger()
+_IDS_REMEMBERED = 4096
+
+
+class Fleet:
+    """`now` is on the monotonic clock throughout."""
+
+    def __init__(self, settings: Settings, size_table: Mapping[str, int], wall_clock: WallClock) -> None:
+        self.settings = settings
+        self.tally = Tally()
+        self.management_id: str | None = None
+        self.awaiting_ec2 = False
+        self.ready = False  # set once, when the first look at everything has ended
+        self.on_roster_change: Callable[[], object] | None = None
+        self._origin = origin = Origin("management", "", self.tally)
+        # By namespace; the empty one stands for all.
+        scopes = sorted(settings.namespaces) or [""]
+        self.cluster_stores = {
+            s: Store[HostedCluster](Kind.HostedCluster, origin, self._outdate) for s in scopes
+        }
+        self.pool_stores = {s: Store[NodePool](Kind.NodePool, origin, self._outdate) for s in scopes}
+        self.size_store = Store[SizeOverrides](Kind.ConfigMap, origin, self._apply_size_overrides)
+        self.management_planes: dict[str, Plane] = {}
+        self.guests: dict[str, Guest] = {}  # by HostedCluster.key
+        self.sizes = Sizes(table=size_table)
+        self._wall_clock = wall_clock
+        self._owns = functools.lru_cache(_IDS_REMEMBERED)(settings.shard.owns)
+        self._roster: Roster | None = None
+        self._billed: dict[str, tuple[Hashable, BilledCluster]] = {}
+
+    @property
+    def roster(self) -> Roster:
+        if self._roster is None:
+            self._roster = Roster(
+                (cluster for store in self.cluster_stores.values() for cluster in store.readable()),
+                (pool for store in self.pool_stores.values() for pool in store.readable()),
+            )
+        return self._roster
+
+    def own_clusters(self) -> list[HostedCluster]:
+        """This shard's. A cluster with no ID yet is no shard's."""
+        return [cluster for cluster in self.roster.clusters if cluster.id and self._owns(cluster.id)]
+
+    def without_id(self) -> list[HostedCluster]:
+        return [cluster for cluster in self.roster.clusters if not cluster.id]
+
+    def scoped_roster_stores(self) -> list[tuple[str, Store[Any]]]:
+        return [*self.cluster_stores.items(), *self.pool_stores.items()]
+
+    def roster_stores(self) -> list[Store[Any]]:
+        return [store for _, store in self.scoped_roster_stores()]
+
+    def management_stores(self) -> Iterator[Store[Any]]:
+        yield from self.roster_stores()
+        yield self.size_store
+        for plane in self.management_planes.values():
+            yield from plane.stores.values()
+
+    def planes(self) -> list[Plane]:
+        return [
+            *self.management_planes.values(),
+            *(guest.plane for guest in self.guests.values() if guest.plane),
+        ]
+
+    def workload_namespaces(self) -> set[str]:
+        """The management namespaces whose workloads this process reads. The empty one stands for all."""
+        if not self.settings.reads_management_workloads:
+            return set()
+        if not self.settings.namespaces:
+            return {""}
+        return {*self.settings.namespaces, *self.roster.by_control_plane}
+
+    def add_management_plane(self, namespace: str) -> Plane:
+        plane = self.management_planes[namespace] = Plane(self._origin, self._wall_clock)
+        return plane
+
+    def add_guest(self, cluster: HostedCluster) -> Guest:
+        origin = Origin("guest", f"{cluster.namespace}/{cluster.name}", self.tally)
+        plane = Plane(origin, self._wall_clock) if self.settings.guest_workloads else None
+        guest = self.guests[cluster.key] = Guest(origin, plane)
+        return guest
+
+    @property
+    def confirmed_at(self) -> float | None:
+        """When HostedClusters and NodePools were both last known in full."""
+        moments = [store.confirmed_at for store in self.roster_stores() if store.confirmed_at is not None]
+        return min(moments) if len(moments) == len(self.roster_stores()) else None
+
+    @property
+    def listed(self) -> bool:
+        return self.confirmed_at is not None and self.size_store.tried and not self.awaiting_ec2
+
+    @property
+    def guests_tried(self) -> bool:
+        return self.listed and all(map(self._guest_tried, self.own_clusters()))
+
+    @property
+    def workloads_tried(self) -> bool:
+        reachable = (
+            guest.plane for guest in self.guests.values() if guest.plane and not guest.credentials_failure
+        )
+        return self.workload_namespaces() <= self.management_planes.keys() and all(
+            store.tried
+            for plane in (*self.management_planes.values(), *reachable)
+            for store in plane.stores.values()
+        )
+
+    def management_up(self, now: float) -> bool:
+        return all(store.is_current(now) for store in self.roster_stores())
+
+    def billed(self, now: float) -> list[BilledCluster]:
+        """The clusters whose bill is complete: a partial sum would be a wrong one."""
+        return list(self.iter_billed(now))
+
+    def iter_billed(self, now: float) -> Iterator[BilledCluster]:
+        """As `billed`, for a caller that must pause between clusters."""
+        if not self.listed:
+            return
+        roster = self.roster
+        for key in self._billed.keys() - roster.keys:
+            del self._billed[key]
+        for cluster in self.own_clusters():
+            if self._guest_tried(cluster):
+                yield self._cached_bill(cluster, roster, now)
+
+    def snapshot(self, now: float, wall: float) -> Snapshot | None:
+        """What the ledger needs, once there is a complete view."""
+        confirmed_at = self.confirmed_at
+        if not self.listed or confirmed_at is None or self.management_id is None:
+            return None
+        return Snapshot(
+            at=wall,
+            monotonic=now,
+            unconfirmed_for=max(now - confirmed_at, 0),
+            coverage=Coverage(self.management_id, self.settings.namespaces, self.settings.shard),
+            readings=tuple(billed.reading for billed in self.iter_billed(now)),
+            present_uids=self.roster.keys,
+        )
+
+    def _guest_tried(self, cluster: HostedCluster) -> bool:
+        guest = self.guests.get(cluster.key)
+        return guest.tried if guest else not self.settings.read_guests
+
+    def _cached_bill(self, cluster: HostedCluster, roster: Roster, now: float) -> BilledCluster:
+        guest = self.guests.get(cluster.key)
+        pools, twins = roster.pools_of(cluster), roster.sharing_id_with(cluster)
+        paused = cluster.paused_until > (self._wall_clock() or 0)
+        inputs = (cluster, pools, twins, paused, self.sizes, guest, guest and guest.revision(now))
+        earlier_inputs, earlier = self._billed.get(cluster.key, (None, None))
+        if earlier and earlier_inputs == inputs:
+            return earlier
+
+        if twins and not (earlier and earlier.shares_id_with):
+            log.warning("HostedClusters share an ID", id=cluster.id, cluster=cluster.key, others=twins)
+        view = guest.view(now) if guest else GuestView()
+        bill = compute_bill(cluster, pools, view, self.sizes, count_status=self.settings.count_status)
+        reading = Reading(
+            id=cluster.id,
+            uid=cluster.key,
+            namespace=cluster.namespace,
+            name=cluster.name,
+            account=cluster.account or cluster.namespace,
+            created_at=cluster.created_at,
+            deleting_at=cluster.deleting_at,
+            paused=paused,
+            parts=bill.parts,
+        )
+        if earlier and earlier.reading == reading:
+            reading = earlier.reading
+        billed = BilledCluster(cluster, pools, bill, reading, guest, twins)
+        self._billed[cluster.key] = inputs, billed
+        return billed
+
+    def _outdate(self, _old: object, _new: object) -> None:
+        self._roster = None
+        if self.on_roster_change:
+            self.on_roster_change()
+
+    def _apply_size_overrides(self, _old: object, new: object) -> None:
+        overrides = SizeOverrides({}) if new is None else new
+        self.sizes = evolve(
+            self.sizes, configmap=overrides.vcpus if isinstance(overrides, SizeOverrides) else None
+        )

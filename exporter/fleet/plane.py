@@ -1,0 +1,55 @@
+"""The workloads of one API server, or of one namespace in it."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from exporter.fleet.store import Origin, Store
+from exporter.model.kinds import HOLDER_KINDS, OWNER_KINDS, Kind
+from exporter.model.nodestats import PodUsage
+from exporter.model.workloads import Pod, Ref
+from exporter.workloads.index import WorkloadIndex
+from exporter.workloads.totals import Totals
+
+WallClock = Callable[[], float | None]  # None in a dump, where no time passes
+
+
+class Plane:
+    def __init__(self, origin: Origin, wall_clock: WallClock) -> None:
+        self.index = WorkloadIndex()
+        self.stores: dict[Kind, Store[Any]] = {}
+        # Tells the source about each store. Most clusters never need some owner kinds, and so never watch them.
+        self.on_new_store: Callable[[Store[Any]], object] | None = None
+        self._origin = origin
+        self._wall_clock = wall_clock
+        self._unneeded_owners = {kind.name: kind for kind in OWNER_KINDS}
+        for kind in HOLDER_KINDS:
+            self.store(kind)
+
+    def store(self, kind: Kind) -> Store[Any]:
+        if kind not in self.stores:
+            self.stores[kind] = Store(kind, self._origin, self._apply)
+            if self.on_new_store:
+                self.on_new_store(self.stores[kind])
+        return self.stores[kind]
+
+    def known_kinds(self, now: float) -> tuple[Kind, ...]:
+        return tuple(kind for kind in HOLDER_KINDS if self.stores[kind].is_current(now))
+
+    def totals(self, now: float) -> Iterator[tuple[Ref, Totals]]:
+        known = self.known_kinds(now)
+        for workload in self.index.workloads():
+            if not (totals := self.index.totals(workload, known)).empty:
+                yield workload, totals
+
+    def identify(self, usage: PodUsage) -> tuple[Ref, tuple[str, ...]] | None:
+        pod = self.stores[Kind.Pod].records.get(f"{usage.namespace}/{usage.name}")
+        return (self.index.workload_of(pod.controller), pod.local_volumes) if isinstance(pod, Pod) else None
+
+    def expire(self) -> None:
+        if (now := self._wall_clock()) is not None:
+            self.index.expire(now)
+
+    def _apply(self, old: object, new: object) -> None:
+        self.index.update(old, new, self._wall_clock())
+        if isinstance(new, Pod) and new.controller.kind in self._unneeded_owners:
+            self.store(self._unneeded_owners.pop(new.controller.kind))

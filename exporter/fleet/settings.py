@@ -1,0 +1,24 @@
+"""The choices that shape what is read and how it is counted."""
+
+from attrs import Factory, frozen
+
+from exporter.model.shard import Shard
+
+
+@frozen
+class Settings:
+    namespaces: frozenset[str] = frozenset()  # empty for all
+    shard: Shard = Factory(Shard)
+    read_guests: bool = True
+    count_status: bool = False
+    stale_after: float = 60
+    account_label: str | None = None
+    management_workloads: bool = True
+    guest_workloads: bool = True
+    resource_annotation: str | None = None
+    max_guest_objects: int = 100_000
+    max_guest_series: int = 100_000
+
+    @property
+    def reads_management_workloads(self) -> bool:
+        return self.management_workloads and self.shard.owns_management

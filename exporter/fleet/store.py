@@ -1,0 +1,112 @@
+"""The records of one kind from one API server, and how far they can be trusted."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Generic, NamedTuple, TypeVar
+
+import structlog
+from attrs import frozen
+
+from exporter.fleet.tally import Tally
+from exporter.model.clusters import Malformed
+from exporter.model.kinds import Kind
+from exporter.model.workloads import Pod
+
+Record = TypeVar("Record")
+log = structlog.get_logger()
+
+
+class Failure(NamedTuple):
+    reason: str  # one of a few fixed words, fit for a label
+    message: str
+
+    @property
+    def ask_again(self) -> bool:
+        return self.reason in ("throttled", "expired")
+
+
+@frozen
+class Origin:
+    """Where a store's objects come from."""
+
+    plane: str  # "management" or "guest"
+    cluster: str  # a guest's NAMESPACE/NAME
+    tally: Tally
+
+
+class Store(Generic[Record]):
+    """Times are on the monotonic clock."""
+
+    def __init__(
+        self, kind: Kind, origin: Origin, on_change: Callable[[object, object], None] | None = None
+    ) -> None:
+        self.kind = kind
+        self.origin = origin
+        self.records: dict[str, Record | Malformed] = {}
+        self.version = 0  # grows with every change to the records
+        self.crd_absent = False
+        self.failure: Failure | None = None
+        self.confirmed_at: float | None = None
+        self._trusted_for = 0.0
+        self._on_change = on_change
+
+    @property
+    def tried(self) -> bool:
+        """Whether a first list has ended or failed. Being told to ask again is neither."""
+        return self.confirmed_at is not None or (self.failure is not None and not self.failure.ask_again)
+
+    def is_current(self, now: float) -> bool:
+        return self.confirmed_at is not None and now - self.confirmed_at < self._trusted_for
+
+    def readable(self) -> Iterator[Record]:
+        return (record for record in self.records.values() if not isinstance(record, Malformed))
+
+    def first_malformed(self) -> str | None:
+        for key, record in self.records.items():
+            if isinstance(record, Malformed):
+                return f"{self.kind.name} {key} is malformed: {record.problem}"
+        return None
+
+    def confirm(self, now: float, trusted_for: float) -> None:
+        """The records were complete at `now`. They stay current for a while, whatever fails next."""
+        self.confirmed_at = now
+        self._trusted_for = trusted_for
+        self.failure = None
+
+    def put(self, key: str, record: Record | Malformed | None) -> None:
+        """None deletes."""
+        old = self.records.get(key)
+        if old is record or old == record:
+            return
+        if record is None:
+            del self.records[key]
+        else:
+            self.records[key] = record
+        self.version += 1
+        problem = getattr(record, "problem", "")
+        if problem and problem != getattr(old, "problem", ""):
+            self._report(key, record, problem)
+        if self._on_change:
+            self._on_change(old, record)
+
+    def replace(self, records: Mapping[str, Record | Malformed]) -> None:
+        for key in self.records.keys() - records.keys():
+            self.put(key, None)
+        for key, record in records.items():
+            self.put(key, record)
+
+    def forget(self) -> None:
+        """Free the records. The kind is then unknown, not empty."""
+        self.confirmed_at = None
+        self.replace({})
+
+    def _report(self, key: str, record: object, problem: str) -> None:
+        origin = self.origin
+        if isinstance(record, Pod):
+            origin.tally.bad_annotations[origin.plane,] += 1
+            event = "ignoring a resource annotation"
+        else:
+            origin.tally.skipped[origin.plane, self.kind.name] += 1
+            event = "skipping a malformed object"
+        log.warning(
+            event, cluster=origin.cluster or "management", kind=self.kind.name, object=key, problem=problem
+        )

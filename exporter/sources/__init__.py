@@ -1,0 +1,1 @@
+"""All reading of the outside. Raw Kubernetes JSON goes no further than this package."""

@@ -1,0 +1,156 @@
+"""GET requests to one API server, each bounded in time and size.
+
+kubernetes-asyncio's own client follows redirects, wants keys in files and has no deadline, so it only
+loads the user's kubeconfig and the requests go straight through aiohttp.
+"""
+
+import contextlib
+import ssl
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
+from http import HTTPStatus
+
+import aiohttp
+import msgspec
+from attrs import field, frozen
+
+from exporter import __version__
+from exporter.fleet.store import Failure
+
+# etcd holds at most 1.5 MiB of protobuf for an object, which is a few times that as JSON.
+MAX_LINE_BYTES = 8 * 2**20
+MAX_BODY_BYTES = 16 * 2**20
+_CONNECT_TIMEOUT = 10
+# Longer than the pause between two polls, which then need no new handshake.
+_KEEPALIVE = 75
+_MAX_RETRY_AFTER = 60
+_MAX_MESSAGE = 300
+_REASONS = {401: "unauthorized", 403: "forbidden", 404: "not_found", 410: "expired", 429: "throttled"}
+
+
+class ApiError(Exception):
+    def __init__(self, reason: str, message: str, retry_after: float = 0) -> None:
+        super().__init__(message)
+        self.failure = Failure(reason, message)
+        self.reason = reason
+        self.retry_after = retry_after
+
+    @classmethod
+    def from_status(cls, code: int, message: str, retry_after: float = 0) -> "ApiError":
+        return cls(_REASONS.get(code, "server_error"), f"HTTP {code}: {message[:_MAX_MESSAGE]}", retry_after)
+
+
+@frozen
+class Endpoint:
+    server: str
+    tls: ssl.SSLContext
+    # Returns the Authorization header. Its argument says that the server refused the last one.
+    authorize: Callable[[bool], Awaitable[str | None]] = field(repr=False)
+    tls_server_name: str | None = None
+    proxy: str | None = field(default=None, repr=False)
+
+
+class Api:
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.endpoint = endpoint
+        self.unreachable: Failure | None = None  # since the last request that got no answer at all
+        self._refused = False
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(ssl=endpoint.tls, limit=0, keepalive_timeout=_KEEPALIVE),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            # Compression would cost CPU on both sides and let a small reply expand past the limits.
+            auto_decompress=False,
+            headers={"User-Agent": f"hypershift-exporter/{__version__}", "Accept-Encoding": "identity"},
+        )
+
+    async def __aenter__(self) -> "Api":
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._session.close()
+
+    async def get(
+        self,
+        path: str,
+        query: Mapping[str, str] | None = None,
+        *,
+        deadline: float,
+        accept: str = "application/json",
+    ) -> bytearray:
+        async with self._request(path, query, deadline, accept) as response:
+            body = bytearray()
+            async for chunk in response.content.iter_any():
+                body += chunk
+                if len(body) > MAX_BODY_BYTES:
+                    raise ApiError("too_large", f"a reply is larger than {MAX_BODY_BYTES} bytes")
+            return body
+
+    async def lines(
+        self, path: str, query: Mapping[str, str], *, deadline: float, accept: str
+    ) -> AsyncGenerator[bytearray, None]:
+        async with self._request(path, query, deadline, accept) as response:
+            pending = bytearray()
+            async for chunk in response.content.iter_any():
+                pending += chunk
+                if b"\n" in chunk:
+                    *complete, pending = pending.split(b"\n")
+                    while complete:  # popped, so that a quiet watch does not hold its last event
+                        if line := complete.pop(0):
+                            yield line
+                if len(pending) > MAX_LINE_BYTES:
+                    raise ApiError("too_large", f"a watch event is larger than {MAX_LINE_BYTES} bytes")
+            if pending.strip():
+                yield pending
+
+    @contextlib.asynccontextmanager
+    async def _request(
+        self, path: str, query: Mapping[str, str] | None, deadline: float, accept: str
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        endpoint = self.endpoint
+        headers = {"Accept": accept}
+        if authorization := await endpoint.authorize(self._refused):
+            headers["Authorization"] = authorization
+        answered = False
+        try:
+            async with self._session.get(
+                endpoint.server + path,
+                params=query,
+                headers=headers,
+                allow_redirects=False,
+                proxy=endpoint.proxy,
+                server_hostname=endpoint.tls_server_name,
+                timeout=aiohttp.ClientTimeout(total=deadline, sock_connect=_CONNECT_TIMEOUT),
+            ) as response:
+                answered = True
+                self.unreachable = None
+                self._refused = response.status == HTTPStatus.UNAUTHORIZED
+                if response.status != HTTPStatus.OK:
+                    raise await _status_error(response)
+                yield response
+        except (aiohttp.ClientError, OSError) as cause:
+            error = _transport_error(endpoint.server, cause)
+            if not answered:
+                self.unreachable = error.failure
+            raise error from None
+
+
+class _Status(msgspec.Struct):
+    message: str
+
+
+async def _status_error(response: aiohttp.ClientResponse) -> ApiError:
+    try:
+        message = msgspec.json.decode(await response.content.read(4096), type=_Status).message
+    except (msgspec.DecodeError, ValueError, RecursionError):
+        message = response.reason or ""  # a proxy's page, or the plain-text 404 of a missing CRD
+    delay = response.headers.get("Retry-After", "")
+    retry_after = min(float(delay), _MAX_RETRY_AFTER) if delay.isdecimal() else 0
+    return ApiError.from_status(response.status, message, retry_after)
+
+
+def _transport_error(server: str, cause: Exception) -> ApiError:
+    if isinstance(cause, TimeoutError):
+        return ApiError("timeout", f"{server} did not answer in time")
+    # Never the exception's repr, which can hold the request's headers.
+    detail = cause.message if isinstance(cause, aiohttp.ClientResponseError) else str(cause)
+    reason = "tls" if isinstance(cause, ssl.SSLError | aiohttp.ClientSSLError) else "unreachable"
+    return ApiError(reason, f"no reply from {server}: {detail[:_MAX_MESSAGE] or type(cause).__name__}")

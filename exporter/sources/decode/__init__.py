@@ -1,0 +1,1 @@
+"""From Kubernetes JSON to records, decoding only the fields that are used."""

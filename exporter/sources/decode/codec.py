@@ -1,0 +1,161 @@
+"""Decode list pages, watch lines and dumped objects. One bad object never spoils its neighbours."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import msgspec
+
+from exporter.fleet.settings import Settings
+from exporter.model.clusters import Malformed
+from exporter.model.kinds import OWNER_KINDS, Kind
+from exporter.sources.decode import holdings, management, nodes, owners, pods
+from exporter.sources.decode.wire import Wire, text_at
+
+Item = TypeVar("Item")
+_MAX_PROBLEM = 300
+
+
+class GarbledError(Exception):
+    """A reply that is not what a Kubernetes API server sends."""
+
+
+class Entry(NamedTuple):
+    key: str
+    record: object  # None for an object that counts for nothing
+    resource_version: str
+
+
+class Page(NamedTuple):
+    entries: list[Entry]
+    resource_version: str
+    continue_token: str
+
+
+class Event(NamedTuple):
+    type: str
+    entry: Entry
+    code: int = 0  # of an ERROR
+    message: str = ""
+
+
+class _ListMetadata(Wire, frozen=True):
+    resource_version: str = ""
+    continue_token: str = msgspec.field(default="", name="continue")
+
+
+class _List(Wire, Generic[Item], frozen=True):
+    # Both are required: any other JSON would pass for an empty list, and an empty list bills nothing.
+    metadata: _ListMetadata
+    items: list[Item] | None
+
+
+class _Line(Wire, frozen=True):
+    type: str
+    object: msgspec.Raw
+
+
+class _Bookmark(Wire, frozen=True):
+    metadata: _ListMetadata
+
+
+class _Status(Wire, frozen=True):
+    code: int = 0
+    message: str = ""
+
+
+class Codec:
+    def __init__(
+        self,
+        shape: Any,
+        convert: Callable[[Any], object],
+        salvage: Callable[[object, str], object] = lambda _document, problem: Malformed(problem),
+        *,
+        namespaced: bool = True,
+    ) -> None:
+        self._object = msgspec.json.Decoder(shape)
+        self._page = msgspec.json.Decoder(_List[shape])
+        self._convert = convert
+        self._salvage = salvage
+        self._namespaced = namespaced
+
+    def page(self, body: bytes | bytearray) -> Page:
+        page: _List[Any]
+        try:
+            page = self._page.decode(body)
+            entries = [self._entry(item) for item in page.items or ()]
+        except (msgspec.DecodeError, ValueError, RecursionError):
+            # The slower way, which finds the object at fault.
+            page = _decode(body, _List[msgspec.Raw])
+            entries = [self._raw_entry(item) for item in page.items or ()]
+        return Page(entries, page.metadata.resource_version, page.metadata.continue_token)
+
+    def event(self, data: bytes | bytearray) -> Event:
+        line = _decode(data, _Line)
+        if line.type in ("ADDED", "MODIFIED", "DELETED"):
+            return Event(line.type, self._raw_entry(line.object))
+        if line.type == "BOOKMARK":
+            return Event(
+                line.type, Entry("", None, _decode(line.object, _Bookmark).metadata.resource_version)
+            )
+        if line.type == "ERROR":
+            status = _decode(line.object, _Status)
+            return Event(line.type, Entry("", None, ""), status.code, status.message)
+        raise GarbledError(f"unknown watch event {line.type[:40]!r}")
+
+    def document(self, document: object) -> Entry:
+        """Decode an object that is already parsed. Null fields count as absent, as they do for Kubernetes."""
+        try:
+            return self._entry(self._object.decode(msgspec.json.encode(_without_nulls(document))))
+        except (msgspec.MsgspecError, ValueError, TypeError, OverflowError, RecursionError) as error:
+            namespace, name, version = (
+                text_at(document, "metadata", field) for field in ("namespace", "name", "resourceVersion")
+            )
+            record = self._salvage(document, str(error)[:_MAX_PROBLEM])
+            return Entry(self._key(namespace or "default", name), record, version)
+
+    def _raw_entry(self, raw: msgspec.Raw) -> Entry:
+        try:
+            return self._entry(self._object.decode(raw))
+        except (msgspec.DecodeError, ValueError, RecursionError):
+            return self.document(_decode(raw, object))
+
+    def _entry(self, item: Any) -> Entry:
+        meta = item.metadata
+        return Entry(self._key(meta.namespace, meta.name), self._convert(item), str(meta.resource_version))
+
+    def _key(self, namespace: str, name: str) -> str:
+        return f"{namespace}/{name}" if self._namespaced else name
+
+
+def codecs(settings: Settings) -> dict[Kind, Codec]:
+    return {
+        Kind.HostedCluster: Codec(
+            management.HostedClusterObject,
+            partial(management.hosted_cluster, account_label=settings.account_label),
+            partial(management.salvage_hosted_cluster, account_label=settings.account_label),
+        ),
+        Kind.NodePool: Codec(management.NodePoolObject, management.node_pool, management.salvage_node_pool),
+        Kind.ConfigMap: Codec(management.ConfigMapObject, management.size_overrides),
+        Kind.Node: Codec(nodes.NodeObject, nodes.node, namespaced=False),
+        Kind.NodeClaim: Codec(nodes.NodeClaimObject, nodes.node_claim, namespaced=False),
+        Kind.Pod: Codec(pods.PodObject, partial(pods.pod, resource_annotation=settings.resource_annotation)),
+        Kind.PersistentVolumeClaim: Codec(holdings.VolumeClaimObject, holdings.volume_claim),
+        Kind.Service: Codec(holdings.ServiceObject, holdings.service),
+        **{
+            kind: Codec(owners.OwnedObject, partial(owners.ownership, kind=kind.name)) for kind in OWNER_KINDS
+        },
+    }
+
+
+def _decode(data: bytes | bytearray | msgspec.Raw, shape: type[Item]) -> Item:
+    try:
+        return msgspec.json.decode(data, type=shape)
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
+        raise GarbledError(f"unreadable reply: {str(error)[:_MAX_PROBLEM]}") from None
+
+
+def _without_nulls(value: object) -> object:
+    if isinstance(value, dict):
+        return {str(key): _without_nulls(inner) for key, inner in value.items() if inner is not None}
+    return [_without_nulls(inner) for inner in value] if isinstance(value, list) else value

@@ -1,0 +1,86 @@
+"""Nodes and NodeClaims."""
+
+import msgspec
+
+from exporter.model.clusters import Node, NodeClaim
+from exporter.model.quantity import whole_units
+from exporter.model.times import parse_time
+from exporter.sources.decode.amounts import cached_quantity
+from exporter.sources.decode.wire import Condition, Metadata, Name, Wire, is_true
+
+# Far above any machine. Tenants write these figures, and sums must fit the ledger's integers.
+_MAX_VCPUS = 100_000
+
+
+class _Capacity(Wire, frozen=True):
+    cpu: str | int | float | None = None
+
+
+class _NodeLabels(Wire, frozen=True):
+    pool: Name = msgspec.field(default="", name="hypershift.openshift.io/nodePool")
+
+
+class _NodeMetadata(Metadata, frozen=True):
+    labels: _NodeLabels = _NodeLabels()
+
+
+class _NodeSpec(Wire, frozen=True):
+    provider_id: Name = msgspec.field(default="", name="providerID")
+    unschedulable: bool = False
+
+
+class _NodeStatus(Wire, frozen=True):
+    capacity: _Capacity = _Capacity()
+    conditions: tuple[Condition, ...] = ()
+
+
+class NodeObject(Wire, frozen=True):
+    metadata: _NodeMetadata
+    spec: _NodeSpec = _NodeSpec()
+    status: _NodeStatus = _NodeStatus()
+
+
+def node(source: NodeObject) -> Node:
+    return Node(
+        name=source.metadata.name,
+        vcpus=_vcpus(source.status.capacity),
+        pool=source.metadata.labels.pool,
+        provider_id=source.spec.provider_id,
+        ready=is_true(source.status.conditions, "Ready"),
+        cordoned=source.spec.unschedulable,
+    )
+
+
+class _ClaimMetadata(Metadata, frozen=True):
+    creation_timestamp: str | None = None
+
+
+class _ClaimStatus(Wire, frozen=True):
+    node_name: Name = ""
+    provider_id: Name = msgspec.field(default="", name="providerID")
+    capacity: _Capacity = _Capacity()
+
+
+class NodeClaimObject(Wire, frozen=True):
+    metadata: _ClaimMetadata
+    status: _ClaimStatus = _ClaimStatus()
+
+
+def node_claim(source: NodeClaimObject) -> NodeClaim:
+    created = source.metadata.creation_timestamp
+    return NodeClaim(
+        name=source.metadata.name,
+        vcpus=_vcpus(source.status.capacity) or 0,
+        node_name=source.status.node_name,
+        provider_id=source.status.provider_id,
+        created_at=parse_time(created) if created else 0,
+    )
+
+
+def _vcpus(capacity: _Capacity) -> int | None:
+    if capacity.cpu is None:
+        return None
+    vcpus = whole_units(cached_quantity(capacity.cpu))
+    if vcpus > _MAX_VCPUS:
+        raise ValueError(f"a CPU capacity of {vcpus} is more than any machine has")
+    return vcpus

@@ -1,0 +1,207 @@
+"""Pods. This is the hot path: a management cluster's fleet has some hundred thousand of them."""
+
+import functools
+from collections.abc import Iterator
+from typing import Annotated
+
+import msgspec
+
+from exporter.model.times import parse_time
+from exporter.model.workloads import Amounts, Container, OomKill, Pod, PodResources, PodState, Ref, Role
+from exporter.sources.decode.amounts import CACHE_SIZE, amounts, cached_quantity
+from exporter.sources.decode.owners import OwnedMetadata, controller_of
+from exporter.sources.decode.wire import Condition, Name, Quantities, Wire, is_true
+from exporter.workloads.requests import largest
+
+_MAX_MESSAGE = 300
+
+
+class _Labels(Wire, frozen=True):
+    deployment_hash: str | int = msgspec.field(default="", name="pod-template-hash")
+    rollout_hash: str | int = msgspec.field(default="", name="rollouts-pod-template-hash")
+
+
+class _Metadata(OwnedMetadata, frozen=True):
+    uid: Name = ""
+    labels: _Labels = _Labels()
+    annotations: msgspec.Raw = msgspec.Raw(b"{}")  # often large, and read only under --resource-annotation
+
+
+class _Limits(Wire, frozen=True):
+    memory: str | int | float = 0
+
+
+class _Resources(Wire, frozen=True):
+    requests: Quantities = {}
+    limits: _Limits = _Limits()
+
+
+_NO_RESOURCES = _Resources()
+
+
+class _Container(Wire, frozen=True):
+    name: Name = ""
+    resources: _Resources = _NO_RESOURCES
+    restart_policy: str = ""
+
+
+class _Source(Wire, frozen=True):
+    medium: str = ""
+
+
+class _Volume(Wire, frozen=True):
+    name: Name = ""
+    host_path: _Source | None = None
+    empty_dir: _Source | None = None
+    config_map: _Source | None = None
+
+
+class _Spec(Wire, frozen=True):
+    node_name: str = ""
+    containers: Annotated[tuple[_Container, ...], msgspec.Meta(max_length=512)] = ()
+    init_containers: Annotated[tuple[_Container, ...], msgspec.Meta(max_length=512)] = ()
+    resources: _Resources = _NO_RESOURCES
+    overhead: Quantities = {}
+    volumes: tuple[_Volume, ...] = ()
+
+
+class _Terminated(Wire, frozen=True):
+    reason: str = ""
+    finished_at: str | None = None
+    container_id: Name = msgspec.field(default="", name="containerID")
+
+
+class _State(Wire, frozen=True):
+    terminated: _Terminated | None = None
+
+
+class _ContainerStatus(Wire, frozen=True):
+    name: Name = ""
+    state: _State = _State()
+    last_state: _State = _State()
+    resources: _Resources = _NO_RESOURCES
+    allocated_resources: Quantities = {}
+
+
+class _Status(Wire, frozen=True):
+    phase: str = ""
+    reason: str = ""
+    message: str = ""
+    conditions: tuple[Condition, ...] = ()
+    container_statuses: tuple[_ContainerStatus, ...] = ()
+    init_container_statuses: tuple[_ContainerStatus, ...] = ()
+
+
+class PodObject(Wire, frozen=True):
+    metadata: _Metadata
+    spec: _Spec = _Spec()
+    status: _Status = _Status()
+
+
+# Replicas arrive side by side, so small caches let them share one record.
+_shared_pod = functools.lru_cache(CACHE_SIZE)(Pod)
+_shared_resources = functools.lru_cache(CACHE_SIZE)(PodResources)
+_shared_container = functools.lru_cache(CACHE_SIZE)(Container)
+_shared_ref = functools.lru_cache(CACHE_SIZE)(Ref)
+
+
+def pod(source: PodObject, resource_annotation: str | None) -> Pod:
+    spec, status = source.spec, source.status
+    statuses = {entry.name: entry for entry in status.init_container_statuses + status.container_statuses}
+    containers = [
+        _container("sidecar" if entry.restart_policy == "Always" else "init", entry, statuses.get(entry.name))
+        for entry in spec.init_containers
+    ]
+    containers += [_container("app", entry, statuses.get(entry.name)) for entry in spec.containers]
+    annotated, problem = _annotated(source.metadata, resource_annotation) if resource_annotation else ((), "")
+    resources = _shared_resources(
+        tuple(containers),
+        amounts(spec.resources.requests),
+        amounts(spec.overhead),
+        annotated,
+        _resize_infeasible(status),
+    )
+    return _shared_pod(
+        _controller(source.metadata),
+        _state(spec, status),
+        resources,
+        tuple([volume.name for volume in spec.volumes if _is_local(volume)]),
+        tuple(_kills(source, statuses)),
+        status.message[:_MAX_MESSAGE] if status.reason == "Evicted" else None,
+        problem,
+    )
+
+
+def _controller(meta: _Metadata) -> Ref:
+    owner = controller_of(meta)
+    if owner is None or owner.kind == "Node":  # a static pod's mirror is owned by its Node
+        return Ref(meta.namespace, "Pod", meta.name)
+    if owner.kind == "ReplicaSet":
+        # These controllers name a ReplicaSet after themselves and the hash that they put on its pods.
+        for kind, template in (
+            ("Rollout", meta.labels.rollout_hash),
+            ("Deployment", meta.labels.deployment_hash),
+        ):
+            if template and owner.name.endswith(f"-{template}"):
+                return _shared_ref(meta.namespace, kind, owner.name.removesuffix(f"-{template}"))
+    return _shared_ref(meta.namespace, owner.kind, owner.name)
+
+
+def _state(spec: _Spec, status: _Status) -> PodState:
+    if status.phase in ("Succeeded", "Failed"):
+        return "finished"
+    if not spec.node_name:
+        return "unscheduled"
+    return "ready" if is_true(status.conditions, "Ready") else "unready"
+
+
+def _container(role: Role, spec: _Container, status: _ContainerStatus | None) -> Container:
+    requests = amounts(spec.resources.requests)
+    if status is None or not (status.resources.requests or status.allocated_resources):
+        return _shared_container(role, requests)
+    enacted, allocated = amounts(status.resources.requests), amounts(status.allocated_resources)
+    actual = enacted if enacted == allocated else tuple(largest(dict(enacted), dict(allocated)).items())
+    return _shared_container(role, requests, actual)
+
+
+def _resize_infeasible(status: _Status) -> bool:
+    for condition in status.conditions:
+        if condition.type == "PodResizePending":
+            return condition.reason == "Infeasible"
+    return False
+
+
+def _is_local(volume: _Volume) -> bool:
+    if volume.empty_dir is not None:
+        return not volume.empty_dir.medium  # else memory or huge pages
+    return volume.host_path is not None or volume.config_map is not None
+
+
+def _kills(source: PodObject, statuses: dict[str, _ContainerStatus]) -> Iterator[OomKill]:
+    for name, status in statuses.items():
+        for death in (status.last_state.terminated, status.state.terminated):
+            if death and death.reason == "OOMKilled":
+                meta = source.metadata
+                at = parse_time(death.finished_at) if death.finished_at else None
+                identity = f"{meta.uid}/{meta.namespace}/{meta.name}/{name}/{death.container_id}/{at}"
+                yield OomKill(identity, name, at, _memory(source.spec, status))
+
+
+def _memory(spec: _Spec, status: _ContainerStatus) -> int:
+    """The kubelet's figures come first, since the spec may already ask for a resize."""
+    declared = [
+        entry.resources for entry in spec.init_containers + spec.containers if entry.name == status.name
+    ]
+    for resources in (status.resources, *declared):
+        if base := max(map(cached_quantity, (resources.requests.get("memory", 0), resources.limits.memory))):
+            return base
+    return 0
+
+
+def _annotated(meta: _Metadata, key: str) -> tuple[Amounts, str]:
+    """The annotation's amounts, or why it is ignored."""
+    try:
+        text = (msgspec.json.decode(meta.annotations, type=dict[str, object] | None) or {}).get(key)
+        return () if text is None else amounts(msgspec.json.decode(str(text), type=Quantities)), ""
+    except (msgspec.DecodeError, ValueError) as error:
+        return (), f"{key} is not a JSON map of quantities: {error}"

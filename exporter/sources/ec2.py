@@ -1,0 +1,99 @@
+"""EC2 instance sizes: the table in the package and, on request, the EC2 API."""
+
+import asyncio
+import contextlib
+import json
+import time
+from importlib.resources import files
+from typing import Any
+
+import structlog
+from attrs import evolve
+
+from exporter.errors import InputError
+from exporter.fleet.fleet import Fleet
+from exporter.sources.pacing import Backoff
+
+log = structlog.get_logger()
+
+_ROUND_DEADLINE = 20
+_LONGEST_BACKOFF = 120
+# AWS does add types, but asking about an unknown one more often would only spend the account's rate limit.
+_UNKNOWN_REMEMBERED_FOR = 6 * 3600
+
+
+def packaged_sizes() -> dict[str, int]:
+    sizes: dict[str, int] = json.loads(files(__package__).joinpath("instance_types.json").read_bytes())
+    return sizes
+
+
+class Ec2Sizes:
+    """Looks up the fleet's instance types in the background. Until an answer comes, the table stands."""
+
+    def __init__(self, fleet: Fleet, region: str) -> None:
+        try:
+            from aiobotocore.session import get_session
+        except ImportError:
+            raise InputError("--ec2-region needs the extra `aws`: install the package as '.[aws]'") from None
+        self._session = get_session()
+        self._fleet = fleet
+        self._region = region
+        self._unknown_until: dict[str, float] = {}
+
+    async def run(self) -> None:
+        fleet, backoff = self._fleet, Backoff(_LONGEST_BACKOFF)
+        fleet.awaiting_ec2 = True  # so that a type which only the API knows does not start as -1
+        while fleet.confirmed_at is None:
+            await asyncio.sleep(0.05)
+        while True:
+            if await self.look_up_wanted():
+                backoff.reset()
+            fleet.awaiting_ec2 = False
+            await asyncio.sleep(backoff.next())
+
+    async def look_up_wanted(self) -> bool:
+        """Return whether every type got an answer, be it that EC2 does not know it."""
+        try:
+            if wanted := self._wanted():
+                async with asyncio.timeout(_ROUND_DEADLINE), self._client() as client:
+                    for instance_type in wanted:
+                        await self._look_up(client, instance_type)
+        except Exception as error:  # botocore has no common base for network, credential and API errors
+            self._fleet.tally.ec2_errors += 1
+            log.warning("cannot ask EC2 for instance sizes", error=_error_code(error) or type(error).__name__)
+            return False
+        return True
+
+    def _wanted(self) -> list[str]:
+        fleet, now = self._fleet, time.monotonic()
+        names = fleet.roster.aws_instance_types - fleet.sizes.ec2.keys()
+        return sorted(name for name in names if self._unknown_until.get(name, 0) <= now)
+
+    def _client(self) -> contextlib.AbstractAsyncContextManager[Any]:
+        from aiobotocore.config import AioConfig
+
+        config = AioConfig(retries={"total_max_attempts": 1})  # we retry ourselves
+        client: contextlib.AbstractAsyncContextManager[Any]
+        client = self._session.create_client("ec2", region_name=self._region, config=config)
+        return client
+
+    async def _look_up(self, client: Any, instance_type: str) -> None:
+        """One type at a time, because one unknown name fails a whole request."""
+        try:
+            described = (await client.describe_instance_types(InstanceTypes=[instance_type]))["InstanceTypes"]
+        except Exception as error:
+            if not _error_code(error).startswith("InvalidInstanceType"):
+                raise
+            described = []
+        if described:
+            sizes = self._fleet.sizes
+            found = {instance_type: described[0]["VCpuInfo"]["DefaultVCpus"]}
+            self._fleet.sizes = evolve(sizes, ec2={**sizes.ec2, **found})
+        else:
+            self._unknown_until[instance_type] = time.monotonic() + _UNKNOWN_REMEMBERED_FOR
+
+
+def _error_code(error: Exception) -> str:
+    """Only the code is logged: AWS's messages can quote the access key ID."""
+    response = getattr(error, "response", None)
+    return str(response.get("Error", {}).get("Code", "")) if isinstance(response, dict) else ""

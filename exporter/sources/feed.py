@@ -1,0 +1,250 @@
+"""List and watch one kind into one store, for ever.
+
+Freshness needs no probe. Each watch asks the server to end it after a short while, and a clean end proves
+that the connection delivered everything until then; a half-open one runs into our deadline instead.
+"""
+
+import asyncio
+import contextlib
+import math
+import random
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import structlog
+from attrs import Factory, frozen
+
+from exporter.fleet.store import Store
+from exporter.model.kinds import OPTIONAL_KINDS, OWNER_KINDS
+from exporter.model.workloads import Pod
+from exporter.sources.api import Api, ApiError
+from exporter.sources.decode.codec import Codec, GarbledError, Page
+from exporter.sources.pacing import Backoff, Gate, Turns, jittered
+
+log = structlog.get_logger()
+
+_PAGE_SIZE = 500
+_PAGE_DEADLINE = 30
+_MAX_PAGES = 5000
+# A continue token lives for five minutes, so no honest list takes much longer.
+_LIST_DEADLINE = 600
+_METADATA_ONLY = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1,application/json"
+# A pod with more containers, requests and volumes than this counts as several objects.
+_PARTS_IN_AN_OBJECT = 32
+
+
+@frozen
+class Pace:
+    """How a class of feeds spends time and requests."""
+
+    gate: Gate
+    turns: Turns
+    watch_seconds: int | None  # None: list once and stop
+    trusted_for: float
+    longest_backoff: float
+    relist_after: float
+    # One class tries a server that gave no answer. The rest wait for it, and leave the gate to others.
+    probes: bool
+
+
+@frozen
+class Selection:
+    namespace: str = ""
+    query: Mapping[str, str] = Factory(dict)
+    max_objects: float = math.inf
+
+
+class Feed:
+    def __init__(
+        self,
+        api: Api,
+        store: Store[Any],
+        codec: Codec,
+        pace: Pace,
+        selection: Selection,
+        on_failure: Callable[[ApiError], object] | None = None,
+    ) -> None:
+        self._api = api
+        self._store = store
+        self._codec = codec
+        self._pace = pace
+        self._selection = selection
+        self._on_failure = on_failure
+        self._path = store.kind.path(selection.namespace)
+        self._labels = store.origin.plane, store.kind.name
+        self._backoff = Backoff(pace.longest_backoff)
+        self._page_size = _PAGE_SIZE
+        self._weight = 0
+        self._logged_reason: str | None = None
+
+    async def run(self) -> None:
+        # Every interruption leads to a new list, never to a resumed watch: the server may have come back
+        # from a backup, where our resourceVersion lies in the future and a watch from it stays silent.
+        while True:
+            try:
+                version = await self._list()
+                if self._pace.watch_seconds is None:
+                    return
+                if version is None:
+                    self._recovered()
+                    await asyncio.sleep(self._pace.watch_seconds * random.uniform(0.8, 1))
+                else:
+                    await self._watch(version, self._pace.watch_seconds)
+                continue
+            except ApiError as error:
+                delay = self._failed(error)
+            except GarbledError as error:
+                delay = self._failed(ApiError("garbled", str(error)))
+            except Exception as error:  # our own fault must not end the feed unnoticed
+                log.exception("unexpected error", **self._context())
+                delay = self._failed(ApiError("internal", type(error).__name__))
+            if self._pace.watch_seconds is None and self._store.tried:
+                return
+            await asyncio.sleep(delay)
+
+    async def _list(self) -> str | None:
+        """Return the resourceVersion to watch from, or None if the kind's CRD is not installed."""
+        store = self._store
+        records: dict[str, object] = {}
+        version: str | None
+        try:
+            async with asyncio.timeout(_LIST_DEADLINE):
+                version = await self._read_pages(records)
+        except TimeoutError:
+            raise ApiError("timeout", f"a list did not end in {_LIST_DEADLINE} s") from None
+        except ApiError as error:
+            if error.reason != "not_found" or store.kind not in OPTIONAL_KINDS:
+                raise
+            records, version = {}, None
+        store.replace(records)
+        store.crd_absent = version is None
+        store.origin.tally.lists[self._labels] += 1
+        self._confirm()
+        return version
+
+    async def _read_pages(self, records: dict[str, object]) -> str:
+        store, token, weight = self._store, "", 0
+        for _page_number in range(_MAX_PAGES):
+            page = await self._read_page(token)
+            for key, record, _ in page.entries:
+                if record is not None:
+                    records[key] = record
+                    weight += _weight(record)
+            self._enforce_limit(weight)
+            if store.confirmed_at is None:
+                # Nobody reads the store yet, so fill it a page at a time and spare the loop one long pause.
+                for key, record, _ in page.entries:
+                    store.put(key, record)
+            if not (token := page.continue_token):
+                self._weight = weight
+                return page.resource_version
+        raise ApiError(
+            "too_many", f"a list has more than {_MAX_PAGES} pages", retry_after=self._pace.trusted_for
+        )
+
+    async def _read_page(self, token: str) -> Page:
+        while True:
+            query = {**self._selection.query, "limit": str(self._page_size)} | (
+                {"continue": token} if token else {}
+            )
+            try:
+                async with self._pace.gate.place():
+                    if self._api.unreachable and not self._pace.probes:
+                        raise ApiError(*self._api.unreachable)
+                    body = await self._api.get(
+                        self._path, query, deadline=_PAGE_DEADLINE, accept=self._accept("List")
+                    )
+                    async with self._pace.turns.turn():
+                        return self._codec.page(body)
+            except ApiError as error:
+                if error.reason != "too_large" or self._page_size == 1:
+                    raise
+                self._page_size = max(self._page_size // 5, 1)
+
+    async def _watch(self, version: str, period: int) -> None:
+        """Return when it is time to list again, which heals whatever a watch missed without a sign."""
+        relist_at = time.monotonic() + jittered(self._pace.relist_after)
+        seconds = random.randint(1, period)  # so that feeds which started together do not stay in step
+        while time.monotonic() < relist_at:
+            version = await self._watch_once(version, seconds)
+            self._recovered()
+            seconds = period
+
+    async def _watch_once(self, version: str, seconds: int) -> str:
+        query = {
+            **self._selection.query,
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "resourceVersion": version,
+            "timeoutSeconds": str(seconds),
+        }
+        started = time.monotonic()
+        grace = min(max(seconds, 3), 10)
+        lines = self._api.lines(self._path, query, deadline=seconds + grace, accept=self._accept(""))
+        async with contextlib.aclosing(lines):
+            async for line in lines:
+                version = self._apply(line) or version
+        if time.monotonic() - started < seconds * 0.9:
+            raise ApiError("interrupted", "the server ended a watch early")
+        self._confirm()
+        return version
+
+    def _apply(self, line: bytearray) -> str:
+        store, event = self._store, self._codec.event(line)
+        if event.type == "ERROR":
+            raise ApiError.from_status(event.code, event.message)
+        key, record, version = event.entry
+        if event.type != "BOOKMARK":
+            record = None if event.type == "DELETED" else record
+            self._weight += _weight(record) - _weight(store.records.get(key))
+            self._enforce_limit(self._weight)
+            store.put(key, record)
+            store.origin.tally.events[self._labels] += 1
+        self._confirm()
+        return version
+
+    def _enforce_limit(self, weight: int) -> None:
+        if weight > self._selection.max_objects:
+            self._store.forget()
+            # Reading that many again at once would only cost the other guests their turn.
+            message = f"more than {self._selection.max_objects} objects of kind {self._store.kind.name}"
+            raise ApiError("too_many", message, retry_after=self._pace.trusted_for)
+
+    def _confirm(self) -> None:
+        self._store.confirm(time.monotonic(), self._pace.trusted_for)
+
+    def _accept(self, suffix: str) -> str:
+        return _METADATA_ONLY.format(suffix) if self._store.kind in OWNER_KINDS else "application/json"
+
+    def _failed(self, error: ApiError) -> float:
+        """Record a failure and return how long to wait."""
+        self._store.failure = error.failure
+        self._store.origin.tally.watch_errors[*self._labels, error.reason] += 1
+        if error.reason != self._logged_reason:
+            self._logged_reason = error.reason
+            routine = error.reason in ("expired", "interrupted")
+            (log.info if routine else log.warning)(
+                "cannot read", **self._context(), **error.failure._asdict()
+            )
+        if self._on_failure:
+            self._on_failure(error)
+        return error.retry_after + self._backoff.next()
+
+    def _recovered(self) -> None:
+        self._backoff.reset()
+        if self._logged_reason:
+            self._logged_reason = None
+            log.info("reading again", **self._context())
+
+    def _context(self) -> dict[str, str]:
+        return {"cluster": self._store.origin.cluster or "management", "kind": self._store.kind.name}
+
+
+def _weight(record: object) -> int:
+    if not isinstance(record, Pod):
+        return 0 if record is None else 1
+    parts = len(record.local_volumes) + len(record.kills) + len(record.resources.annotated)
+    for container in record.resources.containers:
+        parts += 1 + len(container.requests)
+    return 1 + parts // _PARTS_IN_AN_OBJECT

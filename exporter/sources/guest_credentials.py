@@ -1,0 +1,146 @@
+"""A guest's kubeconfig comes from a Secret, so it is data: nothing in it may run a program or name a file."""
+
+import base64
+import contextlib
+import functools
+import os
+import re
+import ssl
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from yarl import URL
+
+from exporter.sources.api import Endpoint
+from exporter.sources.documents import DocumentError, parse_documents
+
+_ALLOWED_IN_CLUSTER = {
+    "server",
+    "certificate-authority-data",
+    "tls-server-name",
+    "disable-compression",
+    "extensions",
+}
+_ALLOWED_IN_USER = {"token", "client-certificate-data", "client-key-data", "extensions"}
+_TOKEN = re.compile(r"[\x21-\x7e]*")
+
+
+class RefusedError(Exception):
+    """The message says why, and quotes no value."""
+
+
+class _Entry(msgspec.Struct):
+    name: str = ""
+    cluster: dict[str, Any] | None = None
+    user: dict[str, Any] | None = None
+    context: dict[str, Any] | None = None
+
+
+class _Kubeconfig(msgspec.Struct, rename="kebab"):
+    clusters: list[_Entry]
+    contexts: list[_Entry]
+    users: list[_Entry] | None = None
+    current_context: str | None = None
+
+
+def guest_endpoint(kubeconfig: bytes, server_override: str | None) -> Endpoint:
+    cluster, user = _select(kubeconfig)
+    token = _text(user, "token").strip()
+    if not _TOKEN.fullmatch(token):
+        raise RefusedError("its token holds characters that no header can carry")
+
+    async def authorize(_refused: bool) -> str | None:
+        return f"Bearer {token}" if token else None
+
+    return Endpoint(
+        server=https_server(server_override or _text(cluster, "server")),
+        tls=_tls_context(cluster, user),
+        authorize=authorize,
+        tls_server_name=_text(cluster, "tls-server-name") or None,
+    )
+
+
+def https_server(text: str) -> str:
+    try:
+        url = URL(text)
+    except ValueError:
+        raise RefusedError("its server is not a URL") from None
+    if url.scheme != "https" or not url.host:
+        raise RefusedError("its server is not an https URL; plain http would expose the credentials")
+    if url.user or url.password or url.query_string or url.fragment:
+        raise RefusedError("its server URL has a user, a query or a fragment")
+    return str(url).rstrip("/")
+
+
+def _select(kubeconfig: bytes) -> tuple[dict[str, Any], dict[str, Any]]:
+    try:
+        config = msgspec.convert(next(iter(parse_documents(kubeconfig)), None), _Kubeconfig)
+    except (DocumentError, msgspec.ValidationError) as error:
+        raise RefusedError(f"it is not a kubeconfig: {error}") from None
+    clusters = {entry.name: entry.cluster or {} for entry in config.clusters}
+    users = {entry.name: entry.user or {} for entry in config.users or ()}
+    for sections, allowed in ((clusters, _ALLOWED_IN_CLUSTER), (users, _ALLOWED_IN_USER)):
+        for section in sections.values():
+            if refused := sorted(key[:40] for key, value in section.items() if value and key not in allowed):
+                raise RefusedError(
+                    f"it uses {', '.join(refused)}; only an inline CA, certificate, key or token is accepted"
+                )
+
+    contexts = {entry.name: entry.context or {} for entry in config.contexts}
+    context = contexts.get(config.current_context or (next(iter(contexts)) if len(contexts) == 1 else ""))
+    if context is None or _text(context, "cluster") not in clusters:
+        raise RefusedError("its current context names no cluster")
+    return clusters[context["cluster"]], users.get(_text(context, "user"), {})
+
+
+def _text(section: Mapping[str, Any], key: str) -> str:
+    value = section.get(key) or ""
+    if not isinstance(value, str):
+        raise RefusedError(f"its {key} is not a string")
+    return value
+
+
+def _tls_context(cluster: Mapping[str, Any], user: Mapping[str, Any]) -> ssl.SSLContext:
+    # Not create_default_context: since Python 3.13 its strict checks reject some clusters' CAs.
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    try:
+        if authority := _text(cluster, "certificate-authority-data"):
+            context.load_verify_locations(cadata=base64.b64decode(authority).decode("ascii", "ignore"))
+        elif folder := _hashed_system_certificates():
+            context.load_verify_locations(capath=folder)
+        else:
+            context.load_default_certs()
+        if certificate := _text(user, "client-certificate-data"):
+            key = _text(user, "client-key-data")
+            with (
+                _in_memory(base64.b64decode(certificate)) as chain,
+                _in_memory(base64.b64decode(key)) as secret,
+            ):
+                context.load_cert_chain(chain, secret, password="")
+    except (ValueError, ssl.SSLError) as error:
+        raise RefusedError(f"its CA, certificate or key is unreadable ({type(error).__name__})") from None
+    return context
+
+
+@functools.cache
+def _hashed_system_certificates() -> str | None:
+    """Such a folder is read on demand, while a bundle costs each guest most of a megabyte."""
+    folder = ssl.get_default_verify_paths().capath
+    return folder if folder and any(Path(folder).glob("*.0")) else None
+
+
+@contextlib.contextmanager
+def _in_memory(content: bytes) -> Iterator[str]:
+    """A path for `content`, since the ssl module loads keys from paths only. No file ever has that name."""
+    with (
+        os.fdopen(os.memfd_create("pem"), "w+b")
+        if hasattr(os, "memfd_create")
+        else tempfile.TemporaryFile() as file
+    ):
+        file.write(content)
+        file.seek(0)
+        yield f"/dev/fd/{file.fileno()}"
