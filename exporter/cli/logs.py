@@ -30,5 +30,12 @@ def configure_logging(level: str = "warning", log_format: str = "console") -> No
     )
     handler = logging.StreamHandler()
     handler.setFormatter(structlog.stdlib.ProcessorFormatter(render, foreign_pre_chain=annotate))
+    handler.addFilter(_quotes_no_request)
     # Libraries stay at WARNING whatever our level: at DEBUG they print request bodies and credentials.
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+
+
+def _quotes_no_request(record: logging.LogRecord) -> bool:
+    """aiohttp logs the line of a request that it cannot parse, which may be the one with the token."""
+    error = record.exc_info[1] if record.exc_info else None
+    return type(error).__module__ != "aiohttp.http_exceptions"

@@ -5,11 +5,6 @@ import json
 import sys
 from collections.abc import Collection, Iterable, Sequence
 
-from rich import box
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
-
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 _UNLIMITED_WIDTH = 10_000
 
@@ -27,6 +22,11 @@ def print_table(
     headers: Sequence[str], rows: Iterable[Sequence[object]], right: Collection[str] = ()
 ) -> None:
     """`right` names the columns to align right. A None cell is unknown and shows as `?`."""
+    from rich import box  # here, so that `serve` does not load it
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for header in headers:
         # Folded, never cut: half a figure would look like a whole one.
@@ -35,7 +35,11 @@ def print_table(
         )
     for row in rows:
         table.add_row(*(Text("?" if cell is None else printable(str(cell))) for cell in row))
-    Console(width=None if sys.stdout.isatty() else _UNLIMITED_WIDTH).print(table)
+    console = Console(width=None if sys.stdout.isatty() else _UNLIMITED_WIDTH)
+    with console.capture() as capture:
+        console.print(table)
+    for line in capture.get().splitlines():
+        print(line.rstrip())
 
 
 def print_json(document: object) -> None:

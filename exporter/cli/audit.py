@@ -1,0 +1,128 @@
+"""`audit`: one look at the fleet."""
+
+import sys
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import attrs
+import click
+import structlog
+
+from exporter.cli.logs import configure_logging
+from exporter.cli.options import format_option
+from exporter.cli.output import print_csv, print_json, print_line, print_table
+from exporter.cli.source import Source, billing_options, source_options
+from exporter.fleet.billed import BilledCluster
+from exporter.model.clusters import HostedCluster
+
+log = structlog.get_logger()
+_CSV_COLUMNS = (
+    "id",
+    "namespace",
+    "name",
+    "platform",
+    "vcpus",
+    "reported_vcpus",
+    "live_vcpus",
+    "unbilled_vcpus",
+)
+
+
+@click.command()
+@source_options
+@billing_options
+@format_option("table", "json", "csv")
+def audit(output_format: str, **options: Any) -> None:
+    """Compare billed with running vCPUs, and explain each difference.
+
+    Exits with 1 if any vCPUs are unbilled or any bill cannot be computed.
+    """
+    configure_logging(options["log_level"], options["log_format"])
+    fleet = Source.from_options(options).read_once()
+    clusters = sorted(fleet.billed(time.monotonic()), key=BilledCluster.worst_first)
+    without_id = fleet.without_id()
+    for cluster in without_id:
+        log.warning("not billed: it has no spec.clusterID", cluster=f"{cluster.namespace}/{cluster.name}")
+
+    if output_format == "json":
+        waiting = [{"namespace": cluster.namespace, "name": cluster.name} for cluster in without_id]
+        print_json({"clusters": [_document(billed) for billed in clusters], "clusters_without_id": waiting})
+    elif output_format == "csv":
+        print_csv((*_CSV_COLUMNS, "findings"), map(_csv_row, clusters))
+    else:
+        _print_report(clusters, without_id)
+
+    wrong = any(billed.bill.error or billed.bill.unbilled_vcpus for billed in clusters)
+    # A new cluster lacks its ID for a moment. One that is malformed or has workers is going unbilled.
+    missed = any(
+        cluster.problem
+        or cluster.autonode_vcpus
+        or any(pool.replicas for pool in fleet.roster.pools_of(cluster))
+        for cluster in without_id
+    )
+    sys.exit(1 if wrong or missed else 0)
+
+
+def _document(billed: BilledCluster) -> dict[str, Any]:
+    cluster, bill = billed.cluster, billed.bill
+    return {
+        "id": cluster.id,
+        "namespace": cluster.namespace,
+        "name": cluster.name,
+        "platform": cluster.platform,
+        "vcpus": bill.vcpus,
+        "reported_vcpus": bill.reported_vcpus,
+        "live_vcpus": bill.live_vcpus,
+        "unbilled_vcpus": bill.unbilled_vcpus,
+        "error": bill.error,
+        "parts": [attrs.asdict(part) for part in bill.parts],
+        "findings": [attrs.asdict(finding) for finding in billed.findings()],
+    }
+
+
+def _csv_row(billed: BilledCluster) -> list[object]:
+    document = _document(billed)
+    findings = " | ".join(f"{finding['kind']}: {finding['message']}" for finding in document["findings"])
+    return [*(document[column] for column in _CSV_COLUMNS), findings]
+
+
+def _print_report(clusters: Sequence[BilledCluster], without_id: Sequence[HostedCluster]) -> None:
+    if not clusters:
+        print_line("No hosted cluster has an ID yet." if without_id else "No hosted clusters.")
+        return
+    figures = ("BILLED", "REPORTED", "RUNNING", "UNBILLED")
+    print_table(("CLUSTER", "PLATFORM", *figures), map(_table_row, clusters), right=figures)
+    for billed in clusters:
+        if findings := billed.findings():
+            print_line()
+            print_line(_name(billed))
+            for finding in findings:
+                amount = f" ({finding.vcpus} vCPUs)" if finding.vcpus else ""
+                print_line(f"  {finding.kind.replace('_', ' ')}{amount}: {finding.message}")
+
+    bills = [billed.bill for billed in clusters]
+    print_line()
+    print_line(
+        f"Clusters: {len(bills)}. Billed vCPUs: {sum(bill.vcpus for bill in bills if not bill.error)}. "
+        f"Unbilled vCPUs found: {sum(bill.unbilled_vcpus or 0 for bill in bills)}. "
+        f"Uncomputable bills (-1): {sum(bool(bill.error) for bill in bills)}."
+    )
+    if unchecked := sum(not bill.claims_known for bill in bills):
+        print_line(f"Not checked in full, for want of their Nodes or NodeClaims (?): {unchecked}.")
+
+
+def _table_row(billed: BilledCluster) -> tuple[object, ...]:
+    bill = billed.bill
+    return (
+        _name(billed),
+        billed.cluster.platform,
+        bill.vcpus,
+        bill.reported_vcpus,
+        bill.live_vcpus,
+        bill.shown_unbilled(),
+    )
+
+
+def _name(billed: BilledCluster) -> str:
+    return f"{billed.cluster.namespace}/{billed.cluster.name}"

@@ -1,0 +1,124 @@
+"""`serve`: its options."""
+
+import re
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+import uvloop
+from attrs import evolve
+
+from exporter.cli.logs import configure_logging
+from exporter.cli.options import DURATION, Parsed, ledger_option, option
+from exporter.cli.service import Listener, Metering, run_service
+from exporter.cli.source import Source, billing_options, source_options, workload_options
+from exporter.errors import InputError
+from exporter.fleet.settings import Settings
+from exporter.model.shard import Shard
+from exporter.pressure.thresholds import parse_thresholds, split_flag
+from exporter.sources.kubelets import KubeletPoller
+from exporter.web.security import BearerToken, Certificate
+
+_FILE = click.Path(path_type=Path, dir_okay=False)
+_THRESHOLDS = Parsed("signal<amount,...", partial(split_flag, separator="<"))
+_SETTINGS = Parsed("signal=value,...", partial(split_flag, separator="="))
+
+
+def _address(text: str) -> tuple[str, int]:
+    match = re.fullmatch(r"(?:\[(.+)\]|([^:]*)):([0-9]{1,5})", text.strip())
+    if not match or int(match[3]) > 65535:
+        raise ValueError(f"{text!r} is not HOST:PORT, like 127.0.0.1:8080, [::1]:8080 or :8080")
+    return match[1] or match[2], int(match[3])
+
+
+@click.command()
+@option("--listen", type=Parsed("host:port", _address), default="127.0.0.1:8080", help="Where to serve HTTP.")
+@source_options
+@billing_options
+@option(
+    "--shadow", is_flag=True, help="Serve the bill as hypershift_shadow_cluster_vcpus, beside the operator's."
+)
+@option(
+    "--shard",
+    type=Parsed("i/n", Shard.parse),
+    help="Serve only the I-th of N shares of the clusters, counted from 0. I may be a StatefulSet pod's name.",
+)
+@workload_options
+@option(
+    "--max-guest-series",
+    type=click.IntRange(min=1),
+    default=Settings().max_guest_series,
+    help="Most workload series to serve for a guest.",
+)
+@ledger_option
+@option("--no-ledger", is_flag=True, help="Record nothing.")
+@option(
+    "--account-label",
+    metavar="KEY",
+    help="The HostedCluster label that names its account. Default: its namespace.",
+)
+@option("--node-stats", is_flag=True, help="Poll guest kubelets for eviction signals. Needs nodes/proxy.")
+@option("--node-stats-interval", type=DURATION, default="60s", help="How often to poll each kubelet.")
+@option(
+    "--eviction-hard", type=_THRESHOLDS, default="", help="Hard thresholds, for kubelets without configz."
+)
+@option("--eviction-soft", type=_THRESHOLDS, default="", help="Soft thresholds, likewise.")
+@option("--eviction-soft-grace-period", type=_SETTINGS, default="", help="Their grace periods.")
+@option(
+    "--eviction-minimum-reclaim", type=_SETTINGS, default="", help="What must be freed beyond a threshold."
+)
+@option("--tls-cert", type=_FILE, help="Serve HTTPS with this PEM certificate, reloaded when it changes.")
+@option("--tls-key", type=_FILE, help="The certificate's key.")
+@option(
+    "--auth-token-file", type=_FILE, help="Require this bearer token everywhere but on /healthz and /readyz."
+)
+def serve(**options: Any) -> None:
+    """Watch the fleet, serve its metrics and record its usage."""
+    configure_logging(options["log_level"], options["log_format"])
+    source, metering = Source.from_options(options), _metering(options)
+    extras = evolve(source.extras, kubelets=_kubelets(options), identify_management=metering is not None)
+    uvloop.run(
+        run_service(evolve(source, extras=extras), _listener(options), metering, shadow=options["shadow"])
+    )
+
+
+def _metering(options: Mapping[str, Any]) -> Metering | None:
+    if options["no_ledger"] and options["ledger"]:
+        raise InputError("--ledger and --no-ledger contradict each other")
+    if options["no_ledger"]:
+        return None
+    throw_away = bool(options["demo"] or options["dumps"]) and not options["ledger"]
+    return Metering(options["ledger"], throw_away, with_sample_history=throw_away and options["demo"])
+
+
+def _kubelets(options: Mapping[str, Any]) -> KubeletPoller | None:
+    try:
+        fallback = parse_thresholds(
+            options["eviction_hard"],
+            options["eviction_soft"],
+            options["eviction_soft_grace_period"],
+            options["eviction_minimum_reclaim"],
+        )
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    if not options["node_stats"]:
+        return None
+    if options["no_guests"]:
+        raise InputError("--node-stats reads the guests, which --no-guests rules out")
+    if options["node_stats_interval"] < 1:
+        raise InputError("--node-stats-interval must be at least 1s")
+    return KubeletPoller(options["node_stats_interval"], fallback)
+
+
+def _listener(options: Mapping[str, Any]) -> Listener:
+    certificate, key, token = options["tls_cert"], options["tls_key"], options["auth_token_file"]
+    if bool(certificate) != bool(key):
+        raise InputError(
+            f"TLS needs both --tls-cert and --tls-key, and {'--tls-key' if certificate else '--tls-cert'} is missing"
+        )
+    host, port = options["listen"]
+    return Listener(
+        host, port, Certificate(certificate, key) if key else None, BearerToken(token) if token else None
+    )

@@ -1,0 +1,209 @@
+"""The SOURCE options, shared by the commands that read a fleet."""
+
+import contextlib
+import re
+import resource
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import click
+import uvloop
+from attrs import frozen
+
+from exporter.cli.options import DURATION, Parsed, option, option_group
+from exporter.errors import InputError
+from exporter.fleet.fleet import Fleet
+from exporter.fleet.settings import Settings
+from exporter.model.clusters import HostedCluster
+from exporter.sources.dumps import DEMO, load_dumps
+from exporter.sources.ec2 import Ec2Sizes, packaged_sizes
+from exporter.sources.guest_credentials import RefusedError, https_server
+from exporter.sources.guest_link import GuestAccess, fill_template
+from exporter.sources.live import Extras, LiveSource
+
+_EXAMPLE_CLUSTER = HostedCluster("namespace", "name", id="id")
+_DEFAULTS = Settings()
+_OPEN_FILES = 65536
+
+
+def _secret_template(text: str) -> str:
+    parts = fill_template(text, _EXAMPLE_CLUSTER).split("/")
+    if len(parts) > 2 or not all(parts):
+        raise ValueError(f"{text!r} should read NAME or NAMESPACE/NAME")
+    return text
+
+
+def _server_template(text: str) -> str:
+    try:
+        https_server(fill_template(text, _EXAMPLE_CLUSTER))
+    except RefusedError as error:
+        raise ValueError(str(error).replace("its server", "it", 1)) from None
+    return text
+
+
+def _namespace(text: str) -> str:
+    if not re.fullmatch(r"[a-z0-9]([a-z0-9.-]*[a-z0-9])?", text):
+        raise ValueError(f"{text!r} is not a namespace's name; repeat the option to select several")
+    return text
+
+
+source_options = option_group(
+    option(
+        "--kubeconfig",
+        metavar="FILE",
+        help="The management cluster's kubeconfig. Default: as kubectl finds it.",
+    ),
+    option("--context", metavar="NAME", help="The kubeconfig's context to use."),
+    option(
+        "--from",
+        "dumps",
+        type=click.Path(path_type=Path),
+        multiple=True,
+        help="Read a dump instead: a YAML or JSON file, a folder or a .tar.gz. Repeatable; the later wins.",
+    ),
+    option("--demo", is_flag=True, help="Read the sample fleet instead."),
+    option(
+        "--namespace",
+        "namespaces",
+        type=Parsed("name", _namespace),
+        multiple=True,
+        help="Only the HostedClusters of this namespace. Repeatable.",
+    ),
+    option("--no-guests", is_flag=True, help="Read no Secret and no guest; bill from status alone."),
+    option(
+        "--guest-secret",
+        type=Parsed("[namespace/]name", _secret_template),
+        help="The Secret with each guest's kubeconfig, as a template over {namespace}, {name}, {id} and "
+        "{control_plane_namespace}. Default: the admin kubeconfig that the HostedCluster names.",
+    ),
+    option(
+        "--guest-server",
+        type=Parsed("url", _server_template),
+        help="Each guest's address, as such a template. Default: the one in its kubeconfig.",
+    ),
+    option(
+        "--stale-after",
+        type=DURATION,
+        default="60s",
+        help="How long an unconfirmed view still counts as current.",
+    ),
+    option(
+        "--max-guest-objects",
+        type=click.IntRange(min=1),
+        default=_DEFAULTS.max_guest_objects,
+        help="Most objects of one workload kind to hold for a guest.",
+    ),
+    option(
+        "--log-level",
+        type=click.Choice(["debug", "info", "warning", "error"]),
+        default="info",
+        help="Least to log.",
+    ),
+    option(
+        "--log-format", type=click.Choice(["console", "json"]), default="console", help="How to write logs."
+    ),
+)
+
+billing_options = option_group(
+    option(
+        "--count",
+        type=click.Choice(["join", "status"]),
+        default="join",
+        help="Bill by the join on live Nodes, or by status alone as the HyperShift operator does.",
+    ),
+    option(
+        "--ec2-region", metavar="REGION", help="Ask the EC2 API for instance sizes (needs the extra `aws`)."
+    ),
+)
+
+workload_options = option_group(
+    option(
+        "--workloads",
+        type=click.Choice(["all", "management", "guests", "none"]),
+        default="all",
+        help="Whose pods, volume claims and Services to read.",
+    ),
+    option(
+        "--resource-annotation",
+        metavar="KEY",
+        help="Let this pod annotation, a JSON map of quantities, replace the pod's totals. Tenants can write it.",
+    ),
+)
+
+
+@frozen
+class Source:
+    settings: Settings
+    extras: Extras
+    dumps: tuple[Path, ...]
+    kubeconfig: str | None
+    context: str | None
+    ec2_region: str | None
+
+    @classmethod
+    def from_options(cls, options: Mapping[str, Any]) -> "Source":
+        """Options that a command does not have keep their defaults."""
+        live = options["kubeconfig"] or options["context"]
+        if sum(map(bool, (live, options["dumps"], options["demo"]))) > 1:
+            raise InputError("choose one source: --kubeconfig and --context, or --from, or --demo")
+        if options["stale_after"] < 2:
+            raise InputError(
+                "--stale-after must be at least 2s, since a watch is confirmed at most once a second"
+            )
+        workloads = options.get("workloads", "none")
+        settings = Settings(
+            namespaces=frozenset(options["namespaces"]),
+            shard=options.get("shard") or _DEFAULTS.shard,
+            read_guests=not options["no_guests"],
+            count_status=options.get("count") == "status",
+            stale_after=options["stale_after"],
+            account_label=options.get("account_label"),
+            management_workloads=workloads in ("all", "management"),
+            guest_workloads=workloads in ("all", "guests"),
+            resource_annotation=options.get("resource_annotation"),
+            max_guest_objects=options["max_guest_objects"],
+            max_guest_series=options.get("max_guest_series", _DEFAULTS.max_guest_series),
+        )
+        return cls(
+            settings=settings,
+            extras=Extras(GuestAccess(options["guest_secret"], options["guest_server"])),
+            dumps=(DEMO,) if options["demo"] else options["dumps"],
+            kubeconfig=options["kubeconfig"],
+            context=options["context"],
+            ec2_region=options.get("ec2_region"),
+        )
+
+    async def open(self, *, once: bool) -> tuple[Fleet, LiveSource | None, Ec2Sizes | None]:
+        """A dump is in the fleet on return. Whatever else is returned must be run to fill it."""
+        fleet = Fleet(self.settings, packaged_sizes(), wall_clock=(lambda: None) if self.dumps else time.time)
+        ec2 = Ec2Sizes(fleet, self.ec2_region) if self.ec2_region else None
+        if self.dumps:
+            load_dumps(fleet, self.dumps)
+            return fleet, None, ec2
+        # Imported here because kubernetes-asyncio takes half a second, which a dump need not wait for.
+        from exporter.sources.management_credentials import management_endpoint
+
+        _raise_open_file_limit()
+        endpoint = await management_endpoint(self.kubeconfig, self.context)
+        return fleet, LiveSource(fleet, endpoint, self.extras, once=once), ec2
+
+    def read_once(self) -> Fleet:
+        async def read() -> Fleet:
+            fleet, live, ec2 = await self.open(once=True)
+            if live:
+                await live.read_once()
+            if ec2:
+                await ec2.look_up_wanted()
+            return fleet
+
+        return uvloop.run(read())
+
+
+def _raise_open_file_limit() -> None:
+    """Each guest takes half a dozen connections, and the usual soft limit is 1024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else hard
+    with contextlib.suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))

@@ -1,0 +1,100 @@
+"""Answer scrapes in the format that they ask for. Scrapes that overlap share one answer."""
+
+import asyncio
+import time
+import zlib
+from collections.abc import Callable, Coroutine, Hashable, Iterator
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from prometheus_client import CollectorRegistry, Histogram, PlatformCollector, ProcessCollector
+from prometheus_client.exposition import choose_encoder, gzip_accepted
+
+from exporter.metrics import families
+from exporter.metrics.collector import Collector, Lines
+
+Result = TypeVar("Result")
+
+_SECONDS_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 1, 2.5, 10)
+_LAG_PROBE_EVERY = 0.05
+_BLOCKS_IN_A_CHUNK = 512
+# The lines repeat so much that the fastest level already shrinks them about twentyfold.
+_GZIP_LEVEL = 1
+
+
+class Scrape(NamedTuple):
+    chunks: list[bytes]
+    content_type: str
+    gzipped: bool
+
+
+class _SingleFlight(Generic[Result]):
+    def __init__(self) -> None:
+        self._running: dict[Hashable, asyncio.Task[Result]] = {}
+
+    async def run(self, key: Hashable, work: Callable[[], Coroutine[Any, Any, Result]]) -> Result:
+        task = self._running.get(key)
+        if task is None or task.done():
+            task = self._running[key] = asyncio.create_task(work())
+        try:
+            return await asyncio.shield(task)  # one client's hanging up must not cancel the others' answer
+        finally:
+            if task.done() and self._running.get(key) is task:
+                del self._running[key]
+
+
+class Exposition:
+    def __init__(self, collector: Collector) -> None:
+        self._collector = collector
+        self._collecting = _SingleFlight[Lines]()
+        self._encoding = _SingleFlight[Scrape]()
+        self._registry = CollectorRegistry()
+        ProcessCollector(registry=self._registry)
+        PlatformCollector(registry=self._registry)
+        self._render_seconds, self._loop_lag = (
+            Histogram(family.name, family.help, buckets=_SECONDS_BUCKETS, registry=self._registry)
+            for family in (families.RENDER_SECONDS, families.LOOP_LAG)
+        )
+
+    async def scrape(self, accept: str, accept_encoding: str) -> Scrape:
+        try:
+            encode_registry, content_type = choose_encoder(accept)
+        except (ValueError, TypeError):  # it trips over a version that is not a number
+            encode_registry, content_type = choose_encoder("")
+        gzipped = gzip_accepted(accept_encoding)
+
+        async def encode() -> Scrape:
+            lines = await self._collecting.run(None, self._collect)
+            openmetrics = "openmetrics" in content_type
+
+            def pack() -> list[bytes]:
+                # The library's part comes last, because in OpenMetrics it brings the closing `# EOF`.
+                chunks = _chunks(lines, encode_registry(self._registry), openmetrics=openmetrics)
+                return _compress(chunks) if gzipped else list(chunks)
+
+            return Scrape(await asyncio.to_thread(pack), content_type, gzipped)
+
+        return await self._encoding.run((content_type, gzipped), encode)
+
+    async def measure_loop_lag(self) -> None:
+        while True:
+            due = time.monotonic() + _LAG_PROBE_EVERY
+            await asyncio.sleep(_LAG_PROBE_EVERY)
+            self._loop_lag.observe(max(time.monotonic() - due, 0))
+
+    async def _collect(self) -> Lines:
+        with self._render_seconds.time():
+            return await self._collector.collect()
+
+
+def _chunks(lines: Lines, ending: bytes, *, openmetrics: bool) -> Iterator[bytes]:
+    for family in families.ALL:
+        if blocks := lines.get(family):
+            yield family.header(openmetrics=openmetrics)
+            for start in range(0, len(blocks), _BLOCKS_IN_A_CHUNK):
+                yield b"".join(blocks[start : start + _BLOCKS_IN_A_CHUNK])
+    yield ending
+
+
+def _compress(chunks: Iterator[bytes]) -> list[bytes]:
+    compressor = zlib.compressobj(_GZIP_LEVEL, wbits=zlib.MAX_WBITS | 16)
+    return [*filter(None, map(compressor.compress, chunks)), compressor.flush()]
