@@ -1,0 +1,48 @@
+"""A management cluster and a guest."""
+
+import contextlib
+
+from tests.support import objects
+from tests.support.crds import crd
+from tests.support.kube import ADMIN_TOKEN, ApiServer, Etcd
+
+
+class World:
+    def __init__(self, folder, *, real_crds=True, guest_flags=()):
+        self.folder = folder
+        with contextlib.ExitStack() as stack:
+            self.etcd = stack.enter_context(Etcd(folder))
+            self.management = stack.enter_context(ApiServer(folder, self.etcd, "management"))
+            # Nodes are proxied to on the address in their status, where tests run a stand-in kubelet.
+            flags = ["--kubelet-preferred-address-types=Hostname", *guest_flags]
+            self.guest = stack.enter_context(ApiServer(folder, self.etcd, "guest", flags))
+            kinds = ("HostedCluster", "NodePool", "VirtualMachineInstance")
+            self.management.wait_ready().apply(*(crd(kind, real=real_crds) for kind in kinds))
+            self.guest.wait_ready().apply(crd("NodeClaim", real=real_crds))
+            self._stack = stack.pop_all()
+        self.kubeconfig = self.write_kubeconfig("admin", ADMIN_TOKEN)
+
+    def write_kubeconfig(self, name, token, server=None):
+        path = self.folder / f"{name}.kubeconfig"
+        path.write_text(self.management.kubeconfig(token, server=server))
+        return path
+
+    def add_cluster(self, name="c1", namespace="clusters", *, kubeconfig=None, **options):
+        """A HostedCluster whose Secret leads to the one guest server, unless `kubeconfig` says otherwise."""
+        cluster = objects.hosted_cluster(name, namespace, **options)
+        self.set_credentials(name, kubeconfig or self.guest.kubeconfig(), namespace)
+        self.management.apply(cluster)
+        return cluster
+
+    def set_credentials(self, name, kubeconfig, namespace="clusters"):
+        self.management.apply(objects.secret(f"{name}-admin-kubeconfig", namespace, kubeconfig=kubeconfig))
+
+    def reset(self):
+        self.management.reset()
+        self.guest.reset()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._stack.close()
