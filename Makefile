@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint format pins bench chaos
+.PHONY: demo test lint format pins bench chaos bench-ledger focus
 
 demo: .venv/installed-runtime ## Serve the sample fleet on 127.0.0.1:8080
 	$(BIN)/hypershift-exporter serve --demo
@@ -19,6 +19,15 @@ lint: .venv/installed-dev ## Check style, types and layers
 format: .venv/installed-dev
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
+
+bench-ledger: .venv/installed-dev ## Time the ledger on 2.2 million intervals; ARGS='--postgres --months 12'
+	$(BIN)/python -m tests.bench.ledger $(ARGS)
+
+FOCUS_PYTHON ?= python3.12
+focus: .venv/installed-dev ## Check the FOCUS export with the official validator (needs Python 3.12)
+	$(FOCUS_PYTHON) -m venv .venv-focus
+	.venv-focus/bin/pip install --quiet -r tests/focus/requirements.txt
+	$(BIN)/python -m tests.focus.check .venv-focus
 
 PIN := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml --all-extras
 pins: ## Pin versions anew (needs uv)

@@ -16,7 +16,8 @@ COLUMNS = (
     *("ServiceCategory", "ServiceSubcategory", "ServiceName", "SkuId", "SkuMeter", "SkuPriceId"),
     *("ConsumedQuantity", "ConsumedUnit", "PricingCategory", "PricingQuantity", "PricingUnit"),
     *("ListUnitPrice", "ListCost", "ContractedUnitPrice", "ContractedCost", "EffectiveCost", "BilledCost"),
-    "x_PrepaidQuantity",
+    *("PricingCurrency", "PricingCurrencyListUnitPrice", "PricingCurrencyContractedUnitPrice"),
+    *("PricingCurrencyEffectiveCost", "SkuPriceDetails", "CommitmentDiscountStatus", "x_PrepaidQuantity"),
 )
 _METERS = {"vcpu": ("Worker vCPUs", "Core-Hours"), "cluster": ("Hosted control planes", "Hours")}
 
@@ -64,13 +65,21 @@ def _row(report: Report, provider: str, invoice: Invoice, line: Line) -> dict[st
         "ConsumedUnit": unit,
         "PricingCategory": "Standard",
         "PricingQuantity": _decimal(Decimal(line.units)),
-        "PricingUnit": unit if line.per == 1 else f"{line.per:f} {unit}",
+        # FOCUS has a form for a block of a plain unit, but none for a block of a hyphenated one.
+        "PricingUnit": unit if line.per == 1 else f"{line.per:f} {unit.replace('-', ' ')}",
         "ListUnitPrice": _decimal(line.price),
         "ListCost": _decimal(unrounded),
         "ContractedUnitPrice": _decimal(line.price),
         "ContractedCost": _decimal(unrounded),
         "EffectiveCost": _decimal(line.amount),
         "BilledCost": _decimal(line.amount),
+        # These say nothing new, but the official validator's rules refer to them.
+        "PricingCurrency": invoice.currency,
+        "PricingCurrencyListUnitPrice": _decimal(line.price),
+        "PricingCurrencyContractedUnitPrice": _decimal(line.price),
+        "PricingCurrencyEffectiveCost": _decimal(line.amount),
+        "SkuPriceDetails": None,
+        "CommitmentDiscountStatus": None,
         "x_PrepaidQuantity": _hours(line.prepaid_seconds),
     }
 

@@ -35,6 +35,8 @@ def _sealed_in_reach() -> Select[int, int, int, str, int]:
 
 
 _SEALED_IN_REACH = _sealed_in_reach()
+# Few enough to be freed before they set off the garbage collector, which otherwise takes a fifth of a report.
+_ROWS_AT_ONCE = 250
 
 
 class Records:
@@ -107,7 +109,8 @@ class Records:
             )
             spans = [
                 Span(start, end, vcpus, account, parts, basis, uid)
-                for start, end, vcpus, account, parts in sealed.all()
+                for rows in sealed.partitions(_ROWS_AT_ONCE)
+                for start, end, vcpus, account, parts in rows
             ]
         insort(
             spans, Span(row.start_at, row.end_at, row.vcpus, row.account, row.parts_id, basis, uid), key=START
