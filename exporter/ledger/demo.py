@@ -2,7 +2,6 @@
 
 import random
 from collections.abc import Iterator
-from itertools import pairwise
 
 from attrs import evolve
 
@@ -62,13 +61,12 @@ def _past(reading: Reading, now: int) -> Iterator[Observation]:
     outages = [outage for outage in outages if outage.end < present_since]
 
     chance = random.Random(reading.id)
-    changes = [start]
-    while changes[-1] < present_since:
-        changes.append(min(present_since, changes[-1] + chance.randrange(10 * _HOUR, 60 * _HOUR, 60)))
     holder = holder_of(reading)
-    for since, until in pairwise(changes):
+    while start < present_since:
+        until = min(present_since, start + chance.randrange(10 * _HOUR, 60 * _HOUR, 60))
         bill = bill_of(evolve(reading, parts=tuple(_resized(part, chance) for part in reading.parts)))
-        yield from (Observation(holder, bill, *stretch) for stretch in uncovered(outages, since, until))
+        yield from (Observation(holder, bill, *stretch) for stretch in uncovered(outages, start, until))
+        start = until
     if present_since < now:
         yield Observation(holder, bill_of(reading), present_since, now)
 

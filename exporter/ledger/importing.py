@@ -32,13 +32,13 @@ def import_samples(
         for start in chunks:
             end = min(start + chunks.step, chunks.stop)
             found = client.samples(selector, start - HOLD_SECONDS, end)
-            # Only once Prometheus has answered, so that a mistyped URL leaves no ledger behind.
-            database = database or stack.enter_context(Database(location, "create"))
             identified = [series for series in found if series.labels.get("_id")]
             imported.unidentified |= {
                 frozenset(each.labels.items()) for each in found if not each.labels.get("_id")
             }
             if observations := list(observations_from(identified, start, end)):
+                # Only now, so that a mistyped URL or selector leaves no ledger behind.
+                database = database or stack.enter_context(Database(location, "create"))
                 with database.writing() as connection:
                     imported.new_seconds += record(connection, observations).new_seconds
                 imported.cluster_ids |= {each.holder.id for each in observations}

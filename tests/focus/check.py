@@ -59,7 +59,8 @@ def failed_rules(venv, export, folder):
     ).stdout
     totals = re.search(r"Pass: ([1-9]\d*) \| Fail: (\d+)", report)
     failed = set(re.findall(r"(\S+): FAIL", report))
-    assert totals and len(failed) == int(totals[2]), f"cannot read the validator's report:\n{report}"
+    if not totals or len(failed) != int(totals[2]):
+        sys.exit(f"cannot read the validator's report:\n{report}")
     return int(totals[1]), sorted(failed - EITHER_OR)
 
 

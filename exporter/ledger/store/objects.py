@@ -54,6 +54,8 @@ def _load(connection: Connection, *conditions: Any) -> dict[Key, _Row]:
 
 def _insert(connection: Connection, firsts: Sequence[Observation], management_id: str) -> dict[Key, _Row]:
     last_id = connection.scalar(select(func.max(objects.c.id))) or 0
+    # Of two objects that hold one cluster ID, the one with the lower number is billed.
+    by_seniority = sorted(firsts, key=lambda first: (first.start, first.holder.created_at or 0))
     rows: list[_Row] = [
         {
             "id": number,
@@ -68,7 +70,7 @@ def _insert(connection: Connection, firsts: Sequence[Observation], management_id
             "last_seen_at": first.end,
             "gone_at": None,
         }
-        for number, first in enumerate(firsts, last_id + 1)
+        for number, first in enumerate(by_seniority, last_id + 1)
     ]
     connection.execute(insert(objects), rows)
     return {(row["cluster_id"], row["uid"]): row for row in rows}
