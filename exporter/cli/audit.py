@@ -38,7 +38,7 @@ def audit(output_format: str, **options: Any) -> None:
 
     Exits with 1 if any vCPUs are unbilled or any bill cannot be computed.
     """
-    configure_logging(options["log_level"], options["log_format"])
+    configure_logging(options["log_level"] or "warning", options["log_format"])
     fleet = Source.from_options(options).read_once()
     clusters = sorted(fleet.billed(time.monotonic()), key=BilledCluster.worst_first)
     without_id = fleet.without_id()

@@ -76,7 +76,7 @@ def _address(text: str) -> tuple[str, int]:
 )
 def serve(**options: Any) -> None:
     """Watch the fleet, serve its metrics and record its usage."""
-    configure_logging(options["log_level"], options["log_format"])
+    configure_logging(options["log_level"] or "info", options["log_format"])
     source, metering = Source.from_options(options), _metering(options)
     extras = evolve(source.extras, kubelets=_kubelets(options), identify_management=metering is not None)
     uvloop.run(

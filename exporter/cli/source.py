@@ -98,8 +98,7 @@ source_options = option_group(
     option(
         "--log-level",
         type=click.Choice(["debug", "info", "warning", "error"]),
-        default="info",
-        help="Least to log.",
+        help="Least to log. Default: info for serve, else warning.",
     ),
     option(
         "--log-format", type=click.Choice(["console", "json"]), default="console", help="How to write logs."

@@ -14,7 +14,7 @@ from exporter.cli.source import Source, source_options, workload_options
 from exporter.errors import InputError
 from exporter.fleet.fleet import Fleet
 from exporter.fleet.views import PlaneView, Tenant, plane_views
-from exporter.model.kinds import HOLDER_KINDS, Kind
+from exporter.model.kinds import Kind
 from exporter.model.quantity import as_number
 from exporter.model.workloads import Ref
 from exporter.workloads.mig import compute_slices
@@ -62,7 +62,7 @@ def workloads(
     **options: Any,
 ) -> None:
     """Show what each workload requests, and what kills it."""
-    configure_logging(options["log_level"], options["log_format"])
+    configure_logging(options["log_level"] or "warning", options["log_format"])
     fleet = Source.from_options(options).read_once()
     _check_clusters(fleet, clusters)
     views = [
@@ -81,10 +81,11 @@ def workloads(
 
     unknown = list(_unknown(views))
     for entry in unknown:
-        if Kind.Pod.name in entry["kinds"]:
+        # A dump often leaves out volumes and Services, which is not worth a warning.
+        if Kind.Pod.name in entry["kinds"] or entry["errors"]:
+            where = entry["cluster_name"] or "management"
             log.warning(
-                "pods are unknown, so their workloads are missing",
-                cluster=entry["cluster_name"] or "management",
+                "some workloads are unknown", cluster=where, kinds=entry["kinds"], errors=entry["errors"]
             )
     if output_format == "json":
         print_json({"workloads": [_document(row) for row in rows], "unknown": unknown})
@@ -121,9 +122,15 @@ def _rows(views: Sequence[PlaneView]) -> Iterator[_Row]:
 
 def _unknown(views: Sequence[PlaneView]) -> Iterator[dict[str, Any]]:
     for view in views:
-        known = view.plane.known_kinds(time.monotonic())
-        if kinds := [kind.name for kind in HOLDER_KINDS if kind not in known]:
-            yield {"plane": view.name, "id": view.tenant.id, "cluster_name": view.tenant.name, "kinds": kinds}
+        if kinds := [kind.name for kind, store in view.plane.stores.items() if store.confirmed_at is None]:
+            errors = sorted({store.failure.message for store in view.plane.stores.values() if store.failure})
+            yield {
+                "plane": view.name,
+                "id": view.tenant.id,
+                "cluster_name": view.tenant.name,
+                "kinds": kinds,
+                "errors": errors,
+            }
 
 
 def _numbers(amounts: Mapping[str, int]) -> dict[str, int | float]:

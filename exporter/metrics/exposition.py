@@ -6,7 +6,13 @@ import zlib
 from collections.abc import Callable, Coroutine, Hashable, Iterator
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from prometheus_client import CollectorRegistry, Histogram, PlatformCollector, ProcessCollector
+from prometheus_client import (
+    CollectorRegistry,
+    Histogram,
+    PlatformCollector,
+    ProcessCollector,
+    disable_created_metrics,
+)
 from prometheus_client.exposition import choose_encoder, gzip_accepted
 
 from exporter.metrics import families
@@ -47,6 +53,7 @@ class Exposition:
         self._collector = collector
         self._collecting = _SingleFlight[Lines]()
         self._encoding = _SingleFlight[Scrape]()
+        disable_created_metrics()  # type: ignore[no-untyped-call]
         self._registry = CollectorRegistry()
         ProcessCollector(registry=self._registry)
         PlatformCollector(registry=self._registry)

@@ -90,13 +90,16 @@ def _objects(documents: Sequence[object], listed_as: Kind | None) -> Iterator[tu
             listed_as if listed_as and name in ("", listed_as.name) else _kind(document, group, name)
         ):
             yield kind, {} if document is None else document
-        elif not name and group in (Kind.HostedCluster.group, Kind.NodeClaim.group):
-            raise DocumentError(f"an object of {group} has no kind; is the file cut short?")
+        elif not name and isinstance(document, dict) and {"apiVersion", "items"} <= document.keys():
+            # kubectl writes a List's kind after its items, so this is what a truncated one looks like.
+            raise DocumentError("a list has no kind; is the file cut short?")
 
 
 def _kind(document: object, group: str, name: str) -> Kind | None:
     if name in Kind.__members__ and Kind[name].group and not text_at(document, "apiVersion"):
         raise DocumentError(f"a {name} has no apiVersion")
+    if not name and group == Kind.HostedCluster.group:
+        raise DocumentError(f"an object of {group} has no kind")
     return _BY_GROUP_AND_NAME.get((group, name))
 
 

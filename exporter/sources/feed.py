@@ -223,7 +223,8 @@ class Feed:
         self._store.origin.tally.watch_errors[*self._labels, error.reason] += 1
         if error.reason != self._logged_reason:
             self._logged_reason = error.reason
-            routine = error.reason in ("expired", "interrupted")
+            # After a single list, the caller says what the failure means for its result.
+            routine = error.reason in ("expired", "interrupted") or self._pace.watch_seconds is None
             (log.info if routine else log.warning)(
                 "cannot read", **self._context(), **error.failure._asdict()
             )

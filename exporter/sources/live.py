@@ -68,6 +68,8 @@ class LiveSource:
         running = asyncio.create_task(self.run())
         try:
             await self._wait_for_management(running)
+            if failure := self._fleet.size_store.failure:
+                log.warning("cannot read the ConfigMap of instance sizes", **failure._asdict())
             while not (self._fleet.guests_tried and self._fleet.workloads_tried):
                 await _pause(running)
         finally:

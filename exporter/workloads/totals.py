@@ -13,7 +13,8 @@ from exporter.workloads.oom import OomHistory
 from exporter.workloads.requests import Footprint, add, pod_footprint
 
 _LOW_ON = re.compile(r"The node was low on resource: (inodes|memory|ephemeral-storage|pids)(?![\w-])")
-_REFUSED_AT_ADMISSION = "The node had condition"
+# Newer kubelets put "Pod was rejected: " before it.
+_REFUSED_AT_ADMISSION = re.compile(r"(?:Pod (?:was rejected: )?)?The node had condition")
 
 
 @define
@@ -70,7 +71,7 @@ class Totals:
 
 
 def eviction_cause(message: str | None) -> str | None:
-    if message is None or message.startswith(_REFUSED_AT_ADMISSION):
+    if message is None or _REFUSED_AT_ADMISSION.match(message):
         return None
     match = _LOW_ON.search(message)
     return match[1] if match else "other"

@@ -13,9 +13,7 @@ class World:
         with contextlib.ExitStack() as stack:
             self.etcd = stack.enter_context(Etcd(folder))
             self.management = stack.enter_context(ApiServer(folder, self.etcd, "management"))
-            # Nodes are proxied to on the address in their status, where tests run a stand-in kubelet.
-            flags = ["--kubelet-preferred-address-types=Hostname", *guest_flags]
-            self.guest = stack.enter_context(ApiServer(folder, self.etcd, "guest", flags))
+            self.guest = stack.enter_context(ApiServer(folder, self.etcd, "guest", guest_flags))
             kinds = ("HostedCluster", "NodePool", "VirtualMachineInstance")
             self.management.wait_ready().apply(*(crd(kind, real=real_crds) for kind in kinds))
             self.guest.wait_ready().apply(crd("NodeClaim", real=real_crds))

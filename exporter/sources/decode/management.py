@@ -185,7 +185,9 @@ class ConfigMapObject(Wire, frozen=True):
 
 
 def size_overrides(source: ConfigMapObject) -> SizeOverrides:
-    return SizeOverrides({name: _count(str(value).strip()) for name, value in source.data.items()})
+    return SizeOverrides(
+        {name: _count(str(value).strip()) for name, value in source.data.items() if value is not None}
+    )
 
 
 def _count(text: str) -> int | None:

@@ -1,0 +1,61 @@
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from exporter.sources.ec2 import Ec2Sizes, packaged_sizes
+from tests.support.fleets import FedFleet
+from tests.support.objects import hosted_cluster, node_pool, size_config
+from tests.support.processes import Process, eventually, free_port
+
+SCRIPT = Path(__file__).parents[3] / "scripts" / "update_instance_types.py"
+
+
+def start_moto(folder, port):
+    moto = Process([sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", port], folder / "moto.log")
+    eventually(lambda: "Running on" in moto.log)
+    return moto
+
+
+async def test_ec2_is_retried_after_a_failure_and_asked_once_for_each_type(tmp_path, monkeypatch):
+    port = free_port()
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{port}")
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "testing")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "testing")
+    monkeypatch.delenv("AWS_PROFILE", raising=False)
+    pools = [node_pool("a", replicas=1), node_pool("b", size="z9.new", replicas=1)]
+    fleet = FedFleet([hosted_cluster(), *pools, size_config({"z9.new": "100"})]).fleet
+    ec2 = Ec2Sizes(fleet, "us-east-1")
+
+    def sources():
+        [billed] = fleet.billed(time.monotonic())
+        assert billed.bill.vcpus == 104
+        return [part.source.rpartition(", ")[2] for part in billed.bill.parts[1:]]
+
+    assert not await ec2.look_up_wanted()
+    assert (sources(), fleet.tally.ec2_errors) == (["EC2 table)", "ConfigMap)"], 1)
+
+    with start_moto(tmp_path, port):
+        assert await ec2.look_up_wanted()
+    assert sources() == ["EC2 API)", "ConfigMap)"]
+    assert await ec2.look_up_wanted(), "with the server gone, only remembered answers can succeed"
+
+
+@pytest.mark.parametrize(
+    ("name", "vcpus"), [("m5.xlarge", 4), ("t3.nano", 2), ("p5.48xlarge", 192), ("m7g.metal", 64)]
+)
+def test_the_packaged_table(name, vcpus):
+    assert packaged_sizes()[name] == vcpus
+
+
+def test_the_script_adds_to_the_table_and_keeps_retired_types(tmp_path):
+    table, described = tmp_path / "table.json", tmp_path / "described.json"
+    table.write_text('{"retired.large": 2}')
+    described.write_text(
+        json.dumps({"InstanceTypes": [{"InstanceType": "new.large", "VCpuInfo": {"DefaultVCpus": 8}}]})
+    )
+    subprocess.run([sys.executable, SCRIPT, described, "--table", table], check=True)
+    assert json.loads(table.read_text()) == {"new.large": 8, "retired.large": 2}
