@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint format pins bench chaos bench-ledger focus
+.PHONY: demo test lint format dashboards pins bench chaos bench-ledger focus
 
 demo: .venv/installed-runtime ## Serve the sample fleet on 127.0.0.1:8080
 	$(BIN)/hypershift-exporter serve --demo
@@ -19,6 +19,16 @@ lint: .venv/installed-dev ## Check style, types and layers
 format: .venv/installed-dev
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
+
+bench: .venv/installed-dev ## Measure against kube-scheduler, then with 500 clusters (Linux; about 15 minutes)
+	$(BIN)/python -m tests.bench.peer
+	$(BIN)/python -m tests.bench.fleet
+
+chaos: .venv/installed-dev ## Inject 200 faults (about 30 minutes); ARGS='--faults 24 --seed 2'
+	$(BIN)/python -m tests.chaos.run $(ARGS)
+
+dashboards: .venv/installed-dev ## Write dashboards/*.json from dashboards/generator
+	$(BIN)/python -m dashboards.generator
 
 bench-ledger: .venv/installed-dev ## Time the ledger on 2.2 million intervals; ARGS='--postgres --months 12'
 	$(BIN)/python -m tests.bench.ledger $(ARGS)

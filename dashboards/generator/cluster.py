@@ -1,0 +1,251 @@
+"""One hosted cluster: its bill, its workloads and its Nodes."""
+
+from grafana_foundation_sdk.models.dashboard import Dashboard
+
+from .panels import NONE_SEEN, UNCOMPUTABLE, Column, Panel, board, choice, graph, listing, number
+from .queries import bill, in_full, total
+
+_THIS = '{_id="$id"}'
+_WORKLOAD = "workload_namespace, workload_kind, workload"
+_LIVE = in_full("hypershift_cluster_live_vcpus", _THIS)
+_NEEDS_NODE_STATS = "unknown; needs --node-stats"
+_TOP = 20
+
+
+def build() -> Dashboard:
+    return board(
+        "hypershift-cluster",
+        "Cluster",
+        "One hosted cluster's bill, workloads and node pressure.",
+        [
+            choice("cluster", "Cluster", "hypershift_cluster_reported_vcpus", "name"),
+            choice("id", "ID", 'hypershift_cluster_reported_vcpus{name="$cluster"}', "_id"),
+        ],
+        {
+            "Now": _headlines(),
+            "Bill": _bill(),
+            "Workloads": _workloads(),
+            "GPUs": _gpus(),
+            "Trouble": _trouble(),
+            "Node pressure": _pressure(),
+        },
+    )
+
+
+def _series(family: str, **labels: str) -> str:
+    matchers = "".join(f', {label}="{value}"' for label, value in labels.items())
+    return f'hypershift_{family}{{_id="$id"{matchers}}}'
+
+
+def _value(family: str, by: str = "_id", **labels: str) -> str:
+    return f"max by ({by}) ({_series(family, **labels)})"
+
+
+def _guest_total(family: str, **labels: str) -> str:
+    return total(_series(f"workload_{family}", plane="guest", **labels), _WORKLOAD)
+
+
+def _headlines() -> list[Panel]:
+    not_read = f"{_series('cluster_guest_up')} and on (job, instance) hypershift_exporter_guests_enabled == 0"
+    seed_sources = " or ".join(
+        f"{rank} * {_value('cluster_karpenter_seed_source', source=source)}"
+        for rank, source in enumerate(("nodeclaims", "status"))
+    )
+    return [
+        number("Billed vCPUs", "Karpenter's vCPUs plus each NodePool's.", bill(_THIS), words=UNCOMPUTABLE),
+        number("Live vCPUs", "The CPU capacity of all Nodes.", _LIVE),
+        number(
+            "Unbilled vCPUs",
+            "Running on Ready, schedulable Nodes and not billed. Unknown unless every component is known.",
+            in_full("hypershift_cluster_unbilled_vcpus", _THIS),
+            warn_above_zero=True,
+        ),
+        number(
+            "Reported vCPUs",
+            "What the management cluster alone gives.",
+            _value("cluster_reported_vcpus"),
+            words=UNCOMPUTABLE,
+        ),
+        number(
+            "Guest",
+            "Whether an exporter has a current view of the Nodes.",
+            f"max by (_id) (2 + ({not_read})) or {_value('cluster_guest_up')}",
+            words={0: ("down", "red"), 1: ("up", "green"), 2: ("not read", "text")},
+        ),
+        number(
+            "Karpenter billed from",
+            "Where Karpenter's vCPUs come from. With no source they count as 0.",
+            f"{seed_sources} or 2 + {_value('cluster_autonode_enabled')}",
+            words={
+                0: ("NodeClaims", "green"),
+                1: ("status", "text"),
+                2: ("not enabled", "text"),
+                3: ("no source", "red"),
+            },
+        ),
+    ]
+
+
+def _bill() -> list[Panel]:
+    return [
+        graph(
+            "Billed against live vCPUs",
+            "A gap is time in which the figure was unknown or uncomputable.",
+            {
+                "billed": f"{bill(_THIS)} >= 0",
+                "live": _LIVE,
+                "reported": f"{_value('cluster_reported_vcpus')} >= 0",
+            },
+        ),
+        graph(
+            "Differences",
+            "Where the bill and the Nodes disagree, in vCPUs.",
+            {
+                f"{state}: {{{{component}}}}": _value(f"cluster_{state}_vcpus", by="component")
+                for state in ("unbilled", "transitional", "overbilled")
+            },
+        ),
+        graph(
+            "NodePools",
+            "Billed vCPUs. A pool whose size is unknown is not shown.",
+            {"{{name}}": _value("nodepool_vcpus", by="name")},
+            stacked=True,
+            empty=NONE_SEEN,
+        ),
+        graph(
+            "Karpenter",
+            "In vCPUs. The lines coincide when all is well.",
+            {
+                "NodeClaims": _value("cluster_autonode_claimed_vcpus"),
+                "AutoNode status": _value("cluster_autonode_status_vcpus"),
+                "live": _value("cluster_live_vcpus", component="karpenter"),
+            },
+        ),
+    ]
+
+
+def _largest(title: str, plane: str) -> Panel:
+    def requests(resource: str) -> str:
+        return _value("workload_resource_requests", by=_WORKLOAD, plane=plane, resource=resource)
+
+    top = f"(topk({_TOP}, {requests('cpu')}) or topk({_TOP}, {requests('memory')}))"
+    return listing(
+        title,
+        f"The {_TOP} that request the most CPU, and the {_TOP} that request the most memory.",
+        _WORKLOAD,
+        Column("CPU cores", f"{requests('cpu')} and {top}"),
+        Column("Memory", f"{requests('memory')} and {top}", "bytes"),
+        empty=NONE_SEEN,
+    )
+
+
+def _workloads() -> list[Panel]:
+    def held(resource: str) -> dict[str, str]:
+        return {
+            "requested": _guest_total("resource_requests", resource=resource),
+            "reserved": _guest_total("resource_reserved", resource=resource),
+        }
+
+    memory = total(_series("node_signal_capacity", signal="memory.available"), "node")
+    pods = total(_series("workload_pods", plane="guest"), f"{_WORKLOAD}, state", by="state")
+    return [
+        graph(
+            "CPU requests against capacity",
+            "In cores. Reserved includes init containers. Capacity is more than the Nodes can allocate.",
+            held("cpu") | {"capacity": _LIVE},
+            width=8,
+        ),
+        graph(
+            "Memory requests against capacity",
+            "Capacity needs --node-stats, and covers the Nodes whose kubelet answered.",
+            held("memory") | {"capacity of polled Nodes": memory},
+            unit="bytes",
+            width=8,
+        ),
+        graph("Pods", "The guest's pods that have not finished.", {"{{state}}": pods}, width=8, stacked=True),
+        _largest("Top workloads", "guest"),
+        _largest("Top control-plane workloads", "management"),
+    ]
+
+
+def _gpus() -> list[Panel]:
+    whole = 'hypershift_workload_resource_requests{_id="$id", plane="guest", resource=~".+/gpu"}'
+    instances = _series("workload_mig_instances", plane="guest")
+    return [
+        graph(
+            "GPUs and MIG instances",
+            "Whole GPUs requested, by resource, and MIG instances reserved, by profile.",
+            {
+                "{{resource}}": total(whole, f"{_WORKLOAD}, resource", by="resource"),
+                "MIG {{profile}}": total(instances, f"{_WORKLOAD}, profile", by="profile"),
+            },
+            empty=NONE_SEEN,
+        ),
+        listing(
+            "MIG workloads",
+            "Skipped containers still ask for nvidia.com/mig-* in a pod that InstaSlice rewrote.",
+            _WORKLOAD,
+            Column("Compute slices", _value("workload_mig_compute_slices", by=_WORKLOAD, plane="guest")),
+            Column(
+                "Skipped containers", _value("workload_mig_unmapped_containers", by=_WORKLOAD, plane="guest")
+            ),
+            empty=NONE_SEEN,
+        ),
+    ]
+
+
+def _trouble() -> list[Panel]:
+    container, eviction = f"plane, {_WORKLOAD}, workload_container", f"plane, {_WORKLOAD}, resource"
+    return [
+        listing(
+            "Out-of-memory kills",
+            "Kills that the exporter has seen since it started, for containers killed in the last 24 hours.",
+            container,
+            Column("Kills", _value("workload_oom_kills_total", by=container)),
+            Column("Memory to try", _value("workload_memory_recommendation_bytes", by=container), "bytes"),
+            empty=NONE_SEEN,
+        ),
+        listing(
+            "Evicted pods",
+            "Evicted pods that still exist, by what their node was low on.",
+            eviction,
+            Column("Pods", _value("workload_evicted_pods", by=eviction)),
+            empty=NONE_SEEN,
+        ),
+    ]
+
+
+def _pressure() -> list[Panel]:
+    signal, consumer = "node, signal", f"node, signal, {_WORKLOAD}"
+    available = f"min by ({signal}) ({_series('node_signal_available')})"
+    threshold, capacity = (
+        _value(f"node_{name}", by=signal) for name in ("eviction_threshold", "signal_capacity")
+    )
+
+    def consumers(title: str, measure: str, heading: str, unit: str) -> Panel:
+        used = f'max by ({consumer}) (hypershift_node_top_consumer{{_id="$id", signal=~".+{measure}"}})'
+        return listing(
+            title,
+            "The largest workloads on each Node's filesystems.",
+            consumer,
+            Column(heading, f"topk({_TOP}, {used})", unit),
+            empty=_NEEDS_NODE_STATS,
+        )
+
+    return [
+        graph(
+            "Headroom before eviction",
+            "For each signal, the Node nearest to its threshold, as a share of capacity. Below 0 pods are evicted.",
+            {"{{signal}}": f"min by (signal) (({available} - {threshold}) / ({capacity} > 0))"},
+            unit="percentunit",
+            empty=_NEEDS_NODE_STATS,
+        ),
+        graph(
+            "Nodes past a threshold",
+            "Nodes on which a hard or soft eviction threshold is met.",
+            {"{{signal}}": total(_series("node_eviction_threshold_met"), signal, by="signal")},
+            empty=_NEEDS_NODE_STATS,
+        ),
+        consumers("Top inode consumers", "inodesFree", "Inodes", "short"),
+        consumers("Top disk consumers", "available", "Used", "bytes"),
+    ]

@@ -1,0 +1,133 @@
+"""What the fleet is billed, and what it is not."""
+
+from grafana_foundation_sdk.builders.dashboard import TextBoxVariable
+from grafana_foundation_sdk.models.dashboard import Dashboard, VariableOption
+
+from .panels import NONE_SEEN, UNCOMPUTABLE, Column, Panel, board, coverage, graph, listing, number
+from .queries import bill, in_full, total
+
+_EXAMPLE_PRICE = "0.04275"
+_CLUSTER = "name, _id"
+_PART = "_id, component"
+_BILLED = f"sum({bill()} >= 0)"
+_UNBILLED = total("hypershift_cluster_unbilled_vcpus", _PART)
+_UNCHECKED = f"({bill()} unless {in_full('hypershift_cluster_unbilled_vcpus')})"
+
+
+def build() -> Dashboard:
+    price = (
+        TextBoxVariable("price")
+        .label("Price of a vCPU-hour")
+        .description("In your own currency. The default is only an example.")
+        .default_value(_EXAMPLE_PRICE)
+        .current(VariableOption(text=_EXAMPLE_PRICE, value=_EXAMPLE_PRICE))
+    )
+    return board(
+        "hypershift-fleet",
+        "Fleet billing",
+        "Billed and unbilled vCPUs of all hosted clusters. Invoices come from the ledger, not from here.",
+        [price],
+        {"Now": _headlines(), "Clusters": _clusters(), "Over time": _history()},
+    )
+
+
+def _headlines() -> list[Panel]:
+    return [
+        number("Billed vCPUs", "The sum over the clusters whose bill can be computed.", _BILLED),
+        number(
+            "Unbilled vCPUs",
+            "Running on Ready, schedulable Nodes and not billed. Unchecked clusters may have more.",
+            _UNBILLED,
+            warn_above_zero=True,
+        ),
+        number(
+            "Unbilled cost a day",
+            "The unbilled vCPUs for 24 hours, at the price above.",
+            f"{_UNBILLED} * 24 * $price",
+            unit="locale",
+            decimals=2,
+            warn_above_zero=True,
+        ),
+        number(
+            "Uncomputable clusters",
+            "Their bill is -1, and they are left out of the billed vCPUs.",
+            f"sum({bill()} < bool 0)",
+            warn_above_zero=True,
+        ),
+        number(
+            "Unchecked clusters",
+            "Their Nodes, NodeClaims or sizes are unknown, so their unbilled vCPUs are not known in full.",
+            f"count({_UNCHECKED}) or 0 * count({bill()})",
+            warn_above_zero=True,
+        ),
+        coverage(),
+    ]
+
+
+def _clusters() -> list[Panel]:
+    unbilled = total("hypershift_cluster_unbilled_vcpus", f"{_CLUSTER}, component", by=_CLUSTER)
+    reasons = (
+        "hypershift_shadow_cluster_vcpus_computation_error or (hypershift_cluster_vcpus_computation_error"
+        " and ignoring (reason) hypershift_cluster_reported_vcpus)"
+    )
+    return [
+        listing(
+            "Worst clusters",
+            "Every cluster, the most unbilled vCPUs first. Reported is what the management cluster alone gives.",
+            _CLUSTER,
+            Column("Unbilled, at least", unbilled),
+            Column("Cost a day, at least", f"round({unbilled} * 24 * $price, 0.01)", "locale"),
+            Column("Billed", bill(by=_CLUSTER), words=UNCOMPUTABLE),
+            Column("Live", in_full("hypershift_cluster_live_vcpus", by=_CLUSTER)),
+            Column(
+                "Reported", f"max by ({_CLUSTER}) (hypershift_cluster_reported_vcpus)", words=UNCOMPUTABLE
+            ),
+            Column("Overbilled", in_full("hypershift_cluster_overbilled_vcpus", by=_CLUSTER)),
+            width=16,
+        ),
+        listing(
+            "Uncomputable bills",
+            "Why a bill is -1.",
+            f"{_CLUSTER}, reason",
+            Column("Billed", f"-max by ({_CLUSTER}, reason) ({reasons})", words=UNCOMPUTABLE),
+            width=8,
+            empty=NONE_SEEN,
+        ),
+    ]
+
+
+def _history() -> list[Panel]:
+    computable = f"hypershift_cluster_component_vcpus and on (_id) {bill()} >= 0"
+    other = "min by (_id) (hypershift_cluster_vcpus >= 0 unless hypershift_cluster_reported_vcpus)"
+    reported = "max by (_id) (hypershift_cluster_reported_vcpus >= 0)"
+    return [
+        graph(
+            "Billed vCPUs by component",
+            "The parts add up to the billed vCPUs: uncomputable clusters are left out.",
+            {"{{component}}": total(computable, _PART, by="component")},
+            stacked=True,
+        ),
+        graph(
+            "Unbilled vCPUs by component",
+            "Unattributed Nodes belong to no NodePool and no NodeClaim.",
+            {"{{component}}": total("hypershift_cluster_unbilled_vcpus", _PART, by="component")},
+            stacked=True,
+        ),
+        graph(
+            "What other counts miss",
+            "How far they are below the bill, over the clusters where both are known. "
+            "The other source is usually the HyperShift operator.",
+            {
+                "management cluster's status": f"sum(clamp_min(({bill()} >= 0) - {reported}, 0))",
+                "other source": f"sum(clamp_min(({bill()} >= 0) - {other}, 0))",
+            },
+        ),
+        graph(
+            "Transitional and overbilled vCPUs",
+            "Both are normal for a while during a rollout.",
+            {
+                state: total(f"hypershift_cluster_{state}_vcpus", _PART)
+                for state in ("transitional", "overbilled")
+            },
+        ),
+    ]
