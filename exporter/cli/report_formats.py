@@ -16,6 +16,7 @@ from exporter.ledger.rules.report import ClusterUsage, Line, Problem, Report
 from exporter.model.times import format_time
 
 _METERS = {"vcpu": "vCPU", "cluster": "control plane"}
+_EXCEPTIONS_SHOWN = 10
 _USAGE_COLUMNS = ("vCPU-hours", "Observed h", "Estimated h", "Incomplete h")
 _CHARGE_COLUMNS = ("Hours", "Prepaid", "Units", "Unit price", "Amount")
 _CSV_COLUMNS = (
@@ -53,7 +54,7 @@ def print_usage(rows: Sequence[ClusterUsage]) -> None:
 
 def print_exceptions(exceptions: Sequence[Problem]) -> None:
     for each in exceptions:
-        print_line(f"{each.subject}, {each.start} to {each.end}: {each.detail}")
+        print_line(_headline(each))
         for number, mend in enumerate(each.mend):
             print_line(f"  {'or' if number else 'mend':>4}: {mend}")
 
@@ -84,6 +85,10 @@ def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
+def _headline(exception: Problem) -> str:
+    return f"{exception.subject}, {exception.start} to {exception.end}: {exception.detail}"
+
+
 def _money(amount: Decimal | None) -> str | None:
     return None if amount is None else f"{amount:,f}"
 
@@ -112,7 +117,11 @@ def _table(report: Report) -> None:
         if report.status == "closed":
             print_line(f"Closed with {exceptions}: {report.accepted_gaps}")
         else:
-            print_line(f"{exceptions}, so the figures may be too low. `close --dry-run` lists what to mend.")
+            print_line(f"{exceptions}, so the figures may be wrong. `close --dry-run` lists what to mend.")
+        for each in report.exceptions[:_EXCEPTIONS_SHOWN]:
+            print_line(f"  {_headline(each)}")
+        if more := len(report.exceptions[_EXCEPTIONS_SHOWN:]):
+            print_line(f"  and {more} more")
 
 
 def _item(line: Line, all_lines: Sequence[Line]) -> str:

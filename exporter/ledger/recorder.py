@@ -89,17 +89,21 @@ class Recorder:
             log.error("the last intervals did not reach the ledger", intervals=len(unwritten.observations))
 
     def _run(self) -> None:
-        final = False
-        while not final:
-            final = self._stopping.wait(self._commit_every)
-            self._busy_since = time.monotonic()
-            try:
-                self._commit(final)
-            except Exception as error:  # whatever it was, the intervals are kept for the next attempt
-                self._note_failure(error)
-                self._disconnect()
-            self._busy_since = None
+        while not self._stopping.wait(self._commit_every):
+            self._attempt(final=False)
+        self._attempt(final=True)
+        if self._failure:  # perhaps only on a connection that had gone stale
+            self._attempt(final=True)
         self._disconnect()
+
+    def _attempt(self, final: bool) -> None:
+        self._busy_since = time.monotonic()
+        try:
+            self._commit(final)
+        except Exception as error:  # whatever it was, the intervals are kept for the next attempt
+            self._note_failure(error)
+            self._disconnect()
+        self._busy_since = None
 
     def _commit(self, final: bool) -> None:
         self._database = self._database or Database(self._location, "create")

@@ -69,7 +69,8 @@ def test_a_month_is_mended_closed_frozen_and_corrected(ledger, prices, tmp_path)
         environment["HYPERSHIFT_EXPORTER_LEDGER"] = ledger.location
         return subprocess.run(command, capture_output=True, check=True, env=environment).stdout
 
-    before = {name: frozen(name) for name in ("table", "json", "csv", "focus")}
+    formats = ("json",) if "://" in ledger.location else ("table", "json", "csv", "focus")
+    before = {name: frozen(name) for name in formats}
     assert hashlib.sha256(before["json"]).hexdigest() in closing
     assert json.loads(before["json"])["status"] == "closed"
     late = ("--start", "2025-04-10", "--end", "2025-04-11", "--vcpus", 8, "--reason", "one node was broken")

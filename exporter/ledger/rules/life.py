@@ -69,11 +69,10 @@ def life_of(incarnations: Sequence[Incarnation], amendments: Sequence[Amendment]
     meter_end = FOREVER if runs_to_the_end else max(deletions)
 
     revived_by = None
-    endings = [amendment for amendment in amendments if amendment.kind == "ended"]
-    if endings and endings[-1].end_at is None:
-        end = endings[-1].start_at
-        if any(each.last_seen_at > endings[-1].made_at for each in objects):
-            revived_by = endings[-1]
+    if ending := _final_ending(amendments):
+        end = ending.start_at
+        if any(each.last_seen_at > ending.made_at for each in objects):
+            revived_by = ending
 
     return Life(
         id=latest.cluster_id,
@@ -85,6 +84,17 @@ def life_of(incarnations: Sequence[Incarnation], amendments: Sequence[Amendment]
         meter_end=min(meter_end, end),
         revived_by=revived_by,
     )
+
+
+def _final_ending(amendments: Sequence[Amendment]) -> Amendment | None:
+    """The latest `ended` with no end, unless a later one says when that absence was over."""
+    ending = None
+    for amendment in (each for each in amendments if each.kind == "ended"):
+        if amendment.end_at is None:
+            ending = amendment
+        elif ending and amendment.end_at > ending.start_at:
+            ending = None
+    return ending
 
 
 def _end_of(incarnation: Incarnation, imported_until: int) -> int:

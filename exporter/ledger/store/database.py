@@ -2,12 +2,12 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal, Protocol, Self
 
-from sqlalchemy import Connection, Engine, insert, inspect, or_, select, update
+from sqlalchemy import ColumnElement, Connection, Engine, insert, inspect, literal_column, or_, select, update
 from sqlalchemy.exc import DBAPIError
 
 from exporter.errors import InputError
@@ -132,6 +132,11 @@ class Database:
                 f"the ledger {self.label} has format {stored}, from a newer version of hypershift-exporter; "
                 f"this one reads up to format {schema.FORMAT}"
             )
+
+
+def among(column: ColumnElement[int], numbers: Iterable[int]) -> ColumnElement[bool]:
+    """`IN`, with the numbers in the statement's text. Binding hundreds of them doubles a commit's cost."""
+    return column.bool_op("IN")(literal_column(f"({','.join(f'{each:d}' for each in numbers) or 'NULL'})"))
 
 
 def note_change(connection: Connection, since: int) -> None:

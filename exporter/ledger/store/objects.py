@@ -7,6 +7,7 @@ from typing import Any
 from sqlalchemy import Connection, func, insert, select, update
 
 from exporter.ledger.rules.observations import Census, Observation
+from exporter.ledger.store.database import among
 from exporter.ledger.store.schema import objects
 
 Key = tuple[str, str]  # cluster ID and uid
@@ -41,7 +42,7 @@ def record_objects(
             changes[change].append(row["id"])
     # Nearly every row has the same change, a later `last_seen_at`, which makes this one statement.
     for change, ids in changes.items():
-        connection.execute(update(objects).where(objects.c.id.in_(ids)).values(dict(change)))
+        connection.execute(update(objects).where(among(objects.c.id, ids)).values(dict(change)))
     return {key: stored[key]["id"] for key in seen}
 
 

@@ -9,7 +9,7 @@ from sqlalchemy import BigInteger, Connection, Row, Select, Table, bindparam, fu
 
 from exporter.errors import InputError
 from exporter.ledger.rules.life import Amendment, Incarnation, life_of
-from exporter.ledger.rules.observations import decode_parts, storable
+from exporter.ledger.rules.observations import decode_parts, parts_id, storable
 from exporter.ledger.rules.spans import FOREVER, START, Basis, Span
 from exporter.ledger.rules.timeline import Timeline, Track, Window, resolve
 from exporter.ledger.store import schema
@@ -94,8 +94,8 @@ class Records:
         statement = select(schema.parts.c.document).where(schema.parts.c.id == bindparam("key"))
         for key in {span.parts_id for span in spans} - {None}:
             document = self._connection.scalar(statement, {"key": key})
-            if document is None:
-                raise CorruptError("the ledger is corrupt: an interval's parts are missing")
+            if document is None or parts_id(document) != key:
+                raise CorruptError("the ledger is corrupt: an interval's parts are missing or changed")
             found[key] = decode_parts(document)
         return found
 

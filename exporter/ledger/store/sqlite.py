@@ -13,8 +13,8 @@ from exporter.ledger.store.errors import CorruptError, UnavailableError
 
 # Longer than `close` holds the write lock for a large month.
 _LOCK_WAIT_SECONDS = 60
-# Checking every page of a larger file would delay each start by seconds. `ledger verify` does it.
-_FULL_CHECK_BYTES = 32 * 2**20
+# Checking every page of a larger file would slow each start. `ledger verify` does it.
+_FULL_CHECK_BYTES = 8 * 2**20
 _PASSING = {sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR}
 
 

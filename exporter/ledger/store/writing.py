@@ -11,15 +11,13 @@ from sqlalchemy import Connection, bindparam, func, insert, select, update
 
 from exporter.ledger.rules.observations import Census, Observation, parts_id
 from exporter.ledger.rules.spans import FOREVER, START, Span, uncovered
-from exporter.ledger.store.database import note_change
+from exporter.ledger.store.database import among, note_change
 from exporter.ledger.store.objects import record_objects
 from exporter.ledger.store.schema import intervals, parts, tracks
 
 # Three commits. Until a track's writer has been silent for this long, a replica that disagrees with it
 # waits; if the two took turns, each commit would add a row.
 _PATIENCE_SECONDS = 15
-# Below both databases' limits on the parameters of one statement.
-_MAX_PARAMETERS = 10_000
 
 _TrackKey = tuple[int, bool, bool]  # object ID, known, paused
 
@@ -114,7 +112,7 @@ def _content(span: Span) -> tuple[int, str, int | None]:
 
 def _load_tracks(connection: Connection, keys: Sequence[_TrackKey]) -> dict[_TrackKey, _Track]:
     loaded = {}
-    rows = connection.execute(select(tracks).where(tracks.c.object_id.in_({key[0] for key in keys})))
+    rows = connection.execute(select(tracks).where(among(tracks.c.object_id, {key[0] for key in keys})))
     for number, object_id, known, paused, *interval, sealed_until, writer in rows.all():
         latest = Span(*interval)
         loaded[object_id, known, paused] = _Track(number, latest, latest, sealed_until, writer, [latest])
@@ -133,13 +131,13 @@ def _load_sealed(connection: Connection, offers: Sequence[tuple[_Track, Observat
     start, end = min(each.start for _, each in late), max(each.end for _, each in late)
     column = intervals.c
     ending_inside = select(column.track_id, column.start_at, column.end_at).where(
-        column.track_id.in_(behind), column.end_at > start, column.end_at <= end
+        among(column.track_id, behind), column.end_at > start, column.end_at <= end
     )
     following = select(column.start_at).where(column.track_id == tracks.c.id, column.end_at > end)
     ending_later = select(tracks.c.id, following.order_by(column.end_at).limit(1).scalar_subquery())
     for number, since, until in connection.execute(ending_inside).all():
         behind[number].covered.append(Span(since, until))
-    for number, since in connection.execute(ending_later.where(tracks.c.id.in_(behind))).all():
+    for number, since in connection.execute(ending_later.where(among(tracks.c.id, behind))).all():
         if since is not None and since < end:
             behind[number].covered.append(Span(since, end))
     for track in behind.values():
@@ -166,7 +164,9 @@ def _save(connection: Connection, loaded: dict[_TrackKey, _Track], documents: di
 
     _save_parts(connection, {number: text for number, text in documents.items() if number in used_parts})
     for (end, writer), numbers in lengthened.items():
-        connection.execute(update(tracks).where(tracks.c.id.in_(numbers)).values(end_at=end, writer=writer))
+        connection.execute(
+            update(tracks).where(among(tracks.c.id, numbers)).values(end_at=end, writer=writer)
+        )
     if new:
         connection.execute(insert(tracks), new)
     if replaced:
@@ -176,11 +176,11 @@ def _save(connection: Connection, loaded: dict[_TrackKey, _Track], documents: di
 
 
 def _save_parts(connection: Connection, documents: dict[int, str]) -> None:
-    numbers = list(documents)
-    for first in range(0, len(numbers), _MAX_PARAMETERS):
-        wanted = set(numbers[first : first + _MAX_PARAMETERS])
-        if missing := wanted.difference(connection.scalars(select(parts.c.id).where(parts.c.id.in_(wanted)))):
-            connection.execute(insert(parts), [{"id": key, "document": documents[key]} for key in missing])
+    if not documents:
+        return
+    stored = set(connection.scalars(select(parts.c.id).where(among(parts.c.id, documents))))
+    if missing := [{"id": key, "document": text} for key, text in documents.items() if key not in stored]:
+        connection.execute(insert(parts), missing)
 
 
 def _columns(span: Span) -> dict[str, Any]:

@@ -136,6 +136,16 @@ def test_intervals_wait_while_postgres_is_away_at_the_start_or_later(capsys):
     assert PASSWORD not in "".join(capsys.readouterr())
 
 
+def test_the_final_commit_survives_a_connection_that_the_server_dropped(postgres):
+    ledger = Ledger(postgres.fresh_database())
+    recorder = Recorder(ledger.location, commit_every=3600)
+    feed(recorder, 0, 10)
+    others = "datname = current_database() AND pid <> pg_backend_pid()"
+    ledger.sql(f"SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE {others}")
+    recorder.close()
+    assert (recorder.health().write_errors, ledger.recorded()) == (1, [(0, 10, 8, "observed")])
+
+
 def test_a_database_that_hangs_shows_as_down_and_does_not_hold_up_closing(ledger, monkeypatch):
     monkeypatch.setattr(recorder_module, "_STUCK_AFTER_SECONDS", 0.1)
     monkeypatch.setattr(recorder_module, "_FINAL_COMMIT_SECONDS", 0.1)

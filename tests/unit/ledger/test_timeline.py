@@ -116,6 +116,13 @@ def test_ending_a_cluster_by_amendment_mends_its_open_gap(ledger):
     assert ledger.report().exceptions == ledger.report(MAY).clusters == []
 
 
+def test_an_absence_earlier_in_its_life_does_not_undo_a_clusters_end(ledger):
+    ledger.write(reading(8), T0, T0 + DAY)
+    ledger.amend(T0 + 100)
+    ledger.amend(T0 + 10, T0 + 20)
+    assert ledger.spans() == [(0, 10, 8, "observed"), (20, 100, 8, "observed")]
+
+
 def test_a_cluster_seen_after_it_was_declared_ended_is_an_exception_until_that_is_bounded(ledger):
     ledger.write(reading(8), T0, T0 + DAY)
     ledger.amend(T0 + DAY, now=T0 + 2 * DAY)
