@@ -1,0 +1,36 @@
+"""Figures from /proc, and a scrape as Prometheus makes it."""
+
+import gzip
+import os
+import re
+import time
+from pathlib import Path
+
+
+def cpu_seconds(process):
+    fields = Path(f"/proc/{process.popen.pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def megabytes(process, field="VmHWM"):
+    """VmHWM is the peak; VmRSS the present."""
+    status = Path(f"/proc/{process.popen.pid}/status").read_text()
+    return int(re.search(rf"{field}:\s+(\d+)", status)[1]) * 1024 / 1e6
+
+
+def timed_scrape(process, path="/metrics"):
+    """The seconds until the last byte, and the text."""
+    start = time.perf_counter()
+    body = process.get(path, {"Accept-Encoding": "gzip"})
+    return time.perf_counter() - start, gzip.decompress(body).decode()
+
+
+def values(text, name):
+    """The values of one family. A full parser would take longer than the scrape."""
+    start = text.find(f"\n{name}")
+    end = text.find("\n", text.rfind(f"\n{name}") + 1)
+    return [float(value) for value in re.findall(rf"\n{name}(?:{{.*}})? (\S+)", text[start:end])]
+
+
+def show(label, figure, target=""):
+    print(f"  {label:<58}{figure:>16}   {target}", flush=True)

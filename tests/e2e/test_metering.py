@@ -1,0 +1,130 @@
+"""Real exporter processes that record into one ledger."""
+
+import json
+import time
+
+import pytest
+
+from tests.support.objects import cluster_id, karpenter_node, node_pool, pod
+from tests.support.postgres import Postgres
+from tests.support.processes import eventually, run_command
+from tests.support.recorded import observed_intervals
+
+
+@pytest.fixture(scope="module")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
+def ledger_says(ledger, *command):
+    result = run_command(
+        *command, "--ledger", ledger, "--period", time.strftime("%Y-%m", time.gmtime()), "--format", "json"
+    )
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def await_commit(exporter):
+    writes = exporter.scrape().value("exporter_ledger_writes_total")
+    eventually(lambda: exporter.scrape().value("exporter_ledger_writes_total") > writes)
+
+
+def test_a_kill_loses_no_committed_interval_and_the_gap_is_estimated(world, serve, tmp_path):
+    ledger = tmp_path / "ledger.db"
+    cluster = world.add_cluster(labels={"example.test/account": "acme"})
+    world.guest.apply(*karpenter_node("a", 8))
+    exporter = serve("--ledger", ledger, "--account-label", "example.test/account")
+    await_commit(exporter)
+    assert exporter.scrape().value("cluster_vcpu_seconds_total") >= 8
+    exporter.kill()
+    committed = ledger_says(ledger, "explain", "c1")["intervals"][-1]
+
+    world.guest.apply(*karpenter_node("b", 4))
+    exporter.start()
+    await_commit(exporter.wait_ready())
+    world.management.delete(cluster)
+    exporter.expect("cluster_vcpus", None)
+    assert exporter.terminate() == 0
+
+    explained = ledger_says(ledger, "explain", "c1")
+    kept, gap, resumed = explained["intervals"][-3:]
+    assert (kept, kept["quality"], kept["account"]) == (committed, "observed", "acme")
+    assert [(part["quality"], part["vcpus"]) for part in (gap, resumed)] == [
+        ("estimated", 8),
+        ("observed", 12),
+    ]
+    assert explained["ended_at"] == resumed["end"]
+
+
+def test_metrics_go_on_while_the_database_is_away_and_nothing_is_lost(world, serve, postgres):
+    ledger = postgres.fresh_database()
+    world.add_cluster()
+    world.guest.apply(*karpenter_node("a", 8))
+    exporter = serve("--ledger", ledger)
+    await_commit(exporter)
+
+    postgres.stop()
+    world.guest.apply(*karpenter_node("b", 4))
+    assert exporter.expect("exporter_ledger_up", 0).value("cluster_vcpus") == 12
+    assert b"The ledger cannot be read" in exporter.get("/clusters/clusters/c1")
+    postgres.start()
+    exporter.expect("exporter_ledger_up", 1)
+
+    before, after = observed_intervals(ledger)[cluster_id("c1")]
+    assert (before[2], after[2], before[1]) == (8, 12, after[0])
+    assert "correct-horse" not in exporter.log
+
+
+@pytest.fixture
+def fleet(world):
+    """Twelve clusters, whose bills are 4, 8, 12 and so on."""
+    for number in range(1, 13):
+        world.add_cluster(f"c{number}")
+        world.management.apply(node_pool(f"pool-{number}", f"c{number}", replicas=number))
+    world.management.apply(pod("etcd", namespace="clusters-c1"), pod("etcd", namespace="clusters-c2"))
+    world.guest.apply(pod("web"))
+    return {cluster_id(f"c{number}"): 4 * number for number in range(1, 13)}
+
+
+def test_the_shards_together_serve_exactly_the_unsharded_series(fleet, serve):
+    def fleet_lines(series):
+        ours = (line for line in series.text.splitlines() if line.startswith("hypershift_"))
+        return [line for line in ours if not line.startswith("hypershift_exporter_")]
+
+    whole = serve("--no-ledger").scrape()
+    shards = [serve("--no-ledger", "--shard", f"exporter-{index}/3").scrape() for index in range(3)]
+
+    assert sorted(line for shard in shards for line in fleet_lines(shard)) == sorted(fleet_lines(whole))
+    for shard in shards:
+        assert (
+            0
+            < len(shard.select("cluster_vcpus"))
+            == shard.value("exporter_lists_total", kind="Node")
+            < len(fleet)
+        )
+
+
+def test_going_from_two_shards_to_three_bills_each_second_once(fleet, serve, postgres):
+    ledger = postgres.fresh_database()
+    old = [serve("--ledger", ledger, "--shard", f"{index}/2") for index in range(2)]
+    await_commit(old[-1])
+    new = [serve("--ledger", ledger, "--shard", f"{index}/3") for index in range(3)]
+    await_commit(new[-1])
+    assert [exporter.terminate() for exporter in old] == [0, 0]
+    handed_over_at = time.time()
+    await_commit(new[-1])
+    assert [exporter.terminate() for exporter in new] == [0, 0, 0]
+
+    recorded = observed_intervals(ledger)
+    rows = {row["id"]: row for row in ledger_says(ledger, "report")["clusters"]}
+    assert recorded.keys() == rows.keys() == fleet.keys()
+    for identity, intervals in recorded.items():
+        first, last = intervals[0][0], intervals[-1][1]
+        assert last >= int(handed_over_at)
+        assert (
+            rows[identity]["observed_seconds"]
+            == sum(end - start for start, end, _ in intervals)
+            == last - first
+        )
+        assert rows[identity]["vcpu_seconds"] == fleet[identity] * (last - first)
