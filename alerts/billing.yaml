@@ -1,0 +1,166 @@
+# Every rule takes `max` across replicas and groups by `_id` and `name`. None reads `namespace`, which a
+# ServiceMonitor may have renamed. Only this exporter serves hypershift_cluster_reported_vcpus, so matching on
+# it tells the exporter's hypershift_cluster_vcpus from the HyperShift operator's.
+groups:
+  - name: hypershift-exporter.billing
+    rules:
+      - record: cluster:hypershift_cluster_vcpus:max
+        expr: |
+          max by (_id, name) (
+            hypershift_shadow_cluster_vcpus or (hypershift_cluster_vcpus and hypershift_cluster_reported_vcpus)
+          )
+
+      - record: fleet:hypershift_cluster_vcpus:sum
+        expr: sum(max by (_id) (cluster:hypershift_cluster_vcpus:max) >= 0)
+
+      - record: cluster:hypershift_cluster_other_source_vcpus:min
+        expr: min by (_id, name) (hypershift_cluster_vcpus >= 0 unless hypershift_cluster_reported_vcpus)
+
+      - record: cluster_component:hypershift_cluster_unbilled_vcpus:max
+        expr: max by (_id, name, component) (hypershift_cluster_unbilled_vcpus)
+
+      - record: cluster:hypershift_cluster_transitional_vcpus:sum
+        expr: sum by (_id, name) (max by (_id, name, component) (hypershift_cluster_transitional_vcpus))
+
+      - record: cluster:hypershift_cluster_autonode_claimed_vcpus:max
+        expr: max by (_id, name) (hypershift_cluster_autonode_claimed_vcpus)
+
+      # Where Karpenter is enabled, those who bill from status take an absent one for 0.
+      - record: cluster:hypershift_cluster_autonode_status_vcpus:max
+        expr: |
+          max by (_id, name) (hypershift_cluster_autonode_status_vcpus or 0 * (hypershift_cluster_autonode_enabled == 1))
+
+      # last_over_time keeps a restart of the exporter from resolving the alert and starting the wait anew.
+      - alert: HyperShiftClusterUnderbilled
+        expr: max by (_id, name, component) (last_over_time(cluster_component:hypershift_cluster_unbilled_vcpus:max[5m])) > 0
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: Cluster {{ $labels.name }} runs {{ $value }} vCPUs that are not billed ({{ $labels.component }}).
+          description: Nodes that are Ready and schedulable have had more vCPUs than the bill for 30 minutes.
+          runbook: docs/alerts.md#hypershiftclusterunderbilled
+
+      - alert: HyperShiftClusterBillUncomputable
+        expr: |
+          max by (_id, name, reason) (
+            hypershift_shadow_cluster_vcpus_computation_error
+            or (hypershift_cluster_vcpus_computation_error and ignoring (reason) hypershift_cluster_reported_vcpus)
+          )
+          unless on (_id, name) hypershift_cluster_deleting == 1
+        for: 15m
+        labels:
+          severity: critical
+        annotations:
+          summary: "The bill of cluster {{ $labels.name }} is -1: {{ $labels.reason }}."
+          description: The cluster is in no sum of vCPUs, and the ledger records its time as unknown.
+          runbook: docs/alerts.md#hypershiftclusterbilluncomputable
+
+      # A status that follows a scaling cluster always differs a little, but stays within the recent range.
+      - alert: HyperShiftAutoNodeStatusLagging
+        expr: |
+          (cluster:hypershift_cluster_autonode_claimed_vcpus:max - cluster:hypershift_cluster_autonode_status_vcpus:max)
+          and (
+            cluster:hypershift_cluster_autonode_status_vcpus:max
+              < min_over_time(cluster:hypershift_cluster_autonode_claimed_vcpus:max[10m])
+            or cluster:hypershift_cluster_autonode_status_vcpus:max
+              > max_over_time(cluster:hypershift_cluster_autonode_claimed_vcpus:max[10m])
+          )
+          unless on (_id, name) hypershift_cluster_deleting == 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: The live NodeClaims of cluster {{ $labels.name }} differ from its AutoNode status by {{ $value | printf "%+.0f" }} vCPUs.
+          description: Whatever bills from status.autoNode.vcpus bills too little if the difference is positive, else too much.
+          runbook: docs/alerts.md#hypershiftautonodestatuslagging
+
+      - alert: HyperShiftKarpenterVCPUsUnknown
+        expr: |
+          cluster:hypershift_cluster_vcpus:max >= 0
+          and on (_id, name) hypershift_cluster_autonode_enabled == 1
+          unless on (_id, name) hypershift_cluster_karpenter_seed_source{source!="none"}
+          unless on (_id, name) hypershift_cluster_deleting == 1
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: Cluster {{ $labels.name }} has Karpenter enabled, but its bill of {{ $value }} vCPUs has only NodePools.
+          description: Neither NodeClaims nor status.autoNode.vcpus are known, so Karpenter's nodes count as 0.
+          runbook: docs/alerts.md#hypershiftkarpentervcpusunknown
+
+      - alert: HyperShiftClusterNodesStuckInTransition
+        expr: max by (_id, name) (last_over_time(cluster:hypershift_cluster_transitional_vcpus:sum[5m])) > 0
+        for: 6h
+        labels:
+          severity: warning
+        annotations:
+          summary: Cluster {{ $labels.name }} has {{ $value }} unbilled vCPUs on Nodes that are coming or going.
+          description: For 6 hours without a break, some Nodes were cordoned, not Ready or being deleted, and not billed.
+          runbook: docs/alerts.md#hypershiftclusternodesstuckintransition
+
+      - alert: HyperShiftOtherSourceUnderbilling
+        expr: |
+          (cluster:hypershift_cluster_vcpus:max - cluster:hypershift_cluster_other_source_vcpus:min)
+          and cluster:hypershift_cluster_other_source_vcpus:min < min_over_time(cluster:hypershift_cluster_vcpus:max[10m])
+          unless on (_id, name) hypershift_cluster_deleting == 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: Another source of hypershift_cluster_vcpus is {{ $value }} vCPUs short for cluster {{ $labels.name }}.
+          description: It is usually the HyperShift operator, which leaves out Karpenter's nodes or reads a stale status.
+          runbook: docs/alerts.md#hypershiftothersourceunderbilling
+
+      # With no exporter at all, HyperShiftExporterAbsent speaks for every cluster.
+      - alert: HyperShiftClusterMetricsMissing
+        expr: |
+          max by (_id, name) (last_over_time(cluster:hypershift_cluster_vcpus:max[6h]))
+          and on () hypershift_exporter_build_info
+          unless on (_id) hypershift_cluster_reported_vcpus
+          unless on (_id) max_over_time(hypershift_cluster_deleting[7h]) == 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: Cluster {{ $labels.name }}, last billed {{ $value }} vCPUs, is gone from Prometheus.
+          description: Its series ended, and it was never seen being deleted. The alert ends 6 hours after the last sample.
+          runbook: docs/alerts.md#hypershiftclustermetricsmissing
+
+      # The wait is long enough for a new cluster's API server to come up.
+      - alert: HyperShiftGuestDown
+        expr: |
+          cluster:hypershift_cluster_vcpus:max
+          and on (_id, name) (hypershift_cluster_guest_up == 0 and on (job, instance) hypershift_exporter_guests_enabled == 1)
+          unless on (_id, name) hypershift_cluster_guest_up == 1
+          unless on (_id, name) hypershift_cluster_deleting == 1
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: The Nodes of cluster {{ $labels.name }} cannot be read, so its bill of {{ $value }} vCPUs is unchecked.
+          description: The bill comes from the management cluster's status alone, and under-billing cannot be seen.
+          runbook: docs/alerts.md#hypershiftguestdown
+
+      - alert: HyperShiftClusterOverbilled
+        expr: max by (_id, name, component) (hypershift_cluster_overbilled_vcpus) > 0
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: Cluster {{ $labels.name }} is billed {{ $value }} vCPUs more than it runs ({{ $labels.component }}).
+          description: The bill has been above the CPU capacity of the Nodes for an hour.
+          runbook: docs/alerts.md#hypershiftclusteroverbilled
+
+      - alert: HyperShiftClusterIDDuplicated
+        expr: |
+          cluster:hypershift_cluster_vcpus:max
+          and on (_id, name) hypershift_cluster_duplicate_id
+          unless on (_id) hypershift_cluster_deleting == 1
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: Cluster {{ $labels.name }}, billed {{ $value }} vCPUs, shares its ID with another HostedCluster.
+          description: The ledger bills an ID once, so only one of them is charged.
+          runbook: docs/alerts.md#hypershiftclusteridduplicated

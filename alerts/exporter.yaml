@@ -1,0 +1,97 @@
+groups:
+  - name: hypershift-exporter.health
+    rules:
+      # How many different shards answer, for each N of `--shard I/N`.
+      - record: shards:hypershift_exporter_build_info:count
+        expr: |
+          count by (shards) (
+            max by (shard, shards) (label_replace(hypershift_exporter_build_info, "shards", "$1", "shard", ".+/(.+)"))
+          )
+
+      - alert: HyperShiftExporterAbsent
+        expr: absent(hypershift_exporter_build_info)
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: No hypershift-exporter is being scraped, so no cluster's bill is known.
+          description: The other billing alerts cannot fire. If the exporter is down, the ledger has a growing gap.
+          runbook: docs/alerts.md#hypershiftexporterabsent
+
+      # PromQL cannot read a label as a number, so count_values turns the number into a label.
+      - alert: HyperShiftExporterShardMissing
+        expr: |
+          max by (shards) (
+            label_replace(shards:hypershift_exporter_build_info:count, "present", "$1", "shards", "(.+)")
+            unless on (shards, present) count_values by (shards) ("present", shards:hypershift_exporter_build_info:count)
+          )
+        for: 10m
+        labels:
+          severity: critical
+        annotations:
+          summary: Only {{ $value }} of {{ $labels.shards }} shards of hypershift-exporter are being scraped.
+          description: The clusters of the missing shards are in no sum of vCPUs, and may not be recorded.
+          runbook: docs/alerts.md#hypershiftexportershardmissing
+
+      # An exporter that never reached the management cluster has no age, and gets the 0 of management_up.
+      - alert: HyperShiftExporterManagementStale
+        expr: |
+          (
+            max without (plane, kind) (hypershift_exporter_watch_age_seconds{kind=~"HostedCluster|NodePool"})
+            or hypershift_exporter_management_up
+          )
+          and hypershift_exporter_management_up == 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: >-
+            Exporter {{ $labels.instance }} has had no current view of the management cluster
+            {{ if $value }}for {{ $value | humanizeDuration }}{{ else }}since it started{{ end }}.
+          description: It serves the last bills that it knew, and writes nothing to the ledger.
+          runbook: docs/alerts.md#hypershiftexportermanagementstale
+
+      - alert: HyperShiftExporterLedgerUnwritable
+        expr: hypershift_exporter_ledger_pending_intervals and hypershift_exporter_ledger_up == 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: Exporter {{ $labels.instance }} cannot write the ledger; {{ $value }} intervals wait in memory.
+          description: They are written when the ledger is back, and lost if the exporter restarts first.
+          runbook: docs/alerts.md#hypershiftexporterledgerunwritable
+
+      - alert: HyperShiftExporterLedgerIntervalsLost
+        expr: hypershift_exporter_ledger_dropped_intervals_total - min_over_time(hypershift_exporter_ledger_dropped_intervals_total[1h]) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: Exporter {{ $labels.instance }} lost {{ $value }} intervals of usage in the last hour.
+          description: Too many waited for the ledger. Their time is a gap unless another replica recorded it.
+          runbook: docs/alerts.md#hypershiftexporterledgerintervalslost
+
+      - alert: HyperShiftExporterClustersWaiting
+        expr: max(hypershift_exporter_clusters{state="waiting"}) > 0
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $value }} HostedClusters have no bill yet."
+          description: A HostedCluster has no series and no record until it has a spec.clusterID.
+          runbook: docs/alerts.md#hypershiftexporterclusterswaiting
+
+      # Leaves out what HyperShiftGuestDown and HyperShiftExporterManagementStale report.
+      - alert: HyperShiftExporterWatchFailing
+        expr: |
+          max by (plane, _id, cluster_name, kind) (
+            hypershift_exporter_watch_failing unless on (job, instance) hypershift_exporter_management_up == 0
+          )
+          unless on (_id) max by (_id) (hypershift_cluster_guest_up) == 0
+          unless on (_id) hypershift_cluster_deleting == 1
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: An exporter cannot read {{ $labels.kind }} objects in {{ or $labels.cluster_name "the management cluster" }}.
+          description: The series that need this kind are absent or fall back on status.
+          runbook: docs/alerts.md#hypershiftexporterwatchfailing

@@ -1,0 +1,167 @@
+"""Play a cluster's story in one way of deploying the exporter, as input series for `promtool test rules`.
+
+The cluster's series come from the exporter's own billing rules, so they cannot drift from what it serves.
+"""
+
+import functools
+from collections import defaultdict
+
+from attrs import frozen
+
+from exporter.billing.bill import GuestView, compute_bill
+from exporter.billing.sizes import Sizes
+from exporter.fleet.billed import BilledCluster
+from exporter.metrics import families as f
+from exporter.metrics.clusters import cluster_blocks
+from exporter.metrics.text import Samples, label_pairs
+from exporter.model.clusters import HostedCluster, Node, NodeClaim, NodePool
+
+SIZES = Sizes(table={"m5.xlarge": 4}, configmap={"i3.metal": 72})
+
+
+@frozen
+class SetUp:
+    replicas: int = 1
+    shards: int = 1
+    operator: bool = False
+    shadow: bool = False
+    exported_namespace: bool = False
+    guests: bool = True
+
+    def instances(self, shard):
+        return [f"shard-{shard}-replica-{replica}" for replica in range(self.replicas)]
+
+
+@frozen
+class State:
+    """The cluster `shop` during one minute. The default is healthy: 8 vCPUs in a pool and 8 from Karpenter."""
+
+    name: str = "shop"
+    exists: bool = True
+    deleting: bool = False
+    twin: bool = False
+    size: str = "m5.xlarge"
+    replicas: int = 2
+    pool_nodes: int = 2
+    karpenter_nodes: int = 2
+    autonode: bool = True
+    status_vcpus: int | None = 8
+    other_nodes: tuple = ()
+    guest_up: bool = True
+    operator_vcpus: int | None = None  # None for what status gives
+    series: tuple = ()  # more of the exporter's, as (family, label values, value)
+    first_replica: "State | None" = None  # where it sees something else
+    shard_up: bool = True  # the shard that has the cluster
+    other_shards_up: bool = True
+
+
+NEIGHBOUR = State(name="neighbour")
+
+
+def input_series(story, set_up):
+    """`story` is a list of (minutes, State). Its cluster is on the last shard, and a healthy one on the first."""
+    minutes = [state for length, state in story for _ in range(length)]
+    samples = defaultdict(dict)
+    for minute, state in enumerate(minutes):
+        for series, value in _scrape_all(state, set_up).items():
+            samples[series][minute] = value
+    return [
+        {
+            "series": series,
+            "values": " ".join(
+                values.get(minute, "stale" if minute - 1 in values else "_") for minute in range(len(minutes))
+            ),
+        }
+        for series, values in samples.items()
+    ]
+
+
+@functools.cache
+def _scrape_all(state, set_up):
+    scraped = {}
+    for shard in range(set_up.shards):
+        has_cluster = shard == set_up.shards - 1
+        for replica, instance in enumerate(set_up.instances(shard)):
+            seen = state.first_replica if state.first_replica and replica == 0 else state
+            if not (seen.shard_up if has_cluster else seen.other_shards_up):
+                continue
+            text = _health(f"{shard}/{set_up.shards}", set_up)
+            if shard == 0:
+                text += _cluster(NEIGHBOUR, set_up)
+            if has_cluster:
+                text += _cluster(seen, set_up) + "".join(_line(*series) for series in seen.series)
+            scraped |= _relabel(text, "exporter", instance, set_up)
+    if set_up.operator:
+        scraped |= _relabel(_operator(state) + _operator(NEIGHBOUR), "operator", "operator", set_up)
+    return scraped
+
+
+def _billed(state, *, guests):
+    cluster = HostedCluster(
+        "clusters",
+        state.name,
+        id=f"{state.name}-id",
+        platform="AWS",
+        deleting_at=1 if state.deleting else None,
+        autonode_enabled=state.autonode,
+        autonode_vcpus=state.status_vcpus,
+    )
+    pools = (NodePool("clusters", "workers", state.name, "AWS", state.size, replicas=state.replicas),)
+    claims = [NodeClaim(f"k{number}", 4, f"k{number}") for number in range(state.karpenter_nodes)]
+    nodes = [Node(f"w{number}", 4, "workers") for number in range(state.pool_nodes)]
+    nodes += [Node(claim.node_name, 4) for claim in claims]
+    view = GuestView([*nodes, *state.other_nodes], claims) if guests and state.guest_up else GuestView()
+    twins = ("elsewhere/shop",) if state.twin else ()
+    return BilledCluster(cluster, pools, compute_bill(cluster, pools, view, SIZES), None, None, twins)
+
+
+def _cluster(state, set_up):
+    blocks = cluster_blocks(_billed(state, guests=set_up.guests), shadow=set_up.shadow)
+    return b"".join(blocks.values()).decode() if state.exists else ""
+
+
+def _operator(state):
+    if not state.exists:
+        return ""
+    vcpus = state.operator_vcpus
+    if vcpus is None:
+        vcpus = _billed(state, guests=False).bill.vcpus
+    labels = ("clusters", state.name, f"{state.name}-id", "AWS")
+    error = _line(f.ERROR, (*labels, "unsupported platform"), 1) if vcpus == -1 else ""
+    return _line(f.VCPUS, labels, vcpus) + error
+
+
+def _health(shard, set_up):
+    return "".join(
+        _line(*series)
+        for series in (
+            (f.BUILD_INFO, ("1.0", shard), 1),
+            (f.GUESTS_ENABLED, (), set_up.guests),
+            (f.MANAGEMENT_UP, (), 1),
+            (f.WATCH_AGE, ("management", "NodePool"), 1),
+            (f.CLUSTERS, ("waiting",), 0),
+            (f.LEDGER_UP, (), 1),
+            (f.LEDGER_PENDING, (), 0),
+            (f.LEDGER_DROPPED, (), 0),
+        )
+    )
+
+
+def _line(family, labels, value):
+    samples = Samples(label_pairs(family.subject, labels[: len(family.subject)]))
+    samples.add(family, value, *labels[len(family.subject) :])
+    return samples.blocks()[family].decode()
+
+
+def _relabel(text, job, instance, set_up):
+    """As Prometheus does. Of two lines for one series, the later wins."""
+    target = f'job="{job}",instance="{instance}"'
+    if set_up.exported_namespace:
+        target += f',namespace="{job}"'
+        text = text.replace("{namespace=", "{exported_namespace=")
+    scraped = {}
+    for line in text.splitlines():
+        series, value = line.rsplit(" ", 1)
+        name, _, labels = series.partition("{")
+        scraped[f"{name}{{{target},{labels or '}'}"] = value
+    return scraped

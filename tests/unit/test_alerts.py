@@ -1,0 +1,130 @@
+"""The rule files under `promtool`: every story, in every way of deploying the exporter."""
+
+import json
+import re
+import shlex
+import subprocess
+
+import click
+import pytest
+
+from exporter.cli.main import cli
+from tests.support.alerts.rules import ALERTS, RECORDS, ROOT, RULE_FILES, RULES, SERVED, metrics_in
+from tests.support.alerts.simulation import SetUp, State, input_series
+from tests.support.alerts.stories import ORDINARY, STORIES
+from tests.support.programs import system_program
+
+SET_UPS = {
+    "alone": SetUp(),
+    "two replicas": SetUp(replicas=2),
+    "three shards": SetUp(shards=3),
+    "beside the operator": SetUp(operator=True),
+    "no guests": SetUp(guests=False, operator=True),
+    "shadow, exported_namespace, shards and replicas": SetUp(
+        replicas=2, shards=3, operator=True, shadow=True, exported_namespace=True
+    ),
+}
+RUNBOOK = (ROOT / "docs/alerts.md").read_text()
+
+
+def promtool(*arguments):
+    result = subprocess.run([system_program("promtool"), *arguments], capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+def run_rule_tests(folder, tests):
+    document = {"rule_files": list(map(str, RULE_FILES)), "evaluation_interval": "1m", "tests": tests}
+    (folder / "tests.json").write_text(json.dumps(document))
+    promtool("test", "rules", folder / "tests.json")
+
+
+def expected_alerts(fires, set_up):
+    rule = ALERTS[fires.alert]
+    targets = [{}]
+    if "{instance}" in fires.summary:
+        scraped = {"job": "exporter"} | ({"namespace": "exporter"} if set_up.exported_namespace else {})
+        targets = [scraped | {"instance": instance} for instance in set_up.instances(set_up.shards - 1)]
+    return [
+        {
+            "exp_labels": fires.labels | target | rule["labels"],
+            "exp_annotations": rule["annotations"] | {"summary": fires.summary.format(**target)},
+        }
+        for target in targets
+    ]
+
+
+def rule_test(name, story, set_up):
+    end = f"{sum(minutes for minutes, _ in story.phases) - 1}m"
+    firing = [fires for fires in story.fires if fires.when(set_up)]
+    allowed = "|".join(fires.alert for fires in firing)
+    ever_fired = f'max_over_time(ALERTS{{alertstate="firing", alertname!~"{allowed}"}}[1d])'
+    return {
+        "name": name,
+        "interval": "1m",
+        "input_series": input_series(story.phases, set_up),
+        "alert_rule_test": [
+            {"eval_time": end, "alertname": fires.alert, "exp_alerts": expected_alerts(fires, set_up)}
+            for fires in firing
+        ],
+        "promql_expr_test": [{"eval_time": end, "expr": f"{ever_fired} # {name}", "exp_samples": []}],
+    }
+
+
+@pytest.mark.parametrize("set_up", SET_UPS.values(), ids=SET_UPS)
+def test_each_story_raises_its_alerts_and_no_others(set_up, tmp_path):
+    run_rule_tests(tmp_path, [rule_test(name, story, set_up) for name, story in STORIES.items()])
+
+
+def test_the_fleet_total_counts_each_cluster_once_and_leaves_out_minus_one(tmp_path):
+    story = [(1, State(operator_vcpus=100)), (1, State(size="new.large", pool_nodes=0))]
+    total = "fleet:hypershift_cluster_vcpus:sum"
+    checks = [
+        {"eval_time": f"{minute}m", "expr": total, "exp_samples": [{"labels": total, "value": vcpus}]}
+        for minute, vcpus in enumerate((32, 16))
+    ]
+    tests = [
+        {"interval": "1m", "input_series": input_series(story, set_up), "promql_expr_test": checks}
+        for set_up in SET_UPS.values()
+    ]
+    run_rule_tests(tmp_path, tests)
+
+
+def test_the_rule_files_are_valid():
+    promtool("check", "rules", "--lint-fatal", *RULE_FILES)
+
+
+def test_every_alert_has_a_story_and_ordinary_life_raises_none():
+    assert {fires.alert for story in STORIES.values() for fires in story.fires} == set(ALERTS)
+    assert not any(story.fires for story in ORDINARY.values())
+
+
+def test_rules_and_runbook_read_only_metrics_that_exist():
+    for text in (RUNBOOK, *(rule["expr"] for rule in RULES)):
+        assert metrics_in(text) - SERVED - RECORDS == set()
+    assert metrics_in(RUNBOOK) >= RECORDS
+
+
+def test_every_alert_has_a_runbook_section_with_its_severity_its_wait_and_commands():
+    sections = dict(re.findall(r"^### (\w+)\n(.*?)(?=^##|\Z)", RUNBOOK, re.MULTILINE | re.DOTALL))
+    assert set(sections) == set(ALERTS)
+    for name, rule in ALERTS.items():
+        wait = f"after {rule['for']}" if "for" in rule else "at once"
+        assert sections[name].strip().startswith(f"{rule['labels']['severity'].capitalize()}, {wait}."), name
+        assert "```" in sections[name], name
+        assert rule["annotations"]["runbook"] == f"docs/alerts.md#{name.lower()}"
+
+
+@pytest.mark.parametrize("page", ["alerts.md", "deploy.md"])
+def test_the_exporter_commands_in_the_docs_exist(page):
+    text = (ROOT / "docs" / page).read_text().replace("\\\n", "")
+    lines = re.findall(r"(?:^| -- )hypershift-exporter ([^|#>\n]+)", text, re.MULTILINE)
+    assert lines
+    for line in lines:
+        command, words = cli, shlex.split(line)
+        while isinstance(command, click.Group):
+            command = command.get_command(click.Context(command), words.pop(0))
+        assert command, line
+        flags = {word for word in words if word.startswith("--")}
+        assert flags <= {flag for option in command.params for flag in option.opts}, line
+        required = {p.opts[0] for p in command.params if p.required and isinstance(p, click.Option)}
+        assert flags >= required, line
