@@ -1,0 +1,56 @@
+{{/* Short enough for the suffixes that are added to it. */}}
+{{- define "hypershift-exporter.name" -}}
+{{- $name := contains .Chart.Name .Release.Name | ternary .Release.Name (printf "%s-%s" .Release.Name .Chart.Name) }}
+{{- .Values.fullnameOverride | default $name | trunc 52 | trimSuffix "-" }}
+{{- end }}
+
+{{- define "hypershift-exporter.selector" -}}
+app.kubernetes.io/name: {{ .Chart.Name }}
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "hypershift-exporter.labels" -}}
+{{ include "hypershift-exporter.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" }}
+{{- end }}
+
+{{/* An object's metadata. Takes the root, and a dict of what differs: name, namespace, labels, annotations. */}}
+{{- define "hypershift-exporter.metadata" -}}
+{{- $root := first . }}
+{{- $own := last . }}
+{{- $defaults := dict
+  "name" (include "hypershift-exporter.name" $root)
+  "namespace" $root.Release.Namespace
+  "labels" (include "hypershift-exporter.labels" $root | fromYaml) }}
+{{- $metadata := merge (deepCopy $own) $defaults }}
+{{- if not $metadata.annotations }}{{ $metadata = omit $metadata "annotations" }}{{ end }}
+{{- if $own.clusterScoped }}{{ $metadata = omit $metadata "namespace" }}{{ end }}
+{{- dict "metadata" (omit $metadata "clusterScoped") | toYaml }}
+{{- end }}
+
+{{/* Not empty if a value of true, false or auto is on. Takes the root, the value, and the API that auto looks for. */}}
+{{- define "hypershift-exporter.isOn" -}}
+{{- $switch := index . 1 | toString }}
+{{- if or (eq $switch "true") (and (eq $switch "auto") ((first .).Capabilities.APIVersions.Has (last .))) }}on{{ end }}
+{{- end }}
+
+{{- define "hypershift-exporter.hasServiceMonitor" -}}
+{{- include "hypershift-exporter.isOn" (list . .Values.serviceMonitor.enabled "monitoring.coreos.com/v1/ServiceMonitor") }}
+{{- end }}
+
+{{- define "hypershift-exporter.hasPrometheusRule" -}}
+{{- include "hypershift-exporter.isOn" (list . .Values.prometheusRule.enabled "monitoring.coreos.com/v1/PrometheusRule") }}
+{{- end }}
+
+{{- define "hypershift-exporter.serviceAccount" -}}
+{{- .Values.serviceAccount.name | default (include "hypershift-exporter.name" .) }}
+{{- end }}
+
+{{/* The claim that holds the ledger, or nothing if it is not in SQLite. */}}
+{{- define "hypershift-exporter.claim" -}}
+{{- if and .Values.ledger.enabled (not .Values.ledger.postgresql.secretName) }}
+{{- .Values.ledger.volume.existingClaim | default (printf "%s-ledger" (include "hypershift-exporter.name" .)) }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,31 @@
+{{- if include "hypershift-exporter.hasPrometheusRule" . }}
+{{- $settings := .Values.prometheusRule }}
+{{- $unknown := $settings.disabledAlerts }}
+{{- $groups := list }}
+{{- range $path, $_ := .Files.Glob "alerts/*.yaml" }}
+  {{- range $group := ($.Files.Get $path | fromYaml).groups }}
+    {{- $rules := list }}
+    {{- range $rule := $group.rules }}
+      {{- if and $rule.alert $settings.runbookUrl }}
+        {{- $_ := set $rule.annotations "runbook_url" (printf "%s#%s" $settings.runbookUrl (lower $rule.alert)) }}
+      {{- end }}
+      {{- if has $rule.alert $settings.disabledAlerts }}
+        {{- $unknown = without $unknown $rule.alert }}
+      {{- else }}
+        {{- $rules = append $rules $rule }}
+      {{- end }}
+    {{- end }}
+    {{- $groups = append $groups (set $group "rules" $rules) }}
+  {{- end }}
+{{- else }}
+  {{- fail "the chart's folder alerts is empty: it must be a symbolic link to the repository's" }}
+{{- end }}
+{{- with $unknown }}
+  {{- fail (printf "prometheusRule.disabledAlerts: there is no alert %s" (join ", " .)) }}
+{{- end }}
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+{{ include "hypershift-exporter.metadata" (list . (dict "labels" $settings.labels)) }}
+spec:
+  groups: {{- toYaml $groups | nindent 4 }}
+{{- end }}

@@ -1,0 +1,33 @@
+{{- /* Values that contradict each other. This template renders nothing. */}}
+{{- with .Values }}
+{{- if and (include "hypershift-exporter.claim" $) (gt (mul .shards (max .replicas 1)) 1) }}
+  {{- fail "several shards or replicas cannot share a SQLite ledger: set ledger.postgresql.secretName, or ledger.enabled=false" }}
+{{- end }}
+{{- if and .ledger.postgresql.secretName .ledger.volume.existingClaim }}
+  {{- fail "the ledger is in PostgreSQL or on a volume: set only one of ledger.postgresql.secretName and ledger.volume.existingClaim" }}
+{{- end }}
+{{- if and (not .ledger.enabled) (or .ledger.postgresql.secretName .ledger.volume.existingClaim) }}
+  {{- fail "ledger.enabled=false records nothing: unset ledger.postgresql.secretName and ledger.volume.existingClaim" }}
+{{- end }}
+{{- if and (not .guests.enabled) (or .guests.secret .guests.server .guests.nodeStats (eq .workloads "guests")) }}
+  {{- fail "guests.enabled=false rules out guests.secret, guests.server, guests.nodeStats and workloads=guests" }}
+{{- end }}
+{{- if and .serviceMonitor.tlsConfig (not .tls.secretName) }}
+  {{- fail "serviceMonitor.tlsConfig has no effect without tls.secretName" }}
+{{- end }}
+{{- if not (or .serviceAccount.create .serviceAccount.name) }}
+  {{- fail "serviceAccount.create=false needs serviceAccount.name" }}
+{{- end }}
+
+{{- /* The RBAC, volumes, probes and ServiceMonitor follow these values, and would not follow the flag. */}}
+{{- $valueOf := dict
+  "--listen" "service.port" "--shard" "shards" "--namespace" "namespaces" "--workloads" "workloads"
+  "--no-guests" "guests.enabled" "--guest-secret" "guests.secret" "--ledger" "ledger" "--no-ledger" "ledger.enabled"
+  "--tls-cert" "tls.secretName" "--tls-key" "tls.secretName" "--auth-token-file" "authToken.secretName" }}
+{{- range .extraArgs }}
+  {{- $flag := splitList "=" . | first }}
+  {{- with get $valueOf $flag }}
+    {{- fail (printf "extraArgs cannot hold %s: use the value %s" $flag .) }}
+  {{- end }}
+{{- end }}
+{{- end }}

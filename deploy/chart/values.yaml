@@ -1,0 +1,121 @@
+image:
+  # No image is published. Build one, push it to your registry and name it here.
+  repository: localhost/hypershift-exporter
+  # Default: the chart's appVersion.
+  tag: ""
+  # sha256:..., used instead of the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+fullnameOverride: ""
+
+# Each shard serves a share of the hosted clusters, with this many identical pods.
+# More than one of either needs ledger.postgresql, unless the ledger is off.
+shards: 1
+replicas: 1
+
+# Only the HostedClusters of these namespaces, which must exist. Empty: all.
+namespaces: []
+# Serve the bill as hypershift_shadow_cluster_vcpus, so that a sum does not add it to the operator's.
+shadow: false
+# join: bill by live Nodes. status: bill as the HyperShift operator does.
+count: join
+# Whose pods, volume claims and Services to read: all, management, guests or none.
+workloads: all
+# Ask the EC2 API of this region for instance sizes.
+ec2Region: ""
+logLevel: info
+logFormat: json
+
+guests:
+  # false: read no Secret and no guest, and bill from status alone.
+  enabled: true
+  # [NAMESPACE/]NAME of the Secret with each guest's kubeconfig, as a template over {namespace}, {name}, {id}
+  # and {control_plane_namespace}. Empty: each cluster's ADMIN kubeconfig.
+  secret: ""
+  # Each guest's address, as such a template. Empty: the one in its kubeconfig.
+  server: ""
+  # Poll kubelets for eviction signals. The guest identity needs nodes/proxy, which also allows exec.
+  nodeStats: false
+
+ledger:
+  enabled: true
+  # The HostedCluster label that names its account. Empty: its namespace.
+  accountLabel: ""
+  # A Secret with a postgresql:// URL. Without it the ledger is a SQLite file on the volume.
+  postgresql:
+    secretName: ""
+    secretKey: url
+  # The claim is kept when the release is uninstalled.
+  volume:
+    size: 10Gi
+    # Empty: the cluster's default.
+    storageClass: ""
+    existingClaim: ""
+
+tls:
+  # A Secret with tls.crt and tls.key.
+  secretName: ""
+authToken:
+  # A Secret with the bearer token that everything but the probes then requires.
+  secretName: ""
+  secretKey: token
+
+service:
+  port: 8080
+  annotations: {}
+
+serviceMonitor:
+  # true, false, or auto: where its CRD is installed.
+  enabled: auto
+  labels: {}
+  interval: 30s
+  scrapeTimeout: 20s
+  # Empty, with TLS on: trust ca.crt of tls.secretName, and expect the name SERVICE.NAMESPACE.svc.
+  tlsConfig: {}
+  metricRelabelings: []
+
+prometheusRule:
+  # true, false, or auto: where its CRD is installed.
+  enabled: auto
+  labels: {}
+  disabledAlerts: []
+  # Where you publish docs/alerts.md. Each alert then gets a runbook_url.
+  runbookUrl: ""
+
+dashboards:
+  enabled: true
+  # Empty: the release's namespace.
+  namespace: ""
+  # What Grafana's sidecar looks for.
+  labels:
+    grafana_dashboard: "1"
+  annotations: {}
+
+rbac:
+  create: true
+serviceAccount:
+  create: true
+  name: ""
+  annotations: {}
+
+# true, false, or auto: where the OpenShift API is served. OpenShift assigns the user and group IDs itself.
+openshift: auto
+resources:
+  requests:
+    cpu: 100m
+    memory: 256Mi
+  limits:
+    memory: 1Gi
+podLabels: {}
+podAnnotations: {}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}
+
+# For the options of `hypershift-exporter serve` that have no value of their own.
+extraArgs: []
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []

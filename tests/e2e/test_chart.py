@@ -1,0 +1,310 @@
+"""The chart, installed by Helm in a real API server, and the exporter run as its pods would be."""
+
+import json
+import os
+import ssl
+import subprocess
+import urllib.error
+import urllib.request
+from pathlib import Path
+
+import pytest
+import trustme
+
+from tests.support import objects
+from tests.support.alerts.rules import GROUPS, ROOT
+from tests.support.chart import CHART, NAMESPACE, RELEASE, PodProcess, helm, secret_data
+from tests.support.crds import crd, open_crd
+from tests.support.kube import ADMIN_TOKEN
+from tests.support.objects import node, node_pool, owned_by, pod
+from tests.support.postgres import Postgres
+from tests.support.processes import Process, eventually, run_command
+from tests.support.programs import program
+from tests.support.prometheus import Prometheus
+
+MONITORING = [
+    open_crd("monitoring.coreos.com", "v1", kind, f"{kind.lower()}s")
+    for kind in ("ServiceMonitor", "PrometheusRule")
+]
+CLAIM = f"/api/v1/namespaces/{NAMESPACE}/persistentvolumeclaims/{RELEASE}-ledger"
+
+
+class Release:
+    def __init__(self, world, folder):
+        self._world, self._folder = world, folder
+
+    def helm(self, *arguments, values=None):
+        result = helm(self._folder, "--kubeconfig", self._world.kubeconfig, *arguments, values=values)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    def install(self, **values):
+        return self.helm("upgrade", "--install", RELEASE, CHART, values=values)
+
+    def items(self, group, plural):
+        return self._world.management.items(f"/apis/{group}/namespaces/{NAMESPACE}/{plural}")
+
+    def pods(self):
+        return [
+            PodProcess(self._world, deployment, self._folder)
+            for deployment in self.items("apps/v1", "deployments")
+            for _ in range(deployment["spec"]["replicas"])
+        ]
+
+    def may(self, verb, resource, namespace="", name="", group=""):
+        resource, _, subresource = resource.partition("/")
+        asked = {"verb": verb, "group": group, "resource": resource, "subresource": subresource}
+        spec = {
+            "user": f"system:serviceaccount:{NAMESPACE}:{RELEASE}",
+            "resourceAttributes": asked | {"namespace": namespace, "name": name},
+        }
+        path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
+        return self._world.management.request("POST", path, {"spec": spec})["status"]["allowed"]
+
+
+@pytest.fixture
+def release(world, tmp_path):
+    world.management.ensure_namespace(NAMESPACE)
+    release = Release(world, tmp_path)
+    yield release
+    release.helm("uninstall", "--ignore-not-found", RELEASE)
+    world.management.delete(objects.volume_claim(f"{RELEASE}-ledger", "1Gi", namespace=NAMESPACE))
+
+
+def one_of_each_workload_kind(namespace="default"):
+    kinds = ("ReplicaSet", "ReplicationController", "Job", "VirtualMachineInstance")
+    return [pod(kind.lower(), namespace=namespace, metadata=owned_by(kind, "owner")) for kind in kinds]
+
+
+def assert_reads_everything(exporter, plane):
+    exporter.expect("exporter_objects", 0, plane=plane, kind="VirtualMachineInstance")
+    for kind in ("ReplicaSet", "ReplicationController", "Job", "Service", "PersistentVolumeClaim", "Pod"):
+        eventually(
+            lambda kind=kind: bool(exporter.scrape().select("exporter_objects", plane=plane, kind=kind))
+        )
+    assert not exporter.scrape().select("exporter_watch_errors_total")
+
+
+def test_a_plain_install_bills_and_keeps_its_ledger_when_uninstalled(world, release, start_exporter):
+    world.add_cluster(karpenter=True)
+    world.management.apply(
+        node_pool(size="i3.metal"), objects.size_config({"i3.metal": "72"}), *one_of_each_workload_kind()
+    )
+    world.guest.apply(*objects.karpenter_node("k1", 4))
+
+    notes = release.install()
+
+    assert "No ServiceMonitor was made" in notes
+    assert "ADMIN kubeconfig" in notes
+    [process] = release.pods()
+    exporter = process.start(start_exporter)
+    exporter.expect("cluster_vcpus", 148)
+    assert_reads_everything(exporter, "management")
+    assert release.may("get", "namespaces", "kube-system", "kube-system")
+    for probe in ("livenessProbe", "readinessProbe"):
+        assert exporter.get(process.container[probe]["httpGet"]["path"]) == b"ok\n"
+    assert exporter.terminate() == 0
+    assert run_command("ledger", "verify", env=process.env).returncode == 0
+
+    uid = world.management.request("GET", CLAIM)["metadata"]["uid"]
+    release.helm("uninstall", RELEASE)
+    release.install()
+    assert world.management.request("GET", CLAIM)["metadata"]["uid"] == uid
+
+
+def test_the_restricted_pod_security_standard_admits_the_pod(world, release):
+    labels = {"pod-security.kubernetes.io/enforce": "restricted"}
+    world.management.patch(
+        {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}},
+        {"metadata": {"labels": labels}},
+    )
+    release.install(tls={"secretName": "tls"}, authToken={"secretName": "token"})
+    [deployment] = release.items("apps/v1", "deployments")
+    spec = deployment["spec"]["template"]["spec"]
+
+    def create(**changes):
+        body = {"metadata": {"name": "exporter"}, "spec": spec | changes}
+        return world.management.request("POST", f"/api/v1/namespaces/{NAMESPACE}/pods?dryRun=All", body)
+
+    assert create()["kind"] == "Pod"
+    with pytest.raises(AssertionError, match="violates PodSecurity"):
+        create(securityContext={})
+
+
+@pytest.mark.parametrize(
+    ("values", "readable"),
+    [
+        ({}, {"clusters/admin", "clusters/reader", "other/admin", "other/reader"}),
+        ({"guests": {"enabled": False}}, set()),
+        ({"namespaces": ["clusters"]}, {"clusters/admin", "clusters/reader"}),
+        ({"guests": {"secret": "other/{id}"}}, {"other/admin", "other/reader"}),
+        ({"guests": {"secret": "{control_plane_namespace}/reader"}}, {"clusters/reader", "other/reader"}),
+    ],
+)
+def test_rights_go_only_as_far_as_the_values_need(world, release, values, readable):
+    for namespace in ("clusters", "other"):
+        world.management.ensure_namespace(namespace)
+
+    release.install(workloads="none", **values)
+
+    eventually(lambda: release.may("watch", "nodepools", "clusters", group="hypershift.openshift.io"))
+    secrets = {f"{namespace}/{name}" for namespace in ("clusters", "other") for name in ("admin", "reader")}
+    assert {secret for secret in secrets if release.may("get", "secrets", *secret.split("/"))} == readable
+    for verb, resource in (
+        ("list", "secrets"),
+        ("list", "pods"),
+        ("list", "configmaps"),
+        ("get", "nodes/proxy"),
+    ):
+        assert not release.may(verb, resource, "clusters")
+
+
+def test_without_guests_the_selected_namespaces_are_billed_from_status(world, release, start_exporter):
+    for namespace in ("one", "two", "unselected"):
+        world.add_cluster(namespace, namespace, status_vcpus=4)
+    release.install(namespaces=["one", "two"], guests={"enabled": False}, shadow=True)
+    [process] = release.pods()
+
+    series = process.start(start_exporter).scrape()
+
+    assert series.by("name", "shadow_cluster_vcpus") == {"one": 4, "two": 4}
+    assert not series.select("exporter_watch_errors_total")
+    audit = json.loads(run_command("audit", "--format", "json", env=process.env).stdout)
+    assert [cluster["name"] for cluster in audit["clusters"]] == ["one", "two"]
+
+
+def test_an_upgrade_to_shards_and_replicas_serves_and_records_every_cluster(world, release, start_exporter):
+    names = [f"c{number}" for number in range(6)]
+    for name in names:
+        world.add_cluster(name, status_vcpus=4)
+    release.install()
+    with Postgres() as postgres:
+        world.management.apply(objects.secret("ledger", NAMESPACE, url=postgres.fresh_database()))
+        ledger = {"postgresql": {"secretName": "ledger"}}
+
+        release.install(shards=2, replicas=2, ledger=ledger, guests={"enabled": False}, workloads="none")
+
+        processes = release.pods()
+        exporters = [process.start(start_exporter, wait=False) for process in processes]
+        first, its_twin, second, seconds_twin = (
+            exporter.wait_ready().scrape().by("name", "cluster_vcpus") for exporter in exporters
+        )
+        assert (first, second) == (its_twin, seconds_twin)
+        assert first
+        assert second
+        assert sorted([*first, *second]) == names
+        for exporter in exporters:
+            eventually(lambda exporter=exporter: exporter.scrape().value("exporter_ledger_writes_total") > 0)
+        assert run_command("ledger", "verify", env=processes[0].env).returncode == 0
+    assert world.management.request("GET", CLAIM)
+
+
+@pytest.fixture
+def monitoring_crds(world, release):
+    world.management.apply(*MONITORING)
+    yield
+    release.helm("uninstall", RELEASE)
+    world.management.delete(*MONITORING)
+    eventually(lambda: "monitoring.coreos.com" not in json.dumps(world.management.request("GET", "/apis")))
+
+
+@pytest.mark.usefixtures("monitoring_crds")
+def test_prometheus_can_scrape_with_tls_and_a_token_as_the_service_monitor_says(
+    world, release, start_exporter, tmp_path
+):
+    world.add_cluster()
+    authority = trustme.CA()
+    issued = authority.issue_cert(f"{RELEASE}.{NAMESPACE}.svc", "127.0.0.1")
+    pems = {
+        "tls.crt": issued.cert_chain_pems[0],
+        "tls.key": issued.private_key_pem,
+        "ca.crt": authority.cert_pem,
+    }
+    world.management.apply(
+        objects.secret("tls", NAMESPACE, **{key: pem.bytes().decode() for key, pem in pems.items()}),
+        objects.secret("scraper", NAMESPACE, bearer="open-sesame"),
+    )
+    release.install(tls={"secretName": "tls"}, authToken={"secretName": "scraper", "secretKey": "bearer"})
+    [process] = release.pods()
+    exporter = process.start(start_exporter, wait=False)
+
+    def resolve(reference):
+        return secret_data(world.management, reference["name"])[reference["key"]]
+
+    [rule] = release.items("monitoring.coreos.com/v1", "prometheusrules")
+    [monitor] = release.items("monitoring.coreos.com/v1", "servicemonitors")
+    [endpoint] = monitor["spec"]["endpoints"]
+    [service] = world.management.items(f"/api/v1/namespaces/{NAMESPACE}/services")
+    assert rule["spec"]["groups"] == GROUPS
+    assert monitor["spec"]["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
+    assert endpoint["port"] == service["spec"]["ports"][0]["name"]
+    (tmp_path / "ca.crt").write_text(resolve(endpoint["tlsConfig"]["ca"]["secret"]))
+    job = {
+        "job_name": RELEASE,
+        "scheme": endpoint["scheme"],
+        "honor_labels": endpoint["honorLabels"],
+        "tls_config": {
+            "ca_file": str(tmp_path / "ca.crt"),
+            "server_name": endpoint["tlsConfig"]["serverName"],
+        },
+        "authorization": {"credentials": resolve(endpoint["authorization"]["credentials"])},
+        "static_configs": [{"targets": [exporter.address], "labels": {"namespace": NAMESPACE}}],
+    }
+    with Prometheus(tmp_path / "prometheus", config={"scrape_configs": [job]}) as prometheus:
+        eventually(lambda: bool(prometheus.query('hypershift_cluster_vcpus{namespace="clusters"}')))
+
+    trust = ssl.create_default_context(cafile=tmp_path / "ca.crt")
+    probe = process.container["livenessProbe"]["httpGet"]
+    base = f"{probe['scheme'].lower()}://{exporter.address}"
+    assert urllib.request.urlopen(base + probe["path"], context=trust).status == 200
+    with pytest.raises(urllib.error.HTTPError, match="401"):
+        urllib.request.urlopen(f"{base}/metrics", context=trust)
+
+
+def test_the_read_only_guest_identity_is_enough(world, release, start_exporter, tmp_path):
+    admin = tmp_path / "guest.kubeconfig"
+    admin.write_text(world.guest.kubeconfig(ADMIN_TOKEN))
+    token_controller = [
+        program("kube-controller-manager"),
+        f"--kubeconfig={admin}",
+        f"--service-account-private-key-file={world.guest.folder / 'key.pem'}",
+        "--controllers=serviceaccount-token",
+        "--leader-elect=false",
+        "--secure-port=0",
+    ]
+    env = {
+        "HOME": str(tmp_path),
+        "PATH": f"{Path(program('kubectl')).parent}{os.pathsep}{os.environ['PATH']}",
+    }
+    with Process(token_controller, tmp_path / "controller.log"):
+        kubeconfig = subprocess.check_output(
+            [ROOT / "deploy/guest/create-reader.sh", admin], env=env, text=True
+        )
+    assert ADMIN_TOKEN not in kubeconfig
+    world.add_cluster(karpenter=True)
+    world.management.apply(
+        node_pool(replicas=0), objects.secret("clusters-c1", "readers", kubeconfig=kubeconfig)
+    )
+    world.guest.apply(crd("VirtualMachineInstance"))
+    world.guest.apply(
+        node("w1", pool="workers"), *objects.karpenter_node("k1", 8), *one_of_each_workload_kind()
+    )
+
+    release.install(guests={"secret": "readers/{namespace}-{name}", "nodeStats": True})
+
+    [process] = release.pods()
+    exporter = process.start(start_exporter)
+    exporter.expect("cluster_vcpus", 12)
+    assert_reads_everything(exporter, "guest")
+    world.guest.delete(crd("VirtualMachineInstance"))
+    assert not release.may("get", "secrets", "clusters", "c1-admin-kubeconfig")
+    exporter.expect("exporter_kubelet_errors_total", 2, reason="forbidden")
+    assert exporter.terminate() == 0
+
+    def kubectl(*arguments):
+        return subprocess.run(["kubectl", f"--kubeconfig={admin}", *arguments], env=env).returncode == 0
+
+    assert kubectl("apply", "--filename", ROOT / "deploy/guest/node-stats.yaml")
+    reader = f"--as=system:serviceaccount:{RELEASE}:reader"
+    eventually(lambda: kubectl("auth", "can-i", "get", "nodes", "--subresource=proxy", reader))
+    assert not kubectl("auth", "can-i", "list", "secrets", reader)

@@ -1,0 +1,92 @@
+"""The real Helm, and the part of a kubelet that turns a pod into a process."""
+
+import base64
+import json
+import os
+import subprocess
+
+import yaml
+
+from tests.support.alerts.rules import ROOT
+from tests.support.programs import program
+
+CHART = ROOT / "deploy/chart"
+RELEASE = "hypershift-exporter"
+NAMESPACE = "metering"
+
+
+def helm(folder, *arguments, values=None):
+    """Helm's caches and settings stay in `folder`."""
+    if values is not None:
+        (folder / "values.json").write_text(json.dumps(values))
+        arguments = (*arguments, "--values", folder / "values.json")
+    return subprocess.run(
+        [program("helm"), "--namespace", NAMESPACE, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        env={"HOME": str(folder), "PATH": os.environ["PATH"]},
+    )
+
+
+def render(folder, *flags, **values):
+    result = helm(folder, "template", RELEASE, CHART, *flags, values=values)
+    assert result.returncode == 0, result.stderr
+    return [item for item in yaml.load_all(result.stdout, yaml.CSafeLoader) if item]
+
+
+def of_kind(kind, items):
+    return [item for item in items if item["kind"] == kind]
+
+
+def secret_data(server, name):
+    data = server.request("GET", f"/api/v1/namespaces/{NAMESPACE}/secrets/{name}")["data"]
+    return {key: base64.b64decode(value).decode() for key, value in data.items()}
+
+
+class PodProcess:
+    """A Deployment's container, with its volumes as folders and its ServiceAccount's token in a kubeconfig."""
+
+    def __init__(self, world, deployment, folder):
+        spec = deployment["spec"]["template"]["spec"]
+        [self.container] = spec["containers"]
+        self._server = world.management
+        volumes = {volume["name"]: volume for volume in spec["volumes"]}
+        self._mounts = {
+            mount["mountPath"]: self._mount(volumes[mount["name"]], folder)
+            for mount in self.container["volumeMounts"]
+        }
+        token = self._server.token(NAMESPACE, spec["serviceAccountName"])
+        self.env = {variable["name"]: self._value(variable) for variable in self.container["env"]}
+        self.env["KUBECONFIG"] = str(world.write_kubeconfig("pod", token))
+
+    def start(self, start_exporter, **options):
+        """The chart's arguments, but on a free loopback port."""
+        command, *arguments = self.container["args"]
+        assert command == "serve"
+        arguments.remove(f"--listen=:{self.container['ports'][0]['containerPort']}")
+        flags = [
+            flag + sign + self._on_host(value) for flag, sign, value in (a.partition("=") for a in arguments)
+        ]
+        return start_exporter(*flags, env=os.environ | self.env, **options)
+
+    def _mount(self, volume, folder):
+        path = folder / volume["name"]
+        path.mkdir(exist_ok=True)
+        if secret := volume.get("secret"):
+            data = secret_data(self._server, secret["secretName"])
+            for item in secret.get("items") or [{"key": key, "path": key} for key in data]:
+                (path / item["path"]).write_text(data[item["key"]])
+        return path
+
+    def _value(self, variable):
+        if "value" in variable:
+            return self._on_host(variable["value"])
+        reference = variable["valueFrom"]["secretKeyRef"]
+        return secret_data(self._server, reference["name"])[reference["key"]]
+
+    def _on_host(self, value):
+        """A path that is on no volume is a KeyError."""
+        if not value.startswith("/"):
+            return value
+        folder, _, name = value.rpartition("/")
+        return str(self._mounts[folder] / name)
