@@ -73,7 +73,7 @@ def number(
 def coverage() -> stat.Panel:
     return number(
         "Coverage",
-        "Totals are too low while a shard is missing or clusters wait for their bill, and old while an exporter is stale.",
+        "Totals are too low while a shard is missing or clusters wait, and old while an exporter is stale.",
         queries.coverage(),
         words={
             0: ("complete", "green"),
