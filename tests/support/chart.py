@@ -90,3 +90,38 @@ class PodProcess:
             return value
         folder, _, name = value.rpartition("/")
         return str(self._mounts[folder] / name)
+
+
+class Release:
+    """The chart in the world's management cluster."""
+
+    def __init__(self, world, folder):
+        self._world, self._folder = world, folder
+
+    def helm(self, *arguments, values=None):
+        result = helm(self._folder, "--kubeconfig", self._world.kubeconfig, *arguments, values=values)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    def install(self, **values):
+        return self.helm("upgrade", "--install", RELEASE, CHART, values=values)
+
+    def items(self, group, plural):
+        return self._world.management.items(f"/apis/{group}/namespaces/{NAMESPACE}/{plural}")
+
+    def pods(self):
+        return [
+            PodProcess(self._world, deployment, self._folder)
+            for deployment in self.items("apps/v1", "deployments")
+            for _ in range(deployment["spec"]["replicas"])
+        ]
+
+    def may(self, verb, resource, namespace="", name="", group=""):
+        resource, _, subresource = resource.partition("/")
+        asked = {"verb": verb, "group": group, "resource": resource, "subresource": subresource}
+        spec = {
+            "user": f"system:serviceaccount:{NAMESPACE}:{RELEASE}",
+            "resourceAttributes": asked | {"namespace": namespace, "name": name},
+        }
+        path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
+        return self._world.management.request("POST", path, {"spec": spec})["status"]["allowed"]
