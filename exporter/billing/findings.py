@@ -82,9 +82,7 @@ def _difference(kind: str, vcpus: int | None, balance: Balance, bill: Bill) -> F
     nodes = balance.nodes
     if balance.component == "karpenter" and bill.sets and bill.seed_source == "nodeclaims":
         nodes = [node for node, claim in bill.sets.karpenter if claim.vcpus != node.vcpus]
-    message = (
-        f"{_subject(balance)} runs {balance.live} vCPUs and is billed {part.vcpus or 0}, from {part.source}"
-    )
+    message = f"{_subject(balance)} runs {balance.live} vCPUs and is billed {part.vcpus or 0} ({part.source})"
     return _about(kind, message, vcpus, balance, nodes)
 
 

@@ -47,7 +47,7 @@ def bill_pool(pool: NodePool, nodes: Sequence[Node] | None, sizes: Sizes) -> Par
         return part(None, _why_unknown(pool, sizes))
     vcpus, origin = declared
     counted_by = "status.replicas" if count == pool.replicas else "Nodes"
-    return part(count * vcpus, f"{count} ({counted_by}) x {vcpus} ({origin})")
+    return part(count * vcpus, f"{count} x {vcpus}; count from {counted_by}, size from {origin}")
 
 
 def _declared_size(pool: NodePool, sizes: Sizes) -> tuple[int, str] | None:
@@ -56,7 +56,7 @@ def _declared_size(pool: NodePool, sizes: Sizes) -> tuple[int, str] | None:
     places = [("EC2 API", sizes.ec2), ("EC2 table", sizes.table)] if pool.platform == "AWS" else []
     for origin, known in (*places, ("ConfigMap", sizes.configmap or {})):
         if vcpus := known.get(pool.instance_type or ""):
-            return vcpus, f"{pool.instance_type}, {origin}"
+            return vcpus, f"{origin} for {pool.instance_type}"
     return None
 
 

@@ -35,7 +35,8 @@ def print_table(
         )
     for row in rows:
         table.add_row(*(Text("?" if cell is None else printable(str(cell))) for cell in row))
-    console = Console(width=None if sys.stdout.isatty() else _UNLIMITED_WIDTH)
+    on_terminal = sys.stdout.isatty()  # not FORCE_COLOR: a closed month stores its table
+    console = Console(width=None if on_terminal else _UNLIMITED_WIDTH, force_terminal=on_terminal)
     with console.capture() as capture:
         console.print(table)
     for line in capture.get().splitlines():

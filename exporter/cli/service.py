@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import gc
 import os
 import signal
 import tempfile
@@ -16,12 +15,13 @@ from aiohttp import web
 from attrs import frozen
 
 from exporter import __version__
-from exporter.breathing import Breather
+from exporter.cli.memory import manage_memory
 from exporter.cli.source import Source
 from exporter.errors import InputError
 from exporter.fleet.fleet import Fleet
 from exporter.metrics.collector import Collector
 from exporter.metrics.exposition import Exposition
+from exporter.sources.pacing import on_the_beat
 from exporter.web.app import build_app
 from exporter.web.security import BearerToken, Certificate
 from exporter.web.status import StatusPages
@@ -32,7 +32,6 @@ if TYPE_CHECKING:
 
 log = structlog.get_logger()
 
-_METER_EVERY = 1  # the ledger counts whole seconds
 _LAST_CONFIRMATION_WAIT = 2.5  # a little more than one watch of the roster
 _REQUESTS_FINISH_WITHIN = 2
 
@@ -59,15 +58,17 @@ async def run_service(source: Source, listener: Listener, metering: Metering | N
     fleet, live, ec2 = await source.open(once=False)
 
     async with contextlib.AsyncExitStack() as stack:
-        recorder, location = _open_ledger(stack, fleet, metering) if metering else (None, None)
+        recorder, location = await _open_ledger(stack, fleet, metering) if metering else (None, None)
         exposition = Exposition(Collector(fleet, recorder, shadow=shadow))
         pages = StatusPages(fleet, partial(_read_history, location) if recorder else None)
         await stack.enter_async_context(
             _listening(build_app(fleet, exposition, pages, listener.token), listener)
         )
-        gc.freeze()  # what was imported never becomes garbage, so no collection need look at it again
 
-        jobs: list[Coroutine[Any, Any, None]] = [exposition.measure_loop_lag()]
+        jobs: list[Coroutine[Any, Any, None]] = [
+            exposition.measure_loop_lag(),
+            manage_memory(),
+        ]
         jobs += [reader.run() for reader in (ec2, live) if reader]
         jobs += [secret.keep_current() for secret in (listener.certificate, listener.token) if secret]
         if recorder:
@@ -78,12 +79,12 @@ async def run_service(source: Source, listener: Listener, metering: Metering | N
             log.info("stopping")
             if recorder:
                 await _await_confirmation(fleet)
-                _observe(fleet, recorder)
+                await _observe(fleet, recorder)
             for task in tasks:
                 task.cancel()
 
 
-def _open_ledger(
+async def _open_ledger(
     stack: contextlib.AsyncExitStack, fleet: Fleet, metering: Metering
 ) -> "tuple[Recorder, str | None]":
     from exporter.ledger.recorder import Recorder  # SQLAlchemy is a third of the start-up time
@@ -93,7 +94,7 @@ def _open_ledger(
         location = (
             stack.enter_context(tempfile.TemporaryDirectory(prefix="hypershift-exporter-")) + "/ledger.db"
         )
-        if metering.with_sample_history and (snapshot := fleet.snapshot(time.monotonic(), time.time())):
+        if metering.with_sample_history and (snapshot := await fleet.snapshot()):
             from exporter.ledger.demo import seed_history
 
             seed_history(location, snapshot)
@@ -129,14 +130,12 @@ async def _listening(app: web.Application, listener: Listener) -> AsyncIterator[
 
 async def _meter(fleet: Fleet, recorder: "Recorder") -> None:
     while True:
-        async for _ in Breather().over(fleet.iter_billed(time.monotonic())):
-            pass  # brings the bills up to date in slices, so that the snapshot only collects them
-        _observe(fleet, recorder)
-        await asyncio.sleep(_METER_EVERY)
+        await _observe(fleet, recorder)
+        await asyncio.sleep(on_the_beat(0.1, beat=1))  # the ledger counts whole seconds
 
 
-def _observe(fleet: Fleet, recorder: "Recorder") -> None:
-    if snapshot := fleet.snapshot(time.monotonic(), time.time()):
+async def _observe(fleet: Fleet, recorder: "Recorder") -> None:
+    if snapshot := await fleet.snapshot():
         recorder.observe(snapshot)
 
 

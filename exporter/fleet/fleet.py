@@ -1,6 +1,7 @@
 """Everything that is known, and the bills that follow from it. Sources write here; all else reads."""
 
 import functools
+import time
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any
 
@@ -9,6 +10,7 @@ from attrs import evolve
 
 from exporter.billing.bill import GuestView, compute_bill
 from exporter.billing.sizes import Sizes
+from exporter.breathing import Breather
 from exporter.fleet.billed import BilledCluster
 from exporter.fleet.guest import Guest
 from exporter.fleet.plane import Plane, WallClock
@@ -130,12 +132,8 @@ class Fleet:
     def management_up(self, now: float) -> bool:
         return all(store.is_current(now) for store in self.roster_stores())
 
-    def billed(self, now: float) -> list[BilledCluster]:
-        """The clusters whose bill is complete: a partial sum would be a wrong one."""
-        return list(self.iter_billed(now))
-
-    def iter_billed(self, now: float) -> Iterator[BilledCluster]:
-        """As `billed`, for a caller that must pause between clusters."""
+    def billed(self, now: float) -> Iterator[BilledCluster]:
+        """The clusters whose bill is complete, since a partial sum would be a wrong one. A caller may pause."""
         if not self.listed:
             return
         roster = self.roster
@@ -145,18 +143,19 @@ class Fleet:
             if self._guest_tried(cluster):
                 yield self._cached_bill(cluster, roster, now)
 
-    def snapshot(self, now: float, wall: float) -> Snapshot | None:
+    async def snapshot(self) -> Snapshot | None:
         """What the ledger needs, once there is a complete view."""
-        confirmed_at = self.confirmed_at
+        confirmed_at, present = self.confirmed_at, self.roster.keys
         if not self.listed or confirmed_at is None or self.management_id is None:
             return None
+        now, wall = time.monotonic(), time.time()
         return Snapshot(
             at=wall,
             monotonic=now,
             unconfirmed_for=max(now - confirmed_at, 0),
             coverage=Coverage(self.management_id, self.settings.namespaces, self.settings.shard),
-            readings=tuple(billed.reading for billed in self.iter_billed(now)),
-            present_uids=self.roster.keys,
+            readings=tuple([billed.reading async for billed in Breather().over(self.billed(now))]),
+            present_uids=present,
         )
 
     def _guest_tried(self, cluster: HostedCluster) -> bool:

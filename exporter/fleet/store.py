@@ -1,5 +1,6 @@
 """The records of one kind from one API server, and how far they can be trusted."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import Generic, NamedTuple, TypeVar
 
@@ -46,7 +47,7 @@ class Store(Generic[Record]):
         self.crd_absent = False
         self.failure: Failure | None = None
         self.confirmed_at: float | None = None
-        self._trusted_for = 0.0
+        self._current_until = -math.inf
         self._on_change = on_change
 
     @property
@@ -55,7 +56,7 @@ class Store(Generic[Record]):
         return self.confirmed_at is not None or (self.failure is not None and not self.failure.ask_again)
 
     def is_current(self, now: float) -> bool:
-        return self.confirmed_at is not None and now - self.confirmed_at < self._trusted_for
+        return self.confirmed_at is not None and now < self._current_until
 
     def readable(self) -> Iterator[Record]:
         return (record for record in self.records.values() if not isinstance(record, Malformed))
@@ -69,8 +70,12 @@ class Store(Generic[Record]):
     def confirm(self, now: float, trusted_for: float) -> None:
         """The records were complete at `now`. They stay current for a while, whatever fails next."""
         self.confirmed_at = now
-        self._trusted_for = trusted_for
+        self._current_until = now + trusted_for
         self.failure = None
+
+    def fail(self, failure: Failure, current_until: float) -> None:
+        self.failure = failure
+        self._current_until = min(self._current_until, current_until)
 
     def put(self, key: str, record: Record | Malformed | None) -> None:
         """None deletes."""

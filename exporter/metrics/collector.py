@@ -43,7 +43,7 @@ class Collector:
         now = time.monotonic()
         self._clusters = {
             billed: self._clusters.get(billed) or cluster_blocks(billed, shadow=self._shadow)
-            async for billed in breather.over(self._fleet.iter_billed(now))
+            async for billed in breather.over(self._fleet.billed(now))
         }
         own = [health_blocks(self._fleet, len(self._clusters), over_limit, now)]
         if self._recorder:

@@ -21,7 +21,8 @@ from exporter.metrics.collector import Collector, Lines
 Result = TypeVar("Result")
 
 _SECONDS_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 1, 2.5, 10)
-_LAG_PROBE_EVERY = 0.05
+_PROBE_WHEN_IDLE = 0.1
+_PROBE_WHEN_BUSY = 0.01
 _BLOCKS_IN_A_CHUNK = 512
 # The lines repeat so much that the fastest level already shrinks them about twentyfold.
 _GZIP_LEVEL = 1
@@ -83,10 +84,13 @@ class Exposition:
         return await self._encoding.run((content_type, gzipped), encode)
 
     async def measure_loop_lag(self) -> None:
+        """A probe misses the part of a hold before it is due, so it runs often while there is work."""
+        pause = _PROBE_WHEN_IDLE
         while True:
-            due = time.monotonic() + _LAG_PROBE_EVERY
-            await asyncio.sleep(_LAG_PROBE_EVERY)
+            due, worked = time.monotonic() + pause, time.thread_time()
+            await asyncio.sleep(pause)
             self._loop_lag.observe(max(time.monotonic() - due, 0))
+            pause = _PROBE_WHEN_BUSY if time.thread_time() - worked > pause / 2 else _PROBE_WHEN_IDLE
 
     async def _collect(self) -> Lines:
         with self._render_seconds.time():

@@ -5,12 +5,14 @@ loads the user's kubeconfig and the requests go straight through aiohttp.
 """
 
 import contextlib
+import socket
 import ssl
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
 from http import HTTPStatus
 
 import aiohttp
 import msgspec
+from aiohttp import AddrInfoType
 from attrs import field, frozen
 
 from exporter import __version__
@@ -19,9 +21,11 @@ from exporter.fleet.store import Failure
 # etcd holds at most 1.5 MiB of protobuf for an object, which is a few times that as JSON.
 MAX_LINE_BYTES = 8 * 2**20
 MAX_BODY_BYTES = 16 * 2**20
+_BULKY_BYTES = 64 * 2**10
 _CONNECT_TIMEOUT = 10
 # Longer than the pause between two polls, which then need no new handshake.
 _KEEPALIVE = 75
+_TCP_KEEPALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 3}
 _MAX_RETRY_AFTER = 60
 _MAX_MESSAGE = 300
 _REASONS = {401: "unauthorized", 403: "forbidden", 404: "not_found", 410: "expired", 429: "throttled"}
@@ -54,8 +58,11 @@ class Api:
         self.endpoint = endpoint
         self.unreachable: Failure | None = None  # since the last request that got no answer at all
         self._refused = False
+        self._open: set[aiohttp.ClientResponse] = set()
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(ssl=endpoint.tls, limit=0, keepalive_timeout=_KEEPALIVE),
+            connector=aiohttp.TCPConnector(
+                ssl=endpoint.tls, limit=0, keepalive_timeout=_KEEPALIVE, socket_factory=_probed_socket
+            ),
             cookie_jar=aiohttp.DummyCookieJar(),
             # Compression would cost CPU on both sides and let a small reply expand past the limits.
             auto_decompress=False,
@@ -67,6 +74,11 @@ class Api:
 
     async def __aexit__(self, *_: object) -> None:
         await self._session.close()
+
+    def hang_up(self) -> None:
+        """Fail every reply that is being read."""
+        for response in self._open:
+            response.close()
 
     async def get(
         self,
@@ -80,6 +92,8 @@ class Api:
             body = bytearray()
             async for chunk in response.content.iter_any():
                 body += chunk
+                if len(body) > _BULKY_BYTES:
+                    _retire_connection(response)
                 if len(body) > MAX_BODY_BYTES:
                     raise ApiError("too_large", f"a reply is larger than {MAX_BODY_BYTES} bytes")
             return body
@@ -125,12 +139,34 @@ class Api:
                 self._refused = response.status == HTTPStatus.UNAUTHORIZED
                 if response.status != HTTPStatus.OK:
                     raise await _status_error(response)
-                yield response
+                self._open.add(response)
+                try:
+                    yield response
+                finally:
+                    self._open.remove(response)
         except (aiohttp.ClientError, OSError) as cause:
             error = _transport_error(endpoint.server, cause)
             if not answered:
                 self.unreachable = error.failure
             raise error from None
+
+
+def _retire_connection(response: aiohttp.ClientResponse) -> None:
+    """A connection's TLS buffers never shrink, so one that carries a long reply must not go on to idle in a watch."""
+    connection = response.connection  # None once the whole reply has arrived
+    if connection is not None and connection.protocol is not None:
+        connection.protocol.force_close()
+
+
+def _probed_socket(address: AddrInfoType) -> socket.socket:
+    """TCP keep-alives hold a quiet watch open through NATs, and reveal a peer that is gone."""
+    family, kind, protocol, _, _ = address
+    probed = socket.socket(family, kind, protocol)
+    probed.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for name, value in _TCP_KEEPALIVE.items():
+        if hasattr(socket, name):
+            probed.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+    return probed
 
 
 class _Status(msgspec.Struct):

@@ -167,4 +167,4 @@ def _fill(store: Store[Any], records: Mapping[str, object] | None, namespace: st
     if records is not None:
         prefix = f"{namespace}/" if namespace else ""
         store.replace({key: record for key, record in records.items() if key.startswith(prefix)})
-        store.confirm(math.inf, trusted_for=math.inf)  # a dump never goes stale
+        store.confirm(math.inf, trusted_for=0)  # a dump never goes stale

@@ -20,7 +20,7 @@ from exporter.model.kinds import OPTIONAL_KINDS, OWNER_KINDS
 from exporter.model.workloads import Pod
 from exporter.sources.api import Api, ApiError
 from exporter.sources.decode.codec import Codec, GarbledError, Page
-from exporter.sources.pacing import Backoff, Gate, Turns, jittered
+from exporter.sources.pacing import Backoff, Gate, Turns, jittered, on_the_beat
 
 log = structlog.get_logger()
 
@@ -32,6 +32,10 @@ _LIST_DEADLINE = 600
 _METADATA_ONLY = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1,application/json"
 # A pod with more containers, requests and volumes than this counts as several objects.
 _PARTS_IN_AN_OBJECT = 32
+_BRIEF_WATCH = 2
+# Also the longest that a change just after a list is delayed.
+_BEAT = 0.5
+_CUTS_THAT_ARE_NO_ACCIDENT = 2
 
 
 @frozen
@@ -40,8 +44,12 @@ class Pace:
 
     gate: Gate
     turns: Turns
-    watch_seconds: int | None  # None: list once and stop
-    trusted_for: float
+    once: bool  # list, and stop
+    watch_seconds: int
+    short_watch_seconds: int  # where something on the way cuts idle connections
+    watch_grace: float  # how late a watch may end
+    trusted_for: float  # after a confirmation
+    stale_after: float  # after a failure, if that is sooner
     longest_backoff: float
     relist_after: float
     # One class tries a server that gave no answer. The rest wait for it, and leave the gate to others.
@@ -76,6 +84,7 @@ class Feed:
         self._backoff = Backoff(pace.longest_backoff)
         self._page_size = _PAGE_SIZE
         self._weight = 0
+        self._long_watches_cut = 0
         self._logged_reason: str | None = None
 
     async def run(self) -> None:
@@ -84,13 +93,13 @@ class Feed:
         while True:
             try:
                 version = await self._list()
-                if self._pace.watch_seconds is None:
+                if self._pace.once:
                     return
                 if version is None:
                     self._recovered()
-                    await asyncio.sleep(self._pace.watch_seconds * random.uniform(0.8, 1))
+                    await asyncio.sleep(on_the_beat(self._pace.watch_seconds * random.uniform(0.8, 1), _BEAT))
                 else:
-                    await self._watch(version, self._pace.watch_seconds)
+                    await self._watch(version)
                 continue
             except ApiError as error:
                 delay = self._failed(error)
@@ -99,7 +108,7 @@ class Feed:
             except Exception as error:  # our own fault must not end the feed unnoticed
                 log.exception("unexpected error", **self._context())
                 delay = self._failed(ApiError("internal", type(error).__name__))
-            if self._pace.watch_seconds is None and self._store.tried:
+            if self._pace.once and self._store.tried:
                 return
             await asyncio.sleep(delay)
 
@@ -162,12 +171,31 @@ class Feed:
                     raise
                 self._page_size = max(self._page_size // 5, 1)
 
-    async def _watch(self, version: str, period: int) -> None:
+    async def _watch(self, version: str) -> None:
         """Return when it is time to list again, which heals whatever a watch missed without a sign."""
-        relist_at = time.monotonic() + jittered(self._pace.relist_after)
+        pace = self._pace
+        period = (
+            pace.short_watch_seconds
+            if self._long_watches_cut >= _CUTS_THAT_ARE_NO_ACCIDENT
+            else pace.watch_seconds
+        )
+        relist_at = time.monotonic() + jittered(pace.relist_after)
         seconds = random.randint(1, period)  # so that feeds which started together do not stay in step
+        if period > _BRIEF_WATCH:
+            await asyncio.sleep(
+                on_the_beat(0, _BEAT)
+            )  # watches last whole seconds, so all that follow stay on it
         while time.monotonic() < relist_at:
-            version = await self._watch_once(version, seconds)
+            started = time.monotonic()
+            try:
+                version = await self._watch_once(version, seconds)
+            except ApiError as error:
+                self._long_watches_cut += time.monotonic() - started > pace.short_watch_seconds
+                if error.reason == "timeout" and pace.probes:
+                    self._api.hang_up()  # the long watches are probably silent too, and would take minutes to tell
+                raise
+            if seconds == pace.watch_seconds == period:
+                self._long_watches_cut = 0
             self._recovered()
             seconds = period
 
@@ -180,8 +208,9 @@ class Feed:
             "timeoutSeconds": str(seconds),
         }
         started = time.monotonic()
-        grace = min(max(seconds, 3), 10)
-        lines = self._api.lines(self._path, query, deadline=seconds + grace, accept=self._accept(""))
+        lines = self._api.lines(
+            self._path, query, deadline=seconds + self._pace.watch_grace, accept=self._accept("")
+        )
         async with contextlib.aclosing(lines):
             async for line in lines:
                 version = self._apply(line) or version
@@ -219,12 +248,12 @@ class Feed:
 
     def _failed(self, error: ApiError) -> float:
         """Record a failure and return how long to wait."""
-        self._store.failure = error.failure
+        self._store.fail(error.failure, time.monotonic() + self._pace.stale_after)
         self._store.origin.tally.watch_errors[*self._labels, error.reason] += 1
         if error.reason != self._logged_reason:
             self._logged_reason = error.reason
             # After a single list, the caller says what the failure means for its result.
-            routine = error.reason in ("expired", "interrupted") or self._pace.watch_seconds is None
+            routine = error.reason in ("expired", "interrupted") or self._pace.once
             (log.info if routine else log.warning)(
                 "cannot read", **self._context(), **error.failure._asdict()
             )

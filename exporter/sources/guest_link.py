@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import contextlib
+import random
 from urllib.parse import quote
 
 import msgspec
@@ -15,12 +16,13 @@ from exporter.model.clusters import HostedCluster
 from exporter.sources.api import Api, ApiError, Endpoint
 from exporter.sources.guest_credentials import RefusedError, guest_endpoint
 from exporter.sources.kubelets import KubeletPoller
-from exporter.sources.pacing import Backoff, jittered
+from exporter.sources.pacing import Backoff, on_the_beat
 from exporter.sources.reader import Reader
 
 log = structlog.get_logger()
 
 FIRST_TRY_SECONDS = 30
+_POLL_BEATS = 20  # in each --stale-after, within which a Secret is read again
 _SECRET_DEADLINE = 15
 _TEMPLATE_FIELDS = ("namespace", "name", "id", "control_plane_namespace")
 
@@ -86,7 +88,8 @@ class GuestLink:
                     self._recheck.clear()
                     if await self._check_credentials(sessions):
                         backoff.reset()
-                        delay = jittered(self._reader.settings.stale_after)
+                        beat = self._reader.settings.stale_after / _POLL_BEATS
+                        delay = on_the_beat(beat * random.uniform(_POLL_BEATS - 3, _POLL_BEATS - 1), beat)
                     else:
                         delay = backoff.next()
                     with contextlib.suppress(TimeoutError):

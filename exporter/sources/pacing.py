@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import random
+import time
 from collections.abc import AsyncIterator
 
 # Short enough that a restarted API server is found at once, long enough not to be a busy loop.
@@ -12,6 +13,14 @@ _FIRST_DELAY = 0.5
 def jittered(seconds: float) -> float:
     """Between half and all of it, so that readers which failed together do not return together."""
     return seconds * random.uniform(0.5, 1)
+
+
+def on_the_beat(delay: float, beat: float) -> float:
+    """Stretch a delay to end on a beat that all readers share.
+
+    Requests that go out together cost far less CPU each than ones that wake the process one by one.
+    """
+    return delay + -(time.monotonic() + delay) % beat
 
 
 class Backoff:

@@ -5,6 +5,8 @@ import math
 from collections.abc import Callable, Coroutine
 from typing import Any
 
+from attrs import evolve
+
 from exporter.fleet.plane import Plane
 from exporter.fleet.settings import Settings
 from exporter.fleet.store import Store
@@ -17,7 +19,10 @@ from exporter.sources.pacing import Gate, Turns
 # The ledger commits only what these watches have confirmed, so they are short.
 _ROSTER_WATCH_SECONDS = 2
 # Load balancers commonly cut a connection that has been idle for 60 s.
-_LONGEST_WATCH_SECONDS = 50
+_UNDER_IDLE_TIMEOUTS = 50
+# To notice a lost watch and list again before the view is stale.
+_TIME_TO_RECOVER = 20
+_WORKLOAD_WATCHES_LONGER_BY = 10
 # Four times the 5,000 Nodes that Kubernetes supports.
 MAX_GUEST_NODES = 20_000
 
@@ -31,28 +36,39 @@ class Reader:
         self.turns = Turns()
         # Billing lists are small and urgent. Pod lists are large, and queue apart so as not to delay them.
         self.billing_gate = Gate(places=16, lease=1)
-        workload_gate = Gate(places=4, lease=3)
         self.longest_backoff = min(settings.stale_after / 3, 15)
         self._codecs = codecs(settings)
 
-        def pace(gate: Gate, watch_seconds: float, extra_trust: float, relist_after: float) -> Pace:
-            return Pace(
-                gate=gate,
-                turns=self.turns,
-                watch_seconds=None if once else max(int(min(watch_seconds, _LONGEST_WATCH_SECONDS)), 1),
-                trusted_for=math.inf if once else settings.stale_after + extra_trust,
-                longest_backoff=self.longest_backoff,
-                relist_after=relist_after,
-                probes=gate is not workload_gate,
-            )
-
-        # A third of the time to staleness leaves room for one lost watch and the list that follows it.
-        third = settings.stale_after / 3
+        stale_after = math.inf if once else settings.stale_after
+        longest = max(settings.stale_after / 3, settings.stale_after - _TIME_TO_RECOVER)
+        short = max(int(min(longest, _UNDER_IDLE_TIMEOUTS)), 1)
+        billing = Pace(
+            gate=self.billing_gate,
+            turns=self.turns,
+            once=once,
+            watch_seconds=short,
+            short_watch_seconds=short,
+            watch_grace=min(max(short / 3, 3), 10),
+            trusted_for=stale_after,
+            stale_after=stale_after,
+            longest_backoff=self.longest_backoff,
+            relist_after=900,
+            probes=True,
+        )
         # The roster has a gate of its own, where no guest can make it wait.
-        roster = pace(Gate(places=16, lease=1), min(third, _ROSTER_WATCH_SECONDS), 0, relist_after=900)
-        billing = pace(self.billing_gate, third, 0, relist_after=900)
-        slow_watch = min(settings.stale_after, _LONGEST_WATCH_SECONDS)
-        self._workloads = pace(workload_gate, slow_watch, slow_watch, relist_after=6 * 3600)
+        roster = evolve(
+            billing, gate=Gate(places=16, lease=1), watch_seconds=min(short, _ROSTER_WATCH_SECONDS)
+        )
+        # Renewing watches is most of the work at rest, and most watches are of workloads.
+        long = short * _WORKLOAD_WATCHES_LONGER_BY
+        self._workloads = evolve(
+            billing,
+            gate=Gate(places=4, lease=3),
+            watch_seconds=long,
+            trusted_for=stale_after + long,
+            relist_after=6 * 3600,
+            probes=False,
+        )
         self._paces = dict.fromkeys((Kind.HostedCluster, Kind.NodePool), roster)
         self._paces |= dict.fromkeys((Kind.ConfigMap, Kind.Node, Kind.NodeClaim), billing)
 

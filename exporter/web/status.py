@@ -82,7 +82,7 @@ class StatusPages:
         )
 
     async def _billed(self) -> list[BilledCluster]:
-        return [billed async for billed in Breather().over(self._fleet.iter_billed(time.monotonic()))]
+        return [billed async for billed in Breather().over(self._fleet.billed(time.monotonic()))]
 
     async def _history(self, cluster_id: str) -> "tuple[History | None, str]":
         if self._read_history is None:

@@ -86,7 +86,7 @@ def longest_lag(before, after):
 
 
 def at_rest(exporter, seconds):
-    time.sleep(30)  # the first watches are shorter than the rest
+    time.sleep(40)  # the first watches are shorter than the rest
     cpu, began = cpu_seconds(exporter), time.monotonic()
     for _ in range(seconds // SCRAPE_INTERVAL):
         timed_scrape(exporter)

@@ -1,5 +1,6 @@
 """API servers that throttle, forget, vanish and come back."""
 
+import asyncio
 import json
 import time
 import urllib.error
@@ -152,3 +153,24 @@ def test_late_crds_restarts_and_malformed_objects(tmp_path, start_exporter):
             1,
             1,
         )
+
+
+def test_watches_get_shorter_where_idle_connections_are_cut(world, serve):
+    asked_for = []
+
+    async def cut_when_idle(request):
+        seconds = int(request.query.get("timeoutSeconds", 0))
+        asked_for.append(seconds)
+        if seconds < 2:
+            return None
+        await asyncio.sleep(1.2)
+        return web.Response(status=504)
+
+    with StandIn(world.guest) as front:
+        front.handlers["/pods"] = cut_when_idle
+        world.add_cluster(kubeconfig=front.kubeconfig())
+        world.guest.apply(pod("p"))
+        exporter = serve(*QUICK)
+        eventually(lambda: asked_for[-4:] == [1] * 4)
+        series = exporter.scrape()
+    assert (series.value("workload_pods"), series.total("exporter_watch_errors_total", kind="Pod")) == (1, 2)

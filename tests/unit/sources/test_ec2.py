@@ -33,14 +33,14 @@ async def test_ec2_is_retried_after_a_failure_and_asked_once_for_each_type(tmp_p
     def sources():
         [billed] = fleet.billed(time.monotonic())
         assert billed.bill.vcpus == 104
-        return [part.source.rpartition(", ")[2] for part in billed.bill.parts[1:]]
+        return [part.source.partition("size from ")[2] for part in billed.bill.parts[1:]]
 
     assert not await ec2.look_up_wanted()
-    assert (sources(), fleet.tally.ec2_errors) == (["EC2 table)", "ConfigMap)"], 1)
+    assert (sources(), fleet.tally.ec2_errors) == (["EC2 table for m5.xlarge", "ConfigMap for z9.new"], 1)
 
     with start_moto(tmp_path, port):
         assert await ec2.look_up_wanted()
-    assert sources() == ["EC2 API)", "ConfigMap)"]
+    assert sources() == ["EC2 API for m5.xlarge", "ConfigMap for z9.new"]
     assert await ec2.look_up_wanted(), "with the server gone, only remembered answers can succeed"
 
 
