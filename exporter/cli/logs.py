@@ -36,9 +36,6 @@ def configure_logging(level: str = "warning", log_format: str = "console") -> No
 
 
 def _worth_logging(record: logging.LogRecord) -> bool:
-    # uvloop reports a reset in mid-read as fatal. The request fails too, and is logged with its context.
-    if record.name == "asyncio" and str(record.msg).startswith("Fatal error on SSL protocol"):
-        return False
     # aiohttp quotes the line of a request that it cannot parse, which may be the one with the token.
     error = record.exc_info[1] if record.exc_info else None
     return type(error).__module__ != "aiohttp.http_exceptions"

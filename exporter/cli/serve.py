@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import click
-import uvloop
 from attrs import evolve
 
+from exporter.cli import runtime
 from exporter.cli.logs import configure_logging
 from exporter.cli.options import DURATION, Parsed, ledger_option, option
 from exporter.cli.service import Listener, Metering, run_service
@@ -79,7 +79,7 @@ def serve(**options: Any) -> None:
     configure_logging(options["log_level"] or "info", options["log_format"])
     source, metering = Source.from_options(options), _metering(options)
     extras = evolve(source.extras, kubelets=_kubelets(options), identify_management=metering is not None)
-    uvloop.run(
+    runtime.run(
         run_service(evolve(source, extras=extras), _listener(options), metering, shadow=options["shadow"])
     )
 

@@ -15,7 +15,7 @@ from aiohttp import web
 from attrs import frozen
 
 from exporter import __version__
-from exporter.cli.memory import manage_memory
+from exporter.cli.runtime import collect_garbage
 from exporter.cli.source import Source
 from exporter.errors import InputError
 from exporter.fleet.fleet import Fleet
@@ -67,7 +67,7 @@ async def run_service(source: Source, listener: Listener, metering: Metering | N
 
         jobs: list[Coroutine[Any, Any, None]] = [
             exposition.measure_loop_lag(),
-            manage_memory(),
+            collect_garbage(),
         ]
         jobs += [reader.run() for reader in (ec2, live) if reader]
         jobs += [secret.keep_current() for secret in (listener.certificate, listener.token) if secret]

@@ -1,17 +1,15 @@
 """The SOURCE options, shared by the commands that read a fleet."""
 
-import contextlib
 import re
-import resource
 import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import click
-import uvloop
 from attrs import frozen
 
+from exporter.cli import runtime
 from exporter.cli.options import DURATION, Parsed, option, option_group
 from exporter.errors import InputError
 from exporter.fleet.fleet import Fleet
@@ -25,7 +23,6 @@ from exporter.sources.live import Extras, LiveSource
 
 _EXAMPLE_CLUSTER = HostedCluster("namespace", "name", id="id")
 _DEFAULTS = Settings()
-_OPEN_FILES = 65536
 
 
 def _secret_template(text: str) -> str:
@@ -184,7 +181,6 @@ class Source:
         # Imported here because kubernetes-asyncio takes half a second, which a dump need not wait for.
         from exporter.sources.management_credentials import management_endpoint
 
-        _raise_open_file_limit()
         endpoint = await management_endpoint(self.kubeconfig, self.context)
         return fleet, LiveSource(fleet, endpoint, self.extras, once=once), ec2
 
@@ -197,12 +193,4 @@ class Source:
                 await ec2.look_up_wanted()
             return fleet
 
-        return uvloop.run(read())
-
-
-def _raise_open_file_limit() -> None:
-    """Each guest takes half a dozen connections, and the usual soft limit is 1024."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else hard
-    with contextlib.suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+        return runtime.run(read())

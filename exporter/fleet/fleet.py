@@ -98,6 +98,16 @@ class Fleet:
         plane = self.management_planes[namespace] = Plane(self._origin, self._wall_clock)
         return plane
 
+    def remove_management_plane(self, namespace: str) -> None:
+        self.management_planes.pop(namespace).discard()
+
+    def remove_guest(self, key: str) -> None:
+        guest = self.guests.pop(key)
+        guest.nodes.forget()
+        guest.claims.forget()
+        if guest.plane:
+            guest.plane.discard()
+
     def add_guest(self, cluster: HostedCluster) -> Guest:
         origin = Origin("guest", f"{cluster.namespace}/{cluster.name}", self.tally)
         plane = Plane(origin, self._wall_clock) if self.settings.guest_workloads else None

@@ -49,6 +49,12 @@ class Plane:
         if (now := self._wall_clock()) is not None:
             self.index.expire(now)
 
+    def discard(self) -> None:
+        """Free the records now. The plane itself is in a reference cycle, and full collections are rare."""
+        self.index = WorkloadIndex()
+        for store in self.stores.values():
+            store.records.clear()
+
     def _apply(self, old: object, new: object) -> None:
         self.index.update(old, new, self._wall_clock())
         if isinstance(new, Pod) and new.controller.kind in self._unneeded_owners:

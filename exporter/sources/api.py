@@ -21,7 +21,6 @@ from exporter.fleet.store import Failure
 # etcd holds at most 1.5 MiB of protobuf for an object, which is a few times that as JSON.
 MAX_LINE_BYTES = 8 * 2**20
 MAX_BODY_BYTES = 16 * 2**20
-_BULKY_BYTES = 64 * 2**10
 _CONNECT_TIMEOUT = 10
 # Longer than the pause between two polls, which then need no new handshake.
 _KEEPALIVE = 75
@@ -92,8 +91,6 @@ class Api:
             body = bytearray()
             async for chunk in response.content.iter_any():
                 body += chunk
-                if len(body) > _BULKY_BYTES:
-                    _retire_connection(response)
                 if len(body) > MAX_BODY_BYTES:
                     raise ApiError("too_large", f"a reply is larger than {MAX_BODY_BYTES} bytes")
             return body
@@ -145,17 +142,10 @@ class Api:
                 finally:
                     self._open.remove(response)
         except (aiohttp.ClientError, OSError) as cause:
-            error = _transport_error(endpoint.server, cause)
+            failure = _transport_failure(endpoint.server, cause)
             if not answered:
-                self.unreachable = error.failure
-            raise error from None
-
-
-def _retire_connection(response: aiohttp.ClientResponse) -> None:
-    """A connection's TLS buffers never shrink, so one that carries a long reply must not go on to idle in a watch."""
-    connection = response.connection  # None once the whole reply has arrived
-    if connection is not None and connection.protocol is not None:
-        connection.protocol.force_close()
+                self.unreachable = failure
+            raise ApiError(*failure) from None
 
 
 def _probed_socket(address: AddrInfoType) -> socket.socket:
@@ -183,10 +173,10 @@ async def _status_error(response: aiohttp.ClientResponse) -> ApiError:
     return ApiError.from_status(response.status, message, retry_after)
 
 
-def _transport_error(server: str, cause: Exception) -> ApiError:
+def _transport_failure(server: str, cause: Exception) -> Failure:
     if isinstance(cause, TimeoutError):
-        return ApiError("timeout", f"{server} did not answer in time")
+        return Failure("timeout", f"{server} did not answer in time")
     # Never the exception's repr, which can hold the request's headers.
     detail = cause.message if isinstance(cause, aiohttp.ClientResponseError) else str(cause)
     reason = "tls" if isinstance(cause, ssl.SSLError | aiohttp.ClientSSLError) else "unreachable"
-    return ApiError(reason, f"no reply from {server}: {detail[:_MAX_MESSAGE] or type(cause).__name__}")
+    return Failure(reason, f"no reply from {server}: {detail[:_MAX_MESSAGE] or type(cause).__name__}")

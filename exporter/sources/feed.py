@@ -32,9 +32,8 @@ _LIST_DEADLINE = 600
 _METADATA_ONLY = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1,application/json"
 # A pod with more containers, requests and volumes than this counts as several objects.
 _PARTS_IN_AN_OBJECT = 32
-_BRIEF_WATCH = 2
-# Also the longest that a change just after a list is delayed.
-_BEAT = 0.5
+_BEAT = 5
+_FINE_BEAT = 0.5  # also the longest that a change just after a list is delayed
 _CUTS_THAT_ARE_NO_ACCIDENT = 2
 
 
@@ -97,7 +96,9 @@ class Feed:
                     return
                 if version is None:
                     self._recovered()
-                    await asyncio.sleep(on_the_beat(self._pace.watch_seconds * random.uniform(0.8, 1), _BEAT))
+                    await asyncio.sleep(
+                        on_the_beat(self._pace.watch_seconds * random.uniform(0.8, 1), _FINE_BEAT)
+                    )
                 else:
                     await self._watch(version)
                 continue
@@ -180,11 +181,7 @@ class Feed:
             else pace.watch_seconds
         )
         relist_at = time.monotonic() + jittered(pace.relist_after)
-        seconds = random.randint(1, period)  # so that feeds which started together do not stay in step
-        if period > _BRIEF_WATCH:
-            await asyncio.sleep(
-                on_the_beat(0, _BEAT)
-            )  # watches last whole seconds, so all that follow stay on it
+        seconds = await _first_watch_seconds(period)
         while time.monotonic() < relist_at:
             started = time.monotonic()
             try:
@@ -269,6 +266,14 @@ class Feed:
 
     def _context(self) -> dict[str, str]:
         return {"cluster": self._store.origin.cluster or "management", "kind": self._store.kind.name}
+
+
+async def _first_watch_seconds(period: int) -> int:
+    """Spread the feeds over the period, but in groups. Later watches last whole periods, which keeps the groups."""
+    if period < 2 * _BEAT:
+        return random.randint(1, period)
+    await asyncio.sleep(on_the_beat(0, _FINE_BEAT))  # the server counts whole seconds only
+    return max(round(on_the_beat(random.uniform(0, period - _BEAT), _BEAT)), 1)
 
 
 def _weight(record: object) -> int:

@@ -3,8 +3,6 @@
 import asyncio
 import contextlib
 import hashlib
-from collections.abc import Collection
-from typing import Any
 
 import msgspec
 import structlog
@@ -93,7 +91,10 @@ class LiveSource:
     def _reconcile(self, api: Api, tasks: asyncio.TaskGroup) -> None:
         fleet, extras = self._fleet, self._extras
         clusters = {cluster.key: cluster for cluster in fleet.own_clusters() if fleet.settings.read_guests}
-        _stop_unwanted(self._guest_tasks, clusters, self._links, fleet.guests)
+        for key in self._links.keys() - clusters.keys():
+            del self._links[key]
+            self._guest_tasks.pop(key).cancel()
+            fleet.remove_guest(key)
         for key, cluster in clusters.items():
             if key in self._links:
                 self._links[key].update(cluster)
@@ -105,7 +106,9 @@ class LiveSource:
                 self._guest_tasks[key] = tasks.create_task(link.run())
 
         namespaces = fleet.workload_namespaces()
-        _stop_unwanted(self._plane_tasks, namespaces, fleet.management_planes)
+        for namespace in self._plane_tasks.keys() - namespaces:
+            self._plane_tasks.pop(namespace).cancel()
+            fleet.remove_management_plane(namespace)
         for namespace in namespaces - self._plane_tasks.keys():
             plane = fleet.add_management_plane(namespace)
             self._plane_tasks[namespace] = tasks.create_task(self._reader.follow_plane(api, plane, namespace))
@@ -151,15 +154,6 @@ class _Uid(msgspec.Struct):
 
 class _Namespace(msgspec.Struct):
     metadata: _Uid
-
-
-def _stop_unwanted(
-    tasks: dict[str, asyncio.Task[None]], wanted: Collection[str], *tables: dict[str, Any]
-) -> None:
-    for key in [key for key in tasks if key not in wanted]:
-        tasks.pop(key).cancel()
-        for table in tables:
-            del table[key]
 
 
 async def _pause(running: asyncio.Task[None]) -> None:

@@ -190,7 +190,7 @@ def main():
         under_load(world, exporter, clusters, arguments.seconds)
         churn(world, exporter, clusters, arguments.churn_rounds)
         show("peak MB of the whole run", f"{megabytes(exporter):.0f}", "at most 600")
-        show("warnings and errors logged", len(re.findall(r"\[(warning|error)", exporter.log)))
+        show("failed reads", sum(values(timed_scrape(exporter)[1], "hypershift_exporter_watch_errors_total")))
 
 
 if __name__ == "__main__":

@@ -1,0 +1,69 @@
+"""Tune the process for thousands of quiet connections. docs/performance.md has the figures behind each setting."""
+
+import asyncio
+import asyncio.sslproto
+import contextlib
+import gc
+import random
+import resource
+import selectors
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+Result = TypeVar("Result")
+
+_OPEN_FILES = 65536
+_TLS_BUFFER_BYTES = 24 * 2**10  # room for a whole TLS record
+_SOCKETS_IN_A_PASS = 32
+_START_UP_SECONDS = 180
+_GROWTH_THAT_NEEDS_A_LOOK = 1.2
+_NEVER = 2**31 - 1
+
+
+def run(main: Coroutine[Any, Any, Result]) -> Result:
+    _raise_open_file_limit()
+    # Each connection would get 256 KiB. So it does on uvloop, where that cannot be changed.
+    asyncio.sslproto.SSLProtocol.max_size = _TLS_BUFFER_BYTES
+    with asyncio.Runner(loop_factory=lambda: asyncio.SelectorEventLoop(_ShortPasses())) as runner:
+        return runner.run(main)
+
+
+class _ShortPasses(selectors.DefaultSelector):
+    """When hundreds of guests speak at once, timers and scrapes get their turn in between."""
+
+    def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
+        ready = super().select(timeout)  # those left out are reported again next time
+        return random.sample(ready, _SOCKETS_IN_A_PASS) if len(ready) > _SOCKETS_IN_A_PASS else ready
+
+
+def _raise_open_file_limit() -> None:
+    """Each guest takes half a dozen connections, and the usual soft limit is 1024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else hard
+    with contextlib.suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+
+
+async def collect_garbage() -> None:
+    """A full collection holds the loop for long and finds little, so it runs only when memory has grown."""
+    gc.freeze()  # what was imported never becomes garbage
+    youngest, middle, _ = gc.get_threshold()
+    gc.set_threshold(youngest, middle, _NEVER)
+    for _ in range(_START_UP_SECONDS):
+        await _collect_young()
+    accepted_peak = _peak_memory()
+    while True:
+        await _collect_young()
+        if _peak_memory() > accepted_peak * _GROWTH_THAT_NEEDS_A_LOOK:
+            gc.collect()
+            accepted_peak = _peak_memory()
+
+
+async def _collect_young() -> None:
+    """Left alone, this runs only when objects grow in number, and then meets minutes' worth of replaced ones."""
+    await asyncio.sleep(1)
+    gc.collect(1)
+
+
+def _peak_memory() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
