@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from exporter.cli.options import DURATION, Parsed, option
+from exporter.cli.options import DURATION, Parsed, on_command_line, option
 from exporter.errors import InputError
 from exporter.ledger.books import Books
 from exporter.ledger.demo import sample_fleet, seed_history
@@ -79,8 +79,7 @@ def _location(ledger: str | None, demo: bool, now: int) -> Iterator[str | None]:
     if not demo:
         yield ledger
         return
-    source = click.get_current_context().get_parameter_source("ledger")
-    if source is click.core.ParameterSource.COMMANDLINE:
+    if on_command_line("ledger"):
         raise InputError("--demo makes up its own history; leave out --demo to read the ledger you named")
     with tempfile.TemporaryDirectory() as folder:
         location = str(Path(folder) / "demo.db")

@@ -17,6 +17,11 @@ def option(flag: str, *names: str, **settings: Any) -> Callable[[Command], Comma
     return click.option(flag, *names, envvar=variable, **settings)
 
 
+def on_command_line(name: str) -> bool:
+    """Whether an option was typed, rather than taken from the environment or its default."""
+    return click.get_current_context().get_parameter_source(name) is click.core.ParameterSource.COMMANDLINE
+
+
 def option_group(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     def apply(command: Command) -> Command:
         for add in reversed(options):

@@ -11,7 +11,7 @@ from attrs import evolve
 
 from exporter.cli import runtime
 from exporter.cli.logs import configure_logging
-from exporter.cli.options import DURATION, Parsed, ledger_option, option
+from exporter.cli.options import DURATION, Parsed, ledger_option, on_command_line, option
 from exporter.cli.service import Listener, Metering, run_service
 from exporter.cli.source import Source, billing_options, source_options, workload_options
 from exporter.errors import InputError
@@ -85,11 +85,13 @@ def serve(**options: Any) -> None:
 
 
 def _metering(options: Mapping[str, Any]) -> Metering | None:
-    if options["no_ledger"] and options["ledger"]:
+    if options["no_ledger"] and on_command_line("ledger"):
         raise InputError("--ledger and --no-ledger contradict each other")
     if options["no_ledger"]:
         return None
-    throw_away = bool(options["demo"] or options["dumps"]) and not options["ledger"]
+    # A ledger in the environment is probably the real one, from which sample clusters could never be removed.
+    named = options["ledger"] and (not options["demo"] or on_command_line("ledger"))
+    throw_away = bool(options["demo"] or options["dumps"]) and not named
     return Metering(options["ledger"], throw_away, with_sample_history=throw_away and options["demo"])
 
 

@@ -65,10 +65,7 @@ async def run_service(source: Source, listener: Listener, metering: Metering | N
             _listening(build_app(fleet, exposition, pages, listener.token), listener)
         )
 
-        jobs: list[Coroutine[Any, Any, None]] = [
-            exposition.measure_loop_lag(),
-            collect_garbage(),
-        ]
+        jobs: list[Coroutine[Any, Any, None]] = [exposition.measure_loop_lag(), collect_garbage()]
         jobs += [reader.run() for reader in (ec2, live) if reader]
         jobs += [secret.keep_current() for secret in (listener.certificate, listener.token) if secret]
         if recorder:

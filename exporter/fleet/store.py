@@ -14,6 +14,8 @@ from exporter.model.workloads import Pod
 
 Record = TypeVar("Record")
 log = structlog.get_logger()
+# Beyond this a store only counts its bad objects, so that no tenant can flood the log.
+_MAX_LOGGED = 1000
 
 
 class Failure(NamedTuple):
@@ -49,6 +51,7 @@ class Store(Generic[Record]):
         self.confirmed_at: float | None = None
         self._current_until = -math.inf
         self._on_change = on_change
+        self._reported = 0
 
     @property
     def tried(self) -> bool:
@@ -112,6 +115,9 @@ class Store(Generic[Record]):
         else:
             origin.tally.skipped[origin.plane, self.kind.name] += 1
             event = "skipping a malformed object"
+        self._reported += 1
+        if self._reported > _MAX_LOGGED:
+            return
         log.warning(
             event, cluster=origin.cluster or "management", kind=self.kind.name, object=key, problem=problem
         )

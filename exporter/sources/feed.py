@@ -15,7 +15,7 @@ from typing import Any
 import structlog
 from attrs import Factory, frozen
 
-from exporter.fleet.store import Store
+from exporter.fleet.store import Failure, Store
 from exporter.model.kinds import OPTIONAL_KINDS, OWNER_KINDS
 from exporter.model.workloads import Pod
 from exporter.sources.api import Api, ApiError
@@ -24,6 +24,7 @@ from exporter.sources.pacing import Backoff, Gate, Turns, jittered, on_the_beat
 
 log = structlog.get_logger()
 
+FIRST_TRY_SECONDS = 30
 _PAGE_SIZE = 500
 _PAGE_DEADLINE = 30
 _MAX_PAGES = 5000
@@ -87,6 +88,7 @@ class Feed:
         self._logged_reason: str | None = None
 
     async def run(self) -> None:
+        started, looks_for_crd = time.monotonic(), Backoff(self._pace.watch_seconds)
         # Every interruption leads to a new list, never to a resumed watch: the server may have come back
         # from a backup, where our resourceVersion lies in the future and a watch from it stays silent.
         while True:
@@ -96,9 +98,8 @@ class Feed:
                     return
                 if version is None:
                     self._recovered()
-                    await asyncio.sleep(
-                        on_the_beat(self._pace.watch_seconds * random.uniform(0.8, 1), _FINE_BEAT)
-                    )
+                    delay = looks_for_crd.next()
+                    await asyncio.sleep(on_the_beat(delay, min(delay / 4, _BEAT)))
                 else:
                     await self._watch(version)
                 continue
@@ -109,9 +110,16 @@ class Feed:
             except Exception as error:  # our own fault must not end the feed unnoticed
                 log.exception("unexpected error", **self._context())
                 delay = self._failed(ApiError("internal", type(error).__name__))
-            if self._pace.once and self._store.tried:
+            if self._pace.once and self._gives_up(time.monotonic() + delay - started):
                 return
             await asyncio.sleep(delay)
+
+    def _gives_up(self, waited: float) -> bool:
+        """A single list is tried again only when the server asks for that, and not for ever."""
+        failure = self._store.failure
+        if failure and failure.ask_again and waited > FIRST_TRY_SECONDS:
+            self._store.failure = Failure("timeout", failure.message)
+        return self._store.tried
 
     async def _list(self) -> str | None:
         """Return the resourceVersion to watch from, or None if the kind's CRD is not installed."""
@@ -141,7 +149,7 @@ class Feed:
                 if record is not None:
                     records[key] = record
                     weight += _weight(record)
-            self._enforce_limit(weight)
+            self._enforce_limit(max(weight, len(store.records)))  # which has what failed first lists left
             if store.confirmed_at is None:
                 # Nobody reads the store yet, so fill it a page at a time and spare the loop one long pause.
                 for key, record, _ in page.entries:
@@ -155,9 +163,9 @@ class Feed:
 
     async def _read_page(self, token: str) -> Page:
         while True:
-            query = {**self._selection.query, "limit": str(self._page_size)} | (
-                {"continue": token} if token else {}
-            )
+            query = {**self._selection.query, "limit": str(self._page_size)}
+            if token:
+                query["continue"] = token
             try:
                 async with self._pace.gate.place():
                     if self._api.unreachable and not self._pace.probes:
@@ -175,11 +183,8 @@ class Feed:
     async def _watch(self, version: str) -> None:
         """Return when it is time to list again, which heals whatever a watch missed without a sign."""
         pace = self._pace
-        period = (
-            pace.short_watch_seconds
-            if self._long_watches_cut >= _CUTS_THAT_ARE_NO_ACCIDENT
-            else pace.watch_seconds
-        )
+        gets_cut = self._long_watches_cut >= _CUTS_THAT_ARE_NO_ACCIDENT
+        period = pace.short_watch_seconds if gets_cut else pace.watch_seconds
         relist_at = time.monotonic() + jittered(pace.relist_after)
         seconds = await _first_watch_seconds(period)
         while time.monotonic() < relist_at:
@@ -251,9 +256,8 @@ class Feed:
             self._logged_reason = error.reason
             # After a single list, the caller says what the failure means for its result.
             routine = error.reason in ("expired", "interrupted") or self._pace.once
-            (log.info if routine else log.warning)(
-                "cannot read", **self._context(), **error.failure._asdict()
-            )
+            write = log.info if routine else log.warning
+            write("cannot read", **self._context(), **error.failure._asdict())
         if self._on_failure:
             self._on_failure(error)
         return error.retry_after + self._backoff.next()

@@ -14,6 +14,7 @@ from exporter.fleet.guest import Guest
 from exporter.fleet.store import Failure
 from exporter.model.clusters import HostedCluster
 from exporter.sources.api import Api, ApiError, Endpoint
+from exporter.sources.feed import FIRST_TRY_SECONDS
 from exporter.sources.guest_credentials import RefusedError, guest_endpoint
 from exporter.sources.kubelets import KubeletPoller
 from exporter.sources.pacing import Backoff, on_the_beat
@@ -21,7 +22,6 @@ from exporter.sources.reader import Reader
 
 log = structlog.get_logger()
 
-FIRST_TRY_SECONDS = 30
 _POLL_BEATS = 20  # in each --stale-after, within which a Secret is read again
 _SECRET_DEADLINE = 15
 _TEMPLATE_FIELDS = ("namespace", "name", "id", "control_plane_namespace")
@@ -80,7 +80,7 @@ class GuestLink:
 
     async def run(self) -> None:
         """Poll the Secret: a watch would need the right to read every Secret of its namespace."""
-        patience = asyncio.get_running_loop().call_later(FIRST_TRY_SECONDS, self._stop_waiting)
+        patience = asyncio.get_running_loop().call_later(FIRST_TRY_SECONDS, self._lose_patience)
         backoff = Backoff(self._reader.longest_backoff)
         try:
             async with asyncio.TaskGroup() as sessions:
@@ -170,7 +170,13 @@ class GuestLink:
             log.warning("cannot read a guest", cluster=guest.origin.cluster, **failure._asdict())
         guest.credentials_failure = failure
         if not failure.ask_again:
-            self._stop_waiting()
+            guest.waited_enough = True
 
-    def _stop_waiting(self) -> None:
-        self._guest.waited_enough = True
+    def _lose_patience(self) -> None:
+        guest = self._guest
+        for store in () if guest.tried else (guest.nodes, guest.claims):
+            if store.confirmed_at is None and store.failure is None:
+                store.failure = Failure(
+                    "timeout", f"no list of {store.kind.plural} within {FIRST_TRY_SECONDS} s"
+                )
+        guest.waited_enough = True

@@ -11,7 +11,8 @@ from attrs import Factory, frozen
 from exporter.errors import InputError
 from exporter.fleet.fleet import Fleet
 from exporter.sources.api import Api, ApiError, Endpoint
-from exporter.sources.guest_link import FIRST_TRY_SECONDS, GuestAccess, GuestLink
+from exporter.sources.feed import FIRST_TRY_SECONDS
+from exporter.sources.guest_link import GuestAccess, GuestLink
 from exporter.sources.kubelets import KubeletPoller
 from exporter.sources.pacing import Backoff
 from exporter.sources.reader import Reader
@@ -75,17 +76,12 @@ class LiveSource:
             await asyncio.wait([running])
 
     async def _wait_for_management(self, running: asyncio.Task[None]) -> None:
-        give_up_at = asyncio.get_running_loop().time() + FIRST_TRY_SECONDS
         while not self._fleet.listed:
-            late = asyncio.get_running_loop().time() > give_up_at
-            for store in (*self._fleet.roster_stores(), self._fleet.size_store):
-                # Without the ConfigMap there is still a bill, or a -1 that says why not.
-                fatal = store.tried and store is not self._fleet.size_store
-                if store.failure and (fatal or (late and not store.tried)):
-                    hint = "; is HyperShift installed there?" if store.failure.reason == "not_found" else ""
-                    raise InputError(
-                        f"cannot list {store.kind.plural} at {self._endpoint.server}: {store.failure.message}{hint}"
-                    )
+            for store in self._fleet.roster_stores():
+                if store.tried and (failure := store.failure):
+                    what = f"{store.kind.plural} at {self._endpoint.server}"
+                    hint = "; is HyperShift installed there?" if failure.reason == "not_found" else ""
+                    raise InputError(f"cannot list {what}: {failure.message}{hint}")
             await _pause(running)
 
     def _reconcile(self, api: Api, tasks: asyncio.TaskGroup) -> None:

@@ -31,6 +31,7 @@ class OomHistory:
 class OomLog:
     def __init__(self) -> None:
         self._seen: dict[str, float] = {}
+        self._containers = 0
         self._histories: dict[Ref, dict[str, OomHistory]] = {}
 
     def of(self, workload: Ref) -> Mapping[str, OomHistory]:
@@ -46,10 +47,10 @@ class OomLog:
             at = min(kill.at or now, now)
             if now - at >= RETENTION:
                 return
-        if kill.id in self._seen or (
-            workload not in self._histories and len(self._histories) >= _MAX_REMEMBERED
-        ):
+        is_new = kill.container not in self.of(workload)
+        if kill.id in self._seen or (is_new and self._containers >= _MAX_REMEMBERED):
             return
+        self._containers += is_new
         if len(self._seen) >= _MAX_REMEMBERED:
             self._seen = dict(list(self._seen.items())[_MAX_REMEMBERED // 2 :])
         self._seen[kill.id] = at
@@ -74,6 +75,7 @@ class OomLog:
                 self._histories[workload] = kept
             if not kept:
                 del self._histories[workload]
+        self._containers = sum(map(len, self._histories.values()))
         return changed
 
     def _add(self, workload: Ref, container: str, history: OomHistory) -> None:

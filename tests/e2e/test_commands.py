@@ -147,3 +147,9 @@ def test_an_unreachable_cluster_or_a_broken_kubeconfig(tmp_path, edit, cause):
     result = run_command("audit", "--kubeconfig", tmp_path / "config")
     assert_refused(result, cause)
     assert "s3cret" not in result.stderr
+
+
+def test_the_demo_never_writes_into_a_ledger_named_by_the_environment(start_exporter, tmp_path, monkeypatch):
+    monkeypatch.setenv("HYPERSHIFT_EXPORTER_LEDGER", str(tmp_path / "real.db"))
+    assert start_exporter("--demo").terminate() == 0
+    assert not (tmp_path / "real.db").exists()

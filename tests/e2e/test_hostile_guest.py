@@ -36,6 +36,16 @@ def endless_workloads():
     return page
 
 
+def lists_that_break_off():
+    """Each attempt stays under the limit, and leaves new pods behind."""
+    page = endless_workloads()
+
+    async def first_page_only(request):
+        return web.Response(status=500) if "continue" in request.query else await page(request)
+
+    return first_page_only
+
+
 async def endless_body(request):
     return await stream(request, flood())
 
@@ -46,12 +56,17 @@ async def endless_line(request):
 
 @pytest.mark.parametrize(
     ("handler", "reason"),
-    [(endless_workloads(), "too_many"), (endless_body, "too_large"), (endless_line, "too_large")],
+    [
+        (endless_workloads(), "too_many"),
+        (lists_that_break_off(), "too_many"),
+        (endless_body, "too_large"),
+        (endless_line, "too_large"),
+    ],
 )
 def test_a_flood_meets_a_limit_and_every_bill_is_still_served(hostile, serve, handler, reason):
     hostile.handlers["/pods"] = handler
 
-    exporter = serve("--max-guest-objects", "5000")
+    exporter = serve("--max-guest-objects", "900")
 
     series = exporter.expect("exporter_watch_failing", 1, cluster_name="hostile", kind="Pod", reason=reason)
     assert series.by("name", "cluster_vcpus") == {"hostile": 8, "honest": 8}
@@ -80,4 +95,5 @@ def test_a_guest_that_never_finishes_delays_only_its_own_bill(hostile, serve):
     exporter = serve(wait=False)
 
     assert exporter.expect("cluster_vcpus", 8, name="honest").value("cluster_vcpus", name="hostile") is None
-    exporter.expect("cluster_vcpus", 20, name="hostile", timeout=60)
+    series = exporter.expect("cluster_vcpus", 20, name="hostile", timeout=60)
+    assert series.value("exporter_watch_failing", cluster_name="hostile", kind="Node", reason="timeout") == 1

@@ -57,13 +57,15 @@ class HostedClusterObject(Wire, frozen=True):
 def hosted_cluster(source: HostedClusterObject, account_label: str | None) -> HostedCluster:
     meta, spec = source.metadata, source.spec
     account = meta.labels.get(account_label or "")
+    if not isinstance(account, str | None):  # YAML would have read an unquoted 0123 as 83
+        raise ValueError(f"the label {account_label} is not a string")
     return HostedCluster(
         namespace=meta.namespace,
         name=meta.name,
         uid=meta.uid,
         id=spec.cluster_id,
         platform=spec.platform.type,
-        account="" if account is None else str(account),
+        account=account or "",
         created_at=parse_time(meta.creation_timestamp) if meta.creation_timestamp else None,
         deleting_at=parse_time(meta.deletion_timestamp) if meta.deletion_timestamp else None,
         paused_until=_paused_until(str(spec.paused_until)),

@@ -202,6 +202,8 @@ def _annotated(meta: _Metadata, key: str) -> tuple[Amounts, str]:
     """The annotation's amounts, or why it is ignored."""
     try:
         text = (msgspec.json.decode(meta.annotations, type=dict[str, object] | None) or {}).get(key)
-        return () if text is None else amounts(msgspec.json.decode(str(text), type=Quantities)), ""
+        if not isinstance(text, str | None):
+            raise ValueError("it is not a string")
+        return () if text is None else amounts(msgspec.json.decode(text, type=Quantities)), ""
     except (msgspec.DecodeError, ValueError) as error:
         return (), f"{key} is not a JSON map of quantities: {error}"

@@ -91,12 +91,13 @@ def test_any_value_in_any_field_gives_a_record_or_a_garbled_line(example, data, 
     codec, line = CODECS[Kind[example["kind"]]], json.loads(json.dumps({"type": "ADDED", "object": example}))
     parent, key = data.draw(st.sampled_from(list(places(line))))
     parent[key] = value
-    assert codec.document(line["object"]).key.encode() is not None
+    dumped = codec.document(line["object"])
+    assert "\ud800" not in dumped.key
     try:
         event = codec.event(json.dumps(line).encode())
     except GarbledError:
         return
-    assert event.entry == codec.document(line["object"])
+    assert event.entry == dumped
 
 
 @settings(max_examples=500)
