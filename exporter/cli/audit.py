@@ -44,6 +44,8 @@ def audit(output_format: str, **options: Any) -> None:
     without_id = fleet.without_id()
     for cluster in without_id:
         log.warning("not billed: it has no spec.clusterID", cluster=f"{cluster.namespace}/{cluster.name}")
+    for pool in fleet.roster.pools_without_cluster():
+        log.warning("not billed: its HostedCluster is missing", pool=f"{pool.namespace}/{pool.name}")
 
     if output_format == "json":
         waiting = [{"namespace": cluster.namespace, "name": cluster.name} for cluster in without_id]

@@ -1,5 +1,6 @@
 """The `hypershift-exporter` command."""
 
+import io
 import pkgutil
 import sys
 from typing import NoReturn
@@ -54,6 +55,8 @@ def cli() -> None:
 
 
 def main() -> NoReturn:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a name that the locale cannot spell
     try:
         sys.exit(cli.main(prog_name="hypershift-exporter", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:

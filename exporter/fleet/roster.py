@@ -29,6 +29,10 @@ class Roster:
             *self._pools.get((cluster.namespace, ""), ()),
         )
 
+    def pools_without_cluster(self) -> list[NodePool]:
+        named = {(cluster.namespace, name) for cluster in self.clusters for name in (cluster.name, "")}
+        return [pool for key, pools in self._pools.items() if key not in named for pool in pools]
+
     def sharing_id_with(self, cluster: HostedCluster) -> tuple[str, ...]:
         holders = self._holders.get(cluster.id, ())
         return tuple(f"{other.namespace}/{other.name}" for other in holders if other is not cluster)

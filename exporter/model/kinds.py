@@ -23,11 +23,12 @@ class Kind(Enum):
         self.group = group
         self.version = version
         self.plural = plural
+        self.api_version = f"{group}/{version}" if group else version
 
     def path(self, namespace: str = "") -> str:
-        root = f"/apis/{self.group}" if self.group else "/api"
+        root = "/apis" if self.group else "/api"
         scope = f"/namespaces/{namespace}" if namespace else ""
-        return f"{root}/{self.version}{scope}/{self.plural}"
+        return f"{root}/{self.api_version}{scope}/{self.plural}"
 
 
 HOLDER_KINDS = (Kind.Pod, Kind.PersistentVolumeClaim, Kind.Service)

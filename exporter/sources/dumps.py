@@ -1,6 +1,8 @@
 """Fill the fleet from saved objects, by the same rules as from a live cluster."""
 
+import functools
 import math
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -78,29 +80,40 @@ def _objects(documents: Sequence[object], listed_as: Kind | None) -> Iterator[tu
         if isinstance(document, list):
             yield from _objects(document, listed_as)
             continue
-        group, name = text_at(document, "apiVersion").rpartition("/")[0], text_at(document, "kind")
+        api_version, name = text_at(document, "apiVersion"), text_at(document, "kind")
         if name.endswith("List") and isinstance(document, dict):
-            item_kind = _BY_GROUP_AND_NAME.get((group, name.removesuffix("List")))
+            item_kind = None if name == "List" else _kind(api_version, name.removesuffix("List"))
             if item_kind or name == "List":
                 yield from _list(document, name, item_kind)
         elif name == "CustomResourceDefinition":
             if defined := _BY_CRD_NAME.get(text_at(document, "metadata", "name")):
                 yield defined, None
-        elif kind := (
-            listed_as if listed_as and name in ("", listed_as.name) else _kind(document, group, name)
-        ):
+        elif kind := (listed_as if listed_as and name in ("", listed_as.name) else _kind(api_version, name)):
             yield kind, {} if document is None else document
         elif not name and isinstance(document, dict) and {"apiVersion", "items"} <= document.keys():
             # kubectl writes a List's kind after its items, so this is what a truncated one looks like.
             raise DocumentError("a list has no kind; is the file cut short?")
 
 
-def _kind(document: object, group: str, name: str) -> Kind | None:
-    if name in Kind.__members__ and Kind[name].group and not text_at(document, "apiVersion"):
-        raise DocumentError(f"a {name} has no apiVersion")
-    if not name and group == Kind.HostedCluster.group:
-        raise DocumentError(f"an object of {group} has no kind")
-    return _BY_GROUP_AND_NAME.get((group, name))
+def _kind(api_version: str, name: str) -> Kind | None:
+    """None for a kind that we do not read. One of ours that is merely misspelt would go unbilled, so it is refused."""
+    group = api_version.rpartition("/")[0]
+    if kind := _BY_GROUP_AND_NAME.get((group, name)):
+        return kind
+    for kind in Kind:
+        like_group, like_name = _letters(group) == _letters(kind.group), _letters(name) == _letters(kind.name)
+        half_missing = (like_name and not api_version) or (like_group and not name)
+        if (like_group and like_name and api_version) or (kind.group and half_missing):
+            raise DocumentError(
+                f"an object has apiVersion {api_version!r} and kind {name!r}; "
+                f"is it a {kind.name} of {kind.api_version}?"
+            )
+    return None
+
+
+@functools.lru_cache
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalpha, unicodedata.normalize("NFKC", text).lower()))
 
 
 def _list(document: dict[str, object], name: str, item_kind: Kind | None) -> Iterator[tuple[Kind, object]]:

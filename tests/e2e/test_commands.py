@@ -153,3 +153,10 @@ def test_the_demo_never_writes_into_a_ledger_named_by_the_environment(start_expo
     monkeypatch.setenv("HYPERSHIFT_EXPORTER_LEDGER", str(tmp_path / "real.db"))
     assert start_exporter("--demo").terminate() == 0
     assert not (tmp_path / "real.db").exists()
+
+
+def test_audit_names_a_pool_whose_cluster_is_missing_in_any_locale(tmp_path):
+    source = dump(tmp_path, hosted_cluster("caf\u00e9"), node_pool())
+    result = run_command("audit", *source, env={"PYTHONIOENCODING": "ascii"})
+    assert r"caf\xe9" in result.stdout
+    assert "clusters/workers" in result.stderr

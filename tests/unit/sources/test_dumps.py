@@ -123,6 +123,11 @@ def test_an_orphan_is_found_in_a_cluster_that_has_no_karpenter_to_dump(tmp_path)
     assert bills(dump)["c1"].unbilled_vcpus == 4
 
 
+def test_a_figure_that_is_not_a_number_is_malformed_rather_than_absent(tmp_path):
+    dump = write(tmp_path, {"a.yaml": YAML.replace("vcpus: 20", "vcpus: .nan")})
+    assert bills(dump)["c1"].error == "malformed object"
+
+
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 60))
 
 
@@ -136,6 +141,12 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
         ({"a.yaml": "".join(map(yaml.safe_dump, OBJECTS))}, "put a `---` line"),
         ({"a.yaml": yaml.safe_dump(AS_LIST).partition("\nkind: List")[0]}, "cut short"),
         ({"a.yaml": [AS_LIST | {"metadata": {"continue": "abc"}}]}, "one page"),
+        ({"a.yaml": YAML.replace("kind: NodePool", "kind: nodepool")}, "is it a NodePool of hypershift"),
+        (
+            {"a.yaml": YAML.replace("apiVersion: hypershift", "apiVersion: HyperShift")},
+            "is it a HostedCluster",
+        ),
+        ({"a.yaml": YAML.replace("kind: NodePool", "")}, "and kind ''"),
         ({"a.yaml": BOMB}, "aliases"),
         ({"a.yaml": "&a [*a]"}, "aliases"),
         ({"a.yaml": "a: " + "[" * 100_000}, "nest"),
