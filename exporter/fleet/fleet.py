@@ -102,9 +102,9 @@ class Fleet:
         self.management_planes.pop(namespace).discard()
 
     def remove_guest(self, key: str) -> None:
-        guest = self.guests.pop(key)
-        guest.nodes.forget()
-        guest.claims.forget()
+        guest = self.guests.pop(key)  # emptied, since its cancelled tasks keep it until a full collection
+        guest.nodes.records.clear()
+        guest.claims.records.clear()
         if guest.plane:
             guest.plane.discard()
 

@@ -7,6 +7,7 @@ from typing import Generic, NamedTuple, TypeVar
 import structlog
 from attrs import frozen
 
+from exporter.breathing import Breather
 from exporter.fleet.tally import Tally
 from exporter.model.clusters import Malformed
 from exporter.model.kinds import Kind
@@ -102,10 +103,11 @@ class Store(Generic[Record]):
         for key, record in records.items():
             self.put(key, record)
 
-    def forget(self) -> None:
-        """Free the records. The kind is then unknown, not empty."""
+    async def forget(self) -> None:
+        """Free the records, of which there may be very many. The kind is then unknown, not empty."""
         self.confirmed_at = None
-        self.replace({})
+        async for key in Breather().over(list(self.records)):
+            self.put(key, None)
 
     def _report(self, key: str, record: object, problem: str) -> None:
         origin = self.origin

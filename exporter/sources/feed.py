@@ -104,6 +104,8 @@ class Feed:
                     await self._watch(version)
                 continue
             except ApiError as error:
+                if error.reason == "too_many":
+                    await self._store.forget()
                 delay = self._failed(error)
             except GarbledError as error:
                 delay = self._failed(ApiError("garbled", str(error)))
@@ -237,7 +239,6 @@ class Feed:
 
     def _enforce_limit(self, weight: int) -> None:
         if weight > self._selection.max_objects:
-            self._store.forget()
             # Reading that many again at once would only cost the other guests their turn.
             message = f"more than {self._selection.max_objects} objects of kind {self._store.kind.name}"
             raise ApiError("too_many", message, retry_after=self._pace.trusted_for)

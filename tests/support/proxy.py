@@ -13,7 +13,6 @@ class FaultyProxy(Background):
     def __init__(self, target_port):
         self.port = free_port()
         self.url = f"https://127.0.0.1:{self.port}"
-        self.connections = 0
         self._target_port = target_port
         self._swallowing = False
         self._clients = {}  # writer: whether its traffic is swallowed
@@ -44,7 +43,6 @@ class FaultyProxy(Background):
         self._server.close()
 
     async def _relay(self, from_client, client):
-        self.connections += 1
         self._clients[client] = self._swallowing
         server = None
 

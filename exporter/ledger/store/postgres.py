@@ -11,7 +11,7 @@ try:
     import psycopg
     from psycopg.conninfo import conninfo_to_dict
 except ImportError:
-    raise InputError("a PostgreSQL ledger needs psycopg: install hypershift-exporter[postgres]") from None
+    raise InputError("a PostgreSQL ledger needs psycopg: install the package as '.[postgres]'") from None
 
 # The URL can override each. Without them a server that vanishes blocks a commit for a quarter of an hour.
 _CONNECTION_DEFAULTS = {
