@@ -16,7 +16,7 @@ _OPEN_FILES = 65536
 _TLS_BUFFER_BYTES = 24 * 2**10  # room for a whole TLS record
 _SOCKETS_IN_A_PASS = 32
 _START_UP_SECONDS = 180
-_GROWTH_THAT_NEEDS_A_LOOK = 1.2
+_GROWTH_THAT_NEEDS_A_LOOK = 1.3  # bursts of events and scrapes alone add a fifth
 _NEVER = 2**31 - 1
 
 
