@@ -24,7 +24,7 @@ bench: .venv/installed-dev ## Measure against kube-scheduler, then with 500 clus
 	$(BIN)/python -m tests.bench.peer
 	$(BIN)/python -m tests.bench.fleet
 
-chaos: .venv/installed-dev ## Inject 200 faults (about 30 minutes); ARGS='--faults 24 --seed 2'
+chaos: .venv/installed-dev ## Inject 200 faults (about 15 minutes); ARGS='--faults 24 --seed 2'
 	$(BIN)/python -m tests.chaos.run $(ARGS)
 
 dashboards: .venv/installed-dev ## Write dashboards/*.json from dashboards/generator
