@@ -9,6 +9,7 @@ import attrs
 import click
 import structlog
 
+from exporter.billing.summary import summarize
 from exporter.cli.logs import configure_logging
 from exporter.cli.options import format_option
 from exporter.cli.output import print_csv, print_json, print_line, print_table
@@ -103,15 +104,15 @@ def _print_report(clusters: Sequence[BilledCluster], without_id: Sequence[Hosted
                 amount = f" ({finding.vcpus} vCPUs)" if finding.vcpus else ""
                 print_line(f"  {finding.kind.replace('_', ' ')}{amount}: {finding.message}")
 
-    bills = [billed.bill for billed in clusters]
+    summary = summarize([billed.bill for billed in clusters])
     print_line()
     print_line(
-        f"Clusters: {len(bills)}. Billed vCPUs: {sum(bill.vcpus for bill in bills if not bill.error)}. "
-        f"Unbilled vCPUs found: {sum(bill.unbilled_vcpus or 0 for bill in bills)}. "
-        f"Uncomputable bills (-1): {sum(bool(bill.error) for bill in bills)}."
+        f"Clusters: {summary.total}. Billed vCPUs: {summary.billed}. "
+        f"Unbilled vCPUs found: {summary.unbilled}. "
+        f"Uncomputable bills (-1): {summary.uncomputable}."
     )
-    if unchecked := sum(not bill.claims_known for bill in bills):
-        print_line(f"Not checked in full, for want of their Nodes or NodeClaims (?): {unchecked}.")
+    if summary.unchecked:
+        print_line(f"Not checked in full, for want of their Nodes or NodeClaims (?): {summary.unchecked}.")
 
 
 def _table_row(billed: BilledCluster) -> tuple[object, ...]:

@@ -72,7 +72,7 @@ class Store(Generic[Record]):
         return None
 
     def confirm(self, now: float, trusted_for: float) -> None:
-        """The records were complete at `now`. They stay current for a while, whatever fails next."""
+        """The records were complete at `now`. They stay current for `trusted_for`, unless `fail` shortens that."""
         self.confirmed_at = now
         self._current_until = now + trusted_for
         self.failure = None

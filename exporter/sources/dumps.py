@@ -67,9 +67,8 @@ def _read_dump(path: Path, decoders: Mapping[Kind, Codec]) -> tuple[Objects, dic
 
 def _guest_name(file: DumpFile) -> str | None:
     for parent, folder in zip(("", *file.folders), file.folders, strict=False):
-        if (
-            folder.startswith(_GUEST_FOLDER) and parent != "namespaces"
-        ):  # where it would be a namespace's name
+        # Below `namespaces` it would be a namespace's name.
+        if folder.startswith(_GUEST_FOLDER) and parent != "namespaces":
             return folder.removeprefix(_GUEST_FOLDER)
     return None
 

@@ -32,7 +32,6 @@ class Reader:
 
     def __init__(self, settings: Settings, *, once: bool) -> None:
         self.settings = settings
-        self.once = once
         self.turns = Turns()
         # Billing lists are small and urgent. Pod lists are large, and queue apart so as not to delay them.
         self.billing_gate = Gate(places=16, lease=1)

@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from aiohttp import web
+from attrs import asdict
 
 from exporter import __version__
+from exporter.billing.summary import summarize
 from exporter.breathing import Breather
 from exporter.errors import InputError
 from exporter.fleet.billed import BilledCluster
@@ -48,17 +50,12 @@ class StatusPages:
         clusters = sorted(await self._billed(), key=BilledCluster.worst_first)
         matches = (billed for billed in clusters if _matches(billed, query))
         rows = [(billed, billed.findings()) async for billed in Breather().over(matches)]
-        bills = [billed.bill for billed in clusters]
         return await self._render(
             "fleet.html",
             query=query,
             rows=rows,
-            total=len(clusters),
-            billed=sum(bill.vcpus for bill in bills if not bill.error),
-            unbilled=sum(bill.unbilled_vcpus or 0 for bill in bills),
-            uncomputable=sum(bool(bill.error) for bill in bills),
-            unchecked=sum(not bill.claims_known for bill in bills),
             without_id=self._fleet.without_id(),
+            **asdict(summarize([billed.bill for billed in clusters])),
         )
 
     async def cluster(self, request: web.Request) -> web.Response:
