@@ -8,7 +8,8 @@ demo: .venv/installed-runtime ## Serve the sample fleet on 127.0.0.1:8080
 
 test: .venv/installed-dev ## Run every test, on real servers
 	$(BIN)/python -m tests.support.programs
-	$(BIN)/pytest -n 3 --dist loadfile
+	$(BIN)/python -m compileall -q exporter  # even under PYTHONDONTWRITEBYTECODE: the tests start it very often
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder --durations 15
 
 lint: .venv/installed-dev ## Check style, types and layers
 	$(BIN)/ruff check
@@ -33,11 +34,8 @@ dashboards: .venv/installed-dev ## Write dashboards/*.json from dashboards/gener
 bench-ledger: .venv/installed-dev ## Time the ledger on 2.2 million intervals; ARGS='--postgres --months 12'
 	$(BIN)/python -m tests.bench.ledger $(ARGS)
 
-FOCUS_PYTHON ?= python3.12
-focus: .venv/installed-dev ## Check the FOCUS export with the official validator (needs Python 3.12)
-	$(FOCUS_PYTHON) -m venv .venv-focus
-	.venv-focus/bin/pip install --quiet -r tests/focus/requirements.txt
-	$(BIN)/python -m tests.focus.check .venv-focus
+focus: .venv/installed-dev ## Check the FOCUS export with the official validator
+	$(BIN)/python -m tests.focus.check
 
 PIN := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml --all-extras
 pins: ## Pin versions anew (needs uv)

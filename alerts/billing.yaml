@@ -57,6 +57,7 @@ groups:
           runbook: docs/alerts.md#hypershiftclusterbilluncomputable
 
       # A status that follows a scaling cluster always differs a little, but stays within the recent range.
+      # HyperShift 4.22 and earlier never has the figure, so an absent one is a fault only where it has been seen.
       - alert: HyperShiftAutoNodeStatusLagging
         expr: |
           (cluster:hypershift_cluster_autonode_claimed_vcpus:max - cluster:hypershift_cluster_autonode_status_vcpus:max)
@@ -66,6 +67,7 @@ groups:
             or cluster:hypershift_cluster_autonode_status_vcpus:max
               > max_over_time(cluster:hypershift_cluster_autonode_claimed_vcpus:max[10m])
           )
+          and on (_id, name) last_over_time(hypershift_cluster_autonode_status_vcpus[1d])
           unless on (_id, name) hypershift_cluster_deleting == 1
         for: 15m
         labels:

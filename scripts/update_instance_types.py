@@ -1,21 +1,25 @@
 """Regenerate the table of EC2 instance sizes that ships in the package.
 
     aws ec2 describe-instance-types --region us-east-1 --output json > us-east-1.json
-    python scripts/update_instance_types.py us-east-1.json [MORE.json ...]
+    .venv/bin/python scripts/update_instance_types.py us-east-1.json [MORE.json ...]
 
 No region offers every type and AWS stops listing retired ones, so types already in the table are kept.
+Each entry holds vCPUs, MiB of memory and thousandths of a GPU.
 """
 
 import argparse
 import json
 from pathlib import Path
 
+from exporter.model.machines import Size
+from exporter.sources.ec2 import described_size
+
 TABLE = Path(__file__).parent.parent / "exporter" / "sources" / "instance_types.json"
 
 
-def read_sizes(path: Path) -> dict[str, int]:
+def read_sizes(path: Path) -> dict[str, Size]:
     described = json.loads(path.read_bytes())["InstanceTypes"]
-    return {entry["InstanceType"]: int(entry["VCpuInfo"]["DefaultVCpus"]) for entry in described}
+    return {entry["InstanceType"]: described_size(entry) for entry in described}
 
 
 def main() -> None:
@@ -34,7 +38,8 @@ def main() -> None:
             sizes |= read_sizes(path)
         except (OSError, ValueError, LookupError, TypeError) as error:
             parser.error(f"{path} is not JSON from `aws ec2 describe-instance-types`: {error!r}")
-    arguments.table.write_text(json.dumps(sizes, indent=0, sort_keys=True) + "\n")
+    lines = [f"{json.dumps(name)}: {json.dumps(size)}" for name, size in sorted(sizes.items())]
+    arguments.table.write_text("{\n" + ",\n".join(lines) + "\n}\n")
     print(f"{len(sizes)} instance types in {arguments.table}")
 
 

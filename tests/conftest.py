@@ -4,6 +4,13 @@ from hypothesis import settings
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+_SLOWEST_FIRST = ("tests/unit/test_alerts.py", "tests/chaos", "tests/e2e", "tests/simulation", "")
+
+
+def pytest_collection_modifyitems(items):
+    """A parallel run then does not end with one worker on a long file."""
+    items.sort(key=lambda item: [item.nodeid.startswith(each) for each in _SLOWEST_FIRST].index(True))
+
 
 @pytest.fixture(autouse=True)
 def _isolated_environment(tmp_path, monkeypatch):

@@ -1,12 +1,15 @@
+# `enabled` is accepted, for a parent chart's condition. It has no default, which would overrule the parent's tags.
+
 image:
   # No image is published. Build one, push it to your registry and name it here.
   repository: localhost/hypershift-exporter
-  # Default: the chart's appVersion.
+  # Default: the chart's appVersion. Quote one such as "1.0", which YAML reads as 1.
   tag: ""
   # sha256:..., used instead of the tag.
   digest: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
+nameOverride: ""
 fullnameOverride: ""
 
 # Each shard serves a share of the hosted clusters, with this many identical pods.
@@ -24,17 +27,29 @@ count: join
 workloads: all
 # Ask the EC2 API of this region for instance sizes.
 ec2Region: ""
+# The most memory for one guest's workloads, and for those of all guests, such as 64Mi. Empty: the exporter's default.
+maxGuestMemory: ""
+maxWorkloadMemory: ""
 logLevel: info
 logFormat: json
 
 guests:
   # false: read no Secret and no guest, and bill from status alone.
   enabled: true
+  # With neither secret nor server, the exporter reads each cluster's ADMIN kubeconfig, and connects to the Service
+  # kube-apiserver of its control plane.
+  #
   # [NAMESPACE/]NAME of the Secret with each guest's kubeconfig, as a template over {namespace}, {name}, {id}
-  # and {control_plane_namespace}. Empty: each cluster's ADMIN kubeconfig.
+  # and {control_plane_namespace}. If only this is set, the address is the one in that kubeconfig.
   secret: ""
-  # Each guest's address, as such a template. Empty: the one in its kubeconfig.
+  # Each guest's address, as such a template; {service_port} is that Service's port. If only this is set, the Secret
+  # is the one that the HostedCluster names, and the exporter may get EVERY Secret in `namespaces`.
   server: ""
+  # An HTTP proxy for all guests: its URL or, if that has a password, a Secret with the URL.
+  proxy:
+    url: ""
+    secretName: ""
+    secretKey: url
   # Poll kubelets for eviction signals. The guest identity needs nodes/proxy, which also allows exec.
   nodeStats: false
 
@@ -42,6 +57,8 @@ ledger:
   enabled: true
   # The HostedCluster label that names its account. Empty: its namespace.
   accountLabel: ""
+  # NodePool labels to record usage by. What is not recorded cannot be priced later.
+  meterLabels: []
   # A Secret with a postgresql:// URL. Without it the ledger is a SQLite file on the volume.
   postgresql:
     secretName: ""

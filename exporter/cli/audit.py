@@ -11,9 +11,9 @@ import structlog
 
 from exporter.billing.summary import summarize
 from exporter.cli.logs import configure_logging
-from exporter.cli.options import format_option
+from exporter.cli.options import format_option, option
 from exporter.cli.output import print_csv, print_json, print_line, print_table
-from exporter.cli.source import Source, billing_options, source_options
+from exporter.cli.source import Source, billing_options, cluster_option, source_options
 from exporter.fleet.billed import BilledCluster
 from exporter.model.clusters import HostedCluster
 
@@ -27,14 +27,19 @@ _CSV_COLUMNS = (
     "reported_vcpus",
     "live_vcpus",
     "unbilled_vcpus",
+    "findings",
+    "checked",
+    "next_step",
 )
 
 
 @click.command()
 @source_options
 @billing_options
+@cluster_option
+@option("--strict", is_flag=True, help="Also exit with 1 for a cluster that could not be fully checked.")
 @format_option("table", "json", "csv")
-def audit(output_format: str, **options: Any) -> None:
+def audit(strict: bool, output_format: str, **options: Any) -> None:
     """Compare billed with running vCPUs, and explain each difference.
 
     Exits with 1 if any vCPUs are unbilled or any bill cannot be computed.
@@ -45,14 +50,14 @@ def audit(output_format: str, **options: Any) -> None:
     without_id = fleet.without_id()
     for cluster in without_id:
         log.warning("not billed: it has no spec.clusterID", cluster=f"{cluster.namespace}/{cluster.name}")
-    for pool in fleet.roster.pools_without_cluster():
+    for pool in () if fleet.settings.clusters else fleet.roster.pools_without_cluster():
         log.warning("not billed: its HostedCluster is missing", pool=f"{pool.namespace}/{pool.name}")
 
     if output_format == "json":
         waiting = [{"namespace": cluster.namespace, "name": cluster.name} for cluster in without_id]
         print_json({"clusters": [_document(billed) for billed in clusters], "clusters_without_id": waiting})
     elif output_format == "csv":
-        print_csv((*_CSV_COLUMNS, "findings"), map(_csv_row, clusters))
+        print_csv(_CSV_COLUMNS, map(_csv_row, clusters))
     else:
         _print_report(clusters, without_id)
 
@@ -64,7 +69,8 @@ def audit(output_format: str, **options: Any) -> None:
         or any(pool.replicas for pool in fleet.roster.pools_of(cluster))
         for cluster in without_id
     )
-    sys.exit(1 if wrong or missed else 0)
+    unchecked = without_id or not all(billed.bill.checked for billed in clusters)
+    sys.exit(1 if wrong or missed or (strict and unchecked) else 0)
 
 
 def _document(billed: BilledCluster) -> dict[str, Any]:
@@ -78,16 +84,22 @@ def _document(billed: BilledCluster) -> dict[str, Any]:
         "reported_vcpus": bill.reported_vcpus,
         "live_vcpus": bill.live_vcpus,
         "unbilled_vcpus": bill.unbilled_vcpus,
+        "checked": bill.checked,
         "error": bill.error,
-        "parts": [attrs.asdict(part) for part in bill.parts],
-        "findings": [attrs.asdict(finding) for finding in billed.findings()],
+        "parts": [part.document() for part in bill.parts],
+        "findings": [attrs.asdict(finding) for finding in billed.findings(time.time())],
     }
 
 
 def _csv_row(billed: BilledCluster) -> list[object]:
     document = _document(billed)
-    findings = " | ".join(f"{finding['kind']}: {finding['message']}" for finding in document["findings"])
-    return [*(document[column] for column in _CSV_COLUMNS), findings]
+    findings = document["findings"]
+    document |= {
+        "findings": " | ".join(f"{finding['kind']}: {finding['message']}" for finding in findings),
+        "checked": str(document["checked"]).lower(),
+        "next_step": " | ".join(finding["next_step"] for finding in findings),
+    }
+    return [document[column] for column in _CSV_COLUMNS]
 
 
 def _print_report(clusters: Sequence[BilledCluster], without_id: Sequence[HostedCluster]) -> None:
@@ -97,12 +109,13 @@ def _print_report(clusters: Sequence[BilledCluster], without_id: Sequence[Hosted
     figures = ("BILLED", "REPORTED", "RUNNING", "UNBILLED")
     print_table(("CLUSTER", "PLATFORM", *figures), map(_table_row, clusters), right=figures)
     for billed in clusters:
-        if findings := billed.findings():
+        if findings := billed.findings(time.time()):
             print_line()
             print_line(_name(billed))
             for finding in findings:
                 amount = f" ({finding.vcpus} vCPUs)" if finding.vcpus else ""
                 print_line(f"  {finding.kind.replace('_', ' ')}{amount}: {finding.message}")
+                print_line(f"    next: {finding.next_step}")
 
     summary = summarize([billed.bill for billed in clusters])
     print_line()

@@ -1,4 +1,4 @@
-"""`import`: fill the ledger's gaps from Prometheus."""
+"""`import`: fill the ledger's gaps from a store of metrics."""
 
 import time
 from pathlib import Path
@@ -7,27 +7,62 @@ import click
 from rich.console import Console
 from rich.progress import Progress
 
-from exporter.cli.ledger_options import FILE, TEXT
-from exporter.cli.options import DURATION, TIME, ledger_option, option
-from exporter.cli.output import print_line
-from exporter.cli.report_formats import counted, hours, print_note
+from exporter.cli.ledger_options import TEXT
+from exporter.cli.options import DURATION, FILE, TIME, ledger_option, option
+from exporter.cli.output import print_line, print_note
 from exporter.errors import InputError
-from exporter.ledger.importing import import_samples
-from exporter.ledger.prometheus import PrometheusClient
+from exporter.ledger.importing import Imported, import_samples
+from exporter.metering.samples import longest_step
+from exporter.model.display import counted, format_age, hours
+from exporter.model.spans import DAY, START, Span, uncovered
 from exporter.model.times import format_time
+from exporter.sources.prometheus import PrometheusClient
+from exporter.sources.store_access import store_access
+
+_MOST_STRETCHES_NAMED = 10
 
 
-@click.command("import")
-@option("--prometheus", metavar="URL", required=True, help="The address of Prometheus or Thanos Query.")
+class _Lines(click.types.StringParamType):
+    """A header holds spaces, so in the environment each has a line."""
+
+    envvar_list_splitter = "\n"
+
+
+# Click would print a stray argument, which may be the value of a header that lacks its quotes.
+@click.command("import", context_settings={"allow_extra_args": True})
+@option(
+    "--prometheus",
+    metavar="URL",
+    required=True,
+    help="The address of Prometheus, Thanos Query, Mimir, Cortex or VictoriaMetrics.",
+)
 @option("--start", type=TIME, required=True, help="From when, like 2026-11-01.")
 @option("--end", type=TIME, required=True, help="Until when, not included.")
 @option("--token-file", type=FILE, help="A file that holds a bearer token.")
+@option(
+    "--header",
+    "headers",
+    type=_Lines(),
+    multiple=True,
+    metavar="'NAME: VALUE'",
+    help="A header for each request. Repeatable.",
+)
+@option(
+    "--header-file", type=FILE, help="A file of such headers, one to a line, which keeps them out of `ps`."
+)
+@option("--tenant", help="The tenant in Thanos, Mimir or Cortex, or in vmselect if the URL ends in /select.")
 @option("--ca-file", type=FILE, help="The certificates to trust, in place of the system's.")
 @option(
     "--selector",
     type=TEXT,
     default="hypershift_cluster_vcpus",
     help="The series to read, with any label matchers.",
+)
+@option(
+    "--downsampled",
+    type=DURATION,
+    metavar="RESOLUTION",
+    help="Read data as coarse as this, like 5m or 1h, and mark it as downsampled. Default: raw samples only.",
 )
 @option("--chunk", type=DURATION, default="2h", help="How much time one query covers.")
 @ledger_option
@@ -36,15 +71,21 @@ def import_(
     start: int,
     end: int,
     token_file: Path | None,
+    headers: tuple[str, ...],
+    header_file: Path | None,
+    tenant: str | None,
     ca_file: Path | None,
     selector: str,
+    downsampled: float | None,
     chunk: float,
     ledger: str | None,
 ) -> None:
-    """Fill the ledger's gaps from samples recorded in Prometheus.
+    """Fill the ledger's gaps from samples recorded in Prometheus, or in a store with its API.
 
     Imported time is estimated, and never replaces what was observed. Repeating an import changes nothing.
     """
+    if click.get_current_context().args:
+        raise InputError("import takes no arguments, only options; put a value that has spaces in quotes")
     if start >= end:
         raise InputError("--start must be before --end")
     end = min(end, int(time.time()))
@@ -52,26 +93,68 @@ def import_(
         raise InputError(f"--start {format_time(start)} is in the future")
     if chunk < 1:
         raise InputError("--chunk must be at least 1s")
-    client = PrometheusClient(prometheus, _read_token(token_file) if token_file else None, ca_file)
+    if downsampled is not None and not 60 <= downsampled <= DAY:
+        raise InputError("--downsampled takes the store's resolution, from 1m to 24h")
+    resolution = int(downsampled or 0)
+    token = _read(token_file, "token") if token_file else None
+    from_file = _read(header_file, "header").splitlines() if header_file else []
+    access = store_access(prometheus, token, [*headers, *from_file], tenant)
+    client = PrometheusClient(access, ca_file, selector, resolution)
     chunks = range(start, end, int(chunk))
     console = Console(stderr=True)
     with Progress(console=console, disable=not console.is_terminal) as progress:
         task = progress.add_task("Importing", total=len(chunks))
-        imported = import_samples(ledger, client, selector, chunks, lambda: progress.advance(task))
+        imported = import_samples(ledger, client.samples, chunks, lambda: progress.advance(task), resolution)
 
-    stretch = f"from {format_time(start)} to {format_time(end)}"
     if imported.unidentified:
         print_note(f"passed over {len(imported.unidentified)} series without the label _id")
     if not imported.cluster_ids:
-        raise InputError(f"{client.label} has no samples of {selector} {stretch}; check its retention")
+        if imported.too_coarse:
+            raise InputError(f"nothing was imported: {_too_coarse(imported.too_coarse, resolution)}")
+        stretch = _stretch(Span(start, end))
+        raise InputError(f"{access.url} has no samples of {selector} {stretch}; {_advice(resolution)}")
+    _print_result(imported, Span(start, end), resolution)
+
+
+def _print_result(imported: Imported, asked: Span, resolution: int) -> None:
     clusters = counted(len(imported.cluster_ids), "cluster")
+    read = _stretch(Span(imported.sampled[0].start, imported.sampled[-1].end))
     print_line(
-        f"Read {clusters} {stretch}; {hours(imported.new_seconds)} cluster-hours were not imported before."
+        f"Read {clusters} {read}{', as downsampled data' if resolution else ''}; "
+        f"{hours(imported.new_seconds)} cluster-hours were not imported before."
+    )
+    empty = [Span(*each) for each in uncovered(imported.sampled, asked.start, asked.end)]
+    empty.sort(key=lambda each: -each.seconds)
+    for each in sorted(empty[:_MOST_STRETCHES_NAMED], key=START):
+        print_line(f"No samples {_stretch(each)} ({format_age(each.seconds)}).")
+    if rest := empty[_MOST_STRETCHES_NAMED:]:
+        print_line(
+            f"No samples for {format_age(sum(each.seconds for each in rest))} more, in shorter stretches."
+        )
+    if imported.too_coarse:
+        print_note(_too_coarse(imported.too_coarse, resolution))
+    elif imported.sampled[0].start - asked.start > longest_step(resolution):
+        print_note(f"the samples begin after --start; {_advice(resolution)}")
+
+
+def _too_coarse(samples: Span, resolution: int) -> str:
+    return (
+        f"the samples {_stretch(samples)} that lie over {format_age(longest_step(resolution))} apart were "
+        "passed over; if the store has downsampled them, give their resolution, like --downsampled 1h"
     )
 
 
-def _read_token(path: Path) -> str:
+def _advice(resolution: int) -> str:
+    data = "coarser data, raise" if resolution else "only downsampled data, add"
+    return f"check the store's retention, and if Thanos has {data} --downsampled"
+
+
+def _stretch(span: Span) -> str:
+    return f"from {format_time(span.start)} to {format_time(span.end)}"
+
+
+def _read(path: Path, kind: str) -> str:
     try:
         return path.read_text(encoding="utf-8-sig", errors="replace").strip()
     except OSError as error:
-        raise InputError(f"cannot read the token file {path}: {error.strerror}") from None
+        raise InputError(f"cannot read the {kind} file {path}: {error.strerror}") from None

@@ -1,78 +1,31 @@
-"""`ledger amend`, `ledger verify` and `ledger backup`."""
+"""`ledger`: its subcommands, and those of them that look after the whole ledger."""
 
 import sys
 import time
 from itertools import islice
-from pathlib import Path
-from typing import Literal
 
 import click
 
-from exporter.cli.ledger_options import FILE, TEXT
-from exporter.cli.options import TIME, ledger_option, option
-from exporter.cli.output import print_line
-from exporter.cli.report_formats import describe_amendment, print_note
+from exporter.cli import amend
+from exporter.cli.credit import credit
+from exporter.cli.ledger_options import changing
+from exporter.cli.options import ledger_option, option
+from exporter.cli.output import already_done, print_line, print_note
 from exporter.errors import InputError
-from exporter.ledger import amend as amending
-from exporter.ledger.rules.life import Amendment
-from exporter.ledger.rules.observations import MAX_VCPUS
-from exporter.ledger.store.backup import back_up
-from exporter.ledger.store.closings import closed_periods
-from exporter.ledger.store.database import Database
-from exporter.ledger.store.errors import CorruptError
-from exporter.ledger.verify import find_faults
-from exporter.model.times import format_time
+from exporter.invoicing.verify import find_faults
+from exporter.ledger.copying import back_up, copy_ledger
+from exporter.ledger.database import Database
+from exporter.ledger.errors import CorruptError
+from exporter.ledger.merging import Merged, merge_ledger
+from exporter.ledger.settled_days import settle_anew
+from exporter.model.display import counted
 
 _MAX_FAULTS = 100
 
 
-@click.group()
+@click.group(commands=[amend.amend, amend.amendments, amend.recover, amend.waive, amend.revoke, credit])
 def ledger() -> None:
-    """Amend, verify or back up the ledger."""
-
-
-@ledger.command()
-@click.argument("cluster", type=TEXT)
-@option("--start", type=TIME, required=True, help="From when; with --ended, when the cluster ended.")
-@option("--end", type=TIME, help="Until when. Without it --vcpus applies until now, the others from then on.")
-@option("--vcpus", type=click.IntRange(0, MAX_VCPUS), metavar="N", help="Bill this many vCPUs.")
-@option("--account", type=TEXT, help="Bill this account.")
-@option("--ended", is_flag=True, help="Bill nothing: the cluster no longer existed.")
-@option("--reason", type=TEXT, required=True, help="Why; `explain` shows it.")
-@ledger_option
-def amend(
-    cluster: str,
-    start: int,
-    end: int | None,
-    vcpus: int | None,
-    account: str | None,
-    ended: bool,
-    reason: str,
-    ledger: str | None,
-) -> None:
-    """Repair the record, by appending to it.
-
-    CLUSTER is an ID, NAME or NAMESPACE/NAME. An amendment beats what was recorded, and earlier amendments.
-    """
-    if (vcpus is not None) + (account is not None) + ended != 1:
-        raise InputError("give exactly one of --vcpus, --account and --ended")
-    kind: Literal["vcpus", "account", "ended"] = "ended" if ended else "account" if account else "vcpus"
-    now = int(time.time())
-    if kind == "vcpus" and end is None:
-        end = now  # not for ever, which would hide every later observation
-    draft = Amendment(0, "", kind, start, end, vcpus, account, reason, made_at=now)
-    with Database(ledger, "write") as database, database.writing() as connection:
-        amended = amending.amend(connection, cluster, draft)
-        closed = closed_periods(connection)
-
-    life, amendment = amended.life, amended.amendment
-    print_line(f"Amendment {amendment.id} to {life.namespace}/{life.name}: {describe_amendment(amendment)}")
-    if start < life.start:
-        print_note(f"it applies only from the cluster's creation at {format_time(life.start)}")
-    if end is not None and end > life.end:
-        print_note(f"it applies only until the cluster's end at {format_time(life.end)}")
-    if any(start < period.end and (end is None or end > period.start) for period in closed):
-        print_note(f"closed months do not change; any difference is a correction in {max(closed).next}")
+    """Amend, verify, copy or back up the ledger."""
 
 
 @ledger.command()
@@ -97,10 +50,63 @@ def verify(ledger: str | None) -> None:
 
 
 @ledger.command()
-@click.argument("file", type=FILE)
+@click.argument("file")
 @ledger_option
-def backup(file: Path, ledger: str | None) -> None:
+def backup(file: str, ledger: str | None) -> None:
     """Copy the ledger, while it is in use, to a new SQLite FILE."""
     with Database(ledger, "read") as database:
         back_up(database, file)
+    already_done(f"{file} was written")
     print_line(f"Copied {database.label} to {file}")
+
+
+# Click's own refusal of a surplus argument would quote it, and it may be a URL with a password.
+@ledger.command(context_settings={"allow_extra_args": True})
+@click.argument("source")
+@click.argument("target")
+@option("--merge", is_flag=True, help="Add to TARGET what it lacks. Repeating it adds nothing.")
+def copy(source: str, target: str, merge: bool) -> None:
+    """Copy the ledger SOURCE, while it is in use, to TARGET, and check the copy.
+
+    Each is a SQLite file or a postgresql:// URL. TARGET must be new or empty, unless --merge is given.
+    """
+    if click.get_current_context().args:
+        raise InputError("give just two ledgers, SOURCE and TARGET")
+    with Database(source, "read") as database:
+        if merge:
+            _print_merge(merge_ledger(database, target), database.label)
+            return
+        copied = copy_ledger(database, target)
+    already_done("the ledger was copied")
+    print_line(
+        f"Copied {database.label} to {copied.label} and checked it: "
+        f"{counted(copied.rows, 'row')}, {counted(copied.closed_months, 'closed month')}."
+    )
+
+
+def _print_merge(merged: Merged, source_label: str) -> None:
+    already_done("the ledgers were merged")
+    if merged.added.is_nothing:
+        print_line(f"{merged.label} already holds all of {source_label}.")
+        return
+    added = merged.added
+    print_line(
+        f"Merged {source_label} into {merged.label} and checked it: "
+        f"{counted(added.intervals, 'interval')} added, {counted(added.objects, 'object')} added or updated."
+    )
+    for before, now in added.numbers.of_source.items():
+        print_line(f"Amendment or credit {before} of the source is number {now}.")
+    for before, now in added.numbers.of_target.items():
+        print_line(f"Amendment {before} of the target is now number {now}, since it was made later.")
+    if merged.corrected_in:
+        print_note(f"closed months do not change; any difference is a correction in {merged.corrected_in}")
+
+
+@ledger.command()
+@ledger_option
+def settle(ledger: str | None) -> None:
+    """Work out the daily sums anew from the intervals. Needed only if `verify` says so."""
+    with changing(ledger, dry_run=False) as connection:
+        sums = settle_anew(connection)
+    already_done("the sums were stored")
+    print_line(f"Stored {counted(sums, 'sum')}.")

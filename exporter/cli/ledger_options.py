@@ -7,16 +7,18 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import click
+from sqlalchemy import Connection
 
-from exporter.cli.options import DURATION, Parsed, on_command_line, option
+from exporter.cli.options import DURATION, FILE, Parsed, ledger_option, on_command_line, option, option_group
 from exporter.errors import InputError
-from exporter.ledger.books import Books
-from exporter.ledger.demo import sample_fleet, seed_history
-from exporter.ledger.rules.observations import storable
-from exporter.ledger.rules.period import Period
-from exporter.ledger.rules.timeline import DEFAULT_MAX_GAP
-from exporter.ledger.store.database import Database
+from exporter.invoicing.months import Months
+from exporter.ledger.database import Database
+from exporter.model.period import Period
+from exporter.model.spans import HOUR
+from exporter.model.text import storable
+from exporter.rating.price_file import EXAMPLE, load_prices
+from exporter.rating.prices import Prices
+from exporter.usage.timeline import DEFAULT_MAX_GAP
 
 
 def _nonblank(text: str) -> str:
@@ -26,7 +28,6 @@ def _nonblank(text: str) -> str:
 
 
 TEXT = Parsed("text", _nonblank)
-FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 def period_option(*, required: bool = False) -> Callable[[Any], Any]:
@@ -43,15 +44,27 @@ def prices_option(*, required: bool = False) -> Callable[[Any], Any]:
     return option("--prices", "prices_path", type=FILE, required=required, help="The price file.")
 
 
-max_gap_option = option(
+def seconds_option(flag: str, default: str, text: str) -> Callable[[Any], Any]:
+    return option(
+        flag,
+        type=DURATION,
+        default=default,
+        callback=lambda _context, _parameter, seconds: int(seconds),
+        help=text,
+    )
+
+
+max_gap_option = seconds_option(
     "--max-gap",
-    type=DURATION,
-    default=f"{DEFAULT_MAX_GAP // 3600}h",
-    callback=lambda _context, _parameter, seconds: int(seconds),
-    help="The longest unknown stretch that is estimated. A longer one is incomplete.",
+    f"{DEFAULT_MAX_GAP // HOUR}h",
+    "The longest unknown stretch that is estimated. A longer one is incomplete.",
 )
-demo_option = option(
-    "--demo", is_flag=True, help="Use made-up history of the sample fleet, by default its last month."
+reading_options = option_group(
+    max_gap_option,
+    ledger_option,
+    option(
+        "--demo", is_flag=True, help="Use made-up history of the sample fleet, by default its last month."
+    ),
 )
 
 
@@ -62,15 +75,29 @@ def chosen_period(period: Period | None, demo: bool) -> Period:
     return period or last_month
 
 
+def chosen_prices(path: Path | None, demo: bool) -> Prices | None:
+    return load_prices(path or EXAMPLE) if path or demo else None
+
+
 @contextmanager
-def read_books(ledger: str | None, demo: bool) -> Iterator[Books]:
+def read_months(ledger: str | None, demo: bool) -> Iterator[Months]:
     now = int(time.time())
     with (
         _location(ledger, demo, now) as location,
         Database(location, "read") as database,
         database.reading() as connection,
     ):
-        yield Books(connection, now)
+        yield Months(connection, now)
+
+
+@contextmanager
+def changing(ledger: str | None, *, dry_run: bool) -> Iterator[Connection]:
+    """Print nothing inside: a blocked pipe would keep every writer waiting."""
+    with (
+        Database(ledger, "read" if dry_run else "write") as database,
+        database.reading() if dry_run else database.writing() as connection,
+    ):
+        yield connection
 
 
 @contextmanager
@@ -81,7 +108,9 @@ def _location(ledger: str | None, demo: bool, now: int) -> Iterator[str | None]:
         return
     if on_command_line("ledger"):
         raise InputError("--demo makes up its own history; leave out --demo to read the ledger you named")
+    from exporter.demo.history import sample_fleet, seed_history  # only the demo needs the readers of dumps
+
     with tempfile.TemporaryDirectory() as folder:
         location = str(Path(folder) / "demo.db")
-        seed_history(location, sample_fleet(now))
+        seed_history(location, sample_fleet(), now)
         yield location

@@ -4,7 +4,9 @@ import logging
 import sys
 
 import structlog
-from structlog.typing import Processor
+from structlog.typing import EventDict, Processor
+
+from exporter.render.text import printable
 
 
 def configure_logging(level: str = "warning", log_format: str = "console") -> None:
@@ -12,6 +14,7 @@ def configure_logging(level: str = "warning", log_format: str = "console") -> No
         structlog.processors.add_log_level,
         structlog.processors.TimeStamper(fmt="iso", utc=True),
         structlog.processors.format_exc_info,
+        _spell_out_control_characters,
     ]
     # Both renderers escape values, so no name can forge a log line.
     render: Processor = (
@@ -33,6 +36,14 @@ def configure_logging(level: str = "warning", log_format: str = "console") -> No
     handler.addFilter(_worth_logging)
     # Libraries stay at WARNING whatever our level: at DEBUG they print request bodies and credentials.
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+
+
+def _spell_out_control_characters(_logger: object, _method: str, entry: EventDict) -> EventDict:
+    """The console renderer prints these two as they are, and a library's message may quote a name."""
+    entry["event"] = printable(str(entry.get("event", "")))
+    if "exception" in entry:
+        entry["exception"] = "\n".join(map(printable, entry["exception"].split("\n")))
+    return entry
 
 
 def _worth_logging(record: logging.LogRecord) -> bool:

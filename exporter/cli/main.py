@@ -1,6 +1,5 @@
 """The `hypershift-exporter` command."""
 
-import io
 import pkgutil
 import sys
 from typing import NoReturn
@@ -9,17 +8,22 @@ import click
 
 from exporter import __version__
 from exporter.cli.logs import configure_logging
-from exporter.cli.output import printable
+from exporter.cli.streams import OutputError, guard_streams
 from exporter.errors import InputError
+from exporter.render.text import printable
 
 # Imported on use, so that no command pays for another's libraries.
 _COMMANDS = {
     "serve": "exporter.cli.serve:serve",
     "audit": "exporter.cli.audit:audit",
     "workloads": "exporter.cli.workloads:workloads",
+    "dump": "exporter.cli.dump:dump",
     "report": "exporter.cli.report:report",
+    "usage": "exporter.cli.usage:usage",
+    "unbilled": "exporter.cli.unbilled:unbilled",
     "explain": "exporter.cli.explain:explain",
     "close": "exporter.cli.close:close",
+    "prices": "exporter.cli.prices:prices",
     "import": "exporter.cli.import_:import_",
     "ledger": "exporter.cli.ledger:ledger",
 }
@@ -55,19 +59,24 @@ def cli() -> None:
 
 
 def main() -> NoReturn:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # for a name that the locale cannot spell
+    guard_streams()
     try:
-        sys.exit(cli.main(prog_name="hypershift-exporter", standalone_mode=False))
+        try:
+            sys.exit(cli.main(prog_name="hypershift-exporter", standalone_mode=False))
+        finally:
+            sys.stdout.flush()  # At exit it would be too late to change the status.
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         sys.exit(2)
     except click.ClickException as error:
         _refuse(error.format_message())
-    except InputError as error:
+    except (InputError, OutputError) as error:
         _refuse(str(error))
+    except MemoryError:
+        pass  # What filled the memory is freed only when this block ends.
     except click.Abort:
         sys.exit(_INTERRUPTED)
+    _refuse("out of memory")
 
 
 def _refuse(message: str) -> NoReturn:

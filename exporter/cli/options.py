@@ -1,6 +1,7 @@
 """Building blocks of every command's options."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
@@ -55,6 +56,7 @@ class Parsed(click.ParamType[Any]):
             self.fail(str(error), param, ctx)
 
 
+FILE = click.Path(dir_okay=False, path_type=Path)
 DURATION = Parsed("duration", parse_duration)
 TIME = Parsed("time", parse_time)
 

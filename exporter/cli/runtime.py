@@ -8,6 +8,7 @@ import random
 import resource
 import selectors
 from collections.abc import Coroutine
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 Result = TypeVar("Result")
@@ -17,6 +18,7 @@ _TLS_BUFFER_BYTES = 24 * 2**10  # room for a whole TLS record
 _SOCKETS_IN_A_PASS = 32
 _START_UP_SECONDS = 180
 _GROWTH_THAT_NEEDS_A_LOOK = 1.3  # bursts of events and scrapes alone add a fifth
+_THREADS = 32
 _NEVER = 2**31 - 1
 
 
@@ -25,6 +27,8 @@ def run(main: Coroutine[Any, Any, Result]) -> Result:
     # Each connection would get 256 KiB. So it does on uvloop, where that cannot be changed.
     asyncio.sslproto.SSLProtocol.max_size = _TLS_BUFFER_BYTES
     with asyncio.Runner(loop_factory=lambda: asyncio.SelectorEventLoop(_ShortPasses())) as runner:
+        # Names are looked up on these threads, and a few guests with a silent name server would hold the usual six.
+        runner.get_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
         return runner.run(main)
 
 

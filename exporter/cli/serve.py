@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import click
@@ -11,7 +10,7 @@ from attrs import evolve
 
 from exporter.cli import runtime
 from exporter.cli.logs import configure_logging
-from exporter.cli.options import DURATION, Parsed, ledger_option, on_command_line, option
+from exporter.cli.options import DURATION, FILE, Parsed, ledger_option, on_command_line, option
 from exporter.cli.service import Listener, Metering, run_service
 from exporter.cli.source import Source, billing_options, source_options, workload_options
 from exporter.errors import InputError
@@ -21,7 +20,6 @@ from exporter.pressure.thresholds import parse_thresholds, split_flag
 from exporter.sources.kubelets import KubeletPoller
 from exporter.web.security import BearerToken, Certificate
 
-_FILE = click.Path(path_type=Path, dir_okay=False)
 _THRESHOLDS = Parsed("signal<amount,...", partial(split_flag, separator="<"))
 _SETTINGS = Parsed("signal=value,...", partial(split_flag, separator="="))
 
@@ -31,6 +29,12 @@ def _address(text: str) -> tuple[str, int]:
     if not match or int(match[3]) > 65535:
         raise ValueError(f"{text!r} is not HOST:PORT, like 127.0.0.1:8080, [::1]:8080 or :8080")
     return match[1] or match[2], int(match[3])
+
+
+def _label_key(text: str) -> str:
+    if not re.fullmatch(r"([a-z0-9.-]+/)?[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?", text, re.ASCII):
+        raise ValueError(f"{text!r} is not a label's key; repeat the option to name several")
+    return text
 
 
 @click.command()
@@ -59,6 +63,13 @@ def _address(text: str) -> tuple[str, int]:
     metavar="KEY",
     help="The HostedCluster label that names its account. Default: its namespace.",
 )
+@option(
+    "--meter-label",
+    "meter_labels",
+    type=Parsed("key", _label_key),
+    multiple=True,
+    help="Also record usage by this NodePool label, as the dimension label:KEY. Repeatable.",
+)
 @option("--node-stats", is_flag=True, help="Poll guest kubelets for eviction signals. Needs nodes/proxy.")
 @option("--node-stats-interval", type=DURATION, default="60s", help="How often to poll each kubelet.")
 @option(
@@ -69,10 +80,10 @@ def _address(text: str) -> tuple[str, int]:
 @option(
     "--eviction-minimum-reclaim", type=_SETTINGS, default="", help="What must be freed beyond a threshold."
 )
-@option("--tls-cert", type=_FILE, help="Serve HTTPS with this PEM certificate, reloaded when it changes.")
-@option("--tls-key", type=_FILE, help="The certificate's key.")
+@option("--tls-cert", type=FILE, help="Serve HTTPS with this PEM certificate, reloaded when it changes.")
+@option("--tls-key", type=FILE, help="The certificate's key.")
 @option(
-    "--auth-token-file", type=_FILE, help="Require this bearer token everywhere but on /healthz and /readyz."
+    "--auth-token-file", type=FILE, help="Require this bearer token everywhere but on /healthz and /readyz."
 )
 def serve(**options: Any) -> None:
     """Watch the fleet, serve its metrics and record its usage."""

@@ -19,6 +19,7 @@ from exporter.cli.runtime import collect_garbage
 from exporter.cli.source import Source
 from exporter.errors import InputError
 from exporter.fleet.fleet import Fleet
+from exporter.metering.observations import DUMP_MANAGEMENT_ID
 from exporter.metrics.collector import Collector
 from exporter.metrics.exposition import Exposition
 from exporter.sources.pacing import on_the_beat
@@ -27,8 +28,8 @@ from exporter.web.security import BearerToken, Certificate
 from exporter.web.status import StatusPages
 
 if TYPE_CHECKING:
-    from exporter.ledger.history import History
     from exporter.ledger.recorder import Recorder
+    from exporter.usage.history import History
 
 log = structlog.get_logger()
 
@@ -75,6 +76,7 @@ async def run_service(source: Source, listener: Listener, metering: Metering | N
             await stop.wait()
             log.info("stopping")
             if recorder:
+                await _observe(fleet, recorder)  # what changed in the last second needs confirming too
                 await _await_confirmation(fleet)
                 await _observe(fleet, recorder)
             for task in tasks:
@@ -91,17 +93,17 @@ async def _open_ledger(
         location = (
             stack.enter_context(tempfile.TemporaryDirectory(prefix="hypershift-exporter-")) + "/ledger.db"
         )
-        if metering.with_sample_history and (snapshot := await fleet.snapshot()):
-            from exporter.ledger.demo import seed_history
+        if metering.with_sample_history:
+            from exporter.demo.history import sample_fleet, seed_history
 
-            seed_history(location, snapshot)
-    recorder = Recorder(location)
+            seed_history(location, sample_fleet(), int(time.time()))
+    recorder = Recorder(location, of_dump=fleet.management_id == DUMP_MANAGEMENT_ID)
     stack.callback(recorder.close)
     return recorder, location
 
 
 def _read_history(location: str | None, cluster_id: str, now: float) -> "History":
-    from exporter.ledger.history import cluster_history
+    from exporter.usage.history import cluster_history
 
     return cluster_history(location, cluster_id, now)
 

@@ -7,22 +7,27 @@ from pathlib import Path
 from typing import Any
 
 import click
+import structlog
 from attrs import frozen
 
 from exporter.cli import runtime
 from exporter.cli.options import DURATION, Parsed, option, option_group
 from exporter.errors import InputError
+from exporter.fleet.budget import in_units
 from exporter.fleet.fleet import Fleet
 from exporter.fleet.settings import Settings
 from exporter.model.clusters import HostedCluster
-from exporter.sources.dumps import DEMO, load_dumps
+from exporter.model.quantity import parse_quantity, whole_units
+from exporter.sources.dump.load import DEMO, load_dumps
 from exporter.sources.ec2 import Ec2Sizes, packaged_sizes
+from exporter.sources.guest_access import GuestAccess, fill_template, proxy_url
 from exporter.sources.guest_credentials import RefusedError, https_server
-from exporter.sources.guest_link import GuestAccess, fill_template
 from exporter.sources.live import Extras, LiveSource
 
+log = structlog.get_logger()
 _EXAMPLE_CLUSTER = HostedCluster("namespace", "name", id="id")
 _DEFAULTS = Settings()
+_LEAST_MEMORY = 2**20
 
 
 def _secret_template(text: str) -> str:
@@ -46,6 +51,13 @@ def _namespace(text: str) -> str:
     return text
 
 
+def _size(text: str) -> int:
+    size = whole_units(parse_quantity(text.strip()))
+    if size < _LEAST_MEMORY:  # such as 256m, which is a quarter of a byte
+        raise ValueError(f"{text!r} is less than {in_units(_LEAST_MEMORY)}; write a size like 256Mi or 1Gi")
+    return size
+
+
 source_options = option_group(
     option(
         "--kubeconfig",
@@ -58,7 +70,7 @@ source_options = option_group(
         "dumps",
         type=click.Path(path_type=Path),
         multiple=True,
-        help="Read a dump instead: a YAML or JSON file, a folder or a .tar.gz. Repeatable; the later wins.",
+        help="Read a dump instead: a YAML or JSON file, a folder or an archive. Repeatable; the later wins.",
     ),
     option("--demo", is_flag=True, help="Read the sample fleet instead."),
     option(
@@ -78,7 +90,14 @@ source_options = option_group(
     option(
         "--guest-server",
         type=Parsed("url", _server_template),
-        help="Each guest's address, as such a template. Default: the one in its kubeconfig.",
+        help="Each guest's address, as such a template, where {service_port} is the port of its Service "
+        "kube-apiserver. Default: the one in its kubeconfig.",
+    ),
+    option(
+        "--guest-proxy",
+        type=Parsed("url", proxy_url),
+        help="Reach every guest through this HTTP proxy: http://[USER:PASSWORD@]HOST:PORT. "
+        "HTTPS_PROXY never applies to guests.",
     ),
     option(
         "--stale-after",
@@ -93,6 +112,18 @@ source_options = option_group(
         help="Most objects of one workload kind to hold for a guest.",
     ),
     option(
+        "--max-guest-memory",
+        type=Parsed("size", _size),
+        default=in_units(_DEFAULTS.max_guest_memory),
+        help="Most memory for one guest's workloads and node stats. Past it they are dropped, but not its bill.",
+    ),
+    option(
+        "--max-workload-memory",
+        type=Parsed("size", _size),
+        default=in_units(_DEFAULTS.max_workload_memory),
+        help="Most memory for those of all guests together. Past it the largest guests' are dropped.",
+    ),
+    option(
         "--log-level",
         type=click.Choice(["debug", "info", "warning", "error"]),
         help="Least to log. Default: info for serve, else warning.",
@@ -100,6 +131,14 @@ source_options = option_group(
     option(
         "--log-format", type=click.Choice(["console", "json"]), default="console", help="How to write logs."
     ),
+)
+
+cluster_option = option(
+    "--cluster",
+    "clusters",
+    metavar="NAME|ID",
+    multiple=True,
+    help="Only this hosted cluster, also as NAMESPACE/NAME. No other guest is read. Repeatable.",
 )
 
 billing_options = option_group(
@@ -151,20 +190,26 @@ class Source:
         workloads = options.get("workloads", "none")
         settings = Settings(
             namespaces=frozenset(options["namespaces"]),
+            clusters=frozenset(options.get("clusters", ())),
             shard=options.get("shard") or _DEFAULTS.shard,
             read_guests=not options["no_guests"],
             count_status=options.get("count") == "status",
             stale_after=options["stale_after"],
             account_label=options.get("account_label"),
+            meter_labels=frozenset(options.get("meter_labels", ())),
             management_workloads=workloads in ("all", "management"),
             guest_workloads=workloads in ("all", "guests"),
             resource_annotation=options.get("resource_annotation"),
             max_guest_objects=options["max_guest_objects"],
+            max_guest_memory=options["max_guest_memory"],
+            max_workload_memory=options["max_workload_memory"],
             max_guest_series=options.get("max_guest_series", _DEFAULTS.max_guest_series),
         )
         return cls(
             settings=settings,
-            extras=Extras(GuestAccess(options["guest_secret"], options["guest_server"])),
+            extras=Extras(
+                GuestAccess(options["guest_secret"], options["guest_server"], options["guest_proxy"])
+            ),
             dumps=(DEMO,) if options["demo"] else options["dumps"],
             kubeconfig=options["kubeconfig"],
             context=options["context"],
@@ -193,4 +238,9 @@ class Source:
                 await ec2.look_up_wanted()
             return fleet
 
-        return runtime.run(read())
+        fleet = runtime.run(read())
+        if mistyped := self.settings.clusters.difference(*(c.aliases for c in fleet.selected_clusters())):
+            raise InputError(f"no hosted cluster has the name or ID {min(mistyped)!r}")
+        for namespace in sorted(self.settings.namespaces - {c.namespace for c in fleet.roster.clusters}):
+            log.warning("this --namespace has no HostedCluster", namespace=namespace)
+        return fleet

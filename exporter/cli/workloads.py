@@ -1,7 +1,7 @@
 """`workloads`: request totals and trouble, for a person."""
 
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import click
@@ -10,7 +10,7 @@ import structlog
 from exporter.cli.logs import configure_logging
 from exporter.cli.options import format_option, option
 from exporter.cli.output import print_csv, print_json, print_line, print_table
-from exporter.cli.source import Source, source_options, workload_options
+from exporter.cli.source import Source, cluster_option, source_options, workload_options
 from exporter.errors import InputError
 from exporter.fleet.fleet import Fleet
 from exporter.fleet.views import PlaneView, Tenant, plane_views
@@ -39,9 +39,7 @@ class _Row(NamedTuple):
 @click.command()
 @source_options
 @workload_options
-@option(
-    "--cluster", "clusters", metavar="NAME|ID", multiple=True, help="Only this hosted cluster. Repeatable."
-)
+@cluster_option
 @option(
     "--workload-namespace",
     metavar="NAME",
@@ -54,7 +52,6 @@ class _Row(NamedTuple):
 @option("--trouble", is_flag=True, help="Only workloads with OOM kills, evictions or skipped MIG containers.")
 @format_option("table", "json", "csv")
 def workloads(
-    clusters: tuple[str, ...],
     workload_namespace: tuple[str, ...],
     sort: str,
     trouble: bool,
@@ -64,16 +61,14 @@ def workloads(
     """Show what each workload requests, and what kills it."""
     configure_logging(options["log_level"] or "warning", options["log_format"])
     fleet = Source.from_options(options).read_once()
-    _check_clusters(fleet, clusters)
-    views = [
-        view for view in plane_views(fleet) if view.name == "management" or _selected(view.tenant, clusters)
-    ]
+    tenants = _selected_tenants(fleet)
+    views = list(plane_views(fleet))
     rows = list(_rows(views))
     _check_sort(sort, rows)
     rows = [
         row
         for row in rows
-        if _selected(row.tenant, clusters)
+        if (tenants is None or row.tenant in tenants)
         and (not workload_namespace or row.workload.namespace in workload_namespace)
         and (not trouble or row.totals.trouble())
     ]
@@ -98,14 +93,14 @@ def workloads(
         print_line("No workloads.")
 
 
-def _selected(tenant: Tenant, clusters: Collection[str]) -> bool:
-    return not clusters or tenant.id in clusters or tenant.name in clusters
-
-
-def _check_clusters(fleet: Fleet, clusters: Collection[str]) -> None:
-    known = {word for cluster in fleet.own_clusters() for word in (cluster.id, cluster.name)}
-    if missing := sorted(set(clusters) - known):
-        raise InputError(f"no hosted cluster has the name or ID {missing[0]!r}")
+def _selected_tenants(fleet: Fleet) -> set[Tenant] | None:
+    """None stands for all, with the management cluster's own workloads."""
+    if not fleet.settings.clusters:
+        return None
+    clusters = fleet.own_clusters()
+    if unread := fleet.settings.clusters.difference(*(cluster.aliases for cluster in clusters)):
+        raise InputError(f"the hosted cluster {min(unread)!r} has no spec.clusterID yet")
+    return {Tenant(cluster.id, cluster.name) for cluster in clusters}
 
 
 def _check_sort(sort: str, rows: Sequence[_Row]) -> None:

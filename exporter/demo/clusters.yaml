@@ -4,7 +4,7 @@ kind: HostedCluster
 metadata: {name: acme-prod, namespace: acme, creationTimestamp: '2026-01-05T09:00:00Z'}
 spec:
   clusterID: 00000000-0000-4000-8000-000000000001
-  platform: {type: AWS}
+  platform: {type: AWS, aws: {region: us-east-1}}
   autoNode:
     provisionerConfig: {name: Karpenter}
 status:
@@ -25,7 +25,7 @@ kind: HostedCluster
 metadata: {name: acme-ml, namespace: acme, creationTimestamp: '2026-01-05T09:00:00Z'}
 spec:
   clusterID: 00000000-0000-4000-8000-000000000002
-  platform: {type: AWS}
+  platform: {type: AWS, aws: {region: us-east-1}}
   autoNode:
     provisionerConfig: {name: Karpenter}
 status:
@@ -46,7 +46,7 @@ kind: HostedCluster
 metadata: {name: globex-web, namespace: globex, creationTimestamp: '2026-01-05T09:00:00Z'}
 spec:
   clusterID: 00000000-0000-4000-8000-000000000003
-  platform: {type: AWS}
+  platform: {type: AWS, aws: {region: eu-west-1}}
 ---
 apiVersion: hypershift.openshift.io/v1beta1
 kind: NodePool
@@ -63,7 +63,7 @@ kind: HostedCluster
 metadata: {name: globex-lab, namespace: globex, creationTimestamp: '2026-01-05T09:00:00Z'}
 spec:
   clusterID: 00000000-0000-4000-8000-000000000004
-  platform: {type: AWS}
+  platform: {type: AWS, aws: {region: eu-west-1}}
   autoNode:
     provisionerConfig: {name: Karpenter}
 status:
@@ -94,10 +94,10 @@ spec:
   platform:
     type: KubeVirt
     kubevirt:
-      compute: {cores: 4}
+      compute: {cores: 4, memory: 16Gi}
 status: {replicas: 3}
 ---
 apiVersion: v1
 kind: ConfigMap
 metadata: {name: rosa-cpus-instance-types-config, namespace: hypershift}
-data: {i3.metal: '72'}
+data: {u-6tb1.metal: '448'}

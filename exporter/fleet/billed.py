@@ -5,8 +5,8 @@ from attrs import frozen
 from exporter.billing.bill import Bill
 from exporter.billing.findings import Finding, explain_bill
 from exporter.fleet.guest import Guest
+from exporter.metering.observations import Reading
 from exporter.model.clusters import HostedCluster, NodePool
-from exporter.model.metering import Reading
 
 
 @frozen(eq=False)
@@ -20,14 +20,20 @@ class BilledCluster:
     guest: Guest | None
     shares_id_with: tuple[str, ...]  # NAMESPACE/NAME of other HostedClusters
 
-    def findings(self) -> list[Finding]:
-        findings = list(explain_bill(self.cluster, self.pools, self.bill))
+    def findings(self, now: float) -> list[Finding]:
+        """The largest first. `now` is on the wall clock, for the ages of Nodes."""
+        dumped_at = self.guest.dumped_at if self.guest else None
+        findings = explain_bill(self.cluster, self.pools, self.bill, dumped_at or now)
         if self.shares_id_with:
-            findings.append(
-                Finding("duplicate_id", f"its ID is also held by {', '.join(self.shares_id_with)}")
+            message = f"its ID is also held by {', '.join(self.shares_id_with)}"
+            next_step = (
+                "If the cluster is being moved, pause one HostedCluster. If not, correct spec.clusterID."
             )
+            findings.append(Finding("duplicate_id", message, next_step=next_step))
         if self.guest and not self.bill.claims_known and (trouble := self.guest.trouble()):
-            findings.append(Finding("guest_trouble", f"the guest cannot be read in full: {trouble}"))
+            message = f"the guest cannot be read in full: {trouble}"
+            next_step = "Check the guest's API server, its kubeconfig Secret and that identity's rights."
+            findings.append(Finding("guest_trouble", message, next_step=next_step))
         return findings
 
     def worst_first(self) -> tuple[bool, int, str, str]:

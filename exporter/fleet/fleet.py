@@ -2,25 +2,30 @@
 
 import functools
 import time
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import structlog
 from attrs import evolve
 
-from exporter.billing.bill import GuestView, compute_bill
+from exporter.billing.bill import Bill, GuestView, compute_bill
 from exporter.billing.sizes import Sizes
 from exporter.breathing import Breather
+from exporter.faults import log_fault
 from exporter.fleet.billed import BilledCluster
+from exporter.fleet.budget import Budget
 from exporter.fleet.guest import Guest
 from exporter.fleet.plane import Plane, WallClock
 from exporter.fleet.roster import Roster
 from exporter.fleet.settings import Settings
 from exporter.fleet.store import Origin, Store
 from exporter.fleet.tally import Tally
-from exporter.model.clusters import HostedCluster, NodePool, SizeOverrides
+from exporter.metering.observations import Reading
+from exporter.metering.readings import reading_of
+from exporter.metering.snapshots import Coverage, Snapshot
+from exporter.model.clusters import OWN_FAULT, HostedCluster, NodePool, SizeOverrides
 from exporter.model.kinds import Kind
-from exporter.model.metering import Coverage, Reading, Snapshot
+from exporter.model.machines import Size
 
 log = structlog.get_logger()
 _IDS_REMEMBERED = 4096
@@ -29,9 +34,10 @@ _IDS_REMEMBERED = 4096
 class Fleet:
     """`now` is on the monotonic clock throughout."""
 
-    def __init__(self, settings: Settings, size_table: Mapping[str, int], wall_clock: WallClock) -> None:
+    def __init__(self, settings: Settings, size_table: Mapping[str, Size], wall_clock: WallClock) -> None:
         self.settings = settings
         self.tally = Tally()
+        self.budget = Budget(settings.max_guest_memory, settings.max_workload_memory)
         self.management_id: str | None = None
         self.awaiting_ec2 = False
         self.ready = False  # set once, when the first look at everything has ended
@@ -61,12 +67,16 @@ class Fleet:
             )
         return self._roster
 
+    def selected_clusters(self) -> list[HostedCluster]:
+        wanted, clusters = self.settings.clusters, self.roster.clusters
+        return [cluster for cluster in clusters if cluster.aliases & wanted] if wanted else clusters
+
     def own_clusters(self) -> list[HostedCluster]:
         """This shard's. A cluster with no ID yet is no shard's."""
-        return [cluster for cluster in self.roster.clusters if cluster.id and self._owns(cluster.id)]
+        return [cluster for cluster in self.selected_clusters() if cluster.id and self._owns(cluster.id)]
 
     def without_id(self) -> list[HostedCluster]:
-        return [cluster for cluster in self.roster.clusters if not cluster.id]
+        return [cluster for cluster in self.selected_clusters() if not cluster.id]
 
     def scoped_roster_stores(self) -> list[tuple[str, Store[Any]]]:
         return [*self.cluster_stores.items(), *self.pool_stores.items()]
@@ -99,19 +109,15 @@ class Fleet:
         return plane
 
     def remove_management_plane(self, namespace: str) -> None:
-        self.management_planes.pop(namespace).discard()
+        self.management_planes.pop(namespace).account.close()
 
     def remove_guest(self, key: str) -> None:
-        guest = self.guests.pop(key)  # emptied, since its cancelled tasks keep it until a full collection
-        guest.nodes.records.clear()
-        guest.claims.records.clear()
-        if guest.plane:
-            guest.plane.discard()
+        self.guests.pop(key).discard()
 
     def add_guest(self, cluster: HostedCluster) -> Guest:
         origin = Origin("guest", f"{cluster.namespace}/{cluster.name}", self.tally)
-        plane = Plane(origin, self._wall_clock) if self.settings.guest_workloads else None
-        guest = self.guests[cluster.key] = Guest(origin, plane)
+        guest = Guest(origin, self.budget, self._wall_clock, workloads=self.settings.guest_workloads)
+        self.guests[cluster.key] = guest
         return guest
 
     @property
@@ -183,24 +189,35 @@ class Fleet:
 
         if twins and not (earlier and earlier.shares_id_with):
             log.warning("HostedClusters share an ID", id=cluster.id, cluster=cluster.key, others=twins)
-        view = guest.view(now) if guest else GuestView()
-        bill = compute_bill(cluster, pools, view, self.sizes, count_status=self.settings.count_status)
-        reading = Reading(
-            id=cluster.id,
-            uid=cluster.key,
-            namespace=cluster.namespace,
-            name=cluster.name,
-            account=cluster.account or cluster.namespace,
-            created_at=cluster.created_at,
-            deleting_at=cluster.deleting_at,
-            paused=paused,
-            parts=bill.parts,
-        )
+        try:
+            bill, reading = self._bill(cluster, pools, guest.view(now) if guest else GuestView(), paused)
+        except Exception as error:
+            # A fault of ours that one cluster provokes must not stop the others' bills.
+            log_fault(error, cluster=f"{cluster.namespace}/{cluster.name}")
+            cluster = evolve(cluster, problem=f"{OWN_FAULT} ({type(error).__name__})")
+            bill, reading = self._bill(cluster, (), GuestView(), paused)
         if earlier and earlier.reading == reading:
             reading = earlier.reading
         billed = BilledCluster(cluster, pools, bill, reading, guest, twins)
         self._billed[cluster.key] = inputs, billed
         return billed
+
+    def _bill(
+        self, cluster: HostedCluster, pools: Sequence[NodePool], view: GuestView, paused: bool
+    ) -> tuple[Bill, Reading]:
+        settings = self.settings
+        count_status = settings.count_status or not settings.read_guests
+        bill = compute_bill(
+            cluster, pools, view, self.sizes, count_status=count_status, meter_labels=settings.meter_labels
+        )
+        return bill, reading_of(
+            cluster,
+            bill,
+            self.sizes,
+            paused=paused,
+            count_status=count_status,
+            has_account_label=bool(settings.account_label),
+        )
 
     def _outdate(self, _old: object, _new: object) -> None:
         self._roster = None

@@ -1,27 +1,38 @@
 """What is known of one hosted cluster's own API server."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from typing import Any, TypeVar
 
+import structlog
+
 from exporter.billing.bill import GuestView
-from exporter.fleet.plane import Plane
+from exporter.faults import log_fault
+from exporter.fleet.budget import Account, Budget, Share
+from exporter.fleet.plane import Plane, WallClock
 from exporter.fleet.store import Failure, Origin, Store
 from exporter.model.clusters import Node, NodeClaim
 from exporter.model.kinds import Kind
+from exporter.model.memory import ENTRY_BYTES, size_of
 from exporter.pressure.evaluate import NodePressure
 
 Record = TypeVar("Record")
+log = structlog.get_logger()
 
 
 class Guest:
-    def __init__(self, origin: Origin, plane: Plane | None) -> None:
+    def __init__(self, origin: Origin, budget: Budget, wall_clock: WallClock, *, workloads: bool) -> None:
         self.origin = origin
-        self.nodes: Store[Node] = Store(Kind.Node, origin)
-        self.claims: Store[NodeClaim] = Store(Kind.NodeClaim, origin)
-        self.plane = plane
-        self.pressure: dict[str, NodePressure] = {}  # by node
+        # These two make the bill, so they are no part of the budget and nothing else can push them out.
+        self.nodes: Store[Node] = Store(Kind.Node, origin, account=Account())
+        self.claims: Store[NodeClaim] = Store(Kind.NodeClaim, origin, account=Account())
         self.credentials_failure: Failure | None = None
         self.waited_enough = False
+        self.dumped_at: int | None = None  # on the wall clock; its Nodes grow no older than they were then
+        self.dropped: Failure | None = None  # why its workloads were dropped, until they are back
+        self._budget = budget
+        self._wall_clock = wall_clock
+        self._reads_workloads = workloads
+        self._start_workloads(earlier_need=0)
 
     @property
     def tried(self) -> bool:
@@ -32,6 +43,47 @@ class Guest:
         yield self.claims
         if self.plane:
             yield from self.plane.stores.values()
+
+    @property
+    def pressure(self) -> Mapping[str, NodePressure]:
+        """By node."""
+        return self._pressure
+
+    def set_pressure(self, node: str, pressure: NodePressure | None) -> None:
+        self._pressure.pop(node, None)
+        self.share.add(-self._pressure_sizes.pop(node, 0))
+        if pressure:
+            self._pressure[node] = pressure
+            size = self._pressure_sizes[node] = size_of((node, pressure)) + 2 * ENTRY_BYTES
+            self.share.add(size)
+            self.share.enforce()
+
+    def drop_workloads(self, reason: str, message: str) -> None:
+        """Free the workloads and node stats, which are then unknown.
+
+        The plane is replaced, so that a reader which has not yet stopped cannot make part of it look whole.
+        """
+        if self.share.closed:  # The guest has been discarded.
+            return
+        if not (self.dropped and self.dropped.reason == reason):
+            log.warning(
+                "dropping a guest's workloads", cluster=self.origin.cluster, reason=reason, message=message
+            )
+        self.dropped = Failure(reason, message)
+        self.origin.tally.workload_drops[reason,] += 1
+        need = self.share.need
+        self.share.close()
+        self._start_workloads(need)
+        for store in self.plane.stores.values() if self.plane else ():
+            store.failure = self.dropped
+
+    def drop_workloads_after(self, fault: Exception) -> None:
+        """A bug may have left them half changed, so they are read afresh."""
+        self.drop_workloads("internal", log_fault(fault, cluster=self.origin.cluster))
+
+    def discard(self) -> None:
+        for account in (self.nodes.account, self.claims.account, self.share):
+            account.close()
 
     def revision(self, now: float) -> Hashable:
         """Changes whenever `view` would."""
@@ -50,6 +102,12 @@ class Guest:
             if failure:
                 return failure.message
         return self.nodes.first_malformed() or self.claims.first_malformed()
+
+    def _start_workloads(self, earlier_need: int) -> None:
+        self.share: Share = Share(self._budget, self.drop_workloads, earlier_need)
+        self.plane = Plane(self.origin, self._wall_clock, self.share) if self._reads_workloads else None
+        self._pressure: dict[str, NodePressure] = {}
+        self._pressure_sizes: dict[str, int] = {}
 
 
 def _complete(store: Store[Record], now: float) -> list[Record] | None:

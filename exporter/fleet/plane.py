@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from exporter.fleet.budget import Account
 from exporter.fleet.store import Origin, Store
 from exporter.model.kinds import HOLDER_KINDS, OWNER_KINDS, Kind
 from exporter.model.nodestats import PodUsage
@@ -14,12 +15,15 @@ WallClock = Callable[[], float | None]  # None in a dump, where no time passes
 
 
 class Plane:
-    def __init__(self, origin: Origin, wall_clock: WallClock) -> None:
+    def __init__(self, origin: Origin, wall_clock: WallClock, account: Account | None = None) -> None:
+        self.account = account or Account()  # Closing it empties the plane for good.
+        self.account.on_close.add(self._discard_index)
         self.index = WorkloadIndex()
         self.stores: dict[Kind, Store[Any]] = {}
         # Tells the source about each store. Most clusters never need some owner kinds, and so never watch them.
         self.on_new_store: Callable[[Store[Any]], object] | None = None
         self._origin = origin
+        self._history_size = 0
         self._wall_clock = wall_clock
         self._unneeded_owners = {kind.name: kind for kind in OWNER_KINDS}
         for kind in HOLDER_KINDS:
@@ -27,7 +31,7 @@ class Plane:
 
     def store(self, kind: Kind) -> Store[Any]:
         if kind not in self.stores:
-            self.stores[kind] = Store(kind, self._origin, self._apply)
+            self.stores[kind] = Store(kind, self._origin, self._apply, self.account)
             if self.on_new_store:
                 self.on_new_store(self.stores[kind])
         return self.stores[kind]
@@ -48,14 +52,24 @@ class Plane:
     def expire(self) -> None:
         if (now := self._wall_clock()) is not None:
             self.index.expire(now)
+            self._count_history()
 
-    def discard(self) -> None:
-        """Free the records now. The plane itself is in a reference cycle, and full collections are rare."""
+    def take_changes(self) -> set[Ref] | None:
+        changes = self.index.take_changes()
+        self._count_history()
+        return changes
+
+    def _discard_index(self) -> None:
+        """The plane itself is in a reference cycle, and full collections are rare."""
         self.index = WorkloadIndex()
-        for store in self.stores.values():
-            store.records.clear()
+
+    def _count_history(self) -> None:
+        size = self.index.history_size
+        self.account.add(size - self._history_size)
+        self._history_size = size
 
     def _apply(self, old: object, new: object) -> None:
         self.index.update(old, new, self._wall_clock())
+        self._count_history()
         if isinstance(new, Pod) and new.controller.kind in self._unneeded_owners:
             self.store(self._unneeded_owners.pop(new.controller.kind))

@@ -1,5 +1,6 @@
 """The records of one kind from one API server, and how far they can be trusted."""
 
+import contextlib
 import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import Generic, NamedTuple, TypeVar
@@ -8,6 +9,8 @@ import structlog
 from attrs import frozen
 
 from exporter.breathing import Breather
+from exporter.fleet.budget import Account
+from exporter.fleet.pool import RecordPool
 from exporter.fleet.tally import Tally
 from exporter.model.clusters import Malformed
 from exporter.model.kinds import Kind
@@ -38,14 +41,20 @@ class Origin:
 
 
 class Store(Generic[Record]):
-    """Times are on the monotonic clock."""
+    """Times are on the monotonic clock. A store that is given an account counts its memory there."""
 
     def __init__(
-        self, kind: Kind, origin: Origin, on_change: Callable[[object, object], None] | None = None
+        self,
+        kind: Kind,
+        origin: Origin,
+        on_change: Callable[[object, object], None] | None = None,
+        account: Account | None = None,
     ) -> None:
         self.kind = kind
         self.origin = origin
+        self.account = account or Account()
         self.records: dict[str, Record | Malformed] = {}
+        self.listed: dict[str, Record | Malformed] = {}  # what a list in progress has brought so far
         self.version = 0  # grows with every change to the records
         self.crd_absent = False
         self.failure: Failure | None = None
@@ -53,6 +62,8 @@ class Store(Generic[Record]):
         self._current_until = -math.inf
         self._on_change = on_change
         self._reported = 0
+        self._pool = RecordPool(account) if account else None
+        self.account.on_close.add(self._discard)
 
     @property
     def tried(self) -> bool:
@@ -73,6 +84,8 @@ class Store(Generic[Record]):
 
     def confirm(self, now: float, trusted_for: float) -> None:
         """The records were complete at `now`. They stay current for `trusted_for`, unless `fail` shortens that."""
+        if self.account.closed:
+            return
         self.confirmed_at = now
         self._current_until = now + trusted_for
         self.failure = None
@@ -84,12 +97,9 @@ class Store(Generic[Record]):
     def put(self, key: str, record: Record | Malformed | None) -> None:
         """None deletes."""
         old = self.records.get(key)
-        if old is record or old == record:
+        if old is record or old == record or self.account.closed:
             return
-        if record is None:
-            del self.records[key]
-        else:
-            self.records[key] = record
+        record = self._assign(self.records, key, record)
         self.version += 1
         problem = getattr(record, "problem", "")
         if problem and problem != getattr(old, "problem", ""):
@@ -103,11 +113,45 @@ class Store(Generic[Record]):
         for key, record in records.items():
             self.put(key, record)
 
+    @contextlib.contextmanager
+    def listing(self) -> Iterator[None]:
+        """Inside, `add_listed` gathers records beside those in use. On leaving, they are let go."""
+        try:
+            yield
+        finally:
+            for key in list(self.listed):
+                self._assign(self.listed, key, None)
+            self.listed = {}  # An emptied dict keeps its table.
+
+    def add_listed(self, key: str, record: Record | Malformed | None) -> None:
+        if not self.account.closed:
+            self._assign(self.listed, key, record)
+
     async def forget(self) -> None:
         """Free the records, of which there may be very many. The kind is then unknown, not empty."""
         self.confirmed_at = None
         async for key in Breather().over(list(self.records)):
             self.put(key, None)
+
+    def _assign(
+        self, records: dict[str, Record | Malformed], key: str, record: Record | Malformed | None
+    ) -> Record | Malformed | None:
+        old = records.get(key)
+        if record is None:
+            records.pop(key, None)
+        else:
+            record = records[key] = self._pool.hold(key, record) if self._pool else record
+        if old is not None and self._pool:
+            self._pool.release(key, old)
+        return record
+
+    def _discard(self) -> None:
+        """Free the records now. Cancelled tasks keep the store until a full collection, and those are rare."""
+        self.confirmed_at = None
+        self.records.clear()
+        self.listed.clear()
+        if self._pool:
+            self._pool.clear()
 
     def _report(self, key: str, record: object, problem: str) -> None:
         origin = self.origin

@@ -13,4 +13,5 @@ class Tally:
     watch_errors: Counter[tuple[str, str, str]] = Factory(Counter)  # plane, kind, reason
     bad_annotations: Counter[tuple[str]] = Factory(Counter)  # plane
     kubelet_errors: Counter[tuple[str, str]] = Factory(Counter)  # endpoint, reason
+    workload_drops: Counter[tuple[str]] = Factory(Counter)  # reason
     ec2_errors: int = 0

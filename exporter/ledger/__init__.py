@@ -1,1 +1,1 @@
-"""The record of billed vCPUs, and the reports made from it. See docs/ledger.md."""
+"""Stores facts in SQLite or PostgreSQL. It knows neither Kubernetes nor prices."""

@@ -1,29 +1,37 @@
-"""Fills the ledger from Prometheus, one chunk of time to a transaction."""
+"""Fills the ledger from a store of metrics, one chunk of time to a transaction."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
 from attrs import Factory, define
 
-from exporter.ledger.prometheus import PrometheusClient
-from exporter.ledger.rules.samples import HOLD_SECONDS, observations_from
-from exporter.ledger.store.database import Database
-from exporter.ledger.store.writing import record
+from exporter.errors import InputError
+from exporter.ledger.database import Database
+from exporter.ledger.writing import record
+from exporter.metering.samples import Series, needed_for, observations_from, without_coarse
+from exporter.model.spans import Span, union
+from exporter.model.times import format_time
 
 
 @define
 class Imported:
     cluster_ids: set[str] = Factory(set)
     new_seconds: int = 0
+    sampled: list[Span] = Factory(list)  # the time for which any cluster had a sample
+    too_coarse: Span | None = None  # from the first to the last sample that was passed over as such
     unidentified: set[frozenset[tuple[str, str]]] = Factory(set)  # the labels of series with no `_id`
+
+    def note_coarse(self, moments: Sequence[int]) -> None:
+        if moments:
+            self.too_coarse = Span(self.too_coarse.start if self.too_coarse else min(moments), max(moments))
 
 
 def import_samples(
     location: str | None,
-    client: PrometheusClient,
-    selector: str,
+    read_samples: Callable[[int, int], Sequence[Series]],
     chunks: range,
     advance: Callable[[], None],
+    resolution: int = 0,
 ) -> Imported:
     """`chunks` runs from the start to the end in steps of one query. An interrupted import can be rerun."""
     imported = Imported()
@@ -31,16 +39,24 @@ def import_samples(
         database = None
         for start in chunks:
             end = min(start + chunks.step, chunks.stop)
-            found = client.samples(selector, start - HOLD_SECONDS, end)
-            identified = [series for series in found if series.labels.get("_id")]
+            try:
+                found = read_samples(*needed_for(start, end, resolution))
+            except InputError as error:
+                if database is None:
+                    raise
+                raise InputError(f"{error}; the time before {format_time(start)} is imported") from None
             imported.unidentified |= {
                 frozenset(each.labels.items()) for each in found if not each.labels.get("_id")
             }
-            if observations := list(observations_from(identified, start, end)):
+            usable, coarse = without_coarse([each for each in found if each.labels.get("_id")], resolution)
+            imported.note_coarse([int(at) for at in coarse if start <= at < end])
+            if observations := list(observations_from(usable, start, end, resolution)):
                 # Only now, so that a mistyped URL or selector leaves no ledger behind.
                 database = database or stack.enter_context(Database(location, "create"))
                 with database.writing() as connection:
                     imported.new_seconds += record(connection, observations).new_seconds
-                imported.cluster_ids |= {each.holder.id for each in observations}
+                imported.cluster_ids |= {each.reading.cluster.id for each in observations}
+                imported.sampled += union(Span(each.start, each.end) for each in observations)
             advance()
+    imported.sampled = union(imported.sampled)
     return imported

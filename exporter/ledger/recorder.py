@@ -4,17 +4,20 @@ import secrets
 import threading
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 
 import structlog
 from attrs import frozen
 
 from exporter.errors import InputError
-from exporter.ledger.rules.observations import storable
-from exporter.ledger.rules.tracker import Tracker
-from exporter.ledger.store.database import Database
-from exporter.ledger.store.errors import UnavailableError
-from exporter.ledger.store.writing import Replica, record
-from exporter.model.metering import Snapshot
+from exporter.ledger.database import Database
+from exporter.ledger.errors import NoLedgerError, UnavailableError
+from exporter.ledger.items import ItemTable
+from exporter.ledger.objects import refuse_dump_among_live_clusters
+from exporter.ledger.writing import Replica, record
+from exporter.metering.snapshots import Snapshot
+from exporter.metering.tracker import Tracker
+from exporter.model.text import storable
 
 # With the few seconds that a confirmation lags, a crash loses under 10 s of observations.
 COMMIT_EVERY_SECONDS = 5.0
@@ -39,7 +42,9 @@ class Health:
 class Recorder:
     """Only the constructor and `close` wait for the database."""
 
-    def __init__(self, location: str | None, commit_every: float = COMMIT_EVERY_SECONDS) -> None:
+    def __init__(
+        self, location: str | None, commit_every: float = COMMIT_EVERY_SECONDS, *, of_dump: bool = False
+    ) -> None:
         self._location = location
         self._commit_every = commit_every
         self._id = secrets.randbits(63)
@@ -47,13 +52,17 @@ class Recorder:
         self._lock = threading.Lock()  # guards the tracker, and is never held during I/O
         self._stopping = threading.Event()
         self._database: Database | None = None
+        self._items: ItemTable | None = None
+        self._has_opened = False
         self._failure: str | None = None
         self._writes = 0
         self._write_errors = 0
         self._last_commit_at: float | None = None
         self._busy_since: float | None = None
         try:
-            self._database = Database(location, "create")
+            if of_dump:
+                _refuse_live_ledger(location)
+            self._connect()
         except UnavailableError as error:
             self._note_failure(error)
         # A daemon, so that a database that hangs cannot keep the process from exiting.
@@ -80,13 +89,19 @@ class Recorder:
         return Health(up, self._writes, self._write_errors, pending, dropped, self._last_commit_at)
 
     def close(self) -> None:
-        """Commit what is left, or give up after a few seconds."""
+        """Commit what is left, or give up after a few seconds. It is an error if anything was lost."""
+        with self._lock:
+            self._tracker.end_slot()
         self._stopping.set()
         self._thread.join(_FINAL_COMMIT_SECONDS)
         with self._lock:
             unwritten = self._tracker.batch()
-        if unwritten:
-            log.error("the last intervals did not reach the ledger", intervals=len(unwritten.observations))
+        waiting = sum(each.start < each.end for each in unwritten.observations) if unwritten else 0
+        if lost := waiting + self._tracker.dropped:
+            cause = self._failure or ("it did not answer in time" if waiting else "it was away for too long")
+            raise InputError(
+                f"{lost} of the recorded intervals did not reach the ledger and are lost: {cause}"
+            )
 
     def _run(self) -> None:
         while not self._stopping.wait(self._commit_every):
@@ -106,14 +121,15 @@ class Recorder:
         self._busy_since = None
 
     def _commit(self, final: bool) -> None:
-        self._database = self._database or Database(self._location, "create")
+        database = self._connect()
         with self._lock:
             batch = self._tracker.batch()
         if batch:
             replica = None if final else Replica(self._id, batch.until)
             management_id = storable(batch.management_id)
-            with self._database.writing() as connection:
-                written = record(connection, batch.observations, management_id, batch.census, replica)
+            with database.writing() as connection:
+                items = self._items = self._items or ItemTable(connection)
+                written = record(connection, batch.observations, management_id, batch.census, replica, items)
             with self._lock:
                 self._tracker.acknowledge(batch, written.until)
             self._writes += 1
@@ -130,7 +146,25 @@ class Recorder:
             log.error("cannot write the ledger; intervals wait in memory", error=failure, exc_info=unexpected)
         self._failure = failure
 
+    def _connect(self) -> Database:
+        if self._database is None:
+            # A ledger that has vanished must not be replaced by an empty one, which would look healthy.
+            self._database = Database(self._location, "write" if self._has_opened else "create")
+            self._has_opened = True
+        return self._database
+
     def _disconnect(self) -> None:
+        self._items = None  # it may know items that were rolled back
         if self._database:
             self._database.close()
             self._database = None
+
+
+def _refuse_live_ledger(location: str | None) -> None:
+    """Look before opening to write, so that a ledger which is refused is not even migrated."""
+    with (
+        suppress(NoLedgerError),
+        Database(location, "read_unchecked") as database,
+        database.reading() as connection,
+    ):
+        refuse_dump_among_live_clusters(connection)

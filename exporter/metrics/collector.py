@@ -6,16 +6,18 @@ from collections import defaultdict
 from typing import TYPE_CHECKING
 
 from exporter.breathing import Breather
+from exporter.faults import log_fault
 from exporter.fleet.billed import BilledCluster
+from exporter.fleet.budget import Account
 from exporter.fleet.fleet import Fleet
 from exporter.fleet.plane import Plane
 from exporter.fleet.views import Tenant, plane_views, tenant_guests
 from exporter.metrics.clusters import cluster_blocks
 from exporter.metrics.health import health_blocks, ledger_blocks
-from exporter.metrics.nodes import node_blocks
+from exporter.metrics.nodes import NodesText
 from exporter.metrics.text import Blocks, Family
 from exporter.metrics.workloads import PlaneText
-from exporter.pressure.evaluate import NodePressure
+from exporter.model.kinds import Kind
 
 if TYPE_CHECKING:
     from exporter.ledger.recorder import Recorder
@@ -32,25 +34,27 @@ class Collector:
         self._shadow = shadow
         self._clusters: dict[BilledCluster, Blocks] = {}
         self._planes: dict[Plane, PlaneText] = {}
-        self._nodes: dict[NodePressure, Blocks] = {}
+        self._nodes: dict[Account, NodesText] = {}
 
     async def collect(self) -> Lines:
-        """Not for concurrent use."""
+        """Not for concurrent use. A fault in one tenant's series costs those series, and never the scrape."""
         breather = Breather()
         over_limit = await self._refresh_planes(breather)
         await self._refresh_nodes(breather)
         # The bills come last, so that they are the freshest, and with the same clock as their health.
         now = time.monotonic()
         self._clusters = {
-            billed: self._clusters.get(billed) or cluster_blocks(billed, shadow=self._shadow)
+            billed: blocks
             async for billed in breather.over(self._fleet.billed(now))
+            if (blocks := self._clusters.get(billed) or self._format_bill(billed))
         }
         own = [health_blocks(self._fleet, len(self._clusters), over_limit, now)]
         if self._recorder:
             own.append(ledger_blocks(self._recorder, self._clusters))
 
         lines: Lines = defaultdict(list)
-        async for blocks in breather.over([*self._clusters.values(), *own, *self._nodes.values()]):
+        nodes = (blocks for text in self._nodes.values() for blocks in text.blocks.values())
+        async for blocks in breather.over([*self._clusters.values(), *own, *nodes]):
             for family, block in blocks.items():
                 lines[family].append(block)
         async for text in breather.over(self._planes.values()):
@@ -58,27 +62,46 @@ class Collector:
                 lines[family].extend(by_workload.values())
         return lines
 
+    def _format_bill(self, billed: BilledCluster) -> Blocks | None:
+        try:
+            return cluster_blocks(billed, shadow=self._shadow)
+        except Exception as fault:
+            log_fault(fault, cluster=f"{billed.cluster.namespace}/{billed.cluster.name}")
+            return None
+
     async def _refresh_planes(self, breather: Breather) -> list[Tenant]:
         planes, over_limit = {}, []
+        guests = tenant_guests(self._fleet)
         async for view in breather.over(plane_views(self._fleet)):
+            guest = guests.get(view.tenant) if view.name == "guest" else None
             limit = self._fleet.settings.max_guest_series if view.name == "guest" else math.inf
-            text = planes[view.plane] = self._planes.get(view.plane) or PlaneText(limit)
-            await text.refresh(view, time.monotonic(), breather)
+            text = planes[view.plane] = self._planes.get(view.plane) or PlaneText(limit, view.plane.account)
+            try:
+                await text.refresh(view, time.monotonic(), breather)
+            except Exception as fault:
+                planes.pop(view.plane).release()
+                if guest and not view.plane.account.closed:
+                    guest.drop_workloads_after(fault)
+                else:
+                    log_fault(fault, plane=view.name)
+                    self._fleet.tally.watch_errors[view.name, Kind.Pod.name, "internal"] += 1
             if text.over_limit_at is not None:
                 over_limit.append(view.tenant)
+        for plane in self._planes.keys() - planes.keys():
+            self._planes[plane].release()
         self._planes = planes
         return over_limit
 
     async def _refresh_nodes(self, breather: Breather) -> None:
-        now = time.monotonic()
-        nodes = [
-            (tenant, node, pressure)
-            for tenant, guest in tenant_guests(self._fleet).items()
-            if guest.nodes.is_current(now)
-            for node, pressure in guest.pressure.items()
-            if node in guest.nodes.records
-        ]
-        self._nodes = {
-            pressure: self._nodes.get(pressure) or node_blocks(tenant, node, pressure)
-            async for tenant, node, pressure in breather.over(nodes)
-        }
+        nodes: dict[Account, NodesText] = {}
+        async for tenant, guest in breather.over(tenant_guests(self._fleet).items()):
+            if guest.pressure:
+                share = guest.share
+                text = nodes[share] = self._nodes.get(share) or NodesText(share)
+                try:
+                    await text.refresh(tenant, guest, time.monotonic(), breather)
+                except Exception as fault:
+                    guest.drop_workloads_after(fault)
+        for account in self._nodes.keys() - nodes.keys():
+            self._nodes[account].release()
+        self._nodes = nodes

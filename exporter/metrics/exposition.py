@@ -3,9 +3,11 @@
 import asyncio
 import time
 import zlib
-from collections.abc import Callable, Coroutine, Hashable, Iterator
-from typing import Any, Generic, NamedTuple, TypeVar
+from collections.abc import AsyncGenerator, Callable, Coroutine, Hashable, Iterable, Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
+from typing import Any, Generic, TypeVar
 
+from attrs import frozen
 from prometheus_client import (
     CollectorRegistry,
     Histogram,
@@ -23,15 +25,34 @@ Result = TypeVar("Result")
 _SECONDS_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 1, 2.5, 10)
 _PROBE_WHEN_IDLE = 0.1
 _PROBE_WHEN_BUSY = 0.01
-_BLOCKS_IN_A_CHUNK = 512
+_CHUNK_BYTES = 256 * 2**10
 # The lines repeat so much that the fastest level already shrinks them about twentyfold.
 _GZIP_LEVEL = 1
 
 
-class Scrape(NamedTuple):
-    chunks: list[bytes]
+@frozen(eq=False)
+class Scrape:
+    """An answer. Its blocks are the collector's own, so it is never in memory as a whole a second time."""
+
+    blocks: list[bytes]
     content_type: str
     gzipped: bool
+    _threads: Executor
+
+    @property
+    def length(self) -> int | None:
+        return None if self.gzipped else sum(map(len, self.blocks))
+
+    async def chunks(self) -> AsyncGenerator[bytes, None]:
+        """Each is made only when the last has been taken."""
+        chunks = _in_chunks(self.blocks)
+        if not self.gzipped:
+            for chunk in chunks:
+                yield chunk
+            return
+        loop, compressed = asyncio.get_running_loop(), _in_chunks(_compress(chunks))
+        while chunk := await loop.run_in_executor(self._threads, next, compressed, b""):
+            yield chunk
 
 
 class _SingleFlight(Generic[Result]):
@@ -54,6 +75,8 @@ class Exposition:
         self._collector = collector
         self._collecting = _SingleFlight[Lines]()
         self._encoding = _SingleFlight[Scrape]()
+        # Not the loop's own threads, which look up guests' names and so can all be kept waiting.
+        self._threads = ThreadPoolExecutor(max_workers=2)
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self._registry = CollectorRegistry()
         ProcessCollector(registry=self._registry)
@@ -74,12 +97,12 @@ class Exposition:
             lines = await self._collecting.run(None, self._collect)
             openmetrics = "openmetrics" in content_type
 
-            def pack() -> list[bytes]:
-                # The library's part comes last, because in OpenMetrics it brings the closing `# EOF`.
-                chunks = _chunks(lines, encode_registry(self._registry), openmetrics=openmetrics)
-                return _compress(chunks) if gzipped else list(chunks)
-
-            return Scrape(await asyncio.to_thread(pack), content_type, gzipped)
+            # The library's part comes last, because in OpenMetrics it brings the closing `# EOF`.
+            loop = asyncio.get_running_loop()
+            ending = await loop.run_in_executor(self._threads, encode_registry, self._registry)
+            return Scrape(
+                _in_order(lines, ending, openmetrics=openmetrics), content_type, gzipped, self._threads
+            )
 
         return await self._encoding.run((content_type, gzipped), encode)
 
@@ -97,15 +120,33 @@ class Exposition:
             return await self._collector.collect()
 
 
-def _chunks(lines: Lines, ending: bytes, *, openmetrics: bool) -> Iterator[bytes]:
+def _in_order(lines: Lines, ending: bytes, *, openmetrics: bool) -> list[bytes]:
+    ordered = []
     for family in families.ALL:
         if blocks := lines.get(family):
-            yield family.header(openmetrics=openmetrics)
-            for start in range(0, len(blocks), _BLOCKS_IN_A_CHUNK):
-                yield b"".join(blocks[start : start + _BLOCKS_IN_A_CHUNK])
-    yield ending
+            ordered.append(family.header(openmetrics=openmetrics))
+            ordered += blocks
+    ordered.append(ending)
+    return ordered
 
 
-def _compress(chunks: Iterator[bytes]) -> list[bytes]:
+def _in_chunks(blocks: Iterable[bytes]) -> Iterator[bytes]:
+    """Join small blocks and split large ones. No chunk is empty."""
+    pending: list[bytes | memoryview] = []
+    room = _CHUNK_BYTES
+    for block in blocks:
+        rest: bytes | memoryview = block
+        while len(rest) >= room:
+            view = memoryview(rest)
+            yield b"".join([*pending, view[:room]])
+            rest, pending, room = view[room:], [], _CHUNK_BYTES
+        pending.append(rest)
+        room -= len(rest)
+    if room < _CHUNK_BYTES:
+        yield b"".join(pending)
+
+
+def _compress(chunks: Iterator[bytes]) -> Iterator[bytes]:
     compressor = zlib.compressobj(_GZIP_LEVEL, wbits=zlib.MAX_WBITS | 16)
-    return [*filter(None, map(compressor.compress, chunks)), compressor.flush()]
+    yield from map(compressor.compress, chunks)
+    yield compressor.flush()

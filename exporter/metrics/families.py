@@ -93,6 +93,20 @@ SERIES_DROPPED = _declare(
     "series_limit_exceeded",
     "Present while a guest's workload series are dropped.",
 )
+WORKLOADS_DROPPED = _declare(
+    "hypershift_exporter",
+    PLANE,
+    "workloads_dropped",
+    "Present while a guest's workloads and node stats are dropped.",
+    "reason",
+)
+WORKLOAD_DROPS = _exporter("workload_drops_total", "Times that a guest's workloads were dropped.", "reason")
+GUEST_MEMORY = _declare(
+    "hypershift_exporter", PLANE, "guest_memory_bytes", "Memory that a guest's workloads and node stats take."
+)
+MEMORY_LIMIT = _exporter(
+    "workload_memory_limit_bytes", "The limit on that memory, for a guest and for the fleet.", "scope"
+)
 OBJECTS = _exporter("objects", "Objects held in memory.", "plane", "kind")
 LISTS = _exporter("lists_total", "Lists completed.", "plane", "kind")
 EVENTS = _exporter("watch_events_total", "Watch events applied.", "plane", "kind")

@@ -36,13 +36,21 @@ def health_blocks(fleet: Fleet, served: int, over_limit: Iterable[Tenant], now: 
         (f.SKIPPED, tally.skipped),
         (f.BAD_ANNOTATIONS, tally.bad_annotations),
         (f.KUBELET_ERRORS, tally.kubelet_errors),
+        (f.WORKLOAD_DROPS, tally.workload_drops),
     )
     for family, counts in counters:
         for labels, count in counts.items():
             samples.add(family, count, *labels)
     samples.add(f.EC2_ERRORS, tally.ec2_errors)
     samples.add(f.TASKS, len(asyncio.all_tasks()))
+    samples.add(f.MEMORY_LIMIT, fleet.budget.for_each, "guest")
+    samples.add(f.MEMORY_LIMIT, fleet.budget.for_all, "fleet")
     _add_watches(samples, fleet, now)
+    for tenant, guest in tenant_guests(fleet).items():
+        samples.subject = label_pairs(f.PLANE, ("guest", *tenant))
+        samples.add(f.GUEST_MEMORY, guest.share.used)
+        if guest.dropped:
+            samples.add(f.WORKLOADS_DROPPED, 1, guest.dropped.reason)
     for tenant in over_limit:
         samples.subject = label_pairs(f.PLANE, ("guest", *tenant))
         samples.add(f.SERIES_DROPPED, 1)

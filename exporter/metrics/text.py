@@ -4,16 +4,24 @@ prometheus-client would format every series on every scrape, which takes seconds
 We format a series when it changes and keep the bytes.
 """
 
+import sys
 from collections.abc import Iterable
 from typing import Literal
 
 from attrs import frozen
+
+from exporter.model.memory import ENTRY_BYTES
 
 Blocks = dict["Family", bytes]
 
 
 def label_pairs(names: Iterable[str], values: Iterable[str]) -> str:
     return ",".join([f'{name}="{_escape(value)}"' for name, value in zip(names, values, strict=True)])
+
+
+def block_size(block: bytes) -> int:
+    """The memory that keeping a block of lines takes."""
+    return sys.getsizeof(block) + ENTRY_BYTES
 
 
 def _escape(value: str) -> str:
@@ -38,7 +46,7 @@ class Samples:
 
     def __init__(self, subject: str = "") -> None:
         self.subject = subject  # label pairs
-        self._lines: dict[Family, list[str]] = {}
+        self._lines: dict[Family, list[bytes]] = {}
 
     def add(self, family: Family, value: float | None, *more: str) -> None:
         """An unknown value has no series."""
@@ -50,7 +58,7 @@ class Samples:
             labels = f"{labels},{pairs}" if labels else pairs
         number = int(value) if isinstance(value, bool) else value
         line = f"{family.name}{{{labels}}} {number}\n" if labels else f"{family.name} {number}\n"
-        self._lines.setdefault(family, []).append(line)
+        self._lines.setdefault(family, []).append(line.encode(errors="replace"))
 
     def blocks(self) -> Blocks:
-        return {family: "".join(lines).encode(errors="replace") for family, lines in self._lines.items()}
+        return {family: b"".join(lines) for family, lines in self._lines.items()}

@@ -5,9 +5,10 @@ from collections.abc import Iterable
 import structlog
 
 from exporter.breathing import Breather
+from exporter.fleet.budget import Account
 from exporter.fleet.views import PlaneView
 from exporter.metrics import families as f
-from exporter.metrics.text import Blocks, Family, Samples, label_pairs
+from exporter.metrics.text import Blocks, Family, Samples, block_size, label_pairs
 from exporter.model.kinds import Kind
 from exporter.model.quantity import as_number
 from exporter.model.workloads import Ref
@@ -18,6 +19,7 @@ log = structlog.get_logger()
 
 # Finding out whether a guest is back under its limit costs as much as formatting that many series.
 _RETRY_LIMIT_AFTER = 60
+_LINE_BYTES = 100  # beside its labels
 
 
 def workload_blocks(labels: str, totals: Totals) -> Blocks:
@@ -43,13 +45,21 @@ def workload_blocks(labels: str, totals: Totals) -> Blocks:
     return samples.blocks()
 
 
+def _least_series(totals: Totals) -> int:
+    """The series whose number a tenant chooses. A workload has only a few others."""
+    return len(totals.requests) + len(totals.reserved) + len(totals.mig_instances) + len(totals.oom)
+
+
 class PlaneText:
-    def __init__(self, max_series: float) -> None:
+    def __init__(self, max_series: float, account: Account) -> None:
         self.lines: dict[Family, dict[Ref, bytes]] = {}
         self.over_limit_at: float | None = None
         self._max_series = max_series
         self._series = 0
+        self._account = account
+        self._size = 0
         self._basis: tuple[PlaneView, tuple[Kind, ...]] | None = None  # what `lines` was made from
+        account.on_close.add(self.release)
 
     async def refresh(self, view: PlaneView, now: float, breather: Breather) -> None:
         if self.over_limit_at is not None and now - self.over_limit_at < _RETRY_LIMIT_AFTER:
@@ -60,10 +70,12 @@ class PlaneText:
         async for workload in breather.over(outdated):
             self._drop(workload)
             totals = view.plane.index.totals(workload, known)
-            if not totals.empty:
-                labels = label_pairs(f.WORKLOAD, (view.name, *view.tenant_of(workload.namespace), *workload))
-                self._keep(workload, workload_blocks(labels, totals))
-            if self._series > self._max_series:
+            fits = self._series + _least_series(totals) <= self._max_series
+            if fits and not totals.empty:
+                self._format(view, workload, totals)
+            if self._account.closed:
+                return
+            if not fits or self._series > self._max_series:
                 if self.over_limit_at is None:
                     log.warning(
                         "dropping a guest's workload series", cluster=view.tenant.name, limit=self._max_series
@@ -73,9 +85,26 @@ class PlaneText:
                 return
         self._basis, self.over_limit_at = (view, known), None
 
+    def release(self) -> None:
+        self._account.on_close.discard(self.release)
+        self._clear()
+        self._basis = None
+
+    def _format(self, view: PlaneView, workload: Ref, totals: Totals) -> None:
+        labels = label_pairs(f.WORKLOAD, (view.name, *view.tenant_of(workload.namespace), *workload))
+        # Every line repeats the labels, so one workload can come to gigabytes. Its room is claimed first,
+        # and twice over, because the lines are held once alone and once joined.
+        claim = 2 * _least_series(totals) * (len(labels.encode(errors="replace")) + _LINE_BYTES)
+        self._account.add(claim)
+        self._account.enforce()
+        self._account.add(-claim)
+        if not self._account.closed:
+            self._keep(workload, workload_blocks(labels, totals))
+            self._account.enforce()
+
     def _outdated(self, view: PlaneView, known: tuple[Kind, ...]) -> Iterable[Ref]:
         index = view.plane.index
-        changed = index.take_changes()
+        changed = view.plane.take_changes()
         if (
             changed is None
             or self._basis is None
@@ -92,11 +121,19 @@ class PlaneText:
     def _keep(self, workload: Ref, blocks: Blocks) -> None:
         for family, block in blocks.items():
             self.lines.setdefault(family, {})[workload] = block
-            self._series += block.count(b"\n")
+            self._count(block, 1)
 
     def _drop(self, workload: Ref) -> None:
         for blocks in self.lines.values():
-            self._series -= blocks.pop(workload, b"").count(b"\n")
+            if block := blocks.pop(workload, None):
+                self._count(block, -1)
+
+    def _count(self, block: bytes, sign: int) -> None:
+        size = sign * block_size(block)
+        self._series += sign * block.count(b"\n")
+        self._size += size
+        self._account.add(size)
 
     def _clear(self) -> None:
-        self.lines, self._series = {}, 0
+        self._account.add(-self._size)
+        self.lines, self._series, self._size = {}, 0, 0

@@ -1,8 +1,11 @@
 """The records that a bill is made from."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from attrs import field, frozen
+
+OWN_FAULT = "internal error"  # begins a cluster's `problem` where the object is not to blame
 
 
 @frozen
@@ -21,6 +24,7 @@ class HostedCluster:
     kubeconfig_secret: str = ""
     # Why the object could not be read. A malformed cluster or pool keeps its identity, so its bill can say so.
     problem: str = ""
+    region: str = ""
     key: str = field(init=False, eq=False)
 
     @key.default
@@ -29,8 +33,18 @@ class HostedCluster:
         return f"{self.namespace}/{self.name}/{self.uid}"
 
     @property
+    def aliases(self) -> set[str]:
+        """The words by which a person may select it."""
+        return {self.id, self.name, f"{self.namespace}/{self.name}"} - {""}
+
+    @property
     def control_plane_namespace(self) -> str:
         return f"{self.namespace}-{self.name}".replace(".", "-")
+
+    @property
+    def service_port(self) -> int:
+        """The port of the Service kube-apiserver in the control-plane namespace."""
+        return 2040 if self.platform == "IBMCloud" else 6443
 
 
 @frozen
@@ -42,9 +56,14 @@ class NodePool:
     instance_type: str | None = None
     cores: int | None = None
     replicas: int = 0
-    changing_size: bool = False
+    spec_may_differ: bool = False  # its machines need not have the size that its spec now gives
     deleting: bool = False
     problem: str = ""
+    labels_its_nodes: bool = True  # only a pool with Machines does
+    memory_mib: int | None = None
+    arch: str = ""
+    capacity_type: str = ""
+    labels: tuple[tuple[str, str], ...] = ()
 
 
 @frozen
@@ -52,6 +71,18 @@ class SizeOverrides:
     """The ConfigMap of instance types. None stands for a value that is not a count."""
 
     vcpus: Mapping[str, int | None]
+
+
+class MachineLabels(NamedTuple):
+    """What the labels of a Node or a NodeClaim say of its machine."""
+
+    karpenter_pool: str = ""
+    instance_type: str = ""
+    arch: str = ""
+    capacity_type: str = ""
+
+
+_NO_LABELS = MachineLabels()
 
 
 @frozen
@@ -62,6 +93,10 @@ class Node:
     provider_id: str = ""
     ready: bool = True
     cordoned: bool = False
+    created_at: int | None = None
+    labels: MachineLabels = _NO_LABELS
+    memory_mib: int | None = None
+    milli_gpus: int = 0
 
     @property
     def in_service(self) -> bool:
@@ -75,6 +110,7 @@ class NodeClaim:
     node_name: str = ""
     provider_id: str = ""
     created_at: int = 0
+    labels: MachineLabels = _NO_LABELS
 
 
 @frozen

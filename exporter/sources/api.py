@@ -5,6 +5,8 @@ loads the user's kubeconfig and the requests go straight through aiohttp.
 """
 
 import contextlib
+import functools
+import http.client
 import socket
 import ssl
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
@@ -17,6 +19,7 @@ from attrs import field, frozen
 
 from exporter import __version__
 from exporter.fleet.store import Failure
+from exporter.sources.proxies import Proxy
 
 # etcd holds at most 1.5 MiB of protobuf for an object, which is a few times that as JSON.
 MAX_LINE_BYTES = 8 * 2**20
@@ -50,6 +53,7 @@ class Endpoint:
     authorize: Callable[[bool], Awaitable[str | None]] = field(repr=False)
     tls_server_name: str | None = None
     proxy: str | None = field(default=None, repr=False)
+    headers: tuple[tuple[str, str], ...] = ()  # sent with every request; a name may repeat
 
 
 class Api:
@@ -112,14 +116,26 @@ class Api:
             if pending.strip():
                 yield pending
 
+    @functools.cached_property
+    def _proxy(self) -> Proxy | None:
+        try:
+            return Proxy.parse(self.endpoint.proxy) if self.endpoint.proxy else None
+        except ValueError as error:
+            raise ApiError("unreachable", f"cannot reach {self.endpoint.server}: {error}") from None
+
     @contextlib.asynccontextmanager
     async def _request(
         self, path: str, query: Mapping[str, str] | None, deadline: float, accept: str
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         endpoint = self.endpoint
-        headers = {"Accept": accept}
+        proxy = self._proxy
+        headers = [("Accept", accept), *endpoint.headers]
         if authorization := await endpoint.authorize(self._refused):
-            headers["Authorization"] = authorization
+            headers.append(("Authorization", authorization))
+        if self._refused:  # a kept connection would go on showing the client certificate that it began with
+            headers.append(("Connection", "close"))
+        if proxy and endpoint.server.startswith("http://"):  # aiohttp sends proxy_headers only for a tunnel
+            headers += proxy.headers.items()
         answered = False
         try:
             async with self._session.get(
@@ -127,7 +143,8 @@ class Api:
                 params=query,
                 headers=headers,
                 allow_redirects=False,
-                proxy=endpoint.proxy,
+                proxy=proxy.address if proxy else None,
+                proxy_headers=proxy.headers if proxy else None,
                 server_hostname=endpoint.tls_server_name,
                 timeout=aiohttp.ClientTimeout(total=deadline, sock_connect=_CONNECT_TIMEOUT),
             ) as response:
@@ -142,7 +159,7 @@ class Api:
                 finally:
                     self._open.remove(response)
         except (aiohttp.ClientError, OSError) as cause:
-            failure = _transport_failure(endpoint.server, cause)
+            failure = _transport_failure(endpoint.server, proxy, cause)
             if not answered:
                 self.unreachable = failure
             raise ApiError(*failure) from None
@@ -167,16 +184,28 @@ async def _status_error(response: aiohttp.ClientResponse) -> ApiError:
     try:
         message = msgspec.json.decode(await response.content.read(4096), type=_Status).message
     except (msgspec.DecodeError, ValueError, RecursionError):
-        message = response.reason or ""  # a proxy's page, or the plain-text 404 of a missing CRD
+        message = _phrase(response.status)  # a proxy's page, or the plain-text 404 of a missing CRD
     delay = response.headers.get("Retry-After", "")
     retry_after = min(float(delay), _MAX_RETRY_AFTER) if delay.isdecimal() else 0
     return ApiError.from_status(response.status, message, retry_after)
 
 
-def _transport_failure(server: str, cause: Exception) -> Failure:
+def _phrase(status: int) -> str:
+    """The standard words, since a proxy's own could repeat the password that it was sent."""
+    return http.client.responses.get(status, "")
+
+
+def _transport_failure(server: str, proxy: Proxy | None, cause: Exception) -> Failure:
+    if proxy:
+        server = f"{server} through the proxy {proxy.address}"
     if isinstance(cause, TimeoutError):
         return Failure("timeout", f"{server} did not answer in time")
-    # Never the exception's repr, which can hold the request's headers.
-    detail = cause.message if isinstance(cause, aiohttp.ClientResponseError) else str(cause)
+    if isinstance(cause, aiohttp.ClientHttpProxyError):
+        detail = f"the proxy answered {cause.status} {_phrase(cause.status)}"
+    elif proxy and isinstance(cause, aiohttp.ClientResponseError | aiohttp.ServerDisconnectedError):
+        detail = "the reply was cut short, or was not HTTP"  # these errors quote the reply
+    else:
+        # Never the exception's repr, which can hold the request's headers.
+        detail = cause.message if isinstance(cause, aiohttp.ClientResponseError) else str(cause)
     reason = "tls" if isinstance(cause, ssl.SSLError | aiohttp.ClientSSLError) else "unreachable"
     return Failure(reason, f"no reply from {server}: {detail[:_MAX_MESSAGE] or type(cause).__name__}")

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import time
+from collections.abc import Mapping
 from importlib.resources import files
 from typing import Any
 
@@ -12,6 +13,7 @@ from attrs import evolve
 
 from exporter.errors import InputError
 from exporter.fleet.fleet import Fleet
+from exporter.model.machines import MILLI, Size
 from exporter.sources.pacing import Backoff
 
 log = structlog.get_logger()
@@ -22,9 +24,18 @@ _LONGEST_BACKOFF = 120
 _UNKNOWN_REMEMBERED_FOR = 6 * 3600
 
 
-def packaged_sizes() -> dict[str, int]:
-    sizes: dict[str, int] = json.loads(files(__package__).joinpath("instance_types.json").read_bytes())
-    return sizes
+def packaged_sizes() -> dict[str, Size]:
+    table = json.loads(files(__package__).joinpath("instance_types.json").read_bytes())
+    return {name: Size(*figures) for name, figures in table.items()}
+
+
+def described_size(description: Mapping[str, Any]) -> Size:
+    """The size in one entry of an answer to DescribeInstanceTypes."""
+    cards = description.get("GpuInfo", {}).get("Gpus", ())
+    # A type with a fraction of a card has a count of 0.
+    gpus = sum(card.get("Count") or card.get("GpuPartitionSize", 0) for card in cards)
+    memory = description.get("MemoryInfo", {}).get("SizeInMiB")
+    return Size(int(description["VCpuInfo"]["DefaultVCpus"]), memory, round(gpus * MILLI))
 
 
 class Ec2Sizes:
@@ -87,7 +98,7 @@ class Ec2Sizes:
             described = []
         if described:
             sizes = self._fleet.sizes
-            found = {instance_type: described[0]["VCpuInfo"]["DefaultVCpus"]}
+            found = {instance_type: described_size(described[0])}
             self._fleet.sizes = evolve(sizes, ec2={**sizes.ec2, **found})
         else:
             self._unknown_until[instance_type] = time.monotonic() + _UNKNOWN_REMEMBERED_FOR

@@ -15,11 +15,13 @@ from typing import Any
 import structlog
 from attrs import Factory, frozen
 
+from exporter.faults import log_fault
+from exporter.fleet.budget import in_units
 from exporter.fleet.store import Failure, Store
 from exporter.model.kinds import OPTIONAL_KINDS, OWNER_KINDS
-from exporter.model.workloads import Pod
 from exporter.sources.api import Api, ApiError
 from exporter.sources.decode.codec import Codec, GarbledError, Page
+from exporter.sources.decode.density import has_more_items, has_more_values
 from exporter.sources.pacing import Backoff, Gate, Turns, jittered, on_the_beat
 
 log = structlog.get_logger()
@@ -28,11 +30,11 @@ FIRST_TRY_SECONDS = 30
 _PAGE_SIZE = 500
 _PAGE_DEADLINE = 30
 _MAX_PAGES = 5000
+_MAX_VALUES = 1_000_000  # in a guest's page or event
+_MAX_PAGE_ITEMS = 20_000  # which leaves room for a server that ignores the page size
 # A continue token lives for five minutes, so no honest list takes much longer.
 _LIST_DEADLINE = 600
 _METADATA_ONLY = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1,application/json"
-# A pod with more containers, requests and volumes than this counts as several objects.
-_PARTS_IN_AN_OBJECT = 32
 _BEAT = 5
 _FINE_BEAT = 0.5  # also the longest that a change just after a list is delayed
 _CUTS_THAT_ARE_NO_ACCIDENT = 2
@@ -61,6 +63,7 @@ class Selection:
     namespace: str = ""
     query: Mapping[str, str] = Factory(dict)
     max_objects: float = math.inf
+    max_bytes: float = math.inf
 
 
 class Feed:
@@ -83,7 +86,6 @@ class Feed:
         self._labels = store.origin.plane, store.kind.name
         self._backoff = Backoff(pace.longest_backoff)
         self._page_size = _PAGE_SIZE
-        self._weight = 0
         self._long_watches_cut = 0
         self._logged_reason: str | None = None
 
@@ -110,8 +112,7 @@ class Feed:
             except GarbledError as error:
                 delay = self._failed(ApiError("garbled", str(error)))
             except Exception as error:  # our own fault must not end the feed unnoticed
-                log.exception("unexpected error", **self._context())
-                delay = self._failed(ApiError("internal", type(error).__name__))
+                delay = self._failed(ApiError("internal", log_fault(error, **self._context())))
             if self._pace.once and self._gives_up(time.monotonic() + delay - started):
                 return
             await asyncio.sleep(delay)
@@ -126,42 +127,44 @@ class Feed:
     async def _list(self) -> str | None:
         """Return the resourceVersion to watch from, or None if the kind's CRD is not installed."""
         store = self._store
-        records: dict[str, object] = {}
         version: str | None
         try:
-            async with asyncio.timeout(_LIST_DEADLINE):
-                version = await self._read_pages(records)
+            with store.listing():
+                async with asyncio.timeout(_LIST_DEADLINE):
+                    version = await self._read_pages()
+                store.replace(store.listed)
         except TimeoutError:
             raise ApiError("timeout", f"a list did not end in {_LIST_DEADLINE} s") from None
         except ApiError as error:
             if error.reason != "not_found" or store.kind not in OPTIONAL_KINDS:
                 raise
-            records, version = {}, None
-        store.replace(records)
+            store.replace({})
+            version = None
         store.crd_absent = version is None
         store.origin.tally.lists[self._labels] += 1
         self._confirm()
         return version
 
-    async def _read_pages(self, records: dict[str, object]) -> str:
-        store, token, weight = self._store, "", 0
+    async def _read_pages(self) -> str:
+        token = ""
         for _page_number in range(_MAX_PAGES):
-            page = await self._read_page(token)
-            for key, record, _ in page.entries:
-                if record is not None:
-                    records[key] = record
-                    weight += _weight(record)
-            self._enforce_limit(max(weight, len(store.records)))  # which has what failed first lists left
-            if store.confirmed_at is None:
-                # Nobody reads the store yet, so fill it a page at a time and spare the loop one long pause.
-                for key, record, _ in page.entries:
-                    store.put(key, record)
-            if not (token := page.continue_token):
-                self._weight = weight
-                return page.resource_version
+            token, version = self._take(await self._read_page(token))
+            if not token:
+                return version
         raise ApiError(
             "too_many", f"a list has more than {_MAX_PAGES} pages", retry_after=self._pace.trusted_for
         )
+
+    def _take(self, page: Page) -> tuple[str, str]:
+        """Return the token of the next page, and the list's version."""
+        store = self._store
+        for key, record, _ in page.entries:
+            store.add_listed(key, record)
+            if store.confirmed_at is None:
+                # Nobody reads the store yet, so fill it a page at a time and spare the loop one long pause.
+                store.put(key, record)
+        self._enforce_limits()
+        return page.continue_token, page.resource_version
 
     async def _read_page(self, token: str) -> Page:
         while True:
@@ -176,6 +179,7 @@ class Feed:
                         self._path, query, deadline=_PAGE_DEADLINE, accept=self._accept("List")
                     )
                     async with self._pace.turns.turn():
+                        self._refuse_dense(body)
                         return self._codec.page(body)
             except ApiError as error:
                 if error.reason != "too_large" or self._page_size == 1:
@@ -224,24 +228,37 @@ class Feed:
         return version
 
     def _apply(self, line: bytearray) -> str:
+        self._refuse_dense(line, is_page=False)
         store, event = self._store, self._codec.event(line)
         if event.type == "ERROR":
             raise ApiError.from_status(event.code, event.message)
         key, record, version = event.entry
         if event.type != "BOOKMARK":
-            record = None if event.type == "DELETED" else record
-            self._weight += _weight(record) - _weight(store.records.get(key))
-            self._enforce_limit(self._weight)
-            store.put(key, record)
+            store.put(key, None if event.type == "DELETED" else record)
+            self._enforce_limits()
             store.origin.tally.events[self._labels] += 1
         self._confirm()
         return version
 
-    def _enforce_limit(self, weight: int) -> None:
-        if weight > self._selection.max_objects:
-            # Reading that many again at once would only cost the other guests their turn.
-            message = f"more than {self._selection.max_objects} objects of kind {self._store.kind.name}"
-            raise ApiError("too_many", message, retry_after=self._pace.trusted_for)
+    def _refuse_dense(self, body: bytearray, *, is_page: bool = True) -> None:
+        if self._store.origin.plane == "guest":
+            if has_more_values(body, _MAX_VALUES):
+                raise ApiError("too_large", f"a reply has more than {_MAX_VALUES} values")
+            if is_page and has_more_items(body, _MAX_PAGE_ITEMS):
+                raise ApiError("too_large", f"a page has more than {_MAX_PAGE_ITEMS} objects")
+
+    def _enforce_limits(self) -> None:
+        store, most = self._store, self._selection
+        store.account.enforce()
+        if max(len(store.records), len(store.listed)) > most.max_objects:
+            excess = f"{most.max_objects} objects"
+        elif store.account.used > most.max_bytes:
+            excess = f"{in_units(most.max_bytes)} in objects"
+        else:
+            return
+        # Reading that many again at once would only cost the other guests their turn.
+        message = f"more than {excess} of kind {store.kind.name}"
+        raise ApiError("too_many", message, retry_after=self._pace.trusted_for)
 
     def _confirm(self) -> None:
         self._store.confirm(time.monotonic(), self._pace.trusted_for)
@@ -279,12 +296,3 @@ async def _first_watch_seconds(period: int) -> int:
         return random.randint(1, period)
     await asyncio.sleep(on_the_beat(0, _FINE_BEAT))  # the server counts whole seconds only
     return max(round(on_the_beat(random.uniform(0, period - _BEAT), _BEAT)), 1)
-
-
-def _weight(record: object) -> int:
-    if not isinstance(record, Pod):
-        return 0 if record is None else 1
-    parts = len(record.local_volumes) + len(record.kills) + len(record.resources.annotated)
-    for container in record.resources.containers:
-        parts += 1 + len(container.requests)
-    return 1 + parts // _PARTS_IN_AN_OBJECT

@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import functools
+import ipaddress
 import os
 import re
 import ssl
@@ -26,6 +27,13 @@ _ALLOWED_IN_CLUSTER = {
 }
 _ALLOWED_IN_USER = {"token", "client-certificate-data", "client-key-data", "extensions"}
 _TOKEN = re.compile(r"[\x21-\x7e]*")
+_HOST_NAME = re.compile(r"[\w-]{1,63}(?:\.[\w-]{1,63})*\.?", re.ASCII)
+_MAX_HOST = 253
+_MAX_URL = 2048
+# A megabyte of tiny values would hold the event loop for seconds. Each value needs one of these marks,
+# and base64, which is nearly all of a real kubeconfig, has none.
+_VALUE_MARKS = b",:-?[{"
+_MAX_VALUES = 10_000
 
 
 class RefusedError(Exception):
@@ -51,6 +59,9 @@ def guest_endpoint(kubeconfig: bytes, server_override: str | None) -> Endpoint:
     token = _text(user, "token").strip()
     if not _TOKEN.fullmatch(token):
         raise RefusedError("its token holds characters that no header can carry")
+    tls_server_name = _text(cluster, "tls-server-name")
+    if tls_server_name and not _is_host(tls_server_name):
+        raise RefusedError("its tls-server-name is not a host name")
 
     async def authorize(_refused: bool) -> str | None:
         return f"Bearer {token}" if token else None
@@ -59,26 +70,38 @@ def guest_endpoint(kubeconfig: bytes, server_override: str | None) -> Endpoint:
         server=https_server(server_override or _text(cluster, "server")),
         tls=_tls_context(cluster, user),
         authorize=authorize,
-        tls_server_name=_text(cluster, "tls-server-name") or None,
+        tls_server_name=tls_server_name or None,
     )
 
 
 def https_server(text: str) -> str:
     try:
         url = URL(text)
-    except ValueError:
+    except (ValueError, IndexError):
         raise RefusedError("its server is not a URL") from None
-    if url.scheme != "https" or not url.host:
+    if url.scheme != "https" or not url.raw_host:
         raise RefusedError("its server is not an https URL; plain http would expose the credentials")
+    if len(text) > _MAX_URL or not _is_host(url.raw_host):
+        raise RefusedError("its server URL is too long, or its host is neither a name nor an address")
     if url.user or url.password or url.query_string or url.fragment:
         raise RefusedError("its server URL has a user, a query or a fragment")
     return str(url).rstrip("/")
 
 
+def _is_host(text: str) -> bool:
+    with contextlib.suppress(ValueError):
+        return bool(ipaddress.IPv6Address(text)) and "%" not in text
+    return len(text) <= _MAX_HOST and bool(_HOST_NAME.fullmatch(text))
+
+
 def _select(kubeconfig: bytes) -> tuple[dict[str, Any], dict[str, Any]]:
+    if sum(map(kubeconfig.count, _VALUE_MARKS)) > _MAX_VALUES:
+        raise RefusedError(f"it has more than {_MAX_VALUES} values")
     try:
         config = msgspec.convert(next(iter(parse_documents(kubeconfig)), None), _Kubeconfig)
-    except (DocumentError, msgspec.ValidationError) as error:
+    except DocumentError as error:  # After the colon, the parser may quote a token that it took for a tag.
+        raise RefusedError(f"it is not a kubeconfig: {str(error).partition(':')[0]}") from None
+    except (msgspec.ValidationError, UnicodeError) as error:
         raise RefusedError(f"it is not a kubeconfig: {error}") from None
     clusters = {entry.name: entry.cluster or {} for entry in config.clusters}
     users = {entry.name: entry.user or {} for entry in config.users or ()}
@@ -91,9 +114,10 @@ def _select(kubeconfig: bytes) -> tuple[dict[str, Any], dict[str, Any]]:
 
     contexts = {entry.name: entry.context or {} for entry in config.contexts}
     context = contexts.get(config.current_context or (next(iter(contexts)) if len(contexts) == 1 else ""))
-    if context is None or _text(context, "cluster") not in clusters:
+    cluster_name, user_name = (_text(context or {}, key) for key in ("cluster", "user"))
+    if not cluster_name or cluster_name not in clusters:
         raise RefusedError("its current context names no cluster")
-    return clusters[context["cluster"]], users.get(_text(context, "user"), {})
+    return clusters[cluster_name], users.get(user_name, {}) if user_name else {}
 
 
 def _text(section: Mapping[str, Any], key: str) -> str:

@@ -1,56 +1,28 @@
 """Stay connected to one guest, with whatever credentials its Secret holds now."""
 
 import asyncio
-import base64
 import contextlib
 import random
-from urllib.parse import quote
 
-import msgspec
 import structlog
-from attrs import frozen
 
+from exporter.faults import log_fault
 from exporter.fleet.guest import Guest
 from exporter.fleet.store import Failure
 from exporter.model.clusters import HostedCluster
 from exporter.sources.api import Api, ApiError, Endpoint
 from exporter.sources.feed import FIRST_TRY_SECONDS
-from exporter.sources.guest_credentials import RefusedError, guest_endpoint
+from exporter.sources.guest_access import GuestAccess, endpoint_from, fetch_kubeconfig, server_of
+from exporter.sources.guest_credentials import RefusedError
+from exporter.sources.guest_workloads import WorkloadKeeper
 from exporter.sources.kubelets import KubeletPoller
 from exporter.sources.pacing import Backoff, on_the_beat
 from exporter.sources.reader import Reader
+from exporter.sources.supervision import run_apart
 
 log = structlog.get_logger()
 
 _POLL_BEATS = 20  # in each --stale-after, within which a Secret is read again
-_SECRET_DEADLINE = 15
-_TEMPLATE_FIELDS = ("namespace", "name", "id", "control_plane_namespace")
-
-
-@frozen
-class GuestAccess:
-    """Templates that say where guests and their credentials are."""
-
-    secret: str | None = None
-    server: str | None = None
-
-
-def fill_template(template: str, cluster: HostedCluster) -> str:
-    try:
-        return template.format_map(
-            {name: quote(getattr(cluster, name), safe="") for name in _TEMPLATE_FIELDS}
-        )
-    except (LookupError, ValueError, AttributeError):
-        known = ", ".join(f"{{{name}}}" for name in _TEMPLATE_FIELDS)
-        raise ValueError(f"{template!r} is not a template over {known}") from None
-
-
-class _SecretData(msgspec.Struct):
-    kubeconfig: str = ""
-
-
-class _Secret(msgspec.Struct):
-    data: _SecretData = msgspec.field(default_factory=_SecretData)
 
 
 class GuestLink:
@@ -68,7 +40,7 @@ class GuestLink:
         self._management = management
         self._reader = reader
         self._access = access
-        self._kubelets = kubelets
+        self._workloads = WorkloadKeeper(guest, reader, kubelets)
         self._recheck = asyncio.Event()
         self._session: asyncio.Task[None] | None = None
         self._in_use: int | None = None  # a hash of the kubeconfig and server, so that no key is kept
@@ -79,32 +51,45 @@ class GuestLink:
         self._cluster = cluster
 
     async def run(self) -> None:
-        """Poll the Secret: a watch would need the right to read every Secret of its namespace."""
+        """Run until cancelled. Whatever goes wrong, it is this guest alone that fails, and it is tried again."""
         patience = asyncio.get_running_loop().call_later(FIRST_TRY_SECONDS, self._lose_patience)
         backoff = Backoff(self._reader.longest_backoff)
         try:
-            async with asyncio.TaskGroup() as sessions:
-                while True:
-                    self._recheck.clear()
-                    if await self._check_credentials(sessions):
-                        backoff.reset()
-                        beat = self._reader.settings.stale_after / _POLL_BEATS
-                        delay = on_the_beat(beat * random.uniform(_POLL_BEATS - 3, _POLL_BEATS - 1), beat)
-                    else:
-                        delay = backoff.next()
-                    with contextlib.suppress(TimeoutError):
-                        async with asyncio.timeout(delay):
-                            await self._recheck.wait()
+            while True:
+                if fault := await run_apart(self._poll_secret()):
+                    self._session = self._in_use = None
+                    self._failed(Failure("internal", log_fault(fault, cluster=self._guest.origin.cluster)))
+                await asyncio.sleep(backoff.next())
         finally:
             patience.cancel()
 
+    async def _poll_secret(self) -> None:
+        """A watch would need the right to read every Secret of the namespace."""
+        backoff = Backoff(self._reader.longest_backoff)
+        async with asyncio.TaskGroup() as sessions:
+            while True:
+                self._recheck.clear()
+                if await self._check_credentials(sessions):
+                    backoff.reset()
+                    beat = self._reader.settings.stale_after / _POLL_BEATS
+                    delay = on_the_beat(beat * random.uniform(_POLL_BEATS - 3, _POLL_BEATS - 1), beat)
+                else:
+                    delay = backoff.next()
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(delay):
+                        await self._recheck.wait()
+
     async def _check_credentials(self, sessions: asyncio.TaskGroup) -> bool:
         try:
-            kubeconfig = await self._read_kubeconfig()
-            server = fill_template(self._access.server, self._cluster) if self._access.server else None
+            cluster = self._cluster
+            async with self._reader.billing_gate.place():
+                if self._management.unreachable:
+                    raise ApiError(*self._management.unreachable)
+                kubeconfig = await fetch_kubeconfig(self._management, cluster, self._access)
+            server = server_of(cluster, self._access)
             if hash((kubeconfig, server)) != self._in_use:
                 async with self._reader.turns.turn():
-                    endpoint = guest_endpoint(kubeconfig, server)
+                    endpoint = endpoint_from(kubeconfig, cluster, self._access)
                 await self._disconnect()
                 self._in_use = hash((kubeconfig, server))
                 self._session = sessions.create_task(self._read_guest(endpoint))
@@ -120,27 +105,6 @@ class GuestLink:
             self._guest.credentials_failure = None
         return self._guest.credentials_failure is None
 
-    async def _read_kubeconfig(self) -> bytes:
-        cluster = self._cluster
-        reference = (
-            fill_template(self._access.secret, cluster) if self._access.secret else cluster.kubeconfig_secret
-        )
-        if not reference:
-            raise ApiError("not_found", "the HostedCluster has no status.kubeconfig yet")
-        namespace, _, name = reference.rpartition("/") if self._access.secret else ("", "", reference)
-        path = f"/api/v1/namespaces/{quote(namespace or cluster.namespace, safe='')}/secrets/{quote(name, safe='')}"
-        async with self._reader.billing_gate.place():
-            if self._management.unreachable:
-                raise ApiError(*self._management.unreachable)
-            body = await self._management.get(path, deadline=_SECRET_DEADLINE)
-        try:
-            kubeconfig = base64.b64decode(msgspec.json.decode(body, type=_Secret).data.kubeconfig)
-        except (msgspec.DecodeError, ValueError):
-            raise ApiError("garbled", f"Secret {reference} is unreadable") from None
-        if not kubeconfig:
-            raise ApiError("not_found", f"Secret {reference} has no key 'kubeconfig'")
-        return kubeconfig
-
     async def _read_guest(self, endpoint: Endpoint) -> None:
         guest, reader = self._guest, self._reader
         async with Api(endpoint) as api, asyncio.TaskGroup() as tasks:
@@ -148,10 +112,7 @@ class GuestLink:
                 tasks.create_task(reader.follow(api, store, on_failure=self._feed_failed))
             while not guest.tried:  # the bill comes first
                 await asyncio.sleep(0.1)
-            if guest.plane:
-                tasks.create_task(reader.follow_plane(api, guest.plane))
-            if self._kubelets:
-                tasks.create_task(self._kubelets.poll(api, guest))
+            await self._workloads.run(api)
 
     async def _disconnect(self) -> None:
         session, self._session, self._in_use = self._session, None, None

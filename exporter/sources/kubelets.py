@@ -4,7 +4,7 @@ import asyncio
 import math
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TypeVar
 from urllib.parse import quote
 
@@ -23,6 +23,7 @@ log = structlog.get_logger()
 Reply = TypeVar("Reply")
 
 _DEADLINE = 10
+_MAX_MESSAGE = 300
 _POLLS_FOR_EACH_GUEST = 4
 # A kubelet's configuration changes only when it restarts.
 _CONFIG_MAX_AGE = 600
@@ -58,7 +59,7 @@ class KubeletPoller:
                 started = time.monotonic()
                 names = sorted(guest.nodes.records) if guest.nodes.is_current(started) else []
                 kubelets = {name: kubelets.get(name) or _Kubelet() for name in names}
-                guest.pressure = {name: known for name, known in guest.pressure.items() if name in kubelets}
+                _forget(guest, guest.pressure.keys() - kubelets.keys())
                 async with asyncio.TaskGroup() as polls:
                     for position, (name, kubelet) in enumerate(kubelets.items()):
                         await asyncio.sleep(started + span * position / len(names) - time.monotonic())
@@ -69,7 +70,7 @@ class KubeletPoller:
                 span = self._interval
         finally:
             self._guests -= 1
-            guest.pressure = {}
+            _forget(guest, list(guest.pressure))
 
     async def _poll_node(self, api: Api, guest: Guest, node: str, kubelet: _Kubelet) -> None:
         async def ask(endpoint: str, decode: Callable[[bytearray], Reply]) -> Reply | None:
@@ -86,23 +87,31 @@ class KubeletPoller:
                 if endpoint not in kubelet.failing:
                     kubelet.failing.add(endpoint)
                     where = {"cluster": guest.origin.cluster, "node": node, "endpoint": endpoint}
-                    log.warning("cannot read a kubelet", **where, reason=reason, message=str(error))
+                    log.warning(
+                        "cannot read a kubelet", **where, reason=reason, message=str(error)[:_MAX_MESSAGE]
+                    )
                 return None
             kubelet.failing.discard(endpoint)
             return reply
 
         stats = await ask("stats/summary", node_stats)
         if stats is None:
-            guest.pressure.pop(node, None)
+            guest.set_pressure(node, None)
             kubelet.configured_at = -math.inf  # it may be restarting with other thresholds
             return
         outdated = time.monotonic() - kubelet.configured_at > _CONFIG_MAX_AGE
         if outdated and (thresholds := await ask("configz", kubelet_thresholds)) is not None:
             kubelet.thresholds, kubelet.configured_at = thresholds, time.monotonic()
-        guest.pressure[node] = evaluate(
+        pressure = evaluate(
             stats,
             self._fallback if kubelet.thresholds is None else kubelet.thresholds,
             guest.pressure.get(node),
             guest.plane.identify if guest.plane else lambda _pod: None,
             time.monotonic(),
         )
+        guest.set_pressure(node, pressure)
+
+
+def _forget(guest: Guest, nodes: Iterable[str]) -> None:
+    for node in nodes:
+        guest.set_pressure(node, None)

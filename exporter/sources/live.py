@@ -12,7 +12,8 @@ from exporter.errors import InputError
 from exporter.fleet.fleet import Fleet
 from exporter.sources.api import Api, ApiError, Endpoint
 from exporter.sources.feed import FIRST_TRY_SECONDS
-from exporter.sources.guest_link import GuestAccess, GuestLink
+from exporter.sources.guest_access import GuestAccess
+from exporter.sources.guest_link import GuestLink
 from exporter.sources.kubelets import KubeletPoller
 from exporter.sources.pacing import Backoff
 from exporter.sources.reader import Reader

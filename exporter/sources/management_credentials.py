@@ -3,90 +3,138 @@
 import asyncio
 import logging
 import os
+import re
 import ssl
 import time
-from collections.abc import Awaitable, Callable
 from pathlib import Path
 
-import yaml
 from kubernetes_asyncio.client import Configuration
-from kubernetes_asyncio.config import load_incluster_config, load_kube_config
 from yarl import URL
 
 from exporter.errors import InputError
 from exporter.sources.api import ApiError, Endpoint
+from exporter.sources.kubeconfig import KubeconfigError, NoContextError
+from exporter.sources.logins import KubeconfigLogin, Login, ServiceAccountLogin
+from exporter.sources.proxies import Proxy, proxy_from_environment
 
-# The loader renews an `exec` token only when asked, from five minutes before it expires.
-_RELOAD_EVERY = 240
-_RELOAD_AFTER_REFUSAL = 2
+# A projected token is replaced in its file well before it expires.
+_RELOAD_EVERY = 60
+_LEAST_PAUSE_BETWEEN_RELOADS = 2
 _RELOAD_DEADLINE = 30
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
 
 async def management_endpoint(kubeconfig: str | None, context: str | None) -> Endpoint:
     logging.getLogger("kubernetes_asyncio").setLevel(logging.CRITICAL)  # it logs what it also raises
-    configuration = Configuration()
     wanted = kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
-    found = [path for path in wanted.split(os.pathsep) if path and _exists(path)]
-    in_cluster = not found and not kubeconfig and not context and "KUBERNETES_SERVICE_HOST" in os.environ
-    if not found and not in_cluster:
+    paths = _existing_files([kubeconfig] if kubeconfig else wanted.split(os.pathsep))
+    may_use_pod = not kubeconfig and not context and bool(os.environ.get("KUBERNETES_SERVICE_HOST"))
+    if not paths and kubeconfig and os.pathsep in kubeconfig:
+        raise InputError(f"no kubeconfig at {wanted}; --kubeconfig takes one file, and KUBECONFIG several")
+    if not paths and not may_use_pod:
         raise InputError(f"no kubeconfig at {wanted}; name one with --kubeconfig, or use --from or --demo")
 
-    async def load() -> None:
-        if in_cluster:
-            load_incluster_config(configuration)
-        else:
-            await load_kube_config(os.pathsep.join(found), context, configuration, persist_config=False)
-
-    source = "the pod's service account" if in_cluster else f"kubeconfig {wanted}"
+    source = f"kubeconfig {wanted}"
     try:
-        await load()
-        tls = _tls_context(configuration)
-        server = URL(configuration.host or "")
+        try:
+            login: Login = KubeconfigLogin(paths, context)
+        except NoContextError:
+            if not may_use_pod:
+                raise
+            login, source = ServiceAccountLogin(), "the pod's service account"
+        return _endpoint(login, await login.load(refused=False))
     except Exception as error:  # the loader raises whatever its input provokes
         raise InputError(f"cannot use {source}: {_describe(error)}") from None
+
+
+def _existing_files(names: list[str]) -> list[Path]:
+    """kubectl takes a `~` literally, so it is expanded only where kubectl would find nothing."""
+    paths = [Path(name) for name in dict.fromkeys(names) if name]
+    expanded = [Path(os.path.expanduser(path)) for path in paths]  # noqa: PTH111 - pathlib's fails without a home
+    return list(filter(os.path.exists, paths)) or list(filter(os.path.exists, expanded))
+
+
+def _endpoint(login: Login, configuration: Configuration) -> Endpoint:
+    server = _server_url(configuration.host or "")
+    proxy = configuration.proxy or proxy_from_environment(server, os.environ)
+    if proxy:
+        try:
+            Proxy.parse(proxy)
+        except ValueError as error:
+            setting = "proxy-url" if configuration.proxy else f"{server.scheme.upper()}_PROXY"
+            raise KubeconfigError(f"{setting}: {error}") from None
+    for name, value in login.impersonation:
+        _check_header(name, value)
+    tls = _tls_context(configuration)
     return Endpoint(
-        server=str(server.with_user(None)).rstrip("/"),
+        server=str(server).rstrip("/"),
         tls=tls,
-        authorize=_Authorizer(configuration, tls, load).authorize,
+        authorize=_Authorizer(login, configuration, tls).authorize,
         tls_server_name=configuration.tls_server_name,
-        proxy=configuration.proxy,
+        proxy=proxy,
+        headers=login.impersonation,
     )
 
 
-class _Authorizer:
-    """Loads the credentials again now and then, and soon after a refusal, to follow their rotation."""
+def _server_url(text: str) -> URL:
+    try:
+        url = URL(text)
+    except ValueError:
+        url = URL()
+    if url.scheme not in ("http", "https") or not url.host:
+        raise KubeconfigError("its server is not an http or https URL")
+    return url.with_user(None).with_query(None).with_fragment(None)
 
-    def __init__(
-        self, configuration: Configuration, tls: ssl.SSLContext, load: Callable[[], Awaitable[None]]
-    ) -> None:
-        self._configuration = configuration
-        self._host = configuration.host
+
+class _Authorizer:
+    """Loads the credentials again now and then, when they expire, and after a refusal."""
+
+    def __init__(self, login: Login, configuration: Configuration, tls: ssl.SSLContext) -> None:
+        self._login = login
         self._tls = tls
-        self._load = load
+        self._header = _authorization(configuration)
         self._loaded_at = time.monotonic()
-        self._header: str | None = configuration.api_key.get("BearerToken")
+        self._loading = asyncio.Lock()  # requests that start together must cause only one login
 
     async def authorize(self, refused: bool) -> str | None:
-        if time.monotonic() - self._loaded_at > (_RELOAD_AFTER_REFUSAL if refused else _RELOAD_EVERY):
+        async with self._loading:
+            pause = _LEAST_PAUSE_BETWEEN_RELOADS if refused or self._login.expired else _RELOAD_EVERY
+            if time.monotonic() - self._loaded_at > pause:
+                await self._reload(refused)
+        return self._header
+
+    async def _reload(self, refused: bool) -> None:
+        try:
+            async with asyncio.timeout(None if self._login.may_prompt else _RELOAD_DEADLINE):
+                configuration = await self._login.load(refused=refused)
+            _load_client_certificate(self._tls, configuration)
+            self._header = _authorization(configuration)
+        except Exception as error:
+            raise ApiError("credentials", f"cannot renew the credentials: {_describe(error)}") from None
+        finally:
             self._loaded_at = time.monotonic()
-            try:
-                await asyncio.wait_for(self._load(), _RELOAD_DEADLINE)
-                # After `kubectl config use-context`, the file holds another cluster's credentials.
-                if self._configuration.host == self._host:
-                    self._header = self._configuration.api_key.get("BearerToken")
-                    _load_client_certificate(self._tls, self._configuration)
-            except Exception as error:
-                raise ApiError("credentials", f"cannot renew the credentials: {_describe(error)}") from None
-        return self._header.strip() if self._header else None
 
 
-def _exists(path: str) -> bool:
-    return Path(path).expanduser().exists()
+def _authorization(configuration: Configuration) -> str | None:
+    scheme, _, credential = configuration.api_key.get("BearerToken", "").partition(" ")
+    header = f"{scheme} {credential.strip()}"
+    _check_header("its token", header)
+    return header if scheme else None
+
+
+def _check_header(name: str, value: str) -> None:
+    if _CONTROL_CHARACTER.search(value):
+        raise KubeconfigError(f"{name} holds a line break or another control character")
 
 
 def _tls_context(configuration: Configuration) -> ssl.SSLContext:
-    context = ssl.create_default_context(cafile=configuration.ssl_ca_cert)
+    try:
+        context = ssl.create_default_context(cafile=configuration.ssl_ca_cert)
+    except ssl.SSLError:
+        raise KubeconfigError("its certificate authority holds no PEM certificate") from None
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # Python 3.13's default, which rejects some clusters' CAs
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # Go trusts all in a bundle, and not only roots
+    context.hostname_checks_common_name = False  # Go reads only the alternative names
     if not configuration.verify_ssl:
         context.check_hostname = False
         context.verify_mode = ssl.CERT_NONE
@@ -96,13 +144,19 @@ def _tls_context(configuration: Configuration) -> ssl.SSLContext:
 
 def _load_client_certificate(context: ssl.SSLContext, configuration: Configuration) -> None:
     if configuration.cert_file:
-        context.load_cert_chain(configuration.cert_file, configuration.key_file)
+        try:
+            # Without a password, OpenSSL would ask for an encrypted key's on the terminal.
+            context.load_cert_chain(configuration.cert_file, configuration.key_file, password="")
+        except ssl.SSLError:
+            raise KubeconfigError("its client certificate and key are not an unencrypted PEM pair") from None
 
 
 def _describe(error: Exception) -> str:
-    """The loader's and YAML's messages go on to quote the file, tokens included."""
-    if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
-        return f"not valid YAML at line {error.problem_mark.line + 1}"
-    if isinstance(error, yaml.YAMLError | UnicodeError | TypeError | AttributeError | LookupError):
-        return "it is not a kubeconfig in UTF-8"
+    if isinstance(error, KubeconfigError):
+        return str(error)
+    if isinstance(error, TimeoutError):
+        return f"no answer within {_RELOAD_DEADLINE} s"
+    if isinstance(error, UnicodeError):
+        return "a token is not UTF-8 text"
+    # The library's messages go on to quote the section at fault, tokens included.
     return str(error).partition("{")[0] or type(error).__name__

@@ -25,6 +25,8 @@ _TIME_TO_RECOVER = 20
 _WORKLOAD_WATCHES_LONGER_BY = 10
 # Four times the 5,000 Nodes that Kubernetes supports.
 MAX_GUEST_NODES = 20_000
+# That many ordinary Nodes fit, also while they are listed again.
+MAX_GUEST_NODE_BYTES = 32 * 2**20
 
 
 class Reader:
@@ -83,17 +85,24 @@ class Reader:
             selection = Selection(SIZES_NAMESPACE, {"fieldSelector": f"metadata.name={SIZES_NAME}"})
         elif store.origin.plane == "management":
             selection = Selection(namespace)
+        elif pace is self._workloads:
+            selection = Selection(max_objects=self.settings.max_guest_objects)
         else:
-            most = self.settings.max_guest_objects if pace is self._workloads else MAX_GUEST_NODES
-            selection = Selection(max_objects=most)
+            selection = Selection(max_objects=MAX_GUEST_NODES, max_bytes=MAX_GUEST_NODE_BYTES)
         return Feed(api, store, self._codecs[store.kind], pace, selection, on_failure).run()
 
-    async def follow_plane(self, api: Api, plane: Plane, namespace: str = "") -> None:
+    async def follow_plane(
+        self,
+        api: Api,
+        plane: Plane,
+        namespace: str = "",
+        on_failure: Callable[[ApiError], object] | None = None,
+    ) -> None:
         """Follow the plane's stores, and those that it adds as pods turn out to need them, until cancelled."""
         async with asyncio.TaskGroup() as feeds:
 
             def start(store: Store[Any]) -> None:
-                feeds.create_task(self.follow(api, store, namespace))
+                feeds.create_task(self.follow(api, store, namespace, on_failure))
 
             for store in plane.stores.values():
                 start(store)

@@ -1,13 +1,11 @@
 """The routes."""
 
-import asyncio
-import contextlib
-
 from aiohttp import hdrs, web
 from aiohttp.typedefs import Handler
 
 from exporter.fleet.fleet import Fleet
 from exporter.metrics.exposition import Exposition
+from exporter.web.delivery import Delivery
 from exporter.web.security import BearerToken
 from exporter.web.status import StatusPages
 
@@ -17,6 +15,15 @@ _PROBES = ("/healthz", "/readyz")
 def build_app(
     fleet: Fleet, exposition: Exposition, pages: StatusPages, token: BearerToken | None
 ) -> web.Application:
+    delivery = Delivery()
+
+    @web.middleware
+    async def deliver(request: web.Request, handler: Handler) -> web.StreamResponse:
+        response = await handler(request)
+        if isinstance(response, web.Response) and request.path not in _PROBES:
+            await delivery.send(request, response)
+        return response
+
     @web.middleware
     async def require_token(request: web.Request, handler: Handler) -> web.StreamResponse:
         if (
@@ -37,12 +44,8 @@ def build_app(
         )
         if scrape.gzipped:
             response.headers[hdrs.CONTENT_ENCODING] = "gzip"
-        response.content_length = sum(map(len, scrape.chunks))
-        with contextlib.suppress(ConnectionError):  # the scraper gave up
-            await response.prepare(request)
-            for chunk in scrape.chunks if request.method == hdrs.METH_GET else ():
-                await response.write(chunk)
-                await asyncio.sleep(0)
+        response.content_length = scrape.length
+        await delivery.send(request, response, scrape)
         return response
 
     async def alive(_request: web.Request) -> web.Response:
@@ -54,7 +57,7 @@ def build_app(
         awaited = "each guest to be tried" if fleet.listed else "the management cluster to be listed"
         return web.Response(status=503, text=f"waiting for {awaited}\n")
 
-    app = web.Application(middlewares=[require_token])
+    app = web.Application(middlewares=[require_token, deliver])
     app.add_routes(
         [
             web.get("/metrics", metrics),

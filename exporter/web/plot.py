@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from attrs import frozen
 
 if TYPE_CHECKING:
-    from exporter.ledger.history import Stretch
+    from exporter.usage.history import PlottedSpan
 
 WIDTH, HEIGHT = 900, 200
 _TICKS = 4
@@ -32,7 +32,7 @@ class Plot:
     y_ticks: Sequence[tuple[float, int]]
 
 
-def plot(spans: "Sequence[Stretch]") -> Plot | None:
+def plot(spans: "Sequence[PlottedSpan]") -> Plot | None:
     if not spans or spans[-1].end <= spans[0].start:
         return None
     start, duration = spans[0].start, spans[-1].end - spans[0].start

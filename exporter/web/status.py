@@ -27,7 +27,7 @@ from exporter.workloads.totals import Totals
 if TYPE_CHECKING:
     from jinja2 import Environment
 
-    from exporter.ledger.history import History
+    from exporter.usage.history import History
 
 _TOP_WORKLOADS = 15
 _HISTORY_DEADLINE = 10
@@ -49,7 +49,7 @@ class StatusPages:
         query = request.query.get("q", "").strip()
         clusters = sorted(await self._billed(), key=BilledCluster.worst_first)
         matches = (billed for billed in clusters if _matches(billed, query))
-        rows = [(billed, billed.findings()) async for billed in Breather().over(matches)]
+        rows = [(billed, billed.findings(time.time())) async for billed in Breather().over(matches)]
         return await self._render(
             "fleet.html",
             query=query,
@@ -71,7 +71,7 @@ class StatusPages:
             cluster=billed.cluster,
             bill=billed.bill,
             balances={(balance.component, balance.pool): balance for balance in billed.bill.balances},
-            findings=billed.findings(),
+            findings=billed.findings(time.time()),
             workloads=await _top_workloads(billed),
             history=history,
             no_history=no_history,
@@ -104,9 +104,7 @@ class StatusPages:
 
 def _matches(billed: BilledCluster, query: str) -> bool:
     cluster = billed.cluster
-    text = (
-        f"{cluster.namespace}/{cluster.name} {cluster.id} {cluster.platform} {billed.reading.account}".lower()
-    )
+    text = f"{cluster.namespace}/{cluster.name} {cluster.id} {cluster.platform} {cluster.account}".lower()
     return all(word in text for word in query.lower().split())
 
 

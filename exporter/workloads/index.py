@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from exporter.model.kinds import Kind
+from exporter.model.memory import ENTRY_BYTES, size_of
 from exporter.model.workloads import Holding, Ownership, Pod, Ref
 from exporter.workloads.oom import OomLog
 from exporter.workloads.totals import Totals
@@ -17,6 +18,12 @@ class WorkloadIndex:
         self._children: dict[Ref, set[Ref]] = {}
         self._oom = OomLog()
         self._changed: set[Ref] | None = None  # None: anything may have
+        self._changed_size = 0
+
+    @property
+    def history_size(self) -> int:
+        """The bytes of what may outlive the records: kills, and changes that nobody has taken."""
+        return self._oom.size + self._changed_size
 
     def workload_of(self, controller: Ref) -> Ref:
         """Until its owner is known, a controller stands for itself."""
@@ -40,7 +47,7 @@ class WorkloadIndex:
 
     def take_changes(self) -> set[Ref] | None:
         """The workloads that changed since the last call, or None if any may have."""
-        changed, self._changed = self._changed, set()
+        changed, self._changed, self._changed_size = self._changed, set(), 0
         return changed
 
     def update(self, old: object, new: object, now: float | None) -> None:
@@ -55,9 +62,10 @@ class WorkloadIndex:
         elif isinstance(new, Ownership):
             self._adopt(new.child, new.parent)
 
-        if isinstance(new, Pod):
+        if isinstance(new, Pod) and new.kills:
+            earlier = {kill.id for kill in old.kills} if isinstance(old, Pod) else set()
             for kill in new.kills:
-                if not (isinstance(old, Pod) and any(kill.id == earlier.id for earlier in old.kills)):
+                if kill.id not in earlier:
                     self._oom.record(self.workload_of(new.controller), kill, now)
 
     def expire(self, now: float) -> None:
@@ -90,8 +98,9 @@ class WorkloadIndex:
         self._touch(parent)
 
     def _touch(self, workload: Ref) -> None:
-        if self._changed is not None:
+        if self._changed is not None and workload not in self._changed:
             self._changed.add(workload)
+            self._changed_size += size_of(workload) + ENTRY_BYTES
             # If nobody scrapes, churn must not grow the set for ever.
             if len(self._changed) > 2 * len(self._members) + _MIN_CHANGES_KEPT:
-                self._changed = None
+                self._changed, self._changed_size = None, 0

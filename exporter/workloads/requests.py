@@ -35,7 +35,9 @@ def sum_containers(containers: Iterable[tuple[Role, Amounts]]) -> Footprint:
     starting: dict[str, int] = {}
     for role, amounts in containers:
         if role == "init":
-            starting = largest(starting, add(dict(sidecars), amounts))
+            # Only its own resources: of any other, the sidecars so far hold no more than they will while running.
+            for name, amount in add({}, amounts).items():
+                starting[name] = max(starting.get(name, 0), sidecars.get(name, 0) + amount)
             continue
         add(running, amounts)
         if role == "sidecar":

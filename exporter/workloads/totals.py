@@ -1,18 +1,23 @@
 """Add up one workload's pods, volume claims and Services."""
 
-import functools
 import re
 from collections.abc import Mapping
 
 from attrs import Factory, define
 
 from exporter.model.display import format_amount, short_name
+from exporter.model.memory import small_cache
 from exporter.model.workloads import Holding, Pod, PodResources
 from exporter.workloads import mig
 from exporter.workloads.oom import OomHistory
 from exporter.workloads.requests import Footprint, add, pod_footprint
 
 _LOW_ON = re.compile(r"The node was low on resource: (inodes|memory|ephemeral-storage|pids)(?![\w-])")
+_OVER_A_STORAGE_LIMIT = re.compile(
+    r"Container \S+ exceeded its local ephemeral storage limit"
+    r"|Pod ephemeral local storage usage exceeds the total limit"
+    r"|Usage of EmptyDir volume \S+ exceeds the limit"
+)
 # Newer kubelets put "Pod was rejected: " before it.
 _REFUSED_AT_ADMISSION = re.compile(r"(?:Pod (?:was rejected: )?)?The node had condition")
 
@@ -73,11 +78,13 @@ class Totals:
 def eviction_cause(message: str | None) -> str | None:
     if message is None or _REFUSED_AT_ADMISSION.match(message):
         return None
+    if _OVER_A_STORAGE_LIMIT.match(message):
+        return "ephemeral-storage"
     match = _LOW_ON.search(message)
     return match[1] if match else "other"
 
 
-@functools.lru_cache(maxsize=1024)
+@small_cache
 def _measure(pod: PodResources) -> tuple[Footprint, dict[str, int], int]:
     if not any(mig.is_mig(name) for container in pod.containers for name, _ in container.requests):
         return pod_footprint(pod), {}, 0

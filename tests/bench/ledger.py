@@ -1,92 +1,107 @@
-"""Time and memory of the ledger with 500 clusters that each change size every 10 minutes.
+"""Time, memory and size of the ledger with 500 clusters that each change every 10 minutes.
 
-python -m tests.bench.ledger [--postgres] [--months 12]
+python -m tests.bench.ledger [--postgres] [--months 12] [--keep FILE]
+python -m tests.bench.ledger --read LEDGER
 """
 
 import argparse
 import os
-import random
+import shutil
 import statistics
 import subprocess
 import tempfile
 import time
 from contextlib import ExitStack
+from itertools import count, pairwise
 from pathlib import Path
 
 import psycopg
-from attrs import evolve
 from sqlalchemy import func, insert, select, text, update
 
-from exporter.ledger.price_file import EXAMPLE
+from exporter.ledger.database import Database
+from exporter.ledger.items import ItemTable
 from exporter.ledger.recorder import COMMIT_EVERY_SECONDS
-from exporter.ledger.rules.observations import Observation, bill_of, holder_of
-from exporter.ledger.rules.period import Period
-from exporter.ledger.rules.tracker import Tracker
-from exporter.ledger.store.database import Database
-from exporter.ledger.store.schema import intervals, objects
-from exporter.ledger.store.writing import Replica, record
-from exporter.model.metering import Coverage, Part, Reading, Snapshot
+from exporter.ledger.schema import intervals, objects, settled_days
+from exporter.ledger.settled_days import settle_anew
+from exporter.ledger.writing import Replica, record
+from exporter.metering.observations import Observation
+from exporter.metering.snapshots import Coverage, Snapshot
+from exporter.metering.tracker import Tracker
+from exporter.model.period import Period
 from exporter.model.shard import Shard
+from exporter.model.spans import DAY, HOUR, Span, uncovered
+from exporter.rating.price_file import EXAMPLE
+from tests.bench.busy_clusters import BusyCluster
 from tests.support.postgres import Postgres
 from tests.support.processes import COMMAND
 
 CLUSTERS = 500
 CHANGE_EVERY = 600
-DAY = 86400
+FLAPPING_SECONDS = 6 * HOUR
 MONTH = Period.containing(time.time()).previous
 COVERAGE = Coverage("bench", frozenset(), Shard())
-chance = random.Random(1)
+RESTARTS = [Span(at, at + 45) for at in range(MONTH.start + 3 * DAY + 10 * HOUR, MONTH.end, 7 * DAY)]
+# Ten clusters each have an orphan Node once, for 3 to 30 hours.
+ORPHANS = {
+    50 * n: Span(MONTH.start + 2 * n * DAY + HOUR, MONTH.start + 2 * n * DAY + (4 + 3 * n) * HOUR)
+    for n in range(10)
+}
 
 
-def reading(number, step):
-    """Consecutive steps always differ in size."""
-    name = f"cluster-{number}"
-    parts = (
-        Part("karpenter", "", 8 * chance.randrange(10) + 4 * (step % 2), "live NodeClaims"),
-        Part("nodepools", f"{name}-workers", 12, "3 x m5.xlarge"),
-    )
-    account = f"tenant-{number % 50}"
-    return Reading(f"id-{number}", f"uid-{number}", account, name, account, MONTH.start, None, False, parts)
+def observations_of_day(number, cluster, day):
+    """Each cluster changes at its own second of the ten minutes."""
+    changes = range(day + number % CHANGE_EVERY, day + DAY, CHANGE_EVERY)
+    orphan = ORPHANS.get(number)
+    restarts = [each for each in RESTARTS if each.overlaps(day, day + DAY)]
+    for start, end in pairwise(sorted({day, *changes, day + DAY})):
+        if start in changes:
+            cluster.change()
+        reading = cluster.billed(orphan=True) if orphan and orphan.overlaps(start, end) else cluster.reading()
+        for seen in uncovered(restarts, start, end) if restarts else [(start, end)]:
+            yield Observation(reading, *seen)
+    assert cluster.reading() == cluster.billed()
 
 
-def write_month(database):
-    holders = [holder_of(reading(number, 0)) for number in range(CLUSTERS)]
+def write_month(database, fleet):
+    """A day to a transaction, which stores what a commit every 5 s would."""
     for day in range(MONTH.start, MONTH.end, DAY):
         observations = [
-            Observation(holder, bill_of(reading(number, step)), start, start + CHANGE_EVERY)
-            for step, start in enumerate(range(day, day + DAY, CHANGE_EVERY))
-            for number, holder in enumerate(holders)
+            each for number, cluster in enumerate(fleet) for each in observations_of_day(number, cluster, day)
         ]
         with database.writing() as connection:
             record(connection, observations, COVERAGE.management_id)
 
 
-def add_earlier_months(database, count):
-    """Copy the month backwards inside the database, which is quicker than recording it again."""
-    column = intervals.c
-    for number in range(1, count + 1):
-        shift = number * (MONTH.end - MONTH.start)
-        shifted = select(
-            column.track_id,
-            column.start_at - shift,
-            column.end_at - shift,
-            *column["vcpus", "account", "parts_id"],
-        ).where(column.end_at > MONTH.start, column.end_at <= MONTH.end)
+def repeat_backwards(database, start, end, times):
+    """Copy a stretch inside the database, which is quicker than recording it again."""
+    column, days = intervals.c, settled_days.c
+    greatest = func.max if database_is_sqlite(database) else func.greatest
+    for shift in range(end - start, (times + 1) * (end - start), end - start):
+        earlier = select(
+            column.track_id, greatest(column.start_at, start) - shift, column.end_at - shift, column.state
+        )
+        earlier = earlier.where(column.end_at > start, column.end_at <= end)
+        earlier_days = select(days.track_id, days.start_at - shift, days.state).where(
+            days.start_at >= start, days.start_at < end
+        )
         with database.writing() as connection:
-            connection.execute(insert(intervals).from_select(list(column), shifted))
-            connection.execute(update(objects).values(created_at=MONTH.start - shift))
+            connection.execute(insert(intervals).from_select(list(column), earlier))
+            connection.execute(insert(settled_days).from_select(list(days), earlier_days))
+            connection.execute(update(objects).values(created_at=start - shift))
 
 
-def measure_recording(database, start):
-    """Ten minutes of snapshots and commits, as the recorder makes them but without the waits."""
-    tracker = Tracker()
-    fleet = [reading(number, 0) for number in range(CLUSTERS)]
-    snapshot = Snapshot(start, 0, 1, COVERAGE, (), frozenset(each.uid for each in fleet))
+def database_is_sqlite(database):
+    with database.reading() as connection:
+        return connection.dialect.name == "sqlite"
+
+
+def record_live(database, start, readings_each_second):
+    """Snapshots and commits as the recorder makes them, but without the waits. Return what each took."""
+    tracker, items = Tracker(), None
     observing, cpu, wall = [], [], []
-    for second in range(CHANGE_EVERY):
-        if second < CLUSTERS:
-            fleet[second] = reading(second, 1)
-        snapshot = evolve(snapshot, at=start + second, monotonic=second, readings=tuple(fleet))
+    for second, readings in enumerate(readings_each_second):
+        present = frozenset(each.cluster.uid for each in readings)
+        snapshot = Snapshot(start + second, second, 0, COVERAGE, readings, present)
         began = time.process_time()
         tracker.observe(snapshot)
         observing.append(time.process_time() - began)
@@ -94,15 +109,57 @@ def measure_recording(database, start):
             began, began_wall = time.process_time(), time.perf_counter()
             batch = tracker.batch()
             with database.writing() as connection:
+                items, replica = items or ItemTable(connection), Replica(1, batch.until)
                 written = record(
-                    connection, batch.observations, batch.management_id, batch.census, Replica(1, batch.until)
+                    connection, batch.observations, batch.management_id, batch.census, replica, items
                 )
             tracker.acknowledge(batch, written.until)
             cpu.append(time.process_time() - began)
             wall.append(time.perf_counter() - began_wall)
-    observing, cpu, wall = (1000 * statistics.mean(each) for each in (observing, cpu, wall))
-    print(f"  snapshot   {observing:5.2f} ms CPU")
-    print(f"  commit     {wall:5.1f} ms wall  {cpu:5.1f} ms CPU")
+    return observing, cpu, wall
+
+
+def measure_recording(database, fleet, start):
+    """Ten minutes from midnight, when each cluster's first change also sums up its day."""
+
+    def changing():
+        readings = [cluster.reading() for cluster in fleet]
+        for second in range(CHANGE_EVERY + 1):
+            if second < len(fleet):
+                fleet[second].change()
+                readings[second] = fleet[second].reading()
+            yield tuple(readings)
+
+    for label, since in (("after midnight", start), ("otherwise", start + CHANGE_EVERY)):
+        observing, cpu, wall = (
+            1000 * statistics.mean(each) for each in record_live(database, since, changing())
+        )
+        print(f"  commit {label:15} {wall:5.1f} ms wall {cpu:5.1f} ms CPU; snapshot {observing:.2f} ms CPU")
+
+
+def measure_steady_fleet(database, fleet, start):
+    before = count_intervals(database)
+    record_live(database, start, [tuple(cluster.reading() for cluster in fleet)] * (CHANGE_EVERY + 1))
+    print(f"  ten minutes without a change add {count_intervals(database) - before} intervals")
+
+
+def measure_flapping(location):
+    """One guest that changes each second: the month's last hours are recorded, and copied over the rest."""
+    cluster, start = BusyCluster(7, MONTH.start), MONTH.end - FLAPPING_SECONDS
+
+    def flapping():
+        for _ in range(FLAPPING_SECONDS + 2 * CHANGE_EVERY):
+            cluster.change()
+            yield (cluster.reading(),)
+
+    with Database(location, "create") as database:
+        record_live(database, start, flapping())
+        repeat_backwards(database, start, MONTH.end, (start - MONTH.start) // FLAPPING_SECONDS)
+        with database.writing() as connection:
+            settle_anew(connection)
+        print("One guest that changes each second: ", end="")
+        describe(database, location)
+    measure_reading(location)
 
 
 def measure_command(label, *arguments):
@@ -119,47 +176,79 @@ def measure_command(label, *arguments):
         time.sleep(0.02)
     wall, (_, status, usage) = time.perf_counter() - began, finished
     assert status == 0, process.stderr.read()
-    print(
-        f"  {label:10} {wall:5.1f} s wall   {usage.ru_utime + usage.ru_stime:5.1f} s CPU  {peak / 1024:4.0f} MB"
+    cpu = usage.ru_utime + usage.ru_stime
+    print(f"  {label:28} {wall:6.2f} s wall {cpu:6.2f} s CPU {peak / 1024:4.0f} MB")
+
+
+def measure_reading(location):
+    month = ("--ledger", location, "--period", MONTH)
+    one_cluster = ("usage", *month, "--cluster", "cluster-7")
+    measure_command("report", "report", *month, "--prices", EXAMPLE)
+    measure_command("usage of one cluster", *one_cluster)
+    measure_command(
+        "  by hour and type, as JSON", *one_cluster, "--step=hour", "--by=instance_type", "--format=json"
     )
+    measure_command("unbilled", "unbilled", *month, "--prices", EXAMPLE)
+    measure_command("explain", "explain", "cluster-7", *month)
+    measure_command("verify", "ledger", "verify", "--ledger", location)
 
 
-def describe(database, location, postgres):
-    """Also vacuums PostgreSQL, as autovacuum would have done over a real month."""
+def count_intervals(database):
     with database.reading() as connection:
-        count = connection.scalar(select(func.count()).select_from(intervals))
-        size = connection.scalar(text("SELECT pg_database_size(current_database())")) if postgres else None
-    if postgres:
+        return connection.scalar(select(func.count()).select_from(intervals))
+
+
+def describe(database, location):
+    """Also vacuums PostgreSQL, as autovacuum would have done over a real month."""
+    if database_is_sqlite(database):
+        size = Path(location).stat().st_size
+    else:
+        with database.reading() as connection:
+            size = connection.scalar(text("SELECT pg_database_size(current_database())"))
         with psycopg.connect(location, autocommit=True) as connection:
             connection.execute("VACUUM ANALYZE")
-    print(f"{count:,} intervals, {(size or Path(location).stat().st_size) / 2**20:,.0f} MB")
+    print(f"{count_intervals(database):,} intervals, {size / 2**20:,.0f} MB")
+
+
+def measure_fleet(location, months, keep):
+    fleet = [BusyCluster(number, MONTH.start) for number in range(CLUSTERS)]
+    with Database(location, "create") as database:
+        write_month(database, fleet)
+        describe(database, location)
+        measure_recording(database, fleet, MONTH.end)
+        measure_steady_fleet(database, fleet, MONTH.end + 2 * CHANGE_EVERY)
+    if keep:
+        shutil.copy(location, keep)
+    measure_reading(location)
+    month = ("--ledger", location, "--period", MONTH, "--prices", EXAMPLE)
+    if months > 1:
+        with Database(location, "write") as database:
+            repeat_backwards(database, MONTH.start, MONTH.end, months - 1)
+            describe(database, location)
+            measure_recording(database, fleet, MONTH.end + DAY)
+        measure_command("report", "report", *month)
+    measure_command("close", "close", *month)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--postgres", action="store_true")
     parser.add_argument("--months", type=int, default=1, help="measure again with this much history")
+    where = parser.add_mutually_exclusive_group()
+    where.add_argument("--postgres", action="store_true")
+    where.add_argument("--keep", metavar="FILE", help="keep a copy of the ledger, with its month still open")
+    where.add_argument("--read", metavar="LEDGER", help="only time the commands that read, on a kept ledger")
     options = parser.parse_args()
+    if options.read:
+        measure_reading(options.read)
+        return
     with ExitStack() as stack:
         if options.postgres:
-            location = stack.enter_context(Postgres()).fresh_database()
+            fresh_location = stack.enter_context(Postgres()).fresh_database
         else:
-            location = f"{stack.enter_context(tempfile.TemporaryDirectory())}/ledger.db"
-        database = stack.enter_context(Database(location, "create"))
-        month = ("--ledger", location, "--period", MONTH)
-
-        write_month(database)
-        describe(database, location, options.postgres)
-        measure_recording(database, MONTH.end)
-        measure_command("report", "report", *month, "--prices", EXAMPLE)
-        measure_command("explain", "explain", "cluster-7", *month)
-        measure_command("verify", "ledger", "verify", "--ledger", location)
-        if options.months > 1:
-            add_earlier_months(database, options.months - 1)
-            describe(database, location, options.postgres)
-            measure_recording(database, MONTH.end + CHANGE_EVERY)
-            measure_command("report", "report", *month, "--prices", EXAMPLE)
-        measure_command("close", "close", *month, "--prices", EXAMPLE)
+            folder = stack.enter_context(tempfile.TemporaryDirectory())
+            fresh_location = (f"{folder}/{number}.db" for number in count()).__next__
+        measure_fleet(fresh_location(), options.months, options.keep)
+        measure_flapping(fresh_location())
 
 
 if __name__ == "__main__":

@@ -81,14 +81,15 @@ class History:
             states += [{"items": between, "from": since, "until": now} for between in passed_through]
             states.append({"items": items, "from": since, "until": math.inf})
 
-    def permitted_bills(self, name, start, end, *, joined, seeded_by_claims):
+    def permitted_bills(self, name, start, end, *, joined, seeded_by_claims, management_start=None):
         """The bills that follow from any states between the two times; each kind is watched on its own."""
 
         def states(kind):
+            since = management_start if management_start and PATHS[kind][0] == "management" else start
             return [
                 state["items"]
                 for state in self._states[kind]
-                if state["from"] <= end and state["until"] >= start
+                if state["from"] <= end and state["until"] >= since
             ]
 
         clusters = [
@@ -97,3 +98,7 @@ class History:
         nodes = states("nodes") if joined else [None]
         claims = states("claims") if seeded_by_claims else [None]
         return {bill(*inputs) for inputs in itertools.product(clusters, states("pools"), nodes, claims)}
+
+    def name_of(self, cluster_id):
+        clusters = (item for state in self._states["clusters"] for item in state["items"])
+        return next(item["metadata"]["name"] for item in clusters if item["spec"]["clusterID"] == cluster_id)

@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import http.client
+import json
 import random
 import tempfile
 import threading
@@ -19,11 +20,14 @@ from tests.support.kube import may_read
 from tests.support.postgres import Postgres
 from tests.support.processes import eventually, run_command
 from tests.support.proxy import FaultyProxy
-from tests.support.recorded import observed_intervals
+from tests.support.recorded import known_intervals, observed_intervals
 from tests.support.world import World
 
 # A busy machine delays what a watch delivers just before it is confirmed.
 SLACK = 1
+SNAPSHOT_EVERY = 1
+LONGEST_LAPSE = 15  # of the management watches, which the ledger still records as seen
+MORE_TRUSTED = [{"joined": True, "seeded_by_claims": seeded} for seeded in (False, True)]
 
 
 class Scene:
@@ -51,6 +55,7 @@ class Scene:
         self.exporter = stack.enter_context(
             Exporter(folder, "--kubeconfig", kubeconfig, "--ledger", self.ledger, *options)
         )
+        self.wall_clock_offset = time.time() - time.monotonic()
         self.samples = []
         self.verdicts = Counter()
 
@@ -119,9 +124,48 @@ class Scene:
                 assert value in permitted, f"{name} was billed {value}, not one of {permitted}\n{series.text}"
                 self.verdicts["right" if seeded else "right, fallen back"] += 1
 
+    def judge_ledger(self):
+        """Each recorded second must follow from the states of its time, by the source that it names."""
+        for (cluster_id, source), intervals in known_intervals(self.ledger).items():
+            name = self.history.name_of(cluster_id)
+            view = {"joined": source != "status", "seeded_by_claims": source == "measured"}
+            for interval in intervals:
+                bills = [self._bills_in(second, name, view, interval) for second in range(*interval[:2])]
+                where = f"{name} was recorded by {source} as {interval}, where its seconds permit {bills}"
+                if interval.is_average:
+                    assert sum(map(min, bills)) <= interval.vcpus * len(bills) <= sum(map(max, bills)), where
+                else:
+                    assert all(interval.vcpus in permitted for permitted in bills), where
+                self.verdicts["recorded in averages" if interval.is_average else "recorded right"] += len(
+                    bills
+                )
+
+    def _bills_in(self, second, name, view, interval):
+        # The ledger rounds to seconds, and a snapshot stands until the next.
+        moment = second - self.wall_clock_offset
+        window = moment - self.stale_after - SLACK - SNAPSHOT_EVERY, moment + 1 + SLACK
+        lapse = {"management_start": window[0] + self.stale_after - LONGEST_LAPSE}
+        # The average of a guest that comes and goes carries the least trusted of its sources.
+        views = [view, *(MORE_TRUSTED if interval.is_average and not view["seeded_by_claims"] else ())]
+        return set().union(*(self.history.permitted_bills(name, *window, **each, **lapse) for each in views))
+
+    def judge_report(self):
+        """What `usage` calls observed must be the sum of the intervals that were judged."""
+        due = {
+            cluster_id: sum((end - start) * vcpus for start, end, vcpus in intervals)
+            for cluster_id, intervals in observed_intervals(self.ledger).items()
+        }
+        window = ["--start", "2020-01-01", "--end", "2100-01-01"]
+        usage = run_command(
+            "usage", "--ledger", self.ledger, *window, "--by", "cluster,quality", "--format", "json"
+        )
+        assert usage.returncode == 0, usage.stderr
+        rows = json.loads(usage.stdout)["rows"]
+        assert {row["cluster"]: row["seconds"] for row in rows if row["quality"] == "observed"} == due
+
 
 def run(folder, seed, count, report=print):
-    """Return how the sampled bills were judged. Each round of faults has every kind once."""
+    """Return how the sampled bills and the recorded seconds were judged. Each round of faults has every kind once."""
     with contextlib.ExitStack() as stack:
         scene = Scene(stack, folder, seed)
         stop = threading.Event()
@@ -139,11 +183,11 @@ def run(folder, seed, count, report=print):
             scene.await_convergence()
             report(f"{number:4} {fault.__name__:26} converged in {time.monotonic() - mended_at:4.1f} s")
             scene.judge_samples()
-            observed_intervals(scene.ledger)
 
         assert scene.exporter.terminate() == 0
         assert "Traceback" not in scene.exporter.log, scene.exporter.log
-        assert observed_intervals(scene.ledger)
+        scene.judge_ledger()
+        scene.judge_report()
         verified = run_command("ledger", "verify", "--ledger", scene.ledger)
         assert verified.returncode == 0, verified.stdout + verified.stderr
         return scene.verdicts
@@ -157,7 +201,7 @@ def main():
     folder = Path(tempfile.mkdtemp(prefix="chaos-"))
     print(f"seed {arguments.seed}; logs in {folder}")
     verdicts = run(folder, arguments.seed, arguments.faults, lambda line: print(line, flush=True))
-    print(f"{arguments.faults} faults survived. Bills sampled meanwhile: {dict(verdicts)}")
+    print(f"{arguments.faults} faults survived. Bills sampled and seconds recorded: {dict(verdicts)}")
 
 
 if __name__ == "__main__":

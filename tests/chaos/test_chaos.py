@@ -7,3 +7,4 @@ def test_one_fault_of_each_kind(tmp_path):
     assert verdicts["right"]
     assert verdicts["right, fallen back"]
     assert verdicts["marked stale"]
+    assert verdicts["recorded right"]

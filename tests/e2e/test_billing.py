@@ -93,14 +93,14 @@ def test_no_guests_needs_no_right_to_secrets(world, start_exporter):
 
 def test_the_configmap_is_watched(world, serve):
     world.add_cluster()
-    world.management.apply(node_pool("metal", size="i3.metal"), node_pool("workers"))
+    world.management.apply(node_pool("metal", size="z9.metal"), node_pool("workers"))
     exporter = serve()
     exporter.expect(
         "cluster_vcpus_computation_error", 1, reason="ROSA CPUs instance types ConfigMap not found"
     )
     exporter.expect("cluster_vcpus", -1)
 
-    world.management.apply(size_config({"i3.metal": "72"}))
+    world.management.apply(size_config({"z9.metal": "72"}))
     assert not exporter.expect("cluster_vcpus", 152).select("cluster_vcpus_computation_error")
 
     world.management.delete(size_config({}))

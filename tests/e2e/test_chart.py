@@ -1,32 +1,37 @@
 """The chart, installed by Helm in a real API server, and the exporter run as its pods would be."""
 
+import base64
 import json
 import os
 import ssl
 import subprocess
+import sys
 import urllib.error
 import urllib.request
 from pathlib import Path
 
 import pytest
 import trustme
+import yaml
 
 from tests.support import objects
 from tests.support.alerts.rules import GROUPS, ROOT
 from tests.support.chart import NAMESPACE, RELEASE, Release, secret_data
 from tests.support.crds import crd, open_crd
-from tests.support.kube import ADMIN_TOKEN
+from tests.support.kube import ADMIN_TOKEN, ApiServer, KubeError
 from tests.support.objects import node, node_pool, owned_by, pod
 from tests.support.postgres import Postgres
 from tests.support.processes import Process, eventually, run_command
 from tests.support.programs import program
 from tests.support.prometheus import Prometheus
+from tests.support.proxy import HttpProxy
 
 MONITORING = [
     open_crd("monitoring.coreos.com", "v1", kind, f"{kind.lower()}s")
     for kind in ("ServiceMonitor", "PrometheusRule")
 ]
 CLAIM = f"/api/v1/namespaces/{NAMESPACE}/persistentvolumeclaims/{RELEASE}-ledger"
+SERVICE = "kube-apiserver.clusters-c1.svc"
 
 
 @pytest.fixture
@@ -36,6 +41,32 @@ def release(world, tmp_path):
     yield release
     release.helm("uninstall", "--ignore-not-found", RELEASE)
     world.management.delete(objects.volume_claim(f"{RELEASE}-ledger", "1Gi", namespace=NAMESPACE))
+
+
+@pytest.fixture(scope="module")
+def private_guest(shared_world, tmp_path_factory):
+    """A second API server for the guest's data. As in HyperShift, the Service's name selects a certificate."""
+    folder = tmp_path_factory.mktemp("private")
+    root, pair = trustme.CA(), folder / "service.pem"
+    root.issue_cert(SERVICE).private_key_and_cert_chain_pem.write_to_path(pair)
+    with ApiServer(folder, shared_world.etcd, "guest", [f"--tls-sni-cert-key={pair},{pair}"]) as server:
+        config = yaml.safe_load(server.kubeconfig(server="https://api.c1.hypershift.local:6443"))
+        authority = base64.b64encode(root.cert_pem.bytes()).decode()
+        config["clusters"][0]["cluster"]["certificate-authority-data"] = authority
+        server.admin_kubeconfig = yaml.safe_dump(config)
+        yield server.wait_ready()
+
+
+def add_private_cluster(world, guest, **options):
+    world.add_cluster(kubeconfig=guest.admin_kubeconfig, **options)
+    world.management.apply(
+        objects.secret("admin-kubeconfig", "clusters-c1", kubeconfig=guest.admin_kubeconfig)
+    )
+
+
+def with_service(guest, port):
+    """The exporter's command, where the guest's Service is the only name that resolves."""
+    return [sys.executable, "-P", ROOT / "tests/support/cluster_dns.py", f"{SERVICE}:{port}", guest.port]
 
 
 def one_of_each_workload_kind(namespace="default"):
@@ -52,8 +83,11 @@ def assert_reads_everything(exporter, plane):
     assert not exporter.scrape().select("exporter_watch_errors_total")
 
 
-def test_a_plain_install_bills_and_keeps_its_ledger_when_uninstalled(world, release, start_exporter):
-    world.add_cluster(karpenter=True)
+def test_a_plain_install_bills_a_private_cluster_and_keeps_its_ledger_when_uninstalled(
+    world, private_guest, release, start_exporter
+):
+    add_private_cluster(world, private_guest, karpenter=True)
+    world.management.apply(objects.secret("etcd-client-tls", "clusters-c1", key="private"))
     world.management.apply(
         node_pool(size="i3.metal"), objects.size_config({"i3.metal": "72"}), *one_of_each_workload_kind()
     )
@@ -64,8 +98,16 @@ def test_a_plain_install_bills_and_keeps_its_ledger_when_uninstalled(world, rele
     assert "No ServiceMonitor was made" in notes
     assert "ADMIN kubeconfig" in notes
     [process] = release.pods()
-    exporter = process.start(start_exporter)
+    exporter = process.start(start_exporter, command=with_service(private_guest, 6443))
     exporter.expect("cluster_vcpus", 148)
+    token = world.management.token(NAMESPACE, RELEASE)
+    for path in (
+        "clusters-c1/secrets/etcd-client-tls",
+        "clusters/secrets/c1-admin-kubeconfig",
+        "clusters-c1/secrets",
+    ):
+        with pytest.raises(KubeError, match="HTTP 403"):
+            world.management.request("GET", f"/api/v1/namespaces/{path}", token=token)
     assert_reads_everything(exporter, "management")
     assert release.may("get", "namespaces", "kube-system", "kube-system")
     for probe in ("livenessProbe", "readinessProbe"):
@@ -77,6 +119,19 @@ def test_a_plain_install_bills_and_keeps_its_ledger_when_uninstalled(world, rele
     release.helm("uninstall", RELEASE)
     release.install()
     assert world.management.request("GET", CLAIM)["metadata"]["uid"] == uid
+
+
+def test_selected_namespaces_on_ibm_cloud_are_reached_without_a_right_elsewhere(
+    world, private_guest, release, start_exporter
+):
+    add_private_cluster(world, private_guest, platform="IBMCloud")
+    world.guest.apply(*objects.karpenter_node("k1", 4))
+
+    release.install(namespaces=["clusters"], workloads="none")
+
+    [process] = release.pods()
+    process.start(start_exporter, command=with_service(private_guest, 2040)).expect("cluster_vcpus", 4)
+    assert not release.may("get", "secrets", "unselected-c2", "admin-kubeconfig")
 
 
 def test_the_restricted_pod_security_standard_admits_the_pod(world, release):
@@ -101,10 +156,10 @@ def test_the_restricted_pod_security_standard_admits_the_pod(world, release):
 @pytest.mark.parametrize(
     ("values", "readable"),
     [
-        ({}, {"clusters/admin", "clusters/reader", "other/admin", "other/reader"}),
+        ({}, {"clusters/admin-kubeconfig", "other/admin-kubeconfig"}),
         ({"guests": {"enabled": False}}, set()),
-        ({"namespaces": ["clusters"]}, {"clusters/admin", "clusters/reader"}),
-        ({"guests": {"secret": "other/{id}"}}, {"other/admin", "other/reader"}),
+        ({"namespaces": ["clusters"]}, {"clusters/admin-kubeconfig", "clusters/reader"}),
+        ({"guests": {"secret": "other/{id}"}}, {"other/admin-kubeconfig", "other/reader"}),
         ({"guests": {"secret": "{control_plane_namespace}/reader"}}, {"clusters/reader", "other/reader"}),
     ],
 )
@@ -115,7 +170,8 @@ def test_rights_go_only_as_far_as_the_values_need(world, release, values, readab
     release.install(workloads="none", **values)
 
     eventually(lambda: release.may("watch", "nodepools", "clusters", group="hypershift.openshift.io"))
-    secrets = {f"{namespace}/{name}" for namespace in ("clusters", "other") for name in ("admin", "reader")}
+    names = ("admin-kubeconfig", "reader")
+    secrets = {f"{namespace}/{name}" for namespace in ("clusters", "other") for name in names}
     assert {secret for secret in secrets if release.may("get", "secrets", *secret.split("/"))} == readable
     for verb, resource in (
         ("list", "secrets"),
@@ -275,3 +331,25 @@ def test_the_read_only_guest_identity_is_enough(world, release, start_exporter, 
     reader = f"--as=system:serviceaccount:{RELEASE}:reader"
     eventually(lambda: kubectl("auth", "can-i", "get", "nodes", "--subresource=proxy", reader))
     assert not kubectl("auth", "can-i", "list", "secrets", reader)
+
+
+def test_a_proxy_from_a_secret_and_memory_limits_reach_the_exporter(
+    world, private_guest, release, start_exporter
+):
+    add_private_cluster(world, private_guest, karpenter=True)
+    world.guest.apply(*objects.karpenter_node("k1", 4))
+    with HttpProxy(private_guest.port, login="me:pr0xy-pass") as proxy:
+        world.management.apply(
+            objects.secret("proxy", NAMESPACE, url=f"http://me:pr0xy-pass@{proxy.address}")
+        )
+        release.install(
+            guests={"proxy": {"secretName": "proxy"}}, maxGuestMemory="64Mi", maxWorkloadMemory=2**28
+        )
+        [process] = release.pods()
+
+        # Only the proxy knows the way to the Service's port.
+        exporter = process.start(start_exporter, command=with_service(private_guest, 1))
+
+        series = exporter.expect("cluster_vcpus", 4)
+    assert set(proxy.targets) == {f"{SERVICE}:6443"}
+    assert "pr0xy-pass" not in release.helm("get", "all", RELEASE) + exporter.log + series.text

@@ -7,7 +7,7 @@ import yaml
 
 from exporter import __version__
 from tests.support.alerts.rules import ALERTS, GROUPS, ROOT
-from tests.support.chart import CHART, RELEASE, helm, of_kind, render
+from tests.support.chart import CHART, RELEASE, container_of, environment_of, helm, of_kind, render
 from tests.support.dashboards import DASHBOARDS
 
 POSTGRES = {"postgresql": {"secretName": "ledger"}}
@@ -29,6 +29,10 @@ def test_the_chart_passes_lint_and_has_the_exporters_version(tmp_path):
         ({"ledger": POSTGRES | {"volume": {"existingClaim": "old"}}}, "in PostgreSQL or on a volume"),
         ({"guests": {"enabled": False, "nodeStats": True}}, "guests.enabled=false rules out"),
         ({"guests": {"enabled": False}, "workloads": "guests"}, "guests.enabled=false rules out"),
+        ({"guests": {"enabled": False, "proxy": {"secretName": "p"}}}, "rules out guests.proxy"),
+        ({"guests": {"proxy": {"url": "http://p.test", "secretName": "p"}}}, "only one of guests.proxy.url"),
+        ({"guests": {"proxy": {"url": "me:s3cr3t@p.test"}}}, "put the URL in a Secret"),
+        ({"guests": {"proxy": {"url": "https://p.test:3128"}}}, "must begin with http://"),
         ({"serviceMonitor": {"tlsConfig": {"serverName": "x"}}}, "without tls.secretName"),
         ({"serviceAccount": {"create": False}}, "needs serviceAccount.name"),
         ({"extraArgs": ["--shard=1/2"]}, "use the value shards"),
@@ -42,6 +46,74 @@ def test_contradictory_or_unknown_values_are_refused(tmp_path, values, message):
 
     assert result.returncode == 1
     assert message in result.stderr
+    assert "s3cr3t" not in result.stderr
+
+
+ADMIN = "{control_plane_namespace}/admin-kubeconfig"
+SERVICE = "https://kube-apiserver.{control_plane_namespace}.svc:{service_port}"
+OTHER = "https://api.{name}.example"
+ANY_SECRET_ANYWHERE = {None: None}
+
+
+def guest_access(items):
+    """The Secret's and server's templates, and the names of the readable Secrets by namespace. None is any."""
+    environment = environment_of(items)
+    rights = {
+        role["metadata"].get("namespace"): rule.get("resourceNames")
+        for role in of_kind("ClusterRole", items) + of_kind("Role", items)
+        for rule in role["rules"]
+        if "secrets" in rule["resources"]
+    }
+    return environment.get("GUEST_SECRET"), environment.get("GUEST_SERVER"), rights
+
+
+@pytest.mark.parametrize(
+    ("values", "access"),
+    [
+        ({}, (ADMIN, SERVICE, {None: ["admin-kubeconfig"]})),
+        ({"namespaces": ["a", "b"]}, (None, SERVICE, {"a": None, "b": None})),
+        ({"guests": {"enabled": False}}, (None, None, {})),
+    ],
+)
+def test_by_default_guests_are_reached_through_their_control_planes(tmp_path, values, access):
+    assert guest_access(render(tmp_path, **values)) == access
+
+
+@pytest.mark.parametrize(
+    ("values", "access"),
+    [
+        ({"guests": {"secret": "readers/{id}"}}, ("readers/{id}", None, {"readers": None})),
+        ({"guests": {"secret": "reader"}, "namespaces": ["a"]}, ("reader", None, {"a": ["reader"]})),
+        ({"guests": {"server": OTHER}}, (None, OTHER, ANY_SECRET_ANYWHERE)),
+        ({"guests": {"server": SERVICE}}, (None, SERVICE, ANY_SECRET_ANYWHERE)),
+        ({"guests": {"server": OTHER}, "namespaces": ["a"]}, (None, OTHER, {"a": None})),
+        ({"guests": {"secret": ADMIN, "server": OTHER}}, (ADMIN, OTHER, {None: ["admin-kubeconfig"]})),
+        ({"extraArgs": ["--guest-server", OTHER]}, (None, None, ANY_SECRET_ANYWHERE)),
+        (
+            {"extraEnv": [{"name": "HYPERSHIFT_EXPORTER_GUEST_SECRET", "value": "reader"}]},
+            ("reader", None, ANY_SECRET_ANYWHERE),
+        ),
+    ],
+)
+def test_a_release_that_sets_the_secret_or_the_server_gets_no_default_for_the_other(tmp_path, values, access):
+    assert guest_access(render(tmp_path, **values)) == access
+
+
+def test_the_proxy_and_the_memory_limits_are_passed_only_when_set(tmp_path):
+    def passed(**values):
+        items = render(tmp_path, **values)
+        limits = [argument for argument in container_of(items)["args"] if "memory" in argument]
+        return environment_of(items).get("GUEST_PROXY"), limits
+
+    assert passed() == (None, [])
+    assert passed(guests={"proxy": {"url": "http://p.test:3128"}}, maxGuestMemory="64Mi") == (
+        "http://p.test:3128",
+        ["--max-guest-memory=64Mi"],
+    )
+    assert passed(guests={"proxy": {"secretName": "proxy"}}, maxWorkloadMemory=2**30) == (
+        {"secretKeyRef": {"name": "proxy", "key": "url"}},
+        ["--max-workload-memory=1073741824"],
+    )
 
 
 def test_replicas_without_a_ledger_need_no_database_and_no_volume(tmp_path):
@@ -95,7 +167,7 @@ def test_on_openshift_the_pod_asks_for_no_user_or_group(tmp_path):
 
 def test_every_value_is_in_the_schema_and_the_docs():
     def paths(values, schema, prefix=""):
-        assert values.keys() == schema["properties"].keys() - {"global"}, prefix
+        assert values.keys() == schema["properties"].keys(), prefix
         for key, value in values.items():
             if "properties" in (inner := schema["properties"][key]):
                 yield from paths(value, inner, f"{prefix}{key}.")
@@ -104,5 +176,7 @@ def test_every_value_is_in_the_schema_and_the_docs():
 
     defaults = yaml.safe_load((CHART / "values.yaml").read_text())
     schema = json.loads((CHART / "values.schema.json").read_text())
+    for without_default in ("global", "enabled"):
+        del schema["properties"][without_default]
     page = (ROOT / "docs/deploy.md").read_text()
     assert [path for path in paths(defaults, schema) if f"`{path}`" not in page] == []

@@ -1,6 +1,5 @@
 import json
 import ssl
-import struct
 import threading
 import urllib.request
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -10,6 +9,7 @@ import trustme
 
 from tests.support.processes import free_port, run_command
 from tests.support.prometheus import Prometheus
+from tests.support.remote_write import remote_write
 from tests.unit.ledger.helpers import APRIL, HOUR, T0, Ledger, location, postgres, reading
 
 __all__ = ["location", "postgres"]
@@ -18,29 +18,8 @@ TOKEN = "sha256~very-secret"
 DAY_ONE = ("--start", "2025-04-01", "--end", "2025-04-02")
 
 
-def varint(number):
-    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
-
-
-def field(number, body):
-    return varint(number << 3 | 2) + varint(len(body)) + body
-
-
-def remote_write(prometheus, all_series):
-    """Send a WriteRequest, as protobuf in one literal block of snappy."""
-    message = b""
-    for labels, samples in all_series:
-        pairs = sorted(({"__name__": "hypershift_cluster_vcpus"} | labels).items())
-        series = b"".join(field(1, field(1, key.encode()) + field(2, value.encode())) for key, value in pairs)
-        for second, value in samples:
-            series += field(2, b"\x09" + struct.pack("<d", value) + b"\x10" + varint((T0 + second) * 1000))
-        message += field(1, series)
-    body = varint(len(message)) + b"\xfc" + struct.pack("<I", len(message) - 1) + message
-    urllib.request.urlopen(f"{prometheus.url}/api/v1/write", body).close()
-
-
 def each_minute(start, end, value):
-    return [(second, value) for second in range(start, end, 60)]
+    return [(T0 + second, value) for second in range(start, end, 60)]
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +30,7 @@ def prometheus(tmp_path_factory):
         tmp_path_factory.mktemp("prometheus"), flags=["--web.enable-remote-write-receiver"]
     ) as server:
         remote_write(
-            server,
+            server.url,
             [
                 (prod | {"instance": "a"}, each_minute(0, HOUR, 8) + each_minute(HOUR, 2 * HOUR, 12)),
                 (prod | {"instance": "b"}, each_minute(0, HOUR, 8)),
@@ -91,7 +70,10 @@ def test_an_import_gives_a_report_whatever_its_chunks_and_repeating_it_changes_n
     }
 
     def contents():
-        return [sorted(ledger.sql(f"SELECT * FROM {table}")) for table in ("objects", "tracks", "intervals")]
+        return [
+            sorted(ledger.sql(f"SELECT * FROM {table}"))
+            for table in ("objects", "state_tracks", "state_intervals")
+        ]
 
     before = contents()
     assert "0.00 cluster-hours" in import_(*DAY_ONE, "--chunk", "31m").stdout
@@ -156,7 +138,8 @@ def test_an_import_uses_a_token_and_a_private_ca(proxy, tmp_path):
         ("{proxy}/partial --token-file {folder}/token --ca-file {folder}/ca.pem", "a store is down"),
         ("http://user:secret@127.0.0.1:{unused_port}", "refused"),
         ("{prometheus}/graph", "not an answer of the Prometheus query API"),
-        ("{prometheus} --selector sum(", "parse error"),
+        ("{prometheus} --selector sum(", "parse error in --selector"),
+        ("{prometheus} --selector up{{job=}}", "parse error"),
         ("{prometheus} --selector other_metric", "has no samples of other_metric"),
     ],
 )

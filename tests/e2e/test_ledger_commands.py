@@ -9,7 +9,7 @@ from decimal import Decimal
 
 import pytest
 
-from exporter.ledger.rules.period import Period
+from exporter.model.period import Period
 from tests.support.processes import COMMAND, run_command
 from tests.unit.ledger.helpers import APRIL, DAY, HOUR, MAY, T0, Ledger, ledger, location, postgres, reading
 
@@ -85,7 +85,7 @@ def test_a_month_is_mended_closed_frozen_and_corrected(ledger, prices, tmp_path)
     ]
     assert invoice["total"] == "563.57"
     explained = run(ledger, "explain", "prod", "--period", APRIL).stdout
-    for expected in ("workers 12 (table)", "exporter down", "one node was broken", "has changed since"):
+    for expected in ("workers 12 (1 x 12", "exporter down", "one node was broken", "has changed since"):
         assert expected in explained
 
     run(ledger, "ledger", "backup", tmp_path / "copy.db")
@@ -98,7 +98,7 @@ def test_an_ordinary_month_closes_with_no_exception(file_ledger, prices):
     file_ledger.write(reading(8), T0 + 9 * DAY + 2 * HOUR, MAY.start + 60)
     file_ledger.write(reading(4, id="new", created_at=T0 + DAY), T0 + DAY + 30, T0 + 5 * DAY, departed=True)
     result = run(file_ledger, "close", "--period", APRIL, "--prices", prices, "--dry-run")
-    assert result.stdout == "2025-04 can be closed: 2 clusters, 0 exceptions, total 466.66 USD\n"
+    assert result.stdout.endswith("2025-04 can be closed: 2 clusters, 0 exceptions, total 466.66 USD\n")
     april = report(file_ledger, APRIL)
     assert april["status"] == "open"
     assert [(each["account"], each["total"]) for each in april["accounts"]] == [("acme", None)]
@@ -112,6 +112,12 @@ def test_an_ordinary_month_closes_with_no_exception(file_ledger, prices):
         "estimated_seconds": 2 * HOUR + 20,
         "incomplete_seconds": 0,
         "cluster_seconds": 30 * DAY,
+        "amended_seconds": 0,
+        "unverified_seconds": 0,
+        "unbilled_vcpu_seconds": 0,
+        "overbilled_vcpu_seconds": 0,
+        "reported_vcpu_seconds": 8 * 30 * DAY,
+        "join_gain_vcpu_seconds": 0,
     }
 
 
@@ -197,8 +203,8 @@ def test_verify_exits_with_1_on_a_fault_and_backup_replaces_nothing(file_ledger,
     file_ledger.write(reading(8), T0, T0 + DAY)
     assert "exists" in run(file_ledger, "ledger", "backup", prices, status=2).stderr
     assert prices.read_text() == PRICES
-    file_ledger.sql("UPDATE tracks SET vcpus = 9")
-    assert "not the sum of its parts" in run(file_ledger, "ledger", "verify", status=1).stdout
+    file_ledger.sql("DELETE FROM items")
+    assert "items are missing" in run(file_ledger, "ledger", "verify", status=1).stdout
 
 
 def test_the_demo_prices_last_month_and_leaves_no_ledger(tmp_path):

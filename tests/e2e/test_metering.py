@@ -5,10 +5,12 @@ import time
 
 import pytest
 
-from tests.support.objects import cluster_id, karpenter_node, node_pool, pod
+from tests.support import dumps
+from tests.support.objects import cluster_id, hosted_cluster, karpenter_node, node_pool, pod
 from tests.support.postgres import Postgres
-from tests.support.processes import eventually, run_command
+from tests.support.processes import eventually, free_port, run_command
 from tests.support.recorded import observed_intervals
+from tests.support.stored_ledgers import all_rows, load_format_1, run
 
 
 @pytest.fixture(scope="module")
@@ -74,6 +76,50 @@ def test_metrics_go_on_while_the_database_is_away_and_nothing_is_lost(world, ser
     before, after = observed_intervals(ledger)[cluster_id("c1")]
     assert (before[2], after[2], before[1]) == (8, 12, after[0])
     assert "correct-horse" not in exporter.log
+
+
+def test_a_dump_is_not_recorded_into_a_ledger_of_live_clusters(tmp_path):
+    ledger = load_format_1(tmp_path / "ledger.db")
+    before = all_rows(ledger)
+    dump = dumps.write(tmp_path / "dump", {"clusters.yaml": [hosted_cluster(), node_pool()]})
+    result = run_command("serve", "--from", dump, "--ledger", ledger, "--listen", f"127.0.0.1:{free_port()}")
+    assert result.returncode == 2
+    assert "this ledger holds live clusters, so a dump cannot be recorded" in result.stderr
+    assert all_rows(ledger) == before
+
+
+def test_a_ledger_that_vanishes_is_not_replaced_and_what_is_lost_is_an_error(world, serve, tmp_path):
+    ledger = tmp_path / "ledger.db"
+    world.add_cluster()
+    exporter = serve("--ledger", ledger)
+    for file in tmp_path.glob("ledger.db*"):
+        file.unlink()
+    # The first failure is on the open file, and the second on opening it again.
+    eventually(lambda: exporter.scrape().value("exporter_ledger_write_errors_total") >= 2)
+    assert exporter.scrape().value("exporter_ledger_up") == 0
+    assert exporter.terminate() == 2
+    assert "did not reach the ledger and are lost: there is no ledger at" in exporter.log
+    assert not ledger.exists()
+
+
+def test_a_meter_label_reaches_usage_and_survives_a_move_to_postgres(world, serve, postgres, tmp_path):
+    file, url = tmp_path / "ledger.db", postgres.fresh_database()
+    world.add_cluster()
+    world.management.apply(node_pool("a", replicas=3, labels={"team": "red"}), node_pool("b", replicas=1))
+    exporter = serve("--ledger", file, "--meter-label", "team")
+    await_commit(exporter)
+    run("ledger", "copy", file, url)
+    copied_until = observed_intervals(url)[cluster_id("c1")][-1][1]
+    eventually(lambda: time.time() > copied_until + 4)
+    assert exporter.terminate() == 0
+    run("ledger", "copy", "--merge", file, url)
+
+    recorded = observed_intervals(url)[cluster_id("c1")]
+    assert recorded[-1][1] > copied_until
+    seconds = sum(end - start for start, end, _ in recorded)
+    rows = ledger_says(url, "usage", "--by", "label:team,quality")["rows"]
+    observed = {row["label:team"]: row["seconds"] for row in rows if row["quality"] == "observed"}
+    assert observed == {"red": 12 * seconds, "": 4 * seconds}
 
 
 @pytest.fixture

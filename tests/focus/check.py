@@ -1,6 +1,6 @@
 """Checks the FOCUS export with the FinOps Foundation's validator, and that the check can fail.
 
-python -m tests.focus.check VALIDATOR_VENV
+python -m tests.focus.check
 """
 
 import re
@@ -10,16 +10,29 @@ import tempfile
 import time
 from pathlib import Path
 
-from exporter.ledger.demo import sample_fleet, seed_history
-from exporter.ledger.price_file import EXAMPLE
-from exporter.ledger.rules.period import Period
+from exporter.demo.history import sample_fleet, seed_history
+from exporter.model.period import Period
 from exporter.model.times import format_time
+from exporter.rating.price_file import EXAMPLE
 from tests.support.processes import run_command
+from tests.support.programs import fetch
 
-APPLICABLE = "ACCOUNT_NAMING,USAGE_MEASUREMENT,UNIT_PRICING,PUBLIC_PRICE_LIST,NEGOTIATED_PRICING"
+APPLICABLE = (
+    *("ACCOUNT_NAMING", "USAGE_MEASUREMENT", "UNIT_PRICING", "PUBLIC_PRICE_LIST", "NEGOTIATED_PRICING"),
+    *("BILLING_BASED_ON_PROVISIONED_RESOURCES", "RESOURCE_TYPE_ASSIGNMENT"),
+)
 # "Null without an invoice" and "not null with one". The validator cannot tell which applies, so it tests
 # both and one always fails. Their parent rule, which needs either, is checked like any other.
 EITHER_OR = {"InvoiceId-C-004-C", "InvoiceId-C-005-C"}
+
+
+def install_validator():
+    """It needs Python 3.12 and libraries that ours exclude, so it gets an environment of its own."""
+    python = fetch(("python=3.12",)) / "python"
+    venv, requirements = python.parents[1] / "focus-validator", Path(__file__).with_name("requirements.txt")
+    subprocess.run([python, "-m", "venv", venv], check=True)
+    subprocess.run([venv / "bin/pip", "install", "--quiet", "-r", requirements], check=True)
+    return venv
 
 
 def command(*arguments):
@@ -29,26 +42,38 @@ def command(*arguments):
 
 
 def exports(folder):
-    """A closed month, and an open one with corrections both ways."""
-    ledger = ("--ledger", folder / "ledger.db")
+    """By label: a closed month, and an open one with each kind of line and of correction, whole and by day."""
+    ledger, prices = ("--ledger", folder / "ledger.db"), folder / "prices.yaml"
     month = Period.containing(time.time())
     closed = month.previous
-    seed_history(str(ledger[1]), sample_fleet(time.time()))
-    command("close", "--period", closed, "--prices", EXAMPLE, *ledger)
+    seed_history(str(ledger[1]), sample_fleet(), int(time.time()))
+    contracts = EXAMPLE.read_text().replace("minimum: 6000", "minimum: 9000").replace("*-infra", "*-preview")
+    prices.write_text(
+        contracts.replace("    gpu:", "    node: {price: 0.01}\n    gpu:", 1).replace(
+            "        cluster:", "        node: {price: 0.01}\n        cluster:"
+        )
+    )
+    credit = ("ledger", "credit", "initech", "--amount", 5, "--currency", "USD", "--reason", "check", *ledger)
+    command(*credit, "--period", closed)
+    command("close", "--period", closed, "--prices", prices, *ledger)
     day = ("--start", format_time(closed.start), "--end", format_time(closed.start + 86400))
-    for cluster, vcpus in (("acme-prod", 0), ("globex-web", 100)):
+    for cluster, vcpus in (("acme-prod", 9000), ("globex-web", 0)):
         command("ledger", "amend", cluster, *day, "--vcpus", vcpus, "--reason", "check", *ledger)
-    return [
-        command("report", "--period", period, "--prices", EXAMPLE, "--format", "focus", *ledger)
-        for period in (closed, month)
-    ]
+    command(*credit, "--period", closed)
+    return {
+        f"{label}, {detail}": command(
+            "report", "--period", period, "--prices", prices, "--format", "focus", "--detail", detail, *ledger
+        )
+        for label, period in (("closed month", closed), ("open month with corrections", month))
+        for detail in ("monthly", "daily")
+    }
 
 
 def failed_rules(venv, export, folder):
     """Read from the validator's report, since it exits with 0 whatever it finds."""
     path = folder / "focus.csv"
     path.write_text(export)
-    criteria = ",".join(f"{name}_SUPPORTED" for name in APPLICABLE.split(","))
+    criteria = ",".join(f"{name}_SUPPORTED" for name in APPLICABLE)
     options = ["--validate-version=1.2", "--block-download", f"--applicability-criteria={criteria}"]
     report = subprocess.run(
         [venv / "bin/focus-validator", f"--data-file={path}", *options],
@@ -65,14 +90,15 @@ def failed_rules(venv, export, folder):
 
 
 def main():
-    venv = Path(sys.argv[1]).absolute()
+    venv = install_validator()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        closed, corrected = exports(folder)
-        assert "Correction" in corrected
+        found = exports(folder)
+        closed, *_, corrected = found.values()
+        assert all(f",{kind}," in closed for kind in ("usage", "exempt", "discount", "minimum", "credit"))
+        assert all(f",{category},Correction," in corrected for category in ("Usage", "Adjustment", "Credit"))
         cases = {
-            "closed month": (closed, False),
-            "open month with corrections": (corrected, False),
+            **{label: (export, False) for label, export in found.items()},
             "spoilt charge category": (closed.replace(",Usage,", ",Use,"), True),
             "negative price": (closed.replace(",0.171,", ",-0.171,"), True),
         }

@@ -28,14 +28,33 @@ def helm(folder, *arguments, values=None):
     )
 
 
-def render(folder, *flags, **values):
-    result = helm(folder, "template", RELEASE, CHART, *flags, values=values)
+def render(folder, *flags, chart=CHART, release=RELEASE, **values):
+    result = helm(folder, "template", release, chart, *flags, values=values)
     assert result.returncode == 0, result.stderr
     return [item for item in yaml.load_all(result.stdout, yaml.CSafeLoader) if item]
 
 
 def of_kind(kind, items):
     return [item for item in items if item["kind"] == kind]
+
+
+def pod_of(items):
+    [deployment] = of_kind("Deployment", items)
+    return deployment["spec"]["template"]
+
+
+def container_of(items):
+    return pod_of(items)["spec"]["containers"][0]
+
+
+def environment_of(items):
+    """Each variable's value or source, with the exporter's prefix left out."""
+    return {
+        variable["name"].removeprefix("HYPERSHIFT_EXPORTER_"): variable.get(
+            "value", variable.get("valueFrom")
+        )
+        for variable in container_of(items)["env"]
+    }
 
 
 def secret_data(server, name):

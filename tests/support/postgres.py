@@ -28,7 +28,7 @@ def _unprivileged():
 class Postgres(Process):
     """Use it in a `with`. `stop()` and `start()` keep the data and the port."""
 
-    def __init__(self):
+    def __init__(self, *more_settings):
         # Not under pytest's tmp_path, which only its owner may enter.
         self._folder = Path(tempfile.mkdtemp(prefix="hypershift-exporter-postgres-"))
         self._names = (f"ledger_{number}" for number in itertools.count())
@@ -47,7 +47,12 @@ class Postgres(Process):
             capture_output=True,
             **options,
         )
-        settings = ["listen_addresses=127.0.0.1", f"port={self.port}", "unix_socket_directories="]
+        settings = [
+            "listen_addresses=127.0.0.1",
+            f"port={self.port}",
+            "unix_socket_directories=",
+            *more_settings,
+        ]
         super().__init__(
             [program("postgres"), "-D", data, *(f"--{setting}" for setting in settings)],
             self._folder / "postgres.log",

@@ -10,14 +10,14 @@ from pathlib import Path
 
 import pytest
 
-PACKAGES = [
+PACKAGES = (
     "etcd=3.4.16",
     "kubernetes-client=1.34.3",
     "kubernetes-helm=3.19.0",
     "kubernetes-server=1.34.3",
     "postgresql=17.10",
     "prometheus=2.34.0",
-]
+)
 
 
 def _cache_folder():
@@ -27,21 +27,21 @@ def _cache_folder():
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hypershift-exporter"
 
 
-async def _install(prefix):
+async def _install(prefix, packages):
     import rattler
 
-    records = await rattler.solve(["conda-forge"], PACKAGES, virtual_packages=rattler.VirtualPackage.detect())
+    records = await rattler.solve(["conda-forge"], packages, virtual_packages=rattler.VirtualPackage.detect())
     await rattler.install(records, prefix, show_progress=False)
 
 
 @functools.cache
-def fetch():
-    prefix = _cache_folder() / hashlib.sha256(" ".join(PACKAGES).encode()).hexdigest()[:12]
+def fetch(packages=PACKAGES):
+    prefix = _cache_folder() / hashlib.sha256(" ".join(packages).encode()).hexdigest()[:12]
     prefix.parent.mkdir(parents=True, exist_ok=True)
     with (prefix.parent / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (prefix / "complete").exists():
-            asyncio.run(_install(prefix))
+            asyncio.run(_install(prefix, packages))
             (prefix / "complete").touch()
     return prefix / "bin"
 

@@ -1,6 +1,7 @@
-"""A TCP proxy on loopback that can swallow or reset connections."""
+"""Proxies on loopback: a TCP one that can swallow or reset connections, and an HTTP one."""
 
 import asyncio
+import base64
 import contextlib
 import socket
 import struct
@@ -63,3 +64,46 @@ class FaultyProxy(Background):
             del self._clients[client]
             for writer in filter(None, (client, server)):
                 writer.close()
+
+
+class HttpProxy(Background):
+    """Sends every request to one loopback port, whichever host it names, so that no name is looked up."""
+
+    def __init__(self, target_port, *, login=None, tls=None):
+        self.port = free_port()
+        self.address = f"127.0.0.1:{self.port}"
+        self.targets = []
+        # What a request without the login is told. Like a careless proxy's, it repeats what was sent.
+        self.refusal = "HTTP/1.1 407 Not {sent}\r\nContent-Length: 0\r\n\r\n"
+        self._target_port, self._login, self._tls = target_port, login, tls
+
+    async def open(self):
+        self._server = await asyncio.start_server(self._serve, "127.0.0.1", self.port, ssl=self._tls)
+
+    async def close(self):
+        self._server.close()
+
+    async def _serve(self, from_client, client):
+        ended = (OSError, asyncio.IncompleteReadError, asyncio.CancelledError)
+        with contextlib.closing(client), contextlib.suppress(*ended):
+            head = await from_client.readuntil(b"\r\n\r\n")
+            method, target, _ = head.decode().split(" ", 2)
+            encoded = head.partition(b"Proxy-Authorization: Basic ")[2].partition(b"\r")[0]
+            sent = base64.b64decode(encoded).decode()
+            if self._login is not None and sent != self._login:
+                client.write(self.refusal.format(sent=f"{sent} {encoded.decode()}").encode())
+                return
+            self.targets.append(target)
+            from_server, server = await asyncio.open_connection("127.0.0.1", self._target_port)
+            if method == "CONNECT":
+                client.write(b"HTTP/1.1 200 OK\r\n\r\n")
+            else:
+                server.write(head)
+            await asyncio.gather(_copy(from_client, server), _copy(from_server, client))
+
+
+async def _copy(reader, writer):
+    with contextlib.closing(writer), contextlib.suppress(OSError):
+        while data := await reader.read(65536):
+            writer.write(data)
+            await writer.drain()

@@ -1,23 +1,24 @@
 {{/* What other commands share with `serve` is in the environment, where `kubectl exec` finds it too. */}}
-{{- define "hypershift-exporter.env" -}}
+{{- define "hypershift-exporter/env" -}}
 {{- $settings := dict
   "NAMESPACE" (join " " .Values.namespaces)
   "COUNT" .Values.count
   "WORKLOADS" .Values.workloads
   "EC2_REGION" .Values.ec2Region
   "NO_GUESTS" (not .Values.guests.enabled)
-  "GUEST_SECRET" .Values.guests.secret
-  "GUEST_SERVER" .Values.guests.server
-  "LEDGER" (include "hypershift-exporter.claim" . | empty | ternary "" "/var/lib/hypershift-exporter/ledger.db") }}
+  "GUEST_PROXY" .Values.guests.proxy.url
+  "GUEST_SECRET" (include "hypershift-exporter/guestSecret" .)
+  "GUEST_SERVER" (include "hypershift-exporter/guestServer" .)
+  "LEDGER" (include "hypershift-exporter/claim" . | empty | ternary "" "/var/lib/hypershift-exporter/ledger.db") }}
 {{- range $option, $value := $settings }}
 {{- if $value }}
 - name: HYPERSHIFT_EXPORTER_{{ $option }}
   value: {{ quote $value }}
 {{- end }}
 {{- end }}
-{{- with .Values.ledger.postgresql }}
+{{- range $option, $_ := dict "GUEST_PROXY" .Values.guests.proxy "LEDGER" .Values.ledger.postgresql }}
 {{- if .secretName }}
-- name: HYPERSHIFT_EXPORTER_LEDGER
+- name: HYPERSHIFT_EXPORTER_{{ $option }}
   valueFrom:
     secretKeyRef:
       name: {{ quote .secretName }}
@@ -30,7 +31,7 @@
 {{- end }}
 
 {{/* Takes the root and the shard's index. */}}
-{{- define "hypershift-exporter.args" -}}
+{{- define "hypershift-exporter/args" -}}
 {{- $shard := last . }}
 {{- with (first .).Values -}}
 - serve
@@ -50,6 +51,15 @@
 {{- with .ledger.accountLabel }}
 - {{ printf "--account-label=%s" . | quote }}
 {{- end }}
+{{- range .ledger.meterLabels }}
+- {{ printf "--meter-label=%s" . | quote }}
+{{- end }}
+{{- with .maxGuestMemory }}
+- {{ printf "--max-guest-memory=%s" . | quote }}
+{{- end }}
+{{- with .maxWorkloadMemory }}
+- {{ printf "--max-workload-memory=%s" . | quote }}
+{{- end }}
 {{- if .tls.secretName }}
 - --tls-cert=/etc/hypershift-exporter/tls/tls.crt
 - --tls-key=/etc/hypershift-exporter/tls/tls.key
@@ -64,10 +74,10 @@
 {{- end }}
 
 {{/* Secrets are mounted whole: a file mounted by subPath would not follow a rotation. */}}
-{{- define "hypershift-exporter.storage" -}}
+{{- define "hypershift-exporter/storage" -}}
 volumes:
   - {name: tmp, emptyDir: {}}
-  {{- with include "hypershift-exporter.claim" . }}
+  {{- with include "hypershift-exporter/claim" . }}
   - {name: ledger, persistentVolumeClaim: {claimName: {{ quote . }}}}
   {{- end }}
   {{- with .Values.tls.secretName }}
@@ -78,7 +88,7 @@ volumes:
   {{- end }}
 mounts:
   - {name: tmp, mountPath: /tmp}
-  {{- if include "hypershift-exporter.claim" . }}
+  {{- if include "hypershift-exporter/claim" . }}
   - {name: ledger, mountPath: /var/lib/hypershift-exporter}
   {{- end }}
   {{- if .Values.tls.secretName }}

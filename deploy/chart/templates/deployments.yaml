@@ -1,20 +1,21 @@
-{{- $storage := include "hypershift-exporter.storage" . | fromYaml }}
+{{- if include "hypershift-exporter/begin" . }}
+{{- $storage := include "hypershift-exporter/storage" . | fromYaml }}
 {{- $scheme := empty .Values.tls.secretName | ternary "HTTP" "HTTPS" }}
 {{- range $shard := until (int .Values.shards) }}
 {{- with $ }}
 {{- /* Shard 0 has the plain name, so that it stays in place when shards are added. */}}
-{{- $name := print (include "hypershift-exporter.name" .) (eq $shard 0 | ternary "" (printf "-shard-%d" $shard)) }}
-{{- $selector := include "hypershift-exporter.selector" . | fromYaml | merge (dict "hypershift-exporter/shard" (toString $shard)) }}
+{{- $name := print (include "hypershift-exporter/name" .) (eq $shard 0 | ternary "" (printf "-shard-%d" $shard)) }}
+{{- $selector := include "hypershift-exporter/selector" . | fromYaml | merge (dict "hypershift-exporter/shard" (toString $shard)) }}
 ---
 apiVersion: apps/v1
 kind: Deployment
-{{ include "hypershift-exporter.metadata" (list . (dict "name" $name)) }}
+{{ include "hypershift-exporter/metadata" (list . (dict "name" $name)) }}
 spec:
   replicas: {{ .Values.replicas }}
   selector:
     matchLabels: {{- toYaml $selector | nindent 6 }}
   strategy:
-    {{- if include "hypershift-exporter.claim" . }}
+    {{- if include "hypershift-exporter/claim" . }}
     type: Recreate
     {{- else }}
     type: RollingUpdate
@@ -22,28 +23,28 @@ spec:
     {{- end }}
   template:
     metadata:
-      labels: {{- merge (dict) $selector (include "hypershift-exporter.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+      labels: {{- merge (dict) $selector (include "hypershift-exporter/labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
       {{- with .Values.podAnnotations }}
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
-      serviceAccountName: {{ include "hypershift-exporter.serviceAccount" . | quote }}
+      serviceAccountName: {{ include "hypershift-exporter/serviceAccount" . | quote }}
       {{- /* Their variables would begin with HYPERSHIFT_EXPORTER_, as the options do. */}}
       enableServiceLinks: false
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
-        {{- if not (include "hypershift-exporter.isOn" (list . .Values.openshift "security.openshift.io/v1")) }}
+        {{- if not (include "hypershift-exporter/isOn" (list . .Values.openshift "security.openshift.io/v1")) }}
         fsGroup: 65532
         {{- end }}
       containers:
         - name: exporter
           {{- with .Values.image }}
-          image: "{{ .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ .tag | default $.Chart.AppVersion }}{{ end }}"
+          image: {{ print .repository (empty .digest | ternary (print ":" (.tag | default $.Chart.AppVersion)) (print "@" .digest)) | quote }}
           imagePullPolicy: {{ .pullPolicy }}
           {{- end }}
-          args: {{- include "hypershift-exporter.args" (list . $shard) | nindent 12 }}
-          env: {{- include "hypershift-exporter.env" . | trim | nindent 12 }}
+          args: {{- include "hypershift-exporter/args" (list . $shard) | nindent 12 }}
+          env: {{- include "hypershift-exporter/env" . | trim | nindent 12 }}
           ports:
             - {name: metrics, containerPort: 8080}
           {{- /* Not /readyz: a restart cures no outage of the API server, and loses what waits for the ledger. */}}
@@ -72,7 +73,13 @@ spec:
           labelSelector:
             matchLabels: {{- toYaml $selector | nindent 14 }}
       {{- end }}
-      {{- range $field, $value := pick .Values "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
+      {{- with .Values.imagePullSecrets }}
+      imagePullSecrets:
+        {{- range . }}
+        - {{ kindIs "map" . | ternary . (dict "name" .) | toJson }}
+        {{- end }}
+      {{- end }}
+      {{- range $field, $value := pick .Values "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
       {{- if $value }}
       {{- dict $field $value | toYaml | nindent 6 }}
       {{- end }}
@@ -81,11 +88,12 @@ spec:
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
-{{ include "hypershift-exporter.metadata" (list . (dict "name" $name)) }}
+{{ include "hypershift-exporter/metadata" (list . (dict "name" $name)) }}
 spec:
   maxUnavailable: 1
   selector:
     matchLabels: {{- toYaml $selector | nindent 6 }}
+{{- end }}
 {{- end }}
 {{- end }}
 {{- end }}

@@ -1,4 +1,4 @@
-{{- if include "hypershift-exporter.hasPrometheusRule" . }}
+{{- if and (include "hypershift-exporter/begin" .) (include "hypershift-exporter/hasPrometheusRule" .) }}
 {{- $settings := .Values.prometheusRule }}
 {{- $unknown := $settings.disabledAlerts }}
 {{- $groups := list }}
@@ -25,7 +25,7 @@
 {{- end }}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
-{{ include "hypershift-exporter.metadata" (list . (dict "labels" $settings.labels)) }}
+{{ include "hypershift-exporter/metadata" (list . (dict "labels" $settings.labels)) }}
 spec:
   groups: {{- toYaml $groups | nindent 4 }}
 {{- end }}

@@ -1,6 +1,7 @@
+{{- if include "hypershift-exporter/begin" . }}
 {{- /* Values that contradict each other. This template renders nothing. */}}
 {{- with .Values }}
-{{- if and (include "hypershift-exporter.claim" $) (gt (mul .shards (max .replicas 1)) 1) }}
+{{- if and (include "hypershift-exporter/claim" $) (gt (mul .shards (max .replicas 1)) 1) }}
   {{- fail "several shards or replicas cannot share a SQLite ledger: set ledger.postgresql.secretName, or ledger.enabled=false" }}
 {{- end }}
 {{- if and .ledger.postgresql.secretName .ledger.volume.existingClaim }}
@@ -11,6 +12,19 @@
 {{- end }}
 {{- if and (not .guests.enabled) (or .guests.secret .guests.server .guests.nodeStats (eq .workloads "guests")) }}
   {{- fail "guests.enabled=false rules out guests.secret, guests.server, guests.nodeStats and workloads=guests" }}
+{{- end }}
+{{- if and (not .guests.enabled) (or .guests.proxy.url .guests.proxy.secretName) }}
+  {{- fail "guests.enabled=false rules out guests.proxy" }}
+{{- end }}
+{{- if and .guests.proxy.url .guests.proxy.secretName }}
+  {{- fail "set only one of guests.proxy.url and guests.proxy.secretName" }}
+{{- end }}
+{{- /* The schema's own message would quote the URL. */}}
+{{- if contains "@" .guests.proxy.url }}
+  {{- fail "guests.proxy.url would show its password in the Deployment: put the URL in a Secret, and set guests.proxy.secretName" }}
+{{- end }}
+{{- if and .guests.proxy.url (not (regexMatch "^http://." .guests.proxy.url)) }}
+  {{- fail "guests.proxy.url must begin with http://; the tunnel through it is still TLS" }}
 {{- end }}
 {{- if and .serviceMonitor.tlsConfig (not .tls.secretName) }}
   {{- fail "serviceMonitor.tlsConfig has no effect without tls.secretName" }}
@@ -29,5 +43,17 @@
   {{- with get $valueOf $flag }}
     {{- fail (printf "extraArgs cannot hold %s: use the value %s" $flag .) }}
   {{- end }}
+{{- end }}
+{{- end }}
+
+{{- /* Two aliases of this chart in one parent. .Release is the only thing that they share, so each leaves its names there. */}}
+{{- $taken := .Release.hypershiftExporterNames | default dict }}
+{{- $_ := set .Release "hypershiftExporterNames" $taken }}
+{{- range $value, $helper := dict "fullnameOverride" "name" "nameOverride" "application" }}
+  {{- $name := include (print "hypershift-exporter/" $helper) $ }}
+  {{- with get $taken (print $helper "/" $name) }}
+    {{- fail (printf "%s and %s would both have the name %s: give each its own %s" . $.Chart.Name $name $value) }}
+  {{- end }}
+  {{- $_ = set $taken (print $helper "/" $name) $.Chart.Name }}
 {{- end }}
 {{- end }}

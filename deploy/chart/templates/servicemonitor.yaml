@@ -1,10 +1,10 @@
-{{- if include "hypershift-exporter.hasServiceMonitor" . }}
+{{- if and (include "hypershift-exporter/begin" .) (include "hypershift-exporter/hasServiceMonitor" .) }}
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
-{{ include "hypershift-exporter.metadata" (list . (dict "labels" .Values.serviceMonitor.labels)) }}
+{{ include "hypershift-exporter/metadata" (list . (dict "labels" .Values.serviceMonitor.labels)) }}
 spec:
   selector:
-    matchLabels: {{- include "hypershift-exporter.selector" . | nindent 6 }}
+    matchLabels: {{- include "hypershift-exporter/selector" . | nindent 6 }}
   endpoints:
     - port: metrics
       interval: {{ .Values.serviceMonitor.interval }}
@@ -15,7 +15,7 @@ spec:
       scheme: https
       {{- $trust := dict
         "ca" (dict "secret" (dict "name" .Values.tls.secretName "key" "ca.crt"))
-        "serverName" (printf "%s.%s.svc" (include "hypershift-exporter.name" .) .Release.Namespace) }}
+        "serverName" (printf "%s.%s.svc" (include "hypershift-exporter/name" .) .Release.Namespace) }}
       tlsConfig: {{- .Values.serviceMonitor.tlsConfig | default $trust | toYaml | nindent 8 }}
       {{- end }}
       {{- if .Values.authToken.secretName }}

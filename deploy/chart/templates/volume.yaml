@@ -1,8 +1,9 @@
-{{- $claim := include "hypershift-exporter.claim" . }}
+{{- if include "hypershift-exporter/begin" . }}
+{{- $claim := include "hypershift-exporter/claim" . }}
 {{- if and $claim (not .Values.ledger.volume.existingClaim) }}
 apiVersion: v1
 kind: PersistentVolumeClaim
-{{ include "hypershift-exporter.metadata" (list . (dict "name" $claim "annotations" (dict
+{{ include "hypershift-exporter/metadata" (list . (dict "name" $claim "annotations" (dict
   "helm.sh/resource-policy" "keep" "argocd.argoproj.io/sync-options" "Prune=false,Delete=false"))) }}
 spec:
   accessModes: [ReadWriteOnce]
@@ -12,4 +13,5 @@ spec:
   resources:
     requests:
       storage: {{ quote .Values.ledger.volume.size }}
+{{- end }}
 {{- end }}

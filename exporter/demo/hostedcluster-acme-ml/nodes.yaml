@@ -29,7 +29,13 @@ status:
 ---
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
-metadata: {name: claim-ip-10-1-2-21}
+metadata:
+  name: claim-ip-10-1-2-21
+  labels:
+    karpenter.sh/nodepool: default
+    karpenter.sh/capacity-type: on-demand
+    kubernetes.io/arch: amd64
+    node.kubernetes.io/instance-type: m5.2xlarge
 status:
   capacity: {cpu: '8'}
   nodeName: ip-10-1-2-21
@@ -44,7 +50,13 @@ status:
 ---
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
-metadata: {name: claim-ip-10-1-2-22}
+metadata:
+  name: claim-ip-10-1-2-22
+  labels:
+    karpenter.sh/nodepool: training
+    karpenter.sh/capacity-type: reserved
+    kubernetes.io/arch: amd64
+    node.kubernetes.io/instance-type: p4d.24xlarge
 status:
   capacity: {cpu: '96'}
   nodeName: ip-10-1-2-22

@@ -39,7 +39,13 @@ status:
 ---
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
-metadata: {name: claim-ip-10-0-2-21}
+metadata:
+  name: claim-ip-10-0-2-21
+  labels:
+    karpenter.sh/nodepool: batch
+    karpenter.sh/capacity-type: spot
+    kubernetes.io/arch: arm64
+    node.kubernetes.io/instance-type: c6g.2xlarge
 status:
   capacity: {cpu: '8'}
   nodeName: ip-10-0-2-21
@@ -54,7 +60,13 @@ status:
 ---
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
-metadata: {name: claim-ip-10-0-2-22}
+metadata:
+  name: claim-ip-10-0-2-22
+  labels:
+    karpenter.sh/nodepool: default
+    karpenter.sh/capacity-type: on-demand
+    kubernetes.io/arch: amd64
+    node.kubernetes.io/instance-type: m5.4xlarge
 status:
   capacity: {cpu: '16'}
   nodeName: ip-10-0-2-22

@@ -5,7 +5,7 @@ metadata:
   name: ip-10-3-1-11
   labels: {hypershift.openshift.io/nodePool: globex-lab-preview}
 status:
-  capacity: {cpu: '12'}
+  capacity: {cpu: '12', memory: 48Gi}
   conditions:
   - {type: Ready, status: 'False'}
 ---
@@ -15,7 +15,7 @@ metadata:
   name: ip-10-3-1-12
   labels: {hypershift.openshift.io/nodePool: globex-lab-preview}
 status:
-  capacity: {cpu: '12'}
+  capacity: {cpu: '12', memory: 48Gi}
   conditions:
   - {type: Ready, status: 'False'}
 ---
@@ -29,7 +29,13 @@ status:
 ---
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
-metadata: {name: claim-ip-10-3-2-21}
+metadata:
+  name: claim-ip-10-3-2-21
+  labels:
+    karpenter.sh/nodepool: default
+    karpenter.sh/capacity-type: spot
+    kubernetes.io/arch: amd64
+    node.kubernetes.io/instance-type: m6i.2xlarge
 status:
   capacity: {cpu: '8'}
   nodeName: ip-10-3-2-21

@@ -23,7 +23,12 @@ apiVersion: v1
 kind: Node
 metadata:
   name: ip-10-2-9-99
-  labels: {karpenter.sh/nodepool: default}
+  labels:
+    karpenter.sh/nodepool: default
+    karpenter.sh/capacity-type: on-demand
+    kubernetes.io/arch: amd64
+    node.kubernetes.io/instance-type: m5.4xlarge
+spec: {providerID: 'aws:///eu-west-1a/i-0f3c9a71d2b48e605'}
 status:
   capacity: {cpu: '16'}
   conditions:

@@ -10,7 +10,7 @@ import msgspec
 from exporter.fleet.settings import Settings
 from exporter.model.clusters import Malformed
 from exporter.model.kinds import OWNER_KINDS, Kind
-from exporter.sources.decode import holdings, management, nodes, owners, pods
+from exporter.sources.decode import clusters, holdings, nodes, owners, pods, pools, size_config
 from exporter.sources.decode.wire import Wire, text_at
 
 Item = TypeVar("Item")
@@ -74,6 +74,7 @@ class Codec:
         *,
         namespaced: bool = True,
     ) -> None:
+        self.shape = shape
         self._object = msgspec.json.Decoder(shape)
         self._page = msgspec.json.Decoder(_List[shape])
         self._convert = convert
@@ -132,12 +133,12 @@ class Codec:
 def codecs(settings: Settings) -> dict[Kind, Codec]:
     return {
         Kind.HostedCluster: Codec(
-            management.HostedClusterObject,
-            partial(management.hosted_cluster, account_label=settings.account_label),
-            partial(management.salvage_hosted_cluster, account_label=settings.account_label),
+            clusters.HostedClusterObject,
+            partial(clusters.hosted_cluster, account_label=settings.account_label),
+            partial(clusters.salvage_hosted_cluster, account_label=settings.account_label),
         ),
-        Kind.NodePool: Codec(management.NodePoolObject, management.node_pool, management.salvage_node_pool),
-        Kind.ConfigMap: Codec(management.ConfigMapObject, management.size_overrides),
+        Kind.NodePool: Codec(pools.NodePoolObject, pools.node_pool, pools.salvage_node_pool),
+        Kind.ConfigMap: Codec(size_config.ConfigMapObject, size_config.size_overrides),
         Kind.Node: Codec(nodes.NodeObject, nodes.node, namespaced=False),
         Kind.NodeClaim: Codec(nodes.NodeClaimObject, nodes.node_claim, namespaced=False),
         Kind.Pod: Codec(pods.PodObject, partial(pods.pod, resource_annotation=settings.resource_annotation)),

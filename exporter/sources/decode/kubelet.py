@@ -1,17 +1,32 @@
 """A kubelet's `stats/summary` (k8s.io/kubelet, stats/v1alpha1) and `configz`."""
 
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import msgspec
 
 from exporter.model.nodestats import Level, NodeStats, PodUsage, Usage
 from exporter.pressure.thresholds import Threshold, parse_thresholds
-from exporter.sources.decode.wire import Wire
+from exporter.sources.decode.density import has_more_values
+from exporter.sources.decode.wire import Name, Wire
+
+Reply = TypeVar("Reply")
 
 _Figure = Annotated[int, msgspec.Meta(ge=0)] | None
+_Settings = Annotated[dict[Name, Name], msgspec.Meta(max_length=256)] | None
+# Enough for thousands of pods.
+_MAX_VALUES = 500_000
+_MAX_PODS = 10_000
 
 
-class _Filesystem(Wire, frozen=True):
+class _Figures(Wire, frozen=True):
+    def __post_init__(self) -> None:
+        # A kubelet counts in 64 bits. Prometheus rejects a whole scrape for one number that no float can hold.
+        for value in msgspec.structs.astuple(self):
+            if isinstance(value, int) and value >= 2**64:
+                raise ValueError("a figure does not fit in 64 bits")
+
+
+class _Filesystem(_Figures, frozen=True):
     name: str = ""  # of a volume
     available_bytes: _Figure = None
     capacity_bytes: _Figure = None
@@ -21,12 +36,12 @@ class _Filesystem(Wire, frozen=True):
     inodes_used: _Figure = None
 
 
-class _Memory(Wire, frozen=True):
+class _Memory(_Figures, frozen=True):
     available_bytes: _Figure = None
     working_set_bytes: _Figure = None
 
 
-class _Rlimit(Wire, frozen=True):
+class _Rlimit(_Figures, frozen=True):
     maxpid: _Figure = None
     curproc: _Figure = None
 
@@ -61,14 +76,14 @@ class _Pod(Wire, frozen=True):
 
 class _Summary(Wire, frozen=True):
     node: _Node
-    pods: tuple[_Pod, ...] | None = None
+    pods: Annotated[tuple[_Pod, ...], msgspec.Meta(max_length=_MAX_PODS)] | None = None
 
 
 class _KubeletConfig(Wire, frozen=True):
-    eviction_hard: dict[str, str] | None = None
-    eviction_soft: dict[str, str] | None = None
-    eviction_soft_grace_period: dict[str, str] | None = None
-    eviction_minimum_reclaim: dict[str, str] | None = None
+    eviction_hard: _Settings = None
+    eviction_soft: _Settings = None
+    eviction_soft_grace_period: _Settings = None
+    eviction_minimum_reclaim: _Settings = None
 
 
 class _Configz(Wire, frozen=True):
@@ -77,19 +92,25 @@ class _Configz(Wire, frozen=True):
 
 def node_stats(body: bytes | bytearray) -> NodeStats:
     """Raises ValueError or msgspec.DecodeError."""
-    summary = msgspec.json.decode(body, type=_Summary)
+    summary = _decode(body, _Summary)
     return NodeStats(_levels(summary.node), tuple(map(_pod_usage, summary.pods or ())))
 
 
 def kubelet_thresholds(body: bytes | bytearray) -> tuple[Threshold, ...]:
     """Raises ValueError or msgspec.DecodeError."""
-    config = msgspec.json.decode(body, type=_Configz).kubeletconfig
+    config = _decode(body, _Configz).kubeletconfig
     return parse_thresholds(
         config.eviction_hard or {},
         config.eviction_soft or {},
         config.eviction_soft_grace_period or {},
         config.eviction_minimum_reclaim or {},
     )
+
+
+def _decode(body: bytes | bytearray, shape: type[Reply]) -> Reply:
+    if has_more_values(body, _MAX_VALUES):
+        raise ValueError(f"the reply has more than {_MAX_VALUES} values")
+    return msgspec.json.decode(body, type=shape)
 
 
 def _levels(node: _Node) -> dict[str, Level]:

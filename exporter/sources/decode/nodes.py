@@ -1,11 +1,14 @@
 """Nodes and NodeClaims."""
 
+from typing import Any
+
 import msgspec
 
-from exporter.model.clusters import Node, NodeClaim
+from exporter.model.clusters import MachineLabels, Node, NodeClaim
 from exporter.model.quantity import whole_units
 from exporter.model.times import parse_time
 from exporter.sources.decode.amounts import cached_quantity
+from exporter.sources.decode.lenient import label_text, mebibytes, milli_gpus, time_if_valid
 from exporter.sources.decode.wire import Condition, Metadata, Name, Wire, is_true
 
 # Far above any machine. Tenants write these figures, and sums must fit the ledger's integers.
@@ -16,12 +19,32 @@ class _Capacity(Wire, frozen=True):
     cpu: str | int | float | None = None
 
 
-class _NodeLabels(Wire, frozen=True):
+class _NodeCapacity(_Capacity, frozen=True):
+    memory: Any = None
+    nvidia: Any = msgspec.field(default=None, name="nvidia.com/gpu")
+    amd: Any = msgspec.field(default=None, name="amd.com/gpu")
+    intel: Any = msgspec.field(default=None, name="gpu.intel.com/i915")
+    intel_xe: Any = msgspec.field(default=None, name="gpu.intel.com/xe")
+
+
+class _Labels(Wire, frozen=True):
+    karpenter_pool: Any = msgspec.field(default="", name="karpenter.sh/nodepool")
+    instance_type: Any = msgspec.field(default="", name="node.kubernetes.io/instance-type")
+    arch: Any = msgspec.field(default="", name="kubernetes.io/arch")
+    capacity_type: Any = msgspec.field(default="", name="karpenter.sh/capacity-type")
+
+    def of_machine(self) -> MachineLabels:
+        values = self.karpenter_pool, self.instance_type, self.arch, self.capacity_type
+        return MachineLabels(*map(label_text, values))
+
+
+class _NodeLabels(_Labels, frozen=True):
     pool: Name = msgspec.field(default="", name="hypershift.openshift.io/nodePool")
 
 
 class _NodeMetadata(Metadata, frozen=True):
     labels: _NodeLabels = _NodeLabels()
+    creation_timestamp: Any = None
 
 
 class _NodeSpec(Wire, frozen=True):
@@ -30,7 +53,7 @@ class _NodeSpec(Wire, frozen=True):
 
 
 class _NodeStatus(Wire, frozen=True):
-    capacity: _Capacity = _Capacity()
+    capacity: _NodeCapacity = _NodeCapacity()
     conditions: tuple[Condition, ...] = ()
 
 
@@ -41,17 +64,24 @@ class NodeObject(Wire, frozen=True):
 
 
 def node(source: NodeObject) -> Node:
+    capacity = source.status.capacity
+    gpus = capacity.nvidia, capacity.amd, capacity.intel, capacity.intel_xe
     return Node(
         name=source.metadata.name,
-        vcpus=_vcpus(source.status.capacity),
+        vcpus=_vcpus(capacity),
         pool=source.metadata.labels.pool,
         provider_id=source.spec.provider_id,
         ready=is_true(source.status.conditions, "Ready"),
         cordoned=source.spec.unschedulable,
+        created_at=time_if_valid(source.metadata.creation_timestamp),
+        labels=source.metadata.labels.of_machine(),
+        memory_mib=mebibytes(capacity.memory),
+        milli_gpus=sum(milli_gpus(quantity) or 0 for quantity in gpus),
     )
 
 
 class _ClaimMetadata(Metadata, frozen=True):
+    labels: _Labels = _Labels()
     creation_timestamp: str | None = None
 
 
@@ -74,6 +104,7 @@ def node_claim(source: NodeClaimObject) -> NodeClaim:
         node_name=source.status.node_name,
         provider_id=source.status.provider_id,
         created_at=parse_time(created) if created else 0,
+        labels=source.metadata.labels.of_machine(),
     )
 
 

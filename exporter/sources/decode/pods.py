@@ -1,14 +1,14 @@
 """Pods. This is the hot path: a management cluster's fleet has some hundred thousand of them."""
 
-import functools
 from collections.abc import Iterator
 from typing import Annotated
 
 import msgspec
 
+from exporter.model.memory import small_cache
 from exporter.model.times import parse_time
 from exporter.model.workloads import Amounts, Container, OomKill, Pod, PodResources, PodState, Ref, Role
-from exporter.sources.decode.amounts import CACHE_SIZE, amounts, cached_quantity
+from exporter.sources.decode.amounts import amounts, cached_quantity
 from exporter.sources.decode.owners import OwnedMetadata, controller_of
 from exporter.sources.decode.wire import Condition, Name, Quantities, Wire, is_true
 from exporter.workloads.requests import largest
@@ -62,7 +62,7 @@ class _Spec(Wire, frozen=True):
     init_containers: Annotated[tuple[_Container, ...], msgspec.Meta(max_length=512)] = ()
     resources: _Resources = _NO_RESOURCES
     overhead: Quantities = {}
-    volumes: tuple[_Volume, ...] = ()
+    volumes: Annotated[tuple[_Volume, ...], msgspec.Meta(max_length=2048)] = ()
 
 
 class _Terminated(Wire, frozen=True):
@@ -88,8 +88,8 @@ class _Status(Wire, frozen=True):
     reason: str = ""
     message: str = ""
     conditions: tuple[Condition, ...] = ()
-    container_statuses: tuple[_ContainerStatus, ...] = ()
-    init_container_statuses: tuple[_ContainerStatus, ...] = ()
+    container_statuses: Annotated[tuple[_ContainerStatus, ...], msgspec.Meta(max_length=512)] = ()
+    init_container_statuses: Annotated[tuple[_ContainerStatus, ...], msgspec.Meta(max_length=512)] = ()
 
 
 class PodObject(Wire, frozen=True):
@@ -99,10 +99,10 @@ class PodObject(Wire, frozen=True):
 
 
 # Replicas arrive side by side, so small caches let them share one record.
-_shared_pod = functools.lru_cache(CACHE_SIZE)(Pod)
-_shared_resources = functools.lru_cache(CACHE_SIZE)(PodResources)
-_shared_container = functools.lru_cache(CACHE_SIZE)(Container)
-_shared_ref = functools.lru_cache(CACHE_SIZE)(Ref)
+_shared_pod = small_cache(Pod)
+_shared_resources = small_cache(PodResources)
+_shared_container = small_cache(Container)
+_shared_ref = small_cache(Ref)
 
 
 def pod(source: PodObject, resource_annotation: str | None) -> Pod:

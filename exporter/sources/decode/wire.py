@@ -1,6 +1,6 @@
 """Shapes that many kinds share."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 
@@ -18,6 +18,15 @@ class Metadata(Wire, frozen=True):
     name: Annotated[str, msgspec.Meta(min_length=1, max_length=512)]
     namespace: Name = "default"
     resource_version: str | int = ""
+
+
+class ManagedMetadata(Metadata, frozen=True):
+    """Of a HostedCluster or a NodePool."""
+
+    uid: str = ""
+    labels: dict[str, Any] = {}
+    creation_timestamp: str | None = None
+    deletion_timestamp: str | None = None
 
 
 class Condition(Wire, frozen=True):

@@ -15,8 +15,9 @@ from exporter.metrics import families as f
 from exporter.metrics.clusters import cluster_blocks
 from exporter.metrics.text import Samples, label_pairs
 from exporter.model.clusters import HostedCluster, Node, NodeClaim, NodePool
+from exporter.model.machines import Size
 
-SIZES = Sizes(table={"m5.xlarge": 4}, configmap={"i3.metal": 72})
+SIZES = Sizes(table={"m5.xlarge": Size(4)}, configmap={"i3.metal": 72})
 
 
 @frozen

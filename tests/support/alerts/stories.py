@@ -169,6 +169,11 @@ BILLING_TROUBLE = {
         Fires("HyperShiftOtherSourceUnderbilling", SHOP, OTHER_SOURCE.format(8), has_operator_and_guests),
         Fires("HyperShiftKarpenterVCPUsUnknown", SHOP, NO_SEED, lambda set_up: not set_up.guests),
     ),
+    "a HyperShift that has no AutoNode status": story(
+        (32, State(status_vcpus=None)),
+        Fires("HyperShiftOtherSourceUnderbilling", SHOP, OTHER_SOURCE.format(8), has_operator_and_guests),
+        Fires("HyperShiftKarpenterVCPUsUnknown", SHOP, NO_SEED, lambda set_up: not set_up.guests),
+    ),
     "a status that misses a scale-down": story(
         HEALTHY,
         (28, State(karpenter_nodes=1)),

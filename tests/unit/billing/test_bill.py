@@ -1,6 +1,7 @@
 import time
 
 import pytest
+from attrs import evolve
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -8,6 +9,7 @@ from exporter.billing.bill import GuestView, compute_bill
 from exporter.billing.join import join
 from exporter.billing.sizes import Sizes
 from exporter.model.clusters import HostedCluster, Node, NodeClaim, NodePool
+from exporter.model.machines import Size
 from tests.support.fleets import FedFleet, altered, scrape
 from tests.support.objects import hosted_cluster, karpenter_node, node, node_claim, node_pool, size_config
 
@@ -64,9 +66,9 @@ def test_ready_nodes_raise_a_pools_count_unless_status_is_counted(count_status, 
 
 
 def test_the_configmap_sizes_what_the_table_lacks():
-    sizes = size_config({"i3.metal": "72", "m5.xlarge": "1"})
+    sizes = size_config({"z9.metal": "72", "m5.xlarge": "1"})
     assert (
-        scrape([hosted_cluster(), node_pool("a", size="i3.metal"), node_pool("b"), sizes]).value(
+        scrape([hosted_cluster(), node_pool("a", size="z9.metal"), node_pool("b"), sizes]).value(
             "cluster_vcpus"
         )
         == 152
@@ -192,7 +194,7 @@ def test_of_two_claims_the_provider_id_wins_and_else_the_newer():
     old = node_claim("old", 8, node="a", creationTimestamp="2026-01-01T00:00:00Z")
     new = node_claim("new", 16, node="a", provider_id="other", creationTimestamp="2026-02-01T00:00:00Z")
     assert scrape(guest=[node("a"), old, new]).value("cluster_vcpus") == 8
-    assert scrape(guest=[node("a", provider_id="third"), old, new]).value("cluster_vcpus") == 16
+    assert scrape(guest=[altered(node("a"), "spec.providerID", ""), old, new]).value("cluster_vcpus") == 16
 
 
 def test_each_claim_is_rounded_up_and_a_missing_capacity_is_zero():
@@ -229,7 +231,7 @@ def test_a_malformed_node_or_claim_never_gives_a_quietly_smaller_bill(bad, statu
 def test_a_missing_seed_is_zero_in_the_gauge_but_unknown_to_the_ledger():
     fed = FedFleet([hosted_cluster(karpenter=True), node_pool()], guest=None)
     [billed] = fed.fleet.billed(time.monotonic())
-    assert (billed.bill.vcpus, billed.reading.known, billed.reading.vcpus) == (8, False, 8)
+    assert (billed.bill.vcpus, billed.reading.known, billed.reading.state.vcpus) == (8, False, 8)
     assert fed.scrape().by("source", "cluster_karpenter_seed_source") == {"none": 1}
 
 
@@ -240,31 +242,41 @@ def test_a_cluster_has_no_bill_until_its_guest_has_been_tried():
 
 
 names = st.sampled_from("abcdefgh")
+provider_ids = st.sampled_from(["", *"abcdef"])
 pool_names = st.sampled_from(["", "p", "q", "foreign"])
+ages = st.integers(0, 3)
 any_nodes = st.lists(
-    st.builds(Node, names, st.integers(1, 64), pool_names, names, st.booleans(), st.booleans()),
+    st.builds(Node, names, st.integers(1, 64), pool_names, provider_ids, st.booleans(), st.booleans(), ages),
     unique_by=lambda n: n.name,
 )
 any_claims = st.lists(
-    st.builds(NodeClaim, st.uuids().map(str), st.integers(0, 64), names, names, st.integers(0, 3))
+    st.builds(NodeClaim, st.uuids().map(str), st.integers(0, 64), names, provider_ids, ages)
 )
+POOLS = [NodePool("ns", name, "c", "AWS", "t") for name in "pq"]
 
 
 @given(any_nodes, any_claims)
-def test_every_node_falls_into_exactly_one_set(nodes, claims):
-    sets = join(nodes, claims, {"p", "q"})
-    found = [*(node for node, _ in sets.karpenter), *sets.pools["p"], *sets.pools["q"], *sets.unattributed]
-    assert sorted(node.name for node in found) == sorted(node.name for node in nodes)
-    assert sets.karpenter == join(nodes, reversed(claims), {"p", "q"}).karpenter
+def test_every_machine_falls_into_exactly_one_set(nodes, claims):
+    sets = join(nodes, claims, POOLS)
+    counted = [*(node for node, _ in sets.karpenter), *sets.pools["p"], *sets.pools["q"], *sets.unattributed]
+    doubled = [node for others in sets.duplicates.values() for node in others]
+    assert sorted(node.name for node in counted + doubled) == sorted(node.name for node in nodes)
+    assert len(counted) == len({node.provider_id or node for node in nodes})
+    assert len({claim for _, claim in sets.karpenter}) == len(sets.karpenter)
+    assert set(sets.karpenter) == set(join(reversed(nodes), reversed(claims), POOLS).karpenter)
 
 
-@given(any_nodes, any_claims, st.integers(0, 5), st.booleans())
-def test_the_differences_reconcile_the_bill_with_the_nodes(nodes, claims, replicas, count_status):
-    pools = [NodePool("ns", name, "c", "AWS", "t", replicas=replicas) for name in "pq"]
+@given(any_nodes, any_claims, st.integers(0, 5), st.booleans(), st.booleans())
+def test_the_differences_reconcile_the_bill_with_the_nodes(nodes, claims, replicas, count_status, updating):
+    pools = [evolve(pool, replicas=replicas, spec_may_differ=updating) for pool in POOLS]
     cluster = HostedCluster("ns", "c", autonode_vcpus=7)
-    bill = compute_bill(cluster, pools, GuestView(nodes, claims), Sizes({"t": 4}), count_status=count_status)
+    sizes = Sizes({"t": Size(4)})
+    bill = compute_bill(cluster, pools, GuestView(nodes, claims), sizes, count_status=count_status)
     difference = sum(
         balance.unbilled + balance.transitional - balance.overbilled for balance in bill.balances
     )
     assert bill.vcpus + difference == sum(node.vcpus for node in nodes)
-    assert bill.component_vcpus()["nodepools"] >= 2 * replicas * 4
+    assert all(sum(part.machines.values()) >= replicas for part in bill.parts[1:])
+    for balance in bill.balances:
+        assert sum(vcpus for _, vcpus in balance.unbilled_nodes) == balance.unbilled
+        assert all(node.in_service and 0 < vcpus <= node.vcpus for node, vcpus in balance.unbilled_nodes)

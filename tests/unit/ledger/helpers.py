@@ -4,25 +4,35 @@ import itertools
 from decimal import Decimal
 
 import pytest
+from msgspec.structs import replace
 
-from exporter.cli.report_formats import render_all
-from exporter.ledger.amend import amend
-from exporter.ledger.books import Books
-from exporter.ledger.rules.life import Amendment
-from exporter.ledger.rules.observations import Census, Observation, bill_of, holder_of
-from exporter.ledger.rules.period import Period
-from exporter.ledger.rules.prices import Prices, Rate
-from exporter.ledger.rules.samples import Series, observations_from
-from exporter.ledger.rules.spans import coalesce
-from exporter.ledger.rules.timeline import DEFAULT_MAX_GAP, Window
-from exporter.ledger.rules.tracker import Tracker
-from exporter.ledger.store.database import Database
-from exporter.ledger.store.reading import Records
-from exporter.ledger.store.writing import Replica, record
-from exporter.model.metering import Coverage, Part, Reading, Snapshot
+from exporter.billing.bill import GuestView, compute_bill
+from exporter.billing.sizes import Sizes
+from exporter.invoicing.amending import amend, revoke
+from exporter.invoicing.months import Months
+from exporter.invoicing.unbilled import unbilled_episodes
+from exporter.ledger.amendments import Amendment
+from exporter.ledger.database import Database
+from exporter.ledger.writing import Replica, record
+from exporter.metering.meters import METERS
+from exporter.metering.observations import Observation
+from exporter.metering.readings import reading_of
+from exporter.metering.samples import Series, observations_from
+from exporter.metering.snapshots import Census, Coverage, Snapshot
+from exporter.metering.tracker import Tracker
+from exporter.model.clusters import HostedCluster, Node, NodeClaim, NodePool
+from exporter.model.period import Period
 from exporter.model.shard import Shard
+from exporter.model.spans import coalesce
+from exporter.rating.prices import Prices, Rate
+from exporter.render.report import render_all
+from exporter.sources.ec2 import packaged_sizes
+from exporter.usage.query import Query, query_usage
+from exporter.usage.records import Records
+from exporter.usage.timeline import DEFAULT_MAX_GAP, Window
 from tests.support.postgres import Postgres
 
+SIZES = Sizes(packaged_sizes())
 HOUR, DAY = 3600, 86400
 APRIL, MAY, JUNE, JULY = (Period(2025, month) for month in (4, 5, 6, 7))
 T0 = APRIL.start
@@ -37,19 +47,60 @@ PRICES = Prices(
 )
 
 
-def reading(vcpus=8, *, id="c1", uid=None, name=None, namespace="acme", account=None, seed=None, **rest):
-    """`vcpus` is the pool's, None if unknown; `seed` adds a Karpenter part."""
-    parts = [Part("nodepools", "workers", vcpus, "table")]
-    if seed is not None:
-        parts.insert(0, Part("karpenter", "", seed, "claims"))
-    fields = {"created_at": T0, "deleting_at": None, "paused": False} | rest
-    return Reading(
-        id, uid or f"uid-{id}", namespace, name or id, account or namespace, parts=tuple(parts), **fields
+def reading(
+    vcpus=8,
+    *,
+    seed=None,
+    status="right",
+    guest=True,
+    pools=(),
+    nodes=(),
+    claims=(),
+    id="c1",
+    uid=None,
+    name=None,
+    namespace="acme",
+    account="",
+    paused=False,
+    created_at=T0,
+    deleting_at=None,
+    account_label=False,
+):
+    """A cluster as the real rules bill it.
+
+    `vcpus` is the size of the one Node of its pool, None if that is unknown. `seed` adds a claim of that size,
+    and `status` is what status.autoNode.vcpus says of it. `pools`, `nodes` and `claims` add more.
+    """
+    karpenter = seed is not None or bool(claims)
+    pools, nodes, claims = list(pools), list(nodes), list(claims)
+    if vcpus != 0:
+        pools.append(NodePool(namespace, "workers", id, "KubeVirt", cores=vcpus, replicas=1, memory_mib=1024))
+        nodes += [Node("worker", vcpus, "workers")] if vcpus else []
+    if seed:
+        nodes.append(Node("k", seed, memory_mib=1024))
+        claims.append(NodeClaim("k", seed, "k"))
+    if status == "right":
+        status = sum(claim.vcpus for claim in claims) if karpenter else None
+    cluster = HostedCluster(
+        namespace,
+        name or id,
+        id=id,
+        platform="AWS",
+        region="us-east-1",
+        account=account,
+        created_at=created_at,
+        deleting_at=deleting_at,
+        autonode_enabled=karpenter,
+        autonode_vcpus=status,
     )
+    view = {True: GuestView(nodes, claims), False: GuestView(), "nodes only": GuestView(nodes)}[guest]
+    bill = compute_bill(cluster, pools, view, SIZES, meter_labels={"team"})
+    found = reading_of(cluster, bill, SIZES, paused=paused, has_account_label=account_label)
+    return replace(found, cluster=replace(found.cluster, uid=uid or f"uid-{id}"))
 
 
 def snapshot(at, *readings, monotonic=None, unconfirmed_for=0, coverage=EVERYTHING, unread=()):
-    present = frozenset([*unread, *(each.uid for each in readings)])
+    present = frozenset([*unread, *(each.cluster.uid for each in readings)])
     return Snapshot(at, at if monotonic is None else monotonic, unconfirmed_for, coverage, readings, present)
 
 
@@ -59,7 +110,7 @@ class Ledger:
         self.database = Database(location, "create")
 
     def write(self, reading, start, end, *, departed=False):
-        observation = Observation(holder_of(reading), bill_of(reading), start, end, departed)
+        observation = Observation(reading, start, end, departed)
         with self.database.writing() as connection:
             record(connection, [observation], "east")
 
@@ -73,19 +124,37 @@ class Ledger:
         with self.database.writing() as connection:
             return record(connection, list(observations_from([series], start, end))).new_seconds
 
-    def amend(self, start, end=None, *, id="c1", vcpus=None, account=None, now=LATER):
-        kind = "vcpus" if vcpus is not None else "account" if account else "ended"
+    def amend(self, start, end=None, *, id="c1", vcpus=None, account=None, kind=None, note=None, now=LATER):
+        kind = kind or ("vcpus" if vcpus is not None else "account" if account else "ended")
+        draft = Amendment(0, "", kind, start, end, vcpus, account, "why", now, note)
         with self.database.writing() as connection:
-            return amend(connection, id, Amendment(0, "", kind, start, end, vcpus, account, "why", now))
+            return amend(connection, id, draft, DEFAULT_MAX_GAP)
+
+    def revoke(self, number):
+        with self.database.writing() as connection:
+            return revoke(connection, number, "a mistake", LATER, DEFAULT_MAX_GAP)
 
     def timeline(self, id="c1", *, start=T0, end=APRIL.end, max_gap=DEFAULT_MAX_GAP, now=LATER):
         with self.database.reading() as connection:
-            return Records(connection, id).timeline(id, Window(start, end, max_gap, now))
+            records = Records(connection, now, id)
+            return records.timeline(records.life(id), Window(start, end, max_gap, now, now < end))
 
     def spans(self, id="c1", *, show="quality", **window):
         """(start, end, vCPUs, quality), in seconds from the start of April."""
-        joined = coalesce(self.timeline(id, **window).spans, lambda span: (span.vcpus, getattr(span, show)))
-        return [(span.start - T0, span.end - T0, span.vcpus, getattr(span, show)) for span in joined]
+        joined = coalesce(self.timeline(id, **window).spans, lambda s: (s.state.vcpus, getattr(s, show)))
+        return [(span.start - T0, span.end - T0, span.state.vcpus, getattr(span, show)) for span in joined]
+
+    def usage(self, *keys, meter="vcpu", start=T0, end=APRIL.end, **options):
+        """Hours of the meter by the keys' values; None where they are unknown."""
+        with self.database.reading() as connection:
+            rows = query_usage(
+                Records(connection, LATER), Query(METERS[meter], start, end, keys=keys, **options)
+            )
+        return {row.values: row.seconds and row.seconds / HOUR for row in rows}
+
+    def episodes(self, period=APRIL, prices=PRICES, min_duration=300):
+        with self.database.reading() as connection:
+            return unbilled_episodes(Months(connection, LATER), period, prices, DEFAULT_MAX_GAP, min_duration)
 
     def recorded(self, id="c1"):
         """As `spans`, in the running month."""
@@ -93,13 +162,13 @@ class Ledger:
 
     def report(self, period=APRIL, prices=PRICES, max_gap=DEFAULT_MAX_GAP, now=LATER):
         with self.database.reading() as connection:
-            return Books(connection, now).open_report(period, prices, max_gap)
+            return Months(connection, now).open_report(period, prices, max_gap)
 
-    def close(self, period, prices=PRICES, max_gap=DEFAULT_MAX_GAP):
+    def close(self, period, prices=PRICES, max_gap=DEFAULT_MAX_GAP, now=LATER):
         with self.database.writing() as connection:
-            books = Books(connection, LATER)
-            report = books.open_report(period, prices, max_gap)
-            books.close(report, "accepted" if report.exceptions else None, render_all)
+            months = Months(connection, now)
+            report = months.open_report(period, prices, max_gap)
+            months.close(report, "accepted" if report.exceptions else None, render_all)
         return report
 
     def sql(self, statement):
@@ -108,7 +177,9 @@ class Ledger:
             return result.all() if result.returns_rows else None
 
     def rows(self):
-        return self.sql("SELECT (SELECT count(*) FROM intervals) + (SELECT count(*) FROM tracks)")[0][0]
+        return self.sql(
+            "SELECT (SELECT count(*) FROM state_intervals) + (SELECT count(*) FROM state_tracks)"
+        )[0][0]
 
 
 class Writer:
@@ -129,6 +200,8 @@ class Writer:
         return self
 
     def commit(self, final=False):
+        if final:
+            self.tracker.end_slot()
         if batch := self.tracker.batch():
             replica = None if final else Replica(self._id, batch.until)
             with self._ledger.database.writing() as connection:
@@ -139,7 +212,7 @@ class Writer:
 
 @pytest.fixture(scope="session")
 def postgres():
-    with Postgres() as server:
+    with Postgres("fsync=off") as server:
         yield server
 
 

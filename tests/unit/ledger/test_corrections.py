@@ -3,9 +3,9 @@ from decimal import Decimal
 import pytest
 from msgspec.structs import replace
 
-from exporter.ledger.books import Books
-from exporter.ledger.rules.prices import Rate
-from exporter.ledger.verify import find_faults
+from exporter.invoicing.months import Months
+from exporter.invoicing.verify import find_faults
+from exporter.rating.prices import Rate
 from tests.unit.ledger.helpers import APRIL, DAY, HOUR, JULY, JUNE, LATER, MAY, PRICES, T0, reading
 
 DOLLAR = replace(PRICES, rates=[Rate("vcpu", 0, Decimal(1), Decimal(1))])
@@ -86,23 +86,26 @@ def test_late_usage_without_a_stored_price_is_an_exception(ledger):
     ledger.close(APRIL, replace(PRICES, rates=[Rate("vcpu", T0 + DAY, Decimal(1), Decimal(1))]))
     ledger.import_(4, T0, T0 + HOUR)
     report = ledger.report(MAY)
-    assert (corrections(report), [each.kind for each in report.exceptions]) == ([], ["late_without_price"])
+    assert (corrections(report), [each.kind for each in report.exceptions]) == (
+        [],
+        ["late_without_price", "no_history"],
+    )
 
 
 def test_ordinary_recording_does_not_have_closed_months_recomputed(closed_april):
     closed_april.write(reading(4), JULY.end, JULY.end + DAY, departed=True)
     closed_april.write(reading(4, id="new", created_at=JULY.start), JULY.start, JULY.end)
     with closed_april.database.reading() as connection:
-        assert not Books(connection, LATER).may_have_changed(APRIL)
+        assert not Months(connection, LATER).may_have_changed(APRIL)
 
 
 @pytest.mark.parametrize(
     ("tampering", "fault"),
     [
-        ("UPDATE tracks SET vcpus = 1", "not the sum of its parts"),
-        ("UPDATE tracks SET start_at = start_at - 10", "overlaps another"),
-        ("UPDATE intervals SET start_at = start_at + 86400", "2025-04 no longer adds up"),
-        ("DELETE FROM intervals", "do not end where they were written to"),
+        ("UPDATE items SET document = replace(document, '[8,', '[1,')", "items are missing or changed"),
+        ("UPDATE state_tracks SET start_at = start_at - 10", "overlaps another"),
+        ("UPDATE state_intervals SET start_at = start_at + 86400", "2025-04 no longer adds up"),
+        ("DELETE FROM state_intervals", "do not end where they were written to"),
         ("UPDATE closed_reports SET body = body || ' ' WHERE format = 'csv'", "does not match its checksum"),
     ],
 )

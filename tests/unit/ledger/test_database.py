@@ -12,11 +12,11 @@ from alembic.migration import MigrationContext
 from sqlalchemy import Column, Integer
 
 from exporter.errors import InputError
-from exporter.ledger.books import Books
-from exporter.ledger.store import migrations, schema
-from exporter.ledger.store.backup import back_up
-from exporter.ledger.store.database import Database
-from exporter.ledger.verify import find_faults
+from exporter.invoicing.months import Months
+from exporter.invoicing.verify import find_faults
+from exporter.ledger import migrations, schema
+from exporter.ledger.copying import back_up
+from exporter.ledger.database import Database
 from tests.support.postgres import PASSWORD
 from tests.unit.ledger.helpers import APRIL, DAY, LATER, MAY, T0, Ledger, reading
 
@@ -127,7 +127,7 @@ def test_the_short_url_scheme_works_and_the_label_has_no_password(postgres):
 def test_the_migrations_arrive_at_what_a_new_ledger_has(ledger):
     with ledger.database.writing() as connection:
         schema.metadata.drop_all(connection)
-        migrations.upgrade(connection, 0)
+        migrations.upgrade(connection, 0, schema.FORMAT)
         assert compare_metadata(MigrationContext.configure(connection), schema.metadata) == []
     ledger.write(reading(), T0, T0 + 10)
     assert ledger.recorded() == [(0, 10, 8, "observed")]
@@ -138,8 +138,8 @@ def test_a_writer_migrates_an_older_ledger_and_a_reader_does_not(ledger, monkeyp
     step = types.SimpleNamespace(upgrade=lambda op: op.add_column("parts", Column("added", Integer)))
     monkeypatch.setitem(sys.modules, f"{migrations.__name__}.format_{following}", step)
     monkeypatch.setattr(schema, "FORMAT", following)
-    with pytest.raises(InputError, match="migrates it"):
-        Database(ledger.location, "read")
+    Database(ledger.location, "read").close()
+    assert ledger.sql("SELECT format FROM hypershift_ledger") == [(following - 1,)]
     Database(ledger.location, "write").close()
     assert ledger.sql("SELECT format, (SELECT count(added) FROM parts) FROM hypershift_ledger") == [
         (following, 0)
@@ -150,7 +150,7 @@ def test_a_ledger_of_format_1_opens_and_gives_the_same_figures(tmp_path):
     execute(tmp_path / "old.db", Path(__file__).with_name("format_1.sql").read_text())
     ledger = Ledger(str(tmp_path / "old.db"))
     with ledger.database.reading() as connection:
-        april = Books(connection, LATER).closed_body(APRIL, "json")
+        april = Months(connection, LATER).closed_body(APRIL, "json")
     assert (
         hashlib.sha256(april.encode()).hexdigest()
         == "0c47eed28affc5b9a3a6765e9727736ea4af7dbda70fa82fe576d77da54e76a3"
@@ -171,7 +171,7 @@ def test_a_backup_taken_during_a_commit_holds_what_was_committed(ledger, tmp_pat
     ledger.amend(T0, T0 + DAY, vcpus=2)
     with ledger.database.writing() as connection, Database(ledger.location, "read") as source:
         connection.exec_driver_sql("UPDATE amendments SET reason = 'uncommitted'")
-        back_up(source, tmp_path / "copy.db")
+        back_up(source, str(tmp_path / "copy.db"))
     copy = Ledger(str(tmp_path / "copy.db"))
     assert copy.sql("SELECT reason FROM amendments") == [("why",)]
     assert copy.report(MAY) == ledger.report(MAY)

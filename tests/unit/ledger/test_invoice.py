@@ -3,7 +3,7 @@ from decimal import Decimal
 import pytest
 from msgspec.structs import replace
 
-from exporter.ledger.rules.prices import Rate, Terms
+from exporter.rating.prices import Contract, Rate
 from tests.unit.ledger.helpers import APRIL, DAY, HOUR, MAY, PRICES, T0, reading
 
 
@@ -37,7 +37,9 @@ def test_an_interval_across_midnight_is_shared_between_the_months(ledger):
 def test_prepaid_cover_is_spent_on_the_earliest_usage(ledger):
     ledger.write(reading(1), T0, APRIL.end)
     prices = replace(
-        PRICES, rates=[vcpu_rate(1), vcpu_rate(2, T0 + 10 * DAY)], accounts={"acme": Terms(Decimal("250.5"))}
+        PRICES,
+        rates=[vcpu_rate(1), vcpu_rate(2, T0 + 10 * DAY)],
+        accounts={"acme": Contract(Decimal("250.5"))},
     )
     assert charges(ledger.report(prices=prices)) == [
         ("acme", "vcpu", 0, "0.00"),
@@ -48,7 +50,7 @@ def test_prepaid_cover_is_spent_on_the_earliest_usage(ledger):
 def test_an_accounts_own_rate_applies_from_its_date_and_splits_no_other_account(ledger):
     for account in ("acme", "globex"):
         ledger.write(reading(1, id=account, account=account), T0, T0 + 2 * HOUR, departed=True)
-    prices = replace(PRICES, accounts={"acme": Terms(rates=[vcpu_rate(1, T0 + HOUR)])})
+    prices = replace(PRICES, accounts={"acme": Contract(rates=[vcpu_rate(1, T0 + HOUR)])})
     assert charges(ledger.report(prices=prices)) == [
         ("acme", "vcpu", 1, "0.17"),
         ("acme", "vcpu", 1, "1.00"),

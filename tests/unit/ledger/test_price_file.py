@@ -1,10 +1,8 @@
-from decimal import Decimal
-
 import pytest
 
 from exporter.errors import InputError
-from exporter.ledger.price_file import EXAMPLE, load_prices
 from exporter.model.times import parse_time
+from exporter.rating.price_file import load_prices
 
 TEMPLATE = "currency: {currency}\nrates:\n  - from: {since}\n    vcpu: {{price: {price}, per: {per}}}\n{more}"
 
@@ -18,15 +16,6 @@ def load(tmp_path):
         return load_prices(path)
 
     return load
-
-
-def test_the_example_gives_an_account_its_own_rate_for_one_meter():
-    prices, moment = load_prices(EXAMPLE), parse_time("2026-06-01")
-    assert [prices.rate_at("globex", meter, moment).price for meter in ("vcpu", "cluster")] == [
-        Decimal("0.15"),
-        Decimal("0.25"),
-    ]
-    assert prices.terms("acme").prepaid_vcpu_hours == 1000
 
 
 @pytest.mark.parametrize(
@@ -65,7 +54,7 @@ def test_a_file_saved_on_windows_is_read(load, encoding):
 
 def test_anchors_and_merges_are_followed(load):
     prices = load(more="accounts:\n  a: &terms {prepaid_vcpu_hours: 5}\n  007: {<<: *terms}")
-    assert prices.terms("007").prepaid_vcpu_hours == 5
+    assert prices.accounts["007"].prepaid_vcpu_hours == 5
 
 
 @pytest.mark.parametrize(

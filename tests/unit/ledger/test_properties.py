@@ -5,7 +5,8 @@ import itertools
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from exporter.ledger.verify import find_faults
+from exporter.invoicing.verify import find_faults
+from exporter.metering.limits import EXACT_CHANGES
 from tests.unit.ledger.helpers import LATER, T0, Writer, reading
 
 LIFE = 120
@@ -48,7 +49,10 @@ def modelled(facts, max_gap):
         for kind in ("amend", "known") if "partial" in values else ("amend", "known", "paused"):
             if kind in values:
                 return values[kind], "observed"
-        return (values["import"], "estimated") if "import" in values else (values.get("partial", 0), None)
+        known_parts = values.get("partial", 0)
+        return (
+            (max(values["import"], known_parts), "estimated") if "import" in values else (known_parts, None)
+        )
 
     seconds = [at(second) for second in range(LIFE)]
     result, padded = [], [0, *(vcpus for vcpus, _ in seconds), 0]
@@ -104,7 +108,7 @@ def test_any_interleaving_of_writers_restarts_and_imports_bills_each_instant_onc
         elif event == "restart":
             writers[which], started[which] = Writer(ledger), now
         elif event == "resize":
-            size += 1
+            size += size < 4 + EXACT_CHANGES
         else:
             ledger.import_(1, T0, T0 + now, id)
     for writer, start in zip(writers, started, strict=True):

@@ -7,26 +7,28 @@ from pathlib import Path
 import pytest
 
 from exporter.errors import InputError
+from exporter.invoicing.verify import find_faults
 from exporter.ledger import recorder as recorder_module
 from exporter.ledger.recorder import Recorder
-from exporter.ledger.verify import find_faults
 from tests.support.postgres import PASSWORD, Postgres
-from tests.support.processes import Process, eventually
+from tests.support.processes import Process, eventually, run_command
 from tests.unit.ledger.helpers import APRIL, T0, Ledger, reading, snapshot
 
-# Records from second FIRST on, a hundred times faster than life, changing size every ten seconds.
+# Records from second FIRST on, a hundred times faster than life, changing size every minute.
 WRITER = """
 import itertools, sys, time
 from exporter.ledger.recorder import Recorder
-from exporter.model.metering import Coverage, Part, Reading, Snapshot
+from exporter.metering.observations import ClusterObject, Reading
+from exporter.metering.snapshots import Coverage, Snapshot
+from exporter.metering.states import UNCLASSED_VCPU, Setting, State
 from exporter.model.shard import Shard
 
 location, t0, first = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
 recorder, coverage = Recorder(location, commit_every=0.01), Coverage("east", frozenset(), Shard())
 print(*sys.modules, flush=True)
 for second in itertools.count(first):
-    parts = (Part("karpenter", "", second // 10 % 7, "claims"),)
-    readings = (Reading("c1", "u", "acme", "c1", "acme", t0, None, False, parts),)
+    state = State(Setting("acme"), ((UNCLASSED_VCPU, second // 60 % 7),))
+    readings = (Reading(ClusterObject("c1", "u", "acme", "c1", t0), state, "measured", True),)
     recorder.observe(Snapshot(t0 + second, second, 0, coverage, readings, frozenset("u")))
     print("up" if recorder.health().up else "down", flush=True)
     time.sleep(0.01)
@@ -38,13 +40,13 @@ def start_writer(location, log_path, first=0):
 
 
 def observed_until(ledger):
-    return ledger.sql("SELECT coalesce(max(end_at), 0) FROM tracks")[0][0] - T0
+    return ledger.sql("SELECT coalesce(max(end_at), 0) FROM state_tracks")[0][0] - T0
 
 
 def assert_true_to_the_writer(spans):
     for start, end, vcpus, quality in spans:
         if quality == "observed":
-            assert {second // 10 % 7 for second in range(start, end)} == {vcpus}
+            assert {second // 60 % 7 for second in range(start, end)} == {vcpus}
 
 
 def feed(recorder, first, last, vcpus=8):
@@ -70,7 +72,7 @@ def test_a_path_in_a_missing_folder_is_refused(tmp_path):
 
 def test_a_killed_writer_loses_nothing_committed_and_the_gap_is_estimated(ledger, tmp_path):
     with start_writer(ledger.location, tmp_path / "first.log"):
-        eventually(lambda: observed_until(ledger) > 40)
+        eventually(lambda: observed_until(ledger) > 70)
         committed = observed_until(ledger)
     with start_writer(ledger.location, tmp_path / "second.log", first=10_000):
         eventually(lambda: observed_until(ledger) > 10_020)
@@ -153,22 +155,26 @@ def test_a_database_that_hangs_shows_as_down_and_does_not_hold_up_closing(ledger
     with ledger.database.writing():
         feed(recorder, 0, 10)
         eventually(lambda: not recorder.health().up)
-        recorder.close()
-        assert recorder.health().writes == 0
+        with pytest.raises(InputError, match="1 of the recorded intervals did not reach the ledger"):
+            recorder.close()
     eventually(lambda: observed_until(ledger) == 10)
 
 
-def test_a_deleted_file_is_noticed_and_recording_starts_anew(tmp_path):
-    location = str(tmp_path / "ledger.db")
-    recorder = Recorder(location, commit_every=0.01)
-    feed(recorder, 0, 0)
-    eventually(lambda: recorder.health().writes == 1)
+def test_a_ledger_that_vanishes_is_not_replaced_and_takes_what_waited_when_it_is_back(tmp_path):
+    location = tmp_path / "ledger.db"
+    recorder = Recorder(str(location), commit_every=0.01)
+    feed(recorder, 0, 5)
+    eventually(lambda: recorder.health().writes >= 1 and recorder.health().pending_intervals == 0)
+    run_command("ledger", "backup", tmp_path / "backup.db", "--ledger", location)
     for suffix in ("", "-wal", "-shm"):
-        Path(location + suffix).unlink()
-    feed(recorder, 1, 10)
-    eventually(lambda: recorder.health().write_errors > 0)
+        Path(f"{location}{suffix}").unlink()
+    feed(recorder, 6, 10)
+    eventually(lambda: recorder.health().write_errors > 3)
+    assert (recorder.health().up, location.exists()) == (False, False)
+    (tmp_path / "backup.db").rename(location)
+    eventually(lambda: recorder.health().up)
     recorder.close()
-    assert Ledger(location).recorded() == [(0, 10, 8, "observed")]
+    assert Ledger(str(location)).recorded() == [(0, 10, 8, "observed")]
 
 
 def test_recording_loads_no_library_that_only_reports_need(tmp_path):
@@ -176,4 +182,4 @@ def test_recording_loads_no_library_that_only_reports_need(tmp_path):
         eventually(lambda: "up\n" in writer.log)
     loaded = set(writer.log.splitlines()[0].split())
     assert "sqlalchemy" in loaded
-    assert not loaded & {"alembic", "psycopg", "iso4217", "sqlalchemy.orm", "exporter.ledger.books"}
+    assert not loaded & {"alembic", "psycopg", "iso4217", "sqlalchemy.orm", "exporter.invoicing.months"}

@@ -1,6 +1,6 @@
 import pytest
 
-from exporter.ledger.rules.tracker import Tracker
+from exporter.metering.tracker import Tracker
 from tests.unit.ledger.helpers import reading, snapshot
 
 
@@ -10,7 +10,7 @@ def feed(tracker, seconds, *readings, offset=0, **options):
 
 
 def waiting(tracker):
-    return [(each.start, each.end, each.bill.vcpus) for each in tracker.batch().observations]
+    return [(each.start, each.end, each.reading.state.vcpus) for each in tracker.batch().observations]
 
 
 def test_an_interval_changes_only_when_the_reading_does():

@@ -46,4 +46,4 @@ async def test_overlapping_scrapes_share_their_work_and_the_next_is_fresh():
     )
 
     assert (first is second, zipped.gzipped, collector.collections) == (True, True, 1)
-    assert b"hypershift_exporter_tasks 2\n" in (await exposition.scrape("", "")).chunks
+    assert b"hypershift_exporter_tasks 2\n" in (await exposition.scrape("", "")).blocks

@@ -1,19 +1,24 @@
-import gzip
-import io
 import json
 import tarfile
 import time
+import tracemalloc
+from functools import partial
+from pathlib import Path
+from textwrap import indent
 
 import pytest
 import yaml
+from structlog.testing import capture_logs
 
 from exporter.errors import InputError
 from exporter.fleet.fleet import Fleet
 from exporter.fleet.settings import Settings
-from exporter.sources import dump_files
-from exporter.sources.dumps import load_dumps
+from exporter.model.kinds import Kind
+from exporter.sources.dump.files import MAX_FILE_BYTES
+from exporter.sources.dump.load import load_dumps
+from tests.support.dumps import bills, write
 from tests.support.fleets import SIZES
-from tests.support.objects import hosted_cluster, karpenter_node, node, node_pool
+from tests.support.objects import hosted_cluster, karpenter_node, node, node_pool, pod
 
 OBJECTS = [hosted_cluster(status_vcpus=20, karpenter=True), node_pool(replicas=2)]
 YAML = yaml.safe_dump_all(OBJECTS)
@@ -25,20 +30,6 @@ def typed_list(kind, api_version, *items):
         {key: value for key, value in item.items() if key not in ("kind", "apiVersion")} for item in items
     ]
     return {"apiVersion": api_version, "kind": f"{kind}List", "items": bare}
-
-
-def write(root, files):
-    for name, content in files.items():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        content = yaml.safe_dump_all(content) if isinstance(content, list) else content
-        (root / name).write_bytes(content.encode() if isinstance(content, str) else content)
-    return root
-
-
-def bills(*paths, **settings):
-    fleet = Fleet(Settings(**settings), SIZES, lambda: None)
-    load_dumps(fleet, paths)
-    return {billed.cluster.name: billed.bill for billed in fleet.billed(time.monotonic())}
 
 
 @pytest.mark.parametrize(
@@ -146,7 +137,10 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
             {"a.yaml": YAML.replace("apiVersion: hypershift", "apiVersion: HyperShift")},
             "is it a HostedCluster",
         ),
-        ({"a.yaml": YAML.replace("kind: NodePool", "")}, "and kind ''"),
+        ({"a.yaml": YAML.partition("kind: NodePool")[0]}, "cut short"),
+        ({"a.yaml": yaml.safe_dump(AS_LIST).removesuffix("st\n")}, "cut short"),
+        ({"a.yaml": yaml.safe_dump({"items": OBJECTS})}, "cut short"),
+        ({"a.json": json.dumps(AS_LIST)[:-1] + ', "items": []}'}, "repeats the key"),
         ({"a.yaml": BOMB}, "aliases"),
         ({"a.yaml": "&a [*a]"}, "aliases"),
         ({"a.yaml": "a: " + "[" * 100_000}, "nest"),
@@ -168,30 +162,110 @@ def test_a_broken_dump_is_refused_with_its_cause(tmp_path, files, cause):
         bills(write(tmp_path, files))
 
 
-def archive_of(name, content):
-    packed = io.BytesIO()
-    with tarfile.open(fileobj=packed, mode="w") as archive:
-        member = tarfile.TarInfo(name)
-        member.size = len(content)
-        archive.addfile(member, io.BytesIO(content))
-    return gzip.compress(packed.getvalue())
+def without(item, *keys):
+    return {key: value for key, value in item.items() if key not in keys}
+
+
+def warned_files(logs):
+    return [Path(entry["file"]).name for entry in logs]
+
+
+WIDGET = "apiVersion: example.com/v1\nkind: Widget\nspec:\n  address: ***REMOVED***:80\n"
+OWNED_WIDGET = WIDGET + "metadata:\n  ownerReferences:\n  - apiVersion: v1\n    kind: Pod\n"
+WIDGET_ITEM = "- " + indent(OWNED_WIDGET, "  ")[2:]
 
 
 @pytest.mark.parametrize(
-    ("pack", "cause"),
+    ("name", "content"),
     [
-        (lambda: archive_of("a.yaml", YAML.encode())[:-10], "not a readable"),
-        (lambda: gzip.compress(b"no tar" * 200), "not a readable"),
-        (lambda: archive_of("huge.log", bytes(80 * 2**20)), "expands to more than"),
+        ("w.yaml", WIDGET),
+        ("w.yaml", OWNED_WIDGET.encode("utf-16")),
+        ("w.yaml", f"apiVersion: v1\nitems:\n{WIDGET_ITEM}kind: List\n"),
+        ("w.json", '{"apiVersion": "v1", "kind": "SecretList", "items": [{"data": '),
+        ("w.yaml", b"kind: Secret\ndata: \xff\xfe\n"),
+        ("w.yaml", ""),
+        ("namespaces/a/core/secrets.yaml", "{ anything"),
+        ("namespaces/a/core/configmaps.yaml", "{ anything"),
+        ("hostedcluster-c1/cluster-scoped-resources/karpenter.sh/nodepools/a.yaml", "{ anything"),
     ],
 )
-def test_a_broken_or_exploding_archive_is_refused(tmp_path, pack, cause):
-    with pytest.raises(InputError, match=cause):
-        bills(write(tmp_path, {"d.tar.gz": pack()}) / "d.tar.gz")
+def test_a_broken_file_of_other_kinds_is_a_warning(tmp_path, name, content):
+    with capture_logs() as logs:
+        assert bills(write(tmp_path, {"m.yaml": OBJECTS, name: content}))["c1"].vcpus == 28
+    assert warned_files(logs) == [Path(name).name]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("w.yaml", f"{WIDGET}---\n{YAML}"),
+        ("w.yaml", f"{YAML}---\n{WIDGET}"),
+        ("w.yaml", f"{WIDGET}---\n{yaml.safe_dump(without(node_pool(), 'kind'))}"),
+        ("w.yaml", WIDGET + yaml.safe_dump(AS_LIST)),
+        ("w.yaml", WIDGET.replace("Widget", "REDACTED")),
+        ("w.yaml", WIDGET.replace("Widget", "NodePoolList")),
+        ("w.yaml", f"apiVersion: v1\nitems:\n{WIDGET_ITEM}"),
+        ("w.yaml", f"apiVersion: v1\nkind: List\nitems:\n{WIDGET_ITEM}"),
+        ("w.json", '[{"kind": "Widget", "a": ***}, {"kind": "Node"}]'),
+        ("w.yaml", "{ anything"),
+        ("namespaces/hypershift/core/configmaps.yaml", "{ anything"),
+        ("namespaces/a/hypershift.openshift.io/nodepools/b.yaml", "This file was removed."),
+        ("namespaces/a/hypershift.openshift.io/nodepools/b.yaml", ""),
+    ],
+)
+def test_a_broken_file_that_could_hold_our_kinds_is_refused(tmp_path, name, content):
+    with pytest.raises(InputError, match=name):
+        bills(write(tmp_path, {"m.yaml": OBJECTS, name: content}))
+
+
+@pytest.mark.parametrize("missing", [("kind",), ("kind", "apiVersion")])
+@pytest.mark.parametrize(
+    "wrap", [list, lambda items: [{"items": items, "metadata": {}}], lambda items: [items]]
+)
+def test_objects_with_no_kind_are_known_by_their_shape(tmp_path, missing, wrap):
+    files = {"m.yaml": OBJECTS, "hostedcluster-c1/g.yaml": karpenter_node("k", 8)}
+    bare = {name: wrap([without(item, *missing) for item in items]) for name, items in files.items()}
+    with capture_logs() as logs:
+        assert bills(write(tmp_path, bare))["c1"].vcpus == 16
+    assert logs == []
+
+
+def test_an_object_with_no_kind_is_known_by_its_place_or_else_named(tmp_path):
+    pool = without(node_pool("extra", replicas=1), "kind", "apiVersion")
+    del pool["spec"]["release"]
+    place = "namespaces/clusters/hypershift.openshift.io/nodepools/extra.yaml"
+    assert bills(write(tmp_path / "a", {"m.yaml": OBJECTS, place: [pool]}))["c1"].vcpus == 32
+    with capture_logs() as logs:
+        assert bills(write(tmp_path / "b", {"m.yaml": [*OBJECTS, pool]}))["c1"].vcpus == 28
+    assert [entry["such_as"] for entry in logs] == [["clusters/extra"]]
+
+
+def test_a_folder_can_name_its_clusters_namespace(tmp_path):
+    clusters = [hosted_cluster(namespace="a", id="1"), hosted_cluster(namespace="b", id="2")]
+    fleet = Fleet(Settings(), SIZES, lambda: None)
+    load_dumps(fleet, [write(tmp_path, {"m.yaml": clusters, "hostedcluster-b_c1/g.yaml": [node("n")]})])
+    assert [billed.bill.live_vcpus for billed in fleet.billed(time.monotonic())] == [None, 4]
+
+
+@pytest.mark.parametrize("serialise", [json.dumps, partial(yaml.dump, Dumper=yaml.CSafeDumper)])
+@pytest.mark.parametrize("kind", ["List", "PodList"])
+def test_memory_does_not_grow_with_a_lists_size(tmp_path, serialise, kind):
+    pods = [pod(f"p{number}", metadata={"annotations": {"a": "x" * 2**16}}) for number in range(200)]
+    items = pods if kind == "List" else typed_list("Pod", "v1", *pods)["items"]
+    write(tmp_path, {"pods.yaml": serialise({"apiVersion": "v1", "items": items, "kind": kind})})
+    fleet = Fleet(Settings(), SIZES, lambda: None)
+    tracemalloc.start()
+    try:
+        load_dumps(fleet, [tmp_path])
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert len(fleet.management_planes[""].stores[Kind.Pod].records) == 200
+    assert peak < (tmp_path / "pods.yaml").stat().st_size / 3
 
 
 def test_an_oversized_file_is_refused_unread(tmp_path):
     with (tmp_path / "a.yaml").open("wb") as sparse:
-        sparse.truncate(dump_files.MAX_FILE_BYTES + 1)
+        sparse.truncate(MAX_FILE_BYTES + 1)
     with pytest.raises(InputError, match="larger than"):
         bills(tmp_path)

@@ -45,17 +45,27 @@ async def test_ec2_is_retried_after_a_failure_and_asked_once_for_each_type(tmp_p
 
 
 @pytest.mark.parametrize(
-    ("name", "vcpus"), [("m5.xlarge", 4), ("t3.nano", 2), ("p5.48xlarge", 192), ("m7g.metal", 64)]
+    ("name", "vcpus", "gibibytes", "gpus"),
+    [
+        ("m5.xlarge", 4, 16, 0),
+        ("t3.nano", 2, 0.5, 0),
+        ("p5.48xlarge", 192, 2048, 8),
+        ("g6f.large", 2, 8, 0.125),
+        ("i3.metal", 72, 512, 0),
+        ("a1.medium", 1, 2, 0),
+        ("p3.8xlarge", 32, 244, 4),
+        ("g4ad.8xlarge", 32, 128, 2),
+    ],
 )
-def test_the_packaged_table(name, vcpus):
-    assert packaged_sizes()[name] == vcpus
+def test_the_packaged_table(name, vcpus, gibibytes, gpus):
+    assert packaged_sizes()[name] == (vcpus, gibibytes * 1024, gpus * 1000)
 
 
 def test_the_script_adds_to_the_table_and_keeps_retired_types(tmp_path):
     table, described = tmp_path / "table.json", tmp_path / "described.json"
-    table.write_text('{"retired.large": 2}')
+    table.write_text('{"retired.large": [2, 1024, 0]}')
     described.write_text(
         json.dumps({"InstanceTypes": [{"InstanceType": "new.large", "VCpuInfo": {"DefaultVCpus": 8}}]})
     )
     subprocess.run([sys.executable, SCRIPT, described, "--table", table], check=True)
-    assert json.loads(table.read_text()) == {"new.large": 8, "retired.large": 2}
+    assert json.loads(table.read_text()) == {"new.large": [8, None, 0], "retired.large": [2, 1024, 0]}

@@ -140,6 +140,12 @@ def test_volumes_and_addresses(example, held):
         ("", {"other": 1}),
         ("The node had condition: [DiskPressure]. ", {}),
         ("Pod was rejected: The node had condition: [DiskPressure]. ", {}),
+        ('Container app exceeded its local ephemeral storage limit "1Gi". ', {"ephemeral-storage": 1}),
+        (
+            "Pod ephemeral local storage usage exceeds the total limit of containers 2Gi. ",
+            {"ephemeral-storage": 1},
+        ),
+        ('Usage of EmptyDir volume "memory" exceeds the limit "64Mi". ', {"ephemeral-storage": 1}),
     ],
 )
 def test_evicted_pods_by_cause(message, counted):

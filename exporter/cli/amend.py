@@ -1,0 +1,214 @@
+"""`ledger amend`, `recover`, `waive`, `revoke` and `amendments`."""
+
+import re
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from exporter.cli import ledger_options
+from exporter.cli.credit import print_granted
+from exporter.cli.ledger_options import TEXT
+from exporter.cli.options import TIME, Parsed, format_option, ledger_option, option, option_group
+from exporter.cli.output import already_done, print_note, print_text, terminal_width
+from exporter.errors import InputError
+from exporter.invoicing import amending
+from exporter.invoicing.granting import Granted, withdraw
+from exporter.ledger.amendments import Amendment, Kind
+from exporter.ledger.credits import Credit
+from exporter.metering.observations import MAX_VCPUS
+from exporter.model.display import counted, hours
+from exporter.model.period import Period
+from exporter.model.spans import DAY, FOREVER
+from exporter.model.times import format_time
+from exporter.render.amendments import effect_text, listing
+
+
+def _vcpus(text: str) -> int:
+    if re.match(r"\s*[-+]", text):
+        raise ValueError(f"it states the whole bill; to change the bill by {text.strip()}, use --add-vcpus")
+    if not re.fullmatch(r"[0-9]{1,10}", text.strip()) or int(text) > MAX_VCPUS:
+        raise ValueError(f"{text!r} is not a whole number from 0 to {MAX_VCPUS}")
+    return int(text)
+
+
+_change_options = option_group(
+    option("--reason", type=TEXT, required=True, help="Why. It is internal; `explain` shows it."),
+    option("--dry-run", is_flag=True, help="Show the effect and store nothing."),
+    ledger_options.max_gap_option,
+    ledger_option,
+)
+_note_option = option("--note", type=TEXT, help="A text for the customer, who never sees the reason.")
+_decision_options = option_group(
+    click.argument("cluster", type=TEXT),
+    option("--start", type=TIME, required=True, help="From when."),
+    option("--end", type=TIME, required=True, help="Until when, not included."),
+    _note_option,
+    _change_options,
+)
+
+
+@click.command()
+@click.argument("cluster", type=TEXT)
+@option("--start", type=TIME, required=True, help="From when; with --ended, when the cluster ended.")
+@option(
+    "--end", type=TIME, help="Until when. Without it vCPUs are amended until now, the others from then on."
+)
+@option("--vcpus", type=Parsed("n", _vcpus), help="Bill this many vCPUs.")
+@option(
+    "--add-vcpus",
+    type=click.IntRange(-MAX_VCPUS, MAX_VCPUS),
+    metavar="N",
+    help="Bill this many more, or fewer.",
+)
+@option("--account", type=TEXT, help="Bill this account.")
+@option("--ended", is_flag=True, help="Bill nothing: the cluster no longer existed.")
+@_note_option
+@_change_options
+def amend(
+    cluster: str,
+    start: int,
+    end: int | None,
+    vcpus: int | None,
+    add_vcpus: int | None,
+    account: str | None,
+    ended: bool,
+    note: str | None,
+    reason: str,
+    dry_run: bool,
+    max_gap: int,
+    ledger: str | None,
+) -> None:
+    """Repair the record, by appending to it.
+
+    CLUSTER is an ID, NAME or NAMESPACE/NAME. An amendment beats what was recorded, and earlier amendments.
+    """
+    given: dict[Kind, object] = {
+        "vcpus": vcpus,
+        "add_vcpus": add_vcpus,
+        "account": account,
+        "ended": ended or None,
+    }
+    kinds = [kind for kind, value in given.items() if value is not None]
+    if len(kinds) != 1:
+        raise InputError("give exactly one of --vcpus, --add-vcpus, --account and --ended")
+    if add_vcpus == 0:
+        raise InputError("--add-vcpus 0 would change nothing")
+    now = int(time.time())
+    if end is None and kinds[0] in ("vcpus", "add_vcpus"):
+        end = now  # not for ever, which would hide every later observation
+    draft = Amendment(0, "", kinds[0], start, end, add_vcpus or vcpus, account, reason, now, note)
+    _append(cluster, draft, max_gap, ledger, dry_run)
+
+
+@click.command()
+@_decision_options
+def recover(**options: Any) -> None:
+    """Bill what ran unbilled in a window, by its class.
+
+    In a closed month this becomes a correction. Repeating it adds nothing, and what was waived stays so.
+    """
+    _decide("recover", **options)
+
+
+@click.command()
+@_decision_options
+def waive(**options: Any) -> None:
+    """Record the decision not to bill what ran unbilled in a window."""
+    _decide("waive", **options)
+
+
+@click.command()
+@click.argument("number", type=click.IntRange(min=1))
+@_change_options
+def revoke(number: int, reason: str, dry_run: bool, max_gap: int, ledger: str | None) -> None:
+    """Withdraw an amendment, a recovery, a waiver or a credit. Both it and its revocation stay on record."""
+    now = int(time.time())
+    with ledger_options.changing(ledger, dry_run=dry_run) as connection:
+        result = withdraw(connection, number, reason, now, dry_run=dry_run) or amending.revoke(
+            connection, number, reason, now, max_gap, dry_run=dry_run
+        )
+    if isinstance(result, Granted):
+        print_granted(result, dry_run)
+    else:
+        _report(result, dry_run)
+
+
+@click.command()
+@ledger_options.period_option()
+@option("--cluster", type=TEXT, help="Only this cluster: an ID, NAME or NAMESPACE/NAME.")
+@format_option("table", "json", "csv")
+@ledger_options.reading_options
+def amendments(
+    period: Period | None,
+    cluster: str | None,
+    output_format: str,
+    max_gap: int,
+    ledger: str | None,
+    demo: bool,
+) -> None:
+    """List the amendments, recoveries, waivers, credits and revocations."""
+    start, end = (period.start, period.end) if period else (-FOREVER, FOREVER)
+    with ledger_options.read_months(ledger, demo) as months:
+        records = months.records
+        wanted = [records.find(cluster, start, end)] if cluster else list(records.amendments)
+        found: list[Amendment | Credit] = [
+            a for key in wanted for a in records.amendments[key] if a.start_at < end and a.until > start
+        ]
+        found += [each for each in months.credits if not cluster and period in (None, each.period)]
+        names = records.names()
+    print_text(listing(sorted(found, key=lambda each: each.id), names, output_format, terminal_width()))
+
+
+def _decide(
+    kind: Kind,
+    cluster: str,
+    start: int,
+    end: int,
+    note: str | None,
+    reason: str,
+    dry_run: bool,
+    max_gap: int,
+    ledger: str | None,
+) -> None:
+    now = int(time.time())
+    # Nobody can decide on Nodes that have not run yet.
+    draft = Amendment(0, "", kind, start, min(end, now), None, None, reason, now, note)
+    _append(cluster, draft, max_gap, ledger, dry_run)
+
+
+def _append(cluster: str, draft: Amendment, max_gap: int, ledger: str | None, dry_run: bool) -> None:
+    with ledger_options.changing(ledger, dry_run=dry_run) as connection:
+        effect = amending.amend(connection, cluster, draft, max_gap, dry_run=dry_run)
+    _report(effect, dry_run)
+    for note in _notes(effect, max_gap):
+        print_note(note)
+
+
+def _notes(effect: amending.Effect, max_gap: int) -> Iterator[str]:
+    amendment, life = effect.amendment, effect.life
+    if amendment.kind in ("recover", "waive"):
+        if (unchecked := effect.before.unchecked_seconds) > max_gap:
+            yield f"no Nodes are on record for {hours(unchecked)} hours of that time, so more may have run unbilled"
+        return
+    if life.only_imported and amendment.kind == "ended":
+        return
+    if amendment.start_at < life.start:
+        yield f"it applies only from the cluster's creation at {format_time(life.start)}"
+    if amendment.end_at is not None and amendment.end_at > life.end:
+        yield f"it applies only until the cluster's end at {format_time(life.end)}"
+    elif (days := ((amendment.end_at or 0) - amendment.made_at) // DAY) > 0 and amendment.kind != "account":
+        yield f"--end is {counted(days, 'day')} ahead, and until then this overrides what is recorded"
+    if amendment.kind == "vcpus" and amendment.vcpus and effect.before.billed.total():
+        yield "these vCPUs have no class, so no `match` or exemption applies; --add-vcpus keeps the classes"
+    if effect.alike_account:
+        yield f"{amendment.account!r} is a new account, and not the same as {effect.alike_account!r}"
+
+
+def _report(effect: amending.Effect, dry_run: bool) -> None:
+    stored = not (dry_run or effect.is_idle)
+    already_done(f"amendment {effect.amendment.id} was stored" if stored else "nothing was stored")
+    print_text(effect_text(effect, dry_run=dry_run))
+    if effect.corrected_in and effect.before.billed != effect.after.billed:
+        print_note(f"closed months do not change; any difference is a correction in {effect.corrected_in}")

@@ -1,0 +1,46 @@
+"""`prices check` and `prices schema`."""
+
+import time
+from pathlib import Path
+
+import click
+
+from exporter.cli import ledger_options
+from exporter.cli.options import FILE
+from exporter.cli.output import print_text
+from exporter.invoicing.price_check import idle_matches, recorded_classes
+from exporter.model.period import Period
+from exporter.model.spans import Span
+from exporter.rating.price_file import SCHEMA, load_prices
+from exporter.render.price_check import render
+
+
+@click.group()
+def prices() -> None:
+    """Check a price file."""
+
+
+@prices.command()
+@click.argument("file", type=FILE)
+@ledger_options.period_option()
+@ledger_options.reading_options
+def check(file: Path, period: Period | None, max_gap: int, ledger: str | None, demo: bool) -> None:
+    """Read a price file, and say in words what each account pays.
+
+    With --ledger or --demo it also prices each class that was recorded in --period, by default in the last
+    month and the running one, and names each `match` that fits nothing.
+    """
+    loaded, running = load_prices(file), Period.containing(time.time())
+    periods = [period] if period else [running.previous, running]
+    recorded, idle = None, []
+    if ledger or demo or period:
+        with ledger_options.read_months(ledger, demo) as months:
+            recorded = recorded_classes(months.records, loaded, periods)
+        idle = list(idle_matches(loaded, recorded))
+    print_text(render(loaded, recorded, idle, Span(periods[0].start, periods[-1].end)))
+
+
+@prices.command()
+def schema() -> None:
+    """Print the price file's JSON Schema, for editors."""
+    print_text(SCHEMA.read_text())

@@ -1,0 +1,62 @@
+"""Standard output and standard error that may be full or closed."""
+
+import io
+import os
+import select
+import sys
+from typing import Any, TextIO
+
+deeds: list[str] = []  # what the command has changed so far
+
+
+class OutputError(Exception):
+    """Not an OSError, which Click would turn into a silent exit with status 1."""
+
+
+def guard_streams() -> None:
+    """From now on a failure of standard output raises OutputError, and one of standard error is ignored."""
+    sys.stdout = _guarded(sys.stdout, essential=True)
+    sys.stderr = _guarded(sys.stderr, essential=False)
+
+
+def _guarded(stream: TextIO | None, *, essential: bool) -> TextIO:
+    """Python gives None for a stream that was closed at the start."""
+    descriptor = _Descriptor(stream.fileno() if stream else -1, essential)
+    return io.TextIOWrapper(
+        io.BufferedWriter(descriptor),
+        encoding=stream.encoding if stream else "utf-8",
+        errors="backslashreplace",  # for a name that the locale cannot spell
+        line_buffering=not essential or descriptor.isatty(),
+    )
+
+
+class _Descriptor(io.RawIOBase):
+    """It drops whatever follows a failure, so that the flush at exit does not fail once more."""
+
+    def __init__(self, number: int, essential: bool) -> None:
+        self._number = number
+        self._essential = essential
+        self._failed = False
+
+    def fileno(self) -> int:
+        return self._number
+
+    def isatty(self) -> bool:
+        return os.isatty(self._number)
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any, /) -> int:
+        while not self._failed:
+            try:
+                return os.write(self._number, data)
+            except BlockingIOError:  # A slow reader has made its pipe non-blocking.
+                select.select([], [self._number], [])
+            except OSError as error:
+                if not self._essential:
+                    break  # A log's disk may have room again later.
+                self._failed = True
+                cause = error.strerror if self._number >= 0 else "it is closed"
+                raise OutputError("; ".join([f"cannot write to standard output: {cause}", *deeds])) from None
+        return len(data)

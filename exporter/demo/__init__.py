@@ -1,0 +1,1 @@
+"""The sample fleet: its objects as a dump, and its made-up past."""

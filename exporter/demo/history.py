@@ -1,0 +1,88 @@
+"""A made-up past for the sample fleet. It varies the fleet's own objects and bills them by the real rules."""
+
+import random
+from collections.abc import Iterator
+from itertools import pairwise
+
+from attrs import evolve
+
+from exporter.billing.bill import GuestView, compute_bill
+from exporter.billing.sizes import Sizes
+from exporter.fleet.billed import BilledCluster
+from exporter.fleet.fleet import Fleet
+from exporter.fleet.settings import Settings
+from exporter.ledger.database import Database
+from exporter.ledger.writing import record
+from exporter.metering.observations import DUMP_MANAGEMENT_ID, Observation
+from exporter.metering.readings import reading_of
+from exporter.model.clusters import Node, NodeClaim
+from exporter.model.period import Period
+from exporter.model.spans import DAY, HOUR, Span, uncovered
+from exporter.sources.dump.load import DEMO, load_dumps
+from exporter.sources.ec2 import packaged_sizes
+
+_WHOLE_MONTHS = 3
+
+
+def sample_fleet() -> Fleet:
+    fleet = Fleet(Settings(management_workloads=False, guest_workloads=False), packaged_sizes(), lambda: None)
+    load_dumps(fleet, [DEMO])
+    return fleet
+
+
+def seed_history(location: str, fleet: Fleet, now: int) -> None:
+    """Write three whole months and the running one. Each month is the same on whatever day this runs."""
+    months = [Period.containing(now)]
+    for _ in range(_WHOLE_MONTHS):
+        months.insert(0, months[0].previous)
+    observations = [each for billed in fleet.billed(0) for each in _past(billed, fleet.sizes, months, now)]
+    with Database(location, "create") as database, database.writing() as connection:
+        record(connection, observations, DUMP_MANAGEMENT_ID)
+
+
+def _past(billed: BilledCluster, sizes: Sizes, months: list[Period], now: int) -> Iterator[Observation]:
+    is_youngest = billed.cluster.platform == "KubeVirt"
+    created_at = months[0].start + (9 * DAY + 14 * HOUR if is_youngest else 0)
+    billed = evolve(billed, cluster=evolve(billed.cluster, created_at=created_at))
+    today = now - now % DAY
+    for month in months:
+        chance = random.Random(f"{billed.cluster.id} {month}")
+        exporter_down = Span(month.start + 11 * DAY + 9 * HOUR, month.start + 11 * DAY + 9 * HOUR + 2400)
+        guest_down = Span(month.start + 5 * DAY, month.start + 5 * DAY + 3 * HOUR)
+        orphan_runs = Span(month.start + 17 * DAY + 6 * HOUR, month.start + 21 * DAY + 15 * HOUR)
+        changes = {month.start + chance.randrange(0, 28 * DAY, 60) for _ in range(18)}
+        edges = {month.start, month.end, guest_down.start, guest_down.end, orphan_runs.start, orphan_runs.end}
+        for start, end in pairwise(sorted(changes | edges)):
+            varied, view = _varied(billed, chance, with_orphans=orphan_runs.overlaps(start, end))
+            if guest_down.overlaps(start, end) and billed.bill.unbilled_vcpus:
+                view = GuestView()
+            reading = reading_of(
+                varied.cluster, compute_bill(varied.cluster, varied.pools, view, sizes), sizes
+            )
+            for stretch in uncovered([exporter_down], max(start, created_at), min(end, today)):
+                yield Observation(reading, *stretch)
+    yield Observation(reading_of(billed.cluster, billed.bill, sizes), today, now)
+
+
+def _varied(
+    billed: BilledCluster, chance: random.Random, *, with_orphans: bool
+) -> tuple[BilledCluster, GuestView]:
+    """Karpenter follows the load, and a pool now and then has one node more."""
+    sets, cluster = billed.bill.sets, billed.cluster
+    assert sets, "every sample cluster has a guest"
+    nodes: list[Node] = list(sets.unattributed) if with_orphans else []
+    claims: list[NodeClaim] = []
+    for node, claim in sets.karpenter:
+        for number in range(chance.choice([0, 1, 1, 2])):
+            name = f"{node.name}-{number}"
+            nodes.append(evolve(node, name=name, provider_id=""))
+            claims.append(evolve(claim, name=name, node_name=name))
+    pools = [evolve(pool, replicas=pool.replicas + chance.choice([0, 0, 1])) for pool in billed.pools]
+    for pool in pools:
+        like = sets.pools[pool.name][0]
+        nodes += [
+            evolve(like, name=f"{like.name}-{n}", provider_id="", ready=True) for n in range(pool.replicas)
+        ]
+    if cluster.autonode_vcpus == billed.bill.claimed_vcpus:  # else its status is stuck, and always was
+        cluster = evolve(cluster, autonode_vcpus=sum(claim.vcpus for claim in claims))
+    return evolve(billed, cluster=cluster, pools=tuple(pools)), GuestView(nodes, claims)

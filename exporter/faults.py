@@ -1,0 +1,16 @@
+"""Log our own bugs, where what a tenant sent may have set them off."""
+
+import traceback
+
+import structlog
+
+log = structlog.get_logger()
+
+
+def log_fault(error: BaseException, **context: str) -> str:
+    """Return the name of the exception. Its message is left out everywhere, since it may quote a credential."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    name, stack = type(error).__name__, "".join(traceback.format_tb(error.__traceback__))
+    log.error("unexpected error", **context, exception=f"Traceback (most recent call last):\n{stack}{name}")
+    return name

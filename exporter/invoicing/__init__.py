@@ -1,0 +1,1 @@
+"""Reports, exceptions, closing and corrections. It knows no output format."""

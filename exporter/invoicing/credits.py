@@ -1,0 +1,103 @@
+"""Spending credits, month by month."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from fractions import Fraction
+from itertools import accumulate
+
+from exporter.errors import InputError
+from exporter.invoicing.report import Report
+from exporter.ledger.credits import Credit, credits_in_force
+from exporter.model.period import Period
+from exporter.rating.adjustments import credit_used, month_line
+from exporter.rating.corrections import corrections
+from exporter.rating.lines import Charge, Line
+from exporter.rating.money import exact_sum, rounded
+from exporter.rating.price_file import decimals_of
+from exporter.rating.tariff import Tariff
+
+Payer = tuple[str, str | None]  # an account and a currency
+
+
+class CreditBalances:
+    """What is left of the credits, as the months are gone through in order."""
+
+    def __init__(self, credits: Sequence[Credit]) -> None:
+        self.first_period = min((each.period for each in credits), default=None)  # of the revoked ones too
+        self._payers = {(each.account, each.currency) for each in credits}
+        self._not_begun = credits_in_force(credits)
+        self._notes: defaultdict[Payer, list[str]] = defaultdict(list)
+        self.left: defaultdict[Payer, Fraction] = defaultdict(Fraction)
+
+    def spend(self, period: Period, charges: Iterable[Charge]) -> list[Charge]:
+        """The credit lines of the month's invoices, given all their other lines."""
+        for credit in (each for each in self._not_begun if each.period <= period):
+            self.left[credit.account, credit.currency] += Fraction(credit.amount)
+            self._notes[credit.account, credit.currency] += filter(None, [credit.note])
+        self._not_begun = [each for each in self._not_begun if each.period > period]
+
+        lines: defaultdict[Payer, list[Line]] = defaultdict(list)
+        for account, currency, line in charges:
+            if self.left.get((account, currency)):
+                lines[account, currency].append(line)
+        return [charge for payer, its in lines.items() for charge in self._spend_on(payer, period, its)]
+
+    def has_any_in(self, period: Period) -> bool:
+        return any(self.left.values()) or any(each.period <= period for each in self._not_begun)
+
+    def charges_in(self, report: Report) -> list[Charge]:
+        """Those of the accounts that have, or had, a credit."""
+        return [each for each in report.charges() if each[:2] in self._payers]
+
+    def rework(
+        self, period: Period, stored: Sequence[Charge], later: Sequence[Sequence[Charge]]
+    ) -> list[Charge]:
+        """Spend the credits on a closed month as it now stands, and return the difference that this makes.
+
+        `later` has the charges of each later report, and last those that are still to be reported.
+        """
+        relevant = (each for its in (stored, *later) for each in its if each[:2] in self._payers)
+        about_month = [each for each in relevant if each.line.period == str(period)]
+        own = (each for each in about_month if each.line.about != "credit")
+        due = self.spend(period, [*own, *_standing_corrections(stored, later)])
+        return corrections(due, (each for each in about_month if each.line.about == "credit"))
+
+    def _spend_on(self, payer: Payer, period: Period, lines: Sequence[Line]) -> Iterator[Charge]:
+        account, currency = payer
+        if currency is None or any(line.amount is None for line in lines):
+            return
+        if used := credit_used(self.left[payer], exact_sum(line.amount for line in lines)):
+            self.left[payer] -= used
+            note = "; ".join(self._notes[payer] if self.left[payer] else self._notes.pop(payer, ()))
+            yield Charge(
+                account,
+                currency,
+                month_line("credit", period, rounded(-used, decimals_of(currency)), note or None),
+            )
+
+
+def _standing_corrections(stored: Sequence[Charge], later: Sequence[Sequence[Charge]]) -> Iterator[Charge]:
+    """A report's corrections, less what was taken back later. A credit that had paid for them is not paid out."""
+
+    def sums(charges: Sequence[Charge]) -> defaultdict[tuple[Payer, str], Fraction]:
+        found = defaultdict[tuple[Payer, str], Fraction](Fraction)
+        for account, currency, line in (each for each in charges if each.line.kind == "correction"):
+            found[(account, currency), line.period] += Fraction(line.amount or 0)
+        return found
+
+    afterwards = [sums(each) for each in later]
+    for key, amount in sums(stored).items():
+        (account, currency), about = key
+        lowest = min(accumulate((each[key] for each in afterwards), initial=amount))
+        standing = rounded(max(lowest, min(amount, Fraction())), decimals_of(currency or ""))
+        yield Charge(account, currency, month_line("correction", Period.parse(about), standing))
+
+
+def refuse_other_currency(credit: Credit, tariff: Tariff, mend: str) -> None:
+    if credit.currency != tariff.currency:
+        line = tariff.contract.line if tariff.contract.currency else None
+        where = f" (line {line} of the price file)" if line else ""
+        raise InputError(
+            f"a credit in {credit.currency} cannot lower the invoice of {credit.account!r}, "
+            f"which is in {tariff.currency}{where}, since nothing is converted; {mend}"
+        )

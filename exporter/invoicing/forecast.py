@@ -1,0 +1,41 @@
+"""The rest of the running month, if every cluster stays as it is."""
+
+from collections.abc import Iterator
+
+from attrs import evolve
+
+from exporter.ledger.amendments import in_force
+from exporter.metering.states import Missing
+from exporter.model.machines import Machine
+from exporter.model.spans import FOREVER
+from exporter.rating.prices import Prices
+from exporter.usage.amended import apply_statements
+from exporter.usage.billed import Basis, BilledSpan
+from exporter.usage.records import Records
+from exporter.usage.timeline import Timeline, Window
+
+
+def month_timelines(
+    records: Records, window: Window, prices: Prices | None, *, forecast: bool = False
+) -> Iterator[Timeline]:
+    """Each cluster's timeline, fit to be cut wherever a rate changes."""
+    for timeline in records.timelines(window, prices.rate_changes() if prices else ()):
+        yield _continued(timeline, records, window) if forecast and timeline.life.end == FOREVER else timeline
+
+
+def _continued(timeline: Timeline, records: Records, window: Window) -> Timeline:
+    # A cluster's last record may lie in the month before, just after midnight or when its exporter is down.
+    last_second = evolve(window, start=timeline.recorded_until - 1, end=timeline.recorded_until)
+    spans = timeline.spans or records.timeline(timeline.life, last_second).spans
+    if not spans:
+        return timeline
+    start = max(spans[-1].end, window.start)
+    recent = (span for span in reversed(spans) if span.end >= spans[-1].end - window.max_gap)
+    last = next((span for span in recent if span.basis != "unknown"), spans[-1])
+    state = last.state.with_counts(
+        pair for pair in last.state.counts if isinstance(pair[0], Machine | Missing)
+    )
+    basis: Basis = "unknown" if last.basis == "unknown" else "bridged"
+    rest = [BilledSpan(start, window.end, state, spans[-1].account, basis)]
+    rest = apply_statements(rest, in_force(records.amendments[timeline.life.id]))
+    return evolve(timeline, spans=[*timeline.spans, *(span for span in rest if span.basis != "absent")])

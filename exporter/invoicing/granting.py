@@ -1,0 +1,85 @@
+"""Granting a credit, and withdrawing one."""
+
+import difflib
+from fractions import Fraction
+
+from attrs import evolve, frozen
+from sqlalchemy import Connection
+
+from exporter.errors import InputError
+from exporter.invoicing.credits import refuse_other_currency
+from exporter.invoicing.measuring import Measurement
+from exporter.invoicing.months import Months
+from exporter.ledger.amendments import next_number
+from exporter.ledger.credits import Credit, append_credit, credits_in_force, read_credits
+from exporter.model.period import Period
+from exporter.rating.money import places, rounded
+from exporter.rating.price_file import decimals_of
+from exporter.rating.prices import Prices
+from exporter.rating.tariff import Tariff
+
+
+@frozen
+class Granted:
+    credit: Credit
+    corrected_in: Period | None  # if its month is closed
+    currency_is_checked: bool = True
+
+
+def grant(connection: Connection, draft: Credit, prices: Prices | None, *, dry_run: bool = False) -> Granted:
+    """Append `draft`, whose `id` is filled in here. Without `prices`, those of the last closed month are used."""
+    decimals = decimals_of(draft.currency)
+    if not draft.amount:
+        raise InputError("--amount must be above 0")
+    if places(draft.amount) > max(decimals, 2) or rounded(Fraction(draft.amount), decimals) != draft.amount:
+        raise InputError(
+            f"--amount {draft.amount} has more decimal places than {draft.currency}; write no thousands separator"
+        )
+    months = Months(connection, draft.made_at)
+    if draft.period in months.closed:
+        prices, mend = months.closed_report(draft.period).prices, "give that currency"
+    elif prices is None and months.closed:
+        prices, mend = months.closed_report(max(months.closed)).prices, "if that has changed, give --prices"
+    else:
+        mend = "give that currency"
+    _refuse_unknown_account(months, draft, prices)
+    if prices:
+        refuse_other_currency(draft, Tariff(prices, draft.account), mend)
+    credit = evolve(draft, id=next_number(connection), amount=rounded(Fraction(draft.amount), decimals))
+    if not dry_run:
+        append_credit(connection, credit)
+    return Granted(credit, _corrected_in(months, credit), currency_is_checked=prices is not None)
+
+
+def withdraw(
+    connection: Connection, number: int, reason: str, now: int, *, dry_run: bool = False
+) -> Granted | None:
+    """None if the number is not a credit's."""
+    credits = read_credits(connection)
+    if (target := next((each for each in credits if each.id == number), None)) is None:
+        return None
+    if target not in credits_in_force(credits):
+        raise InputError(f"{number} is a revocation, or a credit that is revoked already")
+    revocation = evolve(
+        target, id=next_number(connection), reason=reason, made_at=now, note=None, revokes=number
+    )
+    if not dry_run:
+        append_credit(connection, revocation)
+    return Granted(revocation, _corrected_in(Months(connection, now), target))
+
+
+def _corrected_in(months: Months, credit: Credit) -> Period | None:
+    return max(months.closed).next if any(period >= credit.period for period in months.closed) else None
+
+
+def _refuse_unknown_account(months: Months, credit: Credit, prices: Prices | None) -> None:
+    """A credit to a misspelt account would never be seen again."""
+    records = months.records
+    known = {life.first_account for life in records.lives()} | set(prices.accounts if prices else ())
+    if credit.account not in known:
+        for period in {credit.period, Period.containing(records.now)}:
+            known |= {row.account for row in Measurement(records, records.window(period), None).clusters}
+    if credit.account not in known:
+        close = difflib.get_close_matches(credit.account.lower(), known, n=1)
+        hint = f"did you mean {close[0]!r}?" if close else "for a new one, give --prices that name it"
+        raise InputError(f"the ledger has no account {credit.account!r}; {hint}")

@@ -1,0 +1,148 @@
+"""Measures a month: each cluster's row, each account's quantities, and what is wrong with either."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+
+from msgspec.structs import replace
+
+from exporter.invoicing import audience, exceptions, warnings
+from exporter.invoicing.forecast import month_timelines
+from exporter.invoicing.report import ClusterUsage, JoinGain, Note, Problem
+from exporter.metering.meters import CLUSTER, VCPU
+from exporter.metering.states import JOIN_GAIN, OVERBILLED, REPORTED, Item
+from exporter.model.machines import MachineClass
+from exporter.model.spans import Span, within
+from exporter.rating.prices import Prices
+from exporter.rating.rate import Metered, TierPrices, worth
+from exporter.rating.tariff import Tariff
+from exporter.usage.billed import BilledSpan
+from exporter.usage.life import Life
+from exporter.usage.records import Records
+from exporter.usage.tally import Tally, quantities
+from exporter.usage.timeline import Timeline, Window
+
+
+def by_account(spans: Sequence[BilledSpan]) -> dict[str, list[BilledSpan]]:
+    found: defaultdict[str, list[BilledSpan]] = defaultdict(list)
+    for span in spans:
+        found[span.account].append(span)
+    return found
+
+
+def cluster_row(life: Life, account: str, tally: Tally) -> ClusterUsage:
+    sums = tally.item_seconds
+    unbilled = tally.unbilled_vcpu_seconds()
+    return ClusterUsage(
+        id=life.id,
+        namespace=life.namespace,
+        name=life.name,
+        account=account,
+        vcpu_seconds=int(tally.total(VCPU)),
+        observed_seconds=tally.of_quality("observed"),
+        estimated_seconds=tally.of_quality("estimated"),
+        incomplete_seconds=tally.of_quality("incomplete"),
+        cluster_seconds=int(tally.total(CLUSTER)),
+        amended_seconds=tally.amended_seconds,
+        unverified_seconds=tally.seconds["unverified"],
+        unbilled_vcpu_seconds=unbilled if unbilled or OVERBILLED in sums else None,
+        overbilled_vcpu_seconds=sums.get(OVERBILLED),
+        reported_vcpu_seconds=sums.get(REPORTED),
+        join_gain_vcpu_seconds=sums[JOIN_GAIN] if REPORTED in sums else None,
+    )
+
+
+class _AccountUsage:
+    def __init__(self, account: str, prices: Prices | None, window: Window) -> None:
+        self.tariff = Tariff(prices, account) if prices else None
+        whole = [Span(window.start, window.end)]
+        stretches = self.tariff.stretches(window.start, window.end) if self.tariff else whole
+        self.item_seconds: dict[Span, Counter[Item]] = {stretch: Counter() for stretch in stretches}
+
+    def add(self, life: Life, spans: Sequence[BilledSpan], whole: Tally) -> None:
+        for stretch, sums in self.item_seconds.items():
+            is_all = len(self.item_seconds) == 1
+            sums.update(
+                (whole if is_all else Tally(life, within(spans, stretch.start, stretch.end))).item_seconds
+            )
+
+
+class Measurement:
+    def __init__(
+        self, records: Records, window: Window, prices: Prices | None, *, forecast: bool = False
+    ) -> None:
+        self.clusters: list[ClusterUsage] = []
+        self.exceptions: list[Problem] = []
+        self.warnings: list[Problem] = []
+        self.notes: list[Note] = []
+        self.leans_on_later_time = False  # whether a gap at the month's end is, or may yet be, estimated
+        self._records = records
+        self._prices = prices
+        self._window = window
+        self._accounts: dict[str, _AccountUsage] = {}
+        self._known_accounts = audience.known_accounts(records)
+        only_imported = {}
+        for timeline in month_timelines(records, window, prices, forecast=forecast):
+            self._add(timeline)
+            if timeline.life.only_imported:
+                # Retention cuts only a life's ends, so no other span need stay in memory.
+                only_imported[timeline.life.id] = (
+                    timeline.life,
+                    [*timeline.spans[:1], *timeline.spans[1:][-1:]],
+                )
+        for each in exceptions.without_history(records, [life for life, _ in only_imported.values()], window):
+            self.exceptions.append(
+                audience.with_parts(each, *only_imported[each.id or ""], self._known_accounts)
+            )
+
+    def metered(self) -> Metered:
+        return {
+            account: {
+                meter.key: {
+                    stretch: quantities(meter, sums.items()) for stretch, sums in usage.item_seconds.items()
+                }
+                for meter in (usage.tariff.meters if usage.tariff else (VCPU, CLUSTER))
+            }
+            for account, usage in self._accounts.items()
+        }
+
+    def join_gains(self, reached: TierPrices) -> Iterator[JoinGain]:
+        """Status knows no classes, so the gain is valued like vCPUs that have none."""
+        for account, usage in sorted(self._accounts.items()):
+            if any(REPORTED in sums for sums in usage.item_seconds.values()):
+                gains = {stretch: sums[JOIN_GAIN] for stretch, sums in usage.item_seconds.items()}
+                unclassed = {
+                    stretch: {MachineClass(): Fraction(gain)} for stretch, gain in gains.items() if gain
+                }
+                tariff = usage.tariff
+                amount = worth(tariff, {VCPU.key: unclassed}, reached) if tariff else None
+                yield JoinGain(account, sum(gains.values()), amount, tariff.currency if tariff else None)
+
+    def _add(self, timeline: Timeline) -> None:
+        found: list[Problem] = []
+        known = self._known_accounts
+        if recorded := {span.state.setting.account for span in timeline.spans} - known:
+            known = known | recorded
+        for account, spans in by_account(timeline.spans).items():
+            life = timeline.life.named_for(spans)
+            whole = Tally(life, spans)
+            row = cluster_row(life, account, whole)
+            if life.namespace != account and life.namespace in known:
+                row = replace(row, namespace_is_other_account=True)
+            self.clusters.append(row)
+            if account not in self._accounts:
+                self._accounts[account] = _AccountUsage(account, self._prices, self._window)
+            usage = self._accounts[account]
+            usage.add(life, spans, whole)
+            if usage.tariff:
+                found += exceptions.unmetered(life, spans, whole, usage.tariff, self._window)
+                self.warnings += warnings.of_unclassed(life, spans, usage.tariff, self._window)
+            self.warnings += warnings.of_unverified(life, row, spans, self._window)
+        found += exceptions.of_cluster(timeline, self._window)
+        self.exceptions += (audience.with_parts(each, timeline.life, timeline.spans, known) for each in found)
+        amendments = self._records.amendments[timeline.life.id]
+        self.warnings += warnings.of_cluster(timeline, amendments)
+        self.notes += audience.notes(timeline, amendments, self._window)
+        last = timeline.spans[-1] if timeline.spans else None
+        if last and last.end == self._window.end and last.basis not in ("recorded", "amended"):
+            self.leans_on_later_time = True

@@ -1,0 +1,77 @@
+"""Making exceptions and warnings, with the commands that mend them, and showing alike ones as one."""
+
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from exporter.invoicing.report import Problem
+from exporter.model.times import format_time, parse_time
+from exporter.usage.life import Life
+
+COMMAND = "hypershift-exporter"
+_BOUNDS = "--start {start} --end {end}"
+IMPORT = f"{COMMAND} import --prometheus URL {_BOUNDS}"
+AMEND_VCPUS = f"{COMMAND} ledger amend {{cluster}} {_BOUNDS} --vcpus N --reason TEXT"
+AMEND_ABSENT = f"{COMMAND} ledger amend {{cluster}} {_BOUNDS} --ended --reason TEXT"
+AMEND_ENDED = f"{COMMAND} ledger amend {{cluster}} --start {{start}} --ended --reason TEXT"
+# Exporters reach their guests one after another, so one outage does not end at one second for all.
+_SAME_TIME_WITHIN = 120
+
+
+class Cause(NamedTuple):
+    kind: str
+    code: str
+    detail: str
+    mends: Sequence[str]  # templates over {cluster}, {start} and {end}
+
+    def of(self, life: Life, start: int, end: int, **facts: object) -> Problem:
+        """`facts` fill further fields of the templates."""
+        times = {"start": format_time(start), "end": format_time(end)}
+        mends = [each.format(cluster=shlex.quote(life.id), **times, **facts) for each in self.mends]
+        detail = self.detail.format(**facts)
+        return Problem(
+            self.kind, life.subject, life.id, times["start"], times["end"], detail, mends, self.code
+        )
+
+
+class Group(NamedTuple):
+    problem: Problem  # stands for all of them
+    subjects: Sequence[str]
+
+
+def grouped(problems: Iterable[Problem]) -> list[Group]:
+    """For people: the problems of several clusters that have one cause and time become one, with one mend."""
+    groups: dict[tuple[str, str], list[list[Problem]]] = {}
+    for problem in sorted(problems, key=lambda each: (each.start, each.subject)):
+        alike = groups.setdefault((problem.kind, problem.detail), [])
+        if problem.id is None or not (
+            group := next((each for each in alike if _same_time(each[0], problem)), None)
+        ):
+            alike.append(group := [])
+        group.append(problem)
+    merged = [_merged(group) for alike in groups.values() for group in alike]
+    return sorted(merged, key=lambda group: (group.problem.start, group.problem.subject))
+
+
+def _same_time(one: Problem, other: Problem) -> bool:
+    return all(
+        a == b or abs(parse_time(a) - parse_time(b)) <= _SAME_TIME_WITHIN
+        for a, b in ((one.start, other.start), (one.end, other.end))
+    )
+
+
+def _merged(group: Sequence[Problem]) -> Group:
+    first, subjects = group[0], sorted({each.subject for each in group})
+    if len(group) == 1:
+        return Group(first, subjects)
+    end = max(each.end for each in group)
+    general: Mapping[str, str] = {
+        f" {shlex.quote(first.id or '')} ": " CLUSTER ",
+        f"--end {first.end}": f"--end {end}",
+    }
+    mends = list(first.mend)
+    for particular, wider in general.items():
+        mends = [mend.replace(particular, wider) for mend in mends]
+    return Group(replace(first, subject=f"{len(group)} clusters", id=None, end=end, mend=mends), subjects)

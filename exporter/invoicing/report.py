@@ -1,0 +1,102 @@
+"""A month's report. These names are the keys of its JSON form, in which closed months are stored."""
+
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from typing import Literal
+
+from msgspec import UNSET, Struct, UnsetType
+
+from exporter.rating.lines import Charge, Invoice, Line
+from exporter.rating.prices import Prices
+
+
+class ClusterUsage(Struct):
+    id: str
+    namespace: str
+    name: str
+    account: str
+    vcpu_seconds: int = 0
+    observed_seconds: int = 0
+    estimated_seconds: int = 0
+    incomplete_seconds: int = 0
+    cluster_seconds: int = 0
+    amended_seconds: int = 0
+    unverified_seconds: int = 0
+    # These four are sums over the time in which they were recorded, and None if there was no such time.
+    unbilled_vcpu_seconds: int | None = None
+    overbilled_vcpu_seconds: int | None = None
+    reported_vcpu_seconds: int | None = None
+    join_gain_vcpu_seconds: int | None = None
+    # Set if the namespace is the name of another account, which may have no row in this month.
+    namespace_is_other_account: bool | UnsetType = UNSET
+
+    @property
+    def subject(self) -> str:
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
+
+class JoinGain(Struct, frozen=True):
+    """What the join billed an account beyond what status alone would have."""
+
+    account: str
+    vcpu_seconds: int
+    amount: Decimal | None
+    currency: str | None
+
+
+class Note(Struct, frozen=True):
+    """What an amendment tells the customer."""
+
+    account: str
+    id: str
+    name: str
+    text: str
+    start: str
+    end: str
+    made_at: str
+
+
+class Part(Struct, frozen=True):
+    """An unbroken stretch of a cluster's exception that is one account's."""
+
+    account: str
+    subject: str
+    start: str
+    end: str
+
+
+class Problem(Struct, frozen=True):
+    """An exception, which keeps a month from closing, or a warning, which stops only `close --strict`."""
+
+    kind: str
+    subject: str
+    id: str | None  # of the cluster, if it is about one
+    start: str
+    end: str
+    detail: str
+    mend: Sequence[str]  # any one of these will do
+    cause: str | None = None  # a finer code, where a kind has several
+    parts: Sequence[Part] | UnsetType = UNSET  # what the statements show of a cluster's exception
+
+
+class Report(Struct, frozen=True):
+    period: str
+    status: Literal["open", "closed", "forecast"]
+    clusters: Sequence[ClusterUsage]
+    accounts: Sequence[Invoice]
+    exceptions: Sequence[Problem]
+    max_gap_seconds: int
+    prices: Prices | None
+    closed_at: str | None = None
+    accepted_gaps: str | None = None
+    warnings: Sequence[Problem] = ()
+    join_gains: Sequence[JoinGain] = ()
+    rules: int = 1  # months closed in format 1 lack this key
+    notes: Sequence[Note] = ()
+    account: str | None = None  # set if this is one account's statement
+
+    def lines(self) -> Iterator[tuple[Invoice, Line]]:
+        return ((invoice, line) for invoice in self.accounts for line in invoice.lines)
+
+    def charges(self) -> Iterator[Charge]:
+        return (Charge(invoice.account, invoice.currency, line) for invoice, line in self.lines())

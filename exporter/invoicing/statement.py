@@ -1,0 +1,106 @@
+"""One account's part of a report. It holds nothing of another customer, and nothing internal."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from typing import TypeVar
+
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from exporter.invoicing.report import ClusterUsage, Problem, Report
+from exporter.rating.lines import Invoice
+from exporter.rating.prices import Prices, Rate
+from exporter.rating.tariff import ChosenRate, Scope
+
+Row = TypeVar("Row")
+
+
+def invoice_number(report: Report, invoice: Invoice) -> str | None:
+    """Only a closed month is invoiced."""
+    return f"{report.period}/{invoice.account}/{invoice.currency}" if report.status == "closed" else None
+
+
+def statements(report: Report) -> dict[str, Report]:
+    """By account. Each is built from named parts, so that what a report gains later stays out by default."""
+    names = _account_names(report)
+    rows = [_own_row(row, names, report.rules) for row in report.clusters]
+    clusters = _grouped(rows, lambda row: row.account)
+    invoices = _grouped(report.accounts, lambda invoice: invoice.account)
+    notes = _grouped(report.notes, lambda note: note.account)
+    exceptions = _grouped(_own_exceptions(report.exceptions, rows, names), lambda pair: pair[0])
+    return {
+        account: Report(
+            period=report.period,
+            status=report.status,
+            clusters=clusters[account],
+            accounts=invoices[account],
+            exceptions=[replace(each, mend=(), parts=UNSET) for _, each in exceptions[account]],
+            max_gap_seconds=report.max_gap_seconds,
+            prices=report.prices and _own_prices(report.prices, account, invoices[account], report.period),
+            closed_at=report.closed_at,
+            rules=report.rules,
+            notes=notes[account],
+            account=account,
+        )
+        for account in sorted(clusters.keys() | invoices.keys())
+    }
+
+
+def _grouped(rows: Iterable[Row], key: Callable[[Row], str]) -> defaultdict[str, list[Row]]:
+    groups = defaultdict[str, list[Row]](list)
+    for row in rows:
+        groups[key(row)].append(row)
+    return groups
+
+
+def _account_names(report: Report) -> set[str]:
+    names = {row.account for row in report.clusters} | {invoice.account for invoice in report.accounts}
+    names |= {row.namespace for row in report.clusters if row.namespace_is_other_account is True}
+    # Format 1 marked no row. Where one namespace is an account, any may be.
+    if report.rules == 1 and any(row.namespace == row.account for row in report.clusters):
+        names |= {row.namespace for row in report.clusters}
+    return names.union(report.prices.accounts if report.prices else ())
+
+
+def _own_row(row: ClusterUsage, names: Collection[str], rules: int) -> ClusterUsage:
+    if row.namespace == row.account or row.namespace not in names:
+        return row
+    # Format 1 named a row after the latest HostedCluster with its ID, so the name too may be the other's.
+    name = row.id if rules == 1 else row.name
+    return replace(row, namespace="", name=name, namespace_is_other_account=UNSET)
+
+
+def _own_exceptions(
+    exceptions: Iterable[Problem], rows: Iterable[ClusterUsage], names: Collection[str]
+) -> Iterator[tuple[str, Problem]]:
+    """With their accounts. They say that a figure is in doubt; how to mend it is the provider's business."""
+    by_id = _grouped(rows, lambda row: row.id)
+    for each in exceptions:
+        if each.id is None:
+            yield each.subject.removeprefix("account "), each
+        elif each.parts is UNSET:
+            # Format 1 stored no parts, but a row tells whether its account had incomplete time.
+            for row in by_id[each.id]:
+                if each.kind != "incomplete" or row.incomplete_seconds:
+                    yield row.account, replace(each, subject=row.subject)
+        else:
+            for part in each.parts:
+                namespace, _, name = part.subject.rpartition("/")
+                subject = name if namespace != part.account and namespace in names else part.subject
+                yield part.account, replace(each, subject=subject, start=part.start, end=part.end)
+
+
+def _own_prices(prices: Prices, account: str, invoices: Sequence[Invoice], period: str) -> Prices:
+    """Only the rates that made its lines, since any other match or exemption may name what another runs."""
+    lines = (line for invoice in invoices for line in invoice.lines if line.period == period)
+    used = {(line.meter, line.rate.id): line.rate.match for line in lines if line.rate}
+
+    def that_made_lines(scope: Scope, rates: Sequence[Rate]) -> list[Rate]:
+        keyed = (((rate.meter, ChosenRate(scope, rate).id), rate) for rate in rates)
+        return [replace(rate, match=used[key], line=None) for key, rate in keyed if key in used]
+
+    contracts = {}
+    if contract := prices.accounts.get(account):
+        rates = that_made_lines("account", contract.rates)
+        contracts[account] = replace(contract, rates=rates, budget=None, line=None)
+    return replace(prices, rates=that_made_lines("general", prices.rates), accounts=contracts, exempt=())

@@ -1,0 +1,108 @@
+"""Unbilled episodes and their worth."""
+
+from collections.abc import Sequence
+from decimal import Decimal
+
+from attrs import evolve
+from msgspec import Struct
+
+from exporter.invoicing.months import Months
+from exporter.metering.states import Decision
+from exporter.model.period import Period
+from exporter.model.spans import within
+from exporter.model.times import format_time
+from exporter.rating.prices import Prices
+from exporter.rating.rate import TierPrices, tier_prices, worth
+from exporter.rating.tariff import Tariff
+from exporter.usage.episodes import Episode, episodes_of, unchecked_seconds
+from exporter.usage.tally import quantities
+
+
+class EpisodeNode(Struct, frozen=True):
+    name: str
+    provider_id: str
+    instance_type: str
+    vcpu_seconds: int
+
+
+class PricedEpisode(Struct, frozen=True):
+    id: str
+    namespace: str
+    name: str
+    account: str
+    start: str
+    end: str
+    vcpu_seconds: int
+    amount: Decimal | None
+    currency: str | None
+    state: Decision
+    nodes: Sequence[EpisodeNode]
+
+
+def unbilled_episodes(
+    months: Months, period: Period, prices: Prices | None, max_gap: int, min_duration: int
+) -> list[PricedEpisode]:
+    """The largest first. Each is cut to the month, but its duration is judged by its whole length."""
+    prices = months.closed_report(period).prices if period in months.closed else prices
+    reached = _tiers_reached(months, period, prices, max_gap)
+    window = months.records.window(period, max_gap)
+    wider = evolve(window, start=window.start - min_duration, end=window.end + min_duration)
+    found = [
+        _priced(evolve(episode, spans=inside), Tariff(prices, episode.account) if prices else None, reached)
+        for timeline in months.records.timelines(wider)
+        for episode in episodes_of(timeline)
+        if episode.end - episode.start >= min_duration
+        and (inside := within(episode.spans, period.start, period.end))
+    ]
+    # Amounts in different currencies cannot be ranked against each other.
+    by_worth = len({each.currency for each in found}) == 1
+    return sorted(found, key=lambda e: (-(e.amount or 0) if by_worth else 0, -e.vcpu_seconds, e.start, e.id))
+
+
+def unchecked_clusters(months: Months, period: Period, max_gap: int) -> list[str]:
+    """Those whose Nodes were not compared with the bill for longer than `max_gap` in all."""
+    window = months.records.window(period, max_gap)
+    timelines = months.records.timelines(window)
+    return sorted(each.life.subject for each in timelines if unchecked_seconds(each.spans) > window.max_gap)
+
+
+def _tiers_reached(months: Months, period: Period, prices: Prices | None, max_gap: int) -> TierPrices:
+    own_rates = (rate for each in prices.accounts.values() for rate in each.rates) if prices else ()
+    if not (prices and any(rate.tiers for rate in (*prices.rates, *own_rates))):
+        return {}
+    return tier_prices(months.report(period, prices, max_gap).charges())
+
+
+def _worth(episode: Episode, tariff: Tariff, reached: TierPrices) -> Decimal | None:
+    stretches = {
+        each: episode.machine_seconds(each.start, each.end)
+        for each in tariff.stretches(episode.start, episode.end)
+    }
+    usage = {
+        meter.key: {each: quantities(meter, seconds.items()) for each, seconds in stretches.items()}
+        for meter in tariff.meters
+    }
+    return worth(tariff, usage, reached)
+
+
+def _priced(episode: Episode, tariff: Tariff | None, reached: TierPrices) -> PricedEpisode:
+    nodes: dict[tuple[str, str, str], int] = {}
+    for node, seconds in episode.node_seconds(episode.start, episode.end).items():
+        key = node.name, node.provider_id, node.machine.machine_class.instance_type
+        nodes[key] = nodes.get(key, 0) + node.machine.size.vcpus * seconds
+    life = episode.life
+    return PricedEpisode(
+        id=life.id,
+        namespace=life.namespace,
+        name=life.name,
+        account=episode.account,
+        start=format_time(episode.start),
+        end=format_time(episode.end),
+        vcpu_seconds=sum(nodes.values()),
+        amount=_worth(episode, tariff, reached) if tariff else None,
+        currency=tariff.currency if tariff else None,
+        state=episode.decision,
+        nodes=[
+            EpisodeNode(*key, seconds) for key, seconds in sorted(nodes.items(), key=lambda n: (-n[1], n[0]))
+        ],
+    )

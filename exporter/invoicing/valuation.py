@@ -1,0 +1,97 @@
+"""One account's month, with each cluster's usage valued exactly at what its invoice charged for a unit."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from fractions import Fraction
+
+from attrs import Factory, define
+
+from exporter.invoicing.detail import ClusterDetail, Detail
+from exporter.invoicing.report import Report
+from exporter.metering.meters import METERS
+from exporter.model.machines import MachineClass
+from exporter.model.period import Period
+from exporter.model.spans import HOUR
+from exporter.rating.lines import Invoice, Line, LineKind
+from exporter.rating.money import exact_sum
+from exporter.rating.tariff import Tariff
+
+Usage = tuple[str, MachineClass]  # a meter and a class
+
+
+@define
+class Valued:
+    amount: int = 0  # as in a Share
+    value: Fraction = Factory(Fraction)
+
+
+class Valuation:
+    def __init__(self, report: Report, invoice: Invoice, detail: Detail) -> None:
+        assert report.prices
+        self.report = report
+        self.period = Period.parse(report.period)
+        self.tariff = Tariff(report.prices, invoice.account)
+        # If not, the invoice holds at most corrections and credits, and none of this month's usage.
+        self.is_charged_here = self.tariff.currency == invoice.currency
+        self.classes = detail.classes
+        self.clusters: dict[str, ClusterDetail] = {each.id: each for each in detail.clusters}
+        self._lines = invoice.lines
+        self._prices = _unit_prices(line for line in invoice.lines if line.kind == "usage")
+        self.usage = {key: self._valued(cluster) for key, cluster in self.clusters.items()}
+
+    def sum_of(self, kind: LineKind) -> Fraction:
+        return exact_sum(line.amount for line in self._lines if line.kind == kind)
+
+    def prepaid_value(self) -> Fraction:
+        usage = (line for line in self._lines if line.kind == "usage" and line.rate)
+        return sum(
+            (line.prepaid_seconds * self._prices[line.meter, line.rate.id] for line in usage if line.rate),
+            Fraction(),
+        )
+
+    def has_tiers(self, meter: str) -> bool:
+        return any(line.meter == meter and line.rate and line.rate.tier for line in self._lines)
+
+    def value_of(self, cluster_id: str) -> Fraction:
+        return sum((each.value for each in self.usage.get(cluster_id, {}).values()), Fraction())
+
+    def is_exempt(self, usage: Usage) -> bool:
+        return self.tariff.is_exempt(METERS[usage[0]], usage[1])
+
+    def price_of(self, cluster_id: str, usage: Usage) -> Fraction | None:
+        """What this month charged for such usage, or at its end would have. None if it had no rate for it."""
+        if own := self.usage.get(cluster_id, {}).get(usage):
+            return own.value / own.amount
+        meter, machine_class = METERS[usage[0]], usage[1]
+        if meter not in self.tariff.meters or self.is_exempt(usage):
+            return Fraction()
+        if (chosen := self.tariff.rate_for(meter, machine_class, self.period.end - 1)) is None:
+            return None
+        listed = Fraction(chosen.rate.first_price) / (Fraction(chosen.rate.per) * HOUR * meter.scale)
+        return self._prices.get((meter.key, chosen.id), listed)
+
+    def _valued(self, cluster: ClusterDetail) -> dict[Usage, Valued]:
+        amounts: defaultdict[tuple[str, int, str], int] = defaultdict(int)
+        for share in (share for day in cluster.days for share in day.shares):
+            amounts[share.meter, share.class_index, share.rate_id] += share.amount
+        found: defaultdict[Usage, Valued] = defaultdict(Valued)
+        for (meter, index, rate_id), amount in amounts.items():
+            valued = found[meter, self.classes[index]]
+            valued.amount += amount
+            valued.value += amount * self._prices.get((meter, rate_id), 0)
+        return dict(found)
+
+
+def _unit_prices(lines: Iterable[Line]) -> dict[tuple[str | None, str], Fraction]:
+    """By meter and rate, for the amounts of a Share. Under tiers it is the average over the month's units."""
+    by_rate: defaultdict[tuple[str, str], list[Line]] = defaultdict(list)
+    for line in lines:
+        if line.rate and line.meter:
+            by_rate[line.meter, line.rate.id].append(line)
+    prices: dict[tuple[str | None, str], Fraction] = {}
+    for (meter, rate_id), tiers in by_rate.items():
+        units = sum(line.units or 0 for line in tiers)
+        value = sum((line.units or 0) * Fraction(line.price or 0) for line in tiers)
+        each = Fraction(value, units) if units else Fraction(tiers[0].price or 0)
+        prices[meter, rate_id] = each / (Fraction(tiers[0].per or 1) * HOUR * METERS[meter].scale)
+    return prices

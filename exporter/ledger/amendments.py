@@ -1,0 +1,62 @@
+"""What people have stated about a cluster. Amendments are only ever appended, a revocation too."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from attrs import asdict, frozen
+from sqlalchemy import Connection, func, insert, select
+
+from exporter.ledger import schema
+from exporter.ledger.database import format_of, note_change
+from exporter.model.spans import FOREVER
+
+Kind = Literal["vcpus", "add_vcpus", "account", "ended", "recover", "waive", "revoke"]
+
+
+@frozen
+class Amendment:
+    id: int
+    cluster_id: str
+    kind: Kind
+    start_at: int
+    end_at: int | None  # None for "from then on"
+    vcpus: int | None
+    account: str | None
+    reason: str  # internal
+    made_at: int
+    note: str | None = None  # the only text of it that a customer sees
+    revokes: int | None = None
+    extends_life: bool | None = None  # of a cluster that is known only from imports
+
+    @property
+    def until(self) -> int:
+        return FOREVER if self.end_at is None else self.end_at
+
+    @property
+    def ends_life(self) -> bool:
+        return self.kind == "ended" and self.end_at is None
+
+
+def read_amendments(connection: Connection, cluster_id: str | None = None) -> list[Amendment]:
+    """In the order in which they were made."""
+    table = schema.amendments
+    statement = select(*schema.columns_of(table, format_of(connection))).order_by(table.c.id)
+    if cluster_id is not None:
+        statement = statement.where(table.c.cluster_id == cluster_id)
+    return [Amendment(**row._asdict()) for row in connection.execute(statement)]
+
+
+def in_force(amendments: Sequence[Amendment]) -> list[Amendment]:
+    revoked = {each.revokes for each in amendments}
+    return [each for each in amendments if each.kind != "revoke" and each.id not in revoked]
+
+
+def next_number(connection: Connection) -> int:
+    """Amendments and credits share one sequence, so that a number names one thing to revoke."""
+    tables = {schema.amendments, schema.credits} & set(schema.tables_of(format_of(connection)))
+    return max(connection.scalar(select(func.max(table.c.id))) or 0 for table in tables) + 1
+
+
+def append_amendment(connection: Connection, amendment: Amendment) -> None:
+    connection.execute(insert(schema.amendments).values(asdict(amendment)))
+    note_change(connection, amendment.start_at)

@@ -1,0 +1,218 @@
+"""Opening a ledger, and transactions on it."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, Literal, Protocol, Self
+
+from sqlalchemy import (
+    Column,
+    ColumnElement,
+    Connection,
+    Engine,
+    event,
+    insert,
+    inspect,
+    literal_column,
+    or_,
+    select,
+    update,
+)
+from sqlalchemy.engine import ExceptionContext
+from sqlalchemy.exc import DBAPIError
+
+from exporter.errors import InputError
+from exporter.ledger import schema
+from exporter.ledger.errors import CorruptError, NoLedgerError
+from exporter.ledger.sqlite import SQLiteFile
+
+# "read_unchecked" does not look for damage first, and "create" also writes. Only a writer migrates.
+Access = Literal["read_unchecked", "read", "write", "create"]
+Rows = Sequence[Sequence[Any]]
+
+
+class Backend(Protocol):
+    label: str  # safe to print
+
+    def engine(self, *, write: bool, create: bool) -> Engine: ...
+    def begin(self, connection: Connection, *, write: bool) -> None: ...
+    def prepare_to_write(self, connection: Connection) -> None: ...
+    def load(self, connection: Connection, columns: Sequence[Column[Any]], rows: Rows) -> None: ...
+    def damage(self, connection: Connection, *, thorough: bool) -> list[str]: ...
+    def identity(self, connection: Connection) -> object: ...
+    def translate(self, error: BaseException) -> InputError: ...
+
+
+class Database:
+    """An open ledger. Every failure of the database leaves it as an InputError that holds no password."""
+
+    def __init__(self, location: str | None, access: Access, *, upgrade: bool = True) -> None:
+        """Without `upgrade`, a writer leaves the ledger as it is until `upgrading`."""
+        write, create = access in ("write", "create"), access == "create"
+        self._backend = _backend(location, create)
+        self.label = self._backend.label
+        self._engine = self._backend.engine(write=write, create=create)
+        # Translated where it arises, an error names the right ledger also while two are open.
+        event.listen(self._engine, "handle_error", self._translate)
+        try:
+            stored = self._check(access)
+            if write and upgrade:
+                self._prepare_to_write()
+                if stored != schema.FORMAT:
+                    with self._transaction(write=True) as connection:
+                        self._create_or_migrate(connection, schema.FORMAT)
+        except BaseException:
+            self.close()
+            raise
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        """One consistent view, however long it is used."""
+        with self._transaction(write=False) as connection:
+            yield connection
+
+    @contextmanager
+    def writing(self) -> Iterator[Connection]:
+        """Writers take turns, so what one reads stays true until it commits."""
+        with self._transaction(write=True) as connection:
+            # A newer exporter may have migrated the ledger since it was opened.
+            self._refuse_newer(format_of(connection))
+            yield connection
+
+    @contextmanager
+    def upgrading(self, least_format: int) -> Iterator[Connection]:
+        """Write in the transaction that creates or migrates the ledger, so that a failure undoes that too."""
+        with self._transaction(write=True) as connection:
+            self._create_or_migrate(connection, least_format)
+            yield connection
+        self._prepare_to_write()
+
+    def load(self, connection: Connection, columns: Sequence[Column[Any]], rows: Rows) -> None:
+        """Add rows to the columns' table, in the database's quickest way."""
+        if rows:
+            self._backend.load(connection, columns, rows)
+
+    def damage(self) -> list[str]:
+        """What the database's own check of every page finds."""
+        with self.reading() as connection:
+            return self._backend.damage(connection, thorough=True)
+
+    def identity(self) -> object:
+        """Equal for one ledger, however it was named."""
+        with self.reading() as connection:
+            return self._backend.identity(connection)
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @contextmanager
+    def _transaction(self, *, write: bool) -> Iterator[Connection]:
+        with self._engine.begin() as connection:
+            self._backend.begin(connection, write=write)
+            yield connection
+
+    def _translate(self, failure: ExceptionContext) -> InputError | None:
+        is_of_database = isinstance(failure.sqlalchemy_exception, DBAPIError)
+        return self._backend.translate(failure.original_exception) if is_of_database else None
+
+    def _check(self, access: Access) -> int | None:
+        """Return the stored format, unless the ledger cannot be used."""
+        with self.reading() as connection:
+            stored = self._stored_format(connection)
+            if (
+                stored
+                and access != "read_unchecked"
+                and (damage := self._backend.damage(connection, thorough=False))
+            ):
+                raise CorruptError(f"the ledger {self.label} is corrupt: {damage[0].splitlines()[-1]}")
+        if stored is None and access != "create":
+            raise NoLedgerError(f"{self.label} is empty, not a ledger; `serve` and `import` create one")
+        return stored
+
+    def _prepare_to_write(self) -> None:
+        with self._engine.connect() as connection:
+            self._backend.prepare_to_write(connection)
+
+    def _create_or_migrate(self, connection: Connection, least_format: int) -> None:
+        stored = self._stored_format(connection) or 0  # again: another process may have come first
+        if not stored and least_format == schema.FORMAT:
+            schema.metadata.create_all(connection, checkfirst=False)
+            connection.execute(insert(schema.header).values(format=schema.FORMAT))
+        elif stored < least_format:
+            from exporter.ledger import migrations
+
+            migrations.upgrade(connection, stored, least_format)
+
+    def _stored_format(self, connection: Connection) -> int | None:
+        """None for an empty database."""
+        tables = set(inspect(connection).get_table_names())
+        if not tables:
+            return None
+        if schema.header.name not in tables:
+            raise InputError(f"{self.label} is not a ledger: it holds other tables, such as {min(tables)!r}")
+        formats = connection.scalars(select(schema.header.c.format)).all()
+        if len(formats) != 1:
+            raise CorruptError(f"the ledger {self.label} is corrupt: it does not state its format")
+        stored: int = formats[0]
+        self._refuse_newer(stored)
+        if missing := {table.name for table in schema.tables_of(stored)} - tables:
+            raise CorruptError(f"the ledger {self.label} is corrupt: it lacks the table {min(missing)!r}")
+        return stored
+
+    def _refuse_newer(self, stored: int) -> None:
+        if stored > schema.FORMAT:
+            raise InputError(
+                f"the ledger {self.label} has format {stored}, from a newer version of hypershift-exporter; "
+                f"this one reads up to format {schema.FORMAT}"
+            )
+
+
+def format_of(connection: Connection) -> int:
+    stored: int = connection.execute(select(schema.header.c.format)).scalar_one()
+    return stored
+
+
+def among(column: ColumnElement[int], numbers: Iterable[int]) -> ColumnElement[bool]:
+    """`IN`, with the numbers in the statement's text. Binding hundreds of them doubles a commit's cost."""
+    return column.bool_op("IN")(literal_column(f"({','.join(f'{each:d}' for each in numbers) or 'NULL'})"))
+
+
+def note_change(connection: Connection, since: int) -> None:
+    """Have the closed months that time from `since` can affect checked for corrections."""
+    column = schema.header.c.changed_since
+    connection.execute(
+        update(schema.header).where(or_(column.is_(None), column > since)).values(changed_since=since)
+    )
+
+
+def _backend(location: str | None, create: bool) -> Backend:
+    if location is None:
+        state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
+        path = state / "hypershift-exporter" / "ledger.db"
+        if create:
+            with suppress(OSError):  # opening says what is wrong
+                path.parent.mkdir(parents=True, exist_ok=True)
+        return SQLiteFile(path)
+    if file := file_at(location):
+        return SQLiteFile(file)
+    from exporter.ledger.postgres import PostgresServer
+
+    return PostgresServer(location.strip().partition("://")[2])
+
+
+def file_at(location: str) -> Path | None:
+    """None for a PostgreSQL URL."""
+    if re.match(r"postgres(?:ql)?(?:\+\w+)?://", location.strip(), re.IGNORECASE):
+        return None
+    # Not quoted, and never made into a file name: it may hold a password.
+    if re.search(r":/|:.*@|password\s*=", location):
+        raise InputError("a ledger is the path of a SQLite file or a URL that starts with postgresql://")
+    return Path(os.path.expanduser(location))  # noqa: PTH111 (Path raises on an unknown user)

@@ -1,0 +1,97 @@
+"""States as they are stored: each distinct item once, and a state as a short list of item numbers and counts."""
+
+import hashlib
+from collections.abc import Collection, Iterable
+from itertools import chain
+from typing import Self
+
+import msgspec
+from sqlalchemy import Connection, func, insert, select
+
+from exporter.ledger.database import among
+from exporter.ledger.errors import CorruptError
+from exporter.ledger.schema import items
+from exporter.metering.states import Item, Setting, State
+
+_MAX_REMEMBERED = 50_000
+_ITEM = msgspec.json.Decoder(Item | Setting)
+_NUMBERS = msgspec.msgpack.Decoder(list[int])
+
+
+def digest(document: str) -> int:
+    return int.from_bytes(hashlib.sha256(document.encode()).digest()[:8], signed=True)
+
+
+class ItemTable:
+    """Encodes and decodes states. It remembers items, since a row of that table never changes."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._numbers: dict[Item | Setting, int] = {}
+        self._items: dict[int, Item | Setting] = {}
+        self._encoded: dict[State, bytes] = {}
+
+    def use(self, connection: Connection) -> Self:
+        """Go on in another transaction on the same ledger."""
+        self._connection = connection
+        if len(self._items) > _MAX_REMEMBERED:
+            self._numbers, self._items = {}, {}
+        return self
+
+    def prepare(self, states: Iterable[State]) -> None:
+        """Encode a commit's states together. Most are those of the commit before."""
+        earlier, wanted = self._encoded, set(states)
+        self._encoded = {state: earlier[state] for state in wanted if state in earlier}
+        new = wanted - self._encoded.keys()
+        self._store({item for state in new for item in _items_of(state)})
+        self._encoded |= {state: self.encode(state) for state in new}
+
+    def encode(self, state: State) -> bytes:
+        if encoded := self._encoded.get(state):
+            return encoded
+        self._store(_items_of(state))
+        pairs = chain.from_iterable((self._numbers[item], count) for item, count in state.counts)
+        return msgspec.msgpack.encode([self._numbers[state.setting], state.seconds, *pairs])
+
+    def decode_all(self, encoded: Iterable[bytes]) -> dict[bytes, State]:
+        try:
+            lists = {each: _NUMBERS.decode(each) for each in set(encoded)}
+            self._load({number for numbers in lists.values() for number in numbers[::2]})
+            return {each: self._state(numbers) for each, numbers in lists.items()}
+        except (msgspec.DecodeError, LookupError, ValueError, TypeError):
+            raise CorruptError("the ledger is corrupt: an interval's items are missing or changed") from None
+
+    def _state(self, numbers: list[int]) -> State:
+        setting, *counted = map(self._items.__getitem__, numbers[::2])
+        if not isinstance(setting, Setting) or numbers[1] < 1:
+            raise ValueError
+        return State(setting, tuple(zip(counted, numbers[3::2], strict=True)), numbers[1])  # type: ignore[arg-type]
+
+    def _load(self, numbers: set[int]) -> None:
+        if missing := numbers - self._items.keys():
+            for row in self._connection.execute(select(items).where(among(items.c.id, missing))).all():
+                if digest(row.document) == row.digest:
+                    self._items[row.id] = _ITEM.decode(row.document)
+
+    def _store(self, wanted: Collection[Item | Setting]) -> None:
+        documents = {item: msgspec.json.encode(item).decode() for item in wanted if item not in self._numbers}
+        if not documents:
+            return
+        digests = {item: digest(document) for item, document in documents.items()}
+        found = select(items.c.digest, items.c.id).where(among(items.c.digest, digests.values()))
+        numbers: dict[int, int] = dict(self._connection.execute(found).all())
+        # Short documents get the low numbers, which take fewer bytes. They are those that every state has.
+        if new := sorted(
+            (item for item in documents if digests[item] not in numbers), key=lambda i: len(documents[i])
+        ):
+            last = self._connection.scalar(select(func.max(items.c.id))) or 0
+            numbers |= {digests[item]: number for number, item in enumerate(new, last + 1)}
+            rows = [{"id": numbers[digests[i]], "digest": digests[i], "document": documents[i]} for i in new]
+            self._connection.execute(insert(items), rows)
+        for item, key in digests.items():
+            self._numbers[item] = numbers[key]
+            self._items[numbers[key]] = item
+
+
+def _items_of(state: State) -> list[Item | Setting]:
+    return [state.setting, *(item for item, _ in state.counts)]

@@ -1,0 +1,76 @@
+"""Merges what two ledgers know of each HostedCluster."""
+
+from collections.abc import Collection, Iterable
+
+from attrs import asdict, evolve
+from sqlalchemy import Connection, insert, select, update
+
+from exporter.errors import InputError
+from exporter.ledger.objects import Key, RecordedObject
+from exporter.ledger.schema import objects
+from exporter.ledger.tracks import TrackReader
+from exporter.metering.observations import DUMP_MANAGEMENT_ID
+from exporter.model.spans import FOREVER
+
+
+def merge_objects(reader: Connection, writer: Connection) -> tuple[dict[int, int], int]:
+    """Return the target's ID for each of the source's, and how many rows changed."""
+    ours = _objects(writer)
+    last_id = max((each.id for each in ours.values()), default=0)
+    object_ids, changed = {}, []
+    for key, theirs in _objects(reader).items():
+        if own := ours.get(key):
+            merged = _combined(own, theirs)
+            if own.first_account != theirs.first_account and (
+                _first_recorded(reader, theirs) < _first_recorded(writer, own)
+            ):
+                merged = evolve(merged, first_account=theirs.first_account)
+        else:
+            last_id += 1
+            merged = evolve(theirs, id=last_id)
+        object_ids[theirs.id] = merged.id
+        if merged != own:
+            changed.append(merged)
+    _refuse_mixing(changed, ours.values())
+    for each in changed:
+        is_known = (each.cluster_id, each.uid) in ours
+        statement = update(objects).where(objects.c.id == each.id) if is_known else insert(objects)
+        writer.execute(statement, asdict(each))
+    return object_ids, len(changed)
+
+
+def _objects(connection: Connection) -> dict[Key, RecordedObject]:
+    rows = connection.execute(select(objects).order_by(objects.c.id))
+    return {(row.cluster_id, row.uid): RecordedObject(**row._asdict()) for row in rows}
+
+
+def _combined(own: RecordedObject, theirs: RecordedObject) -> RecordedObject:
+    latest = max(own, theirs, key=lambda each: each.last_seen_at)
+    # As when recording, a sighting overrules an earlier list that lacked the object.
+    gone = [at for at in (own.gone_at, theirs.gone_at) if at is not None and at >= latest.last_seen_at]
+    return evolve(
+        latest,
+        id=own.id,
+        first_account=own.first_account,
+        created_at=min(own.created_at, theirs.created_at),
+        deleting_at=theirs.deleting_at if own.deleting_at is None else own.deleting_at,
+        gone_at=min(gone, default=None),
+    )
+
+
+def _first_recorded(connection: Connection, recorded: RecordedObject) -> int:
+    reader = TrackReader(connection)
+    tracks = (track for track in reader.tracks(recorded.cluster_id) if track.object_id == recorded.id)
+    return min((reader.rows(track, -FOREVER, -FOREVER)[0][0] for track in tracks), default=FOREVER)
+
+
+def _refuse_mixing(incoming: Collection[RecordedObject], present: Collection[RecordedObject]) -> None:
+    """A dump's clusters were recorded as running when it was served, perhaps long after they were deleted."""
+
+    def kinds(some: Iterable[RecordedObject]) -> set[str]:
+        return {"dumps" if each.management_id == DUMP_MANAGEMENT_ID else "live clusters" for each in some}
+
+    if "dumps" in kinds(incoming) and "live clusters" in kinds(present):
+        raise InputError("the source holds dumps, which cannot be merged into a ledger of live clusters")
+    if "live clusters" in kinds(incoming) and kinds(present) == {"dumps"}:
+        raise InputError("the target is a ledger of dumps, so live clusters cannot be merged into it")

@@ -1,0 +1,55 @@
+"""Format 2 records states in new tables, and leaves every row of format 1 as it is."""
+
+from alembic.operations import Operations
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    ForeignKeyConstraint,
+    Integer,
+    LargeBinary,
+    PrimaryKeyConstraint,
+    Text,
+    UniqueConstraint,
+)
+
+from exporter.ledger.migrations import columns
+
+
+def upgrade(op: Operations) -> None:
+    op.create_table(
+        "items",
+        *columns(id=Integer, digest=BigInteger, document=Text),
+        PrimaryKeyConstraint("id"),
+        UniqueConstraint("digest", name="items_digest"),
+    )
+    op.create_table(
+        "state_tracks",
+        *columns(id=Integer, object_id=Integer, source=Text, known=Boolean, paused=Boolean),
+        *columns(start_at=BigInteger, end_at=BigInteger, state=LargeBinary, sealed_until=BigInteger),
+        *columns(writer=BigInteger, nullable=True),
+        PrimaryKeyConstraint("id"),
+        ForeignKeyConstraint(["object_id"], ["objects.id"]),
+        UniqueConstraint("object_id", "source", "known", "paused", name="state_tracks_identity"),
+    )
+    op.create_table(
+        "state_intervals",
+        *columns(track_id=Integer, start_at=BigInteger, end_at=BigInteger, state=LargeBinary),
+        PrimaryKeyConstraint("track_id", "end_at"),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "settled_days",
+        *columns(track_id=Integer, start_at=BigInteger, state=LargeBinary),
+        PrimaryKeyConstraint("track_id", "start_at"),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "credits",
+        *columns(
+            id=Integer, account=Text, period=Text, amount=Text, currency=Text, reason=Text, made_at=BigInteger
+        ),
+        *columns(note=Text, revokes=Integer, nullable=True),
+        PrimaryKeyConstraint("id"),
+    )
+    for column in columns(note=Text, revokes=Integer, extends_life=Boolean, nullable=True):
+        op.add_column("amendments", column)

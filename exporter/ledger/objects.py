@@ -1,0 +1,136 @@
+"""Keeps the table of HostedCluster objects: which exist, and when each was last seen."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from attrs import frozen
+from sqlalchemy import Connection, func, insert, select, update
+
+from exporter.errors import InputError
+from exporter.ledger.database import among
+from exporter.ledger.schema import objects
+from exporter.metering.observations import DUMP_MANAGEMENT_ID, Observation
+from exporter.metering.snapshots import Census
+
+Key = tuple[str, str]  # cluster ID and uid
+_Row = dict[str, Any]
+
+
+@frozen
+class RecordedObject:
+    """One HostedCluster, or everything imported for one cluster ID."""
+
+    id: int  # in the order of first commit
+    cluster_id: str
+    uid: str
+    management_id: str
+    namespace: str
+    name: str
+    first_account: str
+    created_at: int
+    deleting_at: int | None
+    last_seen_at: int
+    gone_at: int | None  # when it was found to be gone, which after a gap is later than `last_seen_at`
+
+
+def refuse_dump_among_live_clusters(connection: Connection) -> None:
+    """A dump's clusters would be recorded as running now, which revives those deleted since it was made."""
+    live = select(objects.c.id).where(objects.c.management_id != DUMP_MANAGEMENT_ID).limit(1)
+    if connection.scalar(live) is not None:
+        raise InputError(
+            "this ledger holds live clusters, so a dump cannot be recorded in it; "
+            "leave out --ledger, or name a new file"
+        )
+
+
+def record_objects(
+    connection: Connection, observations: Sequence[Observation], census: Census | None, management_id: str
+) -> dict[Key, int]:
+    """Return the row ID of each object observed."""
+    seen: defaultdict[Key, list[Observation]] = defaultdict(list)
+    for observation in observations:
+        seen[observation.reading.cluster.id, observation.reading.cluster.uid].append(observation)
+    stored = _load(connection, objects.c.gone_at.is_(None), objects.c.management_id == management_id)
+    if others := {cluster_id for cluster_id, uid in seen if (cluster_id, uid) not in stored}:
+        stored |= _load(connection, objects.c.cluster_id.in_(others))
+    if new := [sightings[0] for key, sightings in seen.items() if key not in stored]:
+        stored |= _insert(connection, new, management_id)
+
+    current_ids = {each.reading.cluster.uid: each.reading.cluster.id for each in observations}
+    changes: defaultdict[tuple[tuple[str, Any], ...], list[int]] = defaultdict(list)
+    for key, before in stored.items():
+        row = before.copy()
+        for observation in seen.get(key, ()):
+            _note_sighting(row, observation, management_id)
+        if census:
+            cluster_id, uid = key
+            _note_census(
+                row, census, uid in census.present_uids and current_ids.get(uid, cluster_id) == cluster_id
+            )
+        if change := tuple(item for item in row.items() if item[1] != before[item[0]]):
+            changes[change].append(row["id"])
+    # Nearly every row has the same change, a later `last_seen_at`, which makes this one statement.
+    for change, ids in changes.items():
+        connection.execute(update(objects).where(among(objects.c.id, ids)).values(dict(change)))
+    return {key: stored[key]["id"] for key in seen}
+
+
+def _load(connection: Connection, *conditions: Any) -> dict[Key, _Row]:
+    result = connection.execute(select(objects).where(*conditions))
+    names = list(map(str, result.keys()))
+    rows = (dict(zip(names, row, strict=True)) for row in result.all())
+    return {(row["cluster_id"], row["uid"]): row for row in rows}
+
+
+def _insert(connection: Connection, firsts: Sequence[Observation], management_id: str) -> dict[Key, _Row]:
+    last_id = connection.scalar(select(func.max(objects.c.id))) or 0
+    # Of two objects that hold one cluster ID, the one with the lower number is billed.
+    by_seniority = sorted(firsts, key=lambda first: (first.start, first.reading.cluster.created_at or 0))
+    rows: list[_Row] = [
+        {
+            "id": number,
+            "cluster_id": first.reading.cluster.id,
+            "uid": first.reading.cluster.uid,
+            "management_id": management_id,
+            "namespace": first.reading.cluster.namespace,
+            "name": first.reading.cluster.name,
+            "first_account": first.reading.state.setting.account,
+            "created_at": first.start
+            if first.reading.cluster.created_at is None
+            else first.reading.cluster.created_at,
+            "deleting_at": first.reading.cluster.deleting_at,
+            "last_seen_at": first.end,
+            "gone_at": None,
+        }
+        for number, first in enumerate(by_seniority, last_id + 1)
+    ]
+    connection.execute(insert(objects), rows)
+    return {(row["cluster_id"], row["uid"]): row for row in rows}
+
+
+def _note_sighting(row: _Row, observation: Observation, management_id: str) -> None:
+    cluster = observation.reading.cluster
+    if cluster.created_at is None:
+        row["created_at"] = min(row["created_at"], observation.start)
+    if row["deleting_at"] is None:
+        row["deleting_at"] = cluster.deleting_at
+    if observation.end > row["last_seen_at"]:
+        row["last_seen_at"] = observation.end
+        row["management_id"], row["namespace"], row["name"] = management_id, cluster.namespace, cluster.name
+        # Seen after it was declared gone, by a writer whose clock or watch was off.
+        if row["gone_at"] is not None and row["gone_at"] < observation.end:
+            row["gone_at"] = None
+    if observation.departed:
+        row["gone_at"] = row["last_seen_at"]
+
+
+def _note_census(row: _Row, census: Census, present: bool) -> None:
+    if present:
+        row["last_seen_at"] = max(row["last_seen_at"], census.at)
+    elif (
+        row["gone_at"] is None
+        and row["created_at"] <= census.at  # an older list says nothing of a newer cluster
+        and census.coverage.covers(row["management_id"], row["namespace"], row["cluster_id"])
+    ):
+        row["gone_at"] = max(row["last_seen_at"], census.at)

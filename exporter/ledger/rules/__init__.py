@@ -1,1 +1,0 @@
-"""What is billed, as pure functions: no SQL, no I/O and no clock."""

@@ -1,1 +1,0 @@
-"""The database, SQLite or PostgreSQL."""

@@ -1,0 +1,107 @@
+"""Turns a cluster's bill into what the ledger records of it."""
+
+from collections.abc import Iterator
+
+from exporter.billing.balances import Balance
+from exporter.billing.bill import UNCOMPUTABLE, Bill
+from exporter.billing.classes import labelled_class
+from exporter.billing.parts import KARPENTER, NODEPOOLS
+from exporter.billing.sizes import Sizes
+from exporter.metering.limits import within_limit
+from exporter.metering.observations import ClusterObject, Reading, Source
+from exporter.metering.states import (
+    JOIN_GAIN,
+    OVERBILLED,
+    REPORTED,
+    Item,
+    Missing,
+    Refuted,
+    Setting,
+    State,
+    UnbilledNode,
+)
+from exporter.model.clusters import HostedCluster, Node
+from exporter.model.machines import Machine, MachineClass, Size
+from exporter.model.text import storable
+
+
+def reading_of(
+    cluster: HostedCluster,
+    bill: Bill,
+    sizes: Sizes,
+    *,
+    paused: bool = False,
+    count_status: bool = False,
+    has_account_label: bool = False,
+) -> Reading:
+    """`has_account_label` says that accounts are meant to come from a label."""
+    source: Source = (
+        "measured" if count_status or bill.claims_known else "pools_joined" if bill.sets else "status"
+    )
+    setting = Setting(
+        account=storable(cluster.account or cluster.namespace),
+        platform=cluster.platform,
+        region=cluster.region,
+        lacks_account_label=has_account_label and not cluster.account,
+    )
+    counts = [*_billed(bill), *_against_status(bill), *_against_nodes(cluster, bill, sizes)]
+    state = within_limit(State(setting, tuple(counts)))
+    cluster_id, uid, namespace, name = map(
+        storable, (cluster.id, cluster.key, cluster.namespace, cluster.name)
+    )
+    identity = ClusterObject(cluster_id, uid, namespace, name, cluster.created_at, cluster.deleting_at)
+    return Reading(identity, state, source, state.known, paused)
+
+
+def _billed(bill: Bill) -> Iterator[tuple[Item, int]]:
+    for part in bill.parts:
+        if part.why_unknown:
+            yield Missing(part.component, part.name, part.why_unknown), 1
+        # The order of a guest's objects changes with each list, and must not look like a change.
+        yield from sorted(part.machines.items(), key=repr)
+
+
+def _against_status(bill: Bill) -> Iterator[tuple[Item, int]]:
+    for part, reported in zip(bill.parts, bill.reported_parts, strict=True):
+        if part.vcpus is not None and reported.vcpus not in (None, part.vcpus):
+            yield Refuted(part.component, part.name, reported.vcpus or 0), 1
+    if bill.reported_vcpus == UNCOMPUTABLE:
+        return
+    yield REPORTED, bill.reported_vcpus
+    if not bill.error and (gain := bill.vcpus - bill.reported_vcpus):
+        yield JOIN_GAIN, gain
+        yield Refuted("", "", bill.reported_vcpus), 1
+
+
+def _against_nodes(cluster: HostedCluster, bill: Bill, sizes: Sizes) -> Iterator[tuple[Item, int]]:
+    if bill.claims_known:
+        yield OVERBILLED, sum(balance.overbilled or 0 for balance in bill.balances)
+    for balance in bill.balances:
+        classes = _classes_of_nodes(cluster, bill, balance) if balance.unbilled_nodes else {}
+        by_claim = balance.component == KARPENTER and bill.seed_source == "nodeclaims"
+        for node, vcpus in balance.unbilled_nodes:
+            machine = _unbilled_machine(node, vcpus, classes[node.name], sizes, by_claim)
+            yield UnbilledNode(node.name, node.provider_id, machine), 1
+
+
+def _classes_of_nodes(cluster: HostedCluster, bill: Bill, balance: Balance) -> dict[str, MachineClass]:
+    if balance.component == NODEPOOLS:
+        [part] = (part for part in bill.parts[1:] if part.name == balance.pool)
+        return dict.fromkeys((node.name for node in balance.nodes), next(iter(part.machines)).machine_class)
+    if balance.component == KARPENTER and bill.sets:
+        return {node.name: labelled_class(cluster, claim.labels) for node, claim in bill.sets.karpenter}
+    return {
+        node.name: labelled_class(cluster, node.labels, KARPENTER if node.labels.karpenter_pool else "")
+        for node in balance.nodes
+    }
+
+
+def _unbilled_machine(
+    node: Node, vcpus: int, machine_class: MachineClass, sizes: Sizes, by_claim: bool
+) -> Machine:
+    if by_claim or vcpus != node.vcpus:
+        # The machine itself is billed, but as a smaller one.
+        return Machine(machine_class, Size(vcpus, 0, 0), nodes=0)
+    return Machine(
+        machine_class, sizes.of_node(node, vcpus, machine_class.platform, machine_class.instance_type)
+    )

@@ -1,0 +1,145 @@
+"""What a cluster is at one moment, as a count of items.
+
+All that the ledger records is counted, so a sum over time is the same kind of thing: a count of item-seconds.
+The ledger stores these classes by their tags and field names, which released formats therefore fix.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from fractions import Fraction
+from typing import Literal, TypeVar
+
+from msgspec import Struct
+
+from exporter.model.machines import Machine, MachineClass, bare_vcpu
+from exporter.model.spans import Span
+
+Decision = Literal["open", "recovered", "waived"]
+
+
+class _Item(Struct, frozen=True, omit_defaults=True, cache_hash=True, gc=False):
+    pass
+
+
+class Setting(_Item, frozen=True, tag="setting"):
+    """What holds for the whole cluster."""
+
+    account: str = ""
+    platform: str = ""
+    region: str = ""
+    lacks_account_label: bool = False
+
+
+class ControlPlane(_Item, frozen=True, tag="control_plane"):
+    """It is never stored, since it follows from the cluster's life."""
+
+    machine_class: MachineClass
+
+
+class UnbilledNode(_Item, frozen=True, tag="unbilled"):
+    name: str
+    provider_id: str
+    machine: Machine  # as much of it as is not billed
+    decision: Decision = "open"
+
+
+class Missing(_Item, frozen=True, tag="missing"):
+    """A part of the bill is unknown. Without a component, all of it is."""
+
+    component: str
+    pool: str
+    reason: str
+
+
+class Refuted(_Item, frozen=True, tag="refuted"):
+    """Status gave this figure for a part, and the join another. Without a component, it is the total."""
+
+    component: str
+    pool: str
+    vcpus: int
+
+
+class Figure(_Item, frozen=True, tag="figure"):
+    """A number of vCPUs that is recorded beside the bill, as this item's count. It is absent when unknown."""
+
+    name: str
+
+
+class Format1Part(_Item, frozen=True, tag="format_1_part"):
+    """A part of a bill as format 1 stored it, in words. It only explains, and counts for nothing."""
+
+    component: str
+    name: str
+    vcpus: int | None
+    source: str
+
+
+Item = Machine | ControlPlane | UnbilledNode | Missing | Refuted | Figure | Format1Part
+AnyItem = TypeVar("AnyItem", bound=Item)
+
+REPORTED = Figure("reported")  # what status alone would bill
+JOIN_GAIN = Figure("join_gain")  # the bill less that; left out when it is 0
+OVERBILLED = Figure("overbilled")  # present, even as 0, whenever every Node was compared with the bill
+UNRECORDED = Missing("", "", "unrecorded")
+UNCLASSED_VCPU = bare_vcpu(MachineClass())
+
+
+class State(Struct, frozen=True, cache_hash=True, gc=False):
+    setting: Setting
+    counts: tuple[tuple[Item, int], ...]
+    seconds: int = 1  # above 1, the state is an average, and its counts are sums over this many seconds
+
+    def each(self, kind: type[AnyItem]) -> Iterator[tuple[AnyItem, int]]:
+        return ((item, count) for item, count in self.counts if isinstance(item, kind))
+
+    def count_of(self, wanted: Item) -> int | None:
+        return next((count for item, count in self.counts if item == wanted), None)
+
+    def with_counts(self, counts: Iterable[tuple[Item, int]]) -> "State":
+        return State(self.setting, _added(counts), self.seconds)
+
+    @property
+    def known(self) -> bool:
+        return not any(isinstance(item, Missing) for item, _ in self.counts)
+
+    @property
+    def nodes_were_compared(self) -> bool:
+        """With the bill, so that any unbilled one is among the items."""
+        return self.count_of(OVERBILLED) is not None
+
+    @property
+    def vcpu_count(self) -> int:
+        """The vCPUs of the known parts, times `seconds`."""
+        return sum(machine.size.vcpus * count for machine, count in self.each(Machine))
+
+    @property
+    def vcpus(self) -> Fraction:
+        return Fraction(self.vcpu_count, self.seconds)
+
+    def vcpu_seconds(self, start: int, end: int) -> int:
+        amounts = self.item_seconds(start, end)
+        return sum(item.size.vcpus * seconds for item, seconds in amounts if isinstance(item, Machine))
+
+    def item_seconds(self, start: int, end: int) -> Iterator[tuple[Item, int]]:
+        """Whole numbers that add up to the same however an average's time is cut."""
+        over = self.seconds
+        return ((item, count * end // over - count * start // over) for item, count in self.counts)
+
+
+class StateSpan(Span, frozen=True, gc=False):
+    state: State
+
+
+def average(spans: Iterable[StateSpan]) -> State:
+    """One state that adds up to what the spans do. They must share a setting."""
+    spans = list(spans)
+    counts = _added(pair for span in spans for pair in span.state.item_seconds(span.start, span.end))
+    return State(spans[0].state.setting, counts, sum(span.seconds for span in spans))
+
+
+def _added(counts: Iterable[tuple[Item, int]]) -> tuple[tuple[Item, int], ...]:
+    """Entries of 0 stay, since they say that something was looked at."""
+    sums: Counter[Item] = Counter()
+    for item, count in counts:
+        sums[item] += count
+    return tuple(sums.items())

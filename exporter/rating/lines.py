@@ -1,0 +1,92 @@
+"""Invoice lines. These names are keys of a report's JSON form, in which closed months are stored."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from decimal import Decimal
+from fractions import Fraction
+from itertools import groupby
+from typing import Literal, NamedTuple, get_args
+
+from msgspec import Struct, field
+
+from exporter.metering.meters import METERS
+from exporter.model.machines import MachineClass
+from exporter.model.spans import Span
+from exporter.rating.money import total
+from exporter.rating.prices import Match, Mode
+from exporter.rating.tariff import Scope
+
+# Seconds of a meter's unit, by the stretch between two changes of rate and by class.
+Quantities = Mapping[Span, Mapping[MachineClass, Fraction]]
+# In the order in which an invoice has them.
+LineKind = Literal["usage", "exempt", "discount", "minimum", "correction", "credit"]
+
+
+class LineRate(Struct, frozen=True):
+    """Which rate made a line."""
+
+    id: str
+    scope: Scope
+    since: str = field(name="from")
+    until: str | None = None
+    match: Match | None = None
+    mode: Mode = "flat"
+    tier: int | None = None  # counted from 1
+    up_to: int | None = None
+
+
+class Line(Struct, frozen=True):
+    """A usage line that has no price has no units, `per`, price or amount."""
+
+    kind: LineKind
+    period: str  # of the usage, which for a correction is a closed month
+    meter: str | None
+    start: str
+    end: str
+    seconds: int = 0
+    prepaid_seconds: int = 0
+    units: int | None = None
+    per: Decimal | None = None
+    price: Decimal | None = None
+    amount: Decimal | None = None
+    rate: LineRate | None = None
+    list_price: Decimal | None = None  # of one such unit at the general rates
+    corrects: LineKind | None = None  # the kind of line that a correction changes
+    note: str | None = None
+
+    @property
+    def about(self) -> LineKind:
+        return (self.corrects or "usage") if self.kind == "correction" else self.kind
+
+
+class Invoice(Struct, frozen=True):
+    account: str
+    currency: str | None
+    total: Decimal | None
+    lines: Sequence[Line]
+    name: str | None = None
+    credit_left: Decimal | None = None  # carried over to the next month
+
+
+class Charge(NamedTuple):
+    account: str
+    currency: str | None
+    line: Line
+
+
+def invoices(charges: Iterable[Charge]) -> list[Invoice]:
+    """One for each account and currency: a correction is in the currency its month was closed in."""
+    found = []
+    for key, its in groupby(sorted(charges, key=_order), key=lambda each: (each.account, each.currency)):
+        lines = [charge.line for charge in its]
+        found.append(Invoice(*key, total([line.amount for line in lines]), lines))
+    return found
+
+
+def _order(charge: Charge) -> tuple[object, ...]:
+    kinds, line, rate = get_args(LineKind), charge.line, charge.line.rate
+    return (
+        (charge.account, charge.currency or ""),
+        (kinds.index(line.kind), line.period, kinds.index(line.about)),
+        (list(METERS).index(line.meter) if line.meter else 0, line.start),
+        (rate.match is not None, rate.id, rate.tier or 0) if rate else (False, "", 0),
+    )

@@ -1,0 +1,251 @@
+"""Reads a price file."""
+
+from collections.abc import Mapping
+from decimal import Decimal
+from fractions import Fraction
+from pathlib import Path
+
+import yaml
+from iso4217 import Currency
+from msgspec.structs import replace
+from yaml import Node, ScalarNode, SequenceNode
+
+from exporter.errors import InputError
+from exporter.metering.meters import METERS
+from exporter.model.machines import DIMENSIONS, LABEL_PREFIX
+from exporter.model.period import Period
+from exporter.model.times import format_time
+from exporter.rating.matching import identity
+from exporter.rating.money import places
+from exporter.rating.prices import Contract, Match, Mode, Prices, Rate, Terms, Tier
+from exporter.rating.yaml_values import (
+    MistakeError,
+    date_of,
+    entries_of,
+    fields_of,
+    hint,
+    is_null,
+    items_of,
+    line_of,
+    number_of,
+    text_of,
+)
+
+EXAMPLE = Path(__file__).with_name("prices.example.yaml")
+SCHEMA = Path(__file__).with_name("prices.schema.json")
+
+# A misspelt value would fit nothing, and the usage would quietly take another rate.
+_VALUES_OF = {"component": ("nodepools", "karpenter"), "capacity_type": ("on-demand", "spot", "reserved")}
+_TIER_MODES: Mapping[str, Mode] = {"graduated": "graduated", "volume": "volume"}
+
+
+def load_prices(path: Path) -> Prices:
+    try:
+        root = yaml.compose(path.read_bytes(), Loader=yaml.SafeLoader)
+        if root is None:
+            raise InputError(f"the price file {path} is empty")
+        return _prices(root)
+    except OSError as error:
+        raise InputError(f"cannot read the price file {path}: {error.strerror}") from None
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        cause = ", ".join(filter(None, (error.context, error.problem)))
+        if "alias" in cause:
+            cause += "; put a value that starts with * in quotes"
+        raise InputError(f"{path}, line {line}: not valid YAML: {cause}") from None
+    except yaml.YAMLError:
+        raise InputError(f"the price file {path} is not text; save it as UTF-8") from None
+    except RecursionError:
+        raise InputError(f"the price file {path} is nested too deeply, or includes itself") from None
+    except MistakeError as error:
+        raise InputError(f"{path}, {error}") from None
+
+
+def decimals_of(code: str) -> int:
+    """The places of a currency's minor unit."""
+    decimals: int | None = next((each.exponent for each in Currency if each.code == code), None)
+    if decimals is None:
+        raise ValueError(f"{code!r} is not an ISO 4217 currency, like USD or EUR")
+    return decimals
+
+
+def _prices(root: Node) -> Prices:
+    fields = fields_of(root, "the price file", ("currency", "rates"), ("provider", "exempt", "accounts"))
+    currency, decimals = _currency(fields["currency"])
+    rates = _rates(fields["rates"])
+    if not rates:
+        raise MistakeError(fields["rates"], "rates is empty")
+    accounts = entries_of(fields["accounts"], "accounts") if "accounts" in fields else {}
+    exempt = items_of(fields["exempt"], "exempt", "{pool: infra}") if "exempt" in fields else ()
+    return Prices(
+        currency=currency,
+        decimals=decimals,
+        provider=text_of(fields["provider"], "provider") if "provider" in fields else "HyperShift",
+        rates=rates,
+        accounts={name: _contract(name, key, node, decimals) for name, (key, node) in accounts.items()},
+        exempt=[_match(node, "an exemption") for node in exempt],
+    )
+
+
+def _currency(node: Node) -> tuple[str, int]:
+    code = text_of(node, "currency").upper()
+    try:
+        return code, decimals_of(code)
+    except ValueError as error:
+        raise MistakeError(node, str(error)) from None
+
+
+def _contract(account: str, key: Node, node: Node, general_decimals: int) -> Contract:
+    keys = ("name", "currency", "budget", "prepaid_vcpu_hours", "rates", "terms")
+    fields = fields_of(node, f"account {account!r}", (), keys)
+    currency, decimals = _currency(fields["currency"]) if "currency" in fields else (None, None)
+    minor = general_decimals if decimals is None else decimals
+    return Contract(
+        prepaid_vcpu_hours=_number_or_0(fields, "prepaid_vcpu_hours"),
+        rates=_rates(fields["rates"]) if "rates" in fields else [],
+        name=text_of(fields["name"], "name") if "name" in fields else None,
+        currency=currency,
+        decimals=decimals,
+        budget=_amount(fields["budget"], "budget", minor) if "budget" in fields else None,
+        terms=_all_terms(fields["terms"], minor) if "terms" in fields else [],
+        line=line_of(key),
+    )
+
+
+def _all_terms(node: Node, decimals: int) -> list[Terms]:
+    found: dict[tuple[int, int | None], tuple[Node, Terms]] = {}
+    for entry in items_of(node, "terms", "from:"):
+        fields = fields_of(entry, "terms", ("from",), ("until", "discount_percent", "minimum"))
+        dates = _dates(fields)
+        for what, moment in zip(("from", "until"), dates, strict=True):
+            if moment is not None and not _starts_a_month(moment):
+                cause = f"{what} {format_time(moment)} is in mid-month; terms hold for whole months, so give a 1st"
+                raise MistakeError(fields[what], cause)
+        if dates in found:
+            other = line_of(found[dates][0])
+            raise MistakeError(
+                entry, f"two terms start at {format_time(dates[0])}; the other is on line {other}"
+            )
+        discount = _number_or_0(fields, "discount_percent")
+        if discount > 100:
+            raise MistakeError(fields["discount_percent"], f"discount_percent {discount} is over 100")
+        minimum = _amount(fields["minimum"], "minimum", decimals) if "minimum" in fields else Decimal(0)
+        found[dates] = entry, Terms(*dates, discount, minimum)
+    return [terms for _, terms in found.values()]
+
+
+def _starts_a_month(moment: int) -> bool:
+    return Period.containing(moment).start == moment
+
+
+def _dates(fields: Mapping[str, Node]) -> tuple[int, int | None]:
+    since = date_of(fields["from"], "from")
+    until = date_of(fields["until"], "until") if "until" in fields else None
+    if until is not None and until <= since:
+        raise MistakeError(
+            fields["until"], f"until {format_time(until)} is not after from {format_time(since)}"
+        )
+    return since, until
+
+
+def _rates(node: Node) -> list[Rate]:
+    rates: dict[object, Rate] = {}
+    for position, entry in enumerate(items_of(node, "rates", "from:")):
+        fields = fields_of(entry, "a rate", ("from",), ("until", "match", *METERS))
+        since, until = _dates(fields)
+        match = _match(fields["match"], "match") if "match" in fields else None
+        if not fields.keys() & METERS.keys():
+            raise MistakeError(entry, f"a rate needs at least one of {', '.join(METERS)}")
+        for meter in (meter for meter in METERS if meter in fields):
+            key = meter, since, until, identity(match)
+            if key in rates:
+                cause = f"two rates start at {format_time(since)}; the other is on line {rates[key].line}"
+                raise MistakeError(entry, cause)
+            rates[key] = _rate(
+                Rate(meter, since, None, Decimal(1), until, match, position=position), fields[meter]
+            )
+    return sorted(rates.values(), key=lambda rate: rate.since)
+
+
+def _rate(dated: Rate, node: Node) -> Rate:
+    """Complete a rate with its price."""
+    has_tiers = "tiers" in entries_of(node, dated.meter)
+    fields = fields_of(node, dated.meter, () if has_tiers else ("price",), ("per", "tiers", "mode", "price"))
+    per = number_of(fields["per"], "per") if "per" in fields else dated.per
+    if not per:
+        raise MistakeError(fields["per"], "per must be above 0")
+    rate = replace(dated, per=per, per_is_stated="per" in fields, line=line_of(node))
+    if not has_tiers:
+        if "mode" in fields:
+            raise MistakeError(fields["mode"], "mode needs tiers")
+        return replace(rate, price=number_of(fields["price"], "price"))
+    if "price" in fields:
+        raise MistakeError(fields["price"], "give a price or tiers, not both")
+    mode = text_of(fields["mode"], "mode") if "mode" in fields else "graduated"
+    if mode not in _TIER_MODES:
+        raise MistakeError(fields["mode"], f"unknown mode {mode!r}; {hint(mode, _TIER_MODES)}")
+    return replace(rate, mode=_TIER_MODES[mode], tiers=_tiers(fields["tiers"]))
+
+
+def _tiers(node: Node) -> list[Tier]:
+    entries, tiers, below = items_of(node, "tiers", "{up_to: 1000, price: 0.171}"), [], 0
+    if not entries:
+        raise MistakeError(node, "tiers is empty")
+    for number, entry in enumerate(entries, 1):
+        fields = fields_of(entry, "a tier", ("price",), ("up_to",))
+        up_to = number_of(fields["up_to"], "up_to") if "up_to" in fields else None
+        if up_to is None and number < len(entries):
+            raise MistakeError(entry, "only the last tier may be open-ended; this one lacks up_to")
+        # Many write a thousand as 1.000, and one unit is no tier.
+        if up_to is not None and (up_to != int(up_to) or places(up_to) == 3):
+            raise MistakeError(fields["up_to"], f"up_to {up_to} must be a whole number of units, like 1000")
+        if up_to is not None and up_to <= below:
+            raise MistakeError(
+                fields["up_to"], f"tiers must be in rising order, but up_to {up_to} is not above {below}"
+            )
+        below = int(up_to or 0)
+        tiers.append(Tier(below or None, number_of(fields["price"], "price")))
+    if tiers[-1].up_to is not None:
+        raise MistakeError(
+            entries[-1], "the last tier must have no up_to, or units beyond it would have no price"
+        )
+    return tiers
+
+
+def _match(node: Node, what: str) -> Match:
+    entries = entries_of(node, what)
+    if not entries:
+        raise MistakeError(node, f"{what} is empty, so it would fit everything")
+    for name, (key, _) in entries.items():
+        if name not in DIMENSIONS and not (name.startswith(LABEL_PREFIX) and name != LABEL_PREFIX):
+            raise MistakeError(key, f"unknown dimension {name!r}; {hint(name, (*DIMENSIONS, 'label:KEY'))}")
+    return {name: _patterns(name, value) for name, (_, value) in entries.items()}
+
+
+def _patterns(dimension: str, node: Node) -> list[str]:
+    values = node.value if isinstance(node, SequenceNode) else [node]
+    if not values:
+        raise MistakeError(node, f"{dimension} is an empty list, so it would fit nothing")
+    patterns = []
+    for value in values:
+        is_unknown = isinstance(value, ScalarNode) and value.value == "" and not is_null(value)
+        pattern = "" if is_unknown else text_of(value, dimension)
+        allowed = _VALUES_OF.get(dimension)
+        if allowed and pattern and "*" not in pattern and pattern not in allowed:
+            raise MistakeError(value, f"unknown {dimension} {pattern!r}; {hint(pattern, allowed)}")
+        patterns.append(pattern)
+    return patterns
+
+
+def _number_or_0(fields: Mapping[str, Node], key: str) -> Decimal:
+    return number_of(fields[key], key) if key in fields else Decimal(0)
+
+
+def _amount(node: Node, what: str, decimals: int) -> Decimal:
+    """Also refuses 6.000 for six thousand, which has a place more than most currencies."""
+    amount = number_of(node, what)
+    if places(amount) > max(decimals, 2) or (Fraction(amount) * 10**decimals).denominator > 1:
+        raise MistakeError(
+            node, f"{what} {amount} has more decimal places than its currency; write no thousands separator"
+        )
+    return amount

@@ -1,0 +1,81 @@
+"""What a price file says. A closed month stores these as they are named here."""
+
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from typing import Literal
+
+from msgspec import Struct
+
+# For each dimension, the values that fit. A value may hold *.
+Match = Mapping[str, Sequence[str]]
+Mode = Literal["flat", "graduated", "volume"]
+
+
+class Tier(Struct, frozen=True):
+    up_to: int | None  # units in the month, inclusive; None for the last tier
+    price: Decimal
+
+
+class Rate(Struct, frozen=True):
+    meter: str
+    since: int
+    price: Decimal | None  # None where there are tiers
+    per: Decimal  # hours of the meter in one unit
+    until: int | None = None
+    match: Match | None = None
+    mode: Mode = "flat"
+    tiers: Sequence[Tier] = ()
+    position: int = 0  # of its entry in its list
+    line: int | None = None  # in the price file
+    per_is_stated: bool = True
+
+    def in_force(self, moment: int) -> bool:
+        return self.since <= moment and (self.until is None or moment < self.until)
+
+    @property
+    def first_price(self) -> Decimal:
+        return self.tiers[0].price if self.price is None else self.price
+
+    @property
+    def highest_price(self) -> Decimal:
+        return max((tier.price for tier in self.tiers), default=self.price or Decimal(0))
+
+
+class Terms(Struct, frozen=True):
+    """What holds for an account's whole invoice, for whole months."""
+
+    since: int
+    until: int | None = None
+    discount_percent: Decimal = Decimal(0)
+    minimum: Decimal = Decimal(0)
+
+
+class Contract(Struct, frozen=True):
+    """What one account has agreed."""
+
+    prepaid_vcpu_hours: Decimal = Decimal(0)
+    rates: Sequence[Rate] = ()
+    name: str | None = None
+    currency: str | None = None
+    decimals: int | None = None
+    budget: Decimal | None = None
+    terms: Sequence[Terms] = ()
+    line: int | None = None  # in the price file
+
+
+class Prices(Struct, frozen=True):
+    currency: str
+    decimals: int  # of the currency's minor unit
+    provider: str
+    rates: Sequence[Rate]
+    accounts: dict[str, Contract]
+    exempt: Sequence[Match] = ()
+
+    def rate_changes(self) -> set[int]:
+        """Every moment at which any account's rate begins or ends."""
+        own = (rate for contract in self.accounts.values() for rate in contract.rates)
+        return changes_of([*self.rates, *own])
+
+
+def changes_of(rates: Sequence[Rate]) -> set[int]:
+    return {moment for rate in rates for moment in (rate.since, rate.until) if moment is not None}

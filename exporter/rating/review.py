@@ -1,0 +1,67 @@
+"""Mistakes in a price file that show only beside its other rates, or beside what was recorded."""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+from exporter.errors import InputError
+from exporter.rating.matching import identity
+from exporter.rating.prices import Match, Prices, Rate
+from exporter.rating.tariff import Tariff
+
+
+class MissingPer(NamedTuple):
+    account: str | None  # None for a general rate
+    rate: Rate
+    replaced: Rate
+
+    def __str__(self) -> str:
+        return (
+            f"the {self.rate.meter} rate on line {self.rate.line} leaves out `per`, so its price is for 1 hour; "
+            f"the rate that it replaces, on line {self.replaced.line}, is for {self.replaced.per:f}"
+        )
+
+
+def missing_pers(prices: Prices) -> Iterator[MissingPer]:
+    """A forgotten `per: 4` quadruples a bill."""
+    yield from _missing_pers(None, prices.rates, ())
+    for account, contract in prices.accounts.items():
+        yield from _missing_pers(account, contract.rates, Tariff(prices, account).general_rates)
+
+
+def _missing_pers(account: str | None, rates: Sequence[Rate], behind: Sequence[Rate]) -> Iterator[MissingPer]:
+    for rate in rates:
+        if rate.highest_price and not rate.per_is_stated:
+            nearest_first = (
+                _in_place(rate, match, each) for each in (rates, behind) for match in (rate.match, None)
+            )
+            if (replaced := next(filter(None, nearest_first), None)) and replaced.per != rate.per:
+                yield MissingPer(account, rate, replaced)
+
+
+def _in_place(new: Rate, match: Match | None, rates: Sequence[Rate]) -> Rate | None:
+    """The rate with this match that applies when the new one begins."""
+    alike = (
+        rate
+        for rate in rates
+        if rate is not new
+        and (rate.meter, identity(rate.match)) == (new.meter, identity(match))
+        and (rate.highest_price or rate.per_is_stated)  # a free trial has no unit to speak of
+        and (rate.in_force(new.since) or rate.until == new.since)
+    )
+    return max(alike, key=lambda rate: rate.since, default=None)
+
+
+def differing_by_case(prices: Prices, recorded: Collection[str]) -> Iterator[tuple[str, str]]:
+    """Pairs of an account in the file and a recorded one, which would silently lose that contract."""
+    in_file = {name.casefold(): name for name in prices.accounts}
+    for account in sorted(set(recorded) - prices.accounts.keys()):
+        if (name := in_file.get(account.casefold())) is not None:
+            yield name, account
+
+
+def refuse_accounts_that_differ_by_case(prices: Prices, recorded: Collection[str]) -> None:
+    for name, account in differing_by_case(prices, recorded):
+        raise InputError(
+            f"the price file has the account {name!r} on line {prices.accounts[name].line}, but the ledger has "
+            f"{account!r}, which differs only by case; correct the file, or use `ledger amend --account`"
+        )

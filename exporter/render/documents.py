@@ -1,0 +1,133 @@
+"""A month as the document that was asked for: whole or for one account, and in any format."""
+
+import functools
+from collections.abc import Collection, Sequence
+
+import msgspec
+from attrs import frozen
+
+from exporter.errors import InputError
+from exporter.invoicing.compare import Comparison, Month, compare
+from exporter.invoicing.detail import Detail
+from exporter.invoicing.months import Months
+from exporter.invoicing.report import Report
+from exporter.invoicing.statement import statements
+from exporter.ledger.closings import checksum
+from exporter.model.period import Period
+from exporter.render import comparison, focus, statement
+from exporter.render.report import FORMATS, as_table
+from exporter.render.text import json_text
+
+ALL_FORMATS = (*FORMATS, "html")
+
+
+@frozen
+class Layout:
+    output_format: str
+    compare: bool = False
+    daily: bool = False
+    width: int | None = None  # of the terminal, if there is one
+
+    def __attrs_post_init__(self) -> None:
+        if self.daily and self.output_format != "focus":
+            raise InputError("--detail daily goes with --format focus")
+        if self.compare and self.output_format == "focus":
+            raise InputError("FOCUS has no place for --compare; choose another format")
+
+
+class Documents:
+    """Works out only what its documents need, and that once for all of them."""
+
+    def __init__(self, months: Months, report: Report, layout: Layout, account: str | None = None) -> None:
+        self._months = months
+        self._report = report
+        self._layout = layout
+        self._period = Period.parse(report.period)
+        self._only = None if account is None else {account}
+        if report.prices is None and (layout.compare or layout.output_format == "html"):
+            raise InputError("an open month needs --prices for that")
+        if account is not None and account not in self._statements:
+            raise InputError(f"{report.period} has no usage and no charges of the account {account!r}")
+
+    @property
+    def accounts(self) -> Collection[str]:
+        return self._only or self._statements.keys()
+
+    def report_of(self, account: str | None) -> Report:
+        return self._report if account is None else self._statements[account]
+
+    def is_stored(self, account: str | None) -> bool:
+        """Whether the text is one that was frozen when the month was closed."""
+        layout = self._layout
+        is_plain = layout.output_format in FORMATS and not (layout.compare or layout.daily)
+        return self._report.status == "closed" and is_plain and account is None
+
+    def text(self, account: str | None = None) -> str:
+        """Of one account, or of all."""
+        layout, report = self._layout, self.report_of(account)
+        if self.is_stored(account):
+            return self._months.closed_body(self._period, layout.output_format)
+        if layout.output_format == "html":
+            return statement.render(
+                [self._statement(each) for each in (self.accounts if account is None else [account])]
+            )
+        if layout.compare:
+            return self._compared(report, self._comparisons_of(account))
+        if layout.daily:
+            return focus.render(report, self._details)
+        if layout.output_format == "json" and account is not None:
+            return self._statement_json(account)
+        return (
+            as_table(report, layout.width)
+            if layout.output_format == "table"
+            else FORMATS[layout.output_format](report)
+        )
+
+    def _compared(self, report: Report, comparisons: Sequence[Comparison]) -> str:
+        if self._layout.output_format == "json":
+            return json_text(msgspec.to_builtins(report) | {"comparisons": msgspec.to_builtins(comparisons)})
+        return (comparison.as_csv if self._layout.output_format == "csv" else comparison.as_text)(
+            report, comparisons
+        )
+
+    def _statement(self, account: str) -> statement.Statement:
+        detail = self._details.get(account, Detail())
+        digest = checksum(self._statement_json(account))
+        # An open month with no clusters is one from before the record began, so its total of 0 is not a fact.
+        is_comparable = self._previous.status == "closed" or self._previous.clusters
+        comparisons = self._comparisons_of(account) if is_comparable else ()
+        return statement.Statement(self._statements[account], detail, comparisons, digest)
+
+    def _statement_json(self, account: str) -> str:
+        if self._report.status == "closed" and self._report.rules > 1:
+            return self._months.closed.statement_json(self._period, account)
+        return FORMATS["json"](self._statements[account])
+
+    def _comparisons_of(self, account: str | None) -> Sequence[Comparison]:
+        if account is None:
+            return [each for its in self._comparisons.values() for each in its]
+        return self._comparisons.get(account, ())
+
+    @functools.cached_property
+    def _statements(self) -> dict[str, Report]:
+        return statements(self._report)
+
+    @functools.cached_property
+    def _details(self) -> dict[str, Detail]:
+        return self._months.details(self._report, self._only)
+
+    @functools.cached_property
+    def _previous(self) -> Report:
+        return self._months.previous(self._report)
+
+    @functools.cached_property
+    def _comparisons(self) -> dict[str, list[Comparison]]:
+        months, previous = self._months, self._previous
+        before, after = (
+            Month(previous, months.details(previous, self._only)),
+            Month(self._report, self._details),
+        )
+        found: dict[str, list[Comparison]] = {}
+        for each in compare(before, after, months.records.now, self._only):
+            found.setdefault(each.account, []).append(each)
+        return found

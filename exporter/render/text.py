@@ -1,0 +1,103 @@
+"""Tables, JSON and CSV as text, in which users' text stays text."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Collection, Iterable, Sequence
+from decimal import Decimal
+
+_FORMULA_STARTS = ("=", "+", "-", "@")
+# Narrower than what `printable` spells out: a CSV or a page needs a name's no-break space as it is.
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+_COLUMN_GAP = "   "
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, which could otherwise drive the terminal."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
+
+
+def without_controls(text: str) -> str:
+    return _CONTROL.sub(lambda control: printable(control[0]), text)
+
+
+def lines(*texts: str) -> str:
+    return "".join(f"{printable(text)}\n" for text in texts)
+
+
+def table(
+    headers: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    right: Collection[str] = (),
+    width: int | None = None,
+) -> str:
+    """`right` names the columns to align right. A None cell is unknown and shows as `?`."""
+    from rich.cells import cell_len  # here, so that `serve` does not load it
+
+    cells = [[printable(header) for header in headers]]
+    cells += [["?" if cell is None else printable(str(cell)) for cell in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    total = sum(widths) + len(_COLUMN_GAP) * (len(widths) - 1)
+    if width is not None and total > width:
+        return _folded(cells, [header in right for header in headers], width)
+
+    def line(row: Sequence[str]) -> str:
+        padded = (
+            " " * (size - cell_len(cell)) + cell if header in right else cell + " " * (size - cell_len(cell))
+            for cell, size, header in zip(row, widths, headers, strict=True)
+        )
+        return _COLUMN_GAP.join(padded).rstrip() + "\n"
+
+    return "".join([line(cells[0]), "─" * total + "\n", *map(line, cells[1:])])
+
+
+def _folded(cells: Sequence[Sequence[str]], right: Sequence[bool], width: int) -> str:
+    """rich takes a millisecond for each row, so it is used only where a table must be made narrower."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    narrow = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for header, is_right in zip(cells[0], right, strict=True):
+        # Folded, never cut: half a figure would look like a whole one.
+        narrow.add_column(Text(header), justify="right" if is_right else "left", overflow="fold")
+    for row in cells[1:]:
+        narrow.add_row(*map(Text, row))
+    text = io.StringIO()
+    Console(file=text, width=width, color_system=None, force_terminal=False).print(narrow)
+    return "".join(f"{line.rstrip()}\n" for line in text.getvalue().splitlines())
+
+
+def json_text(document: object) -> str:
+    return json.dumps(document, indent=2) + "\n"
+
+
+def csv_text(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Pass figures as numbers: a string that a spreadsheet would run as a formula gets a leading quote."""
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(map(_as_text, headers))
+    writer.writerows([_as_text(cell) for cell in row] for row in rows)
+    return text.getvalue()
+
+
+def _as_text(cell: object) -> object:
+    if isinstance(cell, Decimal):
+        return f"{cell:f}"  # never with an exponent
+    if not isinstance(cell, str):
+        return cell
+    text = without_controls(cell)
+    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
+
+
+def for_terminal(stored: str) -> str:
+    """A closed month's stored text, whose release may not have spelt out control characters."""
+    return _CONTROL.sub(lambda control: control[0] if control[0] in "\r\n" else printable(control[0]), stored)
+
+
+def money(amount: Decimal | None) -> str | None:
+    return None if amount is None else f"{amount:,f}"

@@ -1,0 +1,71 @@
+"""Rates and invoice lines in words, the same in every format."""
+
+from decimal import Decimal
+
+from exporter.metering.meters import METERS
+from exporter.model.times import format_time
+from exporter.rating.lines import Line, LineRate
+from exporter.rating.prices import Match, Rate
+
+
+def day_or_time(moment: str) -> str:
+    return moment.removesuffix("T00:00:00Z")
+
+
+def match_text(match: Match) -> str:
+    return ", ".join(
+        f"{name} {' or '.join(each or 'unknown' for each in values)}" for name, values in match.items()
+    )
+
+
+def item(line: Line) -> str:
+    """What a line is for."""
+    details = []
+    if line.rate and line.rate.match:
+        in_words = {
+            name if ":" in name else name.replace("_", " "): each for name, each in line.rate.match.items()
+        }
+        details.append(match_text(in_words))
+    if line.rate and line.rate.tier:
+        details.append(f"tier {line.rate.tier}")
+    if line.about == "exempt":
+        details.append("exempt")
+    if line.kind == "correction":
+        details.append(f"correction of {line.period}")
+    return ", ".join([METERS[line.meter].title if line.meter else line.about, *details])
+
+
+def basis(line: Line) -> str:
+    """Which rate or term made a line."""
+    return line.note or "" if line.rate is None else _line_rate(line.rate)
+
+
+def _line_rate(rate: LineRate) -> str:
+    text = f"{'own' if rate.scope == 'account' else 'general'} rate from {day_or_time(rate.since)}"
+    if rate.until:
+        text += f" until {day_or_time(rate.until)}"
+    if rate.tier:
+        reach = f"up to {rate.up_to:,} units" if rate.up_to else "all further units"
+        text += f", {reach}" if rate.mode == "graduated" else ", by volume"
+    return text
+
+
+def unit(meter: str, per: Decimal) -> str:
+    name = METERS[meter].unit
+    return f"{name}-hour" if per == 1 else f"{per:f} {name}-hours"
+
+
+def price_text(rate: Rate, currency: str) -> str:
+    each = f"{currency} for {'each ' if rate.per == 1 else ''}{unit(rate.meter, rate.per)}"
+    if rate.price is not None:
+        return f"{rate.price:f} {each}" if rate.price else "free"
+    steps = [
+        f"{tier.price:f} " + (f"up to {tier.up_to:,} units" if tier.up_to else "beyond")
+        for tier in rate.tiers
+    ]
+    return f"{', '.join(steps)}, in {each}" + (", all at the tier reached" if rate.mode == "volume" else "")
+
+
+def dates_text(since: int, until: int | None) -> str:
+    start = f"from {day_or_time(format_time(since))}"
+    return start if until is None else f"{start} until {day_or_time(format_time(until))}"

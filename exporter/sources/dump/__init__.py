@@ -1,0 +1,1 @@
+"""Saved objects: reading them for `--from`, and writing them for `dump`."""

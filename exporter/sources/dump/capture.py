@@ -1,0 +1,138 @@
+"""Write what `--from` reads, from a live management cluster and its guests."""
+
+import asyncio
+import time
+from collections.abc import Callable, Coroutine, Iterable
+from pathlib import Path
+from typing import Any
+
+import structlog
+
+from exporter.errors import InputError
+from exporter.faults import log_fault
+from exporter.fleet.fleet import Fleet
+from exporter.fleet.settings import Settings
+from exporter.fleet.store import Store
+from exporter.model.clusters import HostedCluster
+from exporter.model.kinds import HOLDER_KINDS, OWNER_KINDS, SIZES_NAMESPACE, Kind
+from exporter.sources.api import Api, ApiError, Endpoint
+from exporter.sources.decode.codec import codecs
+from exporter.sources.dump import layout, notes
+from exporter.sources.dump.recording import RecordingApi
+from exporter.sources.dump.redaction import Redactor
+from exporter.sources.guest_access import GuestAccess, fetch_guest_endpoint
+from exporter.sources.guest_credentials import RefusedError
+from exporter.sources.reader import Reader
+
+log = structlog.get_logger()
+
+_GUESTS_AT_ONCE = 32
+_POLL_SECONDS = 0.05
+_WORKLOAD_KINDS = (*HOLDER_KINDS, *OWNER_KINDS)
+
+
+class Capture:
+    def __init__(self, settings: Settings, access: GuestAccess, folder: Path) -> None:
+        self.clusters = 0
+        self.incomplete: set[str] = set()  # the API servers of which something is unknown
+        self._fleet = Fleet(settings, {}, time.time)
+        self._reader = Reader(settings, once=True)
+        self._access = access
+        self._folder = folder
+        self._guest_places = asyncio.Semaphore(_GUESTS_AT_ONCE)
+        self._redactors = {
+            kind: Redactor(kind, codec.shape, settings.resource_annotation)
+            for kind, codec in codecs(settings).items()
+        }
+
+    async def run(self, endpoint: Endpoint) -> None:
+        fleet = self._fleet
+        api = RecordingApi(endpoint, self._folder, self._redactors)
+        async with api:
+            stores = await self._read_roster(api)
+            self.clusters = len(fleet.roster.clusters)
+            clusters = fleet.own_clusters() if fleet.settings.read_guests else []
+            await _all([self._read_planes(api), *(self._capture_guest(api, cluster) for cluster in clusters)])
+        for namespace, plane in fleet.management_planes.items():
+            stores += [(namespace, store) for store in plane.stores.values()]
+        self._save_gaps(self._folder, "management", api.finish(stores))
+
+    async def _read_roster(self, api: RecordingApi) -> list[tuple[str, Store[Any]]]:
+        stores = [*self._fleet.scoped_roster_stores(), (SIZES_NAMESPACE, self._fleet.size_store)]
+        for namespace, store in stores:
+            api.record([store.kind], namespace)
+        await _all(self._reader.follow(api, store, namespace) for namespace, store in stores)
+        for store in self._fleet.roster_stores():
+            if store.failure:
+                api.finish([])  # It raises if the disk was at fault.
+                what = f"{store.kind.plural} at {api.endpoint.server}"
+                raise InputError(f"cannot list {what}: {store.failure.message}")
+        return stores
+
+    async def _read_planes(self, api: RecordingApi) -> None:
+        async def read(namespace: str) -> None:
+            plane = self._fleet.add_management_plane(namespace)
+            api.record(_WORKLOAD_KINDS, namespace)
+            await _until_tried(self._reader.follow_plane(api, plane, namespace), plane.stores.values)
+
+        await _all(map(read, self._fleet.workload_namespaces()))
+
+    async def _capture_guest(self, management: Api, cluster: HostedCluster) -> None:
+        name, folder = f"{cluster.namespace}/{cluster.name}", self._folder / layout.guest_folder(cluster)
+        async with self._guest_places:
+            try:
+                endpoint = await fetch_guest_endpoint(management, cluster, self._access)
+            except RefusedError as error:
+                gaps = [notes.Gap(notes.CREDENTIALS, "refused", f"its kubeconfig is refused: {error}")]
+            except ApiError as error:
+                gaps = [notes.Gap(notes.CREDENTIALS, error.reason, f"cannot get its kubeconfig: {error}")]
+            except Exception as fault:  # What one tenant wrote must not cost the others their dump.
+                gaps = [notes.Gap(notes.CREDENTIALS, "internal", log_fault(fault, cluster=name))]
+            else:
+                gaps = await self._read_guest(RecordingApi(endpoint, folder, self._redactors), cluster)
+        self._save_gaps(folder, name, gaps)
+
+    async def _read_guest(self, api: RecordingApi, cluster: HostedCluster) -> list[notes.Gap]:
+        guest = self._fleet.add_guest(cluster)
+        api.record([Kind.Node, Kind.NodeClaim, *_WORKLOAD_KINDS])
+        async with api:
+            await _all([self._reader.follow(api, guest.nodes), self._reader.follow(api, guest.claims)])
+            if guest.plane:
+                await _until_tried(self._reader.follow_plane(api, guest.plane), guest.stores)
+        gaps = api.finish(("", store) for store in guest.stores())
+        self._fleet.remove_guest(cluster.key)
+        return gaps
+
+    def _save_gaps(self, folder: Path, server: str, gaps: list[notes.Gap]) -> None:
+        if gaps:
+            folder.mkdir(exist_ok=True)
+            notes.write_notes(folder / "gaps.json", gaps)
+        if unknown := [gap for gap in gaps if gap.reason != notes.NO_CRD]:
+            self.incomplete.add(server)
+            log.warning(
+                "the dump records these as unknown",
+                cluster=server,
+                kinds=sorted({"all" if gap.of == notes.CREDENTIALS else gap.of for gap in unknown}),
+                errors=sorted({gap.message for gap in unknown}),
+            )
+
+
+async def _all(work: Iterable[Coroutine[None, None, None]]) -> None:
+    """The first failure stops the rest, and is raised as itself."""
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            for each in work:
+                tasks.create_task(each)
+    except ExceptionGroup as failures:
+        raise failures.exceptions[0] from None
+
+
+async def _until_tried(
+    following: Coroutine[None, None, None], stores: Callable[[], Iterable[Store[Any]]]
+) -> None:
+    """A plane is followed until it is cancelled, and gains stores as its pods turn out to need them."""
+    async with asyncio.TaskGroup() as tasks:
+        task = tasks.create_task(following)
+        while not all(store.tried for store in stores()):
+            await asyncio.sleep(_POLL_SECONDS)
+        task.cancel()

@@ -1,0 +1,141 @@
+"""Find the YAML and JSON files of a dump: one file, a folder or an archive."""
+
+import io
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+from typing import IO, NamedTuple
+
+import structlog
+
+from exporter.errors import InputError
+from exporter.sources.dump import layout
+from exporter.sources.dump.archives import Member, tar_members, zip_members
+from exporter.sources.dump.packing import DAMAGE, Allowance, counted, decompressed, is_tar, is_zip, look_ahead
+
+log = structlog.get_logger()
+
+MAX_FILE_BYTES = 512 * 2**20
+MAX_ARCHIVE_MEMBERS = 1_000_000
+# So much is kept of a file that cannot be opened twice, in case it needs a second look.
+_KEPT_BYTES = 8 * 2**20
+
+
+class DumpFile(NamedTuple):
+    name: str  # for messages
+    parts: tuple[str, ...]  # from the dump's root to the file; empty if the file is the root
+    content: IO[bytes]
+    read_again: Callable[[], IO[bytes] | None]
+
+
+def read_files(root: Path, read: Callable[[DumpFile], object]) -> None:
+    """Call `read` for each file. Damage shows only while a file is read, so it is explained here."""
+    with _explained(str(root)):
+        if root.is_dir():
+            seen: set[tuple[str, ...]] = set()
+            for path in _walk(root):
+                parts = path.relative_to(root).parts
+                if _is_wanted(str(path), parts, seen) and not path.is_fifo():
+                    _read_from_disk(path, parts, read)
+        else:
+            _read_from_disk(root, (), read)
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (*DAMAGE, OSError) as error:
+        if isinstance(error, OSError) and error.strerror:
+            raise InputError(f"cannot read {error.filename or name}: {error.strerror}") from None
+        raise InputError(f"{name} is not a readable archive or compressed file: {error}") from None
+
+
+def _walk(root: Path) -> Iterator[Path]:
+    def refuse(error: OSError) -> None:
+        raise error
+
+    visited = set()
+    for folder, subfolders, names in os.walk(root, onerror=refuse, followlinks=True):
+        if (real := Path(folder).resolve()) in visited:
+            subfolders.clear()
+            continue
+        visited.add(real)
+        subfolders.sort()
+        yield from (Path(folder, name) for name in sorted(names))
+
+
+def _is_wanted(name: str, parts: tuple[str, ...], seen: set[tuple[str, ...]]) -> bool:
+    if layout.is_inner_archive(parts):
+        log.warning("passing over an archive inside the dump; give it a --from of its own", file=name)
+    if not layout.holds_documents(parts):
+        return False
+    seen.add(parts)
+    plain = (*parts[:-1], layout.uncompressed_name(parts[-1]))
+    return plain == parts or plain not in seen  # A compressed copy beside its original may be older.
+
+
+def _read_from_disk(path: Path, parts: tuple[str, ...], read: Callable[[DumpFile], object]) -> None:
+    name = str(path)
+    with _explained(name), path.open("rb") as file:
+        size = os.fstat(file.fileno()).st_size if file.seekable() else None
+        allowance = Allowance(name, size)
+        start, content = decompressed(file, name, allowance)
+        if not parts and is_tar(start):
+            _read_archive(name, tar_members(content), allowance, read)
+        elif not parts and is_zip(start):
+            if size is None or not is_zip(os.pread(file.fileno(), 4, 0)):
+                raise InputError(f"{name} is a zip inside a pipe or a compressed file; save it as a .zip")
+            _read_archive(name, zip_members(file, allowance), allowance, read)
+        elif size is None:
+            read(_from_stream(name, parts, content))
+        else:
+
+            def read_again() -> IO[bytes]:
+                file.seek(0)
+                return _limited(decompressed(file, name, Allowance(name, size))[1], name)
+
+            _check_size(size, name)
+            read(DumpFile(name, parts, _limited(content, name), read_again))
+
+
+def _read_archive(
+    archive: str, members: Iterator[Member], allowance: Allowance, read: Callable[[DumpFile], object]
+) -> None:
+    seen: set[tuple[str, ...]] = set()
+    for count, member in enumerate(members):
+        if count >= MAX_ARCHIVE_MEMBERS:
+            raise InputError(f"{archive} has more than {MAX_ARCHIVE_MEMBERS} members")
+        name, parts = f"{archive}:{member.path}", PurePosixPath(member.path).parts
+        if member.open and parts and _is_wanted(name, parts, seen):
+            _check_size(member.size, name)
+            with _explained(name):
+                if content := member.open():
+                    read(_from_stream(name, parts, decompressed(content, name, allowance)[1]))
+                else:
+                    log.warning("passing over a link; unpack the archive to follow it", file=name)
+
+
+def _from_stream(name: str, parts: tuple[str, ...], stream: IO[bytes]) -> DumpFile:
+    kept, content = look_ahead(_limited(stream, name), _KEPT_BYTES)
+    return DumpFile(name, parts, content, lambda: io.BytesIO(kept) if len(kept) < _KEPT_BYTES else None)
+
+
+def _limited(stream: IO[bytes], name: str) -> IO[bytes]:
+    """A pipe or a compressed file does not tell its size beforehand."""
+    total = 0
+
+    def count(size: int) -> None:
+        nonlocal total
+        total += size
+        _check_size(total, name)
+
+    return counted(stream, count)
+
+
+def _check_size(size: int, name: str) -> None:
+    if size > MAX_FILE_BYTES:
+        raise InputError(
+            f"{name} is larger than {MAX_FILE_BYTES // 2**20} MiB; split it, for example by namespace"
+        )

@@ -1,0 +1,133 @@
+"""Fill the fleet from saved objects, by the same rules as from a live cluster."""
+
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import structlog
+from attrs import evolve
+
+from exporter.errors import InputError
+from exporter.fleet.fleet import Fleet
+from exporter.fleet.guest import Guest
+from exporter.fleet.plane import Plane
+from exporter.fleet.settings import Settings
+from exporter.fleet.store import Store
+from exporter.metering.observations import DUMP_MANAGEMENT_ID
+from exporter.model.clusters import HostedCluster
+from exporter.model.kinds import HOLDER_KINDS, OWNER_KINDS, Kind
+from exporter.model.workloads import Pod
+from exporter.sources.decode.codec import codecs
+from exporter.sources.dump import layout, notes
+from exporter.sources.dump.contents import Contents
+from exporter.sources.dump.reading import DumpReader
+from exporter.workloads.oom import RETENTION
+
+log = structlog.get_logger()
+
+DEMO = Path(__file__).parents[2] / "demo"
+
+
+def load_dumps(fleet: Fleet, paths: Sequence[Path]) -> None:
+    management = Contents()
+    guests: dict[str, Contents] = {}  # by the HostedCluster's NAMESPACE/NAME
+    broken = []
+    for path in paths:
+        dump = DumpReader(codecs(fleet.settings))
+        dump.read(path)
+        _honour_notes(path, dump, fleet.settings)
+        broken += dump.broken
+        management.supersede(dump.management)
+        for folder, contents in dump.guests.items():
+            contents.taken_at = max((note.taken_at for note in dump.management.dumps), default=None)
+            guests.setdefault(_owner_of_folder(path, folder, dump.management), Contents()).supersede(contents)
+    if not management.records:
+        names = ", ".join(map(str, paths))
+        raise InputError("; ".join([f"found no HostedCluster, NodePool or workload in {names}", *broken[:1]]))
+    if management.records.get(Kind.HostedCluster) and Kind.NodePool not in management.records:
+        log.warning("the dump has no NodePools, so none are billed; add `kubectl get nodepools -A -o yaml`")
+    _fill_fleet(fleet, management, guests)
+
+
+def _honour_notes(path: Path, dump: DumpReader, settings: Settings) -> None:
+    for note in dump.management.dumps:
+        if not note.finished:
+            raise InputError(f"{path} holds a dump that was never finished; remove it and dump again")
+        if settings.resource_annotation not in (None, note.resource_annotation):
+            raise InputError(
+                f"{path} has not kept the annotation {settings.resource_annotation}; "
+                "dump again with the same --resource-annotation"
+            )
+        for contents in (dump.management, *dump.guests.values()):
+            _forget_kills_before(note.taken_at - RETENTION, contents.records.get(Kind.Pod, {}))
+
+
+def _forget_kills_before(cutoff: int, pods: dict[str, object]) -> None:
+    """No time passes in a dump, but one that tells when it was taken can match the live cluster."""
+    for key, pod in pods.items():
+        if isinstance(pod, Pod) and pod.kills:
+            pods[key] = evolve(
+                pod, kills=tuple(kill for kill in pod.kills if not kill.at or kill.at > cutoff)
+            )
+
+
+def _owner_of_folder(path: Path, folder: str, management: Contents) -> str:
+    clusters = management.records.get(Kind.HostedCluster, {})
+    owners = [key for key, cluster in clusters.items() if layout.is_folder_of(folder, cluster)]
+    if len(owners) != 1:
+        have = (
+            f"two HostedClusters have that name ({', '.join(owners)}); "
+            f"call it {layout.GUEST_PREFIX}NAMESPACE_NAME"
+            if owners
+            else "no HostedCluster has that name"
+        )
+        raise InputError(f"{path}: cannot tell whose folder {folder} is: in this --from, {have}")
+    return owners[0]
+
+
+def _fill_fleet(fleet: Fleet, management: Contents, guests: Mapping[str, Contents]) -> None:
+    for namespace, store in (*fleet.scoped_roster_stores(), ("", fleet.size_store)):
+        management.records.setdefault(store.kind, {})
+        _fill(store, management, namespace)
+    if failure := fleet.size_store.failure:
+        log.warning("the dump could not read the ConfigMap of instance sizes", **failure._asdict())
+    for namespace in fleet.workload_namespaces():
+        _fill_plane(fleet.add_management_plane(namespace), management, namespace)
+    for cluster in fleet.own_clusters() if fleet.settings.read_guests else ():
+        contents = guests.get(f"{cluster.namespace}/{cluster.name}", Contents())
+        _fill_guest(fleet.add_guest(cluster), cluster, contents)
+    fleet.management_id = DUMP_MANAGEMENT_ID
+    fleet.ready = True
+
+
+def _fill_guest(guest: Guest, cluster: HostedCluster, contents: Contents) -> None:
+    guest.waited_enough = True
+    guest.dumped_at = contents.taken_at
+    if gap := contents.gap(notes.CREDENTIALS):
+        guest.credentials_failure = gap.failure
+        return
+    # A cluster without Karpenter has no NodeClaim CRD to dump, and so no claims, just as when it is live.
+    if not (cluster.autonode_enabled or cluster.autonode_vcpus):
+        contents.records.setdefault(Kind.NodeClaim, {})
+    _fill(guest.nodes, contents)
+    _fill(guest.claims, contents)
+    if guest.plane:
+        _fill_plane(guest.plane, contents)
+
+
+def _fill_plane(plane: Plane, contents: Contents, namespace: str = "") -> None:
+    for kind in (*OWNER_KINDS, *HOLDER_KINDS):
+        if kind in contents.records or contents.gap(kind.name, namespace):
+            _fill(plane.store(kind), contents, namespace)
+
+
+def _fill(store: Store[Any], contents: Contents, namespace: str = "") -> None:
+    records, gap = contents.records.get(store.kind), contents.gap(store.kind.name, namespace)
+    if gap and gap.reason != notes.NO_CRD:
+        store.fail(gap.failure, -math.inf)
+    elif gap or records is not None:
+        prefix = f"{namespace}/" if namespace else ""
+        store.crd_absent = bool(gap) and not records
+        store.replace({key: record for key, record in (records or {}).items() if key.startswith(prefix)})
+        store.confirm(math.inf, trusted_for=0)  # a dump never goes stale

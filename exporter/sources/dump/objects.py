@@ -1,0 +1,150 @@
+"""Turn one file's documents into records, an object at a time."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from exporter.model.kinds import Kind
+from exporter.sources.decode.codec import Codec
+from exporter.sources.decode.wire import text_at
+from exporter.sources.documents import DocumentError, read_documents
+from exporter.sources.dump import kinds, notes
+from exporter.sources.dump.contents import Contents
+from exporter.sources.dump.files import DumpFile
+from exporter.sources.dump.shelf import Shelf
+
+_MAX_NAMED = 5
+
+
+class ObjectReader:
+    def __init__(self, decoders: Mapping[Kind, Codec], expected: Kind | None) -> None:
+        """`expected` is the kind that the file's place in the dump stands for."""
+        self.contents = Contents()
+        self.unidentified: list[str] = []  # the first few
+        self.identified = 0  # of any kind
+        self.decoded = 0
+        self._decoders = decoders
+        self._expected = expected
+
+    def read(self, file: DumpFile) -> None:
+        try:
+            for document in read_documents(file.content, file.read_again, self._gather):
+                self.take(document, None)
+        except RecursionError:
+            raise DocumentError("its lists are nested too deeply") from None
+
+    def _gather(self, fields: Mapping[Any, object] | None) -> "_Items":
+        return _Items(self, fields)
+
+    def take(self, document: object, listed_as: Kind | None) -> None:
+        api_version, name = text_at(document, "apiVersion"), text_at(document, "kind")
+        if isinstance(document, _Items):
+            document.release(listed_as)
+        elif isinstance(document, list):
+            for item in document:
+                self.take(item, listed_as)
+        elif isinstance(document, dict) and _is_list(document):
+            self._take_list(document, api_version, name)
+        elif listed_as and name in ("", listed_as.name):
+            self._decode(listed_as, {} if document is None else document)
+        elif name:
+            self._take_declared(document, api_version, name)
+        elif isinstance(document, dict) and (kind := kinds.inferred_kind(document, self._expected)):
+            self._decode(kind, document)
+        elif isinstance(document, dict) and document.keys() - {"kind"} == {"apiVersion"}:
+            raise DocumentError("an object has only an apiVersion; is the file cut short?")
+        elif document and len(self.unidentified) < _MAX_NAMED:
+            path = filter(None, (text_at(document, "metadata", field) for field in ("namespace", "name")))
+            if (label := "/".join(path) or "(no name)") not in self.unidentified:
+                self.unidentified.append(label)
+
+    def _take_declared(self, document: object, api_version: str, name: str) -> None:
+        self.identified += 1
+        if api_version == notes.API_VERSION:
+            note = notes.read_note(document)
+            if isinstance(note, notes.Gap):
+                self.contents.gaps.append(note)
+            else:
+                self.contents.dumps.append(note)
+        elif name == "CustomResourceDefinition":
+            if defined := kinds.kind_defined_by(document):
+                self.contents.records.setdefault(defined, {})
+        elif kind := kinds.declared_kind(api_version, name):
+            self._decode(kind, document)
+
+    def _take_list(self, document: dict[object, object], api_version: str, name: str) -> None:
+        self.identified += 1
+        item_kind = _item_kind(document)
+        items = document.get("items") or []
+        if _is_typed(document) and not item_kind:
+            return
+        if not isinstance(items, list | _Items):
+            raise DocumentError(f"the items of a {name} are not a list")
+        decoded_before = items.decoded_before if isinstance(items, _Items) else self.decoded
+        self.take(items, item_kind)
+        if item_kind:
+            self.contents.records.setdefault(item_kind, {})
+        holds_ours = self.decoded > decoded_before
+        # kubectl writes a List's kind and metadata after its items, so a truncated one lacks them.
+        if (
+            not name.endswith("List")
+            and "metadata" not in document
+            and (holds_ours or (api_version and not name))
+        ):
+            raise DocumentError("a list has no kind; is the file cut short?")
+        if text_at(document, "metadata", "continue"):
+            raise DocumentError(f"this {name or 'list'} is only one page of a longer list")
+
+    def _decode(self, kind: Kind, document: object) -> None:
+        self.identified += 1
+        self.decoded += 1
+        records = self.contents.records.setdefault(kind, {})
+        if kind is not Kind.ConfigMap or kinds.is_size_table(document):
+            key, record, _ = self._decoders[kind].document(document)
+            records[key] = record
+
+
+def _is_list(document: object) -> bool:
+    if not isinstance(document, dict):
+        return False
+    name = text_at(document, "kind")
+    if name.endswith("List") or document.keys() == {"apiVersion", "items"}:
+        return True
+    is_an_object = name and text_at(document, "metadata", "name")
+    return isinstance(document.get("items"), list | _Items) and not is_an_object
+
+
+def _is_typed(fields: Mapping[Any, object]) -> bool:
+    name = text_at(fields, "kind")
+    return name.endswith("List") and name != "List"
+
+
+def _item_kind(fields: Mapping[Any, object]) -> Kind | None:
+    name = text_at(fields, "kind").removesuffix("List")
+    return kinds.declared_kind(text_at(fields, "apiVersion"), name) if _is_typed(fields) else None
+
+
+class _Items:
+    """Takes a list's items as they are parsed. Those that need the list's own kind, which may come last, wait."""
+
+    def __init__(self, reader: ObjectReader, fields: Mapping[Any, object] | None) -> None:
+        self.decoded_before = reader.decoded
+        self._reader = reader
+        known = fields if fields and "apiVersion" in fields else {}
+        self._kind = _item_kind(known)
+        self._is_foreign = _is_typed(known) and not self._kind
+        self._waiting: Shelf | None = None
+
+    def append(self, item: object) -> None:
+        if self._is_foreign:
+            return
+        declares_itself = text_at(item, "kind") and text_at(item, "apiVersion")
+        has_items = isinstance(item.get("items") if isinstance(item, dict) else item, _Items)
+        if self._kind or declares_itself or has_items:
+            self._reader.take(item, self._kind)
+        else:
+            self._waiting = self._waiting or Shelf()
+            self._waiting.put(item)
+
+    def release(self, listed_as: Kind | None) -> None:
+        for item in self._waiting.take_all() if self._waiting else ():
+            self._reader.take(item, listed_as)

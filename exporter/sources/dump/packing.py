@@ -1,0 +1,113 @@
+"""Tell archives and compressed files by their content, and unpack them within a limit."""
+
+import bz2
+import gzip
+import io
+import lzma
+import sys
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable
+from typing import IO, Any, NamedTuple
+
+from exporter.errors import InputError
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+MAX_UNPACKED_BYTES = 16 * 2**30
+# Logs and YAML shrink ten to fifty times; only a bomb comes near gzip's limit of a thousand.
+MAX_EXPANSION = 300
+_EXPANSION_ALWAYS_ALLOWED = 64 * 2**20
+
+# The libraries also raise OSError, for bad data as for a bad disk.
+DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, zstd.ZstdError, EOFError)
+
+
+class Compression(NamedTuple):
+    suffix: str
+    tar_suffix: str
+    signatures: tuple[bytes, ...]
+    open: Callable[[IO[bytes], Any], Any]
+
+
+COMPRESSIONS = (
+    Compression(".gz", ".tgz", (b"\x1f\x8b",), gzip.open),
+    Compression(".bz2", ".tbz2", tuple(b"BZh%d" % level for level in range(1, 10)), bz2.open),
+    Compression(".xz", ".txz", (b"\xfd7zXZ\0",), lzma.open),
+    Compression(".zst", ".tzst", (b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18"), zstd.open),
+)
+TAR_SUFFIXES: dict[str, Compression | None] = {
+    ".tar": None,
+    **{suffix: each for each in COMPRESSIONS for suffix in (f".tar{each.suffix}", each.tar_suffix)},
+}
+ARCHIVE_SUFFIXES = (".zip", *TAR_SUFFIXES)
+_UNSUPPORTED = {b"7z\xbc\xaf\x27\x1c": "7-Zip", b"Rar!\x1a\x07": "RAR", b"\x04\x22\x4d\x18": "LZ4"}
+
+
+class Allowance:
+    """How much may be unpacked from one file on disk: headers, skipped members and inner layers included."""
+
+    def __init__(self, name: str, packed_bytes: int | None) -> None:
+        by_size = MAX_UNPACKED_BYTES if packed_bytes is None else packed_bytes * MAX_EXPANSION
+        self._name = name
+        self._limit = self._left = min(max(by_size, _EXPANSION_ALWAYS_ALLOWED), MAX_UNPACKED_BYTES)
+
+    def spend(self, size: int) -> None:
+        self._left -= size
+        if self._left < 0:
+            raise InputError(
+                f"{self._name} expands to more than {self._limit} bytes; unpack it and name the result"
+            )
+
+
+class _Relay(io.RawIOBase):
+    def __init__(self, start: bytes, rest: IO[bytes], count: Callable[[int], object]) -> None:
+        self._start, self._rest, self._count = io.BytesIO(start), rest, count
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any, /) -> int:
+        data = self._start.read(len(buffer)) or self._rest.read(len(buffer))
+        self._count(len(data))
+        buffer[: len(data)] = data
+        return len(data)
+
+
+def counted(stream: IO[bytes], count: Callable[[int], object]) -> IO[bytes]:
+    """The same bytes, with `count` told the size of each piece."""
+    return io.BufferedReader(_Relay(b"", stream, count))
+
+
+def look_ahead(stream: IO[bytes], size: int = tarfile.BLOCKSIZE) -> tuple[bytes, IO[bytes]]:
+    """The first bytes, and a stream that still has them. A pipe cannot seek back."""
+    start = stream.read(size)
+    return start, io.BufferedReader(_Relay(start, stream, lambda _size: None))
+
+
+def decompressed(stream: IO[bytes], name: str, allowance: Allowance) -> tuple[bytes, IO[bytes]]:
+    """As `look_ahead`, below the stream's compression if it has any."""
+    start, stream = look_ahead(stream)
+    for compression in COMPRESSIONS:
+        if start.startswith(compression.signatures):
+            return look_ahead(counted(compression.open(stream, "rb"), allowance.spend))
+    for signature, unsupported in _UNSUPPORTED.items():
+        if start.startswith(signature):
+            raise InputError(f"{name} is packed with {unsupported}; unpack it and name the result")
+    return start, stream
+
+
+def is_zip(start: bytes) -> bool:
+    return start.startswith((b"PK\x03\x04", b"PK\x05\x06"))
+
+
+def is_tar(start: bytes) -> bool:
+    try:
+        tarfile.TarInfo.frombuf(start, "utf-8", "replace")
+    except tarfile.HeaderError:
+        return False
+    return True

@@ -1,0 +1,87 @@
+"""Read a guest's workloads and node stats until they are dropped, and bring them back when there is room."""
+
+import asyncio
+
+import structlog
+
+from exporter.fleet.budget import Share
+from exporter.fleet.guest import Guest
+from exporter.sources.api import Api, ApiError
+from exporter.sources.kubelets import KubeletPoller
+from exporter.sources.pacing import jittered
+from exporter.sources.reader import Reader
+from exporter.sources.supervision import run_apart
+
+log = structlog.get_logger()
+
+# A dropped guest looks for room once in each --stale-after. After some looks it is read even without room,
+# because it may have shrunk, which only a new list can tell.
+_FEWEST_LOOKS_BEFORE_A_TRY = 2
+_MOST_LOOKS_BEFORE_A_TRY = 16
+_LOOKS_TO_SETTLE = 5
+_POLL_SECONDS = 0.1
+
+
+class WorkloadKeeper:
+    def __init__(self, guest: Guest, reader: Reader, kubelets: KubeletPoller | None) -> None:
+        self._guest = guest
+        self._reader = reader
+        self._kubelets = kubelets
+        self._look_every = reader.settings.stale_after
+        self._looks_before_a_try = _FEWEST_LOOKS_BEFORE_A_TRY
+
+    async def run(self, api: Api) -> None:
+        guest = self._guest
+        while not guest.share.closed:
+            if guest.dropped:
+                await self._wait_for_room()
+            if fault := await run_apart(self._read_until_dropped(api)):
+                guest.drop_workloads_after(fault)
+
+    async def _wait_for_room(self) -> None:
+        for _ in range(self._looks_before_a_try):
+            await asyncio.sleep(jittered(self._look_every))
+            if self._guest.share.has_room:
+                return
+        self._looks_before_a_try = min(2 * self._looks_before_a_try, _MOST_LOOKS_BEFORE_A_TRY)
+
+    async def _read_until_dropped(self, api: Api) -> None:
+        guest, share, dropped = self._guest, self._guest.share, asyncio.Event()
+
+        def feed_failed(error: ApiError) -> None:
+            # The index may now differ from the records, and a new list of equal records would not mend it.
+            if error.reason == "internal" and not share.closed:
+                guest.drop_workloads(*error.failure)
+
+        share.on_close.add(dropped.set)
+        try:
+            async with asyncio.TaskGroup() as group:
+                tasks = (
+                    [group.create_task(self._note_return(share))]
+                    if guest.dropped or share.earlier_need
+                    else []
+                )
+                if plane := guest.plane:
+                    tasks.append(group.create_task(self._reader.follow_plane(api, plane, "", feed_failed)))
+                if self._kubelets:
+                    tasks.append(group.create_task(self._kubelets.poll(api, guest)))
+                if not share.closed:
+                    await dropped.wait()
+                for task in tasks:
+                    task.cancel()
+        finally:
+            share.on_close.discard(dropped.set)
+
+    async def _note_return(self, share: Share) -> None:
+        guest = self._guest
+        stores = guest.plane.stores.values() if guest.plane else ()
+        if dropped := guest.dropped:
+            while any(store.failure is dropped or not store.tried for store in stores):
+                await asyncio.sleep(_POLL_SECONDS)
+            if share.closed:
+                return
+            guest.dropped = None
+            log.info("reading a guest's workloads again", cluster=guest.origin.cluster)
+        # Its series and node stats are still to come, so its earlier size counts for a while longer.
+        await asyncio.sleep(_LOOKS_TO_SETTLE * self._look_every)
+        share.earlier_need, self._looks_before_a_try = 0, _FEWEST_LOOKS_BEFORE_A_TRY

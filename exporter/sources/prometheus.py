@@ -1,0 +1,167 @@
+"""Reads stored samples from the query API of Prometheus, Thanos, Mimir, Cortex or VictoriaMetrics."""
+
+import gzip
+import http.client
+import re
+import ssl
+import urllib.error
+import urllib.parse
+import urllib.request
+import zlib
+from collections import defaultdict
+from collections.abc import Mapping
+from email.message import Message
+from math import ceil
+from pathlib import Path
+
+import msgspec
+
+from exporter.errors import InputError
+from exporter.metering.samples import UNKNOWN, Series
+from exporter.sources.store_access import StoreAccess
+
+# Prometheus gives up on a query after two minutes, and its own message is the more useful one.
+_TIMEOUT_SECONDS = 150
+# What is imported first stands, so each store is told in its own words to fail rather than leave anything out.
+_WHOLE_ANSWER_PARAMETERS = {
+    "partial_response": "false",  # Thanos
+    "deny_partial_response": "1",  # VictoriaMetrics
+    "nocache": "1",  # VictoriaMetrics, whose cache can lack samples that came late
+}
+_WHOLE_ANSWER_HEADERS = {"m3-limit-require-exhaustive": "true"}
+_LIMITED_HEADER = "M3-Results-Limited"
+_THANOS_TENANT_LABEL = "tenant_id"
+_QUOTED = r""" "(?:[^"\\]|\\.)*" | '(?:[^'\\]|\\.)*' | `[^`]*` """
+_SELECTOR = re.compile(
+    rf"""\s* (?=\S) [\w:.]* \s* (?: \{{ (?: [^{{}}"'`] | {_QUOTED} )* \}} \s* )?""", re.VERBOSE
+)
+
+
+class _Result(msgspec.Struct):
+    metric: dict[str, str]
+    values: list[tuple[float, float]] = []
+
+
+class _Matrix(msgspec.Struct):
+    result: list[_Result] | None = None
+
+
+class _Answer(msgspec.Struct, rename="camel"):
+    status: str
+    data: _Matrix | None = None
+    error: str = ""
+    warnings: list[str] | None = None
+    is_partial: bool = False
+
+
+class _NoRedirects(urllib.request.HTTPRedirectHandler):
+    """A redirect would carry the token to wherever it points."""
+
+    def redirect_request(self, *_: object, **__: object) -> None:
+        return None
+
+
+class PrometheusClient:
+    def __init__(self, access: StoreAccess, ca_file: Path | None, selector: str, resolution: int = 0) -> None:
+        """`resolution` is the coarsest that the store may answer with, in seconds. At 0 it is raw."""
+        # VictoriaMetrics would take any expression, and make up samples of it at steps of its own.
+        if not _SELECTOR.fullmatch(selector):
+            raise InputError(
+                'parse error in --selector: it takes a name and label matchers, like NAME{label="value"}'
+            )
+        self._access, self._selector, self._resolution = access, selector, resolution
+        try:
+            context = ssl.create_default_context(cafile=ca_file)
+        except OSError as error:
+            raise InputError(f"cannot read certificates from {ca_file}: {error.strerror}") from None
+        self._opener = urllib.request.build_opener(_NoRedirects, urllib.request.HTTPSHandler(context=context))
+
+    def samples(self, start: int, end: int) -> list[Series]:
+        """Every sample from `start` to `end`. A range vector, unlike a range query, invents none."""
+        found = self._query(f"{self._selector}[{end - start + 1}s]", end)
+        tenant = self._access.tenant
+        if tenant and any(each.labels.get(_THANOS_TENANT_LABEL, tenant) != tenant for each in found):
+            raise self._failure(
+                "it ignores --tenant and answers with the series of other tenants; "
+                f'add {{{_THANOS_TENANT_LABEL}="{tenant}"}} to --selector'
+            )
+        return self._without_spoilt_means(found, start, end) if self._resolution and found else found
+
+    def _without_spoilt_means(self, found: list[Series], start: int, end: int) -> list[Series]:
+        """Thanos gives the mean of each window, in which a -1 for "unknown" looks like a smaller cluster."""
+        step = self._resolution
+        first, last = start // step, ceil(end / step)
+        negative = f"(min_over_time({self._selector}[{step}s]) < 0)[{(last - first + 1) * step}s:{step}s]"
+        spoilt: defaultdict[object, set[int]] = defaultdict(set)
+        for series in self._query(negative, last * step):
+            spoilt[_identity(series.labels)].update(ceil(at / step) for at, _ in series.samples)
+        return [
+            Series(
+                series.labels,
+                [(at, UNKNOWN if ceil(at / step) in windows else value) for at, value in series.samples],
+            )
+            for series in found
+            for windows in [spoilt[_identity(series.labels)]]
+        ]
+
+    def _query(self, expression: str, at: int) -> list[Series]:
+        query = {"query": expression, "time": str(at), "max_source_resolution": f"{self._resolution}s"}
+        status, headers, body = self._get({**self._access.parameters, **query, **_WHOLE_ANSWER_PARAMETERS})
+        try:
+            answer = msgspec.json.decode(body, type=_Answer, strict=False)
+        except msgspec.DecodeError:
+            raise self._failure(_describe(status)) from None
+        if answer.status != "success" or answer.data is None or status >= 300:
+            said = self._access.without_secrets(answer.error)
+            raise self._failure(f"{said} (HTTP {status})" if said else _describe(status))
+        if mark := _mark_of_partial(status, headers, answer):
+            raise self._failure(f"its answer may be incomplete: {self._access.without_secrets(mark)}")
+        return [Series(each.metric, each.values) for each in answer.data.result or ()]
+
+    def _get(self, parameters: Mapping[str, str]) -> tuple[int, Message, bytes]:
+        request = urllib.request.Request(
+            f"{self._access.url}/api/v1/query?{urllib.parse.urlencode(parameters)}",
+            headers={**self._access.headers, **_WHOLE_ANSWER_HEADERS, "accept-encoding": "gzip"},
+        )
+        try:
+            try:
+                response = self._opener.open(request, timeout=_TIMEOUT_SECONDS)
+            except urllib.error.HTTPError as refusal:
+                response = refusal
+            with response:
+                body = response.read()
+                packed = response.headers.get("Content-Encoding") == "gzip"
+                return response.status, response.headers, gzip.decompress(body) if packed else body
+        except (OSError, EOFError, ValueError, zlib.error, http.client.HTTPException) as error:
+            cause = getattr(error, "reason", error)
+            advice = "; give its CA with --ca-file" if isinstance(cause, ssl.SSLCertVerificationError) else ""
+            raise self._failure(self._access.without_secrets(str(cause)) + advice) from None
+
+    def _failure(self, cause: str) -> InputError:
+        return InputError(f"cannot query {self._access.url}: {cause[:500]}")
+
+
+def _identity(labels: Mapping[str, str]) -> object:
+    """A function's result may lack the metric's name."""
+    return frozenset(pair for pair in labels.items() if pair[0] != "__name__")
+
+
+def _mark_of_partial(status: int, headers: Message, answer: _Answer) -> str | None:
+    if answer.warnings:
+        return answer.warnings[0] or "it has a warning"
+    if answer.is_partial:
+        return "it is marked isPartial, so a storage node did not answer"
+    if _LIMITED_HEADER in headers:
+        return f"{_LIMITED_HEADER}: {headers[_LIMITED_HEADER]}"
+    return "HTTP 206, Partial Content" if status == http.HTTPStatus.PARTIAL_CONTENT else None
+
+
+def _describe(status: int) -> str:
+    if status in (401, 403):
+        return (
+            f"HTTP {status}; it needs valid credentials, given with --token-file or --header, or a --tenant"
+        )
+    if 300 <= status < 400:
+        return f"HTTP {status}, a redirect, which is not followed; give the final URL"
+    advice = "; the URL of Mimir usually ends in /prometheus, and that of vmselect in /select, with --tenant"
+    return f"HTTP {status}, and not an answer of the Prometheus query API{advice if status in (400, 404) else ''}"

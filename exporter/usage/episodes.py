@@ -1,0 +1,73 @@
+"""Episodes: unbroken stretches in which some of a cluster's Nodes ran without being billed."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import get_args
+
+from attrs import frozen
+
+from exporter.metering.states import Decision, Item, State, UnbilledNode
+from exporter.model.spans import within
+from exporter.usage.billed import BilledSpan
+from exporter.usage.life import Life
+from exporter.usage.timeline import Timeline
+
+DEFAULT_MIN_DURATION = 300  # a new Node is unbilled for the moment in which it has no label
+
+
+@frozen
+class Episode:
+    life: Life
+    account: str
+    decision: Decision
+    spans: Sequence[BilledSpan]
+
+    @property
+    def start(self) -> int:
+        return self.spans[0].start
+
+    @property
+    def end(self) -> int:
+        return self.spans[-1].end
+
+    def node_seconds(self, start: int, end: int) -> Counter[UnbilledNode]:
+        seconds: Counter[UnbilledNode] = Counter()
+        for span in within(self.spans, start, end):
+            for item, amount in span.state.item_seconds(span.start, span.end):
+                if isinstance(item, UnbilledNode) and item.decision == self.decision:
+                    seconds[item] += amount
+        return seconds
+
+    def machine_seconds(self, start: int, end: int) -> Counter[Item]:
+        """What billing this part of the episode adds."""
+        seconds: Counter[Item] = Counter()
+        for node, amount in self.node_seconds(start, end).items():
+            seconds[node.machine] += amount
+        return seconds
+
+    @property
+    def vcpu_seconds(self) -> int:
+        nodes = self.node_seconds(self.start, self.end)
+        return sum(node.machine.size.vcpus * seconds for node, seconds in nodes.items())
+
+
+def unchecked_seconds(spans: Iterable[BilledSpan]) -> int:
+    """The time in which a Node may have run unbilled without anyone seeing it."""
+    return sum(span.seconds for span in spans if not span.has_view_of_nodes)
+
+
+def episodes_of(timeline: Timeline) -> Iterator[Episode]:
+    """A change of account or of decision starts a new episode."""
+    decisions: dict[State, set[Decision]] = {}
+    for state in {span.state for span in timeline.spans}:
+        if found := {node.decision for node, count in state.each(UnbilledNode) if count}:
+            decisions[state] = found
+    for decision in get_args(Decision) if decisions else ():
+        spans: list[BilledSpan] = []
+        for span in (span for span in timeline.spans if decision in decisions.get(span.state, ())):
+            if spans and (spans[-1].end, spans[-1].account) != (span.start, span.account):
+                yield Episode(timeline.life, spans[0].account, decision, spans)
+                spans = []
+            spans.append(span)
+        if spans:
+            yield Episode(timeline.life, spans[0].account, decision, spans)

@@ -1,0 +1,88 @@
+"""Estimates short stretches of which too little is known, from what lies on both sides."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
+
+from msgspec.structs import replace
+
+from exporter.metering.states import JOIN_GAIN, OVERBILLED, REPORTED, Item, Missing, State, UnbilledNode
+from exporter.model.machines import Machine
+from exporter.usage.billed import BilledSpan
+
+
+def bridge_unknown(spans: list[BilledSpan], max_gap: int, *, ends_with_life: bool) -> None:
+    """Bill each short unknown stretch like the lower of its neighbours. Outside its life a cluster has 0."""
+    for first, last in _short_stretches(spans, max_gap, lambda span: span.basis == "unknown"):
+        is_last = last == len(spans) - 1
+        if is_last and not ends_with_life:
+            continue
+        # On a tie, `min` takes the earlier.
+        lower = (
+            None
+            if first == 0 or is_last
+            else min(spans[first - 1].state, spans[last + 1].state, key=lambda state: state.vcpus)
+        )
+        for index in range(first, last + 1):
+            own = spans[index].state
+            if lower is not None and lower.vcpus >= own.vcpus:
+                state = _like(lower, own)
+            else:
+                state = own.with_counts(pair for pair in own.counts if not isinstance(pair[0], Missing))
+            spans[index] = replace(spans[index], state=state, basis="bridged")
+
+
+def _like(neighbour: State, own: State) -> State:
+    """The neighbour's machines and what status said of them, with the span's own view of its Nodes."""
+    counts: list[tuple[Item, int]] = [
+        (item, count)
+        for item, count in neighbour.counts
+        if isinstance(item, Machine) or item in (REPORTED, JOIN_GAIN)
+    ]
+    counts += [
+        (item, count * neighbour.seconds // own.seconds)
+        for item, count in own.counts
+        if isinstance(item, UnbilledNode) or item == OVERBILLED
+    ]
+    return State(own.setting, tuple(counts), neighbour.seconds)
+
+
+def bridge_unbilled(spans: list[BilledSpan], max_gap: int) -> None:
+    """A Node that is unbilled on both sides of a short stretch with no view of the Nodes was so in between."""
+    if not any(map(_unbilled_by_node, {span.state for span in spans})):
+        return
+    for first, last in _short_stretches(spans, max_gap, _lacks_view_of_nodes):
+        if first == 0 or last == len(spans) - 1:
+            continue
+        before, after = (_unbilled_by_node(spans[index].state) for index in (first - 1, last + 1))
+        for index in range(first, last + 1):
+            state = spans[index].state
+            if nodes := (before.keys() & after.keys()) - _unbilled_by_node(state).keys():
+                lesser = (
+                    min(before[n], after[n], key=lambda each: each.machine.size.vcpus) for n in sorted(nodes)
+                )
+                added = [(node, state.seconds) for node in lesser]
+                spans[index] = replace(spans[index], state=state.with_counts([*state.counts, *added]))
+
+
+def _lacks_view_of_nodes(span: BilledSpan) -> bool:
+    return span.basis not in ("absent", "amended") and not span.has_view_of_nodes
+
+
+def _unbilled_by_node(state: State) -> dict[tuple[str, str], UnbilledNode]:
+    return {
+        (node.name, node.provider_id): node
+        for node, _ in state.each(UnbilledNode)
+        if node.name and node.decision == "open"
+    }
+
+
+def _short_stretches(
+    spans: Sequence[BilledSpan], max_gap: int, belongs: Callable[[BilledSpan], bool]
+) -> Iterator[tuple[int, int]]:
+    """The first and last index of each unbroken stretch that lasts up to `max_gap`."""
+    indexes = [index for index, span in enumerate(spans) if belongs(span)]
+    for _, neighbours in groupby(enumerate(indexes), key=lambda pair: pair[1] - pair[0]):
+        first, *rest = (index for _, index in neighbours)
+        last = rest[-1] if rest else first
+        if spans[last].end - spans[first].start <= max_gap:
+            yield first, last

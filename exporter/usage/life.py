@@ -1,0 +1,206 @@
+"""When a cluster existed, from the HostedClusters that held its ID, from imports and from amendments."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from attrs import evolve, frozen
+from msgspec.structs import replace
+
+from exporter.ledger.amendments import Amendment
+from exporter.ledger.objects import RecordedObject
+from exporter.metering.observations import IMPORTED_UID
+from exporter.model.spans import DAY, FOREVER, Span
+from exporter.usage.billed import BilledSpan
+
+# A cluster that was recorded for this much longer did not end when an amendment says: that date is mistyped.
+MAX_RECORD_AFTER_END = 31 * DAY
+
+
+class Existence(Span, frozen=True, gc=False):
+    """An unbroken part of a life. Its end is FOREVER while it lasts."""
+
+    meter_end: int  # of the cluster meter
+
+
+@frozen
+class Life:
+    id: str
+    namespace: str
+    name: str
+    first_account: str
+    creations: Sequence[
+        tuple[int, str]
+    ]  # when each HostedCluster was created, in order, and its first account
+    existences: Sequence[Existence]
+    only_imported: bool
+    last_seen_at: int
+    contradicted_end: Amendment | None  # the amendment that ended it, if the record says otherwise
+    holders: Sequence[RecordedObject] = ()  # the HostedClusters that held the ID
+
+    @property
+    def start(self) -> int:
+        return self.existences[0].start
+
+    @property
+    def end(self) -> int:
+        return self.existences[-1].end
+
+    @property
+    def subject(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    def overlaps(self, start: int, end: int) -> bool:
+        return any(each.overlaps(start, end) for each in self.existences)
+
+    def named_for(self, spans: Sequence[BilledSpan]) -> "Life":
+        """Named after the HostedCluster that held the ID in one account's spans. A later one may be another's."""
+        if len(self.holders) < 2 or not spans:
+            return self
+        # Time that an amendment gave to the account may be that of another customer's object.
+        last = max(spans, key=lambda s: (s.account == _recorded_account(s), s.uid is not None, s.end))
+
+        def fit(held: RecordedObject) -> tuple[bool, bool, bool, bool, int]:
+            """Where no object was read, it is the nearest in time that the account had."""
+            was_created = held.created_at < last.end
+            return (
+                held.uid == last.uid,
+                was_created,
+                held.first_account == _recorded_account(last),
+                held.gone_at is None or held.gone_at >= last.end,
+                held.created_at if was_created else -held.created_at,
+            )
+
+        holder = max(self.holders, key=fit)
+        return evolve(self, namespace=holder.namespace, name=holder.name)
+
+
+def _recorded_account(span: BilledSpan) -> str:
+    return span.state.setting.account or span.account  # imported samples name none
+
+
+class _Holding(NamedTuple):
+    """The time in which one object held the ID."""
+
+    start: int
+    end: int
+    deleting_at: int | None = None
+
+
+def life_of(
+    recorded: Sequence[RecordedObject],
+    amendments: Sequence[Amendment],
+    sampled_until: Callable[[int], int],
+    unbroken_until: int = -FOREVER,
+) -> Life:
+    """The objects and the amendments in force are of one cluster ID, in the order of their `id`.
+
+    `sampled_until` gives the end of the imported samples before a moment, or 0 if there are none. A month that
+    was closed in format 1 knows no break between the objects that were created up to `unbroken_until`.
+    """
+    objects = [each for each in recorded if each.uid != IMPORTED_UID]
+    imported = next((each for each in recorded if each.uid == IMPORTED_UID), None)
+    latest = max(objects or recorded, key=lambda each: (each.gone_at is None, each.last_seen_at))
+
+    def holding(held: RecordedObject) -> _Holding:
+        if held.gone_at is None:
+            return _Holding(held.created_at, FOREVER, held.deleting_at)
+        # Imported samples show how long it lasted into a gap, but cannot outlast a list that lacked it.
+        # Those from after the ID was created again are of the new object.
+        sampled = 0
+        if imported and held.gone_at > held.last_seen_at:
+            old_rules = held.created_at <= unbroken_until
+            successors = (
+                o.created_at for o in objects if o is not held and o.created_at >= held.last_seen_at
+            )
+            limit = min([held.gone_at, *successors])
+            sampled = min(imported.last_seen_at, held.gone_at) if old_rules else sampled_until(limit)
+        return _Holding(held.created_at, max(held.created_at, held.last_seen_at, sampled), held.deleting_at)
+
+    holdings = sorted(map(holding, objects), key=lambda each: each.start)
+    if imported and not objects:
+        stated = [each for each in amendments if each.extends_life]
+        start = min([imported.created_at, *(each.start_at for each in stated)])
+        holdings = [_Holding(start, max([imported.last_seen_at, *(each.until for each in stated)]))]
+    elif imported and imported.created_at < holdings[0].start:
+        holdings.insert(0, _Holding(imported.created_at, sampled_until(holdings[0].start)))
+
+    existences, ending = _existences(holdings, [a for a in amendments if a.kind == "ended"], unbroken_until)
+    last_seen_at = max((each.last_seen_at for each in objects), default=0)
+    contradicted = ending and last_seen_at > min(ending.made_at, ending.start_at + MAX_RECORD_AFTER_END)
+    return Life(
+        id=latest.cluster_id,
+        namespace=latest.namespace,
+        name=latest.name,
+        first_account=objects[0].first_account if objects else latest.namespace,
+        creations=sorted((o.created_at, o.first_account) for o in objects if o.created_at > unbroken_until),
+        existences=existences,
+        only_imported=not objects,
+        last_seen_at=last_seen_at,
+        contradicted_end=ending if contradicted else None,
+        holders=objects,
+    )
+
+
+def _existences(
+    holdings: Sequence[_Holding], absences: Sequence[Amendment], unbroken_until: int
+) -> tuple[list[Existence], Amendment | None]:
+    """Also returns the amendment that ends the last of them."""
+    for position, holding in enumerate(holdings[1:], 1):
+        ending = _final_ending([each for each in absences if each.start_at < holding.start])
+        if ending and max(ending.made_at, unbroken_until) < holding.start:
+            # The cluster was declared ended, and afterwards it was created anew.
+            later = [each for each in absences if each.start_at >= holding.start]
+            rest, final = _existences(holdings[position:], later, unbroken_until)
+            return _ended(_unbroken(holdings[:position], unbroken_until), ending) + rest, final
+    ending = _final_ending(absences)
+    return _ended(_unbroken(holdings, unbroken_until), ending), ending
+
+
+def _unbroken(holdings: Sequence[_Holding], unbroken_until: int) -> list[Existence]:
+    groups: list[list[_Holding]] = []
+    for holding in holdings:
+        if groups and (holding.start <= unbroken_until or _continues(_existence(groups[-1]), holding)):
+            groups[-1].append(holding)
+        else:
+            groups.append([holding])
+    limits = [*(group[0].start for group in groups[1:]), FOREVER]
+    return [
+        replace(each, end=min(each.end, limit))
+        for each, limit in zip(map(_existence, groups), limits, strict=True)
+    ]
+
+
+def _continues(existence: Existence, holding: _Holding) -> bool:
+    """One that follows a deletion begins anew even with no time between, since the cluster meter had stopped."""
+    follows_deletion = existence.meter_end < holding.start and existence.end <= holding.end
+    return holding.start <= existence.end and not follows_deletion
+
+
+def _existence(group: Sequence[_Holding]) -> Existence:
+    end = max(each.end for each in group)
+    # The meter stops with the object that is deleted last: a move deletes one while another runs on.
+    last = [each for each in group if each.end == end]
+    if any(each.deleting_at is None for each in last):
+        return Existence(group[0].start, end, FOREVER)
+    deleted_at = max(each.end if each.deleting_at is None else each.deleting_at for each in group)
+    return Existence(group[0].start, end, deleted_at)
+
+
+def _ended(existences: Sequence[Existence], ending: Amendment | None) -> list[Existence]:
+    """An amendment can put the end earlier, or later."""
+    if ending is None:
+        return list(existences)
+    *earlier, last = [each for each in existences if each.start < ending.start_at] or existences[:1]
+    is_between_two = last is not existences[-1] and last.end < ending.start_at
+    return [*earlier, last if is_between_two else replace(last, end=max(ending.start_at, last.start))]
+
+
+def _final_ending(absences: Sequence[Amendment]) -> Amendment | None:
+    """The latest with no end, unless a later one says when that absence was over."""
+    ending = None
+    for amendment in absences:
+        if amendment.end_at is None:
+            ending = amendment
+        elif ending and amendment.end_at > ending.start_at:
+            ending = None
+    return ending

@@ -1,0 +1,222 @@
+"""Reads clusters' timelines, one cluster at a time so that memory does not grow with the fleet."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import partial
+
+from attrs import evolve
+from sqlalchemy import Connection, select
+
+from exporter.errors import InputError
+from exporter.ledger import closings, schema
+from exporter.ledger.amendments import Amendment, in_force, read_amendments
+from exporter.ledger.format_1 import daily_sums
+from exporter.ledger.objects import RecordedObject
+from exporter.ledger.settled_days import SETTLED_TRACK, settled_between
+from exporter.ledger.tracks import Track, TrackReader, sealed_intervals
+from exporter.metering.observations import IMPORTED_UID
+from exporter.metering.states import Refuted, StateSpan
+from exporter.model.period import Period
+from exporter.model.spans import FOREVER, START, Span, uncovered, union, within
+from exporter.model.text import storable
+from exporter.model.times import parse_time
+from exporter.usage.amended import apply_statements
+from exporter.usage.billed import BASIS_OF_SOURCE, BilledSpan
+from exporter.usage.life import Life, life_of
+from exporter.usage.settled import usable_sums
+from exporter.usage.timeline import DEFAULT_MAX_GAP, Timeline, TrackSpans, Window, resolve
+
+
+class Records:
+    """The clusters of a ledger, or one of them, as one transaction sees them at `now`."""
+
+    def __init__(self, connection: Connection, now: int, cluster_id: str | None = None) -> None:
+        self.now = now
+        self.closed = closings.closed_periods(connection)
+        self.objects: defaultdict[str, list[RecordedObject]] = defaultdict(list)
+        self.amendments: defaultdict[str, list[Amendment]] = defaultdict(list)  # the revoked ones too
+        self._connection = connection
+        self._reader = TrackReader(connection)
+        self._tracks: defaultdict[str, list[Track]] = defaultdict(list)
+        self._closed_under: dict[Period, closings.ClosedUnder] = {}
+
+        objects = select(schema.objects).order_by(schema.objects.c.id)
+        if cluster_id is not None:
+            cluster_id = storable(cluster_id)
+            objects = objects.where(schema.objects.c.cluster_id == cluster_id)
+        for row in connection.execute(objects).all():
+            self.objects[row.cluster_id].append(RecordedObject(**row._asdict()))
+        for amendment in read_amendments(connection, cluster_id):
+            self.amendments[amendment.cluster_id].append(amendment)
+        for track in self._reader.tracks(cluster_id):
+            self._tracks[track.cluster_id].append(track)
+
+    def window(self, period: Period, max_gap: int = DEFAULT_MAX_GAP) -> Window:
+        """A closed month keeps the `max_gap` and the rules that it was closed under."""
+        window = Window(period.start, period.end, max_gap, self.now, is_running=self.now < period.end)
+        if period not in self.closed:
+            return window
+        window = evolve(window, max_gap=self._closing(period).max_gap_seconds)
+        if self._closing(period).rules > 1:
+            return window
+        closed_at = max(each.closed_at for each in map(self._closing, self.closed) if each.rules == 1)
+        return evolve(window, format_1_until=parse_time(closed_at))
+
+    def windows(self, start: int, end: int, max_gap: int = DEFAULT_MAX_GAP) -> Iterator[Window]:
+        """Any range of time, month by month, without the months before the first cluster and after now."""
+        start = max(start, min((each.start for each in self.lives()), default=self.now))
+        end = min(end, self.now)
+        while start < end:
+            window = self.window(Period.containing(start), max_gap)
+            yield evolve(window, start=start, end=min(window.end, end))
+            start = window.end
+
+    def life(self, cluster_id: str, window: Window | None = None) -> Life:
+        unbroken_until = window.format_1_until if window and window.format_1_until else -FOREVER
+        amendments = in_force(self.amendments[cluster_id])
+        return life_of(
+            self.objects[cluster_id], amendments, partial(self._sampled_until, cluster_id), unbroken_until
+        )
+
+    def lives(self, window: Window | None = None) -> list[Life]:
+        return [self.life(cluster_id, window) for cluster_id in self.objects]
+
+    def names(self) -> dict[str, tuple[str, str]]:
+        """The namespace and name of each cluster ID."""
+        return {life.id: (life.namespace, life.name) for life in self.lives()}
+
+    def timelines(
+        self, window: Window, cuts: Collection[int] | None = (), only: str | None = None
+    ) -> Iterator[Timeline]:
+        for life in self.lives(window) if only is None else [self.life(only, window)]:
+            if life.overlaps(window.start, window.end) or life.contradicted_end:
+                yield self.timeline(life, window, cuts)
+
+    def timeline(
+        self, life: Life, window: Window, cuts: Collection[int] | None = None, *, with_words: bool = False
+    ) -> Timeline:
+        """A settled day is one span, unless the caller will cut it at one of `cuts`. None asks for every interval."""
+        amendments = in_force(self.amendments[life.id])
+        settled = [] if cuts is None else self._settled(life, window, amendments, cuts)
+        rest = (
+            evolve(
+                window,
+                start=start,
+                end=end,
+                is_settled_before=start > window.start,
+                is_settled_after=end < window.end,
+            )
+            for start, end in uncovered(settled, window.start, window.end)
+        )
+        pieces = [self._resolve(life, amendments, each, with_words) for each in rest]
+        return Timeline(
+            life,
+            spans=sorted([*settled, *(span for piece in pieces for span in piece.spans)], key=START),
+            contested=[span for piece in pieces for span in piece.contested],
+            overridden=[pair for piece in pieces for pair in piece.overridden],
+            recorded_until=max((piece.recorded_until for piece in pieces), default=window.end),
+        )
+
+    def without_any_data(self, start: int, end: int) -> list[Span]:
+        """The stretches in which nothing was recorded or imported for any cluster."""
+        covered: list[Span] = []
+        for track in (track for tracks in self._tracks.values() for track in tracks):
+            holes = list(uncovered(covered, start, end))
+            if not holes:
+                break
+            rows = self._reader.rows(track, holes[0][0], holes[-1][1])
+            covered = union([*covered, *(Span(row[0], row[1]) for row in rows)])
+        return [Span(*hole) for hole in uncovered(covered, start, end)]
+
+    def find(self, reference: str, start: int, end: int) -> str:
+        """The ID meant by an ID, NAME or NAMESPACE/NAME. Of several, the one that lived in the window."""
+        if reference in self.objects:
+            return reference
+        matches = [
+            self.life(cluster_id)
+            for cluster_id, objects in self.objects.items()
+            if any(reference in (each.name, f"{each.namespace}/{each.name}") for each in objects)
+        ]
+        matches = [life for life in matches if life.overlaps(start, end)] or matches
+        if not matches:
+            raise InputError(f"the ledger has no cluster with the name or ID {reference!r}")
+        if len(matches) > 1:
+            choices = ", ".join(f"{life.id} ({life.subject})" for life in matches)
+            raise InputError(f"{reference!r} names {len(matches)} clusters; give one of the IDs: {choices}")
+        return matches[0].id
+
+    def _closing(self, period: Period) -> closings.ClosedUnder:
+        if period not in self._closed_under:
+            self._closed_under[period] = closings.closed_under(self._connection, period)
+        return self._closed_under[period]
+
+    def _sampled_until(self, cluster_id: str, moment: int) -> int:
+        imported = (track for track in self._tracks[cluster_id] if track.uid == IMPORTED_UID)
+        rows = (row for track in imported for row in self._reader.rows(track, moment, moment))
+        return max((min(row[1], moment) for row in rows if row[0] < moment), default=0)
+
+    def _resolve(
+        self, life: Life, amendments: Sequence[Amendment], window: Window, with_words: bool
+    ) -> Timeline:
+        since, until = window.reach
+        tracks = self._spans(life.id, since, until, with_words)
+        # Whether status still shows a refuted figure depends on all that it has shown since.
+        if (refuted_at := _last_refutation(tracks, since)) is not None:
+            since = refuted_at
+            tracks = self._spans(life.id, since, until, with_words)
+        return resolve(life, tracks, amendments, window, since)
+
+    def _spans(self, cluster_id: str, since: int, until: int, with_words: bool) -> TrackSpans:
+        found = []
+        for track in self._tracks[cluster_id]:
+            basis = BASIS_OF_SOURCE[track.source] if track.known else "unknown"
+            source, uid, old = track.source, track.uid or None, track.of_format_1
+            spans = [
+                BilledSpan(start, end, state, state.setting.account, basis, source, uid, old)
+                for start, end, state in self._reader.intervals(track, since, until, with_words=with_words)
+            ]
+            found.append((track, spans))
+        return found
+
+    def _settled(
+        self, life: Life, window: Window, amendments: Sequence[Amendment], cuts: Collection[int]
+    ) -> list[BilledSpan]:
+        tracks = [track for track in self._tracks[life.id] if track.uid != IMPORTED_UID]
+        created_at = {each.id: each.created_at for each in self.objects[life.id]}
+        found: list[BilledSpan] = []
+        for track in (each for each in tracks if (each.source, each.known, each.paused) == SETTLED_TRACK):
+            rivals = [
+                Span(created_at[other.object_id], other.recorded_until)
+                for other in tracks
+                if other.object_id != track.object_id or (other.of_format_1 and not track.of_format_1)
+            ]
+            sums = self._sums(track, window.start, min(window.end, window.now))
+            found += usable_sums(
+                sums, track, life, amendments, rivals=rivals, cuts=cuts, max_gap=window.max_gap
+            )
+        return apply_statements(
+            sorted(found, key=START), [each for each in amendments if each.kind == "account"]
+        )
+
+    def _sums(self, track: Track, start: int, end: int) -> Iterable[StateSpan]:
+        if track.of_format_1:
+            return daily_sums(
+                sealed_intervals(self._connection, track.id, start, end, of_format_1=True), start, end
+            )
+        return settled_between(self._connection, self._reader.items, track.id, start, end)
+
+
+def _last_refutation(tracks: TrackSpans, moment: int) -> int | None:
+    """A second of the last join before `moment`, if that ended earlier and refuted a figure."""
+
+    def last(source: str) -> BilledSpan | None:
+        ends = (within(spans, -FOREVER, moment + 1)[-1:] for track, spans in tracks if track.source == source)
+        return max((span for found in ends for span in found), key=lambda span: span.end, default=None)
+
+    joined, partly_joined = last("measured"), last("pools_joined")
+    if joined and partly_joined and partly_joined.end <= joined.end:
+        partly_joined = None
+    for span in (joined, partly_joined):
+        if span and span.end <= moment and any(True for _ in span.state.each(Refuted)):
+            return span.end - 1
+    return None

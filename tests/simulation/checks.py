@@ -1,0 +1,227 @@
+"""Compares the ledger with the truth, once a scenario has been played."""
+
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from datetime import datetime
+from fractions import Fraction
+
+from tests.simulation import pricing
+from tests.simulation.history import JOIN, SAMPLE_HOLD, Cover
+from tests.simulation.rules import dues
+from tests.simulation.scenario import END, MONTH_EDGES, MONTHS, START
+from tests.simulation.world import NODE_METERS
+
+_ROW_KEYS = (
+    *("vcpu_seconds", "cluster_seconds", "observed_seconds", "estimated_seconds", "incomplete_seconds"),
+    *("amended_seconds", "unverified_seconds", "unbilled_vcpu_seconds"),
+)
+
+
+class Judge:
+    def __init__(self, scenario, ledger):
+        self.seen = Counter()  # how much of each kind was compared, so that a run cannot pass by being empty
+        self._scenario, self._ledger = scenario, ledger
+        self._rows = defaultdict(Counter)  # by month, cluster ID and account
+        self._usage = defaultdict(list)  # by month
+        self._observed = Counter()  # by meter, cluster ID and class
+        self._incomplete = defaultdict(Cover)  # by cluster ID
+
+    def check_all(self):
+        by_month = [self._ledger.billed(start, END) for start, _ in MONTHS]
+        for id, history in self._scenario.histories.items():
+            self._check_cluster(id, history, [span for month in by_month for span in month.get(id, ())])
+        reports = [self._ledger.report(start, END) for start, _ in MONTHS]
+        self._check_rows(reports)
+        self._check_exceptions(reports)
+        self._check_classes()
+        self._check_charges()
+        assert self._ledger.faults(END) == []
+        self.seen["settled days"] += self._ledger.drop_settled_days()
+        assert reports == [self._ledger.report(start, END) for start, _ in MONTHS], "settled days differ"
+        return self.seen
+
+    def _check_cluster(self, id, history, spans):
+        alive = Cover()
+        for span in spans:
+            assert span.start not in alive, f"{id}: {span} is billed twice"
+            alive.add(span.start, span.end)
+        edges = {START - 1, pricing.RATE_CHANGE, *MONTH_EDGES, *history.edges()}
+        edges.update(*((span.start, span.end) for span in spans))
+        edges.update(*(replica.owed.edges for replica in self._scenario.replicas))
+        # The last month is calm, so nothing in it depends on what follows.
+        edges = sorted(edge for edge in edges if START - 1 <= edge <= MONTH_EDGES[-1])
+        found = dues(history, edges, alive.__contains__)
+        self._check_life(id, history, found)
+        self._check_nothing_is_lost(id, history, found)
+        accounts = _permitted_accounts(history, found)
+        for span in spans:
+            inside = found[bisect_left(edges, span.start) : bisect_left(edges, span.end)]
+            where = f"{id}: {span} against {inside[:3]}"
+            self._check_span(span, inside, where)
+            for due in inside:
+                assert span.account in accounts.get(due.start, [span.account]), f"wrong account: {where}"
+            self._add_up(id, history, span, inside)
+
+    def _check_life(self, id, history, found):
+        """A cluster counts from its creation to the last evidence of it, and not while it does not exist."""
+        last_evidence, previous = {}, None
+        for due in found:
+            if due.cluster and (due.view or _is_sampled(history, due)):
+                last_evidence[due.cluster.uid] = due.end
+        # Samples alone do not tell one HostedCluster from the next.
+        unsighted = [
+            due
+            for due in found
+            if due.cluster and due.cluster.uid not in history.sighted and _is_sampled(history, due)
+        ]
+        for due in found:
+            if due.cluster:
+                previous = due
+                is_known = due.cluster.uid in history.sighted or not history.sighted
+                if is_known and due.start < last_evidence.get(due.cluster.uid, 0):
+                    is_before_samples = not history.sighted and not _is_sampled(history, due)
+                    assert due.quality != "absent" or is_before_samples, f"{id} is left out: {due}"
+            elif due.quality != "absent":
+                hold = range(due.end - 1, previous.end + SAMPLE_HOLD) if previous else ()
+                is_held = any(moment in history.imported for moment in hold)
+                is_before_unsighted = any(each.start >= due.end for each in unsighted)
+                assert is_held or is_before_unsighted, f"{id} is billed while it did not exist: {due}"
+        self.seen["IDs used again"] += len(history.sighted) > 1
+
+    def _check_nothing_is_lost(self, id, history, found):
+        for replica in self._scenario.replicas:
+            for due in found:
+                if due.cluster and due.start in replica.owed:
+                    assert due.start in history.committed[replica.name], (
+                        f"{id} was seen but not written: {due}"
+                    )
+
+    def _check_span(self, span, inside, where):
+        is_stated = span.amended and all(due.quality == "observed" and due.amended for due in inside)
+        if span.quality == "observed" and not is_stated:
+            assert all(due.view == JOIN for due in inside), f"observed without the join: {where}"
+        if span.unverified:
+            assert not any(due.shows_refuted for due in inside), f"a refuted figure is billed: {where}"
+        seconds = span.end - span.start
+        self.seen["refuted seconds"] += seconds * any(due.shows_refuted for due in inside)
+        if span.quality != "observed" and not all(due.certain for due in inside):
+            self.seen["seconds that are only marked"] += seconds
+            return
+        self.seen[f"{span.quality} seconds"] += seconds
+        self.seen["averages"] += len({due.vcpus for due in inside}) > 1
+        self.seen["amended seconds"] += seconds * (span.amended and span.quality == "observed")
+        assert {due.quality for due in inside} == {span.quality}, f"wrong quality: {where}"
+        assert span.vcpu_seconds == sum(due.vcpus * (due.end - due.start) for due in inside), (
+            f"wrong vCPUs: {where}"
+        )
+        if not (span.amended and any(due.averaged or not due.certain for due in inside)):
+            unbilled = sum(due.unbilled_vcpus * (due.end - due.start) for due in inside)
+            assert span.unbilled_vcpu_seconds == unbilled, f"wrong unbilled vCPUs: {where}"
+            # Taking vCPUs from a bill of 0 changes nothing, and so need not be marked.
+            is_marked_right = span.amended == any(due.amended for due in inside) or not span.vcpu_seconds
+            assert is_marked_right, f"wrongly marked as amended: {where}"
+            self.seen["unbilled vCPU-seconds"] += unbilled
+
+    def _add_up(self, id, history, span, inside):
+        month = MONTH_EDGES[bisect_left(MONTH_EDGES, span.end) - 1]
+        row, seconds = self._rows[month, id, span.account], span.end - span.start
+        row["vcpu_seconds"] += span.vcpu_seconds
+        row["unbilled_vcpu_seconds"] += span.unbilled_vcpu_seconds
+        row[f"{span.quality}_seconds"] += seconds
+        row["amended_seconds"] += seconds * (span.amended and span.quality == "observed")
+        row["unverified_seconds"] += seconds * span.unverified
+        if span.quality == "incomplete":
+            self._incomplete[id].add(span.start, span.end)
+        before_change = min(max(pricing.RATE_CHANGE - span.start, 0), seconds)
+        early = span.vcpu_seconds * before_change // seconds
+        self._usage[month] += [
+            (span.start, span.account, "vcpu", early),
+            (span.end - 1, span.account, "vcpu", span.vcpu_seconds - early),
+        ]
+        for due in inside:
+            if not _is_known_to_be_deleting(history, due):
+                row["cluster_seconds"] += due.end - due.start
+                self._usage[month].append((due.start, span.account, "cluster", due.end - due.start))
+            if span.quality == "observed" and not span.amended:
+                for (meter, of_class), level in due.cluster.levels().items():
+                    self._observed[meter, id, of_class] += level * (due.end - due.start)
+
+    def _check_rows(self, reports):
+        reported = {
+            (start, row["id"], row["account"]): {key: row[key] or 0 for key in _ROW_KEYS}
+            for (start, _), report in zip(MONTHS, reports, strict=True)
+            for row in report["clusters"]
+        }
+        assert reported.keys() == self._rows.keys(), "a report has the wrong rows"
+        for key, row in reported.items():
+            due = {name: self._rows[key][name] for name in _ROW_KEYS}
+            assert row == due, f"wrong row {key}: {row} against {due}"
+
+    def _check_exceptions(self, reports):
+        """Incomplete time is an exception now, and was one at some close."""
+        now, accepted = _incomplete_exceptions(reports), _incomplete_exceptions(self._scenario.closed_reports)
+        for id in {*now, *self._incomplete}:
+            edges = self._incomplete[id].edges
+            assert now[id].edges == edges, f"the exceptions of {id} are not its incomplete time"
+            before = list(accepted[id].edges)
+            for start, end in zip(edges[::2], edges[1::2], strict=True):
+                accepted[id].add(start, end)
+            assert accepted[id].edges == before, f"no close showed all the incomplete time of {id}"
+
+    def _check_classes(self):
+        for meter in NODE_METERS:
+            due = {key[1:]: seconds for key, seconds in self._observed.items() if key[0] == meter and seconds}
+            found = self._ledger.observed_usage(meter, START, MONTH_EDGES[-1], END)
+            assert found == due, f"wrong {meter} by class: {set(found.items()) ^ set(due.items())}"
+
+    def _check_charges(self):
+        charged = defaultdict(Counter)
+        for report in self._scenario.closed_reports:
+            for invoice in report["accounts"]:
+                assert Fraction(invoice["total"]) == sum(
+                    Fraction(line["amount"]) for line in invoice["lines"]
+                )
+                for line in invoice["lines"]:
+                    charged[line["period"]][invoice["account"]] += Fraction(line["amount"])
+                    self.seen["corrections"] += line["kind"] == "correction"
+        for (start, _), report in zip(MONTHS, self._scenario.closed_reports, strict=True):
+            found, due = charged[report["period"]], pricing.month_totals(self._usage[start])
+            assert found == due, f"wrong charges for {report['period']}: {found} against {due}"
+
+
+def _is_sampled(history, due):
+    scraped = history.last_scrape(due.start)
+    return scraped is not None and scraped.uid == due.cluster.uid
+
+
+def _is_known_to_be_deleting(history, due):
+    created = [each for each in history.sighted.values() if each.created_at <= due.start]
+    latest = max(created, key=lambda each: each.created_at, default=None)
+    return latest is not None and latest.deleting_at is not None and latest.deleting_at <= due.start
+
+
+def _permitted_accounts(history, found):
+    """Unrecorded time takes the account before it, but never that of an earlier HostedCluster."""
+    ever = defaultdict(set)
+    for due in found:
+        if due.cluster:
+            ever[due.cluster.uid].add(due.cluster.account)
+    permitted, last_recorded = {}, {}
+    for due in found:
+        cluster = due.cluster
+        if due.view:
+            last_recorded[cluster.uid] = {cluster.account}
+        if due.account:
+            permitted[due.start] = {due.account}
+        elif cluster and cluster.uid in history.sighted:
+            permitted[due.start] = last_recorded.get(cluster.uid, ever[cluster.uid])
+    return permitted
+
+
+def _incomplete_exceptions(reports):
+    times = defaultdict(Cover)
+    for exception in (each for report in reports for each in report["exceptions"]):
+        if exception["kind"] == "incomplete":
+            start, end = (int(datetime.fromisoformat(exception[key]).timestamp()) for key in ("start", "end"))
+            times[exception["id"]].add(start, end)
+    return times

@@ -1,0 +1,206 @@
+"""The exporter's own code, as the simulation drives it. No other module here imports it."""
+
+import json
+from typing import NamedTuple
+from unittest import mock
+
+from exporter.billing.bill import GuestView, compute_bill
+from exporter.billing.sizes import Sizes
+from exporter.errors import InputError
+from exporter.invoicing.amending import amend, revoke
+from exporter.invoicing.months import Months
+from exporter.invoicing.verify import find_faults
+from exporter.ledger import schema
+from exporter.ledger.amendments import Amendment
+from exporter.ledger.database import Database
+from exporter.ledger.items import ItemTable
+from exporter.ledger.writing import Replica, record
+from exporter.metering import tracker
+from exporter.metering.meters import METERS
+from exporter.metering.readings import reading_of
+from exporter.metering.samples import Series, observations_from
+from exporter.metering.snapshots import Coverage, Snapshot
+from exporter.model.clusters import HostedCluster, MachineLabels, Node, NodeClaim, NodePool
+from exporter.model.period import Period
+from exporter.model.shard import Shard
+from exporter.rating.price_file import load_prices
+from exporter.render.report import render_all
+from exporter.sources.ec2 import packaged_sizes
+from exporter.usage.query import Query, query_usage
+from exporter.usage.records import Records
+from exporter.usage.tally import Tally
+from tests.simulation.history import JOIN, NODES
+from tests.simulation.rules import MAX_GAP
+from tests.simulation.world import DIMENSIONS, REGION, TYPES
+
+SIZES = Sizes(packaged_sizes())
+COVERAGE = Coverage("east", frozenset(), Shard())
+
+
+class Billed(NamedTuple):
+    start: int
+    end: int
+    account: str
+    quality: str
+    unverified: bool
+    amended: bool
+    vcpu_seconds: int
+    unbilled_vcpu_seconds: int
+
+
+class _ConnectionLostError(Exception):
+    pass
+
+
+def read(cluster, view):
+    hosted = HostedCluster(
+        cluster.namespace,
+        cluster.id,
+        cluster.uid,
+        cluster.id,
+        "AWS",
+        cluster.account,
+        cluster.created_at,
+        cluster.deleting_at,
+        autonode_enabled=True,
+        autonode_vcpus=cluster.status,
+        region=REGION,
+    )
+    pools, nodes, claims = [], [], []
+    for pool in cluster.pools:
+        size = TYPES[pool.type]
+        spec = {"replicas": pool.replicas, "arch": size.arch, "capacity_type": pool.capacity_type}
+        pools.append(NodePool(cluster.namespace, pool.name, cluster.id, "AWS", pool.type, **spec))
+        nodes += [Node(f"{pool.name}-{number}", size.vcpu, pool.name) for number in range(pool.nodes)]
+    for instance in (*cluster.claimed, *cluster.orphans):
+        size, name = TYPES[instance.type], instance.name
+        labels = MachineLabels("default", instance.type, size.arch, instance.capacity_type)
+        # A Node has less memory than its instance type, and time-slicing multiplies its GPUs.
+        advertised = {"memory_mib": size.memory * 1000, "milli_gpus": size.gpu * 4000}
+        nodes.append(Node(name, size.vcpu, provider_id=f"aws:///{name}", labels=labels, **advertised))
+        if instance in cluster.claimed:
+            claims.append(NodeClaim(name, size.vcpu, name, f"aws:///{name}", labels=labels))
+    guest = GuestView(nodes if view in (JOIN, NODES) else None, claims if view == JOIN else None)
+    return reading_of(hosted, compute_bill(hosted, pools, guest, SIZES), SIZES)
+
+
+class Process:
+    """What `serve` keeps in memory."""
+
+    def __init__(self, ledger, number):
+        self._database, self._number = ledger.database, number
+        self._tracker = tracker.Tracker()
+        self._items = None
+
+    def observe(self, now, unconfirmed_for, readings):
+        present = frozenset(each.cluster.uid for each in readings)
+        self._tracker.observe(Snapshot(now, now, unconfirmed_for, COVERAGE, readings, present))
+
+    def fast_forward(self, *snapshot):
+        """Stands for the same snapshot every second since the last."""
+        with mock.patch.object(tracker, "MAX_UNCONFIRMED_SECONDS", float("inf")):
+            self.observe(*snapshot)
+
+    def commit(self, *, final=False, failure=None):
+        """Return (cluster ID, start, end, written until) of each observation that reached the ledger."""
+        if final:
+            self._tracker.end_slot()
+        if not (batch := self._tracker.batch()):
+            return []
+        replica = None if final else Replica(self._number, batch.until)
+        try:
+            with self._database.writing() as connection:
+                items = self._items = self._items or ItemTable(connection)
+                written = record(connection, batch.observations, "east", batch.census, replica, items)
+                if failure == "rolled back":
+                    raise _ConnectionLostError
+        except _ConnectionLostError:
+            self._items = None
+            return []
+        if failure != "answer lost":
+            self._tracker.acknowledge(batch, written.until)
+        return [
+            (each.reading.cluster.id, each.start, each.end, until)
+            for each, until in zip(batch.observations, written.until, strict=True)
+        ]
+
+
+class Ledger:
+    read = staticmethod(read)
+
+    def __init__(self, location, price_file):
+        self.database = Database(location, "create")
+        self._prices = load_prices(price_file)
+
+    def start_process(self, number):
+        return Process(self, number)
+
+    def import_samples(self, samples, start, end):
+        """`samples` has (moment, value) by cluster ID and namespace."""
+        series = [
+            Series({"_id": id, "namespace": namespace, "name": id}, values)
+            for (id, namespace), values in samples.items()
+        ]
+        with self.database.writing() as connection:
+            record(connection, list(observations_from(series, start, end)))
+
+    def amend(self, id, statement, now):
+        """Return its number, or None if it was refused or had nothing to do."""
+        kind, start, end, value = statement
+        vcpus, account = (None, value) if kind == "account" else (value, None)
+        try:
+            with self.database.writing() as connection:
+                effect = amend(
+                    connection, id, Amendment(0, "", kind, start, end, vcpus, account, "why", now), MAX_GAP
+                )
+        except InputError:
+            return None
+        return None if effect.is_idle else effect.amendment.id
+
+    def revoke(self, number, now):
+        with self.database.writing() as connection:
+            revoke(connection, number, "a mistake", now, MAX_GAP)
+
+    def close(self, month, now):
+        with self.database.writing() as connection:
+            months = Months(connection, now)
+            report = months.open_report(Period.containing(month), self._prices, MAX_GAP)
+            months.close(report, "accepted" if report.exceptions else None, render_all)
+        return json.loads(render_all(report)["json"])
+
+    def report(self, month, now):
+        """As the record stands now, also of a closed month."""
+        with self.database.reading() as connection:
+            report = Months(connection, now).open_report(Period.containing(month), self._prices, MAX_GAP)
+        return json.loads(render_all(report)["json"])
+
+    def billed(self, month, now):
+        """Every interval, by cluster ID."""
+        with self.database.reading() as connection:
+            records = Records(connection, now)
+            return {
+                timeline.life.id: [
+                    Billed(
+                        *(span.start, span.end, span.account, span.quality),
+                        *(span.basis == "unverified", span.amended, span.vcpu_seconds),
+                        Tally(timeline.life, [span]).unbilled_vcpu_seconds(),
+                    )
+                    for span in timeline.spans
+                ]
+                for timeline in records.timelines(records.window(Period.containing(month)), cuts=None)
+            }
+
+    def observed_usage(self, meter, start, end, now):
+        """Seconds of the meter by cluster ID and class, without amended time."""
+        query = Query(METERS[meter], start, end, keys=("quality", "cluster", *DIMENSIONS), for_people=True)
+        with self.database.reading() as connection:
+            rows = query_usage(Records(connection, now), query)
+        return {(row.values[1], row.values[2:]): row.seconds for row in rows if row.values[0] == "observed"}
+
+    def faults(self, now):
+        return list(find_faults(self.database, now))
+
+    def drop_settled_days(self):
+        """Return how many there were."""
+        with self.database.writing() as connection:
+            return connection.execute(schema.settled_days.delete()).rowcount

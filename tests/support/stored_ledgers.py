@@ -1,0 +1,74 @@
+"""Whole ledgers: the one that the release of format 1 wrote, their rows by plain SQL, and commands on them."""
+
+import json
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import psycopg
+from click.testing import CliRunner
+
+from exporter.cli.main import cli
+
+FORMAT_1 = Path(__file__).parents[1] / "unit/ledger/format_1"
+PRICE_FILE = FORMAT_1 / "prices.yaml"
+
+
+def is_postgres(location):
+    return str(location).startswith("postgresql:")
+
+
+def load_format_1(location):
+    """scripts/format_1/history.py tells what it holds."""
+    if is_postgres(location):
+        with psycopg.connect(location) as connection:
+            connection.execute((FORMAT_1 / "postgres.sql").read_bytes())
+    else:
+        with closing(sqlite3.connect(location)) as connection:
+            connection.executescript((FORMAT_1 / "sqlite.sql").read_bytes().decode())
+    return location
+
+
+def all_rows(location):
+    """By table, its rows with their columns' names, in an order that both databases share."""
+    if is_postgres(location):
+        connection = psycopg.connect(location)
+        tables = "SELECT tablename FROM pg_tables WHERE schemaname = 'public'"
+    else:
+        connection = sqlite3.connect(f"file:{location}?mode=rw", uri=True)
+        tables = "SELECT name FROM sqlite_master WHERE type = 'table'"
+
+    def rows(table):
+        cursor = connection.execute(f"SELECT * FROM {table}")
+        names = [column[0] for column in cursor.description]
+        values = ([int(each) if isinstance(each, bool) else each for each in row] for row in cursor)
+        return sorted((dict(sorted(zip(names, row, strict=True))) for row in values), key=repr)
+
+    with closing(connection):
+        return {table: rows(table) for (table,) in connection.execute(tables).fetchall()}
+
+
+def stored_format(location):
+    return all_rows(location)["hypershift_ledger"][0]["format"]
+
+
+def run(*arguments):
+    """The output of a command that succeeds, run in this process. A refusal is raised as its InputError."""
+    result = CliRunner().invoke(cli, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout_bytes.decode()
+
+
+def report(location, period, prices=PRICE_FILE):
+    return json.loads(
+        run("report", "--ledger", location, "--period", period, "--prices", prices, "--format", "json")
+    )
+
+
+def corrections(month):
+    return {
+        (invoice["account"], line["period"], line["meter"], line["start"]): line["amount"]
+        for invoice in month["accounts"]
+        for line in invoice["lines"]
+        if line["kind"] == "correction"
+    }
