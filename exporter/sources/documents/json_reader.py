@@ -20,7 +20,7 @@ class JsonReader:
     def __init__(self, text: Text, gather: Gather) -> None:
         self._text = text
         self._gather = gather
-        self._decoder = json.JSONDecoder()
+        self._decoder = json.JSONDecoder(parse_constant=str)  # NaN is not JSON, and YAML reads it as text
         self._window = ""
         self._position = 0
         self._lines_passed = 0

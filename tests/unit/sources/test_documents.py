@@ -2,10 +2,11 @@
 
 import io
 import json
+import re
 
 import pytest
 import yaml
-from hypothesis import given
+from hypothesis import assume, example, given
 from hypothesis import strategies as st
 
 from exporter.sources.documents import DocumentError, parse_documents, read_documents
@@ -37,8 +38,10 @@ def test_json_is_read_alike_wherever_it_is_cut_into_pieces(documents, indent, es
 
 
 @given(DOCUMENTS, st.booleans())
+@example([["NaN", "-Infinity"]], True)
 def test_yaml_is_read_as_pyyaml_reads_it(documents, flow):
     text = yaml.safe_dump_all(documents, default_flow_style=flow)
+    assume(not (flow and re.search(r"[0-9][eE][-+]?[0-9]", text)))  # [1e3] is JSON, where that is a number
     assert parse_documents(text.encode()) == list(yaml.safe_load_all(text))
 
 
