@@ -1,5 +1,6 @@
 """Building blocks of every command's options."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -56,6 +57,13 @@ class Parsed(click.ParamType[Any]):
             self.fail(str(error), param, ctx)
 
 
+def label_key(text: str) -> str:
+    if not re.fullmatch(r"([a-z0-9.-]+/)?[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?", text, re.ASCII):
+        raise ValueError(f"{text!r} is not a label's key; repeat the option to name several")
+    return text
+
+
+LABEL_KEY = Parsed("key", label_key)
 FILE = click.Path(dir_okay=False, path_type=Path)
 DURATION = Parsed("duration", parse_duration)
 TIME = Parsed("time", parse_time)

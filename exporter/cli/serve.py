@@ -10,8 +10,9 @@ from attrs import evolve
 
 from exporter.cli import runtime
 from exporter.cli.logs import configure_logging
-from exporter.cli.options import DURATION, FILE, Parsed, ledger_option, on_command_line, option
-from exporter.cli.service import Listener, Metering, run_service
+from exporter.cli.options import DURATION, FILE, LABEL_KEY, Parsed, ledger_option, on_command_line, option
+from exporter.cli.recording import Metering
+from exporter.cli.service import Listener, run_service
 from exporter.cli.source import Source, billing_options, source_options, workload_options
 from exporter.errors import InputError
 from exporter.fleet.settings import Settings
@@ -29,12 +30,6 @@ def _address(text: str) -> tuple[str, int]:
     if not match or int(match[3]) > 65535:
         raise ValueError(f"{text!r} is not HOST:PORT, like 127.0.0.1:8080, [::1]:8080 or :8080")
     return match[1] or match[2], int(match[3])
-
-
-def _label_key(text: str) -> str:
-    if not re.fullmatch(r"([a-z0-9.-]+/)?[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?", text, re.ASCII):
-        raise ValueError(f"{text!r} is not a label's key; repeat the option to name several")
-    return text
 
 
 @click.command()
@@ -58,6 +53,7 @@ def _label_key(text: str) -> str:
 )
 @ledger_option
 @option("--no-ledger", is_flag=True, help="Record nothing.")
+@option("--no-showback", is_flag=True, help="Record the bills, but not what pods hold.")
 @option(
     "--account-label",
     metavar="KEY",
@@ -66,7 +62,7 @@ def _label_key(text: str) -> str:
 @option(
     "--meter-label",
     "meter_labels",
-    type=Parsed("key", _label_key),
+    type=LABEL_KEY,
     multiple=True,
     help="Also record usage by this NodePool label, as the dimension label:KEY. Repeatable.",
 )
@@ -90,9 +86,9 @@ def serve(**options: Any) -> None:
     configure_logging(options["log_level"] or "info", options["log_format"])
     source, metering = Source.from_options(options), _metering(options)
     extras = evolve(source.extras, kubelets=_kubelets(options), identify_management=metering is not None)
-    runtime.run(
-        run_service(evolve(source, extras=extras), _listener(options), metering, shadow=options["shadow"])
-    )
+    settings = evolve(source.settings, records_showback=metering is not None and not options["no_showback"])
+    source = evolve(source, extras=extras, settings=settings)
+    runtime.run(run_service(source, _listener(options), metering, shadow=options["shadow"]))
 
 
 def _metering(options: Mapping[str, Any]) -> Metering | None:

@@ -11,7 +11,7 @@ import structlog
 from attrs import frozen
 
 from exporter.cli import runtime
-from exporter.cli.options import DURATION, Parsed, option, option_group
+from exporter.cli.options import DURATION, LABEL_KEY, Parsed, option, option_group
 from exporter.errors import InputError
 from exporter.fleet.budget import in_units
 from exporter.fleet.fleet import Fleet
@@ -165,6 +165,13 @@ workload_options = option_group(
         metavar="KEY",
         help="Let this pod annotation, a JSON map of quantities, replace the pod's totals. Tenants can write it.",
     ),
+    option(
+        "--allocation-label",
+        "allocation_labels",
+        type=LABEL_KEY,
+        multiple=True,
+        help="A label that says whose a workload is. It is taken from the pod, else from its Namespace. Repeatable.",
+    ),
 )
 
 
@@ -197,6 +204,7 @@ class Source:
             stale_after=options["stale_after"],
             account_label=options.get("account_label"),
             meter_labels=frozenset(options.get("meter_labels", ())),
+            allocation_labels=tuple(sorted(set(options.get("allocation_labels", ())))),
             management_workloads=workloads in ("all", "management"),
             guest_workloads=workloads in ("all", "guests"),
             resource_annotation=options.get("resource_annotation"),

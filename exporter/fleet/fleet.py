@@ -116,7 +116,7 @@ class Fleet:
 
     def add_guest(self, cluster: HostedCluster) -> Guest:
         origin = Origin("guest", f"{cluster.namespace}/{cluster.name}", self.tally)
-        guest = Guest(origin, self.budget, self._wall_clock, workloads=self.settings.guest_workloads)
+        guest = Guest(origin, self.budget, self._wall_clock, self.settings)
         self.guests[cluster.key] = guest
         return guest
 

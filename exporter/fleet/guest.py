@@ -9,6 +9,7 @@ from exporter.billing.bill import GuestView
 from exporter.faults import log_fault
 from exporter.fleet.budget import Account, Budget, Share
 from exporter.fleet.plane import Plane, WallClock
+from exporter.fleet.settings import Settings
 from exporter.fleet.store import Failure, Origin, Store
 from exporter.model.clusters import Node, NodeClaim
 from exporter.model.kinds import Kind
@@ -20,7 +21,7 @@ log = structlog.get_logger()
 
 
 class Guest:
-    def __init__(self, origin: Origin, budget: Budget, wall_clock: WallClock, *, workloads: bool) -> None:
+    def __init__(self, origin: Origin, budget: Budget, wall_clock: WallClock, settings: Settings) -> None:
         self.origin = origin
         # These two make the bill, so they are no part of the budget and nothing else can push them out.
         self.nodes: Store[Node] = Store(Kind.Node, origin, account=Account())
@@ -31,7 +32,7 @@ class Guest:
         self.dropped: Failure | None = None  # why its workloads were dropped, until they are back
         self._budget = budget
         self._wall_clock = wall_clock
-        self._reads_workloads = workloads
+        self._settings = settings
         self._start_workloads(earlier_need=0)
 
     @property
@@ -105,7 +106,12 @@ class Guest:
 
     def _start_workloads(self, earlier_need: int) -> None:
         self.share: Share = Share(self._budget, self.drop_workloads, earlier_need)
-        self.plane = Plane(self.origin, self._wall_clock, self.share) if self._reads_workloads else None
+        has_labels = bool(self._settings.allocation_labels)
+        self.plane = (
+            Plane(self.origin, self._wall_clock, self.share, reads_namespaces=has_labels)
+            if self._settings.guest_workloads
+            else None
+        )
         self._pressure: dict[str, NodePressure] = {}
         self._pressure_sizes: dict[str, int] = {}
 

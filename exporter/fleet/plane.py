@@ -7,7 +7,7 @@ from exporter.fleet.budget import Account
 from exporter.fleet.store import Origin, Store
 from exporter.model.kinds import HOLDER_KINDS, OWNER_KINDS, Kind
 from exporter.model.nodestats import PodUsage
-from exporter.model.workloads import Pod, Ref
+from exporter.model.workloads import Pod, Ref, unplaced
 from exporter.workloads.index import WorkloadIndex
 from exporter.workloads.totals import Totals
 
@@ -15,19 +15,29 @@ WallClock = Callable[[], float | None]  # None in a dump, where no time passes
 
 
 class Plane:
-    def __init__(self, origin: Origin, wall_clock: WallClock, account: Account | None = None) -> None:
+    def __init__(
+        self,
+        origin: Origin,
+        wall_clock: WallClock,
+        account: Account | None = None,
+        *,
+        reads_namespaces: bool = False,
+    ) -> None:
         self.account = account or Account()  # Closing it empties the plane for good.
         self.account.on_close.add(self._discard_index)
         self.index = WorkloadIndex()
         self.stores: dict[Kind, Store[Any]] = {}
         # Tells the source about each store. Most clusters never need some owner kinds, and so never watch them.
         self.on_new_store: Callable[[Store[Any]], object] | None = None
+        self.on_change: Callable[[object, object], None] | None = None  # told each old and new record
         self._origin = origin
         self._history_size = 0
         self._wall_clock = wall_clock
         self._unneeded_owners = {kind.name: kind for kind in OWNER_KINDS}
         for kind in HOLDER_KINDS:
             self.store(kind)
+        if reads_namespaces:
+            self.store(Kind.Namespace)
 
     def store(self, kind: Kind) -> Store[Any]:
         if kind not in self.stores:
@@ -46,7 +56,7 @@ class Plane:
                 yield workload, totals
 
     def identify(self, usage: PodUsage) -> tuple[Ref, tuple[str, ...]] | None:
-        pod = self.stores[Kind.Pod].records.get(f"{usage.namespace}/{usage.name}")
+        pod = unplaced(self.stores[Kind.Pod].records.get(f"{usage.namespace}/{usage.name}"))
         return (self.index.workload_of(pod.controller), pod.local_volumes) if isinstance(pod, Pod) else None
 
     def expire(self) -> None:
@@ -69,6 +79,9 @@ class Plane:
         self._history_size = size
 
     def _apply(self, old: object, new: object) -> None:
+        if self.on_change:
+            self.on_change(old, new)
+        old, new = unplaced(old), unplaced(new)
         self.index.update(old, new, self._wall_clock())
         self._count_history()
         if isinstance(new, Pod) and new.controller.kind in self._unneeded_owners:

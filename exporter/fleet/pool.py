@@ -7,10 +7,11 @@ from attrs import define, evolve
 
 from exporter.fleet.budget import Account
 from exporter.model.memory import ENTRY_BYTES, size_of
-from exporter.model.workloads import Holding, Ownership, Pod
+from exporter.model.workloads import Holding, Ownership, Placed, Pod
 
 Record = TypeVar("Record")
 
+_PLACED_BYTES = 64
 _COPY_BYTES = 96 + ENTRY_BYTES
 # The workload index gives each distinct record an entry, and at worst a dict or a set of its own.
 _INDEX_BYTES = 224 + 2 * ENTRY_BYTES
@@ -42,6 +43,10 @@ class RecordPool:
         self._copies.clear()
 
     def _hold(self, value: object) -> Any:
+        if isinstance(value, Placed):
+            self._account.add(_placed_size(value))
+            shared = self._hold(value.record)
+            return value if shared is value.record else Placed(shared, value.node)
         copy = self._copies.get(value)
         if copy is None:
             size, resources = _COPY_BYTES, None
@@ -56,6 +61,9 @@ class RecordPool:
         return copy.value
 
     def _release(self, value: object) -> None:
+        if isinstance(value, Placed):
+            self._account.add(-_placed_size(value))
+            value = value.record
         copy = self._copies[value]
         copy.holders -= 1
         if not copy.holders:
@@ -63,3 +71,8 @@ class RecordPool:
             self._account.add(-copy.size)
             if isinstance(value, Pod):
                 self._release(value.resources)
+
+
+def _placed_size(placed: Placed) -> int:
+    """Pods share their Node's name, but a tenant can give each pod a name of its own."""
+    return _PLACED_BYTES + len(placed.node)

@@ -15,6 +15,8 @@ class Settings:
     stale_after: float = 60
     account_label: str | None = None
     meter_labels: frozenset[str] = frozenset()
+    allocation_labels: tuple[str, ...] = ()  # sorted
+    records_showback: bool = False
     management_workloads: bool = True
     guest_workloads: bool = True
     resource_annotation: str | None = None

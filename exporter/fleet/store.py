@@ -14,7 +14,7 @@ from exporter.fleet.pool import RecordPool
 from exporter.fleet.tally import Tally
 from exporter.model.clusters import Malformed
 from exporter.model.kinds import Kind
-from exporter.model.workloads import Pod
+from exporter.model.workloads import Pod, unplaced
 
 Record = TypeVar("Record")
 log = structlog.get_logger()
@@ -101,9 +101,9 @@ class Store(Generic[Record]):
             return
         record = self._assign(self.records, key, record)
         self.version += 1
-        problem = getattr(record, "problem", "")
-        if problem and problem != getattr(old, "problem", ""):
-            self._report(key, record, problem)
+        problem = getattr(unplaced(record), "problem", "")
+        if problem and problem != getattr(unplaced(old), "problem", ""):
+            self._report(key, unplaced(record), problem)
         if self._on_change:
             self._on_change(old, record)
 

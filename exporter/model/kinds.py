@@ -11,6 +11,7 @@ class Kind(Enum):
     ConfigMap = ("", "v1", "configmaps")
     Node = ("", "v1", "nodes")
     NodeClaim = ("karpenter.sh", "v1", "nodeclaims")
+    Namespace = ("", "v1", "namespaces")
     Pod = ("", "v1", "pods")
     PersistentVolumeClaim = ("", "v1", "persistentvolumeclaims")
     Service = ("", "v1", "services")
@@ -34,6 +35,7 @@ class Kind(Enum):
 HOLDER_KINDS = (Kind.Pod, Kind.PersistentVolumeClaim, Kind.Service)
 # Controllers that usually have a controller of their own. Only their metadata is read.
 OWNER_KINDS = (Kind.ReplicaSet, Kind.ReplicationController, Kind.Job, Kind.VirtualMachineInstance)
+METADATA_KINDS = (*OWNER_KINDS, Kind.Namespace)
 # Kinds whose CRD a healthy cluster may lack.
 OPTIONAL_KINDS = (Kind.NodeClaim, Kind.VirtualMachineInstance)
 

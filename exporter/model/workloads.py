@@ -8,8 +8,14 @@ from typing import Literal, NamedTuple
 from attrs import frozen
 
 Amounts = tuple[tuple[str, int], ...]  # resource names and billionths
+Labels = tuple[tuple[str, str], ...]  # those of the --allocation-label keys that an object has, in order
 PodState = Literal["ready", "unready", "unscheduled", "finished"]
 Role = Literal["app", "sidecar", "init"]
+
+# These resources are named as in a ResourceQuota.
+STORAGE = "requests.storage"
+OF_STORAGE_CLASS = f".storageclass.storage.k8s.io/{STORAGE}"
+LOAD_BALANCERS = "services.loadbalancers"
 
 
 class Ref(NamedTuple):
@@ -52,6 +58,7 @@ class Pod:
     kills: tuple[OomKill, ...] = ()
     eviction_message: str | None = None
     problem: str = ""  # with the resource annotation, which is then ignored
+    labels: Labels = ()
 
 
 @frozen
@@ -60,6 +67,25 @@ class Holding:
 
     controller: Ref
     amounts: Amounts
+    labels: Labels = ()
+    gpus: int = 0  # in the parts of a card that `mig.CARD` sets
+
+
+class Placed(NamedTuple):
+    """A record with its Node's name, which stands apart so that replicas on different Nodes still share one record."""
+
+    record: Pod | Holding
+    node: str
+
+
+def unplaced(record: object) -> object:
+    return record.record if isinstance(record, Placed) else record
+
+
+@frozen
+class Namespace:
+    name: str
+    labels: Labels
 
 
 @frozen

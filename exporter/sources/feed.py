@@ -18,7 +18,7 @@ from attrs import Factory, frozen
 from exporter.faults import log_fault
 from exporter.fleet.budget import in_units
 from exporter.fleet.store import Failure, Store
-from exporter.model.kinds import OPTIONAL_KINDS, OWNER_KINDS
+from exporter.model.kinds import METADATA_KINDS, OPTIONAL_KINDS
 from exporter.sources.api import Api, ApiError
 from exporter.sources.decode.codec import Codec, GarbledError, Page
 from exporter.sources.decode.density import has_more_items, has_more_values
@@ -264,7 +264,7 @@ class Feed:
         self._store.confirm(time.monotonic(), self._pace.trusted_for)
 
     def _accept(self, suffix: str) -> str:
-        return _METADATA_ONLY.format(suffix) if self._store.kind in OWNER_KINDS else "application/json"
+        return _METADATA_ONLY.format(suffix) if self._store.kind in METADATA_KINDS else "application/json"
 
     def _failed(self, error: ApiError) -> float:
         """Record a failure and return how long to wait."""

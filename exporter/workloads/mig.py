@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from exporter.model.workloads import Amounts, PodResources
 from exporter.workloads.requests import container_requests, sum_containers
 
+CARD = 7000  # parts of a GPU, so that a seventh, a quarter and a thousandth are all whole
+
 _NVIDIA = "nvidia.com/mig-"
 _REWRITTEN = ("instaslice.redhat.com/mig-", "mig.das.com/")
 _PREFIXES = (_NVIDIA, *_REWRITTEN)

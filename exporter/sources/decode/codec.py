@@ -10,7 +10,7 @@ import msgspec
 from exporter.fleet.settings import Settings
 from exporter.model.clusters import Malformed
 from exporter.model.kinds import OWNER_KINDS, Kind
-from exporter.sources.decode import clusters, holdings, nodes, owners, pods, pools, size_config
+from exporter.sources.decode import clusters, holdings, labels, nodes, owners, pods, pools, size_config
 from exporter.sources.decode.wire import Wire, text_at
 
 Item = TypeVar("Item")
@@ -131,6 +131,8 @@ class Codec:
 
 
 def codecs(settings: Settings) -> dict[Kind, Codec]:
+    keys = settings.allocation_labels
+    pod = pods.placed_pod if settings.records_showback else pods.pod
     return {
         Kind.HostedCluster: Codec(
             clusters.HostedClusterObject,
@@ -141,9 +143,16 @@ def codecs(settings: Settings) -> dict[Kind, Codec]:
         Kind.ConfigMap: Codec(size_config.ConfigMapObject, size_config.size_overrides),
         Kind.Node: Codec(nodes.NodeObject, nodes.node, namespaced=False),
         Kind.NodeClaim: Codec(nodes.NodeClaimObject, nodes.node_claim, namespaced=False),
-        Kind.Pod: Codec(pods.PodObject, partial(pods.pod, resource_annotation=settings.resource_annotation)),
-        Kind.PersistentVolumeClaim: Codec(holdings.VolumeClaimObject, holdings.volume_claim),
-        Kind.Service: Codec(holdings.ServiceObject, holdings.service),
+        Kind.Namespace: Codec(
+            labels.NamespaceObject, partial(labels.namespace, label_keys=keys), namespaced=False
+        ),
+        Kind.Pod: Codec(
+            pods.PodObject, partial(pod, resource_annotation=settings.resource_annotation, label_keys=keys)
+        ),
+        Kind.PersistentVolumeClaim: Codec(
+            holdings.VolumeClaimObject, partial(holdings.volume_claim, label_keys=keys)
+        ),
+        Kind.Service: Codec(holdings.ServiceObject, partial(holdings.service, label_keys=keys)),
         **{
             kind: Codec(owners.OwnedObject, partial(owners.ownership, kind=kind.name)) for kind in OWNER_KINDS
         },

@@ -1,10 +1,14 @@
 """Volume claims and load balancers."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import msgspec
 
 from exporter.model.quantity import NANO
-from exporter.model.workloads import Holding, Ref
+from exporter.model.workloads import LOAD_BALANCERS, OF_STORAGE_CLASS, STORAGE, Holding, Ref
 from exporter.sources.decode.amounts import cached_quantity
+from exporter.sources.decode.labels import chosen_labels
 from exporter.sources.decode.wire import Metadata, Name, Wire
 
 
@@ -15,6 +19,7 @@ class _Annotations(Wire, frozen=True):
 
 
 class _Metadata(Metadata, frozen=True):
+    labels: dict[str, Any] = {}
     annotations: _Annotations = _Annotations()
 
 
@@ -37,14 +42,15 @@ class VolumeClaimObject(Wire, frozen=True):
     status: _ClaimStatus = _ClaimStatus()
 
 
-def volume_claim(source: VolumeClaimObject) -> Holding | None:
+def volume_claim(source: VolumeClaimObject, label_keys: Sequence[str]) -> Holding | None:
     meta, size = source.metadata, source.status.capacity.storage
     if source.status.phase != "Bound" or size is None:
         return None
     storage_class = meta.annotations.storage_class or source.spec.storage_class_name  # Kubernetes' own order
-    prefix = f"{storage_class}.storageclass.storage.k8s.io/" if storage_class else ""
-    held = ((f"{prefix}requests.storage", cached_quantity(size)),)
-    return Holding(Ref(meta.namespace, "PersistentVolumeClaim", meta.name), held)
+    held = ((f"{storage_class}{OF_STORAGE_CLASS}" if storage_class else STORAGE, cached_quantity(size)),)
+    return Holding(
+        Ref(meta.namespace, "PersistentVolumeClaim", meta.name), held, chosen_labels(meta.labels, label_keys)
+    )
 
 
 class _ServiceSpec(Wire, frozen=True):
@@ -69,13 +75,15 @@ class ServiceObject(Wire, frozen=True):
     status: _ServiceStatus = _ServiceStatus()
 
 
-def service(source: ServiceObject) -> Holding | None:
+def service(source: ServiceObject, label_keys: Sequence[str]) -> Holding | None:
     if source.spec.type != "LoadBalancer":
         return None
     meta = source.metadata
-    held = [("services.loadbalancers", NANO)]
+    held = [(LOAD_BALANCERS, NANO)]
     pool = meta.annotations.pool or meta.annotations.older_pool
     addresses = {ingress.ip for ingress in source.status.load_balancer.ingress if ingress.ip}
     if pool and addresses:
         held.append((f"{pool}.ipaddresspool.metallb.io/requests.ipaddresses", len(addresses) * NANO))
-    return Holding(Ref(meta.namespace, "Service", meta.name), tuple(held))
+    return Holding(
+        Ref(meta.namespace, "Service", meta.name), tuple(held), chosen_labels(meta.labels, label_keys)
+    )

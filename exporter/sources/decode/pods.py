@@ -1,14 +1,26 @@
 """Pods. This is the hot path: a management cluster's fleet has some hundred thousand of them."""
 
-from collections.abc import Iterator
-from typing import Annotated
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any
 
 import msgspec
 
 from exporter.model.memory import small_cache
 from exporter.model.times import parse_time
-from exporter.model.workloads import Amounts, Container, OomKill, Pod, PodResources, PodState, Ref, Role
+from exporter.model.workloads import (
+    Amounts,
+    Container,
+    OomKill,
+    Placed,
+    Pod,
+    PodResources,
+    PodState,
+    Ref,
+    Role,
+)
 from exporter.sources.decode.amounts import amounts, cached_quantity
+from exporter.sources.decode.labels import chosen_labels
 from exporter.sources.decode.owners import OwnedMetadata, controller_of
 from exporter.sources.decode.wire import Condition, Name, Quantities, Wire, is_true
 from exporter.workloads.requests import largest
@@ -16,14 +28,9 @@ from exporter.workloads.requests import largest
 _MAX_MESSAGE = 300
 
 
-class _Labels(Wire, frozen=True):
-    deployment_hash: str | int = msgspec.field(default="", name="pod-template-hash")
-    rollout_hash: str | int = msgspec.field(default="", name="rollouts-pod-template-hash")
-
-
 class _Metadata(OwnedMetadata, frozen=True):
     uid: Name = ""
-    labels: _Labels = _Labels()
+    labels: dict[str, Any] = {}
     annotations: msgspec.Raw = msgspec.Raw(b"{}")  # often large, and read only under --resource-annotation
 
 
@@ -57,7 +64,7 @@ class _Volume(Wire, frozen=True):
 
 
 class _Spec(Wire, frozen=True):
-    node_name: str = ""
+    node_name: Name = ""
     containers: Annotated[tuple[_Container, ...], msgspec.Meta(max_length=512)] = ()
     init_containers: Annotated[tuple[_Container, ...], msgspec.Meta(max_length=512)] = ()
     resources: _Resources = _NO_RESOURCES
@@ -105,7 +112,15 @@ _shared_container = small_cache(Container)
 _shared_ref = small_cache(Ref)
 
 
-def pod(source: PodObject, resource_annotation: str | None) -> Pod:
+def placed_pod(source: PodObject, resource_annotation: str | None, label_keys: Sequence[str]) -> Pod | Placed:
+    """With its Node, if it holds anything there."""
+    record = pod(source, resource_annotation, label_keys)
+    return (
+        Placed(record, sys.intern(source.spec.node_name)) if record.state in ("ready", "unready") else record
+    )
+
+
+def pod(source: PodObject, resource_annotation: str | None, label_keys: Sequence[str]) -> Pod:
     spec, status = source.spec, source.status
     statuses = {entry.name: entry for entry in status.init_container_statuses + status.container_statuses}
     containers = [
@@ -129,6 +144,7 @@ def pod(source: PodObject, resource_annotation: str | None) -> Pod:
         tuple(_kills(source, statuses)),
         status.message[:_MAX_MESSAGE] if status.reason == "Evicted" else None,
         problem,
+        chosen_labels(source.metadata.labels, label_keys) if label_keys else (),
     )
 
 
@@ -139,8 +155,8 @@ def _controller(meta: _Metadata) -> Ref:
     if owner.kind == "ReplicaSet":
         # These controllers name a ReplicaSet after themselves and the hash that they put on its pods.
         for kind, template in (
-            ("Rollout", meta.labels.rollout_hash),
-            ("Deployment", meta.labels.deployment_hash),
+            ("Rollout", meta.labels.get("rollouts-pod-template-hash")),
+            ("Deployment", meta.labels.get("pod-template-hash")),
         ):
             if template and owner.name.endswith(f"-{template}"):
                 return _shared_ref(meta.namespace, kind, owner.name.removesuffix(f"-{template}"))

@@ -16,8 +16,8 @@ from exporter.fleet.settings import Settings
 from exporter.fleet.store import Store
 from exporter.metering.observations import DUMP_MANAGEMENT_ID
 from exporter.model.clusters import HostedCluster
-from exporter.model.kinds import HOLDER_KINDS, OWNER_KINDS, Kind
-from exporter.model.workloads import Pod
+from exporter.model.kinds import OWNER_KINDS, Kind
+from exporter.model.workloads import Placed, Pod, unplaced
 from exporter.sources.decode.codec import codecs
 from exporter.sources.dump import layout, notes
 from exporter.sources.dump.contents import Contents
@@ -65,11 +65,10 @@ def _honour_notes(path: Path, dump: DumpReader, settings: Settings) -> None:
 
 def _forget_kills_before(cutoff: int, pods: dict[str, object]) -> None:
     """No time passes in a dump, but one that tells when it was taken can match the live cluster."""
-    for key, pod in pods.items():
-        if isinstance(pod, Pod) and pod.kills:
-            pods[key] = evolve(
-                pod, kills=tuple(kill for kill in pod.kills if not kill.at or kill.at > cutoff)
-            )
+    for key, record in pods.items():
+        if isinstance(pod := unplaced(record), Pod) and pod.kills:
+            pod = evolve(pod, kills=tuple(kill for kill in pod.kills if not kill.at or kill.at > cutoff))
+            pods[key] = Placed(pod, record.node) if isinstance(record, Placed) else pod
 
 
 def _owner_of_folder(path: Path, folder: str, management: Contents) -> str:
@@ -117,7 +116,7 @@ def _fill_guest(guest: Guest, cluster: HostedCluster, contents: Contents) -> Non
 
 
 def _fill_plane(plane: Plane, contents: Contents, namespace: str = "") -> None:
-    for kind in (*OWNER_KINDS, *HOLDER_KINDS):
+    for kind in (*OWNER_KINDS, *plane.stores):
         if kind in contents.records or contents.gap(kind.name, namespace):
             _fill(plane.store(kind), contents, namespace)
 
