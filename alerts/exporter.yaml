@@ -70,6 +70,17 @@ groups:
           description: Too many waited for the ledger. Their time is a gap unless another replica recorded it.
           runbook: docs/alerts.md#hypershiftexporterledgerintervalslost
 
+      # Leaves out what HyperShiftExporterLedgerUnwritable reports.
+      - alert: HyperShiftExporterShowbackFailing
+        expr: hypershift_exporter_showback_up == 0 unless hypershift_exporter_ledger_up == 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: Exporter {{ $labels.instance }} cannot record what pods hold.
+          description: Bills are not affected. Showback calls the time that no replica records unallocated.
+          runbook: docs/alerts.md#hypershiftexportershowbackfailing
+
       - alert: HyperShiftExporterClustersWaiting
         expr: max(hypershift_exporter_clusters{state="waiting"}) > 0
         for: 30m

@@ -265,12 +265,16 @@ EXPORTER_TROUBLE = {
         HEALTHY, (7, STALE), Fires("HyperShiftExporterManagementStale", {}, NO_VIEW + "for 10m 0s.")
     ),
     "an unwritable ledger": story(
-        (7, LEDGER_DOWN),
+        (17, serving(*LEDGER_DOWN.series, (f.SHOWBACK_UP, (), 0))),
         Fires(
             "HyperShiftExporterLedgerUnwritable",
             {},
             "Exporter {instance} cannot write the ledger; 7 intervals wait in memory.",
         ),
+    ),
+    "showback that cannot be written": story(
+        (17, serving((f.SHOWBACK_UP, (), 0))),
+        Fires("HyperShiftExporterShowbackFailing", {}, "Exporter {instance} cannot record what pods hold."),
     ),
     "lost intervals": story(
         HEALTHY,
