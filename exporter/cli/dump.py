@@ -33,7 +33,7 @@ def dump(path: Path, **options: Any) -> None:
         signal.SIGINT, signal.default_int_handler
     )  # A shell starts a background job with it ignored.
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))  # Both then clean up.
-    with new_dump(path, source.settings.resource_annotation) as folder:
+    with new_dump(path, source.settings.resource_annotation, source.settings.allocation_labels) as folder:
         capture = runtime.run(_capture(source, folder))
     already_done(f"{path} was written")
     print_line(f"Wrote {path}. Clusters: {capture.clusters}.")

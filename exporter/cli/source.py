@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ from exporter.sources.ec2 import Ec2Sizes, packaged_sizes
 from exporter.sources.guest_access import GuestAccess, fill_template, proxy_url
 from exporter.sources.guest_credentials import RefusedError, https_server
 from exporter.sources.live import Extras, LiveSource
+from exporter.workloads.labels import metric_label
 
 log = structlog.get_logger()
 _EXAMPLE_CLUSTER = HostedCluster("namespace", "name", id="id")
@@ -56,6 +57,17 @@ def _size(text: str) -> int:
     if size < _LEAST_MEMORY:  # such as 256m, which is a quarter of a byte
         raise ValueError(f"{text!r} is less than {in_units(_LEAST_MEMORY)}; write a size like 256Mi or 1Gi")
     return size
+
+
+def _allocation_labels(keys: Iterable[str]) -> tuple[str, ...]:
+    by_name: dict[str, str] = {}
+    for key in sorted(keys):
+        name = metric_label(key)
+        if by_name.setdefault(name, key) != key:
+            raise InputError(
+                f"the allocation labels {by_name[name]} and {key} would both be {name}; choose one"
+            )
+    return tuple(by_name.values())
 
 
 source_options = option_group(
@@ -158,7 +170,7 @@ workload_options = option_group(
         "--workloads",
         type=click.Choice(["all", "management", "guests", "none"]),
         default="all",
-        help="Whose pods, volume claims and Services to read.",
+        help="Whose pods, volume claims, Services and ResourceClaims to read.",
     ),
     option(
         "--resource-annotation",
@@ -204,7 +216,7 @@ class Source:
             stale_after=options["stale_after"],
             account_label=options.get("account_label"),
             meter_labels=frozenset(options.get("meter_labels", ())),
-            allocation_labels=tuple(sorted(set(options.get("allocation_labels", ())))),
+            allocation_labels=_allocation_labels(options.get("allocation_labels", ())),
             management_workloads=workloads in ("all", "management"),
             guest_workloads=workloads in ("all", "guests"),
             resource_annotation=options.get("resource_annotation"),

@@ -1,14 +1,15 @@
 """The workloads of one API server, or of one namespace in it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from exporter.fleet.budget import Account
 from exporter.fleet.store import Origin, Store
 from exporter.model.kinds import HOLDER_KINDS, OWNER_KINDS, Kind
 from exporter.model.nodestats import PodUsage
-from exporter.model.workloads import Pod, Ref, unplaced
+from exporter.model.workloads import Labels, Namespace, Pod, Ref, unplaced
 from exporter.workloads.index import WorkloadIndex
+from exporter.workloads.labels import workload_labels
 from exporter.workloads.totals import Totals
 
 WallClock = Callable[[], float | None]  # None in a dump, where no time passes
@@ -32,6 +33,7 @@ class Plane:
         self.on_change: Callable[[object, object], None] | None = None  # told each old and new record
         self._origin = origin
         self._history_size = 0
+        self._pods_with_claims = 0
         self._wall_clock = wall_clock
         self._unneeded_owners = {kind.name: kind for kind in OWNER_KINDS}
         for kind in HOLDER_KINDS:
@@ -48,6 +50,28 @@ class Plane:
 
     def known_kinds(self, now: float) -> tuple[Kind, ...]:
         return tuple(kind for kind in HOLDER_KINDS if self.stores[kind].is_current(now))
+
+    def unknown_kinds(self, now: float) -> tuple[Kind, ...]:
+        """Those that are not current, except one that nothing uses."""
+        return tuple(kind for kind, s in self.stores.items() if not (s.is_current(now) or s.unused))
+
+    def knows_namespaces(self, now: float) -> bool:
+        return Kind.Namespace in self.stores and self.stores[Kind.Namespace].is_current(now)
+
+    def namespace_labels(self, name: str, now: float) -> Labels | None:
+        """None while they are unknown."""
+        if not self.knows_namespaces(now):
+            return None
+        record = self.stores[Kind.Namespace].records.get(name)
+        if record is None:
+            return ()
+        return record.labels if isinstance(record, Namespace) else None
+
+    def labels(self, workload: Ref, keys: Sequence[str], now: float) -> tuple[str, ...]:
+        if not keys:
+            return ()
+        members = (record for record, _ in self.index.members(workload, self.known_kinds(now)))
+        return workload_labels(keys, members, self.namespace_labels(workload.namespace, now))
 
     def totals(self, now: float) -> Iterator[tuple[Ref, Totals]]:
         known = self.known_kinds(now)
@@ -86,3 +110,10 @@ class Plane:
         self._count_history()
         if isinstance(new, Pod) and new.controller.kind in self._unneeded_owners:
             self.store(self._unneeded_owners.pop(new.controller.kind))
+        if step := _claims_devices(new) - _claims_devices(old):
+            self._pods_with_claims += step
+            self.stores[Kind.ResourceClaim].want(self._pods_with_claims > 0)
+
+
+def _claims_devices(record: object) -> bool:
+    return isinstance(record, Pod) and record.claims_devices and record.state != "finished"

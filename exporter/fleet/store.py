@@ -13,7 +13,7 @@ from exporter.fleet.budget import Account
 from exporter.fleet.pool import RecordPool
 from exporter.fleet.tally import Tally
 from exporter.model.clusters import Malformed
-from exporter.model.kinds import Kind
+from exporter.model.kinds import RARE_KINDS, Kind
 from exporter.model.workloads import Pod, unplaced
 
 Record = TypeVar("Record")
@@ -57,8 +57,10 @@ class Store(Generic[Record]):
         self.listed: dict[str, Record | Malformed] = {}  # what a list in progress has brought so far
         self.version = 0  # grows with every change to the records
         self.crd_absent = False
-        self.failure: Failure | None = None
+        self.wanted = kind not in RARE_KINDS  # A rare kind is wanted while a pod refers to it.
+        self.on_wanted: Callable[[], object] | None = None
         self.confirmed_at: float | None = None
+        self._failure: Failure | None = None
         self._current_until = -math.inf
         self._on_change = on_change
         self._reported = 0
@@ -66,12 +68,30 @@ class Store(Generic[Record]):
         self.account.on_close.add(self._discard)
 
     @property
+    def unused(self) -> bool:
+        """Whether nothing suggests that there are such objects. A missing right to them then costs nothing."""
+        return not (self.wanted or self.records or (self._failure and self._failure.reason != "forbidden"))
+
+    @property
+    def failure(self) -> Failure | None:
+        return None if self.unused else self._failure
+
+    @failure.setter
+    def failure(self, failure: Failure | None) -> None:
+        self._failure = failure
+
+    @property
     def tried(self) -> bool:
         """Whether a first list has ended or failed. Being told to ask again is neither."""
-        return self.confirmed_at is not None or (self.failure is not None and not self.failure.ask_again)
+        return self.confirmed_at is not None or (self._failure is not None and not self._failure.ask_again)
 
     def is_current(self, now: float) -> bool:
         return self.confirmed_at is not None and now < self._current_until
+
+    def want(self, wanted: bool) -> None:
+        self.wanted = wanted
+        if wanted and self.on_wanted:
+            self.on_wanted()
 
     def readable(self) -> Iterator[Record]:
         return (record for record in self.records.values() if not isinstance(record, Malformed))
@@ -88,7 +108,7 @@ class Store(Generic[Record]):
             return
         self.confirmed_at = now
         self._current_until = now + trusted_for
-        self.failure = None
+        self._failure = None
 
     def fail(self, failure: Failure, current_until: float) -> None:
         self.failure = failure

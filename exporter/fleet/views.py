@@ -21,6 +21,7 @@ class PlaneView:
     plane: Plane
     tenant: Tenant
     by_namespace: Mapping[str, Tenant]
+    label_keys: tuple[str, ...] = ()
 
     def tenant_of(self, namespace: str) -> Tenant:
         return self.by_namespace.get(namespace, self.tenant)
@@ -38,15 +39,16 @@ def tenant_guests(fleet: Fleet) -> dict[Tenant, Guest]:
 def plane_views(fleet: Fleet) -> Iterator[PlaneView]:
     if not fleet.listed:
         return  # control-plane pods would look like nobody's
+    keys = fleet.settings.allocation_labels
     control_planes = {
         namespace: Tenant(cluster.id, cluster.name)
         for namespace, cluster in fleet.roster.by_control_plane.items()
     }
     for scope, plane in list(fleet.management_planes.items()):
         if scope:
-            yield PlaneView("management", plane, control_planes.get(scope, Tenant()), {})
+            yield PlaneView("management", plane, control_planes.get(scope, Tenant()), {}, keys)
         else:
-            yield PlaneView("management", plane, Tenant(), control_planes)
+            yield PlaneView("management", plane, Tenant(), control_planes, keys)
     for tenant, guest in tenant_guests(fleet).items():
         if guest.plane:
-            yield PlaneView("guest", guest.plane, tenant, {})
+            yield PlaneView("guest", guest.plane, tenant, {}, keys)

@@ -58,6 +58,7 @@ NODEPOOL_VCPUS = _declare("hypershift_nodepool", NODEPOOL, "vcpus", "A NodePool'
 
 REQUESTS = _workload("resource_requests", "What a workload holds while it runs.", "resource")
 RESERVED = _workload("resource_reserved", "What the scheduler sets aside for a workload.", "resource")
+LABELS = _workload("labels", "A workload's allocation labels, each as label_KEY.")
 PODS = _workload("pods", "Pods that have not finished.", "state")
 MIG_INSTANCES = _workload("mig_instances", "MIG instances reserved.", "profile")
 MIG_SLICES = _workload("mig_compute_slices", "MIG compute slices reserved.")

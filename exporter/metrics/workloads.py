@@ -1,6 +1,6 @@
 """The series of one plane's workloads, formatted again only where something changed."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import structlog
 
@@ -12,6 +12,7 @@ from exporter.metrics.text import Blocks, Family, Samples, block_size, label_pai
 from exporter.model.kinds import Kind
 from exporter.model.quantity import as_number
 from exporter.model.workloads import Ref
+from exporter.workloads.labels import metric_label
 from exporter.workloads.mig import compute_slices
 from exporter.workloads.totals import Totals
 
@@ -22,7 +23,7 @@ _RETRY_LIMIT_AFTER = 60
 _LINE_BYTES = 100  # beside its labels
 
 
-def workload_blocks(labels: str, totals: Totals) -> Blocks:
+def workload_blocks(labels: str, totals: Totals, allocation: Mapping[str, str]) -> Blocks:
     samples = Samples(labels)
     for family, amounts in (
         (f.REQUESTS, totals.requests),
@@ -42,6 +43,9 @@ def workload_blocks(labels: str, totals: Totals) -> Blocks:
         samples.add(f.OOM_KILLS, history.kills, container)
         if history.recommendation:
             samples.add(f.RECOMMENDATION, as_number(history.recommendation), container)
+    if allocation:
+        samples.subject = f"{labels},{label_pairs(map(metric_label, allocation), allocation.values())}"
+        samples.add(f.LABELS, 1)
     return samples.blocks()
 
 
@@ -65,6 +69,8 @@ class PlaneText:
         if self.over_limit_at is not None and now - self.over_limit_at < _RETRY_LIMIT_AFTER:
             return
         known = view.plane.known_kinds(now)
+        if known and view.plane.knows_namespaces(now):
+            known += (Kind.Namespace,)
         outdated = self._outdated(view, known)
         self._basis = None  # until we are through, so that an interrupted refresh is done again in full
         async for workload in breather.over(outdated):
@@ -72,7 +78,8 @@ class PlaneText:
             totals = view.plane.index.totals(workload, known)
             fits = self._series + _least_series(totals) <= self._max_series
             if fits and not totals.empty:
-                self._format(view, workload, totals)
+                values = view.plane.labels(workload, view.label_keys, now)
+                self._format(view, workload, totals, dict(zip(view.label_keys, values, strict=True)))
             if self._account.closed:
                 return
             if not fits or self._series > self._max_series:
@@ -90,7 +97,7 @@ class PlaneText:
         self._clear()
         self._basis = None
 
-    def _format(self, view: PlaneView, workload: Ref, totals: Totals) -> None:
+    def _format(self, view: PlaneView, workload: Ref, totals: Totals, allocation: Mapping[str, str]) -> None:
         labels = label_pairs(f.WORKLOAD, (view.name, *view.tenant_of(workload.namespace), *workload))
         # Every line repeats the labels, so one workload can come to gigabytes. Its room is claimed first,
         # and twice over, because the lines are held once alone and once joined.
@@ -99,7 +106,7 @@ class PlaneText:
         self._account.enforce()
         self._account.add(-claim)
         if not self._account.closed:
-            self._keep(workload, workload_blocks(labels, totals))
+            self._keep(workload, workload_blocks(labels, totals, allocation))
             self._account.enforce()
 
     def _outdated(self, view: PlaneView, known: tuple[Kind, ...]) -> Iterable[Ref]:

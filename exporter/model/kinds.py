@@ -15,6 +15,7 @@ class Kind(Enum):
     Pod = ("", "v1", "pods")
     PersistentVolumeClaim = ("", "v1", "persistentvolumeclaims")
     Service = ("", "v1", "services")
+    ResourceClaim = ("resource.k8s.io", "v1", "resourceclaims")
     ReplicaSet = ("apps", "v1", "replicasets")
     ReplicationController = ("", "v1", "replicationcontrollers")
     Job = ("batch", "v1", "jobs")
@@ -28,16 +29,23 @@ class Kind(Enum):
 
     def path(self, namespace: str = "") -> str:
         root = "/apis" if self.group else "/api"
-        scope = f"/namespaces/{namespace}" if namespace else ""
+        scope = f"/namespaces/{namespace}" if namespace and self is not Kind.Namespace else ""
         return f"{root}/{self.api_version}{scope}/{self.plural}"
 
+    def field_selector(self, namespace: str = "") -> str:
+        """What narrows a list where its path cannot."""
+        name = {Kind.ConfigMap: SIZES_NAME, Kind.Namespace: namespace}.get(self)
+        return f"metadata.name={name}" if name else ""
 
-HOLDER_KINDS = (Kind.Pod, Kind.PersistentVolumeClaim, Kind.Service)
+
+HOLDER_KINDS = (Kind.Pod, Kind.PersistentVolumeClaim, Kind.Service, Kind.ResourceClaim)
+# Most clusters have none of these, and a watch costs a connection, so they are watched only while in use.
+RARE_KINDS = (Kind.ResourceClaim,)
 # Controllers that usually have a controller of their own. Only their metadata is read.
 OWNER_KINDS = (Kind.ReplicaSet, Kind.ReplicationController, Kind.Job, Kind.VirtualMachineInstance)
 METADATA_KINDS = (*OWNER_KINDS, Kind.Namespace)
-# Kinds whose CRD a healthy cluster may lack.
-OPTIONAL_KINDS = (Kind.NodeClaim, Kind.VirtualMachineInstance)
+# Kinds that a healthy cluster may not serve, for want of a CRD or because it is older.
+OPTIONAL_KINDS = (Kind.NodeClaim, Kind.VirtualMachineInstance, Kind.ResourceClaim)
 
 SIZES_NAMESPACE = "hypershift"
 SIZES_NAME = "rosa-cpus-instance-types-config"

@@ -15,6 +15,7 @@ Role = Literal["app", "sidecar", "init"]
 # These resources are named as in a ResourceQuota.
 STORAGE = "requests.storage"
 OF_STORAGE_CLASS = f".storageclass.storage.k8s.io/{STORAGE}"
+OF_DEVICE_CLASS = ".deviceclass.resource.k8s.io/devices"
 LOAD_BALANCERS = "services.loadbalancers"
 
 
@@ -59,11 +60,12 @@ class Pod:
     eviction_message: str | None = None
     problem: str = ""  # with the resource annotation, which is then ignored
     labels: Labels = ()
+    claims_devices: bool = False  # through a ResourceClaim
 
 
 @frozen
 class Holding:
-    """What a volume claim or a Service holds."""
+    """What a volume claim, a Service or a ResourceClaim holds."""
 
     controller: Ref
     amounts: Amounts

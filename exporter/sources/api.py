@@ -90,8 +90,9 @@ class Api:
         *,
         deadline: float,
         accept: str = "application/json",
+        keep_alive: bool = True,
     ) -> bytearray:
-        async with self._request(path, query, deadline, accept) as response:
+        async with self._request(path, query, deadline, accept, keep_alive=keep_alive) as response:
             body = bytearray()
             async for chunk in response.content.iter_any():
                 body += chunk
@@ -125,14 +126,21 @@ class Api:
 
     @contextlib.asynccontextmanager
     async def _request(
-        self, path: str, query: Mapping[str, str] | None, deadline: float, accept: str
+        self,
+        path: str,
+        query: Mapping[str, str] | None,
+        deadline: float,
+        accept: str,
+        *,
+        keep_alive: bool = True,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         endpoint = self.endpoint
         proxy = self._proxy
         headers = [("Accept", accept), *endpoint.headers]
         if authorization := await endpoint.authorize(self._refused):
             headers.append(("Authorization", authorization))
-        if self._refused:  # a kept connection would go on showing the client certificate that it began with
+        # After a refusal, a kept connection would go on showing the client certificate that it began with.
+        if self._refused or not keep_alive:
             headers.append(("Connection", "close"))
         if proxy and endpoint.server.startswith("http://"):  # aiohttp sends proxy_headers only for a tunnel
             headers += proxy.headers.items()

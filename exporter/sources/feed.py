@@ -9,11 +9,11 @@ import contextlib
 import math
 import random
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import structlog
-from attrs import Factory, frozen
+from attrs import frozen
 
 from exporter.faults import log_fault
 from exporter.fleet.budget import in_units
@@ -61,7 +61,6 @@ class Pace:
 @frozen
 class Selection:
     namespace: str = ""
-    query: Mapping[str, str] = Factory(dict)
     max_objects: float = math.inf
     max_bytes: float = math.inf
 
@@ -83,11 +82,14 @@ class Feed:
         self._selection = selection
         self._on_failure = on_failure
         self._path = store.kind.path(selection.namespace)
+        selector = store.kind.field_selector(selection.namespace)
+        self._query = {"fieldSelector": selector} if selector else {}
         self._labels = store.origin.plane, store.kind.name
         self._backoff = Backoff(pace.longest_backoff)
         self._page_size = _PAGE_SIZE
         self._long_watches_cut = 0
-        self._logged_reason: str | None = None
+        self._logged: tuple[str, bool] | None = None  # a failure's reason, and whether its kind was unused
+        self._found_objects = False  # in the last list, counting those that hold nothing
 
     async def run(self) -> None:
         started, looks_for_crd = time.monotonic(), Backoff(self._pace.watch_seconds)
@@ -98,7 +100,10 @@ class Feed:
                 version = await self._list()
                 if self._pace.once:
                     return
-                if version is None:
+                if self._store.unused and not self._found_objects:
+                    self._recovered()
+                    await self._rest()
+                elif version is None:
                     self._recovered()
                     delay = looks_for_crd.next()
                     await asyncio.sleep(on_the_beat(delay, min(delay / 4, _BEAT)))
@@ -115,7 +120,18 @@ class Feed:
                 delay = self._failed(ApiError("internal", log_fault(error, **self._context())))
             if self._pace.once and self._gives_up(time.monotonic() + delay - started):
                 return
-            await asyncio.sleep(delay)
+            await (self._rest() if self._store.unused else asyncio.sleep(delay))
+
+    async def _rest(self) -> None:
+        """Wait as long as a watch would last, or until a pod refers to the kind."""
+        wanted, period = asyncio.Event(), self._pace.watch_seconds
+        self._store.on_wanted = wanted.set
+        try:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(on_the_beat(period * random.uniform(0.75, 0.95), period / 80)):
+                    await wanted.wait()
+        finally:
+            self._store.on_wanted = None
 
     def _gives_up(self, waited: float) -> bool:
         """A single list is tried again only when the server asks for that, and not for ever."""
@@ -146,7 +162,7 @@ class Feed:
         return version
 
     async def _read_pages(self) -> str:
-        token = ""
+        token, self._found_objects = "", False
         for _page_number in range(_MAX_PAGES):
             token, version = self._take(await self._read_page(token))
             if not token:
@@ -158,6 +174,7 @@ class Feed:
     def _take(self, page: Page) -> tuple[str, str]:
         """Return the token of the next page, and the list's version."""
         store = self._store
+        self._found_objects |= bool(page.entries)
         for key, record, _ in page.entries:
             store.add_listed(key, record)
             if store.confirmed_at is None:
@@ -168,7 +185,7 @@ class Feed:
 
     async def _read_page(self, token: str) -> Page:
         while True:
-            query = {**self._selection.query, "limit": str(self._page_size)}
+            query = {**self._query, "limit": str(self._page_size)}
             if token:
                 query["continue"] = token
             try:
@@ -176,7 +193,12 @@ class Feed:
                     if self._api.unreachable and not self._pace.probes:
                         raise ApiError(*self._api.unreachable)
                     body = await self._api.get(
-                        self._path, query, deadline=_PAGE_DEADLINE, accept=self._accept("List")
+                        self._path,
+                        query,
+                        deadline=_PAGE_DEADLINE,
+                        accept=self._accept("List"),
+                        # No watch will take this connection over, and the others would keep it alive in turn.
+                        keep_alive=self._store.wanted,
                     )
                     async with self._pace.turns.turn():
                         self._refuse_dense(body)
@@ -209,7 +231,7 @@ class Feed:
 
     async def _watch_once(self, version: str, seconds: int) -> str:
         query = {
-            **self._selection.query,
+            **self._query,
             "watch": "true",
             "allowWatchBookmarks": "true",
             "resourceVersion": version,
@@ -270,20 +292,22 @@ class Feed:
         """Record a failure and return how long to wait."""
         self._store.fail(error.failure, time.monotonic() + self._pace.stale_after)
         self._store.origin.tally.watch_errors[*self._labels, error.reason] += 1
-        if error.reason != self._logged_reason:
-            self._logged_reason = error.reason
+        unused = self._store.unused
+        if (error.reason, unused) != self._logged:
+            self._logged = error.reason, unused
             # After a single list, the caller says what the failure means for its result.
-            routine = error.reason in ("expired", "interrupted") or self._pace.once
+            routine = error.reason in ("expired", "interrupted") or self._pace.once or unused
             write = log.info if routine else log.warning
-            write("cannot read", **self._context(), **error.failure._asdict())
+            event = "cannot read a kind that no pod uses" if unused else "cannot read"
+            write(event, **self._context(), **error.failure._asdict())
         if self._on_failure:
             self._on_failure(error)
         return error.retry_after + self._backoff.next()
 
     def _recovered(self) -> None:
         self._backoff.reset()
-        if self._logged_reason:
-            self._logged_reason = None
+        if self._logged:
+            self._logged = None
             log.info("reading again", **self._context())
 
     def _context(self) -> dict[str, str]:

@@ -10,7 +10,7 @@ from attrs import evolve
 from exporter.fleet.plane import Plane
 from exporter.fleet.settings import Settings
 from exporter.fleet.store import Store
-from exporter.model.kinds import SIZES_NAME, SIZES_NAMESPACE, Kind
+from exporter.model.kinds import SIZES_NAMESPACE, Kind
 from exporter.sources.api import Api, ApiError
 from exporter.sources.decode.codec import codecs
 from exporter.sources.feed import Feed, Pace, Selection
@@ -82,7 +82,7 @@ class Reader:
     ) -> Coroutine[None, None, None]:
         pace = self._paces.get(store.kind, self._workloads)
         if store.kind is Kind.ConfigMap:
-            selection = Selection(SIZES_NAMESPACE, {"fieldSelector": f"metadata.name={SIZES_NAME}"})
+            selection = Selection(SIZES_NAMESPACE)
         elif store.origin.plane == "management":
             selection = Selection(namespace)
         elif pace is self._workloads:
@@ -99,6 +99,8 @@ class Reader:
         on_failure: Callable[[ApiError], object] | None = None,
     ) -> None:
         """Follow the plane's stores, and those that it adds as pods turn out to need them, until cancelled."""
+        if self.settings.allocation_labels:
+            plane.store(Kind.Namespace)
         async with asyncio.TaskGroup() as feeds:
 
             def start(store: Store[Any]) -> None:

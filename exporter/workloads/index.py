@@ -1,10 +1,10 @@
 """Which records make up which workload, kept current one event at a time."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 from exporter.model.kinds import Kind
 from exporter.model.memory import ENTRY_BYTES, size_of
-from exporter.model.workloads import Holding, Ownership, Pod, Ref
+from exporter.model.workloads import Holding, Namespace, Ownership, Pod, Ref
 from exporter.workloads.oom import OomLog
 from exporter.workloads.totals import Totals
 
@@ -32,22 +32,28 @@ class WorkloadIndex:
     def workloads(self) -> set[Ref]:
         return {*map(self.workload_of, self._members), *self._oom.workloads()}
 
-    def totals(self, workload: Ref, known: Collection[Kind]) -> Totals:
-        """Leave out the records of kinds that are not `known`."""
-        totals = Totals()
+    def members(self, workload: Ref, known: Collection[Kind]) -> Iterator[tuple[Pod | Holding, int]]:
+        """Each distinct record and how many objects have it, leaving out the kinds that are not `known`."""
         pods_known = Kind.Pod in known
         itself = () if workload in self._parents else (workload,)
         for controller in (*itself, *self._children.get(workload, ())):
             for record, count in self._members.get(controller, {}).items():
                 if pods_known if isinstance(record, Pod) else Kind[controller.kind] in known:
-                    totals.include(record, count)
-        if pods_known:
+                    yield record, count
+
+    def totals(self, workload: Ref, known: Collection[Kind]) -> Totals:
+        totals = Totals()
+        for record, count in self.members(workload, known):
+            totals.include(record, count)
+        if Kind.Pod in known:
             totals.oom = self._oom.of(workload)
         return totals
 
     def take_changes(self) -> set[Ref] | None:
         """The workloads that changed since the last call, or None if any may have."""
         changed, self._changed, self._changed_size = self._changed, set(), 0
+        if changed and (relabelled := {ref.namespace for ref in changed if ref == _all_in(ref.namespace)}):
+            changed |= {workload for workload in self.workloads() if workload.namespace in relabelled}
         return changed
 
     def update(self, old: object, new: object, now: float | None) -> None:
@@ -61,6 +67,10 @@ class WorkloadIndex:
             self._count(new, 1)
         elif isinstance(new, Ownership):
             self._adopt(new.child, new.parent)
+
+        for record in (old, new):
+            if isinstance(record, Namespace):
+                self._touch(_all_in(record.name))
 
         if isinstance(new, Pod) and new.kills:
             earlier = {kill.id for kill in old.kills} if isinstance(old, Pod) else set()
@@ -104,3 +114,8 @@ class WorkloadIndex:
             # If nobody scrapes, churn must not grow the set for ever.
             if len(self._changed) > 2 * len(self._members) + _MIN_CHANGES_KEPT:
                 self._changed, self._changed_size = None, 0
+
+
+def _all_in(namespace: str) -> Ref:
+    """It stands for the namespace's workloads, which are looked up once for all changes."""
+    return Ref(namespace, "", "")

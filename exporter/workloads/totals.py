@@ -1,4 +1,4 @@
-"""Add up one workload's pods, volume claims and Services."""
+"""Add up one workload's pods, claims and Services."""
 
 import re
 from collections.abc import Mapping
@@ -49,6 +49,13 @@ class Totals:
             add(self.requests, footprint.requests.items(), count)
             add(self.reserved, footprint.reserved.items(), count)
             add(self.mig_instances, instances.items(), count)
+
+    def absorb(self, other: "Totals") -> None:
+        """Add what another holds. Its trouble stays its own."""
+        add(self.requests, other.requests.items())
+        add(self.reserved, other.reserved.items())
+        add(self.pods, other.pods.items())
+        add(self.mig_instances, other.mig_instances.items())
 
     @property
     def empty(self) -> bool:

@@ -199,5 +199,29 @@ def service(name, namespace="default", *, type="LoadBalancer", ips=(), annotatio
     )
 
 
+def namespace(name, **labels):
+    return _object("v1", "Namespace", name, metadata={"labels": labels})
+
+
+def resource_claim(name, *devices, namespace="default", requests=None, node="node-1", metadata=None):
+    """A device is the name of an NVIDIA GPU, or the fields in which it differs. With none it is not allocated."""
+    requests = requests or [{"name": "gpu", "exactly": {"deviceClassName": "gpu.nvidia.com"}}]
+    usual = {"request": "gpu", "driver": "gpu.nvidia.com", "pool": "pool"}
+    results = [usual | ({"device": device} if isinstance(device, str) else device) for device in devices]
+    allocation = {"devices": {"results": results}}
+    if node:
+        field = {"key": "metadata.name", "operator": "In", "values": [node]}
+        allocation["nodeSelector"] = {"nodeSelectorTerms": [{"matchFields": [field]}]}
+    fields = {"spec": {"devices": {"requests": requests}}}
+    if devices:
+        fields["status"] = {"allocation": allocation}
+    return _object("resource.k8s.io/v1", "ResourceClaim", name, namespace, metadata=metadata, **fields)
+
+
+def using_claim(name):
+    """The part of a pod's spec."""
+    return {"resourceClaims": [{"name": "devices", "resourceClaimName": name}]}
+
+
 def secret(name, namespace, **values):
     return _object("v1", "Secret", name, namespace, stringData=values)

@@ -10,7 +10,17 @@ import msgspec
 from exporter.fleet.settings import Settings
 from exporter.model.clusters import Malformed
 from exporter.model.kinds import OWNER_KINDS, Kind
-from exporter.sources.decode import clusters, holdings, labels, nodes, owners, pods, pools, size_config
+from exporter.sources.decode import (
+    clusters,
+    devices,
+    holdings,
+    labels,
+    nodes,
+    owners,
+    pods,
+    pools,
+    size_config,
+)
 from exporter.sources.decode.wire import Wire, text_at
 
 Item = TypeVar("Item")
@@ -133,6 +143,7 @@ class Codec:
 def codecs(settings: Settings) -> dict[Kind, Codec]:
     keys = settings.allocation_labels
     pod = pods.placed_pod if settings.records_showback else pods.pod
+    claim = devices.placed_resource_claim if settings.records_showback else devices.resource_claim
     return {
         Kind.HostedCluster: Codec(
             clusters.HostedClusterObject,
@@ -153,6 +164,7 @@ def codecs(settings: Settings) -> dict[Kind, Codec]:
             holdings.VolumeClaimObject, partial(holdings.volume_claim, label_keys=keys)
         ),
         Kind.Service: Codec(holdings.ServiceObject, partial(holdings.service, label_keys=keys)),
+        Kind.ResourceClaim: Codec(devices.ResourceClaimObject, partial(claim, label_keys=keys)),
         **{
             kind: Codec(owners.OwnedObject, partial(owners.ownership, kind=kind.name)) for kind in OWNER_KINDS
         },

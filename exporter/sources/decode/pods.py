@@ -63,6 +63,10 @@ class _Volume(Wire, frozen=True):
     config_map: _Source | None = None
 
 
+class _Present(Wire, frozen=True):
+    """Only that it is there counts."""
+
+
 class _Spec(Wire, frozen=True):
     node_name: Name = ""
     containers: Annotated[tuple[_Container, ...], msgspec.Meta(max_length=512)] = ()
@@ -70,6 +74,7 @@ class _Spec(Wire, frozen=True):
     resources: _Resources = _NO_RESOURCES
     overhead: Quantities = {}
     volumes: Annotated[tuple[_Volume, ...], msgspec.Meta(max_length=2048)] = ()
+    resource_claims: tuple[_Present, ...] = ()
 
 
 class _Terminated(Wire, frozen=True):
@@ -97,6 +102,7 @@ class _Status(Wire, frozen=True):
     conditions: tuple[Condition, ...] = ()
     container_statuses: Annotated[tuple[_ContainerStatus, ...], msgspec.Meta(max_length=512)] = ()
     init_container_statuses: Annotated[tuple[_ContainerStatus, ...], msgspec.Meta(max_length=512)] = ()
+    extended_resource_claim_status: _Present | None = None
 
 
 class PodObject(Wire, frozen=True):
@@ -145,6 +151,7 @@ def pod(source: PodObject, resource_annotation: str | None, label_keys: Sequence
         status.message[:_MAX_MESSAGE] if status.reason == "Evicted" else None,
         problem,
         chosen_labels(source.metadata.labels, label_keys) if label_keys else (),
+        bool(spec.resource_claims) or status.extended_resource_claim_status is not None,
     )
 
 

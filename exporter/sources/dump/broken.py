@@ -2,9 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import IO
 
+from exporter.model.kinds import Kind
 from exporter.sources.documents.text import Text
 from exporter.sources.dump import notes
 from exporter.sources.dump.kinds import kind_named_like
@@ -17,7 +18,7 @@ _MARGIN = re.compile(r"[ \t]*(?:- +)*")
 _OPENS_A_BLOCK = re.compile(r"""["']?(?!items\b)[\w./-]+["']?:\s*(?:[{\[]|[|>][-+0-9]*)?\s*""")
 
 
-def could_hold_ours(content: IO[bytes]) -> bool:
+def could_hold_ours(content: IO[bytes], ours: Collection[Kind]) -> bool:
     """It cannot if each of its objects still shows a kind, none of them is ours, and no List is left open."""
     fields: Counter[str] = Counter()
     last_kind, foreign, has_list = "", False, False
@@ -26,7 +27,9 @@ def could_hold_ours(content: IO[bytes]) -> bool:
             return True
         for field, value in _FIELD.findall(line):
             fields[field] += 1
-            if value == notes.API_VERSION or (field == "kind" and value != "List" and not _is_foreign(value)):
+            if value == notes.API_VERSION or (
+                field == "kind" and value != "List" and not _is_foreign(value, ours)
+            ):
                 return True
             if field == "kind":
                 last_kind = value
@@ -35,9 +38,9 @@ def could_hold_ours(content: IO[bytes]) -> bool:
     return not foreign or fields["kind"] < max(fields.values()) or (has_list and last_kind != "List")
 
 
-def _is_foreign(name: str) -> bool:
+def _is_foreign(name: str, ours: Collection[Kind]) -> bool:
     is_a_name = _KIND_NAME.fullmatch(name) and not _PLACEHOLDER.search(name)
-    return bool(is_a_name) and not kind_named_like(name.removesuffix("List"))
+    return bool(is_a_name) and kind_named_like(name.removesuffix("List")) not in ours
 
 
 def _outermost_lines(content: IO[bytes]) -> Iterator[str]:

@@ -28,7 +28,7 @@ log = structlog.get_logger()
 
 _GUESTS_AT_ONCE = 32
 _POLL_SECONDS = 0.05
-_WORKLOAD_KINDS = (*HOLDER_KINDS, *OWNER_KINDS)
+_WORKLOAD_KINDS = (*HOLDER_KINDS, *OWNER_KINDS, Kind.Namespace)
 
 
 class Capture:
@@ -41,8 +41,7 @@ class Capture:
         self._folder = folder
         self._guest_places = asyncio.Semaphore(_GUESTS_AT_ONCE)
         self._redactors = {
-            kind: Redactor(kind, codec.shape, settings.resource_annotation)
-            for kind, codec in codecs(settings).items()
+            kind: Redactor(kind, codec.shape, settings) for kind, codec in codecs(settings).items()
         }
 
     async def run(self, endpoint: Endpoint) -> None:

@@ -21,10 +21,17 @@ _NOTE = "dump.json"
 
 
 @contextlib.contextmanager
-def new_dump(path: Path, resource_annotation: str | None) -> Iterator[Path]:
+def new_dump(
+    path: Path, resource_annotation: str | None, allocation_labels: tuple[str, ...] = ()
+) -> Iterator[Path]:
     """Give a folder to write into. Unless the block ends well, nothing is left."""
     suffix = next((each for each in ARCHIVE_SUFFIXES if path.name.lower().endswith(each)), None)
-    note = notes.Dump(finished=False, taken_at=int(time.time()), resource_annotation=resource_annotation)
+    note = notes.Dump(
+        finished=False,
+        taken_at=int(time.time()),
+        resource_annotation=resource_annotation,
+        allocation_labels=allocation_labels,
+    )
     try:
         with _new_archive(path, suffix) if suffix else _new_folder(path) as folder:
             notes.write_notes(folder / _NOTE, [note])

@@ -33,8 +33,11 @@ def load_dumps(fleet: Fleet, paths: Sequence[Path]) -> None:
     management = Contents()
     guests: dict[str, Contents] = {}  # by the HostedCluster's NAMESPACE/NAME
     broken = []
+    decoders = codecs(fleet.settings)
+    if not fleet.settings.allocation_labels:
+        del decoders[Kind.Namespace]
     for path in paths:
-        dump = DumpReader(codecs(fleet.settings))
+        dump = DumpReader(decoders)
         dump.read(path)
         _honour_notes(path, dump, fleet.settings)
         broken += dump.broken
@@ -58,6 +61,10 @@ def _honour_notes(path: Path, dump: DumpReader, settings: Settings) -> None:
             raise InputError(
                 f"{path} has not kept the annotation {settings.resource_annotation}; "
                 "dump again with the same --resource-annotation"
+            )
+        if dropped := set(settings.allocation_labels) - set(note.allocation_labels):
+            raise InputError(
+                f"{path} has not kept the label {min(dropped)}; dump again with --allocation-label {min(dropped)}"
             )
         for contents in (dump.management, *dump.guests.values()):
             _forget_kills_before(note.taken_at - RETENTION, contents.records.get(Kind.Pod, {}))
@@ -92,7 +99,10 @@ def _fill_fleet(fleet: Fleet, management: Contents, guests: Mapping[str, Content
     if failure := fleet.size_store.failure:
         log.warning("the dump could not read the ConfigMap of instance sizes", **failure._asdict())
     for namespace in fleet.workload_namespaces():
-        _fill_plane(fleet.add_management_plane(namespace), management, namespace)
+        plane = fleet.add_management_plane(namespace)
+        if fleet.settings.allocation_labels:
+            plane.store(Kind.Namespace)
+        _fill_plane(plane, management, namespace)
     for cluster in fleet.own_clusters() if fleet.settings.read_guests else ():
         contents = guests.get(f"{cluster.namespace}/{cluster.name}", Contents())
         _fill_guest(fleet.add_guest(cluster), cluster, contents)
@@ -126,7 +136,12 @@ def _fill(store: Store[Any], contents: Contents, namespace: str = "") -> None:
     if gap and gap.reason != notes.NO_CRD:
         store.fail(gap.failure, -math.inf)
     elif gap or records is not None:
-        prefix = f"{namespace}/" if namespace else ""
         store.crd_absent = bool(gap) and not records
-        store.replace({key: record for key, record in (records or {}).items() if key.startswith(prefix)})
+        store.replace(
+            {
+                key: record
+                for key, record in (records or {}).items()
+                if namespace in ("", key.partition("/")[0])
+            }
+        )
         store.confirm(math.inf, trusted_for=0)  # a dump never goes stale

@@ -21,6 +21,7 @@ class Dump(_Note, tag=True, frozen=True):
     finished: bool
     taken_at: int
     resource_annotation: str | None  # the only one that pods have kept
+    allocation_labels: tuple[str, ...] = ()  # those that workloads and Namespaces have kept
 
 
 class Gap(_Note, tag=True, frozen=True):

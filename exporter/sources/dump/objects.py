@@ -17,7 +17,7 @@ _MAX_NAMED = 5
 
 class ObjectReader:
     def __init__(self, decoders: Mapping[Kind, Codec], expected: Kind | None) -> None:
-        """`expected` is the kind that the file's place in the dump stands for."""
+        """A kind with no decoder is passed over. `expected` is the kind that the file's place stands for."""
         self.contents = Contents()
         self.unidentified: list[str] = []  # the first few
         self.identified = 0  # of any kind
@@ -66,8 +66,7 @@ class ObjectReader:
             else:
                 self.contents.dumps.append(note)
         elif name == "CustomResourceDefinition":
-            if defined := kinds.kind_defined_by(document):
-                self.contents.records.setdefault(defined, {})
+            self._know(kinds.kind_defined_by(document))
         elif kind := kinds.declared_kind(api_version, name):
             self._decode(kind, document)
 
@@ -81,8 +80,7 @@ class ObjectReader:
             raise DocumentError(f"the items of a {name} are not a list")
         decoded_before = items.decoded_before if isinstance(items, _Items) else self.decoded
         self.take(items, item_kind)
-        if item_kind:
-            self.contents.records.setdefault(item_kind, {})
+        self._know(item_kind)
         holds_ours = self.decoded > decoded_before
         # kubectl writes a List's kind and metadata after its items, so a truncated one lacks them.
         if (
@@ -94,8 +92,14 @@ class ObjectReader:
         if text_at(document, "metadata", "continue"):
             raise DocumentError(f"this {name or 'list'} is only one page of a longer list")
 
+    def _know(self, kind: Kind | None) -> None:
+        if kind and kind in self._decoders:
+            self.contents.records.setdefault(kind, {})
+
     def _decode(self, kind: Kind, document: object) -> None:
         self.identified += 1
+        if kind not in self._decoders:
+            return
         self.decoded += 1
         records = self.contents.records.setdefault(kind, {})
         if kind is not Kind.ConfigMap or kinds.is_size_table(document):

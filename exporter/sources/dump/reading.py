@@ -1,6 +1,6 @@
 """Read one dump, and decide what a fault in one of its files means for the whole."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 import structlog
@@ -30,14 +30,14 @@ class DumpReader:
 
     def _read_file(self, file: DumpFile) -> None:
         resource = layout.resource_at(file.parts)
-        expected = resource.kind if resource else None
+        expected = resource.kind if resource and resource.kind in self._decoders else None
         objects = ObjectReader(self._decoders, expected)
         try:
             objects.read(file)
             if expected and not objects.identified:
                 raise DocumentError(f"it should hold {expected.plural}, but is empty or redacted")
         except DocumentError as error:
-            if objects.contents or _could_hold_ours(file, resource):
+            if objects.contents or _could_hold_ours(file, resource, self._decoders):
                 raise InputError(f"{file.name}: {error}") from None
             log.warning("passing over a broken file of other kinds", file=file.name, problem=str(error))
             self.broken.append(f"{file.name}: {error}")
@@ -51,8 +51,8 @@ class DumpReader:
             (self.guests.setdefault(folder, Contents()) if folder else self.management).add(objects.contents)
 
 
-def _could_hold_ours(file: DumpFile, resource: layout.Resource | None) -> bool:
+def _could_hold_ours(file: DumpFile, resource: layout.Resource | None, ours: Collection[Kind]) -> bool:
     if resource:
-        return resource.kind is not None
+        return resource.kind in ours
     content = file.read_again()
-    return content is None or could_hold_ours(content)
+    return content is None or could_hold_ours(content, ours)

@@ -52,20 +52,20 @@ class RecordingApi(Api):
         super().__init__(endpoint)
         self._folder = folder
         self._redactors = redactors
-        self._files: dict[str, _ListFile] = {}  # by the list's path on the server
+        self._files: dict[tuple[str, str], _ListFile] = {}  # by the list's path and field selector
         self._disk_error: OSError | None = None
 
     def record(self, kinds: Iterable[Kind], namespace: str = "") -> None:
         """Save these lists when they are asked for. No other reply, such as a Secret, is ever saved."""
         folder = self._folder / "namespaces" / namespace if namespace else self._folder
         for kind in kinds:
-            self._files[kind.path(namespace)] = _ListFile(
+            self._files[_address(kind, namespace)] = _ListFile(
                 folder / f"{kind.plural}.json", kind, self._redactors[kind]
             )
 
     async def get(self, path: str, query: Mapping[str, str] | None = None, **options: Any) -> bytearray:
         body = await super().get(path, query, **options)
-        if file := self._files.get(path):
+        if file := self._files.get((path, (query or {}).get("fieldSelector", ""))):
             try:
                 if "continue" not in (query or {}):
                     file.start()
@@ -83,11 +83,17 @@ class RecordingApi(Api):
             raise self._disk_error
         gaps = []
         for namespace, store in stores:
+            if store.confirmed_at is None and store.unused:
+                continue
             if store.confirmed_at is None or store.crd_absent:
                 failure = store.failure or Failure(notes.NO_CRD if store.crd_absent else "internal", "")
                 gaps.append(notes.Gap(store.kind.name, failure.reason, failure.message, namespace))
             else:
-                self._files.pop(store.kind.path(namespace)).finish()
+                self._files.pop(_address(store.kind, namespace)).finish()
         for file in self._files.values():
             file.path.unlink(missing_ok=True)
         return gaps
+
+
+def _address(kind: Kind, namespace: str) -> tuple[str, str]:
+    return kind.path(namespace), kind.field_selector(namespace)

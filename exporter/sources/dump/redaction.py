@@ -6,11 +6,13 @@ from typing import Any
 
 from msgspec import inspect
 
+from exporter.fleet.settings import Settings
 from exporter.model.kinds import Kind
 
 # Later releases may bill by more of these than the decoders read today.
 _KEPT_WHOLE = (Kind.HostedCluster, Kind.NodePool, Kind.Node, Kind.NodeClaim)
 _METADATA = ("uid", "generation", "labels", "creationTimestamp", "deletionTimestamp")
+_TEMPLATE_HASHES = ("pod-template-hash", "rollouts-pod-template-hash")
 _SPOT = "hypershift.openshift.io/enable-spot"
 _VM_PATCH = "hypershift.openshift.io/kubevirt-vm-jsonpatch"
 # Any of these can hold a password, and at most its presence counts.
@@ -22,12 +24,13 @@ _USER_IN_URL = re.compile(r"(?<=://)[^/\s]*@")
 class Redactor:
     """It keeps the fields that the kind's decoder declares, so a dump follows the decoders by itself."""
 
-    def __init__(self, kind: Kind, shape: type, resource_annotation: str | None) -> None:
+    def __init__(self, kind: Kind, shape: type, settings: Settings) -> None:
         self._shape = inspect.type_info(shape)
         self._whole = kind in _KEPT_WHOLE
         self._annotations = [_SPOT, _VM_PATCH] if self._whole else []
-        if kind is Kind.Pod and resource_annotation:
-            self._annotations.append(resource_annotation)
+        if kind is Kind.Pod and settings.resource_annotation:
+            self._annotations.append(settings.resource_annotation)
+        self._labels = (*_TEMPLATE_HASHES, *settings.allocation_labels)
 
     def redact(self, source: dict[str, Any]) -> object:
         kept = _declared(source, self._shape)
@@ -37,6 +40,8 @@ class Redactor:
                 kept_metadata["annotations"] = kept_metadata.get("annotations", {}) | annotations
             if self._whole:
                 kept_metadata |= _picked(metadata, _METADATA)
+            elif isinstance(kept_metadata.get("labels"), dict):
+                kept_metadata["labels"] = _picked(kept_metadata["labels"], self._labels)
         return _masked(kept | _picked(source, ("spec", "status"))) if self._whole else kept
 
 

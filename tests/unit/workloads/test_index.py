@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from exporter.model.kinds import Kind
+from exporter.model.kinds import HOLDER_KINDS, Kind
 from tests.support import objects
 from tests.support.fleets import FedFleet, scrape
 from tests.support.objects import container, hosted_cluster, job, of_deployment, owned_by, pod, volume_claim
@@ -56,7 +56,7 @@ def test_a_pod_lands_on_its_top_controller(metadata, owners, workload):
 
 def test_owner_kinds_are_read_only_once_a_pod_needs_them():
     fed = FedFleet(guest=[pod("a", metadata=of_deployment("web"))])
-    assert fed.guest.plane.stores.keys() == {Kind.Pod, Kind.PersistentVolumeClaim, Kind.Service}
+    assert fed.guest.plane.stores.keys() == set(HOLDER_KINDS)
     fed.to_guest(pod("b", metadata=owned_by("Job", "j")))
     assert Kind.Job in fed.guest.plane.stores
 
