@@ -1,39 +1,44 @@
 """`workloads`: request totals and trouble, for a person."""
 
+import re
+import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import click
 import structlog
 
 from exporter.cli.logs import configure_logging
-from exporter.cli.options import format_option, option
-from exporter.cli.output import print_csv, print_json, print_line, print_table
+from exporter.cli.options import Parsed, format_option, label_key, option
+from exporter.cli.output import print_text, terminal_width
 from exporter.cli.source import Source, cluster_option, source_options, workload_options
 from exporter.errors import InputError
 from exporter.fleet.fleet import Fleet
-from exporter.fleet.views import PlaneView, Tenant, plane_views
+from exporter.fleet.views import Tenant, plane_views
+from exporter.fleet.workload_rows import LABEL, Gap, Query, label_keys_in, list_workloads
 from exporter.model.kinds import Kind
-from exporter.model.quantity import as_number
-from exporter.model.workloads import Ref
-from exporter.workloads.mig import compute_slices
-from exporter.workloads.totals import Totals
+from exporter.render import workloads as render
 
 log = structlog.get_logger()
-_POD_STATES = ("ready", "unready", "unscheduled")
-_IDENTITY = ("plane", "id", "cluster_name", "namespace", "kind", "name")
+_TABLE_ROWS = 40
 
 
-class _Row(NamedTuple):
-    plane: str
-    tenant: Tenant
-    workload: Ref
-    totals: Totals
+def _keys(text: str) -> tuple[str, ...]:
+    keys = tuple(dict.fromkeys(key.strip() for key in text.split(",")))
+    for key in keys:
+        if key.startswith(LABEL):
+            label_key(key.removeprefix(LABEL))
+        elif key not in ("cluster", "namespace"):
+            raise ValueError(f"{key!r} is not cluster, namespace or label:KEY")
+    return keys
 
-    @property
-    def identity(self) -> tuple[str, ...]:
-        return self.plane, *self.tenant, *self.workload
+
+def _count(text: str) -> int:
+    if text == "all":
+        return sys.maxsize
+    if not re.fullmatch(r"[1-9][0-9]{0,17}", text):
+        raise ValueError(f"{text!r} is neither a whole number from 1 up nor `all`")
+    return int(text)
 
 
 @click.command()
@@ -47,50 +52,50 @@ class _Row(NamedTuple):
     help="Only workloads in this namespace. Repeatable.",
 )
 @option(
+    "--by",
+    type=Parsed("key,...", _keys),
+    help="Add up by cluster, namespace or label:KEY, or by several of them.",
+)
+@option(
     "--sort", metavar="RESOURCE", default="cpu", help="Largest request of this resource first, or `name`."
 )
+@option(
+    "--top",
+    type=Parsed("n|all", _count),
+    help=f"Fold the rows after the first N into one. Default: {_TABLE_ROWS} for a table without --trouble, else all.",
+)
+@option("--total", is_flag=True, help="End a CSV with the total, which a table and JSON have anyway.")
 @option("--trouble", is_flag=True, help="Only workloads with OOM kills, evictions or skipped MIG containers.")
 @format_option("table", "json", "csv")
 def workloads(
+    *,
     workload_namespace: tuple[str, ...],
+    by: tuple[str, ...] | None,
     sort: str,
+    top: int | None,
+    total: bool,
     trouble: bool,
     output_format: str,
     **options: Any,
 ) -> None:
-    """Show what each workload requests, and what kills it."""
+    """Show what each workload, namespace or team requests, and what kills it."""
     configure_logging(options["log_level"] or "warning", options["log_format"])
+    if by and trouble:
+        raise InputError("--trouble lists single workloads, so it rules out --by")
+    if top is None and output_format == "table" and not trouble:
+        top = _TABLE_ROWS
+    options["allocation_labels"] = label_keys_in(by) if by else options["allocation_labels"]
     fleet = Source.from_options(options).read_once()
-    tenants = _selected_tenants(fleet)
-    views = list(plane_views(fleet))
-    rows = list(_rows(views))
-    _check_sort(sort, rows)
-    rows = [
-        row
-        for row in rows
-        if (tenants is None or row.tenant in tenants)
-        and (not workload_namespace or row.workload.namespace in workload_namespace)
-        and (not trouble or row.totals.trouble())
-    ]
-    rows.sort(key=lambda row: (-row.totals.requests.get(sort, 0), row.tenant.name, row.plane, row.workload))
-
-    unknown = list(_unknown(views))
-    for entry in unknown:
-        # A dump often leaves out volumes and Services, which is not worth a warning.
-        if Kind.Pod.name in entry["kinds"] or entry["errors"]:
-            where = entry["cluster_name"] or "management"
-            log.warning(
-                "some workloads are unknown", cluster=where, kinds=entry["kinds"], errors=entry["errors"]
-            )
+    query = Query(by or (), _selected_tenants(fleet), workload_namespace, trouble, sort, top)
+    listing = list_workloads(list(plane_views(fleet)), query, time.monotonic())
+    for gap in listing.gaps:
+        _warn_of(gap)
     if output_format == "json":
-        print_json({"workloads": [_document(row) for row in rows], "unknown": unknown})
+        print_text(render.as_json(listing))
     elif output_format == "csv":
-        _print_csv(rows)
-    elif rows:
-        headers = ("CLUSTER", "PLANE", "NAMESPACE", "WORKLOAD", "READY", "CPU", "MEMORY", "OTHER", "TROUBLE")
-        print_table(headers, map(_table_row, rows), right=("READY", "CPU", "MEMORY"))
+        print_text(render.as_csv(listing, with_total=total))
     else:
-        print_line("No workloads.")
+        print_text(render.as_table(listing, terminal_width()))
 
 
 def _selected_tenants(fleet: Fleet) -> set[Tenant] | None:
@@ -103,88 +108,12 @@ def _selected_tenants(fleet: Fleet) -> set[Tenant] | None:
     return {Tenant(cluster.id, cluster.name) for cluster in clusters}
 
 
-def _check_sort(sort: str, rows: Sequence[_Row]) -> None:
-    choices = {"name", "cpu", "memory"}.union(*(row.totals.requests for row in rows))
-    if sort not in choices:
-        raise InputError(f"no workload requests {sort!r}; --sort can be {', '.join(sorted(choices))}")
-
-
-def _rows(views: Sequence[PlaneView]) -> Iterator[_Row]:
-    for view in views:
-        for workload, totals in view.plane.totals(time.monotonic()):
-            yield _Row(view.name, view.tenant_of(workload.namespace), workload, totals)
-
-
-def _unknown(views: Sequence[PlaneView]) -> Iterator[dict[str, Any]]:
-    for view in views:
-        if kinds := [kind.name for kind, store in view.plane.stores.items() if store.confirmed_at is None]:
-            errors = sorted({store.failure.message for store in view.plane.stores.values() if store.failure})
-            yield {
-                "plane": view.name,
-                "id": view.tenant.id,
-                "cluster_name": view.tenant.name,
-                "kinds": kinds,
-                "errors": errors,
-            }
-
-
-def _numbers(amounts: Mapping[str, int]) -> dict[str, int | float]:
-    return {name: as_number(nanos) for name, nanos in sorted(amounts.items())}
-
-
-def _document(row: _Row) -> dict[str, object]:
-    totals = row.totals
-    return {
-        **dict(zip(_IDENTITY, row.identity, strict=True)),
-        "pods": {state: totals.pods.get(state, 0) for state in _POD_STATES},
-        "requests": _numbers(totals.requests),
-        "reserved": _numbers(totals.reserved),
-        "mig_instances": _numbers(totals.mig_instances),
-        "mig_compute_slices": as_number(compute_slices(totals.mig_instances.items())),
-        "mig_unmapped_containers": totals.unmapped_containers,
-        "oom": [
-            {
-                "container": container,
-                "kills": history.kills,
-                "memory_recommendation_bytes": history.recommendation and as_number(history.recommendation),
-            }
-            for container, history in sorted(totals.oom.items())
-        ],
-        "evicted_pods": totals.evicted,
-        "trouble": totals.trouble(),
-    }
-
-
-def _print_csv(rows: Sequence[_Row]) -> None:
-    """The columns that every fleet has come first, so that scripts can rely on their places."""
-    resources = [
-        "cpu",
-        "memory",
-        *sorted({name for row in rows for name in row.totals.requests} - {"cpu", "memory"}),
-    ]
-    amounts = [(measure, name) for name in resources for measure in ("requests", "reserved")]
-
-    def cells(row: _Row) -> Iterator[object]:
-        yield from row.identity
-        yield from (row.totals.pods.get(state, 0) for state in _POD_STATES)
-        yield "; ".join(row.totals.trouble())
-        figures = {"requests": _numbers(row.totals.requests), "reserved": _numbers(row.totals.reserved)}
-        yield from (figures[measure].get(name) for measure, name in amounts)
-
-    headers = [*_IDENTITY, *(f"pods_{state}" for state in _POD_STATES), "trouble", *map("_".join, amounts)]
-    print_csv(headers, (list(cells(row)) for row in rows))
-
-
-def _table_row(row: _Row) -> tuple[str, ...]:
-    totals = row.totals
-    return (
-        row.tenant.name or "-",
-        row.plane,
-        row.workload.namespace,
-        f"{row.workload.kind}/{row.workload.name}",
-        f"{totals.pods.get('ready', 0)}/{sum(totals.pods.values())}" if totals.pods else "-",
-        totals.shown("cpu"),
-        totals.shown("memory"),
-        totals.other_requests(),
-        "; ".join(totals.trouble()),
-    )
+def _warn_of(gap: Gap) -> None:
+    # A dump often leaves out volumes and Services, which is not worth a warning.
+    if gap.errors or Kind.Pod in gap.kinds:
+        log.warning(
+            "some workloads are unknown",
+            cluster=gap.tenant.name or "management",
+            kinds=[kind.name for kind in gap.kinds],
+            errors=list(gap.errors),
+        )

@@ -1,0 +1,163 @@
+"""The fleet's workloads as rows: each alone or in groups, with a total and what it lacks."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from attrs import Factory, define, frozen
+
+from exporter.errors import InputError
+from exporter.fleet.views import PlaneView, Tenant
+from exporter.model.kinds import HOLDER_KINDS, Kind
+from exporter.model.workloads import Ref
+from exporter.workloads.labels import label_value
+from exporter.workloads.totals import Totals
+
+LABEL = "label:"
+_NO_WORKLOAD = Ref("", "", "")
+
+
+@frozen
+class Query:
+    by: tuple[str, ...] = ()  # "cluster", "namespace" and "label:KEY"; none for a row for each workload
+    tenants: Collection[Tenant] | None = None  # None for all, with the management cluster's own workloads
+    namespaces: Collection[str] = ()
+    trouble: bool = False
+    sort: str = "cpu"
+    top: int | None = None
+
+
+@define
+class Row:
+    """A workload, a group or a sum. What the row is not split by is empty."""
+
+    plane: str = ""
+    tenant: Tenant = Factory(Tenant)
+    workload: Ref = _NO_WORKLOAD
+    labels: tuple[str, ...] = ()  # a value for each of the listing's label keys
+    totals: Totals = Factory(Totals)
+    pods_known: bool = True  # in at least one of the planes that it is made from
+
+
+class Gap(NamedTuple):
+    """What could not be read of one plane."""
+
+    plane: str
+    tenant: Tenant
+    kinds: tuple[Kind, ...]
+    errors: tuple[str, ...]
+
+    @property
+    def lowers_totals(self) -> bool:
+        return any(kind in HOLDER_KINDS for kind in self.kinds)
+
+
+@frozen
+class Listing:
+    query: Query
+    label_keys: tuple[str, ...]
+    rows: Sequence[Row]
+    folded: Sequence[Row]  # those past `top`
+    planes: Sequence[Row]  # each plane's total
+    gaps: Sequence[Gap]
+
+    @property
+    def rest(self) -> Row | None:
+        return _sum(self.folded) if self.folded else None
+
+    @property
+    def total(self) -> Row:
+        return _sum(self.planes)
+
+    def is_complete(self, plane: str = "") -> bool:
+        """Otherwise the total, of one plane or of both, is a lower bound."""
+        return not any(gap.lowers_totals and plane in ("", gap.plane) for gap in self.gaps)
+
+
+def label_keys_in(by: Iterable[str]) -> tuple[str, ...]:
+    return tuple(key.removeprefix(LABEL) for key in by if key.startswith(LABEL))
+
+
+def list_workloads(views: Sequence[PlaneView], query: Query, now: float) -> Listing:
+    """The planes must have been read with every label that the query groups by."""
+    read = views[0].label_keys if views else label_keys_in(query.by)
+    keys = label_keys_in(query.by) if query.by else read
+    if unread := set(keys) - set(read):
+        raise InputError(f"the label {min(unread)} is not read; name it with --allocation-label")
+    found = [(view, *entry) for view in views for entry in view.plane.totals(now)]
+    _check_sort(query.sort, (totals for _, _, totals in found))
+    chosen = [entry for entry in found if _is_chosen(query, *entry)]
+    if query.by:
+        rows = _grouped(((view, workload) for view, workload, _ in chosen), query.by, now)
+    else:
+        rows = [
+            Row(view.name, view.tenant_of(ref.namespace), ref, view.plane.labels(ref, keys, now), totals)
+            for view, ref, totals in chosen
+        ]
+    rows.sort(
+        key=lambda r: (-r.totals.requests.get(query.sort, 0), r.tenant.name, r.plane, r.workload, r.labels)
+    )
+    top = len(rows) if query.top is None else query.top
+    return Listing(
+        query, keys, rows[:top], rows[top:], _plane_totals(views, rows, now), list(_gaps(views, now))
+    )
+
+
+def _check_sort(sort: str, everything: Iterable[Totals]) -> None:
+    choices = {"name", "cpu", "memory"}.union(*(totals.requests for totals in everything))
+    if sort not in choices:
+        raise InputError(f"no workload requests {sort!r}; --sort can be {', '.join(sorted(choices))}")
+
+
+def _is_chosen(query: Query, view: PlaneView, workload: Ref, totals: Totals) -> bool:
+    return (
+        (query.tenants is None or view.tenant_of(workload.namespace) in query.tenants)
+        and (not query.namespaces or workload.namespace in query.namespaces)
+        and (not query.trouble or bool(totals.trouble()))
+    )
+
+
+def _grouped(workloads: Iterable[tuple[PlaneView, Ref]], by: Sequence[str], now: float) -> list[Row]:
+    """Each pod goes by its own labels, so one workload can be in several groups."""
+    groups: dict[tuple[str, Tenant, Ref, tuple[str, ...]], Row] = {}
+    keys = label_keys_in(by)
+    for view, workload in workloads:
+        plane, known = view.plane, view.plane.known_kinds(now)
+        tenant = view.tenant_of(workload.namespace) if "cluster" in by else Tenant()
+        place = Ref(workload.namespace if "namespace" in by else "", "", "")
+        inherited = plane.namespace_labels(workload.namespace, now)
+        for record, count in plane.index.members(workload, known):
+            group = (
+                view.name,
+                tenant,
+                place,
+                tuple(label_value(key, record.labels, inherited) for key in keys),
+            )
+            if group not in groups:
+                groups[group] = Row(*group, pods_known=False)
+            groups[group].totals.include(record, count)
+            groups[group].pods_known |= Kind.Pod in known
+    return [row for row in groups.values() if row.totals.requests or row.totals.pods]
+
+
+def _plane_totals(views: Sequence[PlaneView], rows: Sequence[Row], now: float) -> list[Row]:
+    totals = []
+    for name in sorted({view.name for view in views}):
+        total = _sum([row for row in rows if row.plane == name])
+        total.plane = name
+        total.pods_known = any(Kind.Pod in view.plane.known_kinds(now) for view in views if view.name == name)
+        totals.append(total)
+    return totals
+
+
+def _sum(rows: Sequence[Row]) -> Row:
+    total = Row(pods_known=any(row.pods_known for row in rows))
+    for row in rows:
+        total.totals.absorb(row.totals)
+    return total
+
+
+def _gaps(views: Sequence[PlaneView], now: float) -> Iterator[Gap]:
+    for view in views:
+        if kinds := view.plane.unknown_kinds(now):
+            errors = {store.failure.message for store in view.plane.stores.values() if store.failure}
+            yield Gap(view.name, view.tenant, kinds, tuple(sorted(errors)))

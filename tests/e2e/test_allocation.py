@@ -1,0 +1,137 @@
+"""Devices and allocation labels on real API servers, also for an identity that lacks the rights to them."""
+
+import asyncio
+import json
+
+from exporter.fleet.settings import Settings
+from exporter.fleet.store import Origin, Store
+from exporter.fleet.tally import Tally
+from exporter.model.kinds import Kind
+from exporter.sources.api import Api
+from exporter.sources.management_credentials import management_endpoint
+from exporter.sources.reader import Reader
+from tests.support import objects
+from tests.support.kube import ADMIN_TOKEN, may_read
+from tests.support.objects import container, namespace, pod, resource_claim, using_claim
+from tests.support.processes import eventually, run_command
+from tests.support.standin import StandIn, reply
+
+REQUESTS = "workload_resource_requests"
+DEVICES = ".deviceclass.resource.k8s.io/devices"
+# All that the first release's deploy/guest/reader.yaml grants.
+FIRST_READER = (
+    "nodes nodeclaims pods persistentvolumeclaims services replicationcontrollers replicasets jobs "
+    "virtualmachineinstances"
+)
+
+
+def claim_requests(front):
+    return [r.query.get("watch", "list") for r in front.requests if r.path.endswith("/resourceclaims")]
+
+
+def test_claims_are_watched_from_when_a_pod_names_one_and_count_once(world, serve):
+    choices = [
+        {"name": "whole", "deviceClassName": "gpu.nvidia.com"},
+        {"name": "slice", "deviceClassName": "mig.nvidia.com", "count": 2},
+    ]
+    requests = [
+        {"name": "gpu", "firstAvailable": choices},
+        {"name": "nic", "exactly": {"deviceClassName": "net.example"}},
+    ]
+    slices = [{"request": "gpu/slice", "device": f"gpu-0-mig-1g5gb-19-{start}"} for start in (0, 1)]
+    nic = {"request": "nic", "driver": "net.example", "device": "eth1"}
+    claim = resource_claim("shared", *slices, nic, requests=requests)
+    with StandIn(world.guest) as front:
+        world.add_cluster(kubeconfig=front.kubeconfig())
+        exporter = serve()
+        eventually(lambda: any(r.path.endswith("/services") and "watch" in r.query for r in front.requests))
+        assert claim_requests(front) == ["list"]
+
+        world.guest.apply(claim, *(pod(name, spec=using_claim("shared")) for name in "ab"))
+        series = exporter.expect(REQUESTS, 2, resource=f"mig.nvidia.com{DEVICES}")
+        assert series.by("resource", REQUESTS, workload_kind="ResourceClaim", workload="shared") == {
+            f"mig.nvidia.com{DEVICES}": 2,
+            f"net.example{DEVICES}": 1,
+        }
+        world.guest.delete(claim)
+        exporter.expect(REQUESTS, None, resource=f"mig.nvidia.com{DEVICES}")
+        assert claim_requests(front)[:3] == ["list", "list", "true"]
+
+
+async def test_a_claim_that_no_pod_names_is_found_once_the_server_has_the_api(world, monkeypatch):
+    monkeypatch.setattr("exporter.sources.reader._WORKLOAD_WATCHES_LONGER_BY", 1)
+    world.management.apply(resource_claim("alone", "gpu-0"))
+    store = Store(Kind.ResourceClaim, Origin("management", "", Tally()))
+    with StandIn(world.management) as front:
+        front.handlers["/resourceclaims"] = reply(status=404)
+        path = world.write_kubeconfig("front", ADMIN_TOKEN, front.url)
+        async with Api(await management_endpoint(str(path), None)) as api:
+            following = asyncio.create_task(Reader(Settings(stale_after=2), once=False).follow(api, store))
+            await asyncio.to_thread(eventually, lambda: store.tried)
+            assert (store.confirmed_at is not None, store.records, store.failure) == (True, {}, None)
+            front.handlers.clear()
+            await asyncio.to_thread(eventually, lambda: "true" in claim_requests(front))
+            following.cancel()
+            await asyncio.wait([following])
+    assert list(store.records) == ["default/alone"]
+
+
+def test_an_identity_without_the_rights_loses_only_devices_and_inherited_labels(world, serve):
+    token = world.guest.account("first-reader", may_read(*FIRST_READER.split()))
+    world.add_cluster(kubeconfig=world.guest.kubeconfig(token))
+    world.guest.apply(*objects.karpenter_node("k", 8), pod("web", container(requests={"cpu": "2"})))
+    plain, labelled = serve(wait=False), serve("--allocation-label", "team", "--no-ledger", wait=False)
+
+    series = plain.wait_ready(timeout=25).scrape()  # Unread workloads would hold readiness up for 30 s.
+    assert (series.value("cluster_vcpus"), series.value(REQUESTS)) == (8, 2)
+    assert not series.select("exporter_watch_failing")
+    assert series.value("exporter_watch_errors_total", kind="ResourceClaim", reason="forbidden") == 1
+    assert "a kind that no pod uses" in plain.log
+    assert "warning" not in plain.log
+    listed = run_command("workloads", "--kubeconfig", world.kubeconfig, "--format", "json")
+    assert (listed.stderr, json.loads(listed.stdout)["total"]["complete"]) == ("", True)
+
+    series = labelled.wait_ready(timeout=25).scrape()
+    assert series.by("kind", "exporter_watch_failing") == {"Namespace": 1}
+    assert series.by("label_team", "workload_labels") == {"(unknown)": 1}
+
+    world.guest.apply(pod("model", spec=using_claim("gpu")))
+    series = plain.expect("exporter_watch_failing", 1, kind="ResourceClaim", reason="forbidden")
+    assert series.value(REQUESTS) == 2
+    eventually(lambda: "warning" in plain.log)
+
+
+def test_labels_follow_namespaces_in_both_planes_and_into_a_dump(world, serve, tmp_path):
+    world.add_cluster("c1", "teams")
+    for server, name in ((world.management, "teams-c1"), (world.guest, "shop"), (world.management, "teams")):
+        server.ensure_namespace(name)
+        server.patch(namespace(name), namespace(name, team=name, other="private"))
+    app = container(requests={"cpu": "1"})
+    world.management.apply(pod("etcd", app, namespace="teams-c1"))
+    world.guest.apply(
+        pod("web", app, namespace="shop"),
+        pod("job", app, namespace="shop", metadata={"labels": {"team": "data", "other": "private"}}),
+        resource_claim("gpu", "gpu-0", namespace="shop"),
+    )
+    options = "--namespace", "teams", "--allocation-label", "team"
+    exporter = serve(*options)
+    teams = {
+        s.labels["workload"]: s.labels["label_team"] for s in exporter.scrape().select("workload_labels")
+    }
+    assert teams == {"etcd": "teams-c1", "web": "shop", "job": "data", "gpu": "shop"}
+    world.management.patch(namespace("teams-c1"), namespace("teams-c1", team="hosting"))
+    exporter.expect("workload_labels", 1, workload="etcd", label_team="hosting")
+
+    path = tmp_path / "dump"
+    assert run_command("dump", path, "--kubeconfig", world.kubeconfig, *options).stderr == ""
+    assert not any("private" in file.read_text() for file in path.rglob("*.json"))
+    saved = run_command("workloads", "--from", path, *options, "--by", "label:team", "--format", "json")
+    assert {group["label:team"]: group["requests"] for group in json.loads(saved.stdout)["groups"]} == {
+        "hosting": {"cpu": 1},
+        "data": {"cpu": 1},
+        "shop": {"cpu": 1, f"gpu.nvidia.com{DEVICES}": 1},
+    }
+    assert (
+        "has not kept the label other"
+        in run_command("workloads", "--from", path, "--by", "label:other").stderr
+    )
