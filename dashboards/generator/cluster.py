@@ -3,9 +3,10 @@
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
 from .panels import NONE_SEEN, UNCOMPUTABLE, Column, Panel, board, choice, graph, listing, number
-from .queries import bill, in_full, total
+from .queries import bill, guest_sum, idle_vcpus, in_full, requested_vcpus, total
 
-_THIS = '{_id="$id"}'
+_ID = '_id="$id"'
+_THIS = f"{{{_ID}}}"
 _WORKLOAD = "workload_namespace, workload_kind, workload"
 _LIVE = in_full("hypershift_cluster_live_vcpus", _THIS)
 _NEEDS_NODE_STATS = "unknown; needs --node-stats"
@@ -24,6 +25,7 @@ def build() -> Dashboard:
         {
             "Now": _headlines(),
             "Bill": _bill(),
+            "Namespaces and idle": _namespaces(),
             "Workloads": _workloads(),
             "GPUs": _gpus(),
             "Trouble": _trouble(),
@@ -124,6 +126,41 @@ def _bill() -> list[Panel]:
     ]
 
 
+def _namespaces() -> list[Panel]:
+    def requests(resource: str) -> str:
+        return guest_sum("resource_requests", "workload_namespace", _ID, f'resource="{resource}"')
+
+    billed = f"{bill(_THIS)} >= 0"
+    return [
+        graph(
+            "Idle vCPUs",
+            "Billed, and requested by no pod. It includes what Nodes keep for themselves. "
+            "A gap is time in which the pods or the bill were unknown.",
+            {"idle": idle_vcpus(_ID), "requested": requested_vcpus(_ID), "billed": billed},
+            width=8,
+        ),
+        graph(
+            "CPU requests by namespace",
+            "In cores, for the guest's pods.",
+            {"{{workload_namespace}}": requests("cpu")},
+            width=8,
+            stacked=True,
+        ),
+        listing(
+            "Namespaces",
+            "What each of the guest's namespaces requests. The shares pass 100% where requests are above the bill.",
+            "workload_namespace",
+            Column("CPU cores", requests("cpu")),
+            Column(
+                "Of billed vCPUs", f"{requests('cpu')} / on () group_left () ({billed} > 0)", "percentunit"
+            ),
+            Column("Memory", requests("memory"), "bytes"),
+            width=8,
+            empty=NONE_SEEN,
+        ),
+    ]
+
+
 def _largest(title: str, plane: str) -> Panel:
     def requests(resource: str) -> str:
         return _value("workload_resource_requests", by=_WORKLOAD, plane=plane, resource=resource)
@@ -169,12 +206,13 @@ def _workloads() -> list[Panel]:
 
 
 def _gpus() -> list[Panel]:
-    whole = 'hypershift_workload_resource_requests{_id="$id", plane="guest", resource=~".+/gpu"}'
+    resources = ".+/gpu|.+[.]deviceclass[.]resource[.]k8s[.]io/devices"
+    whole = f'hypershift_workload_resource_requests{{{_ID}, plane="guest", resource=~"{resources}"}}'
     instances = _series("workload_mig_instances", plane="guest")
     return [
         graph(
             "GPUs and MIG instances",
-            "Whole GPUs requested, by resource, and MIG instances reserved, by profile.",
+            "Whole GPUs and DRA devices, by resource, and MIG instances reserved, by profile.",
             {
                 "{{resource}}": total(whole, f"{_WORKLOAD}, resource", by="resource"),
                 "MIG {{profile}}": total(instances, f"{_WORKLOAD}, profile", by="profile"),

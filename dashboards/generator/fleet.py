@@ -4,10 +4,11 @@ from grafana_foundation_sdk.builders.dashboard import TextBoxVariable
 from grafana_foundation_sdk.models.dashboard import Dashboard, VariableOption
 
 from .panels import NONE_SEEN, UNCOMPUTABLE, Column, Panel, board, coverage, graph, listing, number
-from .queries import bill, in_full, total
+from .queries import bill, guest_sum, idle_vcpus, in_full, requested_vcpus, total
 
 _EXAMPLE_PRICE = "0.04275"
 _CLUSTER = "name, _id"
+_TOP = 20
 _PART = "_id, component"
 _BILLED = f"sum({bill()} >= 0)"
 _UNBILLED = total("hypershift_cluster_unbilled_vcpus", _PART)
@@ -27,7 +28,12 @@ def build() -> Dashboard:
         "Fleet billing",
         "Billed and unbilled vCPUs of all hosted clusters. Invoices come from the ledger, not from here.",
         [price],
-        {"Now": _headlines(), "Clusters": _clusters(), "Over time": _history()},
+        {
+            "Now": _headlines(),
+            "Clusters": _clusters(),
+            "Idle and namespaces": _idle(),
+            "Over time": _history(),
+        },
     )
 
 
@@ -92,6 +98,32 @@ def _clusters() -> list[Panel]:
             Column("Billed", f"-max by ({_CLUSTER}, reason) ({reasons})", words=UNCOMPUTABLE),
             width=8,
             empty=NONE_SEEN,
+        ),
+    ]
+
+
+def _idle() -> list[Panel]:
+    idle, billed = idle_vcpus(), f"({bill(by=_CLUSTER)} >= 0)"
+    place = "cluster_name, _id, workload_namespace"
+    cpu = guest_sum("resource_requests", place, 'resource="cpu"')
+    return [
+        listing(
+            "Most idle clusters",
+            "Billed vCPUs that no pod requests, the most first. They are unknown while a guest's pods are.",
+            _CLUSTER,
+            Column("Idle", idle),
+            Column("Cost a day", f"round({idle} * 24 * $price, 0.01)", "locale"),
+            Column("Idle share", f"{idle} / ({billed} > 0)", "percentunit"),
+            Column("Requested", requested_vcpus()),
+            Column("Billed", bill(by=_CLUSTER), words=UNCOMPUTABLE),
+            width=16,
+        ),
+        listing(
+            "Largest namespaces",
+            f"The {_TOP} that request the most CPU, in the guests whose pods are known.",
+            place,
+            Column("CPU cores", f"topk({_TOP}, {cpu})"),
+            width=8,
         ),
     ]
 

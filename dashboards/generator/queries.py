@@ -23,6 +23,26 @@ def in_full(family: str, selector: str = "", by: str = "_id") -> str:
     return f"(sum by ({by}) ({parts}) and count by ({by}) ({parts}) == 3)"
 
 
+def guest_sum(family: str, by: str, *matchers: str) -> str:
+    """Each exporter's sum over the guests' workloads, and then the highest, so that replicas count once."""
+    selector = ", ".join(['plane="guest"', *matchers])
+    return f"max by ({by}) (sum by (job, instance, {by}) (hypershift_workload_{family}{{{selector}}}))"
+
+
+def requested_vcpus(*matchers: str) -> str:
+    """By `name` and `_id`. It is 0 where pods are known and request nothing, and absent where they are unknown."""
+    by = "cluster_name, _id"
+    cpu = guest_sum("resource_requests", by, 'resource="cpu"', *matchers)
+    known = f"{cpu} or 0 * {guest_sum('pods', by, *matchers)}"
+    return f'max by (name, _id) (label_replace({known}, "name", "$1", "cluster_name", "(.+)"))'
+
+
+def idle_vcpus(*matchers: str) -> str:
+    """Billed and not requested, by `name` and `_id`. It is absent unless both are known."""
+    billed = bill(f"{{{', '.join(matchers)}}}" if matchers else "", by="name, _id")
+    return f"clamp_min(({billed} >= 0) - {requested_vcpus(*matchers)}, 0)"
+
+
 def _shards_missing() -> str:
     """1 if, for some N of `--shard I/N`, fewer than N shards answer. count_values makes the count a label."""
     labelled = f'label_replace({EXPORTERS}, "shards", "$1", "shard", ".+/(.+)")'

@@ -9,6 +9,7 @@ import pytest
 from aiohttp import web
 
 from tests.support import kubelet, objects
+from tests.support.alerts.rules import ROOT
 from tests.support.dashboards import DASHBOARDS, interpolate, panels, variables
 from tests.support.exporter import Exporter
 from tests.support.objects import cluster_id, container, node, node_pool, pod
@@ -40,13 +41,15 @@ def populate(world, guest_kubeconfig):
     )
     app = container(requests={"cpu": "1500m", "memory": "1Gi"})
     killed = {"containerStatuses": [objects.oom_status("app", f"{datetime.now(UTC):%FT%TZ}")]}
+    api = objects.of_deployment("api")
+    api["labels"]["team"] = "web"
     world.guest.apply(
         node("w1", pool="shop-workers"),
         node("w2", pool="shop-workers"),
         node("orphan", 8),
         *objects.karpenter_node("k1", 16),
-        pod("api-1", app, metadata=objects.of_deployment("api"), status=killed),
-        pod("api-2", app, metadata=objects.of_deployment("api")),
+        pod("api-1", app, metadata=api, status=killed),
+        pod("api-2", app, metadata=api),
         pod("model", container(requests={"nvidia.com/gpu": "1", "nvidia.com/mig-3g.20gb": "2"})),
         pod("build", status=objects.evicted("The node was low on resource: inodes. ")),
     )
@@ -72,6 +75,7 @@ def prometheus(shared_world, tmp_path_factory):
         }
         populate(shared_world, front.kubeconfig())
         common = ["--kubeconfig", shared_world.kubeconfig, "--node-stats", "--ledger", folder / "ledger.db"]
+        common += ["--allocation-label", "team"]
         plain, shadow = (stack.enter_context(Exporter(folder, *common, *more)) for more in ([], ["--shadow"]))
         for exporter in (plain, shadow):
             exporter.wait_ready()
@@ -178,6 +182,27 @@ def test_a_cluster_shows_its_own_figures(prometheus):
     assert viewer.values("Top control-plane workloads", "workload") == [{"etcd": 0.3}, {"etcd": GIB}]
     assert viewer.values("MIG workloads", "workload")[0] == {"model": 6}
     assert viewer.values("Headroom before eviction", "signal") == [{"nodefs.inodesFree": 0.55}]
+
+
+def test_idle_is_billed_less_requested_and_only_where_pods_are_known(prometheus):
+    fleet, shop, dark = (
+        Viewer(prometheus, "fleet"),
+        *(Viewer(prometheus, "cluster", cluster=name) for name in ("shop", "dark")),
+    )
+
+    idle, cost, share, requested, billed = fleet.values("Most idle clusters", "name")
+    assert (idle, cost, share, requested) == ({"shop": 21}, {"shop": 21.55}, {"shop": 0.875}, {"shop": 3})
+    assert billed == {"shop": 24, "dark": 12, "lab": -1}
+    assert fleet.values("Largest namespaces", "workload_namespace") == [{"default": 3}]
+    assert shop.values("Idle vCPUs") == [{cluster_id("shop"): value} for value in (21, 3, 24)]
+    assert shop.values("Namespaces", "workload_namespace") == [{"default": v} for v in (3, 0.125, 2 * GIB)]
+    assert dark.values("Idle vCPUs") == [{}, {}, {cluster_id("dark"): 12}]
+
+
+def test_the_documented_query_groups_by_label(prometheus):
+    [query] = re.findall(r"```promql\n(.*?)```", (ROOT / "docs/dashboards.md").read_text(), re.DOTALL)
+
+    assert prometheus.query(query) == [({"label_team": "web"}, 3)]
 
 
 def test_what_is_unknown_of_a_cluster_has_no_value(prometheus):

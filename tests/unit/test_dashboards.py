@@ -1,13 +1,17 @@
 """What can be checked of the dashboards without a Prometheus."""
 
+import json
 import re
+import subprocess
 from collections import Counter
 
 import pytest
 
 from dashboards.generator import render
+from dashboards.generator.queries import idle_vcpus
 from tests.support.alerts.rules import SERVED, metrics_in
 from tests.support.dashboards import DASHBOARDS, FILES, panels
+from tests.support.programs import system_program
 
 each_dashboard = pytest.mark.parametrize("name", DASHBOARDS)
 
@@ -58,3 +62,39 @@ def test_links_lead_to_dashboards_and_variables_that_exist():
         assert set(re.findall(r"var-(\w+)", query)) <= {v["name"] for v in by_uid[uid]["templating"]["list"]}
     for board in by_uid.values():
         assert all(board["links"][0]["tags"] == other["tags"] for other in by_uid.values())
+
+
+def test_idle_vcpus_are_right_across_shards_and_never_negative(tmp_path):
+    def cluster(name, instance, billed, **cpu):
+        own = f'_id="{name}", instance="{instance}"'
+        for family in ("vcpus", "reported_vcpus"):
+            yield f'hypershift_cluster_{family}{{{own}, name="{name}"}}', billed
+        for workload, cores in cpu.items():
+            labels = f'{own}, plane="guest", cluster_name="{name}", workload="{workload}"'
+            yield f"hypershift_workload_pods{{{labels}}}", 1
+            if cores:
+                yield f'hypershift_workload_resource_requests{{{labels}, resource="cpu"}}', cores
+
+    series = [
+        # These replicas disagree about a workload's name, as they do until both know its owner.
+        *cluster("shop", "0-a", 8, job=3),
+        *cluster("shop", "0-b", 8, cronjob=3),
+        *cluster("full", "1-a", 4, web=6),
+        *cluster("free", "1-a", 4, web=0),
+        *cluster("dark", "1-a", 4),
+        *cluster("lab", "1-a", -1, web=1),
+    ]
+    idle = {"shop": 5, "full": 0, "free": 4}
+    expected = [
+        {"labels": f'{{_id="{name}", name="{name}"}}', "value": value} for name, value in idle.items()
+    ]
+    test = {
+        "interval": "1m",
+        "input_series": [{"series": name, "values": str(value)} for name, value in series],
+        "promql_expr_test": [{"eval_time": "0m", "expr": idle_vcpus(), "exp_samples": expected}],
+    }
+    (path := tmp_path / "test.json").write_text(json.dumps({"tests": [test]}))
+    result = subprocess.run(
+        [system_program("promtool"), "test", "rules", path], capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
