@@ -23,8 +23,10 @@ namespaces: []
 shadow: false
 # join: bill by live Nodes. status: bill as the HyperShift operator does.
 count: join
-# Whose pods, volume claims and Services to read: all, management, guests or none.
+# Whose pods, volume claims, Services and ResourceClaims to read: all, management, guests or none.
 workloads: all
+# Labels that say whose a workload is, such as team. Each is taken from the pod, else from its Namespace.
+allocationLabels: []
 # Ask the EC2 API of this region for instance sizes.
 ec2Region: ""
 # The most memory for one guest's workloads, and for those of all guests, such as 64Mi. Empty: the exporter's default.
@@ -59,6 +61,8 @@ ledger:
   accountLabel: ""
   # NodePool labels to record usage by. What is not recorded cannot be priced later.
   meterLabels: []
+  # true: record the bills, but not what pods hold.
+  noShowback: false
   # A Secret with a postgresql:// URL. Without it the ledger is a SQLite file on the volume.
   postgresql:
     secretName: ""

@@ -34,6 +34,9 @@ rules:
   - {apiGroups: [apps], resources: [replicasets], verbs: [list, watch]}
   - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
   - {apiGroups: [kubevirt.io], resources: [virtualmachineinstances], verbs: [list, watch]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [list, watch]}
+  # For the labels that workloads inherit. Not needed without --allocation-label.
+  - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

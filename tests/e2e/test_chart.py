@@ -76,7 +76,15 @@ def one_of_each_workload_kind(namespace="default"):
 
 def assert_reads_everything(exporter, plane):
     exporter.expect("exporter_objects", 0, plane=plane, kind="VirtualMachineInstance")
-    for kind in ("ReplicaSet", "ReplicationController", "Job", "Service", "PersistentVolumeClaim", "Pod"):
+    for kind in (
+        "ReplicaSet",
+        "ReplicationController",
+        "Job",
+        "Service",
+        "PersistentVolumeClaim",
+        "ResourceClaim",
+        "Pod",
+    ):
         eventually(
             lambda kind=kind: bool(exporter.scrape().select("exporter_objects", plane=plane, kind=kind))
         )
@@ -110,6 +118,7 @@ def test_a_plain_install_bills_a_private_cluster_and_keeps_its_ledger_when_unins
             world.management.request("GET", f"/api/v1/namespaces/{path}", token=token)
     assert_reads_everything(exporter, "management")
     assert release.may("get", "namespaces", "kube-system", "kube-system")
+    assert not release.may("list", "namespaces")
     for probe in ("livenessProbe", "readinessProbe"):
         assert exporter.get(process.container[probe]["httpGet"]["path"]) == b"ok\n"
     assert exporter.terminate() == 0
@@ -313,12 +322,16 @@ def test_the_read_only_guest_identity_is_enough(world, release, start_exporter, 
         node("w1", pool="workers"), *objects.karpenter_node("k1", 8), *one_of_each_workload_kind()
     )
 
-    release.install(guests={"secret": "readers/{namespace}-{name}", "nodeStats": True})
+    release.install(
+        guests={"secret": "readers/{namespace}-{name}", "nodeStats": True},
+        allocationLabels=["team", "a.test/b"],
+    )
 
     [process] = release.pods()
     exporter = process.start(start_exporter)
     exporter.expect("cluster_vcpus", 12)
     assert_reads_everything(exporter, "guest")
+    assert exporter.scrape().select("workload_labels", plane="guest", label_team="", label_a_test_b="")
     world.guest.delete(crd("VirtualMachineInstance"))
     assert not release.may("get", "secrets", "clusters", "c1-admin-kubeconfig")
     exporter.expect("exporter_kubelet_errors_total", 2, reason="forbidden")

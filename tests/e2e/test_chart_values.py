@@ -156,3 +156,10 @@ def test_each_meter_label_becomes_an_option(tmp_path):
     items = render(tmp_path, *from_file(tmp_path, "ledger: {meterLabels: [team, example.com/tier]}"))
     options = [each for each in container_of(items)["args"] if each.startswith("--meter-label")]
     assert options == ["--meter-label=team", "--meter-label=example.com/tier"]
+
+
+def test_showback_is_on_unless_it_is_turned_off(tmp_path):
+    """A release that is upgraded with --reuse-values lacks the key, as it does after a null."""
+    for value in (True, None):
+        arguments = container_of(render(tmp_path, ledger={"noShowback": value}))["args"]
+        assert ("--no-showback" in arguments) == bool(value)

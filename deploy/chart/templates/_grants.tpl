@@ -21,6 +21,12 @@ grants:
     rule: {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
   - in: [""]
     rule: {apiGroups: [kubevirt.io], resources: [virtualmachineinstances], verbs: [list, watch]}
+  - in: [""]
+    rule: {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [list, watch]}
+  {{- if .Values.allocationLabels }}
+  - in: [""]
+    rule: {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
+  {{- end }}
   {{- end }}
   {{- if .Values.guests.enabled }}
   {{- $secret := include "hypershift-exporter/guestSecret" . | splitList "/" }}

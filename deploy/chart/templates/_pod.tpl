@@ -4,6 +4,7 @@
   "NAMESPACE" (join " " .Values.namespaces)
   "COUNT" .Values.count
   "WORKLOADS" .Values.workloads
+  "ALLOCATION_LABEL" (join " " .Values.allocationLabels)
   "EC2_REGION" .Values.ec2Region
   "NO_GUESTS" (not .Values.guests.enabled)
   "GUEST_PROXY" .Values.guests.proxy.url
@@ -47,6 +48,9 @@
 {{- end }}
 {{- if not .ledger.enabled }}
 - --no-ledger
+{{- end }}
+{{- if .ledger.noShowback }}
+- --no-showback
 {{- end }}
 {{- with .ledger.accountLabel }}
 - {{ printf "--account-label=%s" . | quote }}

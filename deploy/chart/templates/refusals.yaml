@@ -26,6 +26,9 @@
 {{- if and .guests.proxy.url (not (regexMatch "^http://." .guests.proxy.url)) }}
   {{- fail "guests.proxy.url must begin with http://; the tunnel through it is still TLS" }}
 {{- end }}
+{{- if and .allocationLabels (eq .workloads "none") }}
+  {{- fail "allocationLabels has no effect with workloads=none" }}
+{{- end }}
 {{- if and .serviceMonitor.tlsConfig (not .tls.secretName) }}
   {{- fail "serviceMonitor.tlsConfig has no effect without tls.secretName" }}
 {{- end }}
@@ -36,6 +39,7 @@
 {{- /* The RBAC, volumes, probes and ServiceMonitor follow these values, and would not follow the flag. */}}
 {{- $valueOf := dict
   "--listen" "service.port" "--shard" "shards" "--namespace" "namespaces" "--workloads" "workloads"
+  "--allocation-label" "allocationLabels"
   "--no-guests" "guests.enabled" "--guest-secret" "guests.secret" "--ledger" "ledger" "--no-ledger" "ledger.enabled"
   "--tls-cert" "tls.secretName" "--tls-key" "tls.secretName" "--auth-token-file" "authToken.secretName" }}
 {{- range .extraArgs }}
