@@ -9,7 +9,7 @@ import click
 from exporter.cli import amend
 from exporter.cli.credit import credit
 from exporter.cli.ledger_options import changing
-from exporter.cli.options import ledger_option, option
+from exporter.cli.options import DURATION, ledger_option, option
 from exporter.cli.output import already_done, print_line, print_note
 from exporter.errors import InputError
 from exporter.invoicing.verify import find_faults
@@ -18,14 +18,18 @@ from exporter.ledger.database import Database
 from exporter.ledger.errors import CorruptError
 from exporter.ledger.merging import Merged, merge_ledger
 from exporter.ledger.settled_days import settle_anew
+from exporter.ledger.showback_days import count_before, prune_before
 from exporter.model.display import counted
+from exporter.model.period import Period
+from exporter.model.spans import DAY
 
 _MAX_FAULTS = 100
+_LEAST_AGE_TO_PRUNE = 31 * DAY
 
 
 @click.group(commands=[amend.amend, amend.amendments, amend.recover, amend.waive, amend.revoke, credit])
 def ledger() -> None:
-    """Amend, verify, copy or back up the ledger."""
+    """Amend, verify, copy, prune or back up the ledger."""
 
 
 @ledger.command()
@@ -94,6 +98,8 @@ def _print_merge(merged: Merged, source_label: str) -> None:
         f"Merged {source_label} into {merged.label} and checked it: "
         f"{counted(added.intervals, 'interval')} added, {counted(added.objects, 'object')} added or updated."
     )
+    if added.showback_rows:
+        print_line(f"Added or lengthened {counted(added.showback_rows, 'row')} of showback detail.")
     for before, now in added.numbers.of_source.items():
         print_line(f"Amendment or credit {before} of the source is number {now}.")
     for before, now in added.numbers.of_target.items():
@@ -110,3 +116,31 @@ def settle(ledger: str | None) -> None:
         sums = settle_anew(connection)
     already_done("the sums were stored")
     print_line(f"Stored {counted(sums, 'sum')}.")
+
+
+@ledger.command()
+@option(
+    "--older-than",
+    "age",
+    type=DURATION,
+    required=True,
+    help="Of the months that ended longer ago, such as 400d.",
+)
+@option("--dry-run", is_flag=True, help="Change nothing, and say what would go.")
+@ledger_option
+def prune(age: float, dry_run: bool, ledger: str | None) -> None:
+    """Delete the showback detail of old months. Invoices and billed intervals are never deleted.
+
+    Those months' usage is then `unallocated` in `showback`, and their costs are unknown in `margin`.
+    """
+    if age < _LEAST_AGE_TO_PRUNE:
+        raise InputError("--older-than must be at least 31d; write it in days, since 13m is 13 minutes")
+    kept = Period.containing(max(time.time() - age, 0))
+    with Database(ledger, "read") as database, database.reading() as connection:
+        days = count_before(connection, kept.start)
+    if days and not dry_run:
+        with Database(ledger, "write") as database:
+            prune_before(database, kept.start)
+        already_done("the detail was deleted")
+    verb = "Would delete" if dry_run else "Deleted"
+    print_line(f"{verb} the showback detail of {counted(days, 'cluster-day')} before {kept}.")

@@ -21,6 +21,8 @@ _COMMANDS = {
     "report": "exporter.cli.report:report",
     "usage": "exporter.cli.usage:usage",
     "unbilled": "exporter.cli.unbilled:unbilled",
+    "showback": "exporter.cli.showback:showback",
+    "margin": "exporter.cli.showback:margin",
     "explain": "exporter.cli.explain:explain",
     "close": "exporter.cli.close:close",
     "prices": "exporter.cli.prices:prices",

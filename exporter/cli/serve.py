@@ -14,6 +14,7 @@ from exporter.cli.options import DURATION, FILE, LABEL_KEY, Parsed, ledger_optio
 from exporter.cli.recording import Metering
 from exporter.cli.service import Listener, run_service
 from exporter.cli.source import Source, billing_options, source_options, workload_options
+from exporter.demo import SAMPLE_LABELS
 from exporter.errors import InputError
 from exporter.fleet.settings import Settings
 from exporter.model.shard import Shard
@@ -87,6 +88,8 @@ def serve(**options: Any) -> None:
     source, metering = Source.from_options(options), _metering(options)
     extras = evolve(source.extras, kubelets=_kubelets(options), identify_management=metering is not None)
     settings = evolve(source.settings, records_showback=metering is not None and not options["no_showback"])
+    if options["demo"] and not settings.allocation_labels:
+        settings = evolve(settings, allocation_labels=SAMPLE_LABELS)  # as in its history
     source = evolve(source, extras=extras, settings=settings)
     runtime.run(run_service(source, _listener(options), metering, shadow=options["shadow"]))
 

@@ -47,7 +47,14 @@ async def run_service(source: Source, listener: Listener, metering: Metering | N
 
     async with contextlib.AsyncExitStack() as stack:
         recording = stack.enter_context(open_recording(fleet, metering)) if metering else None
-        exposition = Exposition(Collector(fleet, recording.recorder if recording else None, shadow=shadow))
+        exposition = Exposition(
+            Collector(
+                fleet,
+                recording.recorder if recording else None,
+                shadow=shadow,
+                others=[recording.showback_health] if recording else (),
+            )
+        )
         pages = StatusPages(fleet, partial(_read_history, recording.location) if recording else None)
         await stack.enter_async_context(
             _listening(build_app(fleet, exposition, pages, listener.token), listener)

@@ -28,7 +28,7 @@ from exporter.usage.query import Query, Step, parse_keys, query_usage
     type=Parsed("key,...", parse_keys),
     default="",
     help="Split by account, cluster, quality, component, pool, karpenter_pool, instance_type, arch, "
-    "capacity_type, platform, region or label:KEY.",
+    "capacity_type, platform, region, storage_class or label:KEY.",
 )
 @option("--account", type=ledger_options.TEXT, help="Only this account.")
 @option("--cluster", type=ledger_options.TEXT, help="Only this cluster: an ID, NAME or NAMESPACE/NAME.")

@@ -162,3 +162,151 @@ status:
   phase: Running
   conditions:
   - {type: Ready, status: 'True'}
+---
+apiVersion: v1
+kind: Pod
+metadata:
+  name: etcd-0
+  namespace: acme-acme-ml
+  ownerReferences:
+  - {kind: StatefulSet, name: etcd, controller: true}
+spec:
+  containers:
+  - name: app
+    resources:
+      requests: {cpu: 300m, memory: 600Mi}
+  nodeName: node-1
+status:
+  phase: Running
+  conditions:
+  - {type: Ready, status: 'True'}
+---
+apiVersion: v1
+kind: Pod
+metadata:
+  name: kube-apiserver-5d4f8c7b9-x0
+  namespace: acme-acme-ml
+  ownerReferences:
+  - {kind: ReplicaSet, name: kube-apiserver-5d4f8c7b9, controller: true}
+  labels: {pod-template-hash: 5d4f8c7b9}
+spec:
+  containers:
+  - name: app
+    resources:
+      requests: {cpu: 700m, memory: 4Gi}
+  nodeName: node-1
+status:
+  phase: Running
+  conditions:
+  - {type: Ready, status: 'True'}
+---
+apiVersion: v1
+kind: Pod
+metadata:
+  name: etcd-0
+  namespace: globex-globex-web
+  ownerReferences:
+  - {kind: StatefulSet, name: etcd, controller: true}
+spec:
+  containers:
+  - name: app
+    resources:
+      requests: {cpu: 300m, memory: 600Mi}
+  nodeName: node-1
+status:
+  phase: Running
+  conditions:
+  - {type: Ready, status: 'True'}
+---
+apiVersion: v1
+kind: Pod
+metadata:
+  name: kube-apiserver-5d4f8c7b9-x0
+  namespace: globex-globex-web
+  ownerReferences:
+  - {kind: ReplicaSet, name: kube-apiserver-5d4f8c7b9, controller: true}
+  labels: {pod-template-hash: 5d4f8c7b9}
+spec:
+  containers:
+  - name: app
+    resources:
+      requests: {cpu: 700m, memory: 4Gi}
+  nodeName: node-1
+status:
+  phase: Running
+  conditions:
+  - {type: Ready, status: 'True'}
+---
+apiVersion: v1
+kind: Pod
+metadata:
+  name: etcd-0
+  namespace: globex-globex-lab
+  ownerReferences:
+  - {kind: StatefulSet, name: etcd, controller: true}
+spec:
+  containers:
+  - name: app
+    resources:
+      requests: {cpu: 300m, memory: 600Mi}
+  nodeName: node-1
+status:
+  phase: Running
+  conditions:
+  - {type: Ready, status: 'True'}
+---
+apiVersion: v1
+kind: Pod
+metadata:
+  name: kube-apiserver-5d4f8c7b9-x0
+  namespace: globex-globex-lab
+  ownerReferences:
+  - {kind: ReplicaSet, name: kube-apiserver-5d4f8c7b9, controller: true}
+  labels: {pod-template-hash: 5d4f8c7b9}
+spec:
+  containers:
+  - name: app
+    resources:
+      requests: {cpu: 700m, memory: 4Gi}
+  nodeName: node-1
+status:
+  phase: Running
+  conditions:
+  - {type: Ready, status: 'True'}
+---
+apiVersion: v1
+kind: Pod
+metadata:
+  name: etcd-0
+  namespace: initech-initech-virt
+  ownerReferences:
+  - {kind: StatefulSet, name: etcd, controller: true}
+spec:
+  containers:
+  - name: app
+    resources:
+      requests: {cpu: 300m, memory: 600Mi}
+  nodeName: node-1
+status:
+  phase: Running
+  conditions:
+  - {type: Ready, status: 'True'}
+---
+apiVersion: v1
+kind: Pod
+metadata:
+  name: kube-apiserver-5d4f8c7b9-x0
+  namespace: initech-initech-virt
+  ownerReferences:
+  - {kind: ReplicaSet, name: kube-apiserver-5d4f8c7b9, controller: true}
+  labels: {pod-template-hash: 5d4f8c7b9}
+spec:
+  containers:
+  - name: app
+    resources:
+      requests: {cpu: 700m, memory: 4Gi}
+  nodeName: node-1
+status:
+  phase: Running
+  conditions:
+  - {type: Ready, status: 'True'}

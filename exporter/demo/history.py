@@ -8,10 +8,13 @@ from attrs import evolve
 
 from exporter.billing.bill import GuestView, compute_bill
 from exporter.billing.sizes import Sizes
+from exporter.demo import SAMPLE_LABELS
+from exporter.demo.holdings import held_spans
 from exporter.fleet.billed import BilledCluster
 from exporter.fleet.fleet import Fleet
 from exporter.fleet.settings import Settings
 from exporter.ledger.database import Database
+from exporter.ledger.showback_days import write_held
 from exporter.ledger.writing import record
 from exporter.metering.observations import DUMP_MANAGEMENT_ID, Observation
 from exporter.metering.readings import reading_of
@@ -25,7 +28,9 @@ _WHOLE_MONTHS = 3
 
 
 def sample_fleet() -> Fleet:
-    fleet = Fleet(Settings(management_workloads=False, guest_workloads=False), packaged_sizes(), lambda: None)
+    fleet = Fleet(
+        Settings(allocation_labels=SAMPLE_LABELS, records_showback=True), packaged_sizes(), lambda: None
+    )
     load_dumps(fleet, [DEMO])
     return fleet
 
@@ -36,14 +41,16 @@ def seed_history(location: str, fleet: Fleet, now: int) -> None:
     for _ in range(_WHOLE_MONTHS):
         months.insert(0, months[0].previous)
     observations = [each for billed in fleet.billed(0) for each in _past(billed, fleet.sizes, months, now)]
-    with Database(location, "create") as database, database.writing() as connection:
+    with Database(location, "create") as database, database.writing("bills", "showback") as connection:
         record(connection, observations, DUMP_MANAGEMENT_ID)
+        write_held(connection, held_spans(fleet, observations))
 
 
 def _past(billed: BilledCluster, sizes: Sizes, months: list[Period], now: int) -> Iterator[Observation]:
     is_youngest = billed.cluster.platform == "KubeVirt"
     created_at = months[0].start + (9 * DAY + 14 * HOUR if is_youngest else 0)
     billed = evolve(billed, cluster=evolve(billed.cluster, created_at=created_at))
+    provisions = billed.guest.provisions(0) if billed.guest else None
     today = now - now % DAY
     for month in months:
         chance = random.Random(f"{billed.cluster.id} {month}")
@@ -56,12 +63,11 @@ def _past(billed: BilledCluster, sizes: Sizes, months: list[Period], now: int) -
             varied, view = _varied(billed, chance, with_orphans=orphan_runs.overlaps(start, end))
             if guest_down.overlaps(start, end) and billed.bill.unbilled_vcpus:
                 view = GuestView()
-            reading = reading_of(
-                varied.cluster, compute_bill(varied.cluster, varied.pools, view, sizes), sizes
-            )
+            bill = compute_bill(varied.cluster, varied.pools, view, sizes)
+            reading = reading_of(varied.cluster, bill, sizes, provisions if view.nodes else None)
             for stretch in uncovered([exporter_down], max(start, created_at), min(end, today)):
                 yield Observation(reading, *stretch)
-    yield Observation(reading_of(billed.cluster, billed.bill, sizes), today, now)
+    yield Observation(reading_of(billed.cluster, billed.bill, sizes, provisions), today, now)
 
 
 def _varied(

@@ -15,13 +15,14 @@ from exporter.faults import log_fault
 from exporter.fleet.billed import BilledCluster
 from exporter.fleet.budget import Budget
 from exporter.fleet.guest import Guest
+from exporter.fleet.journals import Journals
 from exporter.fleet.plane import Plane, WallClock
 from exporter.fleet.roster import Roster
 from exporter.fleet.settings import Settings
 from exporter.fleet.store import Origin, Store
 from exporter.fleet.tally import Tally
 from exporter.metering.observations import Reading
-from exporter.metering.readings import reading_of
+from exporter.metering.readings import Provisions, reading_of
 from exporter.metering.snapshots import Coverage, Snapshot
 from exporter.model.clusters import OWN_FAULT, HostedCluster, NodePool, SizeOverrides
 from exporter.model.kinds import Kind
@@ -51,6 +52,7 @@ class Fleet:
         self.pool_stores = {s: Store[NodePool](Kind.NodePool, origin, self._outdate) for s in scopes}
         self.size_store = Store[SizeOverrides](Kind.ConfigMap, origin, self._apply_size_overrides)
         self.management_planes: dict[str, Plane] = {}
+        self.management_journals: dict[str, Journals] = {}
         self.guests: dict[str, Guest] = {}  # by HostedCluster.key
         self.sizes = Sizes(table=size_table)
         self._wall_clock = wall_clock
@@ -106,9 +108,13 @@ class Fleet:
 
     def add_management_plane(self, namespace: str) -> Plane:
         plane = self.management_planes[namespace] = Plane(self._origin, self._wall_clock)
+        if self.settings.records_showback:
+            journals = self.management_journals[namespace] = Journals(plane, of_management=True)
+            plane.on_change = journals.apply
         return plane
 
     def remove_management_plane(self, namespace: str) -> None:
+        self.management_journals.pop(namespace, None)
         self.management_planes.pop(namespace).account.close()
 
     def remove_guest(self, key: str) -> None:
@@ -159,6 +165,10 @@ class Fleet:
             if self._guest_tried(cluster):
                 yield self._cached_bill(cluster, roster, now)
 
+    def last_billed(self) -> list[BilledCluster]:
+        """As `billed` last gave them, without looking for changes again."""
+        return [billed for key, (_, billed) in self._billed.items() if billed.guest is self.guests.get(key)]
+
     async def snapshot(self) -> Snapshot | None:
         """What the ledger needs, once there is a complete view."""
         confirmed_at, present = self.confirmed_at, self.roster.keys
@@ -190,12 +200,13 @@ class Fleet:
         if twins and not (earlier and earlier.shares_id_with):
             log.warning("HostedClusters share an ID", id=cluster.id, cluster=cluster.key, others=twins)
         try:
-            bill, reading = self._bill(cluster, pools, guest.view(now) if guest else GuestView(), paused)
+            view, provisions = (guest.view(now), guest.provisions(now)) if guest else (GuestView(), {})
+            bill, reading = self._bill(cluster, pools, view, provisions, paused)
         except Exception as error:
             # A fault of ours that one cluster provokes must not stop the others' bills.
             log_fault(error, cluster=f"{cluster.namespace}/{cluster.name}")
             cluster = evolve(cluster, problem=f"{OWN_FAULT} ({type(error).__name__})")
-            bill, reading = self._bill(cluster, (), GuestView(), paused)
+            bill, reading = self._bill(cluster, (), GuestView(), {}, paused)
         if earlier and earlier.reading == reading:
             reading = earlier.reading
         billed = BilledCluster(cluster, pools, bill, reading, guest, twins)
@@ -203,7 +214,12 @@ class Fleet:
         return billed
 
     def _bill(
-        self, cluster: HostedCluster, pools: Sequence[NodePool], view: GuestView, paused: bool
+        self,
+        cluster: HostedCluster,
+        pools: Sequence[NodePool],
+        view: GuestView,
+        provisions: Provisions,
+        paused: bool,
     ) -> tuple[Bill, Reading]:
         settings = self.settings
         count_status = settings.count_status or not settings.read_guests
@@ -214,6 +230,7 @@ class Fleet:
             cluster,
             bill,
             self.sizes,
+            provisions,
             paused=paused,
             count_status=count_status,
             has_account_label=bool(settings.account_label),

@@ -1,6 +1,6 @@
 """What is known of one hosted cluster's own API server."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any, TypeVar
 
 import structlog
@@ -8,9 +8,12 @@ import structlog
 from exporter.billing.bill import GuestView
 from exporter.faults import log_fault
 from exporter.fleet.budget import Account, Budget, Share
+from exporter.fleet.journals import Journals
 from exporter.fleet.plane import Plane, WallClock
+from exporter.fleet.provisioned import ProvisionCount
 from exporter.fleet.settings import Settings
 from exporter.fleet.store import Failure, Origin, Store
+from exporter.metering.readings import Provisions
 from exporter.model.clusters import Node, NodeClaim
 from exporter.model.kinds import Kind
 from exporter.model.memory import ENTRY_BYTES, size_of
@@ -87,9 +90,20 @@ class Guest:
             account.close()
 
     def revision(self, now: float) -> Hashable:
-        """Changes whenever `view` would."""
+        """Changes whenever `view` or `provisions` would."""
         nodes, claims = self.nodes, self.claims
-        return nodes.version, nodes.is_current(now), claims.version, claims.is_current(now), claims.crd_absent
+        provisions = self._provisions and self._provisions.revision(now)
+        return (
+            nodes.version,
+            nodes.is_current(now),
+            claims.version,
+            claims.is_current(now),
+            claims.crd_absent,
+            provisions,
+        )
+
+    def provisions(self, now: float) -> Provisions:
+        return self._provisions.known(now) if self._provisions else {}
 
     def view(self, now: float) -> GuestView:
         malformed = any(s.is_current(now) and s.first_malformed() for s in (self.nodes, self.claims))
@@ -106,12 +120,17 @@ class Guest:
 
     def _start_workloads(self, earlier_need: int) -> None:
         self.share: Share = Share(self._budget, self.drop_workloads, earlier_need)
-        has_labels = bool(self._settings.allocation_labels)
-        self.plane = (
-            Plane(self.origin, self._wall_clock, self.share, reads_namespaces=has_labels)
-            if self._settings.guest_workloads
-            else None
-        )
+        self.plane: Plane | None = None
+        self.journals: Journals | None = None
+        self._provisions: ProvisionCount | None = None
+        if self._settings.guest_workloads:
+            labels = self._settings.allocation_labels
+            plane = self.plane = Plane(
+                self.origin, self._wall_clock, self.share, reads_namespaces=bool(labels)
+            )
+            self._provisions = ProvisionCount(plane)
+            self.journals = Journals(plane, labels) if self._settings.records_showback else None
+            plane.on_change = _telling(self._provisions, self.journals)
         self._pressure: dict[str, NodePressure] = {}
         self._pressure_sizes: dict[str, int] = {}
 
@@ -120,3 +139,12 @@ def _complete(store: Store[Record], now: float) -> list[Record] | None:
     """All of a kind or nothing, since part of it would give a quietly smaller bill."""
     records = list(store.readable())
     return records if store.is_current(now) and len(records) == len(store.records) else None
+
+
+def _telling(provisions: ProvisionCount, journals: Journals | None) -> Callable[[object, object], None]:
+    def tell(old: object, new: object) -> None:
+        provisions.apply(old, new)
+        if journals:
+            journals.apply(old, new)
+
+    return tell

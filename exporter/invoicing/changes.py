@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from exporter.billing.parts import KARPENTER
 from exporter.invoicing.detail import ClusterDetail
 from exporter.invoicing.valuation import Usage, Valuation, Valued
-from exporter.metering.meters import CLUSTER, VCPU
+from exporter.metering.meters import CLUSTER, LOAD_BALANCER, STORAGE, VCPU, Meter
 from exporter.model.display import day_and_month, hours
 
 Event = tuple[Literal["came", "went", "usage"], str]
@@ -19,9 +19,16 @@ class Part(NamedTuple):
 
     subject: str  # with {} for the cluster's name
     pool: str = ""
+    meter: Meter = VCPU  # in which its size is told
+    units: str = "vCPUs"
 
 
 _CONTROL_PLANE = Part("the control plane of {}")
+_OF_METER = {
+    CLUSTER.key: _CONTROL_PLANE,
+    STORAGE.key: Part("the storage of {}", meter=STORAGE, units="GiB"),
+    LOAD_BALANCER.key: Part("the load balancing of {}", meter=LOAD_BALANCER, units="load balancers"),
+}
 _WORKERS = Part("{}")
 _KARPENTER = Part("Karpenter in {}")
 _UNCLASSED = Part("amended, recovered or imported usage of {}")
@@ -32,7 +39,7 @@ class Daily(NamedTuple):
 
     start: int
     seconds: Fraction
-    vcpus: Fraction
+    size: Fraction
     is_amended: bool
 
 
@@ -99,8 +106,8 @@ def parts_for(*months: Mapping[Usage, Valued]) -> Callable[[Usage], Part]:
 
     def part_of(usage: Usage) -> Part:
         meter, machine_class = usage
-        if meter == CLUSTER.key or not by_pool:
-            return _CONTROL_PLANE if meter == CLUSTER.key else _WORKERS
+        if meter in _OF_METER or not by_pool:
+            return _OF_METER.get(meter, _WORKERS)
         if machine_class.pool:
             return Part(
                 f"pool {machine_class.pool.replace('{', '{{').replace('}', '}}')} of {{}}", machine_class.pool
@@ -111,7 +118,8 @@ def parts_for(*months: Mapping[Usage, Valued]) -> Callable[[Usage], Part]:
 
 
 def of_size(part: Part, name: str, before: Sequence[Daily], after: Sequence[Daily], old: Valuation) -> str:
-    subject = part.subject.format(name)
+    subject, units = part.subject.format(name), part.units
+    kinds = "kind of machines" if part.meter is VCPU else "mix of classes"
     if part == _CONTROL_PLANE:
         return f"{subject} was billed for another share of the month"
     if part == _UNCLASSED:
@@ -119,11 +127,11 @@ def of_size(part: Part, name: str, before: Sequence[Daily], after: Sequence[Dail
         return f"{subject} was {now_hours} vCPU-hours, against {was_hours} in {old.period.name}"
     # An amendment takes vCPUs out of their pool, which must not look like a change of its size.
     as_recorded = [day for day in (*before, *after) if not day.is_amended]
-    runs = [(size, list(days)) for size, days in groupby(as_recorded, key=lambda day: day.vcpus)]
+    runs = [(size, list(days)) for size, days in groupby(as_recorded, key=lambda day: day.size)]
     if len(runs) < 2 and len(as_recorded) < len(before) + len(after):
         return f"{subject} had some of its usage amended"
     if len(runs) == 1:
-        return f"{subject} changed its kind of machines"
+        return f"{subject} changed its {kinds}"
     # One step has one size before it and one after it, and a day in between unless it came at midnight.
     first, last = runs[0][0], runs[-1][0]
     is_step = len(runs) == 2 or (
@@ -131,16 +139,15 @@ def of_size(part: Part, name: str, before: Sequence[Daily], after: Sequence[Dail
     )
     if is_step:
         when = day_and_month(runs[1][1][0].start)
-        return f"{subject} {'grew' if last > first else 'shrank'} from {_size(first)} to {_size(last)} vCPUs on {when}"
+        verb = "grew" if last > first else "shrank"
+        return f"{subject} {verb} from {_size(first)} to {_size(last)} {units} on {when}"
     was, now_is = _mean(before), _mean(after)
     if was == now_is:
-        return f"{subject} averaged {_size(was)} vCPUs in both months, on other kinds of machines"
+        return f"{subject} averaged {_size(was)} {units} in both months, with another {kinds}"
     digits = 1 if _size(was) != _size(now_is) else 3
-    text = (
-        f"{subject} averaged {_size(now_is, digits)} vCPUs, against {_size(was, digits)} in {old.period.name}"
-    )
+    text = f"{subject} averaged {_size(now_is, digits)} {units}, against {_size(was, digits)} in {old.period.name}"
     direction = 1 if now_is > was else -1
-    _, day = max(pairwise([*before, *after]), key=lambda pair: direction * (pair[1].vcpus - pair[0].vcpus))
+    _, day = max(pairwise([*before, *after]), key=lambda pair: direction * (pair[1].size - pair[0].size))
     return f"{text}; its largest {'rise' if direction > 0 else 'fall'} was on {day_and_month(day.start)}"
 
 
@@ -148,9 +155,10 @@ def daily_sizes(
     part: Part, part_of: Callable[[Usage], Part], cluster: ClusterDetail, month: Valuation
 ) -> Iterator[Daily]:
     """Incomplete time may lack one pool and have the others, so each part has its own known time."""
-    own = {index for index, each in enumerate(month.classes) if part_of((VCPU.key, each)) == part}
+    meter = part.meter
+    own = {index for index, each in enumerate(month.classes) if part_of((meter.key, each)) == part}
     for day in cluster.days:
-        shares = [each for each in day.shares if each.meter == VCPU.key and each.class_index in own]
+        shares = [each for each in day.shares if each.meter == meter.key and each.class_index in own]
         amount, in_doubt = sum(s.amount for s in shares), sum(s.while_incomplete for s in shares)
         seconds = Fraction(day.seconds - day.incomplete_seconds)
         if part == _CONTROL_PLANE or amount == in_doubt > 0:
@@ -159,7 +167,12 @@ def daily_sizes(
             # It was known for as long as that amount lasts at its size in the rest of the day.
             seconds = min(seconds * amount / (amount - in_doubt), Fraction(day.seconds))
         if seconds:
-            yield Daily(day.start, seconds, amount / seconds, bool(day.amended_seconds))
+            yield Daily(
+                day.start,
+                seconds,
+                amount / seconds / meter.scale,
+                meter is VCPU and bool(day.amended_seconds),
+            )
 
 
 def known_seconds(days: Sequence[Daily]) -> Fraction:
@@ -167,12 +180,12 @@ def known_seconds(days: Sequence[Daily]) -> Fraction:
 
 
 def vcpu_seconds(days: Sequence[Daily]) -> Fraction:
-    return sum((day.vcpus * day.seconds for day in days), Fraction())
+    return sum((day.size * day.seconds for day in days), Fraction())
 
 
 def _mean(days: Sequence[Daily]) -> Fraction:
     return vcpu_seconds(days) / known_seconds(days)
 
 
-def _size(vcpus: Fraction, digits: int = 1) -> str:
-    return f"{float(vcpus):,.{digits}f}".rstrip("0").rstrip(".")
+def _size(size: Fraction, digits: int = 1) -> str:
+    return f"{float(size):,.{digits}f}".rstrip("0").rstrip(".")

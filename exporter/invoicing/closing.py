@@ -42,7 +42,7 @@ def close_month(
     if period in months.closed:
         stored = checksum(months.closed_body(period, "json"))
         return Outcome(None, f"it is closed already, with checksum sha256:{stored}", stored)
-    report = months.open_report(period, request.prices, request.max_gap)
+    report = months.open_report(period, request.prices, request.max_gap, detailed=render is not None)
     refusal = _refusal(report, period, request, now)
     skipped = max(months.closed).next if months.closed and max(months.closed).next < period else None
     if render is None:

@@ -1,6 +1,6 @@
 """What lies behind an account's invoice: each cluster's usage by day. A closed month stores it."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from decimal import Decimal
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from msgspec import Struct
 from exporter.invoicing.measuring import by_account
 from exporter.metering.meters import VCPU, Meter
 from exporter.model.machines import MachineClass
-from exporter.model.spans import DAY, within
+from exporter.model.spans import DAY, Span, within
 from exporter.rating.lines import Line
 from exporter.rating.money import split
 from exporter.rating.prices import Prices
@@ -71,38 +71,69 @@ def details_of(
     timelines: Iterable[Timeline], prices: Prices | None, accounts: Collection[str] | None = None
 ) -> dict[str, Detail]:
     """By account; None asks for all of them."""
-    builders: dict[str, _Builder] = {}
+    details = Details(prices, accounts)
     for timeline in timelines:
+        details.add(timeline)
+    return details.by_account()
+
+
+class Details:
+    """Gathers them one cluster at a time."""
+
+    def __init__(self, prices: Prices | None, accounts: Collection[str] | None = None) -> None:
+        self._prices = prices
+        self._accounts = accounts
+        self._builders: dict[str, _Builder] = {}
+
+    def add(self, timeline: Timeline) -> None:
         for account, spans in by_account(timeline.spans).items():
-            if accounts is None or account in accounts:
-                builder = builders.get(account) or _Builder(Tariff(prices, account) if prices else None)
-                builders[account] = builder.add(timeline.life, spans)
-    return {account: builder.detail() for account, builder in builders.items()}
+            if self._accounts is None or account in self._accounts:
+                if account not in self._builders:
+                    self._builders[account] = _Builder(
+                        Tariff(self._prices, account) if self._prices else None
+                    )
+                self._builders[account].add(timeline.life, spans)
+
+    def by_account(self) -> dict[str, Detail]:
+        return {account: builder.detail() for account, builder in self._builders.items()}
+
+
+def rate_id_of(line: Line) -> str:
+    """As the shares behind the line have it. It is empty for a line that no usage lies behind."""
+    return EXEMPT if line.kind == "exempt" else line.rate.id if line.kind == "usage" and line.rate else ""
+
+
+def shares_by_cluster(lines: Iterable[Line], detail: Detail) -> Iterator[tuple[Line, dict[int, Decimal]]]:
+    """Share each line out by usage, to the cent. Clusters are told by their place in the detail."""
+    weights: defaultdict[tuple[str | None, str], defaultdict[int, int]] = defaultdict(
+        lambda: defaultdict(int)
+    )
+    for number, cluster in enumerate(detail.clusters):
+        for day in cluster.days:
+            for share in day.shares:
+                weights[share.meter, share.rate_id][number] += share.amount
+    for line in lines:
+        behind = weights.get((line.meter, rate_id_of(line)))
+        if not behind or line.amount is None:
+            yield line, {}
+        else:
+            yield line, dict(zip(behind, split(line.amount, list(behind.values())), strict=True))
 
 
 def allot(lines: Iterable[Line], detail: Detail) -> Iterator[tuple[Line, list[Allotment]]]:
-    """Share each line out by usage, to the cent. A line that no usage lies behind has no allotments."""
-    weights: defaultdict[tuple[str | None, str], Counter[tuple[int, int]]] = defaultdict(Counter)
-    for number, cluster in enumerate(detail.clusters):
-        for day_number, day in enumerate(cluster.days):
-            for share in day.shares:
-                weights[share.meter, share.rate_id][number, day_number] += share.amount
-    for line in lines:
-        rate_id = (
-            EXEMPT if line.kind == "exempt" else line.rate.id if line.kind == "usage" and line.rate else ""
-        )
-        behind = weights.get((line.meter, rate_id))
-        if not behind or line.amount is None:
-            yield line, []
-            continue
-        amounts = split(line.amount, list(behind.values()))
-        yield (
-            line,
-            [
-                Allotment(detail.clusters[number], detail.clusters[number].days[day], weight, amount)
-                for ((number, day), weight), amount in zip(behind.items(), amounts, strict=True)
-            ],
-        )
+    """Share each cluster's part of each line out among its days."""
+    for line, shares in shares_by_cluster(lines, detail):
+        allotments, key = list[Allotment](), (line.meter, rate_id_of(line))
+        for number, amount in shares.items():
+            cluster = detail.clusters[number]
+            days = [
+                (day, weight)
+                for day in cluster.days
+                if (weight := sum(each.amount for each in day.shares if (each.meter, each.rate_id) == key))
+            ]
+            amounts = split(amount, [weight for _, weight in days])
+            allotments += (Allotment(cluster, *pair, part) for pair, part in zip(days, amounts, strict=True))
+        yield line, allotments
 
 
 class _Builder:
@@ -112,7 +143,7 @@ class _Builder:
         self._clusters: list[ClusterDetail] = []
         self._rate_ids: dict[tuple[str, MachineClass, int], str] = {}
 
-    def add(self, life: Life, spans: Sequence[BilledSpan]) -> "_Builder":
+    def add(self, life: Life, spans: Sequence[BilledSpan]) -> None:
         life, start, end = life.named_for(spans), spans[0].start, spans[-1].end
         days = [
             self._day(life, day, inside)
@@ -124,7 +155,6 @@ class _Builder:
         self._clusters.append(
             ClusterDetail(life.id, life.namespace, life.name, start, end, days, began, ended)
         )
-        return self
 
     def detail(self) -> Detail:
         return Detail(list(self._classes), sorted(self._clusters, key=lambda c: (c.namespace, c.name, c.id)))
@@ -138,20 +168,20 @@ class _Builder:
             estimated_seconds=tally.of_quality("estimated"),
             incomplete_seconds=tally.of_quality("incomplete"),
             amended_seconds=tally.amended_seconds,
-            shares=list(self._shares(self._tariff, life, start, spans, tally)) if self._tariff else (),
+            shares=list(self._shares(life, start, spans, tally)),
         )
 
-    def _shares(
-        self, tariff: Tariff, life: Life, day: int, spans: Sequence[BilledSpan], whole: Tally
-    ) -> Iterator[Share]:
-        stretches = tariff.stretches(day, day + DAY)
-        # A comparison gives sizes in vCPUs, whatever is charged.
-        meters = tariff.meters if VCPU in tariff.meters else [VCPU, *tariff.meters]
+    def _shares(self, life: Life, day: int, spans: Sequence[BilledSpan], whole: Tally) -> Iterator[Share]:
+        tariff = self._tariff
+        stretches = tariff.stretches(day, day + DAY) if tariff else [Span(day, day + DAY)]
+        charged = tariff.meters if tariff else []
+        # Comparisons and showback give sizes in vCPUs, whatever is charged.
+        meters = charged if VCPU in charged else [VCPU, *charged]
         unknown = [span for span in spans if span.quality == "incomplete"]
         for stretch in stretches:
             tally = whole if len(stretches) == 1 else Tally(life, within(spans, stretch.start, stretch.end))
             incomplete = Tally(life, within(unknown, stretch.start, stretch.end)) if unknown else None
-            rates_since = tariff.last_change(stretch.start)
+            rates_since = tariff.last_change(stretch.start) if tariff else 0
             for meter in meters:
                 in_doubt = _amounts(meter, incomplete) if incomplete else {}
                 for machine_class, amount in _amounts(meter, tally).items():
@@ -159,7 +189,7 @@ class _Builder:
                     if key not in self._rate_ids:
                         self._rate_ids[key] = (
                             tariff.rate_id_for(meter, machine_class, stretch.start)
-                            if meter in tariff.meters
+                            if tariff and meter in charged
                             else _UNCHARGED
                         )
                     index = self._classes.setdefault(machine_class, len(self._classes))

@@ -80,6 +80,16 @@ _UNMETERED = Cause(
     "the meter {meter} has a price, but was not recorded for all of the cluster, so too little may be charged",
     ["start the {meter} rate after {end}", "close with --accept-gaps REASON"],
 )
+_UNCOUNTED = Cause(
+    "unmetered",
+    "uncounted",
+    "the meter {meter} has a price, but the guest's workloads were not read, so too little may be charged",
+    [
+        "for later time, check `serve --workloads` and the guest identity's rights",
+        "start the {meter} rate after {end}",
+        "close with --accept-gaps REASON",
+    ],
+)
 
 
 def of_cluster(timeline: Timeline, window: Window) -> Iterator[Problem]:
@@ -134,11 +144,15 @@ def unmetered(
         for stretch in union(
             span for span in inside if span.basis != "unknown" and _lacks(meter, span, tariff)
         ):
-            if not _is_estimated_rightly(life, meter, stretch, spans, window.max_gap):
+            if meter.measures is not Machine:
+                yield _UNCOUNTED.of(life, stretch.start, stretch.end, meter=meter.key)
+            elif not _is_estimated_rightly(life, meter, stretch, spans, window.max_gap):
                 yield _UNMETERED.of(life, stretch.start, stretch.end, meter=meter.key)
 
 
 def _lacks(meter: Meter, span: BilledSpan, tariff: Tariff) -> bool:
+    if meter.measures is not Machine:
+        return not meter.is_known_in(span.state)
     return any(
         count and meter.level(machine) is None and not tariff.is_exempt(meter, machine.machine_class)
         for machine, count in span.state.each(Machine)

@@ -1,7 +1,7 @@
 """Measures a month: each cluster's row, each account's quantities, and what is wrong with either."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 
 from msgspec.structs import replace
@@ -69,7 +69,13 @@ class _AccountUsage:
 
 class Measurement:
     def __init__(
-        self, records: Records, window: Window, prices: Prices | None, *, forecast: bool = False
+        self,
+        records: Records,
+        window: Window,
+        prices: Prices | None,
+        *,
+        forecast: bool = False,
+        on_timeline: Callable[[Timeline], None] | None = None,
     ) -> None:
         self.clusters: list[ClusterUsage] = []
         self.exceptions: list[Problem] = []
@@ -84,6 +90,8 @@ class Measurement:
         only_imported = {}
         for timeline in month_timelines(records, window, prices, forecast=forecast):
             self._add(timeline)
+            if on_timeline:
+                on_timeline(timeline)
             if timeline.life.only_imported:
                 # Retention cuts only a life's ends, so no other span need stay in memory.
                 only_imported[timeline.life.id] = (

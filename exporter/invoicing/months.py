@@ -10,11 +10,12 @@ from exporter.errors import InputError
 from exporter.invoicing import exceptions, warnings
 from exporter.invoicing.closed import ClosedMonths, Render
 from exporter.invoicing.credits import CreditBalances, refuse_other_currency
-from exporter.invoicing.detail import Detail, details_of
+from exporter.invoicing.detail import Detail, Details, details_of
 from exporter.invoicing.forecast import month_timelines
 from exporter.invoicing.measuring import Measurement
 from exporter.invoicing.report import Note, Problem, Report
 from exporter.ledger.credits import credits_in_force, read_credits
+from exporter.ledger.showback_days import ShowbackDays
 from exporter.model.period import Period
 from exporter.rating.corrections import corrections
 from exporter.rating.lines import Charge, Invoice, invoices
@@ -45,7 +46,9 @@ class Months:
         self.records = Records(connection, now)
         self.closed = ClosedMonths(connection, self.records)
         self.credits = read_credits(connection)
+        self.showback_days = ShowbackDays(connection)
         self._late: dict[Period, Late] = {}
+        self._detailed: tuple[Report, dict[str, Detail]] | None = None
 
     def closed_body(self, period: Period, output_format: str) -> str:
         return self.closed.body(period, output_format)
@@ -54,14 +57,20 @@ class Months:
         return self.closed.report(period)
 
     def report(
-        self, period: Period, prices: Prices | None, max_gap: int, *, forecast: bool = False
+        self,
+        period: Period,
+        prices: Prices | None,
+        max_gap: int,
+        *,
+        forecast: bool = False,
+        detailed: bool = False,
     ) -> Report:
-        """A closed month keeps the prices that it was closed with."""
+        """A closed month keeps the prices that it was closed with. `detailed` prepares `details` in the same pass."""
         if forecast and period != Period.containing(self.records.now):
             raise InputError(f"only the running month, {Period.containing(self.records.now)}, has a forecast")
         if period in self.closed:
             return self.closed.report(period)
-        return self.open_report(period, prices, max_gap, forecast=forecast)
+        return self.open_report(period, prices, max_gap, forecast=forecast, detailed=detailed)
 
     def previous(self, report: Report) -> Report:
         """The month before. If that is open, it is priced like this one."""
@@ -75,6 +84,10 @@ class Months:
         period = Period.parse(report.period)
         if period in self.closed:
             return self.closed.details(period, accounts)
+        if self._detailed and self._detailed[0] is report:
+            return {
+                name: each for name, each in self._detailed[1].items() if accounts is None or name in accounts
+            }
         window = self.records.window(period, report.max_gap_seconds)
         timelines = month_timelines(self.records, window, report.prices, forecast=report.status == "forecast")
         return details_of(timelines, report.prices, accounts)
@@ -87,10 +100,14 @@ class Months:
         *,
         forecast: bool = False,
         checked: bool = True,
+        detailed: bool = False,
     ) -> Report:
         """Unless it is `checked`, the month is only for comparison, and its mistakes are not this report's."""
         window = self.records.window(period, max_gap)
-        measured = Measurement(self.records, window, prices, forecast=forecast)
+        details = Details(prices)
+        measured = Measurement(
+            self.records, window, prices, forecast=forecast, on_timeline=details.add if detailed else None
+        )
         charges = rate_month(period, measured.metered(), prices)
         found, warned, notes = measured.exceptions, measured.warnings, measured.notes
         warned += warnings.of_unseen_ends(self.records, window)
@@ -104,7 +121,7 @@ class Months:
             found += [exceptions.missing_price(charge) for charge in charges if charge.line.amount is None]
             charges = self._with_corrections_and_credits(period, charges, balances, prices, max_gap)
             warned += warnings.of_prices(prices, measured.clusters, balances.left, window)
-        return Report(
+        report = Report(
             period=str(period),
             status="forecast" if forecast else "open",
             clusters=sorted(
@@ -119,6 +136,9 @@ class Months:
             rules=RULES,
             notes=notes,
         )
+        if detailed:
+            self._detailed = report, details.by_account()
+        return report
 
     def close(self, report: Report, accepted_gaps: str | None, render: Render) -> str:
         """Freeze an open report, made in this same writing transaction, and return its checksum."""

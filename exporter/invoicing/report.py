@@ -1,11 +1,13 @@
 """A month's report. These names are the keys of its JSON form, in which closed months are stored."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from typing import Literal
 
 from msgspec import UNSET, Struct, UnsetType
 
+from exporter.errors import InputError
 from exporter.rating.lines import Charge, Invoice, Line
 from exporter.rating.prices import Prices
 
@@ -100,3 +102,22 @@ class Report(Struct, frozen=True):
 
     def charges(self) -> Iterator[Charge]:
         return (Charge(invoice.account, invoice.currency, line) for invoice, line in self.lines())
+
+    def invoices_by_account(self) -> defaultdict[str, list[Invoice]]:
+        found = defaultdict[str, list[Invoice]](list)
+        for invoice in self.accounts:
+            found[invoice.account].append(invoice)
+        return found
+
+    def accounts_by_cluster(self) -> defaultdict[str, set[str]]:
+        found = defaultdict[str, set[str]](set)
+        for row in self.clusters:
+            found[row.id].add(row.account)
+        return found
+
+    def chosen_accounts(self, only: str | None = None) -> set[str]:
+        """All that have usage or charges, or one of them."""
+        accounts = {row.account for row in self.clusters} | {invoice.account for invoice in self.accounts}
+        if only is not None and only not in accounts:
+            raise InputError(f"{self.period} has no usage and no charges of the account {only!r}")
+        return accounts if only is None else {only}

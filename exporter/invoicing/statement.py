@@ -25,7 +25,7 @@ def statements(report: Report) -> dict[str, Report]:
     names = _account_names(report)
     rows = [_own_row(row, names, report.rules) for row in report.clusters]
     clusters = _grouped(rows, lambda row: row.account)
-    invoices = _grouped(report.accounts, lambda invoice: invoice.account)
+    invoices = report.invoices_by_account()
     notes = _grouped(report.notes, lambda note: note.account)
     exceptions = _grouped(_own_exceptions(report.exceptions, rows, names), lambda pair: pair[0])
     return {
@@ -54,7 +54,7 @@ def _grouped(rows: Iterable[Row], key: Callable[[Row], str]) -> defaultdict[str,
 
 
 def _account_names(report: Report) -> set[str]:
-    names = {row.account for row in report.clusters} | {invoice.account for invoice in report.accounts}
+    names = report.chosen_accounts()
     names |= {row.namespace for row in report.clusters if row.namespace_is_other_account is True}
     # Format 1 marked no row. Where one namespace is an account, any may be.
     if report.rules == 1 and any(row.namespace == row.account for row in report.clusters):

@@ -8,6 +8,7 @@ from exporter.invoicing.months import Months
 from exporter.ledger import closings
 from exporter.ledger.database import Database
 from exporter.ledger.errors import CorruptError
+from exporter.ledger.showback_days import held_faults
 from exporter.ledger.soundness import storage_faults
 
 
@@ -17,6 +18,7 @@ def find_faults(database: Database, now: int) -> Generator[str, None, None]:
         return
     with database.reading() as connection:
         yield from storage_faults(connection)
+        yield from held_faults(connection)
         yield from _closing_faults(connection, Months(connection, now))
 
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Literal, Protocol, Self
+from typing import Any, Literal, Protocol, Self, get_args
 
 from sqlalchemy import (
     Column,
@@ -30,6 +30,8 @@ from exporter.ledger.sqlite import SQLiteFile
 
 # "read_unchecked" does not look for damage first, and "create" also writes. Only a writer migrates.
 Access = Literal["read_unchecked", "read", "write", "create"]
+# Writers of bills take turns, and so do those of showback. Where the database allows, neither waits for the other.
+Lock = Literal["bills", "showback"]
 Rows = Sequence[Sequence[Any]]
 
 
@@ -37,7 +39,7 @@ class Backend(Protocol):
     label: str  # safe to print
 
     def engine(self, *, write: bool, create: bool) -> Engine: ...
-    def begin(self, connection: Connection, *, write: bool) -> None: ...
+    def begin(self, connection: Connection, locks: Sequence[Lock]) -> None: ...
     def prepare_to_write(self, connection: Connection) -> None: ...
     def load(self, connection: Connection, columns: Sequence[Column[Any]], rows: Rows) -> None: ...
     def damage(self, connection: Connection, *, thorough: bool) -> list[str]: ...
@@ -61,7 +63,7 @@ class Database:
             if write and upgrade:
                 self._prepare_to_write()
                 if stored != schema.FORMAT:
-                    with self._transaction(write=True) as connection:
+                    with self._transaction(get_args(Lock)) as connection:
                         self._create_or_migrate(connection, schema.FORMAT)
         except BaseException:
             self.close()
@@ -70,13 +72,13 @@ class Database:
     @contextmanager
     def reading(self) -> Iterator[Connection]:
         """One consistent view, however long it is used."""
-        with self._transaction(write=False) as connection:
+        with self._transaction(()) as connection:
             yield connection
 
     @contextmanager
-    def writing(self) -> Iterator[Connection]:
-        """Writers take turns, so what one reads stays true until it commits."""
-        with self._transaction(write=True) as connection:
+    def writing(self, *locks: Lock) -> Iterator[Connection]:
+        """Writers take turns, so what one reads stays true until it commits. By default they write bills."""
+        with self._transaction(locks or ["bills"]) as connection:
             # A newer exporter may have migrated the ledger since it was opened.
             self._refuse_newer(format_of(connection))
             yield connection
@@ -84,7 +86,7 @@ class Database:
     @contextmanager
     def upgrading(self, least_format: int) -> Iterator[Connection]:
         """Write in the transaction that creates or migrates the ledger, so that a failure undoes that too."""
-        with self._transaction(write=True) as connection:
+        with self._transaction(get_args(Lock)) as connection:
             self._create_or_migrate(connection, least_format)
             yield connection
         self._prepare_to_write()
@@ -114,9 +116,10 @@ class Database:
         self.close()
 
     @contextmanager
-    def _transaction(self, *, write: bool) -> Iterator[Connection]:
+    def _transaction(self, locks: Sequence[Lock]) -> Iterator[Connection]:
+        """Without a lock it only reads."""
         with self._engine.begin() as connection:
-            self._backend.begin(connection, write=write)
+            self._backend.begin(connection, locks)
             yield connection
 
     def _translate(self, failure: ExceptionContext) -> InputError | None:

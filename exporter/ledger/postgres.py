@@ -25,11 +25,11 @@ _CONNECTION_DEFAULTS = {
     "keepalives_count": 3,
     "tcp_user_timeout": 30_000,
 }
-_WRITE_LOCK = int.from_bytes(b"hsledger")
+_LOCK_NUMBERS = {"bills": int.from_bytes(b"hsledger"), "showback": int.from_bytes(b"hsshowbk")}
 # The idle timeout frees the lock of a writer that froze or lost its network while holding it.
 _BEGIN_WRITE = (
     "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '60s';"
-    f"SET LOCAL idle_in_transaction_session_timeout = '30s'; SELECT pg_advisory_xact_lock({_WRITE_LOCK})"
+    "SET LOCAL idle_in_transaction_session_timeout = '30s'"
 )
 _BEGIN_READ = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"
 _IDENTITY = "SELECT pg_postmaster_start_time(), current_database(), current_schema()"
@@ -61,8 +61,9 @@ class PostgresServer:
         settings = _CONNECTION_DEFAULTS | self._settings | {"prepare_threshold": None}
         return create_engine("postgresql+psycopg://", connect_args=settings)
 
-    def begin(self, connection: Connection, *, write: bool) -> None:
-        connection.exec_driver_sql(_BEGIN_WRITE if write else _BEGIN_READ)
+    def begin(self, connection: Connection, locks: Sequence[str]) -> None:
+        waits = "".join(f"; SELECT pg_advisory_xact_lock({_LOCK_NUMBERS[lock]})" for lock in locks)
+        connection.exec_driver_sql(_BEGIN_WRITE + waits if locks else _BEGIN_READ)
 
     def prepare_to_write(self, connection: Connection) -> None:
         """Nothing to do: readers never block a writer."""

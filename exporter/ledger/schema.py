@@ -7,6 +7,7 @@ from sqlalchemy import (
     Boolean,
     Column,
     ForeignKey,
+    Index,
     Integer,
     LargeBinary,
     MetaData,
@@ -102,6 +103,17 @@ settled_days = Table(
     sqlite_with_rowid=False,
 )
 
+# What workloads held in one part of a cluster on one day, as compressed MessagePack. No bill depends on it.
+showback_days = Table(
+    "showback_days",
+    metadata,
+    _key("cluster_id", Text),
+    _key("start_at", BigInteger),
+    _key("part", Text),
+    _required("body", LargeBinary),
+    Index("showback_days_by_age", "start_at"),
+)
+
 amendments = Table(
     "amendments",
     metadata,
@@ -182,7 +194,7 @@ format_1_intervals = Table(
 )
 format_1_parts = Table("parts", metadata, _key("id", BigInteger), _required("document", Text))
 
-_NEW_IN_FORMAT_2 = (items, tracks, intervals, settled_days, credits)
+_NEW_IN_FORMAT_2 = (items, tracks, intervals, settled_days, showback_days, credits)
 _COLUMNS_NEW_IN_FORMAT_2 = amendments.c["note", "revokes", "extends_life"]
 
 

@@ -60,13 +60,13 @@ class SQLiteFile:
         if write and not os.access(self._path.parent, os.W_OK):
             raise InputError(f"the folder of the ledger {self.label} does not exist or is not writable")
 
-    def begin(self, connection: Connection, *, write: bool) -> None:
+    def begin(self, connection: Connection, locks: Sequence[str]) -> None:
         # SQLite would go on writing to a deleted file without complaint.
         inode = self._path.stat().st_ino if self._path.exists() else None
         if self._inode not in (None, inode):
             raise UnavailableError(f"the ledger {self.label} was removed or replaced while in use")
         self._inode = inode
-        connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if locks else "BEGIN")
 
     def prepare_to_write(self, connection: Connection) -> None:
         """Turn on WAL mode, in which a long report does not block the recorder."""

@@ -1,8 +1,8 @@
 """Turns a cluster's bill into what the ledger records of it."""
 
-from collections.abc import Iterator
+import heapq
+from collections.abc import Iterator, Mapping
 
-from exporter.billing.balances import Balance
 from exporter.billing.bill import UNCOMPUTABLE, Bill
 from exporter.billing.classes import labelled_class
 from exporter.billing.parts import KARPENTER, NODEPOOLS
@@ -13,8 +13,10 @@ from exporter.metering.states import (
     JOIN_GAIN,
     OVERBILLED,
     REPORTED,
+    Counted,
     Item,
     Missing,
+    Provisioned,
     Refuted,
     Setting,
     State,
@@ -24,11 +26,23 @@ from exporter.model.clusters import HostedCluster, Node
 from exporter.model.machines import Machine, MachineClass, Size
 from exporter.model.text import storable
 
+Provisions = Mapping[
+    str, Mapping[str, int]
+]  # levels by meter and storage class, of the meters that are known
+# Tenants make their own StorageClasses. Past this many, the smallest lose their name.
+_MAX_STORAGE_CLASSES = 50
+_MAX_LEVEL = 2**44  # so that a month's sum fits the ledger's integers
+
+
+def account_of(cluster: HostedCluster) -> str:
+    return storable(cluster.account or cluster.namespace)
+
 
 def reading_of(
     cluster: HostedCluster,
     bill: Bill,
     sizes: Sizes,
+    provisions: Provisions | None = None,
     *,
     paused: bool = False,
     count_status: bool = False,
@@ -39,12 +53,13 @@ def reading_of(
         "measured" if count_status or bill.claims_known else "pools_joined" if bill.sets else "status"
     )
     setting = Setting(
-        account=storable(cluster.account or cluster.namespace),
+        account=account_of(cluster),
         platform=cluster.platform,
         region=cluster.region,
         lacks_account_label=has_account_label and not cluster.account,
     )
     counts = [*_billed(bill), *_against_status(bill), *_against_nodes(cluster, bill, sizes)]
+    counts += _provisioned(cluster, provisions or {})
     state = within_limit(State(setting, tuple(counts)))
     cluster_id, uid, namespace, name = map(
         storable, (cluster.id, cluster.key, cluster.namespace, cluster.name)
@@ -59,6 +74,19 @@ def _billed(bill: Bill) -> Iterator[tuple[Item, int]]:
             yield Missing(part.component, part.name, part.why_unknown), 1
         # The order of a guest's objects changes with each list, and must not look like a change.
         yield from sorted(part.machines.items(), key=repr)
+
+
+def _provisioned(cluster: HostedCluster, provisions: Provisions) -> Iterator[tuple[Item, int]]:
+    for meter, levels in provisions.items():
+        yield Counted(meter), 1
+        named = dict(heapq.nlargest(_MAX_STORAGE_CLASSES, levels.items(), key=lambda pair: pair[::-1]))
+        named[""] = named.get("", 0) + sum(levels.values()) - sum(named.values())
+        for name, level in sorted(named.items()):
+            if level:
+                machine_class = MachineClass(
+                    platform=cluster.platform, region=cluster.region, storage_class=storable(name)
+                )
+                yield Provisioned(meter, machine_class), min(level, _MAX_LEVEL)
 
 
 def _against_status(bill: Bill) -> Iterator[tuple[Item, int]]:
@@ -76,24 +104,26 @@ def _against_status(bill: Bill) -> Iterator[tuple[Item, int]]:
 def _against_nodes(cluster: HostedCluster, bill: Bill, sizes: Sizes) -> Iterator[tuple[Item, int]]:
     if bill.claims_known:
         yield OVERBILLED, sum(balance.overbilled or 0 for balance in bill.balances)
+    has_unbilled = any(balance.unbilled_nodes for balance in bill.balances)
+    classes = {node.name: each for node, each in classes_of_nodes(cluster, bill)} if has_unbilled else {}
     for balance in bill.balances:
-        classes = _classes_of_nodes(cluster, bill, balance) if balance.unbilled_nodes else {}
         by_claim = balance.component == KARPENTER and bill.seed_source == "nodeclaims"
         for node, vcpus in balance.unbilled_nodes:
             machine = _unbilled_machine(node, vcpus, classes[node.name], sizes, by_claim)
             yield UnbilledNode(node.name, node.provider_id, machine), 1
 
 
-def _classes_of_nodes(cluster: HostedCluster, bill: Bill, balance: Balance) -> dict[str, MachineClass]:
-    if balance.component == NODEPOOLS:
-        [part] = (part for part in bill.parts[1:] if part.name == balance.pool)
-        return dict.fromkeys((node.name for node in balance.nodes), next(iter(part.machines)).machine_class)
-    if balance.component == KARPENTER and bill.sets:
-        return {node.name: labelled_class(cluster, claim.labels) for node, claim in bill.sets.karpenter}
-    return {
-        node.name: labelled_class(cluster, node.labels, KARPENTER if node.labels.karpenter_pool else "")
-        for node in balance.nodes
-    }
+def classes_of_nodes(cluster: HostedCluster, bill: Bill) -> Iterator[tuple[Node, MachineClass]]:
+    """The class in which each machine is billed, or would be."""
+    if bill.sets is None:
+        return
+    for part in bill.parts[1:]:
+        of_pool = next((each.machine_class for each in part.machines), MachineClass(NODEPOOLS, part.name))
+        yield from ((node, of_pool) for node in bill.sets.pools[part.name])
+    for node, claim in bill.sets.karpenter:
+        yield node, labelled_class(cluster, claim.labels)
+    for node in bill.sets.unattributed:
+        yield node, labelled_class(cluster, node.labels, KARPENTER if node.labels.karpenter_pool else "")
 
 
 def _unbilled_machine(

@@ -36,6 +36,19 @@ class ControlPlane(_Item, frozen=True, tag="control_plane"):
     machine_class: MachineClass
 
 
+class Provisioned(_Item, frozen=True, tag="provisioned"):
+    """One unit of what a guest has beside its machines: a MiB of bound volumes, or a load balancer."""
+
+    meter: str
+    machine_class: MachineClass
+
+
+class Counted(_Item, frozen=True, tag="counted"):
+    """All that is provisioned on this meter was counted. Without this item, the meter is unknown and not 0."""
+
+    meter: str
+
+
 class UnbilledNode(_Item, frozen=True, tag="unbilled"):
     name: str
     provider_id: str
@@ -74,7 +87,9 @@ class Format1Part(_Item, frozen=True, tag="format_1_part"):
     source: str
 
 
-Item = Machine | ControlPlane | UnbilledNode | Missing | Refuted | Figure | Format1Part
+Item = (
+    Machine | ControlPlane | Provisioned | Counted | UnbilledNode | Missing | Refuted | Figure | Format1Part
+)
 AnyItem = TypeVar("AnyItem", bound=Item)
 
 REPORTED = Figure("reported")  # what status alone would bill

@@ -15,7 +15,7 @@ from exporter.metering.states import StateSpan
 # Several missed confirmations in a row. After that a relist proves the present, not the time between.
 MAX_UNCONFIRMED_SECONDS = 15
 # Above the jitter between reading two clocks, and the second to which intervals are rounded.
-_CLOCK_STEP_SECONDS = 2
+CLOCK_STEP_SECONDS = 2
 # This is 16 hours of 500 clusters that each change every 10 minutes.
 MAX_PENDING = 50_000
 
@@ -139,7 +139,7 @@ class Tracker:
     def _apply(self, snapshot: Snapshot) -> None:
         if self._current:
             expected = _wall_time(self._current, snapshot.monotonic)
-            if abs(snapshot.at - expected) > _CLOCK_STEP_SECONDS:
+            if abs(snapshot.at - expected) > CLOCK_STEP_SECONDS:
                 self._advance(expected)
                 self._finish_all()
             else:

@@ -3,6 +3,7 @@
 import math
 import time
 from collections import defaultdict
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from exporter.breathing import Breather
@@ -28,10 +29,19 @@ Lines = dict[Family, list[bytes]]
 class Collector:
     """Each cache is rebuilt from what exists, so a deleted object's lines go with it."""
 
-    def __init__(self, fleet: Fleet, recorder: "Recorder | None" = None, *, shadow: bool = False) -> None:
+    def __init__(
+        self,
+        fleet: Fleet,
+        recorder: "Recorder | None" = None,
+        *,
+        shadow: bool = False,
+        others: Sequence[Callable[[], Blocks]] = (),
+    ) -> None:
+        """Each of `others` gives further lines of the process's own, at each scrape."""
         self._fleet = fleet
         self._recorder = recorder
         self._shadow = shadow
+        self._others = others
         self._clusters: dict[BilledCluster, Blocks] = {}
         self._planes: dict[Plane, PlaneText] = {}
         self._nodes: dict[Account, NodesText] = {}
@@ -48,7 +58,10 @@ class Collector:
             async for billed in breather.over(self._fleet.billed(now))
             if (blocks := self._clusters.get(billed) or self._format_bill(billed))
         }
-        own = [health_blocks(self._fleet, len(self._clusters), over_limit, now)]
+        own = [
+            health_blocks(self._fleet, len(self._clusters), over_limit, now),
+            *(each() for each in self._others),
+        ]
         if self._recorder:
             own.append(ledger_blocks(self._recorder, self._clusters))
 

@@ -7,9 +7,9 @@ from math import floor
 
 
 def rounded(exact: Fraction | int, decimals: int) -> Decimal:
-    """Round half away from 0. Made from text, because Decimal's own arithmetic rounds to 28 digits."""
+    """Round half away from 0."""
     minor_units = floor(abs(exact) * 10**decimals + Fraction(1, 2))
-    return Decimal(f"{minor_units if exact >= 0 else -minor_units}E-{decimals}")
+    return from_minor_units(minor_units if exact >= 0 else -minor_units, decimals)
 
 
 def places(number: Decimal) -> int:
@@ -29,11 +29,35 @@ def total(amounts: Sequence[Decimal | None]) -> Decimal | None:
     return rounded(exact_sum(known), max(map(places, known), default=0))
 
 
+def in_minor_units(amount: Decimal, decimals: int) -> int:
+    return int(Fraction(amount) * 10**decimals)
+
+
+def from_minor_units(units: int, decimals: int) -> Decimal:
+    """Made from text, because Decimal's own arithmetic rounds to 28 digits."""
+    return Decimal(f"{units}E-{decimals}")
+
+
 def split(whole: Decimal, weights: Sequence[int]) -> list[Decimal]:
-    """Shares that add up to `whole` in its last place. What is left over goes to the largest remainders."""
-    decimals, all_weights = places(whole), sum(weights)
-    units = int(Fraction(whole) * 10**decimals)
-    shares = [divmod(units * weight, all_weights) for weight in weights]
+    """Shares that add up to `whole` in its last place."""
+    decimals = places(whole)
+    return [
+        from_minor_units(each, decimals) for each in split_units(in_minor_units(whole, decimals), weights)
+    ]
+
+
+def split_units(units: int, weights: Sequence[int]) -> list[int]:
+    all_weights = sum(weights)
+    return _topped_up([divmod(units * weight, all_weights) for weight in weights], units)
+
+
+def round_to_total(exact: Sequence[int], binary_places: int, units: int) -> list[int]:
+    """Whole numbers that add up to `units`, from fixed-point ones that come within a unit of doing so."""
+    return _topped_up([divmod(each, 1 << binary_places) for each in exact], units)
+
+
+def _topped_up(shares: Sequence[tuple[int, int]], units: int) -> list[int]:
+    """What is left over goes to the largest remainders."""
     by_remainder = sorted(range(len(shares)), key=lambda index: -shares[index][1])
     favoured = set(by_remainder[: units - sum(share for share, _ in shares)])
-    return [Decimal(f"{share + (index in favoured)}E-{decimals}") for index, (share, _) in enumerate(shares)]
+    return [share + (index in favoured) for index, (share, _) in enumerate(shares)]

@@ -17,7 +17,7 @@ from exporter.model.period import Period
 from exporter.model.times import format_time
 from exporter.rating.matching import identity
 from exporter.rating.money import places
-from exporter.rating.prices import Contract, Match, Mode, Prices, Rate, Terms, Tier
+from exporter.rating.prices import Contract, CostList, Costs, Match, Mode, Prices, Rate, Terms, Tier
 from exporter.rating.yaml_values import (
     MistakeError,
     date_of,
@@ -40,11 +40,16 @@ _TIER_MODES: Mapping[str, Mode] = {"graduated": "graduated", "volume": "volume"}
 
 
 def load_prices(path: Path) -> Prices:
+    return load_price_file(path)[0]
+
+
+def load_price_file(path: Path) -> tuple[Prices, CostList]:
     try:
         root = yaml.compose(path.read_bytes(), Loader=yaml.SafeLoader)
         if root is None:
             raise InputError(f"the price file {path} is empty")
-        return _prices(root)
+        prices = _prices(root)
+        return prices, _cost_list(root, prices)
     except OSError as error:
         raise InputError(f"cannot read the price file {path}: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:
@@ -70,7 +75,9 @@ def decimals_of(code: str) -> int:
 
 
 def _prices(root: Node) -> Prices:
-    fields = fields_of(root, "the price file", ("currency", "rates"), ("provider", "exempt", "accounts"))
+    fields = fields_of(
+        root, "the price file", ("currency", "rates"), ("provider", "exempt", "accounts", "costs")
+    )
     currency, decimals = _currency(fields["currency"])
     rates = _rates(fields["rates"])
     if not rates:
@@ -87,6 +94,27 @@ def _prices(root: Node) -> Prices:
     )
 
 
+def _cost_list(root: Node, prices: Prices) -> CostList:
+    def costs_in(node: Node, currency: str) -> Costs | None:
+        if (entry := entries_of(node, "costs").get("costs")) is None:
+            return None
+        if not (fields := fields_of(entry[1], "costs", (), ("cpu", "memory", "storage"))):
+            raise MistakeError(entry[0], "costs is empty; give cpu, memory or storage")
+        return Costs(
+            currency, decimals_of(currency), {name: number_of(each, name) for name, each in fields.items()}
+        )
+
+    accounts = (
+        entries_of(entries_of(root, "the price file")["accounts"][1], "accounts") if prices.accounts else {}
+    )
+    of_accounts = {
+        name: costs
+        for name, (_, node) in accounts.items()
+        if (costs := costs_in(node, prices.accounts[name].currency or prices.currency))
+    }
+    return CostList(costs_in(root, prices.currency), of_accounts)
+
+
 def _currency(node: Node) -> tuple[str, int]:
     code = text_of(node, "currency").upper()
     try:
@@ -96,7 +124,7 @@ def _currency(node: Node) -> tuple[str, int]:
 
 
 def _contract(account: str, key: Node, node: Node, general_decimals: int) -> Contract:
-    keys = ("name", "currency", "budget", "prepaid_vcpu_hours", "rates", "terms")
+    keys = ("name", "currency", "budget", "prepaid_vcpu_hours", "rates", "terms", "costs")
     fields = fields_of(node, f"account {account!r}", (), keys)
     currency, decimals = _currency(fields["currency"]) if "currency" in fields else (None, None)
     minor = general_decimals if decimals is None else decimals

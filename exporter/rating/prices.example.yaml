@@ -10,6 +10,7 @@ rates:                                    # the general rates, which are also th
   - from: 2026-01-01
     match: {capacity_type: spot}          # any dimensions; a value may be a list, and may hold *
     vcpu: {price: 0.10, per: 4}
+costs: {cpu: 0.04, memory: 0.005, storage: 0.0001}   # optional: what a core-hour or GiB-hour costs you, for `margin`
 exempt:                                   # machines that are charged to nobody
   - {pool: "*-infra"}
 accounts:                                 # optional
@@ -22,6 +23,7 @@ accounts:                                 # optional
   globex:
     name: Globex GmbH
     currency: EUR                         # the general rates then do not apply, as nothing is converted
+    costs: {cpu: 0.037, memory: 0.0046, storage: 0.0001}
     rates:
       - from: 2026-01-01
         vcpu:

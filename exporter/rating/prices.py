@@ -79,3 +79,18 @@ class Prices(Struct, frozen=True):
 
 def changes_of(rates: Sequence[Rate]) -> set[int]:
     return {moment for rate in rates for moment in (rate.since, rate.until) if moment is not None}
+
+
+class Costs(Struct, frozen=True):
+    """What the management cluster's capacity costs the provider."""
+
+    currency: str
+    decimals: int
+    prices: Mapping[str, Decimal]  # of a core-hour of `cpu`, or a GiB-hour of `memory` or `storage`
+
+
+class CostList(Struct, frozen=True):
+    """It is no part of `Prices`, so that no report or statement can hold it."""
+
+    general: Costs | None
+    of_accounts: Mapping[str, Costs]

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Collection, Sequence
 
 import msgspec
+import structlog
 from attrs import frozen
 
 from exporter.errors import InputError
@@ -11,12 +12,18 @@ from exporter.invoicing.compare import Comparison, Month, compare
 from exporter.invoicing.detail import Detail
 from exporter.invoicing.months import Months
 from exporter.invoicing.report import Report
+from exporter.invoicing.showback.query import DEFAULT_KEYS, Query, Showback
+from exporter.invoicing.showback.split import showback_of
 from exporter.invoicing.statement import statements
 from exporter.ledger.closings import checksum
+from exporter.ledger.errors import CorruptError
+from exporter.model.machines import LABEL_PREFIX
 from exporter.model.period import Period
 from exporter.render import comparison, focus, statement
 from exporter.render.report import FORMATS, as_table
 from exporter.render.text import json_text
+
+log = structlog.get_logger()
 
 ALL_FORMATS = (*FORMATS, "html")
 
@@ -43,11 +50,9 @@ class Documents:
         self._report = report
         self._layout = layout
         self._period = Period.parse(report.period)
-        self._only = None if account is None else {account}
+        self._only = None if account is None else report.chosen_accounts(account)
         if report.prices is None and (layout.compare or layout.output_format == "html"):
             raise InputError("an open month needs --prices for that")
-        if account is not None and account not in self._statements:
-            raise InputError(f"{report.period} has no usage and no charges of the account {account!r}")
 
     @property
     def accounts(self) -> Collection[str]:
@@ -96,7 +101,26 @@ class Documents:
         # An open month with no clusters is one from before the record began, so its total of 0 is not a fact.
         is_comparable = self._previous.status == "closed" or self._previous.clusters
         comparisons = self._comparisons_of(account) if is_comparable else ()
-        return statement.Statement(self._statements[account], detail, comparisons, digest)
+        return statement.Statement(
+            self._statements[account], detail, comparisons, digest, self._showbacks(account)
+        )
+
+    def _showbacks(self, account: str) -> list[Showback]:
+        """A forecast has none, since nobody knows who will hold its capacity."""
+
+        def by(*keys: str) -> Showback:
+            return showback_of(self._months, self._report, Query(keys, account), self._details)
+
+        if self._report.status == "forecast":
+            return []
+        try:
+            first = by(*DEFAULT_KEYS)
+        except CorruptError as error:  # Showback is never in the bill's way.
+            log.warning("a statement goes without showback", account=account, error=str(error))
+            return []
+        if not any(row.key.kind in ("workload", "idle") and row.amount is not None for row in first.rows):
+            return []
+        return [*(by(LABEL_PREFIX + key) for key in first.label_keys), first]
 
     def _statement_json(self, account: str) -> str:
         if self._report.status == "closed" and self._report.rules > 1:

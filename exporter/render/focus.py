@@ -31,7 +31,12 @@ COLUMNS = (
 )
 _QUANTITY_PLACES = 6
 # Where FOCUS has other words than a meter's own title and unit.
-_NAMES = {"vcpu": ("Worker vCPUs", "Core-Hours"), "cluster": ("Hosted control planes", "Hours")}
+_NAMES = {
+    "vcpu": ("Worker vCPUs", "Core-Hours"),
+    "cluster": ("Hosted control planes", "Hours"),
+    "storage": ("Volumes", "GiB-Hours"),
+    "load_balancer": ("Load balancers", "Hours"),
+}
 _CATEGORIES: Mapping[LineKind, tuple[str, str]] = {
     "usage": ("Usage", "Usage-Based"),
     "exempt": ("Usage", "Usage-Based"),

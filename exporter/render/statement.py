@@ -11,8 +11,9 @@ from typing import NamedTuple
 import jinja2
 
 from exporter.invoicing.compare import Comparison
-from exporter.invoicing.detail import ClusterDetail, Day, Detail, allot
+from exporter.invoicing.detail import ClusterDetail, Day, Detail, shares_by_cluster
 from exporter.invoicing.report import ClusterUsage, Report
+from exporter.invoicing.showback.query import Showback
 from exporter.invoicing.statement import invoice_number
 from exporter.metering.meters import METERS
 from exporter.model.display import day_and_month, hours
@@ -21,7 +22,7 @@ from exporter.model.spans import DAY, HOUR
 from exporter.model.times import parse_time
 from exporter.rating.lines import Line
 from exporter.rating.money import places, rounded, total
-from exporter.render import comparison, words
+from exporter.render import comparison, showback, words
 from exporter.render.text import money, without_controls
 
 
@@ -30,6 +31,7 @@ class Statement(NamedTuple):
     detail: Detail
     comparisons: Sequence[Comparison]
     checksum: str  # of its JSON form
+    showbacks: Sequence[Showback] = ()  # by namespace, and by each label
 
 
 class _Bar(NamedTuple):
@@ -55,9 +57,11 @@ def _clusters(statement: Statement) -> list[_Cluster]:
     period, detail = Period.parse(statement.report.period), statement.detail
     charges: defaultdict[str, list[Decimal | None]] = defaultdict(list)
     lines = [line for _, line in statement.report.lines()]
-    for _, allotments in allot(lines, detail) if all(line.amount is not None for line in lines) else ():
-        for each in allotments:
-            charges[each.cluster.id].append(each.amount)
+    for _, shares in (
+        shares_by_cluster(lines, detail) if all(line.amount is not None for line in lines) else ()
+    ):
+        for number, amount in shares.items():
+            charges[detail.clusters[number].id].append(amount)
     by_id = {each.id: each for each in detail.clusters}
     return [
         _Cluster(
@@ -122,6 +126,7 @@ def _template() -> jinja2.Template:
         "METERS": METERS,
         "words": words,
         "comparison": comparison,
+        "showback": showback,
         "invoice_number": invoice_number,
         "month": Period.parse,
     }

@@ -101,3 +101,10 @@ def for_terminal(stored: str) -> str:
 
 def money(amount: Decimal | None) -> str | None:
     return None if amount is None else f"{amount:,f}"
+
+
+def number(amount: int | None, scale: int) -> int | float | None:
+    """A quantity for JSON or CSV, from that many parts of its unit."""
+    if amount is None:
+        return None
+    return amount / scale if amount % scale else amount // scale

@@ -1,11 +1,10 @@
 """The answer to a usage query, in each format."""
 
 from collections.abc import Mapping, Sequence
-from fractions import Fraction
 
 from exporter.model.display import hours
 from exporter.model.times import format_time
-from exporter.render.text import csv_text, json_text, lines, table
+from exporter.render.text import csv_text, json_text, lines, number, table
 from exporter.usage.query import Query, UsageRow
 
 
@@ -25,7 +24,7 @@ def render(
         (
             *map(format_time, (row.start, row.end)),
             query.meter.key,
-            _number(row.seconds),
+            None if row.seconds is None else number(*row.seconds.as_integer_ratio()),
             *row.values,
             *(names[row.values[query.keys.index("cluster")]] if naming else ()),
             row.unknown_seconds,
@@ -35,12 +34,6 @@ def render(
     if output_format == "csv":
         return csv_text(columns, values)
     return json_text({"rows": [dict(zip(columns, each, strict=True)) for each in values]})
-
-
-def _number(seconds: Fraction | None) -> int | float | None:
-    if seconds is None:
-        return None
-    return int(seconds) if seconds.denominator == 1 else float(seconds)
 
 
 def _table(

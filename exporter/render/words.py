@@ -3,6 +3,7 @@
 from decimal import Decimal
 
 from exporter.metering.meters import METERS
+from exporter.model.machines import MachineClass
 from exporter.model.times import format_time
 from exporter.rating.lines import Line, LineRate
 from exporter.rating.prices import Match, Rate
@@ -16,6 +17,16 @@ def match_text(match: Match) -> str:
     return ", ".join(
         f"{name} {' or '.join(each or 'unknown' for each in values)}" for name, values in match.items()
     )
+
+
+def class_name(machine_class: MachineClass) -> str:
+    """Short, for a table that also names the cluster."""
+    if machine_class.pool:
+        source = f"pool {machine_class.pool}"
+    else:
+        source = f"Karpenter {machine_class.karpenter_pool}".strip() if machine_class.component else ""
+    parts = source, machine_class.instance_type, machine_class.capacity_type, machine_class.storage_class
+    return ", ".join(filter(None, parts)) or "no class"
 
 
 def item(line: Line) -> str:

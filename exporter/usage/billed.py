@@ -39,6 +39,7 @@ class BilledSpan(StateSpan, frozen=True, gc=False):
     of_format_1: bool = False
     amendments: tuple[int, ...] = ()  # the numbers of those that apply
     amended: bool = False  # whether one of them changed the quantity
+    estimated_meters: tuple[str, ...] = ()  # those that are estimated, whatever the quality of the vCPUs
 
     @property
     def quality(self) -> Quality:

@@ -1,11 +1,23 @@
 """Estimates short stretches of which too little is known, from what lies on both sides."""
 
 from collections.abc import Callable, Iterator, Sequence
+from fractions import Fraction
 from itertools import groupby
 
 from msgspec.structs import replace
 
-from exporter.metering.states import JOIN_GAIN, OVERBILLED, REPORTED, Item, Missing, State, UnbilledNode
+from exporter.metering.meters import Meter
+from exporter.metering.states import (
+    JOIN_GAIN,
+    OVERBILLED,
+    REPORTED,
+    Counted,
+    Item,
+    Missing,
+    Provisioned,
+    State,
+    UnbilledNode,
+)
 from exporter.model.machines import Machine
 from exporter.usage.billed import BilledSpan
 
@@ -32,7 +44,7 @@ def bridge_unknown(spans: list[BilledSpan], max_gap: int, *, ends_with_life: boo
 
 
 def _like(neighbour: State, own: State) -> State:
-    """The neighbour's machines and what status said of them, with the span's own view of its Nodes."""
+    """The neighbour's machines and what status said of them, with the span's own view of its guest."""
     counts: list[tuple[Item, int]] = [
         (item, count)
         for item, count in neighbour.counts
@@ -41,9 +53,42 @@ def _like(neighbour: State, own: State) -> State:
     counts += [
         (item, count * neighbour.seconds // own.seconds)
         for item, count in own.counts
-        if isinstance(item, UnbilledNode) or item == OVERBILLED
+        if isinstance(item, UnbilledNode | Provisioned | Counted) or item == OVERBILLED
     ]
     return State(own.setting, tuple(counts), neighbour.seconds)
+
+
+def bridge_provisioned(
+    spans: list[BilledSpan], meter: Meter, max_gap: int, *, starts_with_life: bool, ends_with_life: bool
+) -> None:
+    """The same for volumes or load balancers, which every start of the exporter reads later than the Nodes."""
+
+    def level(state: State) -> Fraction:
+        return Fraction(
+            sum(count for item, count in state.each(Provisioned) if meter.level(item)), state.seconds
+        )
+
+    def is_unknown(span: BilledSpan) -> bool:
+        return span.basis != "absent" and not meter.is_known_in(span.state)
+
+    for first, last in list(_short_stretches(spans, max_gap, is_unknown)):
+        sides = [spans[index].state for index in (first - 1, last + 1) if 0 <= index < len(spans)]
+        is_cut_off = (first == 0 and not starts_with_life) or (last == len(spans) - 1 and not ends_with_life)
+        if is_cut_off or not any(map(meter.is_known_in, sides)):
+            continue
+        lower = min(sides, key=level) if len(sides) == 2 else State(sides[0].setting, ())
+        for index in range(first, last + 1):
+            span, own = spans[index], spans[index].state
+            like = own if level(own) > level(lower) else lower
+            others = [pair for pair in own.counts if getattr(pair[0], "meter", None) != meter.key]
+            state = own.with_counts([*others, *provisioned_like(like, meter, own.seconds)])
+            spans[index] = replace(span, state=state, estimated_meters=(*span.estimated_meters, meter.key))
+
+
+def provisioned_like(state: State, meter: Meter, seconds: int) -> list[tuple[Item, int]]:
+    """The counts that give a state of that many seconds the same level of the meter."""
+    own = [(item, count) for item, count in state.each(Provisioned) if meter.level(item)]
+    return [*((item, count * seconds // state.seconds) for item, count in own), (Counted(meter.key), seconds)]
 
 
 def bridge_unbilled(spans: list[BilledSpan], max_gap: int) -> None:

@@ -9,8 +9,7 @@ from attrs import define, frozen
 
 from exporter.errors import InputError
 from exporter.metering.meters import Meter
-from exporter.metering.states import Missing
-from exporter.model.machines import DIMENSIONS, LABEL_PREFIX, Machine, MachineClass
+from exporter.model.machines import DIMENSIONS, LABEL_PREFIX, MachineClass
 from exporter.model.period import Period
 from exporter.model.spans import DAY, HOUR, within
 from exporter.usage.billed import BilledSpan
@@ -52,14 +51,15 @@ class _Sum:
 
 
 def parse_keys(text: str) -> tuple[str, ...]:
+    return keys_among(text, (*_SPAN_KEYS, *DIMENSIONS))
+
+
+def keys_among(text: str, choices: Sequence[str]) -> tuple[str, ...]:
+    """Keys that are separated by commas. Any label:KEY is a choice too."""
     keys = tuple(dict.fromkeys(key.strip() for key in text.split(",") if key.strip()))
     for key in keys:
-        if key not in (*_SPAN_KEYS, *DIMENSIONS) and not (
-            key.startswith(LABEL_PREFIX) and key != LABEL_PREFIX
-        ):
-            raise ValueError(
-                f"{key!r} is not a key; choose from {', '.join((*_SPAN_KEYS, *DIMENSIONS))} and label:KEY"
-            )
+        if key not in choices and not (key.startswith(LABEL_PREFIX) and key != LABEL_PREFIX):
+            raise ValueError(f"{key!r} is not a key; choose from {', '.join(choices)} and label:KEY")
     return keys
 
 
@@ -104,7 +104,7 @@ def _sums_of(
     groups: defaultdict[tuple[str, str], list[BilledSpan]] = defaultdict(list)
     for span in spans:
         if query.account in (None, span.account):
-            groups[span.account, span.quality_for_people if query.for_people else span.quality].append(span)
+            groups[span.account, _quality(query, span)].append(span)
 
     for (account, quality), group in groups.items():
         own = {"account": account, "cluster": timeline.life.id, "quality": quality}
@@ -122,15 +122,17 @@ def _sums_of(
             yield values(MachineClass()), _Sum(has_known_time=True)
 
 
+def _quality(query: Query, span: BilledSpan) -> str:
+    if span.quality == "observed" and query.meter.key in span.estimated_meters:
+        return "estimated"
+    return span.quality_for_people if query.for_people else span.quality
+
+
 def _unknown_by_values(
     query: Query, spans: Sequence[BilledSpan], values: Callable[[MachineClass], tuple[str, ...]]
 ) -> dict[tuple[str, ...], int]:
     unknown: defaultdict[tuple[str, ...], int] = defaultdict(int)
     for span in spans:
-        classes = [
-            m.machine_class for m, count in span.state.each(Machine) if count and query.meter.level(m) is None
-        ]
-        classes += [MachineClass(item.component, item.pool) for item, _ in span.state.each(Missing)]
-        for key in set(map(values, classes)):
+        for key in set(map(values, query.meter.unknown_classes(span.state))):
             unknown[key] += span.seconds
     return unknown

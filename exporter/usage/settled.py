@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from exporter.ledger.amendments import Amendment
 from exporter.ledger.tracks import Track
+from exporter.metering.meters import PROVISIONED
 from exporter.metering.states import StateSpan
 from exporter.model.spans import Span
 from exporter.usage.billed import BilledSpan
@@ -26,8 +27,10 @@ def usable_sums(
     changed = [*rivals, *(Span(each.start_at, each.until) for each in amendments if each.kind != "account")]
     for span in sums:
         start, end, state = span.start, span.end, span.state
-        # A Node may be taken to have run unbilled through a short stretch with no view of the Nodes.
-        may_be_bridged = span.seconds <= max_gap and not state.nodes_were_compared
+        # A short stretch with no view of the Nodes, volumes or load balancers is estimated from its neighbours.
+        may_be_bridged = span.seconds <= max_gap and not (
+            state.nodes_were_compared and all(meter.is_known_in(state) for meter in PROVISIONED)
+        )
         if (
             not may_be_bridged
             and any(each.start <= start and end <= each.end for each in life.existences)

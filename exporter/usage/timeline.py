@@ -8,12 +8,13 @@ from attrs import frozen
 
 from exporter.ledger.amendments import Amendment
 from exporter.ledger.tracks import Track
+from exporter.metering.meters import PROVISIONED
 from exporter.metering.observations import IMPORTED_UID, SOURCES
 from exporter.metering.states import UNRECORDED, Setting, State
 from exporter.model.spans import FOREVER, HOUR, Span, overlay, repaint, uncovered, union, within
 from exporter.usage.amended import apply_changes, apply_statements
 from exporter.usage.billed import BilledSpan
-from exporter.usage.gaps import bridge_unbilled, bridge_unknown
+from exporter.usage.gaps import bridge_provisioned, bridge_unbilled, bridge_unknown
 from exporter.usage.life import Life
 from exporter.usage.trust import apply_trust
 
@@ -80,6 +81,10 @@ def resolve(
     for hole in uncovered(life.existences, start, end):
         spans = repaint(spans, *hole, _absent)
     bridge_unknown(spans, window.max_gap, ends_with_life=end == life.end)
+    for meter in PROVISIONED:
+        bridge_provisioned(
+            spans, meter, window.max_gap, starts_with_life=start == life.start, ends_with_life=end == life.end
+        )
     bridge_unbilled(spans, window.max_gap)
     spans = within(apply_changes(spans, amendments), window.start, window.end)
     overridden = _overridden(within(recorded, window.start, window.end), spans, amendments)

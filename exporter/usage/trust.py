@@ -9,8 +9,10 @@ from exporter.metering.states import (
     JOIN_GAIN,
     REPORTED,
     UNCLASSED_VCPU,
+    Counted,
     Item,
     Missing,
+    Provisioned,
     Refuted,
     State,
     UnbilledNode,
@@ -100,6 +102,8 @@ def _from_sample(
         return replace(sample, account=span.account)
     if any(_counts_as_0(item) for item, _ in state.each(Missing)) or Refuted("", "", vcpus) in refuted:
         return None
-    known = [pair for pair in state.counts if isinstance(pair[0], Machine | UnbilledNode)]
+    known = [
+        pair for pair in state.counts if isinstance(pair[0], Machine | UnbilledNode | Provisioned | Counted)
+    ]
     rest = UNCLASSED_VCPU, max(vcpus * state.seconds - state.vcpu_count, 0)
     return replace(sample, state=state.with_counts([*known, rest]), account=span.account)

@@ -23,7 +23,7 @@ _SLICES_BY_ID = {"0": 7, "9": 3, "15": 1}
 def reserved_instances(pod: PodResources) -> dict[str, int]:
     """Billionths by profile. Names are unified first, as an init container may spell its slice differently."""
     return sum_containers(
-        (c.role, tuple(_profiles(container_requests(c, pod)))) for c in pod.containers
+        (c.role, tuple(profiles(container_requests(c, pod)))) for c in pod.containers
     ).reserved
 
 
@@ -56,7 +56,7 @@ def is_mig(resource: str) -> bool:
     return resource.startswith(_PREFIXES)
 
 
-def _profiles(amounts: Amounts) -> Iterator[tuple[str, int]]:
+def profiles(amounts: Amounts) -> Iterator[tuple[str, int]]:
     for name, amount in amounts:
         for prefix in _PREFIXES:
             if name.startswith(prefix) and _PROFILE.fullmatch(profile := name.removeprefix(prefix)):

@@ -13,7 +13,7 @@ spec:
     resources:
       requests: {cpu: '8', memory: 32Gi, mig.das.com/3g.20gb: '1'}
       limits: {mig.das.com/3g.20gb: '1'}
-  nodeName: node-1
+  nodeName: ip-10-1-2-22
 status:
   phase: Running
   conditions:
@@ -33,7 +33,7 @@ spec:
     resources:
       requests: {cpu: '8', memory: 32Gi, mig.das.com/3g.20gb: '1'}
       limits: {mig.das.com/3g.20gb: '1'}
-  nodeName: node-1
+  nodeName: ip-10-1-2-22
 status:
   phase: Running
   conditions:
@@ -61,3 +61,57 @@ items: []
 apiVersion: v1
 kind: ServiceList
 items: []
+---
+apiVersion: v1
+kind: Pod
+metadata:
+  name: tuner-0
+  namespace: training
+  ownerReferences:
+  - {kind: StatefulSet, name: tuner, controller: true}
+spec:
+  containers:
+  - name: app
+    resources:
+      requests: {cpu: '40', memory: 400Gi, nvidia.com/gpu: '4'}
+  nodeName: ip-10-1-2-22
+status:
+  phase: Running
+  conditions:
+  - {type: Ready, status: 'True'}
+---
+apiVersion: v1
+kind: Pod
+metadata:
+  name: hub-0
+  namespace: notebooks
+  ownerReferences:
+  - {kind: StatefulSet, name: hub, controller: true}
+spec:
+  containers:
+  - name: app
+    resources:
+      requests: {cpu: '3', memory: 8Gi}
+  nodeName: ip-10-1-1-11
+status:
+  phase: Running
+  conditions:
+  - {type: Ready, status: 'True'}
+---
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: models
+  labels: {team: serving}
+---
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: training
+  labels: {team: research}
+---
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: notebooks
+  labels: {team: research}

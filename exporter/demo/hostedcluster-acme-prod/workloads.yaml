@@ -17,7 +17,7 @@ spec:
     resources:
       requests: {cpu: 100m, memory: 128Mi}
     restartPolicy: Always
-  nodeName: node-1
+  nodeName: ip-10-0-1-11
 status:
   phase: Running
   conditions:
@@ -41,7 +41,7 @@ spec:
     resources:
       requests: {cpu: 100m, memory: 128Mi}
     restartPolicy: Always
-  nodeName: node-1
+  nodeName: ip-10-0-1-12
 status:
   phase: Running
   conditions:
@@ -65,7 +65,7 @@ spec:
     resources:
       requests: {cpu: 100m, memory: 128Mi}
     restartPolicy: Always
-  nodeName: node-1
+  nodeName: ip-10-0-1-13
 status:
   phase: Running
   conditions:
@@ -83,7 +83,7 @@ spec:
   - name: postgres
     resources:
       requests: {cpu: '4', memory: 16Gi}
-  nodeName: node-1
+  nodeName: ip-10-0-2-22
 status:
   phase: Running
   conditions:
@@ -125,7 +125,7 @@ spec:
   - name: app
     resources:
       requests: {cpu: 500m, memory: 512Mi}
-  nodeName: node-1
+  nodeName: ip-10-0-2-21
 status:
   phase: Running
   conditions:
@@ -145,7 +145,7 @@ spec:
     resources:
       requests: {cpu: 100m, memory: 1Mi}
       limits: {memory: 20Mi}
-  nodeName: node-1
+  nodeName: ip-10-0-2-21
 status:
   phase: Running
   conditions:
@@ -158,3 +158,57 @@ status:
       waiting: {reason: CrashLoopBackOff}
     lastState:
       terminated: {reason: OOMKilled, exitCode: 137, finishedAt: '2026-01-06T10:15:00Z', containerID: 'cri-o://resize-7'}
+---
+apiVersion: v1
+kind: Pod
+metadata:
+  name: index-0
+  namespace: search
+  ownerReferences:
+  - {kind: StatefulSet, name: index, controller: true}
+spec:
+  containers:
+  - name: app
+    resources:
+      requests: {cpu: '8', memory: 24Gi}
+  nodeName: ip-10-0-2-22
+status:
+  phase: Running
+  conditions:
+  - {type: Ready, status: 'True'}
+---
+apiVersion: v1
+kind: Pod
+metadata:
+  name: gateway-0
+  namespace: payments
+  ownerReferences:
+  - {kind: StatefulSet, name: gateway, controller: true}
+spec:
+  containers:
+  - name: app
+    resources:
+      requests: {cpu: '5', memory: 8Gi}
+  nodeName: ip-10-0-2-21
+status:
+  phase: Running
+  conditions:
+  - {type: Ready, status: 'True'}
+---
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: shop
+  labels: {team: storefront}
+---
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: search
+  labels: {team: storefront}
+---
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: payments
+  labels: {team: payments}

@@ -12,7 +12,7 @@ spec:
   - name: nginx
     resources:
       requests: {cpu: 500m, memory: 256Mi}
-  nodeName: node-1
+  nodeName: ip-10-2-1-11
 status:
   phase: Running
   conditions:
@@ -31,7 +31,7 @@ spec:
   - name: nginx
     resources:
       requests: {cpu: 500m, memory: 256Mi}
-  nodeName: node-1
+  nodeName: ip-10-2-1-12
 status:
   phase: Running
   conditions:
@@ -50,7 +50,7 @@ spec:
   - name: build
     resources:
       requests: {cpu: '3', memory: 6Gi}
-  nodeName: node-1
+  nodeName: ip-10-2-1-11
 status:
   phase: Running
   conditions:
@@ -69,7 +69,7 @@ spec:
   - name: build
     resources:
       requests: {cpu: '3', memory: 6Gi}
-  nodeName: node-1
+  nodeName: ip-10-2-1-12
 status: {phase: Failed, reason: Evicted, message: 'The node was low on resource: inodes. '}
 ---
 apiVersion: v1
@@ -85,7 +85,7 @@ spec:
   - name: build
     resources:
       requests: {cpu: '3', memory: 6Gi}
-  nodeName: node-1
+  nodeName: ip-10-2-1-12
 status: {phase: Failed, reason: Evicted, message: 'The node was low on resource: inodes. '}
 ---
 apiVersion: v1
@@ -95,3 +95,15 @@ items: []
 apiVersion: v1
 kind: ServiceList
 items: []
+---
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: web
+  labels: {team: web}
+---
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: ci
+  labels: {team: platform}

@@ -42,7 +42,7 @@ spec:
   - name: app
     resources:
       requests: {cpu: '1', memory: 2Gi}
-  nodeName: node-1
+  nodeName: virt-1
 status:
   phase: Running
   conditions:
@@ -61,7 +61,7 @@ spec:
   - name: app
     resources:
       requests: {cpu: '1', memory: 2Gi}
-  nodeName: node-1
+  nodeName: virt-2
 status:
   phase: Running
   conditions:
@@ -82,3 +82,9 @@ status:
 apiVersion: v1
 kind: PersistentVolumeClaimList
 items: []
+---
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: office
+  labels: {team: finance}

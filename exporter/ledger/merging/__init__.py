@@ -10,6 +10,7 @@ from exporter.ledger.errors import CorruptError
 from exporter.ledger.merging.intervals import merge_intervals
 from exporter.ledger.merging.numbered import Renumbering, merge_numbered
 from exporter.ledger.merging.objects import merge_objects
+from exporter.ledger.showback_days import merge_held
 from exporter.ledger.soundness import storage_faults
 from exporter.model.period import Period
 
@@ -19,10 +20,11 @@ class Added:
     objects: int  # also those of which the source knew more
     intervals: int
     numbers: Renumbering
+    showback_rows: int
 
     @property
     def is_nothing(self) -> bool:
-        return not (self.objects or self.intervals or self.numbers.of_source)
+        return not (self.objects or self.intervals or self.numbers.of_source or self.showback_rows)
 
 
 @frozen
@@ -51,7 +53,8 @@ def merge_ledger(source: Database, location: str) -> Merged:
 
 def _add(reader: Connection, target: Database, writer: Connection) -> Added:
     object_ids, changed = merge_objects(reader, writer)
-    return Added(changed, merge_intervals(reader, target, writer, object_ids), merge_numbered(reader, writer))
+    intervals = merge_intervals(reader, target, writer, object_ids)
+    return Added(changed, intervals, merge_numbered(reader, writer), merge_held(reader, writer))
 
 
 def _refuse_other_closings(reader: Connection, writer: Connection) -> None:

@@ -44,6 +44,12 @@ def upgrade(op: Operations) -> None:
         sqlite_with_rowid=False,
     )
     op.create_table(
+        "showback_days",
+        *columns(cluster_id=Text, start_at=BigInteger, part=Text, body=LargeBinary),
+        PrimaryKeyConstraint("cluster_id", "start_at", "part"),
+    )
+    op.create_index("showback_days_by_age", "showback_days", ["start_at"])
+    op.create_table(
         "credits",
         *columns(
             id=Integer, account=Text, period=Text, amount=Text, currency=Text, reason=Text, made_at=BigInteger

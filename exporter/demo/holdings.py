@@ -1,0 +1,54 @@
+"""What the sample fleet's pods held in its made-up past: what they hold now, in step with its machines."""
+
+import random
+from collections.abc import Iterator, Mapping, Sequence
+
+from exporter.fleet.billed import BilledCluster
+from exporter.fleet.fleet import Fleet
+from exporter.metering.holdings.journal import HeldSpan
+from exporter.metering.holdings.keys import CAPACITY, Key, Part, Subject
+from exporter.metering.holdings.places import capacity_of, places_of
+from exporter.metering.meters import VCPU
+from exporter.metering.observations import Observation
+from exporter.model.kinds import Kind
+
+
+def held_spans(fleet: Fleet, observations: Sequence[Observation]) -> list[HeldSpan]:
+    spans: list[HeldSpan] = []
+    for billed in fleet.billed(0):
+        present = dict(_present_levels(fleet, billed))
+        for each in observations:
+            if each.reading.cluster.id == billed.cluster.id:
+                spans += _spans_of(each, billed, present)
+    return spans
+
+
+def _present_levels(fleet: Fleet, billed: BilledCluster) -> Iterator[tuple[Part, Mapping[Key, int]]]:
+    for (namespace, part), journal in fleet.management_journals[""].by_scope.items():
+        if namespace == billed.cluster.control_plane_namespace:
+            yield part, journal.levels
+    journals = billed.guest and billed.guest.journals
+    if journals and journals.plane.stores[Kind.Pod].is_current(0):
+        list(journals.follow(places_of(billed.cluster, billed.bill, fleet.sizes)))
+        yield from ((part, journal.levels) for (_, part), journal in journals.by_scope.items())
+
+
+def _spans_of(
+    observation: Observation, billed: BilledCluster, present: Mapping[Part, Mapping[Key, int]]
+) -> Iterator[HeldSpan]:
+    reading = observation.reading
+    levels: dict[Part, Mapping[Key, int]] = {"control_plane_volumes": {}, **present}
+    if reading.source != "measured":  # the guest was away
+        levels = {part: each for part, each in levels.items() if part.startswith("control_plane")}
+    if "pods" in levels:
+        then, now = capacity_of(reading.state), capacity_of(billed.reading.state)
+        chance, scaled = random.Random(f"{reading.cluster.id} {observation.start}"), dict(then)
+        for (machine_class, holder, meter), level in sorted(levels["pods"].items(), key=repr):
+            size = machine_class, CAPACITY, VCPU.key
+            scaled[machine_class, holder, meter] = (
+                level * then[size] * chance.randint(85, 115) // (100 * now[size])
+            )
+        levels["pods"] = scaled
+    for part, each in levels.items():
+        subject = Subject(reading.cluster.id, part, reading.state.setting.account)
+        yield HeldSpan(observation.start, observation.end, subject, each, {})

@@ -1,0 +1,142 @@
+"""Keeps the journals of one plane current, one event at a time."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from exporter.fleet.plane import Plane
+from exporter.metering.holdings.journal import Journal
+from exporter.metering.holdings.keys import Key, Part, holder_of, part_of
+from exporter.metering.holdings.places import NOWHERE, Place
+from exporter.metering.holdings.requests import holding_requests, pod_requests
+from exporter.model.kinds import Kind
+from exporter.model.machines import MachineClass
+from exporter.model.workloads import Holding, Labels, Placed, Pod
+
+_LEVEL_BYTES = 256
+_IN_MANAGEMENT: Mapping[Part, Part] = {"pods": "control_plane_pods", "volumes": "control_plane_volumes"}
+
+
+class _Surroundings(NamedTuple):
+    """What a record's keys depend on, besides the record."""
+
+    places: Mapping[str, Place]
+    inherited: Mapping[str, Labels] | None  # by namespace; None while Namespaces are unknown
+
+
+class Journals:
+    """A guest has one journal for each part, and the management cluster one for each part of each namespace."""
+
+    def __init__(
+        self, plane: Plane, label_keys: tuple[str, ...] = (), *, of_management: bool = False
+    ) -> None:
+        self.plane = plane
+        self.by_scope: defaultdict[tuple[str, Part], Journal] = defaultdict(Journal)
+        self._label_keys = label_keys
+        self._of_management = of_management
+        self._around = _Surroundings({}, None)
+        self._namespaces_version: int | None = None
+        self._capacity = Counter[Key]()
+        self._size = 0
+        plane.account.on_close.add(self.by_scope.clear)
+
+    def apply(self, old: object, new: object) -> None:
+        if not _hold_the_same(old, new):
+            second = int(time.time())
+            self._add(old, -1, self._around, second)
+            self._add(new, 1, self._around, second)
+
+    def set_capacity(self, capacity: Counter[Key]) -> None:
+        journal, second = self.by_scope["", "pods"], int(time.time())
+        for key in capacity.keys() | self._capacity.keys():
+            if change := capacity[key] - self._capacity[key]:
+                journal.add(key, change, second)
+        self._capacity = capacity
+
+    def follow(self, places: Mapping[str, Place] | None) -> Iterator[None]:
+        """Move what has a new class, or new labels from its Namespace. None keeps the places as they are.
+
+        It yields after each record, so that the caller can pause. Events that come meanwhile use the new keys
+        already, which does no harm because sums do not depend on their order.
+        """
+        before = self._around
+        after = _Surroundings(before.places if places is None else places, self._inherited())
+        self._count_size()
+        if after.places is not before.places or after.inherited is not before.inherited:
+            self._around = after
+            for record in self._affected(before, after):
+                second = int(time.time())
+                self._add(record, -1, before, second)
+                self._add(record, 1, after, second)
+                yield
+
+    def _inherited(self) -> Mapping[str, Labels] | None:
+        store = self.plane.stores.get(Kind.Namespace)
+        if store is None or store.confirmed_at is None:
+            self._namespaces_version = None
+            return None
+        if store.version == self._namespaces_version:
+            return self._around.inherited
+        self._namespaces_version = store.version
+        return {namespace.name: namespace.labels for namespace in store.readable()}
+
+    def _affected(self, before: _Surroundings, after: _Surroundings) -> list[object]:
+        nodes = {name for name, _ in before.places.items() ^ after.places.items()}
+        is_all = (before.inherited is None) != (after.inherited is None)
+        namespaces = {name for name, _ in (before.inherited or {}).items() ^ (after.inherited or {}).items()}
+        if not (nodes or is_all or namespaces):
+            return []
+
+        def is_affected(record: object) -> bool:
+            held, node = record if isinstance(record, Placed) else (record, "")
+            return isinstance(held, Pod | Holding) and (
+                is_all or node in nodes or held.controller.namespace in namespaces
+            )
+
+        return [
+            each
+            for store in self.plane.stores.values()
+            for each in filter(is_affected, store.records.values())
+        ]
+
+    def _add(self, record: object, sign: int, around: _Surroundings, second: int) -> None:
+        if isinstance(record, Placed):
+            held, place = record.record, around.places.get(record.node, NOWHERE)
+        elif isinstance(record, Holding):
+            held, place = record, NOWHERE
+        else:
+            return
+        namespace = held.controller.namespace
+        inherited = None if around.inherited is None else around.inherited.get(namespace, ())
+        holder = holder_of(namespace, self._label_keys, held.labels, inherited)
+        requests = pod_requests(held.resources) if isinstance(held, Pod) else holding_requests(held)
+        for meter, level, storage_class, is_advertised_gpu in requests:
+            machine_class = (
+                MachineClass(storage_class=storage_class) if storage_class else place.machine_class
+            )
+            if is_advertised_gpu:
+                level = round(level * place.cards_per_gpu)
+            part = part_of(meter)
+            if not self._of_management or part in _IN_MANAGEMENT:
+                journal = self.by_scope[
+                    (namespace, _IN_MANAGEMENT[part]) if self._of_management else ("", part)
+                ]
+                journal.add((machine_class, holder, meter), sign * level, second)
+
+    def _count_size(self) -> None:
+        size = _LEVEL_BYTES * sum([len(journal.levels) for journal in self.by_scope.values()])
+        self.plane.account.add(size - self._size)
+        self._size = size
+
+
+def _hold_the_same(old: object, new: object) -> bool:
+    """Most changes of a pod are of its readiness."""
+    if not (isinstance(old, Placed) and isinstance(new, Placed) and old.node == new.node):
+        return False
+    one, other = old.record, new.record
+    return (
+        isinstance(one, Pod)
+        and isinstance(other, Pod)
+        and (one.resources, one.labels) == (other.resources, other.labels)
+    )

@@ -1,0 +1,1 @@
+"""Splits each invoice among those who held the capacity."""

@@ -1,0 +1,54 @@
+"""Divides one day's billed use of one meter into what was requested, what was idle, and what nobody saw."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from msgspec.structs import astuple
+
+from exporter.model.machines import MachineClass
+
+ByClass = Mapping[MachineClass, int]
+
+
+class Division(NamedTuple):
+    """The three add up to what was billed in one class."""
+
+    requested: ByClass  # by the class on which the pods ran
+    idle: int
+    unallocated: int
+
+
+def divide(billed: ByClass, seen: ByClass | None, requested: ByClass) -> dict[MachineClass, Division]:
+    """`seen` is the capacity that ran while the pods were known, or None if they were known throughout."""
+    in_view = (
+        billed if seen is None else {each: sum(taken.values()) for each, taken in _fill(billed, seen).items()}
+    )
+    return {
+        each: Division(taken, in_view[each] - sum(taken.values()), billed[each] - in_view[each])
+        for each, taken in _fill(in_view, requested).items()
+    }
+
+
+def _fill(room: ByClass, supply: ByClass) -> dict[MachineClass, dict[MachineClass, int]]:
+    """Fill each class with what it has of the supply, and never beyond its room.
+
+    Status, an import or an amendment bills a class that lacks dimensions. It takes what is left over of the classes
+    that it could stand for.
+    """
+    taken = {
+        each: {each: min(amount, supply[each])} if each in supply else {} for each, amount in room.items()
+    }
+    left = {each: rest for each, amount in supply.items() if (rest := amount - room.get(each, 0)) > 0}
+    for general in sorted(room, key=lambda each: -sum(map(bool, astuple(each)))) if left else ():
+        free = room[general] - supply.get(general, 0)
+        fitting = {each: amount for each, amount in left.items() if free > 0 and _stands_for(general, each)}
+        offered = sum(fitting.values())
+        for each, amount in fitting.items():
+            if moved := amount and amount * min(free, offered) // offered:
+                taken[general][each] = moved
+                left[each] -= moved
+    return taken
+
+
+def _stands_for(general: MachineClass, other: MachineClass) -> bool:
+    return all(not value or value == its for value, its in zip(astuple(general), astuple(other), strict=True))

@@ -1,0 +1,195 @@
+"""Showback, in each format."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from decimal import Decimal
+from fractions import Fraction
+from typing import NamedTuple, get_args
+
+import msgspec
+
+from exporter.invoicing.showback.query import Kind, Row, Showback
+from exporter.metering.meters import MEMORY, VCPU
+from exporter.model.display import counted, hours
+from exporter.model.machines import LABEL_PREFIX
+from exporter.rating.money import total
+from exporter.render import words
+from exporter.render.text import csv_text, json_text, lines, money, number, table
+
+DEFAULT_TOP = 20
+KINDS: Sequence[Kind] = get_args(Kind)
+KIND_TITLES = dict(zip(KINDS, ("Workloads", "Idle", "Unallocated", "Shared"), strict=True))
+
+
+class Sum(NamedTuple):
+    """Of one or more rows in one currency, as people read it."""
+
+    cpu_hours: str | None
+    memory_hours: str | None
+    amount: Decimal | None
+
+
+def render(result: Showback, output_format: str, top: int = DEFAULT_TOP, width: int | None = None) -> str:
+    if output_format == "table":
+        return _tables(result, top or None, width) if result.rows else lines("No usage in that month.")
+    keys = result.query.keys
+    named = ("cluster_name",) if "cluster" in keys else ()
+    columns = (
+        "account",
+        "kind",
+        *keys,
+        "cpu_seconds",
+        "memory_gib_seconds",
+        "amount",
+        "currency",
+        "item",
+        *named,
+    )
+    values = [
+        (
+            row.account,
+            row.key.kind,
+            *row.key.values,
+            number(row.milli_cpu_seconds, VCPU.request_scale),
+            number(row.memory_kib_seconds, MEMORY.request_scale),
+            row.amount,
+            row.currency,
+            row.key.item,
+            *(
+                [result.cluster_names.get((row.account, row.key.values[keys.index("cluster")] or ""))]
+                if named
+                else ()
+            ),
+        )
+        for row in result.rows
+    ]
+    if output_format == "csv":
+        return csv_text(columns, values)
+    rows = msgspec.to_builtins([dict(zip(columns, each, strict=True)) for each in values])
+    return json_text(
+        {"period": result.period, "status": result.status, "rows": rows, "notes": list(notes(result))}
+    )
+
+
+def notes(result: Showback) -> Iterator[str]:
+    if result.exceptions and result.status != "closed":
+        yield f"{result.period} has {counted(result.exceptions, 'exception')}; see `close --dry-run`"
+    if any(row.key.kind == "workload" for row in result.rows):
+        for key in result.query.keys:
+            if (
+                key.startswith(LABEL_PREFIX)
+                and (name := key.removeprefix(LABEL_PREFIX)) not in result.label_keys
+            ):
+                known = f"it has {', '.join(result.label_keys)}" if result.label_keys else "it has none"
+                yield f"the label {name!r} is not on record for this month ({known}); see `serve --allocation-label`"
+    elif not any(row.key.kind == "idle" for row in result.rows) and result.cluster_names:
+        yield "no pods are on record for this month: `serve` did not read them, or their detail was pruned"
+
+
+def sum_of(rows: Sequence[Row]) -> Sum:
+    def in_hours(amounts: Iterable[int | None], scale: int) -> str | None:
+        known = [each for each in amounts if each is not None]
+        return hours(Fraction(sum(known), scale)) if known else None
+
+    return Sum(
+        in_hours((row.milli_cpu_seconds for row in rows), VCPU.request_scale),
+        in_hours((row.memory_kib_seconds for row in rows), MEMORY.request_scale),
+        total([row.amount for row in rows]),
+    )
+
+
+def shown_values(result: Showback, row: Row) -> list[str]:
+    return [
+        result.cluster_names[row.account, value] if key == "cluster" and value else value or "-"
+        for key, value in zip(result.query.keys, row.key.values, strict=True)
+    ]
+
+
+def largest_holders(rows: Iterable[Row]) -> list[Row]:
+    holders = (row for row in rows if row.key.kind == "workload")
+    return sorted(holders, key=lambda row: (-(row.amount or 0), -(row.milli_cpu_seconds or 0)))
+
+
+def by_currency(rows: Iterable[Row]) -> dict[str | None, list[Row]]:
+    found: defaultdict[str | None, list[Row]] = defaultdict(list)
+    for row in rows:
+        found[row.currency].append(row)
+    return dict(sorted(found.items(), key=lambda pair: -len(pair[1])))
+
+
+def _tables(result: Showback, top: int | None, width: int | None) -> str:
+    sections = []
+    for currency, rows in by_currency(result.rows).items():
+        unit = f", in {currency}" if currency else ""
+        for title, (headers, figures, cells) in {
+            "Largest holders": _holders(result, rows, top),
+            "Most idle": _most_idle(result, currency, top),
+            "Totals": _totals(rows, top) if currency else ((), 0, []),
+        }.items():
+            if cells:
+                heading = lines(f"{title} of {result.period}{unit}", "")
+                sections.append(heading + table(headers, cells, headers[-figures:], width))
+    return "\n".join(sections) or lines("No pods are on record for that month.")
+
+
+_Table = tuple[
+    Sequence[str], int, list[Sequence[object]]
+]  # headers, how many of the last are figures, and cells
+
+
+def _holders(result: Showback, rows: Sequence[Row], top: int | None) -> _Table:
+    holders, keys = largest_holders(rows), result.query.keys
+    figures = ("CPU-hours", "GiB-hours", "Amount")[: 3 if rows[0].currency else 2]
+
+    def cells(names: Sequence[str], its: Sequence[Row]) -> Sequence[object]:
+        summed = sum_of(its)
+        return *names, *(summed.cpu_hours, summed.memory_hours, money(summed.amount))[: len(figures)]
+
+    found = [cells([row.account, *shown_values(result, row)], [row]) for row in holders[:top]]
+    if rest := holders[len(found) :]:
+        found.append(cells([f"{len(rest):,} more", *[""] * len(keys)], rest))
+    return ("Account", *keys, *figures), len(figures), found
+
+
+def _most_idle(result: Showback, currency: str | None, top: int | None) -> _Table:
+    classes = [each for each in result.idle_classes if each.currency == currency and each.amount != 0]
+    figures = ("CPU-hours", "Of its cost", "Amount")[: 3 if currency else 1]
+    found: list[Sequence[object]] = [
+        (
+            each.account,
+            result.cluster_names[each.account, each.cluster_id],
+            words.class_name(each.machine_class),
+            *(
+                hours(Fraction(each.milli_cpu_seconds, VCPU.request_scale)),
+                None if each.amount is None else f"{each.percent}%",
+                money(each.amount),
+            )[: len(figures)],
+        )
+        for each in classes[:top]
+    ]
+    if rest := classes[len(found) :]:
+        cpu = hours(Fraction(sum(each.milli_cpu_seconds for each in rest), VCPU.request_scale))
+        sums = cpu, "", money(total([each.amount for each in rest]))
+        found.append((f"{len(rest):,} more", "", "", *sums[: len(figures)]))
+    return ("Account", "cluster", "class", *figures), len(figures), found
+
+
+def _totals(rows: Sequence[Row], top: int | None) -> _Table:
+    def cells(name: str, its: Sequence[Row]) -> Sequence[object]:
+        parts = ([row.amount for row in its if row.key.kind == kind] for kind in KINDS)
+        return (
+            name,
+            *(money(total(each)) if each else "-" for each in parts),
+            money(total([r.amount for r in its])),
+        )
+
+    accounts: defaultdict[str, list[Row]] = defaultdict(list)
+    for row in rows:
+        accounts[row.account].append(row)
+    largest = sorted(accounts, key=lambda name: -sum(row.amount or 0 for row in accounts[name]))
+    found = [cells(name, accounts[name]) for name in largest[:top]]
+    if rest := largest[len(found) :]:
+        found.append(cells(f"{len(rest):,} more", [row for name in rest for row in accounts[name]]))
+    if len(accounts) > 1:
+        found.append(cells("All", rows))
+    return ("Account", *KIND_TITLES.values(), "Total"), len(KINDS) + 1, found

@@ -1,0 +1,200 @@
+"""From watch events to stored days."""
+
+import random
+from collections import Counter
+
+import pytest
+
+from exporter.fleet.store import Failure
+from exporter.metering.holdings import days
+from exporter.model.kinds import Kind
+from tests.support import objects
+from tests.support.fleets import altered
+from tests.unit.ledger.helpers import MAY
+from tests.unit.showback.helpers import Replica, asking, stored
+
+MANAGEMENT = [objects.hosted_cluster(), objects.node_pool(replicas=1)]
+NODE = objects.node("a", pool="workers")
+
+
+@pytest.fixture
+def start(clock, ledger):
+    return lambda *guest, management=MANAGEMENT, **options: Replica(
+        clock, ledger, management, [NODE, *guest], **options
+    )
+
+
+def wait(clock, seconds, *replicas, **options):
+    for _ in range(seconds):
+        clock.now += 1
+        for replica in replicas:
+            replica.tick(**options)
+
+
+def labelled_namespace(name, **labels):
+    return {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}}
+
+
+def test_a_pod_counts_from_its_scheduling_to_its_end(clock, ledger, start):
+    replica = start(asking("job", "batch", 2, node=None))
+    wait(clock, 7, replica)
+    replica.to_guest(job := asking("job", "batch", 2, memory="1Gi"))
+    wait(clock, 20, replica)
+    replica.to_guest(altered(job, "status.phase", "Succeeded"))
+    wait(clock, 5, replica)
+    replica.write()
+    assert (stored(ledger), stored(ledger, meter="memory")) == ((32, {"batch": 40}), (32, {"batch": 20}))
+
+
+def test_init_containers_reserve_but_do_not_hold(clock, ledger, start):
+    large = objects.container("setup", {"cpu": "4"})
+    replica = start(objects.pod("p", objects.container(requests={"cpu": "250m"}), init=[large], node="a"))
+    wait(clock, 8, replica)
+    replica.write()
+    assert stored(ledger) == (8, {"default": 2})
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_each_second_counts_once_whatever_replicas_do(clock, ledger, start, seed):
+    chance, pods, truth = random.Random(seed), {}, {False: Counter(), True: Counter()}
+    clock.now = MAY.start - 60
+    replicas = [start(), start()]
+    for _ in range(120):
+        name, namespace = f"p{chance.randrange(6)}", chance.choice(["x", "y"])
+        if (namespace, name) in pods and chance.random() < 0.5:
+            event, changed = "DELETED", pods.pop((namespace, name))
+        else:
+            event, changed = "MODIFIED", asking(name, namespace, chance.randint(1, 4))
+            pods[namespace, name] = changed
+        for replica in replicas:
+            replica.to_guest(changed, event=event)
+        for (namespace, _), each in pods.items():
+            truth[clock.now >= MAY.start][namespace] += int(
+                each["spec"]["containers"][0]["resources"]["requests"]["cpu"]
+            )
+        wait(clock, 1, *replicas)
+        if chance.random() < 0.2:
+            chance.choice(replicas).write()
+        if chance.random() < 0.05:  # One is killed, and its successor lists the pods afresh.
+            replicas[1] = start(*pods.values())
+    for replica in reversed(replicas):
+        replica.write(final=True)
+    assert stored(ledger, end=MAY.start) == (60, truth[False])
+    assert stored(ledger, start=MAY.start) == (60, truth[True])
+
+
+def test_a_silent_watch_does_not_beat_a_replica_that_saw_the_change(clock, ledger, start):
+    blind, seeing = start(web := asking("web", "shop")), start(web)
+    wait(clock, 10, blind, seeing)
+    seeing.to_guest(web, event="DELETED")
+    for _ in range(30):
+        wait(clock, 1, seeing)
+        blind.tick(confirmed=False)
+        blind.write()
+    blind.guest_store(Kind.Pod).fail(Failure("timeout", ""), clock.now + 60)
+    wait(clock, 5, blind, seeing)
+    blind.write(final=True)
+    assert stored(ledger) == (10, {"shop": 10})
+    seeing.write()
+    assert stored(ledger) == (45, {"shop": 10})
+
+
+def test_dropped_workloads_and_made_up_time_are_not_covered(clock, ledger, start):
+    replica = start(asking("web", "shop"))
+    wait(clock, 10, replica)
+    clock.stepped_by = 3600
+    wait(clock, 6, replica)
+    replica.guest.drop_workloads("guest_memory", "too large")
+    wait(clock, 10, replica)
+    replica.write(final=True)
+    assert stored(ledger) == (15, {"shop": 15})
+
+
+def test_a_pod_follows_its_node_into_another_class(clock, ledger, start):
+    replica = start(objects.node("k", 8), asking("web", "shop", node="k"))
+    wait(clock, 4, replica)
+    replica.to_guest(objects.node_claim("k", 8, node="k", labels={"karpenter.sh/capacity-type": "spot"}))
+    replica.tick()
+    wait(clock, 6, replica)
+    replica.write()
+    assert stored(ledger, by=lambda machine_class, _: machine_class.capacity_type) == (10, {"": 4, "spot": 6})
+
+
+def test_a_label_comes_from_the_pod_and_else_from_its_namespace(clock, ledger, start):
+    pods = asking("a", "shop"), asking("b", "shop", 2, labels={"team": "own"}), asking("c", "plain", 4)
+    replica = start(labelled_namespace("shop", team="red"), *pods, allocation_labels=("team",))
+    wait(clock, 3, replica)
+    replica.to_guest(labelled_namespace("shop", team="blue"))
+    replica.tick()
+    wait(clock, 7, replica)
+    replica.write()
+    assert stored(ledger) == (
+        10,
+        {"shop team=red": 3, "shop team=blue": 7, "shop team=own": 20, "plain team=": 40},
+    )
+
+
+@pytest.mark.parametrize(
+    ("reason", "expected"), [("forbidden", (5, {"shop": 5, "shop team=own": 10})), ("timeout", (0, {}))]
+)
+def test_namespaces_that_cannot_be_read_leave_labels_unknown(clock, ledger, start, reason, expected):
+    replica = start(
+        asking("a", "shop"), asking("b", "shop", 2, labels={"team": "own"}), allocation_labels=("team",)
+    )
+    store = replica.guest_store(Kind.Namespace)
+    store.confirmed_at, store.failure = None, Failure(reason, "")
+    replica.tick()
+    wait(clock, 5, replica)
+    replica.write()
+    assert stored(ledger) == expected
+
+
+def test_gpus_count_as_parts_of_a_physical_card(clock, ledger, start):
+    labels = {"node.kubernetes.io/instance-type": "g4dn.xlarge"}
+    sliced = altered(objects.node("g", labels=labels), "status.capacity", {"cpu": "4", "nvidia.com/gpu": "4"})
+    replica = start(
+        sliced,
+        objects.node_claim("g", node="g", labels=labels),
+        asking("a", "sliced", node="g", **{"nvidia.com/gpu": "1"}),
+        asking("b", "whole", **{"amd.com/gpu": "2"}),
+        asking("c", "a100", **{"nvidia.com/mig-3g.20gb": "1"}),
+        asking("d", "a30", **{"nvidia.com/mig-2g.12gb": "1"}),
+    )
+    wait(clock, 28, replica)
+    replica.write()
+    assert stored(ledger, meter="gpu") == (28, {"sliced": 7, "whole": 56, "a100": 12, "a30": 14})
+
+
+def test_keys_past_the_limit_are_folded_and_keep_the_sum(clock, ledger, start, monkeypatch):
+    monkeypatch.setattr(days, "MAX_HOLDERS", 3)
+    replica = start(*(asking("p", f"n{cpu}", cpu) for cpu in range(1, 7)))
+    for _ in range(2):
+        wait(clock, 5, replica)
+        replica.write()
+    assert stored(ledger) == (10, {"n6": 60, "n5": 50, "n4": 40, "(other)": 60})
+
+
+def test_a_backlog_gives_up_the_busiest_part_and_counts_it(clock, ledger, start):
+    replica = start(objects.volume_claim("data", "1Gi"), max_backlog=5)
+    for number in range(8):
+        replica.to_guest(asking(f"p{number}", "shop"))
+        wait(clock, 1, replica)
+    replica.write()
+    assert stored(ledger, "volumes", "storage") == (8, {"default": 8})
+    assert (replica.tracker.dropped_seconds, stored(ledger)) == (7, (1, {"shop": 8}))
+
+
+def test_the_control_plane_is_recorded_for_its_cluster_alone(clock, ledger, start):
+    own = asking("etcd", "clusters-c1", 2), objects.volume_claim("etcd", "8Gi", "gp3", "clusters-c1")
+    replica = start(management=[*MANAGEMENT, *own, asking("operator", "hypershift")])
+    wait(clock, 5, replica)
+    replica.write()
+    assert stored(ledger, "control_plane_pods") == (5, {"clusters-c1": 10})
+    assert stored(ledger, "control_plane_volumes", "storage") == (5, {"clusters-c1": 40})
+
+
+def test_absurd_requests_still_fit_the_ledger(clock, ledger, start):
+    replica = start(asking("p", "shop", "9E", memory="7Ei"))
+    wait(clock, 2, replica)
+    replica.write()
+    assert stored(ledger)[1]["shop"] > 10**6
