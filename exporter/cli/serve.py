@@ -18,7 +18,9 @@ from exporter.demo import SAMPLE_LABELS
 from exporter.errors import InputError
 from exporter.fleet.settings import Settings
 from exporter.model.shard import Shard
+from exporter.money.prices_in_force import PricesInForce
 from exporter.pressure.thresholds import parse_thresholds, split_flag
+from exporter.rating.price_file import EXAMPLE
 from exporter.sources.kubelets import KubeletPoller
 from exporter.web.security import BearerToken, Certificate
 
@@ -54,6 +56,7 @@ def _address(text: str) -> tuple[str, int]:
 )
 @ledger_option
 @option("--no-ledger", is_flag=True, help="Record nothing.")
+@option("--prices", type=FILE, help="Add money to the pages and metrics. Reloaded when it changes.")
 @option("--no-showback", is_flag=True, help="Record the bills, but not what pods hold.")
 @option(
     "--account-label",
@@ -91,7 +94,12 @@ def serve(**options: Any) -> None:
     if options["demo"] and not settings.allocation_labels:
         settings = evolve(settings, allocation_labels=SAMPLE_LABELS)  # as in its history
     source = evolve(source, extras=extras, settings=settings)
-    runtime.run(run_service(source, _listener(options), metering, shadow=options["shadow"]))
+    runtime.run(run_service(source, _listener(options), metering, _prices(options), shadow=options["shadow"]))
+
+
+def _prices(options: Mapping[str, Any]) -> PricesInForce | None:
+    path = options["prices"] or (EXAMPLE if options["demo"] else None)
+    return PricesInForce(path) if path else None
 
 
 def _metering(options: Mapping[str, Any]) -> Metering | None:

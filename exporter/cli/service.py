@@ -19,6 +19,7 @@ from exporter.cli.source import Source
 from exporter.errors import InputError
 from exporter.metrics.collector import Collector
 from exporter.metrics.exposition import Exposition
+from exporter.money.prices_in_force import PricesInForce
 from exporter.web.app import build_app
 from exporter.web.security import BearerToken, Certificate
 from exporter.web.status import StatusPages
@@ -39,7 +40,14 @@ class Listener:
     token: BearerToken | None
 
 
-async def run_service(source: Source, listener: Listener, metering: Metering | None, *, shadow: bool) -> None:
+async def run_service(
+    source: Source,
+    listener: Listener,
+    metering: Metering | None,
+    prices: PricesInForce | None,
+    *,
+    shadow: bool,
+) -> None:
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
@@ -62,7 +70,7 @@ async def run_service(source: Source, listener: Listener, metering: Metering | N
 
         jobs: list[Coroutine[Any, Any, None]] = [exposition.measure_loop_lag(), collect_garbage()]
         jobs += [reader.run() for reader in (ec2, live) if reader]
-        jobs += [secret.keep_current() for secret in (listener.certificate, listener.token) if secret]
+        jobs += [file.keep_current() for file in (listener.certificate, listener.token, prices) if file]
         if recording:
             jobs.append(recording.run())
         async with asyncio.TaskGroup() as group:

@@ -44,14 +44,23 @@ def load_prices(path: Path) -> Prices:
 
 
 def load_price_file(path: Path) -> tuple[Prices, CostList]:
+    return parse_price_file(read_price_file(path), path)
+
+
+def read_price_file(path: Path) -> bytes:
     try:
-        root = yaml.compose(path.read_bytes(), Loader=yaml.SafeLoader)
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read the price file {path}: {error.strerror}") from None
+
+
+def parse_price_file(content: bytes, path: Path) -> tuple[Prices, CostList]:
+    try:
+        root = yaml.compose(content, Loader=yaml.SafeLoader)
         if root is None:
             raise InputError(f"the price file {path} is empty")
         prices = _prices(root)
         return prices, _cost_list(root, prices)
-    except OSError as error:
-        raise InputError(f"cannot read the price file {path}: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         cause = ", ".join(filter(None, (error.context, error.problem)))
