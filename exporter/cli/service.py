@@ -6,7 +6,7 @@ import os
 import signal
 from collections.abc import AsyncIterator, Coroutine
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import structlog
 from aiohttp import web
@@ -21,11 +21,11 @@ from exporter.metrics.collector import Collector
 from exporter.metrics.exposition import Exposition
 from exporter.money.prices_in_force import PricesInForce
 from exporter.web.app import build_app
+from exporter.web.ledger_reader import LedgerReader
+from exporter.web.live.freshness import awaited
+from exporter.web.live.pages import LivePages
+from exporter.web.scrapes import metrics_section
 from exporter.web.security import BearerToken, Certificate
-from exporter.web.status import StatusPages
-
-if TYPE_CHECKING:
-    from exporter.usage.history import History
 
 log = structlog.get_logger()
 
@@ -63,10 +63,11 @@ async def run_service(
                 others=[recording.showback_health] if recording else (),
             )
         )
-        pages = StatusPages(fleet, partial(_read_history, recording.location) if recording else None)
-        await stack.enter_async_context(
-            _listening(build_app(fleet, exposition, pages, listener.token), listener)
-        )
+
+        ledger = LedgerReader(recording.location) if recording else None
+        sections = [*LivePages(fleet, ledger).sections(), metrics_section(exposition)]
+        app = build_app(sections, listener.token, partial(awaited, fleet))
+        await stack.enter_async_context(listening(app, listener))
 
         jobs: list[Coroutine[Any, Any, None]] = [exposition.measure_loop_lag(), collect_garbage()]
         jobs += [reader.run() for reader in (ec2, live) if reader]
@@ -83,14 +84,8 @@ async def run_service(
                 task.cancel()
 
 
-def _read_history(location: str | None, cluster_id: str, now: float) -> "History":
-    from exporter.usage.history import cluster_history
-
-    return cluster_history(location, cluster_id, now)
-
-
 @contextlib.asynccontextmanager
-async def _listening(app: web.Application, listener: Listener) -> AsyncIterator[None]:
+async def listening(app: web.Application, listener: Listener) -> AsyncIterator[None]:
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=_REQUESTS_FINISH_WITHIN)
     await runner.setup()
     try:

@@ -1,1 +1,1 @@
-"""HTTP routes and the status page."""
+"""HTTP: the metrics route, the pages and what they share."""

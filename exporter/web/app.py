@@ -1,70 +1,72 @@
-"""The routes."""
+"""Puts sections together into one application, with what they all share."""
 
-from aiohttp import hdrs, web
+from collections.abc import Callable, Sequence
+
+from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from exporter.fleet.fleet import Fleet
-from exporter.metrics.exposition import Exposition
-from exporter.web.delivery import Delivery
+from exporter.web import assets
+from exporter.web.delivery import DELIVERY, Delivery
+from exporter.web.links import redirect
+from exporter.web.pages import SECTIONS, Section
+from exporter.web.problems import explain_problems
 from exporter.web.security import BearerToken
-from exporter.web.status import StatusPages
+from exporter.web.sign_in import SignIn
 
-_PROBES = ("/healthz", "/readyz")
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
 
 
 def build_app(
-    fleet: Fleet, exposition: Exposition, pages: StatusPages, token: BearerToken | None
+    sections: Sequence[Section], token: BearerToken | None, awaited: Callable[[], str | None] = lambda: None
 ) -> web.Application:
-    delivery = Delivery()
-
-    @web.middleware
-    async def deliver(request: web.Request, handler: Handler) -> web.StreamResponse:
-        response = await handler(request)
-        if isinstance(response, web.Response) and request.path not in _PROBES:
-            await delivery.send(request, response)
-        return response
-
-    @web.middleware
-    async def require_token(request: web.Request, handler: Handler) -> web.StreamResponse:
-        if (
-            token
-            and request.path not in _PROBES
-            and not token.admits(request.headers.get(hdrs.AUTHORIZATION, ""))
-        ):
-            raise web.HTTPUnauthorized(
-                text="a valid bearer token is required\n", headers={"WWW-Authenticate": "Bearer"}
-            )
-        return await handler(request)
-
-    async def metrics(request: web.Request) -> web.StreamResponse:
-        headers = request.headers
-        scrape = await exposition.scrape(headers.get(hdrs.ACCEPT, ""), headers.get(hdrs.ACCEPT_ENCODING, ""))
-        response = web.StreamResponse(
-            headers={"Content-Type": scrape.content_type, "Vary": "Accept, Accept-Encoding"}
-        )
-        if scrape.gzipped:
-            response.headers[hdrs.CONTENT_ENCODING] = "gzip"
-        response.content_length = scrape.length
-        await delivery.send(request, response, scrape)
-        return response
+    """`awaited` names what the process still waits for before it is ready."""
+    sign_in = SignIn(token)
 
     async def alive(_request: web.Request) -> web.Response:
         return web.Response(text="ok\n")
 
     async def ready(_request: web.Request) -> web.Response:
-        if fleet.ready:
-            return web.Response(text="ok\n")
-        awaited = "each guest to be tried" if fleet.listed else "the management cluster to be listed"
-        return web.Response(status=503, text=f"waiting for {awaited}\n")
+        if what := awaited():
+            return web.Response(status=503, text=f"waiting for {what}\n")
+        return web.Response(text="ok\n")
 
-    app = web.Application(middlewares=[require_token, deliver])
-    app.add_routes(
-        [
-            web.get("/metrics", metrics),
-            web.get("/healthz", alive),
-            web.get("/readyz", ready),
-            web.get("/", pages.fleet),
-            web.get("/clusters/{namespace}/{name}", pages.cluster),
-        ]
-    )
+    async def first_section(request: web.Request) -> web.Response:
+        return redirect(request, next(section.path for section in sections if section.title))
+
+    @web.middleware
+    async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+        # Public answers are small and stay out of the delivery, where strangers could push out a scrape.
+        if request.match_info.handler in public_handlers:
+            return await handler(request)
+        if not sign_in.admits(request):
+            return await sign_in.refuse(request)
+        response = await handler(request)
+        if isinstance(response, web.Response):
+            await app[DELIVERY].send(request, response)
+        return response
+
+    public = [web.get("/healthz", alive), web.get("/readyz", ready), assets.ROUTE, *sign_in.routes()]
+    public_handlers = {route.handler for route in public}
+    routes = [route for section in sections for route in section.routes]
+    if any(section.title for section in sections) and all(route.path != "/" for route in routes):
+        routes.append(web.get("/", first_section))
+
+    app = web.Application(middlewares=[explain_problems, guard])
+    app[SECTIONS] = sections
+    app[DELIVERY] = Delivery()
+    app.on_response_prepare.append(_add_headers)
+    app.add_routes([*public, *routes])
     return app
+
+
+async def _add_headers(_request: web.Request, response: web.StreamResponse) -> None:
+    for name, value in _HEADERS.items():
+        response.headers.setdefault(name, value)

@@ -102,6 +102,9 @@ class Delivery:
             _abort(answer.request)
 
 
+DELIVERY = web.AppKey("delivery", Delivery)
+
+
 def _abort(request: web.Request) -> None:
     """Closing would wait for the client to read what is buffered."""
     if request.transport:

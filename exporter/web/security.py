@@ -47,9 +47,16 @@ class BearerToken:
 
     def admits(self, authorization: str) -> bool:
         scheme, _, token = authorization.partition(" ")
+        return self.matches(token) and scheme.lower() == "bearer"
+
+    def matches(self, token: str) -> bool:
         # Digests are of one length, so the time taken does not even tell the token's.
         offered = hashlib.sha256(token.strip().encode(errors="surrogateescape")).digest()
-        return hmac.compare_digest(offered, self._digest) and scheme.lower() == "bearer"
+        return hmac.compare_digest(offered, self._digest)
+
+    def sign(self, message: str) -> str:
+        """Every process that has this token gives the same signature, and no other can."""
+        return hmac.new(self._digest, message.encode(), hashlib.sha256).hexdigest()
 
     def _load(self) -> None:
         token = self._path.read_bytes().removeprefix(b"\xef\xbb\xbf").strip()

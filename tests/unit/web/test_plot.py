@@ -1,24 +1,76 @@
-from exporter.usage.history import PlottedSpan
+import pytest
+
+from exporter.metering.states import UNRECORDED, Setting, State
+from exporter.model.clusters import Node, NodePool
+from exporter.usage.billed import BilledSpan
+from exporter.usage.outline import Outline
 from exporter.web.plot import plot
+from tests.unit.ledger.helpers import APRIL, DAY, HOUR, T0, reading
+
+NOTHING = State(Setting(), ((UNRECORDED, 1),))
 
 
-def test_steps_are_drawn_to_scale_and_even_a_brief_estimate_is_marked():
-    spans = [
-        PlottedSpan(0, 4000, 4, "observed"),
-        PlottedSpan(4000, 4001, 4, "estimated"),
-        PlottedSpan(4001, 9000, 8, "observed"),
+def drawn(*stretches, start=T0):
+    """Each stretch is its seconds, state and basis."""
+    spans, at = [], start
+    for seconds, state, basis in stretches:
+        spans.append(BilledSpan(at, at + seconds, state, "acme", basis, amended=basis == "amended"))
+        at += seconds
+    outline = Outline(start, at, "pool")
+    outline.add(spans)
+    return plot(outline.history(APRIL, first_period=APRIL, is_closed=False))
+
+
+def test_pools_are_stacked_to_scale_with_the_unbilled_on_top():
+    result = drawn((1, reading(10, seed=20, nodes=[Node("stray", 10)]).state, "recorded"))
+    assert [(layer.name, layer.path) for layer in result.layers] == [
+        ("Karpenter", "M0 100V50h100V100z"),
+        ("workers", "M0 50V25h100V50z"),
     ]
-    drawn = plot(spans)
-    assert drawn.line == "M0.0 100.0H400.0V100.0H400.1V0.0H900.0"
-    assert [(band.x, band.width, band.quality) for band in drawn.bands] == [(400, 3, "estimated")]
+    assert result.unbilled_path == "M0 25V0h100V25z"
+    assert [label for _, label in result.y_ticks] == ["0", "10", "20", "30", "40"]
 
 
-def test_no_line_is_drawn_through_time_without_a_cluster():
-    assert (
-        plot([PlottedSpan(0, 1, 0, "observed"), PlottedSpan(8, 9, 0, "observed")]).line
-        == "M0.0 200.0H100.0M800.0 200.0H900.0"
+@pytest.mark.parametrize(
+    ("offset", "seconds", "labels"),
+    [
+        (0, 30 * DAY, ["1 Apr", "8 Apr", "15 Apr", "22 Apr", "29 Apr"]),
+        (6 * DAY + 6840, 3 * DAY, ["8 Apr", "9 Apr", "10 Apr"]),
+        (DAY - 4321, 3 * HOUR, ["23:00", "2 Apr", "01:00"]),
+    ],
+)
+def test_ticks_fall_on_round_times(offset, seconds, labels):
+    result = drawn((seconds, reading().state, "recorded"), start=T0 + offset)
+    assert [label for _, label in result.x_ticks] == labels
+
+
+def test_even_a_second_is_marked():
+    state = reading().state
+    result = drawn(
+        (15 * DAY, state, "recorded"),
+        (1, state, "bridged"),
+        (1, state, "amended"),
+        (15 * DAY - 2, state, "recorded"),
     )
+    assert result.marks == {"estimated": [(50, 0.833)], "amended": [(50, 0.833)]}
+    assert result.tips[60].text.endswith("Estimated: 1 s\nAmended: 1 s")
+
+
+def test_unknown_time_is_not_drawn_as_zero_and_does_not_lower_an_average():
+    result = drawn((30 * DAY - 60, NOTHING, "unknown"), (60, reading(8).state, "recorded"))
+    assert result.marks == {"incomplete": [(0, 100)]}
+    assert result.layers[0].path.count("M") == 1
+    assert "Billed vCPUs: unknown" in result.tips[0].text
+    assert "Billed vCPUs, while known: 8\n" in result.tips[-1].text
+
+
+def test_many_pools_share_a_last_layer_that_keeps_the_sum():
+    pools = [NodePool("acme", f"p{n}", "c1", "KubeVirt", cores=n, replicas=1) for n in range(1, 10)]
+    result = drawn((HOUR, reading(0, pools=pools, guest=False).state, "unverified"))
+    hours = {layer.name: layer.vcpu_hours for layer in result.layers}
+    assert hours == {f"p{n}": n for n in range(4, 10)} | {"(others)": 6}
+    assert len({layer.colour for layer in result.layers}) == 7
 
 
 def test_no_history_is_no_plot():
-    assert plot([]) is None
+    assert drawn() is None

@@ -1,0 +1,41 @@
+"""A number together with how much is known of it."""
+
+from collections.abc import Iterable
+from fractions import Fraction
+
+from attrs import frozen
+
+from exporter.web.wording import number
+
+
+@frozen
+class Figure:
+    value: int | Fraction | None  # None is unknown
+    is_floor: bool = False
+
+    @classmethod
+    def of(cls, known_part: int | Fraction | None, *, whole: bool) -> "Figure":
+        """A floor of 0 is no knowledge."""
+        return cls(known_part) if whole else cls(known_part, is_floor=True) if known_part else cls(None)
+
+    @property
+    def is_exact(self) -> bool:
+        return self.value is not None and not self.is_floor
+
+    def __str__(self) -> str:
+        if self.value is None:
+            return "?"
+        if not self.is_floor:
+            return number(self.value)
+        # A floor that was rounded up would claim more than is known.
+        tenths = Fraction(int(self.value * 10), 10)
+        return f"≥\N{NO-BREAK SPACE}{number(tenths)}" if tenths else ">\N{NO-BREAK SPACE}0"
+
+
+UNKNOWN = Figure(None)
+
+
+def total(figures: Iterable[Figure]) -> Figure:
+    """A sum with an inexact term is only a floor."""
+    terms = list(figures)
+    return Figure.of(sum(each.value or 0 for each in terms), whole=all(each.is_exact for each in terms))

@@ -1,0 +1,39 @@
+"""Addresses. All are relative, so they hold behind a proxy that strips a path prefix of which we know nothing."""
+
+from collections.abc import Mapping
+from urllib.parse import quote, urlencode
+
+from aiohttp import hdrs, web
+
+
+class Links:
+    """As seen from the page that answers one request."""
+
+    def __init__(self, request: web.Request) -> None:
+        self.query: Mapping[str, str] = {name: request.query[name] for name in request.query}
+        self._path = request.rel_url.raw_path.removeprefix("/")
+        self._root = "../" * self._path.count("/") or "./"
+
+    def to(self, *segments: str, **query: object) -> str:
+        """A page of this site. Each segment may hold any text."""
+        return self.to_path("/".join(quote(each, safe="") for each in segments) + _query_string(query))
+
+    def to_path(self, path: str) -> str:
+        """`path` is quoted already, and has no leading slash."""
+        return self._root + path
+
+    def here(self, changes: Mapping[str, object] | None = None) -> str:
+        """This page with some parameters changed. None or an empty text leaves one out."""
+        return self.to_path(self.own_path(changes))
+
+    def own_path(self, changes: Mapping[str, object] | None = None) -> str:
+        return self._path + _query_string({**self.query, **(changes or {})})
+
+
+def redirect(request: web.Request, path: str) -> web.Response:
+    return web.Response(status=303, headers={hdrs.LOCATION: Links(request).to_path(path)})
+
+
+def _query_string(query: Mapping[str, object]) -> str:
+    given = {name: value for name, value in query.items() if value not in (None, "")}
+    return f"?{urlencode(given, errors='replace')}" if given else ""

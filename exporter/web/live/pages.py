@@ -1,0 +1,165 @@
+"""The routes of the live pages: the fleet, one cluster, and all workloads."""
+
+import time
+from collections.abc import Callable
+
+from aiohttp import web
+
+from exporter.billing.findings import Finding
+from exporter.breathing import Breather
+from exporter.fleet.billed import BilledCluster
+from exporter.fleet.fleet import Fleet
+from exporter.model.clusters import HostedCluster
+from exporter.model.shard import Shard
+from exporter.web.figures import total
+from exporter.web.gate import BusyError, Gate
+from exporter.web.ledger_reader import LedgerReader
+from exporter.web.links import Links
+from exporter.web.live.attention import BEING_TRIED, CONCERNS, NO_ID, Concern, Entry, entries, entry_of
+from exporter.web.live.freshness import Freshness
+from exporter.web.live.workloads import read_workloads
+from exporter.web.month import read_month
+from exporter.web.pages import Section, render
+from exporter.web.problems import RequestError
+from exporter.web.table import Column, Filter, Table
+
+
+def _has(concern: Concern) -> Callable[[Entry], bool]:
+    return lambda entry: concern in entry.concerns
+
+
+_CLUSTERS = Table[Entry](
+    id="clusters",
+    columns=[
+        Column("name", "Cluster", lambda entry: entry.name),
+        Column("platform", "Platform", lambda entry: entry.subject.platform),
+        Column("billed", "Billed", lambda entry: entry.billed.value, numeric=True),
+        Column("running", "Running", lambda entry: entry.running.value, numeric=True),
+        Column("unbilled", "Unbilled", lambda entry: entry.unbilled.value, numeric=True),
+        Column("attention", "Attention", lambda entry: entry.urgency),
+    ],
+    default_sort="attention",
+    tie=lambda entry: entry.name,
+    text=lambda entry: entry.text,
+    filters=[
+        Filter("attention", "Need attention", lambda entry: entry.concerns),
+        *(Filter(concern.key, concern.title, _has(concern), concern.tone) for concern in CONCERNS),
+    ],
+)
+# The findings come in order, each with its place in it.
+_FINDINGS = Table[tuple[int, Finding]](
+    id="findings",
+    prefix="findings_",
+    columns=[Column("place", "", lambda row: row[0])],
+    default_sort="place",
+    tie=lambda row: row[0],
+    page_size=10,
+)
+
+
+class LivePages:
+    def __init__(self, fleet: Fleet, ledger: LedgerReader | None) -> None:
+        self._fleet = fleet
+        self._ledger = ledger
+        # A page holds a row for each cluster or workload while it is made, and takes turns with scrapes.
+        self._gate = Gate("pages are being made", at_once=2, waiting=32)
+
+    def sections(self) -> list[Section]:
+        cluster = web.get("/clusters/{namespace:[^/]+}/{name:[^/]+}", self._cluster)
+        return [
+            Section([web.get("/", self._overview), cluster], "Fleet"),
+            Section([web.get("/workloads", self._workloads)], "Workloads", "workloads"),
+        ]
+
+    async def _overview(self, request: web.Request) -> web.Response:
+        async with self._gate:
+            freshness = Freshness.of(self._fleet)
+            view = await _CLUSTERS.view(Links(request), entries(self._fleet))
+            return await render(
+                request,
+                "live/fleet.html",
+                freshness=freshness,
+                view=view,
+                concerns=CONCERNS,
+                billed=total(entry.billed for entry in view.matching),
+                unbilled=total(entry.unbilled for entry in view.matching),
+            )
+
+    async def _workloads(self, request: web.Request) -> web.Response:
+        async with self._gate:
+            freshness = Freshness.of(self._fleet)
+            workloads = await read_workloads(self._fleet, Links(request))
+            return await render(request, "live/workloads.html", freshness=freshness, workloads=workloads)
+
+    async def _cluster(self, request: web.Request) -> web.Response:
+        links = Links(request)
+        cluster = await self._find(request.match_info["namespace"], request.match_info["name"])
+        # The ledger comes first, so that waiting for it neither holds a place nor ages the live figures.
+        month = await read_month(self._ledger, links, cluster.id)
+        async with self._gate:
+            freshness, billed = Freshness.of(self._fleet), await self._billed(cluster)
+            entry = entry_of(self._fleet, billed)
+            response = await render(
+                request,
+                "live/cluster.html",
+                freshness=freshness,
+                entry=entry,
+                cluster=billed.cluster,
+                bill=billed.bill,
+                balances={(balance.component, balance.pool): balance for balance in billed.bill.balances},
+                findings=await _FINDINGS.view(links, enumerate(entry.findings)),
+                workloads=await read_workloads(self._fleet, links, billed.cluster),
+                month=month,
+            )
+        if isinstance(month.error, BusyError):
+            response.set_status(month.error.status)
+            response.headers.update(month.error.headers)
+        return response
+
+    async def _find(self, namespace: str, name: str) -> HostedCluster:
+        """Raises the reason why this exporter has no page for it."""
+        fleet, subject = self._fleet, f"{namespace}/{name}"
+        freshness = Freshness.of(fleet)
+        cause = f" ({freshness.failure})" if freshness.failure else ""
+        if not freshness.listed:
+            message = (
+                f"the management cluster has not been listed yet, so nothing is known of {subject}{cause}"
+            )
+            raise RequestError(503, message)
+        found = (each for each in fleet.roster.clusters if (each.namespace, each.name) == (namespace, name))
+        cluster = next(found, None)
+        if cluster is None:
+            if fleet.settings.namespaces and namespace not in fleet.settings.namespaces:
+                watched = ", ".join(sorted(fleet.settings.namespaces))
+                raise RequestError(
+                    404, f"this exporter does not watch the namespace {namespace}, only {watched}"
+                )
+            if freshness.stale_for is not None:
+                message = (
+                    f"the management cluster is not answering{cause}, and had no {subject} when it last did"
+                )
+                raise RequestError(503, message)
+            advice = "If it was deleted, its usage is still in the ledger's reports."
+            raise RequestError(404, f"there is no HostedCluster {subject}", advice)
+        if not cluster.id:
+            raise RequestError(404, f"the cluster {subject} exists, but {NO_ID.message}", NO_ID.next_step)
+        shard = fleet.settings.shard
+        if not shard.owns(cluster.id):
+            owner = await _owner(cluster.id, shard.count)
+            message = f"the cluster {subject} belongs to shard {owner}, and this is shard {shard}"
+            raise RequestError(404, message, "Open this address on that shard.")
+        return cluster
+
+    async def _billed(self, cluster: HostedCluster) -> BilledCluster:
+        async for billed in Breather().over(self._fleet.billed(time.monotonic())):
+            if billed.cluster.key == cluster.key:
+                return billed
+        await self._find(cluster.namespace, cluster.name)  # It may have gone meanwhile.
+        message = f"the cluster {cluster.namespace}/{cluster.name} exists, but {BEING_TRIED.message}"
+        raise RequestError(503, message)
+
+
+async def _owner(cluster_id: str, count: int) -> Shard:
+    shards = Breather().over(Shard(index, count) for index in range(count))
+    [owner] = [shard async for shard in shards if shard.owns(cluster_id)]
+    return owner

@@ -1,0 +1,155 @@
+"""The table of workloads, for the whole fleet or for one cluster with its control plane."""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from attrs import evolve, frozen
+
+from exporter.breathing import Breather
+from exporter.fleet.fleet import Fleet
+from exporter.fleet.views import PlaneView, Tenant, plane_views
+from exporter.model.clusters import HostedCluster
+from exporter.model.display import format_amount, short_name
+from exporter.model.kinds import HOLDER_KINDS, Kind
+from exporter.model.workloads import Ref
+from exporter.web.links import Links
+from exporter.web.table import Column, Filter, Table, TableView
+
+
+class WorkloadRow(NamedTuple):
+    plane: str
+    cluster: HostedCluster | None
+    workload: Ref
+    pods: Mapping[str, int]  # by state
+    requests: Mapping[str, int]
+    trouble: Sequence[str]
+
+    @property
+    def cluster_name(self) -> str:
+        return self.cluster.name if self.cluster else ""
+
+    def amount(self, resource: str) -> str:
+        return format_amount(resource, self.requests[resource]) if resource in self.requests else ""
+
+    def other_requests(self) -> list[tuple[str, str]]:
+        """Each resource with its short name."""
+        return [(name, short_name(name)) for name in sorted(self.requests.keys() - {"cpu", "memory"})]
+
+
+class Gap(NamedTuple):
+    """Workloads that are missing from the table."""
+
+    where: str
+    why: str
+
+
+@frozen
+class Workloads:
+    view: TableView[WorkloadRow]
+    gaps: Sequence[Gap]
+
+
+def _requested(resource: str, row: WorkloadRow) -> int:
+    return row.requests.get(resource, 0)
+
+
+_FLEET = Table[WorkloadRow](
+    id="workloads",
+    columns=[
+        Column("name", "Workload", lambda row: (row.workload.namespace, row.workload.name)),
+        Column("cluster", "Cluster", lambda row: row.cluster_name),
+        Column("pods", "Ready", lambda row: sum(row.pods.values()), numeric=True),
+        Column("cpu", "CPU", partial(_requested, "cpu"), numeric=True),
+        Column("memory", "Memory", partial(_requested, "memory"), numeric=True),
+        Column("other", "Other requests"),
+        Column(
+            "trouble",
+            "Trouble",
+            lambda row: (not row.trouble, -row.pods.get("unscheduled", 0), -row.pods.get("unready", 0)),
+        ),
+    ],
+    default_sort="-cpu",
+    tie=lambda row: (row.cluster_name, row.plane, row.workload),
+    text=lambda row: " ".join(
+        (f"{row.workload.namespace}/{row.workload.name}", row.workload.kind, row.cluster_name, *row.requests)
+    ),
+    filters=[
+        Filter("trouble", "In trouble", lambda row: row.trouble, "bad"),
+        Filter("unscheduled", "Unscheduled", lambda row: row.pods.get("unscheduled"), "warn"),
+        Filter("unready", "Not ready", lambda row: row.pods.get("unready"), "warn"),
+        Filter("guest", "Guest", lambda row: row.plane == "guest"),
+        Filter("management", "Management", lambda row: row.plane == "management"),
+    ],
+)
+_ONE_CLUSTER = evolve(
+    _FLEET,
+    columns=[column for column in _FLEET.columns if column.key != "cluster"],
+    prefix="workloads_",
+    page_size=25,
+)
+
+
+async def read_workloads(fleet: Fleet, links: Links, only: HostedCluster | None = None) -> Workloads:
+    now, breather = time.monotonic(), Breather()
+    by_control_plane = fleet.roster.by_control_plane
+    by_tenant = {Tenant(each.id, each.name): each for each in reversed(fleet.own_clusters())}
+    rows: list[WorkloadRow] = []
+    gaps = list(_gaps_by_choice(fleet))
+    async for view in breather.over(_views(fleet, only)):
+        is_guest = view.name == "guest"
+        owner = (only or by_tenant.get(view.tenant)) if is_guest else None
+        if why := _why_unknown(view, now):
+            gaps.append(Gap(f"the guest {view.tenant.name}" if is_guest else "the management cluster", why))
+        async for workload, totals in breather.over(view.plane.totals(now)):
+            cluster = owner if is_guest else by_control_plane.get(workload.namespace)
+            if only in (None, cluster):
+                rows.append(
+                    WorkloadRow(view.name, cluster, workload, totals.pods, totals.requests, totals.trouble())
+                )
+
+    table = _ONE_CLUSTER if only else _FLEET
+    # Any resource can be sorted by, also once no workload requests it any more.
+    resource = links.query.get(f"{table.prefix}sort", "").removeprefix("-")
+    if resource.startswith("requests:"):
+        column = Column(resource, "", partial(_requested, resource.removeprefix("requests:")), numeric=True)
+        table = evolve(table, columns=[*table.columns, column])
+    return Workloads(await table.view(links, rows), gaps)
+
+
+def _views(fleet: Fleet, only: HostedCluster | None) -> list[PlaneView]:
+    views = list(plane_views(fleet))
+    if only is None:
+        return views
+    tenant, guest = Tenant(only.id, only.name), fleet.guests.get(only.key)
+    views = [
+        view for view in views if view.name == "management" and (view.by_namespace or view.tenant == tenant)
+    ]
+    # The fleet's views leave out a guest whose ID and name another one has too.
+    return [*views, PlaneView("guest", guest.plane, tenant, {})] if guest and guest.plane else views
+
+
+def _why_unknown(view: PlaneView, now: float) -> str | None:
+    known = view.plane.known_kinds(now)
+    # A dump often leaves out volumes and Services, which is not worth a warning.
+    stores = [
+        store
+        for kind, store in view.plane.stores.items()
+        if kind in HOLDER_KINDS and kind not in known and (kind is Kind.Pod or store.tried)
+    ]
+    if not stores:
+        return None
+    what = ", ".join(f"{store.kind.name}s" for store in stores) if Kind.Pod in known else "pods"
+    failure = next((f" ({store.failure.message})" for store in stores if store.failure), "")
+    return f"its {what} are not known{failure}"
+
+
+def _gaps_by_choice(fleet: Fleet) -> Iterator[Gap]:
+    settings = fleet.settings
+    if not (settings.read_guests and settings.guest_workloads):
+        yield Gap("guests", "this exporter is set not to read their workloads")
+    if not settings.management_workloads:
+        yield Gap("the management cluster", "this exporter is set not to read its workloads")
+    elif not settings.shard.owns_management:
+        yield Gap("the management cluster", "shard 0 shows its workloads")

@@ -1,0 +1,165 @@
+"""One cluster's month as a page shows it: its figures, plot and changes. It needs only the ledger."""
+
+import time
+from fractions import Fraction
+from typing import TYPE_CHECKING
+
+from attrs import evolve, frozen
+
+from exporter.metering.limits import SLOT_SECONDS
+from exporter.model.period import Period
+from exporter.model.spans import HOUR
+from exporter.usage.outline import GROUPINGS, Change, History, Level
+from exporter.web.figures import UNKNOWN, Figure
+from exporter.web.ledger_reader import LedgerReader
+from exporter.web.links import Links
+from exporter.web.plot import Plot, plot
+from exporter.web.problems import RequestError, one_of, parameter
+from exporter.web.table import Column, Table, TableView
+from exporter.web.wording import number
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
+_GROUPING_TITLES = {key: key.replace("_", " ") for key in GROUPINGS} | {"arch": "architecture"}
+_MOST_DIFFERENCES = 6
+_LONGEST_USUAL_LAG = 2 * SLOT_SECONDS
+_ARROW = "\N{NO-BREAK SPACE}→\N{NO-BREAK SPACE}"
+
+
+@frozen
+class ChangeRow:
+    at: int
+    vcpus: Figure | None  # None while the cluster did not exist
+    step: Fraction | None  # None unless both sides are known in full
+    level: Level | None
+    words: str
+
+
+_CHANGES = Table[ChangeRow](
+    id="changes",
+    prefix="changes_",
+    columns=[
+        Column("time", "From (UTC)", lambda row: row.at, newest_first=True),
+        Column("vcpus", "Billed vCPUs", lambda row: row.vcpus and row.vcpus.value, numeric=True),
+        Column("step", "Change", lambda row: row.step, numeric=True),
+        Column("what", "What changed"),
+    ],
+    default_sort="-time",
+    tie=lambda row: -row.at,
+    page_size=8,
+)
+
+
+@frozen
+class Month:
+    """month.html shows it."""
+
+    period: Period
+    now: int
+    by: str
+    history: History | None = None
+    plot: Plot | None = None
+    changes: TableView[ChangeRow] | None = None
+    has_ledger: bool = True
+    error: RequestError | None = None  # why the ledger gave no answer
+    groupings = _GROUPING_TITLES
+
+    @property
+    def running(self) -> Period:
+        return Period.containing(self.now)
+
+    @property
+    def lags(self) -> bool:
+        """Whether the running month's record stops well short of now."""
+        if not (self.history and self.history.buckets and self.period == self.running):
+            return False
+        return self.now - self.history.total.end > _LONGEST_USUAL_LAG
+
+    @property
+    def vcpu_hours(self) -> Figure:
+        if not (self.history and self.history.buckets):
+            return UNKNOWN
+        sums = self.history.total
+        return Figure.of(Fraction(sums.vcpu_seconds.total(), HOUR), whole=not sums.seconds["incomplete"])
+
+    @property
+    def unbilled_vcpu_hours(self) -> Figure:
+        if not (self.history and self.history.buckets):
+            return UNKNOWN
+        sums = self.history.total
+        was_compared = sums.compared_seconds == sums.seconds.total()
+        return Figure.of(Fraction(sums.unbilled_vcpu_seconds, HOUR), whole=was_compared)
+
+    @property
+    def earlier(self) -> Period | None:
+        if self.period > self.running:
+            return self.running
+        return self.period.previous if self.history and self.history.first_period < self.period else None
+
+    @property
+    def later(self) -> Period | None:
+        if self.period >= self.running:
+            return None
+        return max(self.period.next, self.history.first_period) if self.history else self.period.next
+
+
+async def read_month(ledger: LedgerReader | None, links: Links, cluster_id: str) -> Month:
+    """By the parameters `period` and `by`. A ledger that gives no answer is no reason to hide the rest of a page."""
+    now = int(time.time())
+    period = parameter(links.query, "period", Period.parse, Period.containing(now))
+    by = parameter(links.query, "by", one_of(GROUPINGS), "pool")
+    month = Month(period, now, by, has_ledger=ledger is not None)
+
+    def read(connection: "Connection") -> tuple[Month, list[ChangeRow]]:
+        from exporter.usage.history import cluster_history  # It imports SQLAlchemy.
+
+        history = cluster_history(connection, cluster_id, period, now, by)
+        if not history:
+            return month, []
+        rows = [_row(change, period) for change in history.changes]
+        return evolve(month, history=history, plot=plot(history)), rows
+
+    if not ledger:
+        return month
+    try:
+        found, rows = await ledger.read(read, check=False)
+    except RequestError as error:
+        return evolve(month, error=error)
+    return evolve(found, changes=await _CHANGES.view(links, rows))
+
+
+def _row(change: Change, period: Period) -> ChangeRow:
+    before, after = change.before, change.after
+    if after is None:
+        return ChangeRow(change.at, None, None, None, "The cluster did not exist")
+    vcpus, step = _vcpus(after), None
+    if before is None:
+        words = ["Start of the month" if change.at == period.start else "The cluster appears"]
+    elif vcpus.is_exact and _vcpus(before).is_exact:
+        step = Fraction(sum(after.vcpus.values()) - sum(before.vcpus.values()))
+        words = _differences(before, after)
+    else:
+        words = []
+    if before and before.quality != after.quality == "observed":
+        words.append(f"Observed, after {before.quality} time")
+    if before and before.unbilled_vcpus and not after.unbilled_vcpus:
+        words.append("No unbilled Node is seen any more")
+    return ChangeRow(change.at, vcpus, step, after, " · ".join(words))
+
+
+def _vcpus(level: Level) -> Figure:
+    return Figure.of(sum(level.vcpus.values()), whole=level.quality != "incomplete")
+
+
+def _differences(before: Level, after: Level) -> list[str]:
+    pairs = {
+        name: (before.vcpus.get(name, 0), after.vcpus.get(name, 0)) for name in {*before.vcpus, *after.vcpus}
+    }
+    words = [
+        f"{name} {number(old)}{_ARROW}{number(new)}"
+        for name, (old, new) in sorted(pairs.items())
+        if old != new
+    ]
+    more = len(words) - _MOST_DIFFERENCES
+    return [*words[:_MOST_DIFFERENCES], f"and {more} more"] if more > 0 else words

@@ -1,0 +1,87 @@
+"""What a section of the site is, and how a template becomes a page."""
+
+import asyncio
+import functools
+import time
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from aiohttp import hdrs, web
+from attrs import frozen
+
+from exporter import __version__
+from exporter.model.display import format_age
+from exporter.model.times import format_time
+from exporter.web import assets, wording
+from exporter.web.links import Links
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+
+@frozen
+class Section:
+    """Routes that belong together. With a title, they get an entry in the navigation that leads to `path`."""
+
+    routes: Sequence[web.RouteDef]
+    title: str = ""
+    path: str = ""  # without a leading slash
+
+
+SECTIONS = web.AppKey("sections", Sequence[Section])
+SIGNED_IN = "exporter.signed_in"  # a request's key: whether a cookie admitted it
+
+
+def is_for_machines(request: web.Request) -> bool:
+    """Whether an error should be answered without a page."""
+    is_browser = "text/html" in request.headers.get(hdrs.ACCEPT, "")
+    return not is_browser or request.path == "/metrics" or is_api(request)
+
+
+def is_api(request: web.Request) -> bool:
+    return request.path.startswith("/api/")
+
+
+async def render(request: web.Request, template: str, *, status: int = 200, **values: object) -> web.Response:
+    """The template runs on a thread, so the values must be ones that the event loop does not change."""
+    sections, handler = request.app[SECTIONS], request.match_info.handler
+    shared = {
+        "links": Links(request),
+        "navigation": [
+            (section, any(route.handler == handler for route in section.routes))
+            for section in sections
+            if section.title
+        ],
+        "signed_in": request.get(SIGNED_IN, False),
+        "now": time.time(),
+    }
+    html = await asyncio.to_thread(lambda: _templates().get_template(template).render(shared | values))
+    return web.Response(
+        body=html.encode(errors="replace"), status=status, content_type="text/html", charset="utf-8"
+    )
+
+
+@functools.cache
+def _templates() -> "Environment":
+    import jinja2  # Most exporters are only ever scraped.
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("exporter.web"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.globals |= {"version": __version__, "fingerprint": assets.fingerprint}
+    environment.filters |= {
+        "age": format_age,
+        "iso": format_time,
+        "number": wording.number,
+        "brief": wording.brief,
+        "counted": wording.counted,
+        "duration": wording.duration,
+        "moment": wording.moment,
+        "sentence": wording.sentence,
+    }
+    return environment

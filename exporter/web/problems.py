@@ -1,0 +1,86 @@
+"""Every failure of a request gets one answer: a page for a browser, JSON under /api/, and else a line of text."""
+
+from collections.abc import Callable, Collection, Mapping
+from http import HTTPStatus
+from typing import TypeVar
+
+from aiohttp import hdrs, web
+from aiohttp.typedefs import Handler
+
+from exporter.errors import InputError
+from exporter.faults import log_fault
+from exporter.web.pages import is_api, is_for_machines, render
+
+Value = TypeVar("Value")
+_RETRY_AFTER = 5
+
+
+class RequestError(Exception):
+    """A handler raises this to refuse. `message` names the cause, and `advice` says what to do."""
+
+    def __init__(self, status: int, message: str, advice: str = "", *, parameter: str | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+        self.message = message
+        self.advice = advice
+        self.parameter = parameter
+        self.headers: dict[str, str] = {hdrs.RETRY_AFTER: str(_RETRY_AFTER)} if status == 503 else {}
+
+
+def parameter(query: Mapping[str, str], name: str, parse: Callable[[str], Value], default: Value) -> Value:
+    """An empty parameter is an absent one. `parse` raises ValueError with the cause."""
+    try:
+        return parse(query[name]) if query.get(name) else default
+    except ValueError as error:
+        raise RequestError(400, f"the parameter {name} is wrong: {error}", parameter=name) from None
+
+
+def one_of(choices: Collection[str]) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if text not in choices:
+            raise ValueError(f"{text!r} is not one of {', '.join(choices)}")
+        return text
+
+    return parse
+
+
+@web.middleware
+async def explain_problems(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except RequestError as error:
+        return await _answer(request, error)
+    except InputError as error:
+        return await _answer(request, RequestError(400, str(error)))
+    except web.HTTPError as error:
+        message = "there is no page at this address" if error.status == 404 else error.reason.lower()
+        problem = RequestError(error.status, message)
+        if hdrs.ALLOW in error.headers:
+            problem.headers[hdrs.ALLOW] = error.headers[hdrs.ALLOW]
+        return await _answer(request, problem)
+    except web.HTTPException:
+        raise
+    except Exception as error:
+        message = f"the exporter has a bug ({log_fault(error)})"
+        return await _answer(
+            request, RequestError(500, message, "Report it with the stack trace from its log.")
+        )
+
+
+async def _answer(request: web.Request, error: RequestError) -> web.Response:
+    status, text = error.status, ". ".join(filter(None, (error.message, error.advice)))
+    if is_api(request):
+        response = web.json_response({"error": text, "parameter": error.parameter}, status=status)
+    elif is_for_machines(request):
+        response = web.Response(
+            body=f"{text}\n".encode(errors="replace"),
+            status=status,
+            content_type="text/plain",
+            charset="utf-8",
+        )
+    else:
+        response = await render(
+            request, "error.html", status=status, error=error, phrase=HTTPStatus(status).phrase
+        )
+    response.headers.update(error.headers)
+    return response

@@ -1,0 +1,126 @@
+// Comforts only: every page reads without this. It keeps a page current, says how old it is, and shows a plot's values.
+"use strict";
+
+const REFRESH_EVERY = 30_000;
+const GIVE_UP_AFTER = 60_000;
+// A page that was slow to make is asked for less often, so that an open tab is never much of a load.
+const REST_FACTOR = 20;
+
+let shownAt = Date.now();
+let dueAt = shownAt + Math.max(REFRESH_EVERY, REST_FACTOR * performance.now());
+let failure = "";
+let pointedAt = null;
+
+function age() {
+  const seconds = Math.round((Date.now() - shownAt) / 1000);
+  if (seconds < 90) return `${seconds} s`;
+  return seconds < 5400 ? `${Math.round(seconds / 60)} min` : `${Math.round(seconds / 3600)} h`;
+}
+
+function setText(element, text) {
+  if (element && element.textContent !== text) element.textContent = text;
+}
+
+function showAge() {
+  setText(document.getElementById("age"), Date.now() - shownAt < 5000 ? "" : `, ${age()} ago`);
+  const outdated = document.getElementById("outdated");
+  outdated.hidden = !failure;
+  setText(outdated, failure && `This page is out of date: ${failure}.`);
+}
+
+function isInUse() {
+  const edited = [...document.querySelectorAll("main input")].some((each) => each.value !== each.defaultValue);
+  return edited || !getSelection().isCollapsed;
+}
+
+function replaceMain(page) {
+  const [old, fresh] = [document, page].map((each) => each.querySelector("main"));
+  for (const details of old.querySelectorAll("details[open][id]")) page.getElementById(details.id)?.setAttribute("open", "");
+  const focusable = (main) => [...main.querySelectorAll("a, button, input, summary, [tabindex]")];
+  const focused = focusable(old).indexOf(document.activeElement);
+  const [x, y] = [scrollX, scrollY];
+  document.title = page.title;
+  old.replaceWith(fresh);
+  focusable(fresh)[focused]?.focus({ preventScroll: true });
+  scrollTo(x, y);
+  pointedAt = null;
+}
+
+async function refresh() {
+  const askedAt = Date.now();
+  dueAt = Infinity;
+  try {
+    const reply = await fetch(location.href, { headers: { Accept: "text/html" }, signal: AbortSignal.timeout(GIVE_UP_AFTER) });
+    const page = new DOMParser().parseFromString(await reply.text(), "text/html");
+    const showsError = Boolean(document.getElementById("error"));
+    if (reply.status === 401) {
+      location.reload();
+    } else if (page.getElementById("outdated") && (reply.status < 500 || showsError || !page.getElementById("error"))) {
+      // It is one of our pages, and not a passing error that would take the place of the last figures.
+      if (!isInUse()) {
+        replaceMain(page);
+        shownAt = Date.now();
+      }
+      failure = "";
+    } else {
+      failure = `the exporter answered with status ${reply.status}`;
+    }
+  } catch {
+    failure = "the exporter does not answer";
+  }
+  dueAt = Date.now() + (failure ? REFRESH_EVERY : Math.max(REFRESH_EVERY, REST_FACTOR * (Date.now() - askedAt)));
+  showAge();
+}
+
+setInterval(() => {
+  showAge();
+  if (Date.now() >= dueAt && !document.hidden && document.querySelector("main[data-refreshes]")) refresh();
+}, 1000);
+
+function element(name, text) {
+  return Object.assign(document.createElement(name), { textContent: text });
+}
+
+function pointAt(bucket) {
+  if (bucket === pointedAt) return;
+  pointedAt?.classList.remove("current");
+  pointedAt?.closest(".plot").querySelector(".tip").setAttribute("hidden", "");
+  pointedAt = bucket;
+  if (!bucket) return;
+
+  // The title is what a browser shows without this script, and would come up beside the tip.
+  bucket.dataset.text ??= bucket.textContent;
+  bucket.replaceChildren();
+  const [heading, ...lines] = bucket.dataset.text.split("\n");
+  const plot = bucket.closest(".plot");
+  const tip = plot.querySelector(".tip");
+  const legend = [...plot.parentElement.querySelectorAll("#groups li")];
+  const rows = lines.map((line) => {
+    const [row, cut] = [element("div", ""), line.lastIndexOf(": ")];
+    const label = line.slice(0, cut);
+    const swatch = legend.find((each) => each.querySelector("span").textContent === label)?.querySelector("i");
+    row.append(swatch?.cloneNode() ?? "", element("span", label), element("b", line.slice(cut + 2)));
+    return row;
+  });
+  tip.replaceChildren(element("p", heading), ...rows);
+  tip.hidden = false;
+  bucket.classList.add("current");
+
+  const [area, box] = [plot.getBoundingClientRect(), bucket.getBoundingClientRect()];
+  const fitsRight = box.right + 12 + tip.offsetWidth <= area.right;
+  const left = fitsRight ? box.right + 12 : box.left - 12 - tip.offsetWidth;
+  tip.style.left = `${Math.max(left - area.left, 0)}px`;
+}
+
+for (const type of ["pointermove", "pointerdown"]) {
+  document.addEventListener(type, (event) => pointAt(document.elementFromPoint(event.clientX, event.clientY)?.closest(".bucket") ?? null));
+}
+
+document.addEventListener("keydown", (event) => {
+  const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+  if (event.key === "Escape" || event.key === "Tab") pointAt(null);
+  if (!step || !event.target.matches(".plot")) return;
+  const buckets = [...event.target.querySelectorAll(".bucket")];
+  pointAt(pointedAt ? (buckets[buckets.indexOf(pointedAt) + step] ?? pointedAt) : buckets.at(-1));
+  event.preventDefault();
+});

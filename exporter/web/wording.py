@@ -1,0 +1,52 @@
+"""Numbers and times as the pages write them. All times are UTC."""
+
+import re
+from datetime import UTC, datetime
+from fractions import Fraction
+
+from exporter.model.period import Period
+
+
+def number(value: float | Fraction) -> str:
+    """With one decimal unless it is whole, and never 0 for something."""
+    if value == int(value):
+        return f"{int(value):,}"
+    if -0.05 < value < 0.05:
+        return "<0.1" if value > 0 else ">-0.1"
+    return f"{float(value):,.1f}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def duration(seconds: int) -> str:
+    if seconds < 60:
+        return f"{seconds} s"
+    return (
+        f"{number(Fraction(seconds, 60))} min" if seconds < 3600 else f"{number(Fraction(seconds, 3600))} h"
+    )
+
+
+def day(at: float) -> str:
+    """In English, whatever the locale: 7 Dec."""
+    return f"{datetime.fromtimestamp(at, UTC).day} {Period.containing(at).name[:3]}"
+
+
+def clock(at: float, *, with_seconds: bool = False) -> str:
+    return datetime.fromtimestamp(at, UTC).strftime("%H:%M:%S" if with_seconds else "%H:%M")
+
+
+def moment(at: float) -> str:
+    return f"{day(at)} {clock(at, with_seconds=bool(int(at) % 60))}"
+
+
+def brief(text: str) -> str:
+    """Very long names lose their middle, so that the rest of the message stays in view."""
+    return re.sub(r"(\S{30})\S{12,}(\S{24})", r"\1…\2", text)
+
+
+def sentence(text: str) -> str:
+    """Messages are written to follow a colon. One that begins with a field's or a host's name keeps its case."""
+    first = text[:1].upper() if text.partition(" ")[0].rstrip(":,").isalpha() else text[:1]
+    return first + text[1:] + ("" if text.endswith(".") else ".")

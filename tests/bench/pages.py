@@ -1,0 +1,80 @@
+"""What a cluster's page costs with 2 million intervals in one month of a format-1 ledger.
+
+python -m tests.bench.pages [--postgres]
+"""
+
+import contextlib
+import json
+import re
+import sys
+import tempfile
+import time
+import urllib.error
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from exporter.model.period import Period
+from tests.support.busy_ledger import write_format_1
+from tests.support.exporter import Exporter
+from tests.support.objects import hosted_cluster
+from tests.support.postgres import Postgres
+from tests.unit.ledger.helpers import Ledger
+
+INTERVALS = 2_000_000
+MONTH = Period.containing(time.time()).previous
+
+
+def peak_megabytes(exporter):
+    return (
+        int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{exporter.popen.pid}/status").read_text())[1]) // 1024
+    )
+
+
+def view(exporter):
+    started = time.monotonic()
+    try:
+        page = exporter.get(f"/clusters/acme/c1?period={MONTH}")
+        outcome = f"{len(page) // 1000} kB" if b"<svg" in page else "no plot"
+    except urllib.error.HTTPError as error:
+        outcome = error.code
+    return f"{outcome} in {time.monotonic() - started:.1f} s"
+
+
+def measure(case, exporter, views):
+    delays = []
+    with ThreadPoolExecutor(views) as pool:
+        pages = [pool.submit(view, exporter) for _ in range(views)]
+        while not all(page.done() for page in pages):
+            started = time.monotonic()
+            exporter.get("/metrics")
+            delays.append(time.monotonic() - started)
+            time.sleep(0.05)
+    print(f"{case}: peak {peak_megabytes(exporter)} MB, slowest /metrics {max(delays):.2f} s")
+    print("   ", "; ".join(sorted(page.result() for page in pages)), flush=True)
+
+
+def main():
+    with contextlib.ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        location = str(folder / "ledger.db")
+        if "--postgres" in sys.argv:
+            location = stack.enter_context(Postgres("fsync=off")).fresh_database()
+        write_format_1(location, MONTH, INTERVALS)
+        cluster = hosted_cluster("c1", "acme", id="c1", uid="uid-c1")
+        (folder / "cluster.json").write_text(json.dumps(cluster))
+        exporter = Exporter(folder, "--from", folder / "cluster.json", "--ledger", location)
+        stack.enter_context(exporter).wait_ready().expect("exporter_ledger_up", 1)
+        print(f"before: peak {peak_megabytes(exporter)} MB")
+        measure("one view", exporter, 1)
+        measure("20 views at once", exporter, 20)
+        # No sum can stand in for amended time, so every interval has to be resolved.
+        Ledger(location).sql(
+            "INSERT INTO amendments (id, cluster_id, kind, start_at, end_at, vcpus, reason, made_at) "
+            f"VALUES (1, 'c1', 'add_vcpus', {MONTH.start}, {MONTH.end}, 4, 'a test', {MONTH.end})"
+        )
+        time.sleep(2)
+        measure("one view, all amended", exporter, 1)
+
+
+if __name__ == "__main__":
+    main()

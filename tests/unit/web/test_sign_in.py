@@ -1,0 +1,157 @@
+"""On a site with no fleet, as a console's is."""
+
+import time
+
+import pytest
+from aiohttp import web
+from aiohttp.test_utils import make_mocked_request
+
+from exporter.web.pages import Section
+from exporter.web.security import BearerToken
+from exporter.web.sign_in import SESSION_SECONDS, SignIn
+from tests.support.pages import BROWSER, site, visit
+
+TOKEN = "s3cret &=+é"
+
+
+async def secret(_request):
+    return web.Response(text="the figures")
+
+
+SECTIONS = [Section([web.get(path, secret) for path in ("/a/b", "/metrics", "/api/v1/x")], "Things", "a/b")]
+
+
+@pytest.fixture
+def token(tmp_path):
+    def write(text=TOKEN):
+        (tmp_path / "token").write_text(text, encoding="utf-8")
+        return BearerToken(tmp_path / "token")
+
+    return write
+
+
+@pytest.fixture
+async def client(token):
+    async with site(SECTIONS, token()) as client:
+        yield client
+
+
+async def post(client, path="/sign-in", headers=None, **fields):
+    data = {"token": TOKEN} | fields
+    return await client.post(path, data=data, headers=BROWSER | (headers or {}), allow_redirects=False)
+
+
+async def session(client):
+    [cookie] = (await post(client)).cookies.values()
+    return {"Cookie": f"{cookie.key}={cookie.value}"}
+
+
+@pytest.mark.parametrize(
+    ("path", "headers", "has_form"),
+    [
+        ("/a/b", BROWSER, True),
+        ("/nowhere", BROWSER, True),
+        ("/a/b", {"Accept": "*/*"}, False),
+        ("/metrics", BROWSER, False),
+        ("/api/v1/x", BROWSER, False),
+    ],
+)
+async def test_everybody_gets_401_and_a_browser_the_form_too(client, path, headers, has_form):
+    page = await visit(client, path, headers)
+    assert (page.status, page.headers["WWW-Authenticate"]) == (401, "Bearer")
+    assert 'type="password"' in page.html if has_form else page.html == "a valid bearer token is required\n"
+
+
+async def test_the_cookie_holds_no_token_and_admits_to_any_replica_with_that_token(client, token):
+    reply = await post(client, next="a/b?q=x+y")
+    assert (reply.status, reply.headers["Location"]) == (303, "./a/b?q=x+y")
+    value, *attributes = reply.headers["Set-Cookie"].split("; ")
+    assert "s3cret" not in value
+    assert set(attributes) == {"HttpOnly", "SameSite=Lax", f"Max-Age={SESSION_SECONDS}"}
+    for text, status in ((TOKEN, 200), ("another", 401)):
+        async with site(SECTIONS, token(text)) as replica:
+            for path in ("/a/b", "/api/v1/x"):
+                assert (await visit(replica, path, {"Cookie": value})).status == status
+
+
+async def test_a_session_expires_and_cannot_be_lengthened(client, token):
+    cookie = (await session(client))["Cookie"]
+
+    def admits(cookie, later):
+        sign_in = SignIn(token(), lambda: time.time() + later)
+        return sign_in.admits(make_mocked_request("GET", "/", {"Cookie": cookie}))
+
+    assert [admits(cookie, later) for later in (0, SESSION_SECONDS)] == [True, False]
+    assert not any(admits(cookie.replace("=", f"={more}"), 0) for more in ("9", "x", "é", "."))
+
+
+@pytest.mark.parametrize("wrong", ["", "s3cret", "<b>s3cret"])
+async def test_a_wrong_token_is_said_so_and_never_repeated(client, wrong):
+    reply = await post(client, token=wrong, next="a/b")
+    html = await reply.text()
+    assert (reply.status, "That is not the token" in html, "s3cret" in html) == (401, True, False)
+    assert 'name="next" value="a/b"' in html
+    assert list(reply.cookies) == ["hypershift_exporter_form"]
+
+
+async def test_a_body_that_is_no_form_is_a_wrong_token(client):
+    assert (await client.post("/sign-in", data=b"\xff\x00&token=%ff&=&")).status == 401
+
+
+@pytest.mark.parametrize(
+    "target",
+    [
+        "//other.test",
+        "https://other.test",
+        "/\\other.test",
+        "../up",
+        "a/%2E%2e/%2e./up",
+        "\t/x",
+        "a\r\nX: y",
+        "/",
+    ],
+)
+async def test_signing_in_never_leads_off_the_site(client, target):
+    assert (await post(client, next=target)).headers["Location"] == "./"
+
+
+@pytest.mark.parametrize(
+    ("headers", "secure"),
+    [
+        ({"X-Forwarded-Proto": "https, http"}, True),
+        ({"Forwarded": "for=unknown;proto=https"}, True),
+        ({"Origin": "https://console.test"}, True),
+        ({"Origin": "http://localhost:8001", "X-Forwarded-Proto": "https"}, False),
+    ],
+)
+async def test_the_cookie_is_secure_where_the_browser_uses_https(client, headers, secure):
+    reply = await post(client, headers=headers | {"Sec-Fetch-Site": "same-origin"})
+    assert ("; Secure" in reply.headers["Set-Cookie"]) == secure
+
+
+@pytest.mark.parametrize("path", ["/sign-in", "/sign-out"])
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"Sec-Fetch-Site": "cross-site"},
+        {"Sec-Fetch-Site": "same-site"},
+        {"Origin": "http://other.test"},
+        {"Origin": "null"},
+    ],
+)
+async def test_posts_from_other_sites_are_refused(client, path, headers):
+    reply = await post(client, path, headers)
+    assert (reply.status, "Set-Cookie" in reply.headers) == (403, False)
+
+
+async def test_signing_out_removes_the_cookie(client):
+    cookie = await session(client)
+    reply = await post(client, "/sign-out", cookie | {"Origin": "http://console.test"})
+    [removed] = reply.cookies.values()
+    assert (f"{removed.key}=" in cookie["Cookie"], removed["max-age"]) == (True, "0")
+    assert reply.headers["Location"] == "./sign-in"
+
+
+async def test_without_a_token_or_a_page_at_the_root_the_first_section_opens():
+    async with site(SECTIONS) as client:
+        assert [(await visit(client, path)).html for path in ("/", "/sign-in")] == ["the figures"] * 2
