@@ -7,72 +7,55 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import click
 from sqlalchemy import Connection
 
-from exporter.cli.options import DURATION, FILE, Parsed, ledger_option, on_command_line, option, option_group
+from exporter.cli.options import FILE, Parsed, ledger_option, on_command_line, option, option_group
 from exporter.errors import InputError
 from exporter.invoicing.months import Months
 from exporter.ledger.database import Database
 from exporter.model.period import Period
-from exporter.model.spans import HOUR
-from exporter.model.text import storable
+from exporter.questions.options import FLAG, MONTH, Option, nonblank
+from exporter.questions.question import MAX_GAP, PERIOD, required_month
 from exporter.rating.price_file import EXAMPLE, load_prices
 from exporter.rating.prices import Prices
-from exporter.usage.timeline import DEFAULT_MAX_GAP
+
+TEXT = Parsed("text", nonblank)
 
 
-def _nonblank(text: str) -> str:
-    if not text.strip():
-        raise ValueError("it must not be empty")
-    return storable(text.strip())
-
-
-TEXT = Parsed("text", _nonblank)
+def click_option(name: str, declared: Option, **settings: Any) -> Callable[[Any], Any]:
+    syntax = declared.syntax
+    if syntax is FLAG:
+        return option(f"--{name}", is_flag=True, help=declared.help)
+    choices = syntax.schema.get("enum")
+    settings["type"] = click.Choice(choices) if choices else Parsed(syntax.name, syntax.parse)
+    if syntax is MONTH:
+        settings["metavar"] = "YYYY-MM"
+    if declared.default is not None:
+        settings["default"] = declared.default
+    return option(f"--{name}", help=declared.help, **settings)
 
 
 def period_option(*, required: bool = False) -> Callable[[Any], Any]:
-    return option(
-        "--period",
-        type=Parsed("month", Period.parse),
-        metavar="YYYY-MM",
-        required=required,
-        help="The month, in UTC.",
-    )
+    return click_option("period", PERIOD, required=required)
 
 
 def prices_option(*, required: bool = False) -> Callable[[Any], Any]:
     return option("--prices", "prices_path", type=FILE, required=required, help="The price file.")
 
 
-def seconds_option(flag: str, default: str, text: str) -> Callable[[Any], Any]:
-    return option(
-        flag,
-        type=DURATION,
-        default=default,
-        callback=lambda _context, _parameter, seconds: int(seconds),
-        help=text,
-    )
-
-
-max_gap_option = seconds_option(
-    "--max-gap",
-    f"{DEFAULT_MAX_GAP // HOUR}h",
-    "The longest unknown stretch that is estimated. A longer one is incomplete.",
-)
-reading_options = option_group(
-    max_gap_option,
+max_gap_option = click_option("max-gap", MAX_GAP)
+ledger_or_demo_options = option_group(
     ledger_option,
     option(
         "--demo", is_flag=True, help="Use made-up history of the sample fleet, by default its last month."
     ),
 )
+reading_options = option_group(max_gap_option, ledger_or_demo_options)
 
 
 def chosen_period(period: Period | None, demo: bool) -> Period:
-    last_month = Period.containing(time.time()).previous
-    if period is None and not demo:
-        raise InputError(f"give the month with --period, like --period {last_month}")
-    return period or last_month
+    return Period.containing(time.time()).previous if demo and not period else required_month(period)
 
 
 def chosen_prices(path: Path | None, demo: bool) -> Prices | None:

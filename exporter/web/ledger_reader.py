@@ -36,6 +36,7 @@ class LedgerReader:
     async def read(self, job: Callable[["Connection"], Result], *, check: bool = True) -> Result:
         """Run `job` on a thread, in one read-only transaction. `check` first looks for damage, as commands do.
 
+        The job and its result must be picklable: a `partial` of a module's function, not a closure.
         This raises BusyError or UnreadableError, which both answer 503, or whatever the job itself raises.
         """
         abandoned = threading.Event()

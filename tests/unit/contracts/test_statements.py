@@ -8,9 +8,9 @@ from decimal import Decimal
 
 import pytest
 
-from exporter.cli.split import file_names
 from exporter.errors import InputError
 from exporter.model.period import Period
+from exporter.questions.files import file_names
 from tests.unit.contracts.helpers import cluster, command, credit, document, prices, sheet
 from tests.unit.ledger.helpers import APRIL, DAY, HOUR, JUNE, MAY, T0, Ledger
 

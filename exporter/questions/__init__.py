@@ -1,0 +1,1 @@
+"""What can be asked of a ledger. Commands, the API and pages all ask through these."""

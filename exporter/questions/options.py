@@ -1,0 +1,89 @@
+"""An option of a question is a field of its class. The command line and the API are both made from these."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import attrs
+from attrs import frozen
+
+from exporter.errors import InputError
+from exporter.model.period import Period
+from exporter.model.text import storable
+from exporter.model.times import parse_duration, parse_time
+
+
+class OptionError(InputError):
+    """One option is to blame. The message spells options as the command line does."""
+
+    def __init__(self, message: str, option: str = "") -> None:
+        super().__init__(message)
+        self.option = option
+
+
+@frozen
+class Syntax:
+    """How a value is written. `parse` raises ValueError with a message for the user."""
+
+    name: str
+    parse: Callable[[str], object]
+    schema: Mapping[str, Any]  # JSON Schema of what `parse` takes
+
+
+@frozen
+class Option:
+    syntax: Syntax
+    help: str
+    default: str | None = None  # as a user would write it
+
+    def field(self) -> Any:
+        value = None if self.default is None else self.syntax.parse(self.default)
+        return attrs.field(default=value, metadata={Option: self})
+
+
+def options_of(question: type) -> dict[str, Option]:
+    """By the name that users write, such as `max-gap`."""
+    return {field.name.replace("_", "-"): field.metadata[Option] for field in attrs.fields(question)}
+
+
+def choice(choices: Iterable[str]) -> Syntax:
+    known = list(choices)
+
+    def parse(text: str) -> str:
+        if text not in known:
+            raise ValueError(f"{text!r} is not one of {', '.join(known)}")
+        return text
+
+    return Syntax("choice", parse, {"type": "string", "enum": known})
+
+
+def keys(parse: Callable[[str], object], example: str) -> Syntax:
+    return Syntax("key,...", parse, {"type": "string", "examples": [example]})
+
+
+def nonblank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("it must not be empty")
+    return storable(text.strip())
+
+
+def _flag(text: str) -> bool:
+    """A parameter with no value is set, as a flag is."""
+    if text.lower() not in ("", "true", "1", "false", "0"):
+        raise ValueError(f"{text!r} is neither true nor false")
+    return text.lower() in ("", "true", "1")
+
+
+def _count(text: str) -> int:
+    if not (text.isascii() and text.isdigit()):
+        raise ValueError(f"{text!r} is not a whole number of 0 or more")
+    return int(text)
+
+
+TEXT = Syntax("text", nonblank, {"type": "string", "minLength": 1})
+FLAG = Syntax("flag", _flag, {"type": "boolean"})
+COUNT = Syntax("count", _count, {"type": "integer", "minimum": 0})
+MONTH = Syntax("month", Period.parse, {"type": "string", "examples": ["2026-11"]})
+TIME = Syntax("time", parse_time, {"type": "string", "examples": ["2026-11-02T08:30:00Z"]})
+SECONDS = Syntax(
+    "duration", lambda text: int(parse_duration(text)), {"type": "string", "examples": ["1h30m"]}
+)

@@ -1,0 +1,89 @@
+"""What all questions share."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import ClassVar, NamedTuple
+
+from attrs import frozen
+
+from exporter.errors import InputError
+from exporter.invoicing.months import Months
+from exporter.model.period import Period
+from exporter.model.spans import HOUR
+from exporter.questions.options import MONTH, SECONDS, TEXT, Option, OptionError, choice
+from exporter.rating.prices import CostList, Prices
+from exporter.usage.timeline import DEFAULT_MAX_GAP
+
+PERIOD = Option(MONTH, "The month, in UTC.")
+ACCOUNT = Option(TEXT, "Only this account.")
+CLUSTER = Option(TEXT, "Only this cluster: an ID, NAME or NAMESPACE/NAME.")
+FORMAT = Option(choice(["table", "json", "csv"]), "How to print the result.", "table")
+MAX_GAP = Option(
+    SECONDS,
+    "The longest unknown stretch that is estimated. A longer one is incomplete.",
+    f"{DEFAULT_MAX_GAP // HOUR}h",
+)
+
+
+class Pricing(NamedTuple):
+    """What a price file says."""
+
+    prices: Prices
+    costs: CostList
+
+
+@frozen
+class Answer:
+    text: str
+    file_name: str
+    notes: Sequence[str] = ()  # what a reader should know beside the text
+    is_file: bool = False  # whose bytes must not depend on the locale
+
+
+class Question(ABC):
+    """Its fields are its options. Making one raises OptionError if they do not fit together.
+
+    Each kind also has `result(months, pricing)`, which gives the data that `answer` renders.
+    """
+
+    name: ClassVar[str]
+    period: Period | None
+    format: str
+
+    @abstractmethod
+    def answer(self, months: Months, pricing: Pricing | None, width: int | None = None) -> Answer:
+        """`width` is that of the terminal, if there is one."""
+
+    @property
+    def month(self) -> Period:
+        return required_month(self.period)
+
+    def reads_prices(self, months: Months) -> bool:
+        """A closed month keeps the prices that it was closed with."""
+        return self.month not in months.closed
+
+    def prices(self, months: Months, pricing: Pricing | None) -> Prices | None:
+        return pricing.prices if pricing and self.reads_prices(months) else None
+
+    def __attrs_post_init__(self) -> None:
+        _ = self.month
+
+
+@contextmanager
+def blaming(name: str) -> Iterator[None]:
+    """Bad input inside is this option's fault. The ledger's own failures are kinds of their own, and pass."""
+    try:
+        yield
+    except InputError as error:
+        if type(error) is not InputError or error.__cause__:
+            raise
+        raise OptionError(str(error), name) from None
+
+
+def required_month(period: Period | None) -> Period:
+    if period is None:
+        last_month = Period.containing(time.time()).previous
+        raise OptionError(f"give the month with --period, like --period {last_month}", "period")
+    return period
