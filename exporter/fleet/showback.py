@@ -173,7 +173,7 @@ class ShowbackTracker:
                 self.dropped_seconds += each.seconds
             else:
                 self.dropped_seconds += each.seen_until - each.start
-                self._close(each, each.start)
+                each.start, each.changes = each.seen_until, {}
         self._ended = [span for span in self._ended if id(span) not in dropped]
 
 

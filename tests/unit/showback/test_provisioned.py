@@ -108,5 +108,8 @@ def test_forecasts_and_comparisons_know_them(ledger, tmp_path, monkeypatch):
     (file := tmp_path / "prices.yaml").write_text(TEXT)
     monkeypatch.setattr("time.time", lambda: T0 + 45 * DAY + 60)
     text = command(ledger, "report", "--period", MAY, "--prices", file, "--forecast", "--compare")
-    assert "the storage of c1 grew from 100 to 300 GiB on 11 May: +1,00" in text
-    assert "from 1 to 2 load balancers on 11 May" in text
+    # 100 GiB for ten days, and 300 for the other 21.
+    assert (
+        "the storage of c1 averaged 235.5 GiB, against 100 in April; its largest rise was on 11 May" in text
+    )
+    assert "averaged 1.7 load balancers, against 1 in April" in text

@@ -181,7 +181,7 @@ def test_a_backlog_gives_up_the_busiest_part_and_counts_it(clock, ledger, start)
         wait(clock, 1, replica)
     replica.write()
     assert stored(ledger, "volumes", "storage") == (8, {"default": 8})
-    assert (replica.tracker.dropped_seconds, stored(ledger)) == (7, (1, {"shop": 8}))
+    assert (replica.tracker.dropped_seconds, stored(ledger)) == (6, (2, {"shop": 7 + 8}))
 
 
 def test_the_control_plane_is_recorded_for_its_cluster_alone(clock, ledger, start):

@@ -65,7 +65,7 @@ def test_a_pod_pays_the_price_of_its_node(ledger):
     )
     # A unit of 4 vCPUs is 123.12 a month, or 72.00 on spot, and a GPU is 360.00.
     assert amounts(split(ledger, prices(GENERAL))) == money(
-        shop=123.12, batch=72, router=0, ml=966.24, idle=72 + 2708.64 + 2160, control_plane=180
+        shop=123.12, batch=72, router=0, ml=966.24, idle=4940.64, control_plane=180
     )
     most_idle = split(ledger, prices(GENERAL)).idle_classes[0]
     assert (most_idle.machine_class.instance_type, most_idle.amount) == ("p4d.24xlarge", Decimal("4868.64"))
@@ -123,7 +123,7 @@ def test_volumes_and_load_balancers_go_to_their_holders(ledger):
 rates:
   - {from: 2025-01-01, storage: {price: 0.1}, load_balancer: {price: 2}}
   - {from: 2025-01-01, match: {storage_class: io2}, storage: {price: 0.5}}"""
-    assert amounts(split(ledger, prices(text))) == money(shop=30 + 8, db=50, search=0, unallocated=12)
+    assert amounts(split(ledger, prices(text))) == money(shop=30 + 8, db=50, search=0, idle=0, unallocated=12)
 
 
 def test_a_discount_is_spread_and_the_other_terms_are_shared(ledger):
