@@ -48,7 +48,9 @@ max_gap_option = click_option("max-gap", MAX_GAP)
 ledger_or_demo_options = option_group(
     ledger_option,
     option(
-        "--demo", is_flag=True, help="Use made-up history of the sample fleet, by default its last month."
+        "--demo",
+        is_flag=True,
+        help="Use made-up history of the sample fleet. A report is of its last month by default.",
     ),
 )
 reading_options = option_group(max_gap_option, ledger_or_demo_options)
@@ -66,7 +68,7 @@ def chosen_prices(path: Path | None, demo: bool) -> Prices | None:
 def read_months(ledger: str | None, demo: bool) -> Iterator[Months]:
     now = int(time.time())
     with (
-        _location(ledger, demo, now) as location,
+        ledger_location(ledger, demo, now) as location,
         Database(location, "read") as database,
         database.reading() as connection,
     ):
@@ -84,7 +86,7 @@ def changing(ledger: str | None, *, dry_run: bool) -> Iterator[Connection]:
 
 
 @contextmanager
-def _location(ledger: str | None, demo: bool, now: int) -> Iterator[str | None]:
+def ledger_location(ledger: str | None, demo: bool, now: int) -> Iterator[str | None]:
     """The sample history goes into a throw-away ledger, never into a named one."""
     if not demo:
         yield ledger

@@ -3,10 +3,23 @@
 import logging
 import sys
 
+import click
 import structlog
 from structlog.typing import EventDict, Processor
 
+from exporter.cli.options import option, option_group
 from exporter.render.text import printable
+
+log_options = option_group(
+    option(
+        "--log-level",
+        type=click.Choice(["debug", "info", "warning", "error"]),
+        help="Least to log. Default: info for serve and console, else warning.",
+    ),
+    option(
+        "--log-format", type=click.Choice(["console", "json"]), default="console", help="How to write logs."
+    ),
+)
 
 
 def configure_logging(level: str = "warning", log_format: str = "console") -> None:

@@ -15,6 +15,7 @@ from exporter.render.text import printable
 # Imported on use, so that no command pays for another's libraries.
 _COMMANDS = {
     "serve": "exporter.cli.serve:serve",
+    "console": "exporter.cli.console:console",
     "audit": "exporter.cli.audit:audit",
     "workloads": "exporter.cli.workloads:workloads",
     "dump": "exporter.cli.dump:dump",

@@ -1,6 +1,5 @@
 """`serve`: its options."""
 
-import re
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -9,10 +8,11 @@ import click
 from attrs import evolve
 
 from exporter.cli import runtime
+from exporter.cli.listening import Listener, listener_options
 from exporter.cli.logs import configure_logging
 from exporter.cli.options import DURATION, FILE, LABEL_KEY, Parsed, ledger_option, on_command_line, option
 from exporter.cli.recording import Metering
-from exporter.cli.service import Listener, run_service
+from exporter.cli.service import run_service
 from exporter.cli.source import Source, billing_options, source_options, workload_options
 from exporter.demo import SAMPLE_LABELS
 from exporter.errors import InputError
@@ -22,21 +22,13 @@ from exporter.money.prices_in_force import PricesInForce
 from exporter.pressure.thresholds import parse_thresholds, split_flag
 from exporter.rating.price_file import EXAMPLE
 from exporter.sources.kubelets import KubeletPoller
-from exporter.web.security import BearerToken, Certificate
 
 _THRESHOLDS = Parsed("signal<amount,...", partial(split_flag, separator="<"))
 _SETTINGS = Parsed("signal=value,...", partial(split_flag, separator="="))
 
 
-def _address(text: str) -> tuple[str, int]:
-    match = re.fullmatch(r"(?:\[(.+)\]|([^:]*)):([0-9]{1,5})", text.strip())
-    if not match or int(match[3]) > 65535:
-        raise ValueError(f"{text!r} is not HOST:PORT, like 127.0.0.1:8080, [::1]:8080 or :8080")
-    return match[1] or match[2], int(match[3])
-
-
 @click.command()
-@option("--listen", type=Parsed("host:port", _address), default="127.0.0.1:8080", help="Where to serve HTTP.")
+@listener_options
 @source_options
 @billing_options
 @option(
@@ -80,11 +72,6 @@ def _address(text: str) -> tuple[str, int]:
 @option(
     "--eviction-minimum-reclaim", type=_SETTINGS, default="", help="What must be freed beyond a threshold."
 )
-@option("--tls-cert", type=FILE, help="Serve HTTPS with this PEM certificate, reloaded when it changes.")
-@option("--tls-key", type=FILE, help="The certificate's key.")
-@option(
-    "--auth-token-file", type=FILE, help="Require this bearer token everywhere but on /healthz and /readyz."
-)
 def serve(**options: Any) -> None:
     """Watch the fleet, serve its metrics and record its usage."""
     configure_logging(options["log_level"] or "info", options["log_format"])
@@ -94,7 +81,11 @@ def serve(**options: Any) -> None:
     if options["demo"] and not settings.allocation_labels:
         settings = evolve(settings, allocation_labels=SAMPLE_LABELS)  # as in its history
     source = evolve(source, extras=extras, settings=settings)
-    runtime.run(run_service(source, _listener(options), metering, _prices(options), shadow=options["shadow"]))
+    runtime.run(
+        run_service(
+            source, Listener.from_options(options), metering, _prices(options), shadow=options["shadow"]
+        )
+    )
 
 
 def _prices(options: Mapping[str, Any]) -> PricesInForce | None:
@@ -130,15 +121,3 @@ def _kubelets(options: Mapping[str, Any]) -> KubeletPoller | None:
     if options["node_stats_interval"] < 1:
         raise InputError("--node-stats-interval must be at least 1s")
     return KubeletPoller(options["node_stats_interval"], fallback)
-
-
-def _listener(options: Mapping[str, Any]) -> Listener:
-    certificate, key, token = options["tls_cert"], options["tls_key"], options["auth_token_file"]
-    if bool(certificate) != bool(key):
-        raise InputError(
-            f"TLS needs both --tls-cert and --tls-key, and {'--tls-key' if certificate else '--tls-cert'} is missing"
-        )
-    host, port = options["listen"]
-    return Listener(
-        host, port, Certificate(certificate, key) if key else None, BearerToken(token) if token else None
-    )

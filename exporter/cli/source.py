@@ -11,6 +11,7 @@ import structlog
 from attrs import frozen
 
 from exporter.cli import runtime
+from exporter.cli.logs import log_options
 from exporter.cli.options import DURATION, LABEL_KEY, Parsed, option, option_group
 from exporter.errors import InputError
 from exporter.fleet.budget import in_units
@@ -135,14 +136,7 @@ source_options = option_group(
         default=in_units(_DEFAULTS.max_workload_memory),
         help="Most memory for those of all guests together. Past it the largest guests' are dropped.",
     ),
-    option(
-        "--log-level",
-        type=click.Choice(["debug", "info", "warning", "error"]),
-        help="Least to log. Default: info for serve, else warning.",
-    ),
-    option(
-        "--log-format", type=click.Choice(["console", "json"]), default="console", help="How to write logs."
-    ),
+    log_options,
 )
 
 cluster_option = option(

@@ -1,0 +1,60 @@
+"""`console`: the ledger's pages and API, without any cluster."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+import click
+import structlog
+
+from exporter.cli import runtime
+from exporter.cli.ledger_options import ledger_location, ledger_or_demo_options
+from exporter.cli.listening import Listener, listener_options, listening, running, stop_signal
+from exporter.cli.logs import configure_logging, log_options
+from exporter.cli.options import FILE, option
+from exporter.ledger.database import Database
+from exporter.ledger.errors import NoLedgerError, UnavailableError
+from exporter.money.prices_in_force import PricesInForce
+from exporter.rating.price_file import EXAMPLE
+from exporter.web.app import build_app
+from exporter.web.ledger_reader import LedgerReader
+from exporter.web.ledger_sections import ledger_sections
+
+log = structlog.get_logger()
+
+
+@click.command()
+@ledger_or_demo_options
+@option("--prices", type=FILE, help="Add money to the open months. Reloaded when it changes.")
+@listener_options
+@log_options
+def console(ledger: str | None, demo: bool, prices: Path | None, **options: Any) -> None:
+    """Serve the ledger's pages and API, for the clusters of every shard.
+
+    It needs no cluster credentials, and only reads the ledger.
+    """
+    configure_logging(options["log_level"] or "info", options["log_format"])
+    listener = Listener.from_options(options)
+    in_force = PricesInForce(prices or EXAMPLE) if prices or demo else None
+    with ledger_location(ledger, demo, int(time.time())) as location:
+        _check(location)
+        runtime.run(_run(LedgerReader(location), in_force, listener))
+
+
+def _check(location: str | None) -> None:
+    """What waiting cannot mend, such as a wrong password, ends the command."""
+    try:
+        Database(location, "read").close()
+    except (NoLedgerError, UnavailableError) as error:
+        log.warning("answering with 503 until the ledger can be read", error=str(error))
+
+
+async def _run(ledger: LedgerReader, prices: PricesInForce | None, listener: Listener) -> None:
+    stop = stop_signal()
+    # It is ready also without the ledger. Otherwise a proxy's error would hide the one that names the cause.
+    app = build_app(ledger_sections(ledger, prices), listener.token)
+    async with listening(app, listener):
+        jobs = [file.keep_current() for file in (listener.certificate, listener.token, prices) if file]
+        async with running(jobs):
+            await stop.wait()
+            log.info("stopping")
