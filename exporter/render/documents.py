@@ -88,6 +88,17 @@ class Documents:
             else FORMATS[layout.output_format](report)
         )
 
+    def detail_of(self, account: str) -> Detail:
+        return self._details.get(account, Detail())
+
+    def changes_of(self, account: str) -> Sequence[Comparison]:
+        """An open month with no clusters is one from before the record began, so its total of 0 is not a fact."""
+        is_comparable = self._previous.status == "closed" or self._previous.clusters
+        return self._comparisons_of(account) if is_comparable else ()
+
+    def showback(self, query: Query) -> Showback:
+        return showback_of(self._months, self._report, query, self._details)
+
     def _compared(self, report: Report, comparisons: Sequence[Comparison]) -> str:
         if self._layout.output_format == "json":
             return json_text(msgspec.to_builtins(report) | {"comparisons": msgspec.to_builtins(comparisons)})
@@ -96,20 +107,20 @@ class Documents:
         )
 
     def _statement(self, account: str) -> statement.Statement:
-        detail = self._details.get(account, Detail())
         digest = checksum(self._statement_json(account))
-        # An open month with no clusters is one from before the record began, so its total of 0 is not a fact.
-        is_comparable = self._previous.status == "closed" or self._previous.clusters
-        comparisons = self._comparisons_of(account) if is_comparable else ()
         return statement.Statement(
-            self._statements[account], detail, comparisons, digest, self._showbacks(account)
+            self._statements[account],
+            self.detail_of(account),
+            self.changes_of(account),
+            digest,
+            self._showbacks(account),
         )
 
     def _showbacks(self, account: str) -> list[Showback]:
         """A forecast has none, since nobody knows who will hold its capacity."""
 
         def by(*keys: str) -> Showback:
-            return showback_of(self._months, self._report, Query(keys, account), self._details)
+            return self.showback(Query(keys, account))
 
         if self._report.status == "forecast":
             return []

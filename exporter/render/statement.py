@@ -53,21 +53,27 @@ def render(statements: Sequence[Statement]) -> str:
     return _template().render(statements=statements, clusters_of=_clusters)
 
 
-def _clusters(statement: Statement) -> list[_Cluster]:
-    period, detail = Period.parse(statement.report.period), statement.detail
+def cluster_charges(report: Report, detail: Detail) -> dict[str, Decimal | None]:
+    """Each cluster's part in one account's usage lines, by its ID. It is empty while a line has no price."""
     charges: defaultdict[str, list[Decimal | None]] = defaultdict(list)
-    lines = [line for _, line in statement.report.lines()]
+    lines = [line for _, line in report.lines()]
     for _, shares in (
         shares_by_cluster(lines, detail) if all(line.amount is not None for line in lines) else ()
     ):
         for number, amount in shares.items():
             charges[detail.clusters[number].id].append(amount)
+    return {cluster_id: total(amounts) for cluster_id, amounts in charges.items()}
+
+
+def _clusters(statement: Statement) -> list[_Cluster]:
+    period, detail = Period.parse(statement.report.period), statement.detail
+    charges = cluster_charges(statement.report, detail)
     by_id = {each.id: each for each in detail.clusters}
     return [
         _Cluster(
             row,
             _bars(by_id.get(row.id), period),
-            total(charges[row.id]) if row.id in charges else None,
+            charges.get(row.id),
             row.vcpu_seconds
             != sum(day.vcpu_seconds for day in (by_id[row.id].days if row.id in by_id else ())),
         )
@@ -81,19 +87,19 @@ def _bars(cluster: ClusterDetail | None, period: Period) -> list[_Bar]:
     bars = []
     for number, start in enumerate(range(period.start, period.end, DAY), 1):
         day = days.get(start)
-        bars.append(
-            _Bar(number, day, 100 * day.vcpu_seconds // highest if day else 0, _mark(day) if day else "")
-        )
+        marks = marks_of(day) if day else []
+        bars.append(_Bar(number, day, 100 * day.vcpu_seconds // highest if day else 0, next(iter(marks), "")))
     return bars
 
 
-def _mark(day: Day) -> str:
+def marks_of(day: Day) -> list[str]:
+    """The gravest first."""
     marks = {
         "incomplete": day.incomplete_seconds,
         "estimated": day.estimated_seconds,
         "amended": day.amended_seconds,
     }
-    return next((mark for mark, seconds in marks.items() if seconds), "")
+    return [mark for mark, seconds in marks.items() if seconds]
 
 
 def _short_hours(seconds: int) -> str:

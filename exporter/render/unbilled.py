@@ -48,16 +48,19 @@ def _table(episodes: Sequence[PricedEpisode], width: int | None) -> str:
     )
     if not (still_open := [each for each in episodes if each.state == "open"]):
         return text
-    largest = still_open[0]
     value = f", worth {totals((each.amount, each.currency) for each in still_open)}" if priced else ""
     size = hours(sum(each.vcpu_seconds for each in still_open))
-    window = f"--start {largest.start} --end {largest.end}"
     return text + lines(
         "",
         f"Open: {counted(len(still_open), 'episode')} of {size} vCPU-hours{value}.",
         "To bill the largest (or `waive` in place of `recover`):",
-        f"  {COMMAND} ledger recover {shlex.quote(largest.id)} {window} --reason TEXT",
+        f"  {recover_command(still_open[0])}",
     )
+
+
+def recover_command(episode: PricedEpisode) -> str:
+    window = f"--start {episode.start} --end {episode.end}"
+    return f"{COMMAND} ledger recover {shlex.quote(episode.id)} {window} --reason TEXT"
 
 
 def _node(node: EpisodeNode) -> str:

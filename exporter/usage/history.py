@@ -33,7 +33,7 @@ def cluster_history(
         cuts = () if _is_busy(connection, tracks, midnight) else None
         outline.add(records.timeline(life, day, cuts).spans)
     first = Period.containing(min(life.start, now))
-    return outline.history(period, first_period=first, is_closed=period in records.closed)
+    return outline.history(period, first_period=first, closed=frozenset(records.closed))
 
 
 def _is_busy(connection: Connection, tracks: Sequence[Track], midnight: int) -> bool:

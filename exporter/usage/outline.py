@@ -1,7 +1,7 @@
 """Folds any number of spans into an outline of fixed size: sums, buckets of time and the latest changes."""
 
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from fractions import Fraction
 
 from attrs import Factory, define, frozen
@@ -74,7 +74,8 @@ class Change:
 class History:
     period: Period
     first_period: Period  # in which the cluster was created
-    is_closed: bool
+    closed: Collection[Period]  # the ledger's closed months
+    accounts: Sequence[str]  # that it was billed to
     total: Sums  # It ends with the last record.
     bucket_seconds: int
     buckets: Sequence[Sums]  # in order, without those in which the cluster did not exist
@@ -88,6 +89,7 @@ class Outline:
 
     def __init__(self, start: int, end: int, by: str) -> None:
         self._group_of = GROUPINGS[by]
+        self._accounts: set[str] = set()
         self._groups: set[str] = set()
         fitting = (each for each in _BUCKET_SECONDS if end - start <= each * _MOST_BUCKETS)
         self._bucket_seconds = next(fitting, _BUCKET_SECONDS[-1])
@@ -102,6 +104,7 @@ class Outline:
         length = self._bucket_seconds
         levels: dict[tuple[State, str, bool], Level] = {}
         for span in spans:
+            self._accounts.add(span.account)
             key = span.state, span.quality_for_people, span.amended
             level = levels.get(key) or levels.setdefault(key, self._level_of(span))
             if span.start > self._total.end:
@@ -114,11 +117,12 @@ class Outline:
                 bucket = self._buckets.get(edge) or self._buckets.setdefault(edge, Sums(start, end))
                 self._add(bucket, span, level, start, end)
 
-    def history(self, period: Period, *, first_period: Period, is_closed: bool) -> History:
+    def history(self, period: Period, *, first_period: Period, closed: Collection[Period]) -> History:
         return History(
             period=period,
             first_period=first_period,
-            is_closed=is_closed,
+            closed=closed,
+            accounts=sorted(self._accounts),
             total=self._total,
             bucket_seconds=self._bucket_seconds,
             buckets=list(self._buckets.values()),

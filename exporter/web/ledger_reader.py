@@ -24,7 +24,7 @@ class UnreadableError(RequestError):
 
 class LedgerReader:
     def __init__(
-        self, location: str | None, *, at_once: int = 2, waiting: int = 8, deadline: float = 20
+        self, location: str | None, *, at_once: int = 3, waiting: int = 8, deadline: float = 20
     ) -> None:
         self._location = location
         self._deadline = deadline
@@ -33,19 +33,21 @@ class LedgerReader:
             "readers of the ledger", at_once=at_once, waiting=waiting, longest_wait=deadline / 2
         )
 
-    async def read(self, job: Callable[["Connection"], Result], *, check: bool = True) -> Result:
+    async def read(
+        self, job: Callable[["Connection"], Result], *, check: bool = True, deadline: float | None = None
+    ) -> Result:
         """Run `job` on a thread, in one read-only transaction. `check` first looks for damage, as commands do.
 
         The job and its result must be picklable: a `partial` of a module's function, not a closure.
         This raises BusyError or UnreadableError, which both answer 503, or whatever the job itself raises.
         """
-        abandoned = threading.Event()
+        abandoned, deadline = threading.Event(), deadline or self._deadline
         try:
-            async with asyncio.timeout(self._deadline):
+            async with asyncio.timeout(deadline):
                 await self._gate.enter()
-                return await self._start(lambda: self._run(job, abandoned, check=check))
+                return await self._start(lambda: self._run(job, abandoned, deadline, check=check))
         except TimeoutError:
-            raise UnreadableError(f"the answer took more than {self._deadline:g} s") from None
+            raise UnreadableError(f"the answer took more than {deadline:g} s") from None
         finally:
             abandoned.set()
 
@@ -77,7 +79,12 @@ class LedgerReader:
         return future
 
     def _run(
-        self, job: Callable[["Connection"], Result], abandoned: threading.Event, *, check: bool
+        self,
+        job: Callable[["Connection"], Result],
+        abandoned: threading.Event,
+        deadline: float,
+        *,
+        check: bool,
     ) -> Result:
         # SQLAlchemy is a third of the start-up time, and with --no-ledger is never needed.
         from sqlalchemy import event
@@ -96,7 +103,7 @@ class LedgerReader:
                 )
                 connection = stack.enter_context(database.reading())
                 if connection.dialect.name == "postgresql":
-                    connection.exec_driver_sql(f"SET LOCAL statement_timeout = {int(self._deadline * 1000)}")
+                    connection.exec_driver_sql(f"SET LOCAL statement_timeout = {int(deadline * 1000)}")
             except InputError as error:
                 raise UnreadableError(str(error)) from None
             # A thread cannot be stopped from outside, so a job that is given up ends at its next statement.

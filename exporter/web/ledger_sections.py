@@ -10,4 +10,8 @@ def ledger_sections(
     ledger: LedgerReader | None, prices: PricesInForce | None, fleet: Fleet | None = None
 ) -> list[Section]:
     """In the order of the navigation. Only `serve` has a fleet, and only with --no-ledger has it no ledger."""
-    return []
+    if not ledger:
+        return []
+    from exporter.web.recorded.sections import page_sections  # It imports SQLAlchemy.
+
+    return page_sections(ledger, prices)

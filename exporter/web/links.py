@@ -1,6 +1,6 @@
 """Addresses. All are relative, so they hold behind a proxy that strips a path prefix of which we know nothing."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from urllib.parse import quote, urlencode
 
 from aiohttp import hdrs, web
@@ -22,9 +22,17 @@ class Links:
         """`path` is quoted already, and has no leading slash."""
         return self._root + path
 
+    def to_section(self, path: str, keeps: Collection[str]) -> str:
+        return self.to_path(path + _query_string({name: self.query.get(name) for name in keeps}))
+
     def here(self, changes: Mapping[str, object] | None = None) -> str:
         """This page with some parameters changed. None or an empty text leaves one out."""
         return self.to_path(self.own_path(changes))
+
+    def at_start(self, changes: Mapping[str, object]) -> str:
+        """As `here`, for a change that gives the tables other rows: each is back on its first page."""
+        pages = dict.fromkeys(name for name in self.query if name.rpartition("_")[2] == "page")
+        return self.here({**pages, **changes})
 
     def own_path(self, changes: Mapping[str, object] | None = None) -> str:
         return self._path + _query_string({**self.query, **(changes or {})})

@@ -10,12 +10,14 @@ from exporter.metering.limits import SLOT_SECONDS
 from exporter.model.period import Period
 from exporter.model.spans import HOUR
 from exporter.usage.outline import GROUPINGS, Change, History, Level
+from exporter.web.calendar import Calendar, chosen_period
 from exporter.web.figures import UNKNOWN, Figure
 from exporter.web.ledger_reader import LedgerReader
 from exporter.web.links import Links
-from exporter.web.plot import Plot, plot
+from exporter.web.plot import Plot
 from exporter.web.problems import RequestError, one_of, parameter
 from exporter.web.table import Column, Table, TableView
+from exporter.web.vcpu_plot import plot
 from exporter.web.wording import number
 
 if TYPE_CHECKING:
@@ -23,7 +25,7 @@ if TYPE_CHECKING:
 
 _GROUPING_TITLES = {key: key.replace("_", " ") for key in GROUPINGS} | {"arch": "architecture"}
 _MOST_DIFFERENCES = 6
-_LONGEST_USUAL_LAG = 2 * SLOT_SECONDS
+LONGEST_USUAL_LAG = 2 * SLOT_SECONDS
 _ARROW = "\N{NO-BREAK SPACE}→\N{NO-BREAK SPACE}"
 
 
@@ -55,8 +57,7 @@ _CHANGES = Table[ChangeRow](
 class Month:
     """month.html shows it."""
 
-    period: Period
-    now: int
+    calendar: Calendar
     by: str
     history: History | None = None
     plot: Plot | None = None
@@ -66,15 +67,11 @@ class Month:
     groupings = _GROUPING_TITLES
 
     @property
-    def running(self) -> Period:
-        return Period.containing(self.now)
-
-    @property
     def lags(self) -> bool:
         """Whether the running month's record stops well short of now."""
-        if not (self.history and self.history.buckets and self.period == self.running):
+        if not (self.history and self.history.buckets and self.calendar.is_running):
             return False
-        return self.now - self.history.total.end > _LONGEST_USUAL_LAG
+        return self.calendar.now - self.history.total.end > LONGEST_USUAL_LAG
 
     @property
     def vcpu_hours(self) -> Figure:
@@ -91,25 +88,13 @@ class Month:
         was_compared = sums.compared_seconds == sums.seconds.total()
         return Figure.of(Fraction(sums.unbilled_vcpu_seconds, HOUR), whole=was_compared)
 
-    @property
-    def earlier(self) -> Period | None:
-        if self.period > self.running:
-            return self.running
-        return self.period.previous if self.history and self.history.first_period < self.period else None
-
-    @property
-    def later(self) -> Period | None:
-        if self.period >= self.running:
-            return None
-        return max(self.period.next, self.history.first_period) if self.history else self.period.next
-
 
 async def read_month(ledger: LedgerReader | None, links: Links, cluster_id: str) -> Month:
     """By the parameters `period` and `by`. A ledger that gives no answer is no reason to hide the rest of a page."""
     now = int(time.time())
-    period = parameter(links.query, "period", Period.parse, Period.containing(now))
+    period = chosen_period(links.query, now)
     by = parameter(links.query, "by", one_of(GROUPINGS), "pool")
-    month = Month(period, now, by, has_ledger=ledger is not None)
+    month = Month(Calendar(period, now), by, has_ledger=ledger is not None)
 
     def read(connection: "Connection") -> tuple[Month, list[ChangeRow]]:
         from exporter.usage.history import cluster_history  # It imports SQLAlchemy.
@@ -118,7 +103,8 @@ async def read_month(ledger: LedgerReader | None, links: Links, cluster_id: str)
         if not history:
             return month, []
         rows = [_row(change, period) for change in history.changes]
-        return evolve(month, history=history, plot=plot(history)), rows
+        calendar = Calendar(period, now, history.first_period, history.closed)
+        return evolve(month, calendar=calendar, history=history, plot=plot(history)), rows
 
     if not ledger:
         return month

@@ -10,8 +10,8 @@ from aiohttp import hdrs, web
 from attrs import frozen
 
 from exporter import __version__
-from exporter.model.display import format_age
-from exporter.model.times import format_time
+from exporter.model.display import format_age, hours
+from exporter.model.times import format_time, parse_time
 from exporter.web import assets, wording
 from exporter.web.links import Links
 
@@ -26,6 +26,7 @@ class Section:
     routes: Sequence[web.RouteDef]
     title: str = ""
     path: str = ""  # without a leading slash
+    keeps: Sequence[str] = ()  # parameters that its entry takes along from the page that is shown
 
 
 SECTIONS = web.AppKey("sections", Sequence[Section])
@@ -73,15 +74,21 @@ def _templates() -> "Environment":
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.globals |= {"version": __version__, "fingerprint": assets.fingerprint}
+    environment.globals |= {"version": __version__, "fingerprint": assets.fingerprint, "zip": zip}
     environment.filters |= {
         "age": format_age,
+        "hours": hours,
         "iso": format_time,
         "number": wording.number,
         "brief": wording.brief,
         "counted": wording.counted,
+        "date": wording.date,
         "duration": wording.duration,
+        "money": wording.money,
+        "month": wording.month,
         "moment": wording.moment,
+        "seconds": parse_time,
+        "upfirst": wording.upfirst,
         "sentence": wording.sentence,
     }
     return environment

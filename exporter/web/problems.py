@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping
 from http import HTTPStatus
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from aiohttp import hdrs, web
 from aiohttp.typedefs import Handler
@@ -15,16 +15,39 @@ Value = TypeVar("Value")
 _RETRY_AFTER = 5
 
 
+class Link(NamedTuple):
+    """A page that may have what was looked for."""
+
+    title: str
+    href: str
+
+
 class RequestError(Exception):
     """A handler raises this to refuse. `message` names the cause, and `advice` says what to do."""
 
-    def __init__(self, status: int, message: str, advice: str = "", *, parameter: str | None = None) -> None:
+    def __init__(
+        self,
+        status: int,
+        message: str,
+        advice: str = "",
+        *,
+        parameter: str | None = None,
+        link: Link | None = None,
+    ) -> None:
         super().__init__(message)
         self.status = status
         self.message = message
         self.advice = advice
         self.parameter = parameter
+        self.link = link
         self.headers: dict[str, str] = {hdrs.RETRY_AFTER: str(_RETRY_AFTER)} if status == 503 else {}
+
+
+class PendingError(RequestError):
+    def __init__(self) -> None:
+        super().__init__(
+            503, "this month is being worked out from the ledger", "The page appears when it is ready."
+        )
 
 
 def parameter(query: Mapping[str, str], name: str, parse: Callable[[str], Value], default: Value) -> Value:
@@ -80,7 +103,12 @@ async def _answer(request: web.Request, error: RequestError) -> web.Response:
         )
     else:
         response = await render(
-            request, "error.html", status=status, error=error, phrase=HTTPStatus(status).phrase
+            request,
+            "error.html",
+            status=status,
+            error=error,
+            phrase=HTTPStatus(status).phrase,
+            pending=isinstance(error, PendingError),
         )
     response.headers.update(error.headers)
     return response

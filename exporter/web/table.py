@@ -28,6 +28,7 @@ class Column(Generic[Row]):
     value: Callable[[Row], Any] | None = None  # what it sorts by
     numeric: bool = False
     newest_first: bool = False  # for a column that is no number, but starts in descending order too
+    unit: Callable[[Row], str] | None = None  # Numbers in different currencies are never ranked together.
 
     def sort_value(self, *, descending: bool) -> str:
         return f"-{self.key}" if descending else self.key
@@ -57,6 +58,12 @@ class Table(Generic[Row]):
     filters: Sequence[Filter[Row]] = ()
     page_size: int = 100
     prefix: str = ""
+
+    @staticmethod
+    def in_order(id: str) -> "Table[tuple[int, Any]]":
+        """For a list that is only paged. Its rows come from `enumerate`."""
+        columns = [Column[tuple[int, Any]]("place", "", lambda row: row[0])]
+        return Table(id, columns, "place", tie=lambda row: row[0], page_size=10, prefix=f"{id}_")
 
     async def view(self, links: Links, rows: Iterable[Row]) -> "TableView[Row]":
         query, prefix, breather = links.query, self.prefix, Breather()
@@ -95,7 +102,8 @@ class Table(Generic[Row]):
             value = column.value(row) if column.value else None
             if not column.numeric:
                 return value, self.tie(row)
-            return value is None, -(value or 0) if descending else value or 0, self.tie(row)
+            unit = column.unit(row) if column.unit else ""
+            return value is None, unit, -(value or 0) if descending else value or 0, self.tie(row)
 
         reverse, breather = descending and not column.numeric, Breather()
         runs = [

@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime
+from decimal import Decimal
 from fractions import Fraction
 
 from exporter.model.period import Period
@@ -14,6 +15,20 @@ def number(value: float | Fraction) -> str:
     if -0.05 < value < 0.05:
         return "<0.1" if value > 0 else ">-0.1"
     return f"{float(value):,.1f}"
+
+
+def money(amount: Decimal | None, signed: bool = False) -> str:
+    if amount is None:
+        return "?"
+    return f"{amount:{'+' if signed and amount else ''},f}".replace("-", "\N{MINUS SIGN}")
+
+
+def month(period: Period) -> str:
+    return f"{period.name} {period.year}"
+
+
+def upfirst(text: str) -> str:
+    return text if text.startswith("vCPU") else text[:1].upper() + text[1:]
 
 
 def counted(count: int, noun: str) -> str:
@@ -31,6 +46,10 @@ def duration(seconds: int) -> str:
 def day(at: float) -> str:
     """In English, whatever the locale: 7 Dec."""
     return f"{datetime.fromtimestamp(at, UTC).day} {Period.containing(at).name[:3]}"
+
+
+def date(at: float) -> str:
+    return f"{day(at)} {Period.containing(at).year}"
 
 
 def clock(at: float, *, with_seconds: bool = False) -> str:

@@ -5,7 +5,6 @@ from collections.abc import Callable
 
 from aiohttp import web
 
-from exporter.billing.findings import Finding
 from exporter.breathing import Breather
 from exporter.fleet.billed import BilledCluster
 from exporter.fleet.fleet import Fleet
@@ -46,15 +45,7 @@ _CLUSTERS = Table[Entry](
         *(Filter(concern.key, concern.title, _has(concern), concern.tone) for concern in CONCERNS),
     ],
 )
-# The findings come in order, each with its place in it.
-_FINDINGS = Table[tuple[int, Finding]](
-    id="findings",
-    prefix="findings_",
-    columns=[Column("place", "", lambda row: row[0])],
-    default_sort="place",
-    tie=lambda row: row[0],
-    page_size=10,
-)
+_FINDINGS = Table.in_order("findings")
 
 
 class LivePages:

@@ -2,17 +2,21 @@
 "use strict";
 
 const REFRESH_EVERY = 30_000;
+const ASK_AGAIN_AFTER = 2000; // for a page whose figures are still being worked out
 const GIVE_UP_AFTER = 60_000;
 // A page that was slow to make is asked for less often, so that an open tab is never much of a load.
 const REST_FACTOR = 20;
 
 let shownAt = Date.now();
-let dueAt = shownAt + Math.max(REFRESH_EVERY, REST_FACTOR * performance.now());
+let dueAt = shownAt + pauseAfter(performance.now());
 let failure = "";
 let pointedAt = null;
 
-function age() {
-  const seconds = Math.round((Date.now() - shownAt) / 1000);
+function pauseAfter(took) {
+  return document.querySelector("main[data-refreshes=soon]") ? ASK_AGAIN_AFTER : Math.max(REFRESH_EVERY, REST_FACTOR * took);
+}
+
+function age(seconds) {
   if (seconds < 90) return `${seconds} s`;
   return seconds < 5400 ? `${Math.round(seconds / 60)} min` : `${Math.round(seconds / 3600)} h`;
 }
@@ -22,7 +26,9 @@ function setText(element, text) {
 }
 
 function showAge() {
-  setText(document.getElementById("age"), Date.now() - shownAt < 5000 ? "" : `, ${age()} ago`);
+  const place = document.getElementById("age");
+  const seconds = Math.round((Date.now() - shownAt) / 1000) + Number(place?.dataset.seconds);
+  setText(place, seconds < 5 ? "" : `, ${age(seconds)} ago`);
   const outdated = document.getElementById("outdated");
   outdated.hidden = !failure;
   setText(outdated, failure && `This page is out of date: ${failure}.`);
@@ -68,7 +74,7 @@ async function refresh() {
   } catch {
     failure = "the exporter does not answer";
   }
-  dueAt = Date.now() + (failure ? REFRESH_EVERY : Math.max(REFRESH_EVERY, REST_FACTOR * (Date.now() - askedAt)));
+  dueAt = Date.now() + (failure ? REFRESH_EVERY : pauseAfter(Date.now() - askedAt));
   showAge();
 }
 
@@ -116,8 +122,15 @@ for (const type of ["pointermove", "pointerdown"]) {
   document.addEventListener(type, (event) => pointAt(document.elementFromPoint(event.clientX, event.clientY)?.closest(".bucket") ?? null));
 }
 
+function closeMenus(except) {
+  for (const menu of document.querySelectorAll(".menu[open]")) if (menu !== except) menu.open = false;
+}
+
+document.addEventListener("click", (event) => closeMenus(event.target.closest("summary")?.parentElement));
+
 document.addEventListener("keydown", (event) => {
   const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+  if (event.key === "Escape") closeMenus();
   if (event.key === "Escape" || event.key === "Tab") pointAt(null);
   if (!step || !event.target.matches(".plot")) return;
   const buckets = [...event.target.querySelectorAll(".bucket")];

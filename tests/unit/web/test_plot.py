@@ -4,7 +4,7 @@ from exporter.metering.states import UNRECORDED, Setting, State
 from exporter.model.clusters import Node, NodePool
 from exporter.usage.billed import BilledSpan
 from exporter.usage.outline import Outline
-from exporter.web.plot import plot
+from exporter.web.vcpu_plot import plot
 from tests.unit.ledger.helpers import APRIL, DAY, HOUR, T0, reading
 
 NOTHING = State(Setting(), ((UNRECORDED, 1),))
@@ -18,7 +18,7 @@ def drawn(*stretches, start=T0):
         at += seconds
     outline = Outline(start, at, "pool")
     outline.add(spans)
-    return plot(outline.history(APRIL, first_period=APRIL, is_closed=False))
+    return plot(outline.history(APRIL, first_period=APRIL, closed=()))
 
 
 def test_pools_are_stacked_to_scale_with_the_unbilled_on_top():
@@ -67,7 +67,7 @@ def test_unknown_time_is_not_drawn_as_zero_and_does_not_lower_an_average():
 def test_many_pools_share_a_last_layer_that_keeps_the_sum():
     pools = [NodePool("acme", f"p{n}", "c1", "KubeVirt", cores=n, replicas=1) for n in range(1, 10)]
     result = drawn((HOUR, reading(0, pools=pools, guest=False).state, "unverified"))
-    hours = {layer.name: layer.vcpu_hours for layer in result.layers}
+    hours = {layer.name: int(layer.total) for layer in result.layers}
     assert hours == {f"p{n}": n for n in range(4, 10)} | {"(others)": 6}
     assert len({layer.colour for layer in result.layers}) == 7
 

@@ -1,0 +1,170 @@
+"""`/accounts`: each account's total, beside its forecast, its budget and the month before."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from decimal import Decimal
+from typing import NamedTuple
+
+from aiohttp import web
+from attrs import evolve, frozen
+
+from exporter.model.period import Period
+from exporter.render.comparison import percent
+from exporter.web.calendar import chosen_period
+from exporter.web.figures import Figure
+from exporter.web.links import Links
+from exporter.web.pages import render
+from exporter.web.problems import PendingError, RequestError
+from exporter.web.recorded.amounts import Budget, by_currency
+from exporter.web.recorded.asking import Asker
+from exporter.web.recorded.summary import Summary, summarise, vcpu_hours
+from exporter.web.table import Column, Filter, Table
+
+_PATIENCE_FOR_EXTRAS = 1.5
+
+
+class Beside(NamedTuple):
+    """Another month, or the forecast. The page does without it if it must."""
+
+    summary: Summary | None = None
+    error: RequestError | None = None
+
+    def total(self, key: tuple[str, str | None]) -> Decimal | None:
+        return self.summary.totals.get(key, Decimal(0)) if self.summary else None
+
+
+@frozen
+class AccountRow:
+    """An account has a second one if a correction is in another currency."""
+
+    account: str
+    name: str | None
+    currency: str | None
+    clusters: int
+    vcpu_hours: Figure
+    total: Decimal | None
+    forecast: Decimal | None
+    expected: Decimal | None  # for the whole month
+    previous: Decimal | None
+    budget: Budget | None
+    in_doubt: bool
+    is_gone: bool  # It has an invoice only in the month before.
+
+    @property
+    def change(self) -> Decimal | None:
+        return None if self.expected is None or self.previous is None else self.expected - self.previous
+
+    @property
+    def change_percent(self) -> str:
+        return percent(self.previous, self.change).replace("-", "\N{MINUS SIGN}")
+
+
+def _money(key: str, title: str, value: Callable[[AccountRow], Decimal | None]) -> Column[AccountRow]:
+    return Column(key, title, value, numeric=True, unit=lambda row: row.currency or "")
+
+
+_ACCOUNTS = Table[AccountRow](
+    id="accounts",
+    columns=[
+        Column("name", "Account", lambda row: (row.name or row.account).lower()),
+        Column("clusters", "Clusters", lambda row: row.clusters, numeric=True),
+        Column("hours", "vCPU-hours", lambda row: row.vcpu_hours.value, numeric=True),
+        _money("total", "Total", lambda row: row.total),
+        _money("forecast", "Forecast", lambda row: row.forecast),
+        _money("previous", "Month before", lambda row: row.previous),
+        _money("change", "Change", lambda row: row.change),
+        Column("budget", "Budget", lambda row: row.budget and row.budget.percent, numeric=True),
+    ],
+    default_sort="-total",
+    tie=lambda row: (-(row.vcpu_hours.value or 0), row.account, row.currency or ""),
+    text=lambda row: f"{row.account} {row.name or ''} {row.currency or ''}",
+    filters=[
+        Filter("over_budget", "Over budget", lambda row: row.budget and row.budget.is_passed, "bad"),
+        Filter("exceptions", "With exceptions", lambda row: row.in_doubt, "warn"),
+        Filter("new", "New", lambda row: row.previous == 0 and row.total),
+        Filter("gone", "Gone", lambda row: row.is_gone),
+    ],
+)
+_PROBLEMS = Table.in_order("problems")
+
+
+async def accounts_page(asker: Asker, request: web.Request) -> web.Response:
+    links = Links(request)
+    found = await asker.ask(summarise, chosen_period(links.query, time.time()))
+    summary, calendar = found.value, found.calendar
+    forecast = previous = Beside()
+    if summary.report.prices and summary.is_on_record:
+        forecast, previous = await asyncio.gather(
+            _beside(asker, calendar.period if calendar.is_running and not calendar.is_closed else None, True),
+            _beside(asker, calendar.period.previous),
+        )
+    has_forecast = any(forecast)
+    rows = await asyncio.to_thread(_rows, summary, forecast, previous)
+    hidden = {
+        "total": not summary.report.prices,
+        "forecast": not has_forecast,
+        "previous": not any(previous),
+        "change": not any(previous),
+        "budget": not any(row.budget for row in rows),
+    }
+    # A column without a title can still be sorted by, so an address holds in every month.
+    columns = [evolve(each, title="") if hidden.get(each.key) else each for each in _ACCOUNTS.columns]
+    view = await evolve(_ACCOUNTS, columns=columns).view(links, rows)
+    errors = [each.error for each in (forecast, previous) if each.error]
+    return await render(
+        request,
+        "recorded/accounts.html",
+        found=found,
+        price_failure=asker.price_failure,
+        view=view,
+        hidden=hidden,
+        by_currency=by_currency,
+        problems=await _PROBLEMS.view(links, enumerate(summary.problems)),
+        errors=[each for each in errors if not isinstance(each, PendingError)],
+        pending=any(isinstance(each, PendingError) for each in errors),
+    )
+
+
+async def _beside(asker: Asker, period: Period | None, *forecast: bool) -> Beside:
+    if period is None:
+        return Beside()
+    try:
+        summary = (await asker.ask(summarise, period, *forecast, patience=_PATIENCE_FOR_EXTRAS)).value
+    except RequestError as error:
+        return Beside(error=error)
+    return Beside(summary if summary.is_on_record else None)
+
+
+def _rows(summary: Summary, forecast: Beside, previous: Beside) -> list[AccountRow]:
+    if not summary.is_on_record:
+        return []
+    prices = summary.report.prices
+    reports = [each.report for each in (previous.summary, forecast.summary, summary) if each]
+    names = {(each.account, each.currency): each.name for report in reports for each in report.accounts}
+    invoiced = {account for account, _ in summary.totals}
+    named = {account for account, _ in names}
+    names |= {(account, None): None for account in summary.clusters.keys() - named}
+    rows = []
+    for key, name in names.items():
+        account, currency = key
+        clusters = summary.clusters.get(account, ())
+        total = summary.totals.get(key, Decimal(0) if prices else None)
+        expected = forecast.total(key) if any(forecast) else total
+        rows.append(
+            AccountRow(
+                account=account,
+                name=name,
+                currency=currency,
+                clusters=len(clusters),
+                vcpu_hours=vcpu_hours(clusters),
+                total=total,
+                forecast=forecast.total(key),
+                expected=expected,
+                previous=previous.total(key),
+                budget=Budget.of(prices, account, currency, expected),
+                in_doubt=account in summary.in_doubt,
+                is_gone=not clusters and account not in invoiced,
+            )
+        )
+    return rows

@@ -1,0 +1,78 @@
+"""How these pages put a question to the ledger, and what comes with each answer."""
+
+import time
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from typing import Generic, TypeVar
+
+from attrs import frozen
+from sqlalchemy import Connection
+
+from exporter.invoicing.months import Months
+from exporter.model.period import Period
+from exporter.money.prices_in_force import PricesInForce
+from exporter.questions.question import Pricing
+from exporter.web.calendar import Calendar
+from exporter.web.ledger_reader import LedgerReader
+from exporter.web.month import LONGEST_USUAL_LAG
+from exporter.web.slow_reads import SlowReads
+
+Value = TypeVar("Value")
+
+
+@frozen
+class Found(Generic[Value]):
+    value: Value
+    calendar: Calendar
+    recorded_until: int | None  # when any cluster was last seen
+
+    @property
+    def lags(self) -> bool:
+        """Whether the record stops well short of now, in a month that this bears on."""
+        calendar, until = self.calendar, self.recorded_until
+        if until is None or calendar.is_closed:
+            return False
+        return until < calendar.period.end and calendar.now - until > LONGEST_USUAL_LAG
+
+
+class Asker:
+    """Questions to one of these are answered one after another."""
+
+    def __init__(self, reader: LedgerReader, prices: PricesInForce | None) -> None:
+        self.reader = reader
+        self._reads = SlowReads(reader)
+        self._prices = prices
+
+    @property
+    def price_failure(self) -> str | None:
+        return self._prices.failure if self._prices else None
+
+    async def ask(
+        self, job: Callable[..., Value], period: Period, *arguments: Hashable, patience: float = 5
+    ) -> Found[Value]:
+        """Call `job(months, pricing, period, *arguments)`. This may raise PendingError."""
+        loaded = self._prices.current if self._prices else None
+        pricing = Pricing(loaded.prices, loaded.costs) if loaded else None
+
+        read = partial(_read, job, pricing, period, arguments)
+        return await self._reads.get((job, period, *arguments, loaded and loaded.at), read, patience)
+
+
+def _read(
+    job: Callable[..., Value],
+    pricing: Pricing | None,
+    period: Period,
+    arguments: Sequence[object],
+    connection: Connection,
+) -> Found[Value]:
+    months = Months(connection, int(time.time()))
+    records = months.records
+    starts = [each.start for each in records.lives()] + [each.start for each in months.closed]
+    present = (each for its in records.objects.values() for each in its if each.gone_at is None)
+    return Found(
+        job(months, pricing, period, *arguments),
+        Calendar(
+            period, records.now, Period.containing(min(starts)) if starts else None, frozenset(months.closed)
+        ),
+        max((each.last_seen_at for each in present), default=None),
+    )

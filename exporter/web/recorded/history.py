@@ -1,0 +1,121 @@
+"""`/history`: every cluster in the ledger, of all shards and deleted ones too, and each one's month."""
+
+import time
+from collections.abc import Sequence
+from fractions import Fraction
+from functools import partial
+from typing import NamedTuple
+
+from aiohttp import web
+from sqlalchemy import Connection
+
+from exporter.invoicing.detail import details_of
+from exporter.invoicing.report import ClusterUsage, Report
+from exporter.model.period import Period
+from exporter.model.spans import DAY
+from exporter.render.statement import marks_of
+from exporter.usage.life import Life
+from exporter.usage.records import Records
+from exporter.web.calendar import chosen_period
+from exporter.web.links import Links
+from exporter.web.month import read_month
+from exporter.web.pages import render
+from exporter.web.problems import Link, RequestError
+from exporter.web.recorded.asking import Asker
+from exporter.web.recorded.summary import summarise, unbilled_vcpu_hours, vcpu_hours
+from exporter.web.table import Column, Filter, Table
+
+
+class SmallBar(NamedTuple):
+    day: int  # counted from 0
+    height: int  # in percent of the row's highest
+    mark: str
+
+
+_CLUSTERS = Table[ClusterUsage](
+    id="clusters",
+    columns=[
+        Column("name", "Cluster", lambda row: (row.namespace, row.name)),
+        Column("account", "Account", lambda row: row.account),
+        Column("days", "By day"),
+        Column("hours", "vCPU-hours", lambda row: vcpu_hours([row]).value, numeric=True),
+        Column(
+            "record",
+            "Record",
+            lambda row: (
+                not row.incomplete_seconds,
+                -(row.unbilled_vcpu_seconds or 0),
+                -row.incomplete_seconds,
+            ),
+        ),
+    ],
+    default_sort="record",
+    tie=lambda row: (-row.vcpu_seconds, row.subject, row.id, row.account),
+    text=lambda row: f"{row.subject} {row.id} {row.account}",
+    filters=[
+        Filter("incomplete", "Incomplete", lambda row: row.incomplete_seconds, "bad"),
+        Filter("unbilled", "Unbilled", lambda row: row.unbilled_vcpu_seconds, "bad"),
+        Filter("overbilled", "Overbilled", lambda row: row.overbilled_vcpu_seconds, "warn"),
+        Filter("estimated", "Estimated", lambda row: row.estimated_seconds, "warn"),
+        Filter("amended", "Amended", lambda row: row.amended_seconds),
+    ],
+    page_size=25,
+)
+
+
+async def history_page(asker: Asker, request: web.Request) -> web.Response:
+    links = Links(request)
+    found = await asker.ask(summarise, chosen_period(links.query, time.time()))
+    view = await _CLUSTERS.view(links, found.value.report.clusters)
+    try:
+        days = await asker.reader.read(partial(_days, found.value.report, view.rows), check=False)
+    except RequestError:  # The figures are worth showing without their small plots.
+        days = {}
+    return await render(
+        request,
+        "recorded/history.html",
+        found=found,
+        price_failure=None,
+        view=view,
+        days=days,
+        vcpu_hours=vcpu_hours,
+        unbilled_vcpu_hours=unbilled_vcpu_hours,
+    )
+
+
+async def cluster_page(asker: Asker, request: web.Request) -> web.Response:
+    links, cluster_id = Links(request), request.match_info["id"]
+    life = await asker.reader.read(partial(_life, cluster_id), check=False)
+    if life is None:
+        link = Link("All clusters", links.to("history"))
+        raise RequestError(404, f"the ledger has no cluster with the ID {cluster_id}", link=link)
+    month = await read_month(asker.reader, links, cluster_id)
+    if month.error:
+        raise month.error
+    return await render(request, "recorded/cluster.html", life=life, month=month)
+
+
+def _life(cluster_id: str, connection: Connection) -> Life | None:
+    records = Records(connection, int(time.time()), cluster_id)
+    return next(iter(records.lives()), None)
+
+
+def _days(
+    report: Report, rows: Sequence[ClusterUsage], connection: Connection
+) -> dict[tuple[str, str], list[SmallBar]]:
+    """By cluster and account. Only the rows in view are read."""
+    period, found = Period.parse(report.period), {}
+    for cluster_id in {row.id for row in rows}:
+        records = Records(connection, int(time.time()), cluster_id)
+        for account, detail in details_of(records.timelines(records.window(period)), None).items():
+            days = detail.clusters[0].days
+            # A part of a day would look like a drop.
+            sizes = [Fraction(day.vcpu_seconds, day.seconds) for day in days]
+            highest = max(sizes) or 1
+            found[cluster_id, account] = [
+                SmallBar(
+                    (day.start - period.start) // DAY, round(100 * size / highest), [*marks_of(day), ""][0]
+                )
+                for day, size in zip(days, sizes, strict=True)
+            ]
+    return found

@@ -1,0 +1,152 @@
+"""`/accounts/NAME`: one account's statement, with its days, its showback and its downloads."""
+
+import time
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import NamedTuple, get_args
+
+from aiohttp import web
+from attrs import frozen
+
+from exporter.invoicing.compare import Comparison
+from exporter.invoicing.months import Months
+from exporter.invoicing.report import ClusterUsage, Report
+from exporter.invoicing.showback.query import DEFAULT_KEYS, Idle, Query, Row, Showback, parse_keys
+from exporter.invoicing.statement import invoice_number
+from exporter.ledger.errors import CorruptError
+from exporter.metering.meters import METERS
+from exporter.model.period import Period
+from exporter.questions.options import OptionError
+from exporter.questions.question import Pricing
+from exporter.questions.report import ReportQuestion
+from exporter.render import comparison, showback, words
+from exporter.render.statement import cluster_charges
+from exporter.web.calendar import chosen_period
+from exporter.web.links import Links
+from exporter.web.pages import render
+from exporter.web.plot import Plot
+from exporter.web.problems import one_of, parameter
+from exporter.web.recorded.amounts import Budget, by_currency
+from exporter.web.recorded.asking import Asker
+from exporter.web.recorded.daily_plot import daily_plot
+from exporter.web.recorded.summary import unbilled_vcpu_hours, vcpu_hours
+from exporter.web.table import Column, Table
+
+
+class ClusterRow(NamedTuple):
+    usage: ClusterUsage
+    charge: Decimal | None
+
+
+@frozen
+class Statement:
+    report: Report  # of this account alone
+    forecast: Report | None
+    budget: Budget | None
+    comparisons: Sequence[Comparison]  # of the forecast, where there is one
+    clusters: Sequence[ClusterRow]
+    plot: Plot | None
+    showback: Showback | None
+    showback_failure: str
+
+
+_CLUSTERS = Table[ClusterRow](
+    id="clusters",
+    prefix="clusters_",
+    columns=[
+        Column("name", "Cluster", lambda row: row.usage.subject),
+        Column("hours", "vCPU-hours", lambda row: row.usage.vcpu_seconds, numeric=True),
+        Column("charge", "Usage charge", lambda row: row.charge, numeric=True),
+        Column("record", "Record"),
+    ],
+    default_sort="-charge",
+    tie=lambda row: (-row.usage.vcpu_seconds, row.usage.subject, row.usage.id),
+    page_size=15,
+)
+_EXCEPTIONS = Table.in_order("problems")
+
+
+def _holders(result: Showback) -> Table[Row]:
+    def name(row: Row) -> list[str]:
+        return [*reversed(showback.shown_values(result, row)), row.key.kind, row.key.item or ""]
+
+    return Table[Row](
+        id="showback",
+        prefix="showback_",
+        columns=[
+            Column("name", "Held by", name),
+            Column("cpu", "CPU-hours", lambda row: row.milli_cpu_seconds, numeric=True),
+            Column("memory", "GiB-hours", lambda row: row.memory_kib_seconds, numeric=True),
+            Column(
+                "amount", "Amount", lambda row: row.amount, numeric=True, unit=lambda row: row.currency or ""
+            ),
+        ],
+        default_sort="-amount",
+        tie=lambda row: (-(row.milli_cpu_seconds or 0), name(row)),
+        text=lambda row: " ".join(name(row)),
+        page_size=15,
+    )
+
+
+async def statement_page(asker: Asker, request: web.Request) -> web.Response:
+    links, account = Links(request), request.match_info["account"]
+    keys: Sequence[str] = parameter(links.query, "by", parse_keys, DEFAULT_KEYS)
+    idle = parameter(links.query, "idle", one_of(get_args(Idle)), "separate")
+    found = await asker.ask(_read, chosen_period(links.query, time.time()), account, keys, idle)
+    shared = {"found": found, "price_failure": asker.price_failure, "account": account}
+    if not (statement := found.value):
+        return await render(request, "recorded/no_statement.html", status=404, **shared)
+    held = statement.showback
+    return await render(
+        request,
+        "recorded/statement.html",
+        status=200,
+        clusters=await _CLUSTERS.view(links, statement.clusters),
+        holders=await _holders(held).view(links, held.rows) if held else None,
+        problems=await _EXCEPTIONS.view(links, enumerate(statement.report.exceptions)),
+        **shared,
+        **_HELPERS,
+    )
+
+
+_HELPERS = {
+    "METERS": METERS,
+    "by_currency": by_currency,
+    "comparison": comparison,
+    "invoice_number": invoice_number,
+    "showback": showback,
+    "unbilled_vcpu_hours": unbilled_vcpu_hours,
+    "vcpu_hours": vcpu_hours,
+    "words": words,
+}
+
+
+def _read(
+    months: Months, pricing: Pricing | None, period: Period, account: str, keys: Sequence[str], idle: Idle
+) -> Statement | None:
+    try:
+        documents = whole_month = ReportQuestion(period=period, account=account).documents(months, pricing)
+    except OptionError as error:
+        if error.option != "account":
+            raise
+        return None
+    report, prices = documents.report_of(account), documents.report_of(None).prices
+    if prices and report.status == "open" and period == Period.containing(months.records.now):
+        whole_month = ReportQuestion(period=period, account=account, forecast=True).documents(months, pricing)
+    expected, detail = whole_month.report_of(account), documents.detail_of(account)
+    budgets = (Budget.of(prices, account, each.currency, each.total) for each in expected.accounts)
+    charges = cluster_charges(report, detail)
+    try:
+        held, failure = documents.showback(Query(keys, account, None, idle)), ""
+    except CorruptError as error:  # Showback is never in the bill's way.
+        held, failure = None, str(error)
+    return Statement(
+        report=report,
+        forecast=None if whole_month is documents else expected,
+        budget=next(filter(None, budgets), None),
+        comparisons=whole_month.changes_of(account) if prices else (),
+        clusters=[ClusterRow(row, charges.get(row.id)) for row in report.clusters],
+        plot=daily_plot(report, detail),
+        showback=held,
+        showback_failure=failure,
+    )

@@ -1,0 +1,62 @@
+"""A whole month's report, which the lists of accounts and of clusters share."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from decimal import Decimal
+from fractions import Fraction
+
+from attrs import frozen
+
+from exporter.invoicing.months import Months
+from exporter.invoicing.problems import Group, grouped
+from exporter.invoicing.report import ClusterUsage, Report
+from exporter.model.period import Period
+from exporter.model.spans import HOUR
+from exporter.questions.question import Pricing
+from exporter.questions.report import ReportQuestion
+from exporter.web.figures import Figure
+
+Totals = Mapping[tuple[str, str | None], Decimal | None]  # by account and currency
+
+
+@frozen
+class Summary:
+    report: Report
+    problems: Sequence[tuple[bool, Group]]  # the exceptions first, each with whether it is one
+    in_doubt: frozenset[str]  # the accounts that have an exception
+    clusters: Mapping[str, Sequence[ClusterUsage]]  # by account
+    totals: Totals
+
+    @property
+    def is_on_record(self) -> bool:
+        """An open month with no clusters is one from before the record began, so its totals are no facts."""
+        return self.report.status == "closed" or bool(self.report.clusters)
+
+
+def summarise(months: Months, pricing: Pricing | None, period: Period, forecast: bool = False) -> Summary:
+    report = ReportQuestion(period=period, forecast=forecast).result(months, pricing)
+    clusters, payers = defaultdict[str, list[ClusterUsage]](list), report.accounts_by_cluster()
+    for row in report.clusters:
+        clusters[row.account].append(row)
+    in_doubt = set[str]()
+    for each in report.exceptions:
+        in_doubt |= payers[each.id] if each.id else {each.subject.removeprefix("account ")}
+    return Summary(
+        report,
+        [(True, each) for each in grouped(report.exceptions)]
+        + [(False, each) for each in grouped(report.warnings)],
+        frozenset(in_doubt),
+        dict(clusters),
+        {(each.account, each.currency): each.total for each in report.accounts},
+    )
+
+
+def vcpu_hours(rows: Sequence[ClusterUsage]) -> Figure:
+    hours = Fraction(sum(row.vcpu_seconds for row in rows), HOUR)
+    return Figure.of(hours, whole=not any(row.incomplete_seconds for row in rows))
+
+
+def unbilled_vcpu_hours(rows: Iterable[ClusterUsage]) -> Figure:
+    """What was seen. The page of episodes says where more may have run."""
+    known = [row.unbilled_vcpu_seconds for row in rows if row.unbilled_vcpu_seconds is not None]
+    return Figure(Fraction(sum(known), HOUR) if known else None)

@@ -1,0 +1,63 @@
+"""`/unbilled`: each stretch in which Nodes ran without being billed, and its worth."""
+
+import time
+
+from aiohttp import web
+
+from exporter.invoicing.months import Months
+from exporter.invoicing.unbilled import PricedEpisode
+from exporter.model.period import Period
+from exporter.questions.question import Pricing
+from exporter.questions.unbilled import Unbilled, UnbilledQuestion
+from exporter.render.unbilled import recover_command
+from exporter.usage.episodes import DEFAULT_MIN_DURATION
+from exporter.web.calendar import chosen_period
+from exporter.web.links import Links
+from exporter.web.pages import render
+from exporter.web.recorded.amounts import by_currency
+from exporter.web.recorded.asking import Asker
+from exporter.web.table import Column, Filter, Table
+
+_EPISODES = Table[PricedEpisode](
+    id="episodes",
+    columns=[
+        Column("name", "Cluster", lambda row: (row.namespace, row.name)),
+        Column("start", "When (UTC)", lambda row: row.start, newest_first=True),
+        Column("hours", "vCPU-hours", lambda row: row.vcpu_seconds, numeric=True),
+        Column("worth", "Worth", lambda row: row.amount, numeric=True, unit=lambda row: row.currency or ""),
+        Column("state", "State", lambda row: row.state),
+    ],
+    default_sort="state",
+    tie=lambda row: (-row.vcpu_seconds, row.start, row.id),
+    text=lambda row: " ".join(
+        [
+            f"{row.namespace}/{row.name} {row.id} {row.account}",
+            *(f"{node.name} {node.instance_type} {node.provider_id}" for node in row.nodes),
+        ]
+    ),
+    filters=[
+        Filter("open", "Open", lambda row: row.state == "open", "bad"),
+        Filter("recovered", "Recovered", lambda row: row.state == "recovered"),
+        Filter("waived", "Waived", lambda row: row.state == "waived"),
+    ],
+    page_size=50,
+)
+
+
+async def unbilled_page(asker: Asker, request: web.Request) -> web.Response:
+    links = Links(request)
+    found = await asker.ask(_read, chosen_period(links.query, time.time()))
+    return await render(
+        request,
+        "recorded/unbilled.html",
+        found=found,
+        price_failure=asker.price_failure,
+        view=await _EPISODES.view(links, found.value.episodes),
+        by_currency=by_currency,
+        recover_command=recover_command,
+        min_duration=DEFAULT_MIN_DURATION,
+    )
+
+
+def _read(months: Months, pricing: Pricing | None, period: Period) -> Unbilled:
+    return UnbilledQuestion(period=period).result(months, pricing)

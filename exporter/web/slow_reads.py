@@ -1,0 +1,88 @@
+"""Reads that go through every cluster, and so can take longer than a browser should wait.
+
+Each runs once for all who ask, and outlasts the request that began it. Its result is shown while it is renewed.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from attrs import define
+
+from exporter.web.gate import BusyError
+from exporter.web.ledger_reader import LedgerReader
+from exporter.web.problems import PendingError
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
+Result = TypeVar("Result")
+
+_DEADLINE = 300
+_KEPT_FOR = 900
+_MOST_KEPT = 8
+_WAIT_FOR_RENEWAL = 1
+# A result is good for this many times as long as it took, so open tabs never keep a core busy.
+_REST_FACTOR = 10
+
+
+@define
+class _Read:
+    task: asyncio.Task[None] | None = None  # while it runs
+    result: Any = None
+    error: Exception | None = None
+    due_at: float = 0
+    expiry: asyncio.TimerHandle | None = None
+
+
+class SlowReads:
+    def __init__(self, reader: LedgerReader) -> None:
+        self._reader = reader
+        self._reads: dict[Hashable, _Read] = {}  # The one asked for last comes last.
+        self._turn = asyncio.Lock()  # One at a time leaves the reader a place for the quick pages.
+
+    async def get(self, key: Hashable, job: Callable[["Connection"], Result], patience: float) -> Result:
+        """Equal keys stand for equal jobs. The result may be minutes old, so it should hold its own time.
+
+        If there is none after `patience` seconds, this raises PendingError.
+        """
+        read = self._reads.pop(key) if key in self._reads else self._make_room()
+        self._reads[key] = read
+        if not read.task and time.monotonic() >= read.due_at:
+            read.task = asyncio.create_task(self._run(read, job))
+        if read.task:
+            await asyncio.wait([read.task], timeout=patience if read.result is None else _WAIT_FOR_RENEWAL)
+        if read.error:
+            raise read.error.with_traceback(None)
+        if read.result is None:
+            raise PendingError
+        result: Result = read.result
+        return result
+
+    def _make_room(self) -> _Read:
+        if len(self._reads) >= _MOST_KEPT:
+            idle = next((key for key, read in self._reads.items() if not read.task), None)
+            if idle is None:
+                raise BusyError("months are being worked out")
+            _forget(self._reads.pop(idle))
+        return _Read()
+
+    async def _run(self, read: _Read, job: Callable[["Connection"], object]) -> None:
+        async with self._turn:
+            started, result, error = time.monotonic(), None, None
+            try:
+                result = await self._reader.read(job, deadline=_DEADLINE)
+            except Exception as failure:  # Whoever asks next is told.
+                error = failure
+        _forget(read)
+        now = time.monotonic()
+        read.task, read.result, read.error = None, result, error
+        read.due_at = now + (0 if error else _REST_FACTOR * (now - started))
+        read.expiry = asyncio.get_running_loop().call_later(_KEPT_FOR, _forget, read)
+
+
+def _forget(read: _Read) -> None:
+    if read.expiry:
+        read.expiry.cancel()
+    read.result, read.error, read.due_at = None, None, 0
