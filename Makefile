@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint format dashboards pins bench chaos bench-ledger focus
+.PHONY: demo test test-newest lint format dashboards pins bench chaos bench-ledger focus
 
 demo: .venv/installed-runtime ## Serve the sample fleet on 127.0.0.1:8080
 	$(BIN)/hypershift-exporter serve --demo
@@ -10,6 +10,10 @@ test: .venv/installed-dev ## Run every test, on real servers
 	$(BIN)/python -m tests.support.programs
 	$(BIN)/python -m compileall -q exporter  # even under PYTHONDONTWRITEBYTECODE: the tests start it very often
 	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder --durations 15
+
+TESTS ?= tests/unit
+test-newest: .venv/installed-dev ## Run the unit tests on the newest Python; TESTS=tests/unit/cli
+	$(BIN)/python -m tests.newest_python $(TESTS)
 
 lint: .venv/installed-dev ## Check style, types and layers
 	$(BIN)/ruff check

@@ -24,7 +24,7 @@ _NEVER = 2**31 - 1
 
 def run(main: Coroutine[Any, Any, Result]) -> Result:
     _raise_open_file_limit()
-    # Each connection would get 256 KiB. So it does on uvloop, where that cannot be changed.
+    # asyncio gives each TLS connection 256 KiB, and only this private attribute changes that. uvloop has none.
     asyncio.sslproto.SSLProtocol.max_size = _TLS_BUFFER_BYTES
     with asyncio.Runner(loop_factory=lambda: asyncio.SelectorEventLoop(_ShortPasses())) as runner:
         # Names are looked up on these threads, and a few guests with a silent name server would hold the usual six.

@@ -13,7 +13,11 @@ from exporter.sources.documents import DocumentError, parse_documents, read_docu
 
 KEYS = st.sampled_from(["items", "kind", "<<", "1", "true"]) | st.text(max_size=4)
 VALUES = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text(max_size=50),
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.floats(allow_nan=False, allow_infinity=False)
+    | st.text(max_size=50),
     lambda inner: st.lists(inner, max_size=4) | st.dictionaries(KEYS, inner, max_size=4),
     max_leaves=15,
 )
@@ -39,6 +43,7 @@ def test_json_is_read_alike_wherever_it_is_cut_into_pieces(documents, indent, es
 
 @given(DOCUMENTS, st.booleans())
 @example([["NaN", "-Infinity"]], True)
+@example([[float("inf")]], True)
 def test_yaml_is_read_as_pyyaml_reads_it(documents, flow):
     text = yaml.safe_dump_all(documents, default_flow_style=flow)
     assume(not (flow and re.search(r"[0-9][eE][-+]?[0-9]", text)))  # [1e3] is JSON, where that is a number

@@ -5,6 +5,7 @@ import lzma
 import os
 import tarfile
 import threading
+import tracemalloc
 import zipfile
 
 import pytest
@@ -12,6 +13,7 @@ import yaml
 from structlog.testing import capture_logs
 
 from exporter.errors import InputError
+from exporter.sources.dump.archives import tar_members
 from exporter.sources.dump.packing import zstd
 from tests.support.dumps import bills, write
 from tests.support.objects import hosted_cluster, karpenter_node, node_pool
@@ -99,6 +101,17 @@ def test_what_an_archive_hides_is_named(tmp_path):
     with capture_logs() as logs:
         assert bill_of(tmp_path, tar_of(files)) == 16
     assert [entry["file"].rpartition(":")[2] for entry in logs] == ["inner.zip", "link.yaml", "w.yaml"]
+
+
+def test_the_headers_of_a_long_archive_are_not_kept():
+    """This rests on an attribute of TarFile that Python does not document."""
+    members = tar_members(io.BytesIO(tar_of({f"{number}.log": b"" for number in range(2000)})))
+    tracemalloc.start()
+    try:
+        most_held = max(tracemalloc.get_traced_memory()[0] for _ in members)
+    finally:
+        tracemalloc.stop()
+    assert most_held < 200_000
 
 
 def blank_lines():

@@ -163,5 +163,5 @@ def test_a_damaged_kubeconfig_is_refused_or_gives_a_usable_endpoint():
     for endpoint in endpoints:
         url = URL(endpoint.server)
         assert (url.scheme, endpoint.tls.verify_mode, endpoint.proxy) == ("https", ssl.CERT_REQUIRED, None)
-        for name in (url.raw_host, endpoint.tls_server_name):
+        for name in (url.raw_host, endpoint.tls_server_name or url.raw_host):
             endpoint.tls.wrap_bio(ssl.MemoryBIO(), ssl.MemoryBIO(), server_hostname=name)
