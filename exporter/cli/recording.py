@@ -50,6 +50,10 @@ class Recording:
             up=not (is_stuck or self._showback_writer.failure), dropped_seconds=self._showback.dropped_seconds
         )
 
+    def has_recorded(self) -> bool:
+        """Whether the ledger has heard of this exporter's clusters."""
+        return self._fleet.ready and self.recorder.health().writes > 0
+
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(_each_second(self._observe))

@@ -49,6 +49,12 @@ _SETTINGS = Parsed("signal=value,...", partial(split_flag, separator="="))
 @ledger_option
 @option("--no-ledger", is_flag=True, help="Record nothing.")
 @option("--prices", type=FILE, help="Add money to the pages and metrics. Reloaded when it changes.")
+@option(
+    "--money-interval",
+    type=DURATION,
+    default="60s",
+    help="The least time between two workings-out of the month's charges for the metrics.",
+)
 @option("--no-showback", is_flag=True, help="Record the bills, but not what pods hold.")
 @option(
     "--account-label",
@@ -81,10 +87,11 @@ def serve(**options: Any) -> None:
     if options["demo"] and not settings.allocation_labels:
         settings = evolve(settings, allocation_labels=SAMPLE_LABELS)  # as in its history
     source = evolve(source, extras=extras, settings=settings)
+    if (interval := options["money_interval"]) < 1:
+        raise InputError("--money-interval must be at least 1s")
+    listener, prices = Listener.from_options(options), _prices(options)
     runtime.run(
-        run_service(
-            source, Listener.from_options(options), metering, _prices(options), shadow=options["shadow"]
-        )
+        run_service(source, listener, metering, prices, shadow=options["shadow"], money_interval=interval)
     )
 
 

@@ -40,11 +40,19 @@ class PricedEpisode(Struct, frozen=True):
 
 
 def unbilled_episodes(
-    months: Months, period: Period, prices: Prices | None, max_gap: int, min_duration: int
+    months: Months,
+    period: Period,
+    prices: Prices | None,
+    max_gap: int,
+    min_duration: int,
+    reached: TierPrices | None = None,
 ) -> list[PricedEpisode]:
-    """The largest first. Each is cut to the month, but its duration is judged by its whole length."""
+    """The largest first. Each is cut to the month, but its duration is judged by its whole length.
+
+    A caller that has the month's report gives the tiers `reached`, which spares making it again.
+    """
     prices = months.closed_report(period).prices if period in months.closed else prices
-    reached = _tiers_reached(months, period, prices, max_gap)
+    reached = _tiers_reached(months, period, prices, max_gap) if reached is None else reached
     window = months.records.window(period, max_gap)
     wider = evolve(window, start=window.start - min_duration, end=window.end + min_duration)
     found = [
@@ -67,8 +75,7 @@ def unchecked_clusters(months: Months, period: Period, max_gap: int) -> list[str
 
 
 def _tiers_reached(months: Months, period: Period, prices: Prices | None, max_gap: int) -> TierPrices:
-    own_rates = (rate for each in prices.accounts.values() for rate in each.rates) if prices else ()
-    if not (prices and any(rate.tiers for rate in (*prices.rates, *own_rates))):
+    if not (prices and prices.has_tiers()):
         return {}
     return tier_prices(months.report(period, prices, max_gap).charges())
 

@@ -30,8 +30,8 @@ from exporter.ledger.sqlite import SQLiteFile
 
 # "read_unchecked" does not look for damage first, and "create" also writes. Only a writer migrates.
 Access = Literal["read_unchecked", "read", "write", "create"]
-# Writers of bills take turns, and so do those of showback. Where the database allows, neither waits for the other.
-Lock = Literal["bills", "showback"]
+# Writers of one kind take turns. Where the database allows, no kind waits for another.
+Lock = Literal["bills", "showback", "shared_work"]
 Rows = Sequence[Sequence[Any]]
 
 

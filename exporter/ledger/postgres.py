@@ -25,7 +25,11 @@ _CONNECTION_DEFAULTS = {
     "keepalives_count": 3,
     "tcp_user_timeout": 30_000,
 }
-_LOCK_NUMBERS = {"bills": int.from_bytes(b"hsledger"), "showback": int.from_bytes(b"hsshowbk")}
+_LOCK_NUMBERS = {
+    "bills": int.from_bytes(b"hsledger"),
+    "showback": int.from_bytes(b"hsshowbk"),
+    "shared_work": int.from_bytes(b"hsshared"),
+}
 # The idle timeout frees the lock of a writer that froze or lost its network while holding it.
 _BEGIN_WRITE = (
     "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '60s';"

@@ -6,6 +6,7 @@ from sqlalchemy import (
     BigInteger,
     Boolean,
     Column,
+    Double,
     ForeignKey,
     Index,
     Integer,
@@ -114,6 +115,17 @@ showback_days = Table(
     Index("showback_days_by_age", "start_at"),
 )
 
+# Recent results that exporters share, such as the running month's totals. Any row may be deleted at any time.
+shared_work = Table(
+    "shared_work",
+    metadata,
+    _key("key", Text),
+    _required("claimed_until", Double),
+    _required("begun_at", Double),
+    _required("work_seconds", Double),
+    Column("body", LargeBinary),
+)
+
 amendments = Table(
     "amendments",
     metadata,
@@ -194,7 +206,7 @@ format_1_intervals = Table(
 )
 format_1_parts = Table("parts", metadata, _key("id", BigInteger), _required("document", Text))
 
-_NEW_IN_FORMAT_2 = (items, tracks, intervals, settled_days, showback_days, credits)
+_NEW_IN_FORMAT_2 = (items, tracks, intervals, settled_days, showback_days, shared_work, credits)
 _COLUMNS_NEW_IN_FORMAT_2 = amendments.c["note", "revokes", "extends_life"]
 
 

@@ -2,6 +2,7 @@
 
 from exporter.billing.bill import Bill, sum_known
 from exporter.fleet.billed import BilledCluster
+from exporter.metering.readings import account_of
 from exporter.metrics import families as f
 from exporter.metrics.text import Blocks, Samples, label_pairs
 from exporter.model.clusters import HostedCluster
@@ -28,6 +29,7 @@ def cluster_blocks(billed: BilledCluster, *, shadow: bool) -> Blocks:
     samples.add(f.SEED_SOURCE, 1, bill.seed_source)
     samples.add(f.DELETING, cluster.deleting_at is not None)
     samples.add(f.DUPLICATE_ID, 1 if billed.shares_id_with else None)
+    samples.add(f.ACCOUNT_INFO, 1, account_of(cluster))
 
     platforms = {pool.name: pool.platform for pool in billed.pools}
     for part in bill.parts[1:]:

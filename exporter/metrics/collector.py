@@ -3,7 +3,7 @@
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from exporter.breathing import Breather
@@ -36,12 +36,14 @@ class Collector:
         *,
         shadow: bool = False,
         others: Sequence[Callable[[], Blocks]] = (),
+        money: Callable[[Iterable[BilledCluster]], Iterable[Blocks]] | None = None,
     ) -> None:
-        """Each of `others` gives further lines of the process's own, at each scrape."""
+        """Each of `others` gives further lines of the process's own at each scrape, and `money` those of the bills."""
         self._fleet = fleet
         self._recorder = recorder
         self._shadow = shadow
         self._others = others
+        self._money = money
         self._clusters: dict[BilledCluster, Blocks] = {}
         self._planes: dict[Plane, PlaneText] = {}
         self._nodes: dict[Account, NodesText] = {}
@@ -64,6 +66,8 @@ class Collector:
         ]
         if self._recorder:
             own.append(ledger_blocks(self._recorder, self._clusters))
+        if self._money:
+            own += [blocks async for blocks in breather.over(self._money(self._clusters))]
 
         lines: Lines = defaultdict(list)
         nodes = (blocks for text in self._nodes.values() for blocks in text.blocks.values())

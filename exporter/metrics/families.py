@@ -11,6 +11,7 @@ PLANE = ("plane", "_id", "cluster_name")
 WORKLOAD_NAME = ("workload_namespace", "workload_kind", "workload")
 WORKLOAD = (*PLANE, *WORKLOAD_NAME)
 NODE = ("_id", "cluster_name", "node")
+ACCOUNT = ("account",)
 
 ALL: list[Family] = []
 
@@ -32,6 +33,7 @@ _cluster = partial(_declare, "hypershift_cluster", CLUSTER)
 _shadow = partial(_declare, "hypershift_shadow_cluster", CLUSTER)
 _workload = partial(_declare, "hypershift_workload", WORKLOAD)
 _node = partial(_declare, "hypershift_node", NODE)
+_month = partial(_declare, "hypershift_account_month", ACCOUNT)
 _exporter = partial(_declare, "hypershift_exporter", ())
 
 VCPUS = _cluster("vcpus", "Billed vCPUs, or -1 if they cannot be computed.")
@@ -54,7 +56,18 @@ SEED_SOURCE = _cluster("karpenter_seed_source", "Where the billed Karpenter vCPU
 DELETING = _cluster("deleting", "1 once the HostedCluster has a deletion timestamp.")
 DUPLICATE_ID = _cluster("duplicate_id", "Present while another HostedCluster has the same ID.")
 VCPU_SECONDS = _cluster("vcpu_seconds_total", "Billed vCPU-seconds that this process observed.")
+ACCOUNT_INFO = _cluster("account_info", "The account that a cluster is billed to.", "account")
+HOURLY = _cluster("hourly_charge", "An hour of the cluster, at its present size and rates.", "currency")
+UNBILLED_HOURLY = _cluster(
+    "unbilled_hourly_charge", "What an hour of its unbilled Nodes is worth.", "currency"
+)
 NODEPOOL_VCPUS = _declare("hypershift_nodepool", NODEPOOL, "vcpus", "A NodePool's billed vCPUs, where known.")
+
+MONTH_CHARGE = _month("charge", "The running month's total so far, over the whole ledger.", "currency")
+MONTH_FORECAST = _month("forecast", "Its total at the end, if every cluster stays as it is.", "currency")
+MONTH_BUDGET = _month("budget", "The account's budget in the price file.", "currency")
+MONTH_UNBILLED = _month("unbilled_charge", "The worth of the month's open unbilled episodes.", "currency")
+MONTH_EXCEPTIONS = _month("exceptions", "Exceptions that put the month's total in doubt.")
 
 REQUESTS = _workload("resource_requests", "What a workload holds while it runs.", "resource")
 RESERVED = _workload("resource_reserved", "What the scheduler sets aside for a workload.", "resource")
@@ -127,6 +140,13 @@ LEDGER_LAST_COMMIT = _exporter("ledger_last_commit_timestamp_seconds", "When the
 SHOWBACK_UP = _exporter("showback_up", "1 if the last write of what pods hold succeeded.")
 SHOWBACK_DROPPED = _exporter(
     "showback_dropped_seconds_total", "Seconds of recorded requests given up because the ledger fell behind."
+)
+PRICES_UP = _exporter("prices_up", "0 while the price file cannot be loaded, and older prices stay in force.")
+PRICES_LOADED = _exporter("prices_loaded_timestamp_seconds", "When the prices in force were loaded.")
+MONTH_UP = _exporter("month_figures_up", "1 while the running month's figures are current.")
+MONTH_AS_OF = _exporter("month_figures_timestamp_seconds", "When the ledger was read for them.")
+MONTH_INFO = _exporter(
+    "month_figures_info", "Digests of the ledger and prices behind them.", "ledger", "prices"
 )
 TASKS = _exporter("tasks", "Running asyncio tasks.")
 RENDER_SECONDS = _exporter(

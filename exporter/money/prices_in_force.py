@@ -16,7 +16,7 @@ from exporter.rating.review import missing_pers
 log = structlog.get_logger()
 
 
-@frozen
+@frozen(eq=False)
 class Loaded:
     prices: Prices
     costs: CostList

@@ -73,8 +73,13 @@ class Prices(Struct, frozen=True):
 
     def rate_changes(self) -> set[int]:
         """Every moment at which any account's rate begins or ends."""
-        own = (rate for contract in self.accounts.values() for rate in contract.rates)
-        return changes_of([*self.rates, *own])
+        return changes_of(self._all_rates())
+
+    def has_tiers(self) -> bool:
+        return any(rate.tiers for rate in self._all_rates())
+
+    def _all_rates(self) -> list[Rate]:
+        return [*self.rates, *(rate for contract in self.accounts.values() for rate in contract.rates)]
 
 
 def changes_of(rates: Sequence[Rate]) -> set[int]:

@@ -66,6 +66,14 @@ def tier_prices(charges: Iterable[Charge]) -> TierPrices:
 
 def worth(tariff: Tariff, usage: Mapping[str, Quantities], reached: TierPrices) -> Decimal | None:
     """Exact units at the account's rates, before cover and terms. None if some of it has no price."""
+    exact = exact_worth(tariff, usage, reached)
+    return None if exact is None else rounded(exact, tariff.decimals)
+
+
+def exact_worth(
+    tariff: Tariff, usage: Mapping[str, Quantities], reached: TierPrices | None
+) -> Fraction | None:
+    """Where it is unknown which tiers were `reached`, so is the worth of usage at a rate that has tiers."""
     exact = Fraction()
     for meter in tariff.meters:
         for stretch, by_class in usage.get(meter.key, {}).items():
@@ -75,6 +83,8 @@ def worth(tariff: Tariff, usage: Mapping[str, Quantities], reached: TierPrices) 
                 if (chosen := tariff.rate_for(meter, machine_class, stretch.start)) is None:
                     return None
                 rate = chosen.rate
-                price = reached.get((tariff.account, meter.key, chosen.id), rate.first_price)
+                if rate.tiers and reached is None:
+                    return None
+                price = (reached or {}).get((tariff.account, meter.key, chosen.id), rate.first_price)
                 exact += seconds / (Fraction(rate.per) * HOUR) * Fraction(price)
-    return rounded(exact, tariff.decimals)
+    return exact

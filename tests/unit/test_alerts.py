@@ -89,6 +89,49 @@ def test_the_fleet_total_counts_each_cluster_once_and_leaves_out_minus_one(tmp_p
     run_rule_tests(tmp_path, tests)
 
 
+def test_money_counts_each_ledger_once_and_keeps_currencies_apart(tmp_path):
+    def exporter(instance, ledger, **charges):
+        target = f'job="exporter", instance="{instance}"'
+        yield f'hypershift_exporter_month_figures_info{{{target}, ledger="{ledger}", prices="p"}}', 1
+        for currency, amount in charges.items():
+            yield (
+                f'hypershift_account_month_charge{{{target}, account="acme", currency="{currency}"}}',
+                amount,
+            )
+
+    def cluster(instance, name, account, amount):
+        own = f'job="exporter", instance="{instance}", _id="{name}"'
+        yield f'hypershift_cluster_account_info{{{own}, account="{account}"}}', 1
+        yield f'hypershift_cluster_hourly_charge{{{own}, currency="USD"}}', amount
+
+    series = [
+        *exporter("east-a", "shared", USD=100, EUR=7),
+        *exporter("east-b", "shared", USD=99, EUR=7),
+        *exporter("west", "shared", USD=100, EUR=7),
+        *exporter("island", "own", USD=20),
+        *cluster("east-a", "moving", "acme", 3),
+        *cluster("east-b", "moving", "former", 2),
+        *cluster("west", "other", "acme", 4),
+    ]
+    expected = {"account_month_charge": {"USD": 120, "EUR": 7}, "cluster_hourly_charge": {"USD": 7}}
+    checks = [
+        {
+            "eval_time": "0m",
+            "expr": f"account:hypershift_{name}:sum",
+            "exp_samples": [
+                {
+                    "labels": f'account:hypershift_{name}:sum{{account="acme", currency="{currency}"}}',
+                    "value": amount,
+                }
+                for currency, amount in amounts.items()
+            ],
+        }
+        for name, amounts in expected.items()
+    ]
+    inputs = [{"series": name, "values": str(value)} for name, value in series]
+    run_rule_tests(tmp_path, [{"interval": "1m", "input_series": inputs, "promql_expr_test": checks}])
+
+
 def test_the_rule_files_are_valid():
     promtool("check", "rules", "--lint-fatal", *RULE_FILES)
 

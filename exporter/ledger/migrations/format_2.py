@@ -4,6 +4,7 @@ from alembic.operations import Operations
 from sqlalchemy import (
     BigInteger,
     Boolean,
+    Double,
     ForeignKeyConstraint,
     Integer,
     LargeBinary,
@@ -49,6 +50,12 @@ def upgrade(op: Operations) -> None:
         PrimaryKeyConstraint("cluster_id", "start_at", "part"),
     )
     op.create_index("showback_days_by_age", "showback_days", ["start_at"])
+    op.create_table(
+        "shared_work",
+        *columns(key=Text, claimed_until=Double, begun_at=Double, work_seconds=Double),
+        *columns(body=LargeBinary, nullable=True),
+        PrimaryKeyConstraint("key"),
+    )
     op.create_table(
         "credits",
         *columns(

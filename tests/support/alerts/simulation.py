@@ -51,6 +51,7 @@ class State:
     guest_up: bool = True
     operator_vcpus: int | None = None  # None for what status gives
     series: tuple = ()  # more of the exporter's, as (family, label values, value)
+    money: tuple = ()  # likewise, but served by the first shard
     first_replica: "State | None" = None  # where it sees something else
     shard_up: bool = True  # the shard that has the cluster
     other_shards_up: bool = True
@@ -88,7 +89,7 @@ def _scrape_all(state, set_up):
                 continue
             text = _health(f"{shard}/{set_up.shards}", set_up)
             if shard == 0:
-                text += _cluster(NEIGHBOUR, set_up)
+                text += _cluster(NEIGHBOUR, set_up) + "".join(_line(*series) for series in seen.money)
             if has_cluster:
                 text += _cluster(seen, set_up) + "".join(_line(*series) for series in seen.series)
             scraped |= _relabel(text, "exporter", instance, set_up)

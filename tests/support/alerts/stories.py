@@ -63,6 +63,18 @@ def evicted(count):
     return serving((f.EVICTED, (*API, "inodes"), count))
 
 
+def month(forecast, budget=8000, unbilled=0, prices="new"):
+    """The account also has a correction in euros, which no budget in dollars covers."""
+    series = (
+        (f.MONTH_INFO, ("main", prices), 1),
+        (f.MONTH_FORECAST, ("acme", "EUR"), 9000),
+        (f.MONTH_FORECAST, ("acme", "USD"), forecast),
+        (f.MONTH_BUDGET, ("acme", "USD"), budget),
+        (f.MONTH_UNBILLED, ("acme", "USD"), unbilled),
+    )
+    return State(money=tuple(each for each in series if each[-1] is not None))
+
+
 def growing(step):
     """Each minute brings Nodes, while status is three minutes behind and the newest Node is not Ready."""
     behind = max(step - 3, 0)
@@ -76,6 +88,7 @@ def growing(step):
 
 
 SHOP = {"_id": "shop-id", "name": "shop"}
+ACME = {"account": "acme", "currency": "USD"}
 GUEST = ("guest", "shop-id", "shop")
 API = (*GUEST, "web", "Deployment", "api")
 INODES = ("shop-id", "shop", "w0", "nodefs.inodesFree")
@@ -146,6 +159,8 @@ ORDINARY = {
         (25, State(operator_vcpus=-1, autonode=False, karpenter_nodes=0, status_vcpus=None)),
     ),
     "old kills, counted again after a restart": story(*oom_kills(12, 12, 10, 10)),
+    "a budget that is just met, and a trifle unbilled": story((62, month(8000, unbilled=60))),
+    "a short burst above the budget": story((45, month(9000)), (17, month(7000))),
     "inodes to spare": story((20, inodes(2_000_000))),
     "mapped MIG containers": story((20, serving((f.MIG_UNMAPPED, API, 0)))),
 }
@@ -337,4 +352,46 @@ WORKLOAD_TROUBLE = {
     ),
 }
 
-STORIES = ORDINARY | BILLING_TROUBLE | EXPORTER_TROUBLE | WORKLOAD_TROUBLE
+BUDGET = Fires(
+    "HyperShiftAccountBudgetAtRisk", ACME, "Account acme is forecast to pass its budget by 250.50 USD."
+)
+OPEN = "Account acme has unbilled usage worth {} USD this month."
+MONEY_TROUBLE = {
+    "a forecast above the budget, across a restart": story(
+        (30, month(8250.5)), (3, NO_EXPORTER), (29, month(8250.5)), BUDGET
+    ),
+    "unbilled usage of a small account": story(
+        (62, month(400, unbilled=5)), Fires("HyperShiftAccountUnbilledUsageOpen", ACME, OPEN.format("5.00"))
+    ),
+    "unbilled usage of a large account": story(
+        (62, month(90_000, budget=None, unbilled=492.48)),
+        Fires("HyperShiftAccountUnbilledUsageOpen", ACME, OPEN.format("492.48")),
+    ),
+    "a bad price file": story(
+        (32, serving((f.PRICES_UP, (), 0))),
+        Fires(
+            "HyperShiftExporterPricesRejected",
+            {},
+            "Exporter {instance} cannot load its price file, and keeps the old prices.",
+        ),
+    ),
+    "a replica with other prices": story(
+        (32, State(money=month(1).money, first_replica=month(2, prices="old"))),
+        Fires(
+            "HyperShiftExporterPricesDiffer",
+            {"ledger": "main"},
+            "Exporters that share a ledger have 2 different price files.",
+            lambda set_up: set_up.replicas > 1,
+        ),
+    ),
+    "a month that cannot be worked out": story(
+        (32, serving((f.MONTH_UP, (), 0))),
+        Fires(
+            "HyperShiftExporterMonthFiguresMissing",
+            {},
+            "Exporter {instance} cannot work out the month's charges.",
+        ),
+    ),
+}
+
+STORIES = ORDINARY | BILLING_TROUBLE | MONEY_TROUBLE | EXPORTER_TROUBLE | WORKLOAD_TROUBLE

@@ -9,6 +9,7 @@ DOCS = Path(__file__).parents[3] / "docs" / "metrics.md"
 SUBJECTS = {
     "Clusters": families.CLUSTER,
     "NodePools": families.NODEPOOL,
+    "Accounts": families.ACCOUNT,
     "Workloads": families.WORKLOAD,
     "Nodes": families.NODE,
     "The exporter": (),

@@ -1,0 +1,106 @@
+"""The money series. They only format what is already known, and do no I/O."""
+
+import time
+from collections.abc import Iterable, Iterator
+from decimal import Decimal
+from fractions import Fraction
+
+from exporter.faults import log_fault
+from exporter.fleet.billed import BilledCluster
+from exporter.fleet.fleet import Fleet
+from exporter.metrics import families as f
+from exporter.metrics.clusters import cluster_labels
+from exporter.metrics.text import Blocks, Samples, label_pairs
+from exporter.money.hourly import hourly_charge, unbilled_hourly_charge
+from exporter.money.month import short_digest
+from exporter.money.prices_in_force import Loaded, PricesInForce
+from exporter.money.running_month import Current, RunningMonth
+from exporter.rating.prices import Prices
+from exporter.rating.rate import TierPrices
+from exporter.rating.tariff import Tariff
+
+
+class MoneySeries:
+    def __init__(self, fleet: Fleet, prices: PricesInForce, month: RunningMonth | None) -> None:
+        self._fleet = fleet
+        self._prices = prices
+        self.month = month
+        self._hourly_basis: object = None
+        self._hourly: dict[BilledCluster, Blocks] = {}
+        self._accounts_basis: object = None
+        self._accounts: list[Blocks] = []
+
+    def blocks(self, clusters: Iterable[BilledCluster]) -> Iterator[Blocks]:
+        """Each step is short, so that the caller can pause between them."""
+        loaded, current = self._prices.current, self.month.current() if self.month else None
+        yield self._health(loaded, current)
+        if (loaded, current) != self._accounts_basis:
+            accounts = []
+            for blocks in self._account_blocks(loaded.prices, current):
+                accounts.append(blocks)
+                yield {}
+            self._accounts_basis, self._accounts = (loaded, current), accounts
+        yield from self._accounts
+        # Without a current view of the management cluster, nobody knows a cluster's present size.
+        if self._fleet.management_up(time.monotonic()):
+            yield from self._cluster_blocks(clusters, loaded, current.tiers_reached if current else None)
+
+    def _health(self, loaded: Loaded, current: Current | None) -> Blocks:
+        samples = Samples()
+        samples.add(f.PRICES_UP, self._prices.failure is None)
+        samples.add(f.PRICES_LOADED, round(loaded.at, 3))
+        if self.month and self.month.is_wanted:
+            samples.add(f.MONTH_UP, current is not None)
+            samples.add(f.MONTH_AS_OF, round(current.as_of, 3) if current else None)
+        return samples.blocks()
+
+    def _account_blocks(self, prices: Prices, current: Current | None) -> Iterator[Blocks]:
+        serves_accounts = self._fleet.settings.shard.owns_management
+        if current:
+            info = Samples()
+            info.add(f.MONTH_INFO, 1, current.figures.ledger, short_digest(prices))
+            yield info.blocks()
+        for account, contract in prices.accounts.items() if serves_accounts else ():
+            samples = Samples(label_pairs(f.ACCOUNT, [account]))
+            samples.add(f.MONTH_BUDGET, _number(contract.budget), contract.currency or prices.currency)
+            yield samples.blocks()
+        if not (current and serves_accounts):
+            return
+        for each in current.figures.accounts:
+            samples = Samples(label_pairs(f.ACCOUNT, [each.account]))
+            samples.add(f.MONTH_CHARGE, _number(each.charge), each.currency)
+            samples.add(f.MONTH_FORECAST, _number(each.forecast), each.currency)
+            samples.add(f.MONTH_UNBILLED, _number(each.unbilled), each.currency)
+            yield samples.blocks()
+        for account, count in current.figures.exceptions.items():
+            samples = Samples(label_pairs(f.ACCOUNT, [account]))
+            samples.add(f.MONTH_EXCEPTIONS, count)
+            yield samples.blocks()
+
+    def _cluster_blocks(
+        self, clusters: Iterable[BilledCluster], loaded: Loaded, reached: TierPrices | None
+    ) -> Iterator[Blocks]:
+        now = int(time.time())
+        basis = loaded, reached, {at for at in loaded.prices.rate_changes() if at <= now}
+        earlier, fresh = self._hourly if basis == self._hourly_basis else {}, {}
+        for billed in clusters:
+            blocks = fresh[billed] = (
+                earlier[billed] if billed in earlier else _hourly_blocks(billed, loaded.prices, reached, now)
+            )
+            yield blocks
+        self._hourly_basis, self._hourly = basis, fresh
+
+
+def _hourly_blocks(billed: BilledCluster, prices: Prices, reached: TierPrices | None, now: int) -> Blocks:
+    samples, reading = Samples(cluster_labels(billed.cluster)), billed.reading
+    try:
+        tariff = Tariff(prices, reading.state.setting.account)
+        for family, charge in ((f.HOURLY, hourly_charge), (f.UNBILLED_HOURLY, unbilled_hourly_charge)):
+            samples.add(family, _number(charge(reading, tariff, reached, now)), tariff.currency)
+    except Exception as fault:  # One cluster's price must not cost the others their series.
+        log_fault(fault, cluster=f"{billed.cluster.namespace}/{billed.cluster.name}")
+    return samples.blocks()
+
+
+def _number(amount: Decimal | Fraction | None) -> float | None:
+    return None if amount is None else float(amount)

@@ -1,0 +1,3 @@
+from tests.unit.ledger.helpers import ledger, location, postgres
+
+__all__ = ["ledger", "location", "postgres"]
