@@ -5,7 +5,6 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-import attrs
 import click
 import structlog
 
@@ -16,21 +15,9 @@ from exporter.cli.output import print_csv, print_json, print_line, print_table
 from exporter.cli.source import Source, billing_options, cluster_option, source_options
 from exporter.fleet.billed import BilledCluster
 from exporter.model.clusters import HostedCluster
+from exporter.render.audit import CSV_COLUMNS, cluster_document, csv_row, document
 
 log = structlog.get_logger()
-_CSV_COLUMNS = (
-    "id",
-    "namespace",
-    "name",
-    "platform",
-    "vcpus",
-    "reported_vcpus",
-    "live_vcpus",
-    "unbilled_vcpus",
-    "findings",
-    "checked",
-    "next_step",
-)
 
 
 @click.command()
@@ -53,11 +40,11 @@ def audit(strict: bool, output_format: str, **options: Any) -> None:
     for pool in () if fleet.settings.clusters else fleet.roster.pools_without_cluster():
         log.warning("not billed: its HostedCluster is missing", pool=f"{pool.namespace}/{pool.name}")
 
+    documents = (cluster_document(billed, time.time()) for billed in clusters)
     if output_format == "json":
-        waiting = [{"namespace": cluster.namespace, "name": cluster.name} for cluster in without_id]
-        print_json({"clusters": [_document(billed) for billed in clusters], "clusters_without_id": waiting})
+        print_json(document(list(documents), without_id))
     elif output_format == "csv":
-        print_csv(_CSV_COLUMNS, map(_csv_row, clusters))
+        print_csv(CSV_COLUMNS, map(csv_row, documents))
     else:
         _print_report(clusters, without_id)
 
@@ -71,35 +58,6 @@ def audit(strict: bool, output_format: str, **options: Any) -> None:
     )
     unchecked = without_id or not all(billed.bill.checked for billed in clusters)
     sys.exit(1 if wrong or missed or (strict and unchecked) else 0)
-
-
-def _document(billed: BilledCluster) -> dict[str, Any]:
-    cluster, bill = billed.cluster, billed.bill
-    return {
-        "id": cluster.id,
-        "namespace": cluster.namespace,
-        "name": cluster.name,
-        "platform": cluster.platform,
-        "vcpus": bill.vcpus,
-        "reported_vcpus": bill.reported_vcpus,
-        "live_vcpus": bill.live_vcpus,
-        "unbilled_vcpus": bill.unbilled_vcpus,
-        "checked": bill.checked,
-        "error": bill.error,
-        "parts": [part.document() for part in bill.parts],
-        "findings": [attrs.asdict(finding) for finding in billed.findings(time.time())],
-    }
-
-
-def _csv_row(billed: BilledCluster) -> list[object]:
-    document = _document(billed)
-    findings = document["findings"]
-    document |= {
-        "findings": " | ".join(f"{finding['kind']}: {finding['message']}" for finding in findings),
-        "checked": str(document["checked"]).lower(),
-        "next_step": " | ".join(finding["next_step"] for finding in findings),
-    }
-    return [document[column] for column in _CSV_COLUMNS]
 
 
 def _print_report(clusters: Sequence[BilledCluster], without_id: Sequence[HostedCluster]) -> None:

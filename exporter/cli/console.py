@@ -38,7 +38,7 @@ def console(ledger: str | None, demo: bool, prices: Path | None, **options: Any)
     in_force = PricesInForce(prices or EXAMPLE) if prices or demo else None
     with ledger_location(ledger, demo, int(time.time())) as location:
         _check(location)
-        runtime.run(_run(LedgerReader(location), in_force, listener))
+        runtime.run(_run(LedgerReader(location, memory=listener.query_memory), in_force, listener))
 
 
 def _check(location: str | None) -> None:

@@ -13,14 +13,17 @@ from aiohttp import web
 from attrs import frozen
 
 from exporter import __version__
-from exporter.cli.options import FILE, Parsed, option, option_group
+from exporter.cli.options import FILE, Parsed, option, option_group, size
 from exporter.errors import InputError
+from exporter.fleet.budget import in_units
+from exporter.web.ledger_reader import DEFAULT_MEMORY
 from exporter.web.security import BearerToken, Certificate
 
 log = structlog.get_logger()
 
 Job = Coroutine[Any, Any, None]
 _REQUESTS_FINISH_WITHIN = 2
+_LEAST_QUERY_MEMORY = 128 * 2**20
 
 
 def _address(text: str) -> tuple[str, int]:
@@ -41,6 +44,12 @@ listener_options = option_group(
         type=FILE,
         help="Require this bearer token everywhere but on /healthz and /readyz.",
     ),
+    option(
+        "--max-query-memory",
+        type=size(least=_LEAST_QUERY_MEMORY),
+        default=in_units(DEFAULT_MEMORY),
+        help="Most memory for each of the three processes that read the ledger for pages and the API.",
+    ),
 )
 
 
@@ -50,6 +59,7 @@ class Listener:
     port: int
     certificate: Certificate | None
     token: BearerToken | None
+    query_memory: int
 
     @classmethod
     def from_options(cls, options: Mapping[str, Any]) -> "Listener":
@@ -59,7 +69,11 @@ class Listener:
             raise InputError(f"TLS needs both --tls-cert and --tls-key, and {missing} is missing")
         host, port = options["listen"]
         return cls(
-            host, port, Certificate(certificate, key) if key else None, BearerToken(token) if token else None
+            host,
+            port,
+            Certificate(certificate, key) if key else None,
+            BearerToken(token) if token else None,
+            options["max_query_memory"],
         )
 
 

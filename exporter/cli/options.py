@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 
 import click
 
+from exporter.fleet.budget import in_units
+from exporter.model.quantity import parse_quantity, whole_units
 from exporter.model.times import parse_duration, parse_time
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -61,6 +63,16 @@ def label_key(text: str) -> str:
     if not re.fullmatch(r"([a-z0-9.-]+/)?[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?", text, re.ASCII):
         raise ValueError(f"{text!r} is not a label's key; repeat the option to name several")
     return text
+
+
+def size(*, least: int) -> Parsed:
+    def parse(text: str) -> int:
+        amount = whole_units(parse_quantity(text.strip()))
+        if amount < least:  # such as 256m, which is a quarter of a byte
+            raise ValueError(f"{text!r} is less than {in_units(least)}; write a size like 256Mi or 1Gi")
+        return amount
+
+    return Parsed("size", parse)
 
 
 LABEL_KEY = Parsed("key", label_key)

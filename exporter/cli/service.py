@@ -52,7 +52,7 @@ async def run_service(
             )
         )
 
-        ledger = LedgerReader(recording.location) if recording else None
+        ledger = LedgerReader(recording.location, memory=listener.query_memory) if recording else None
         sections = [
             *LivePages(fleet, ledger).sections(),
             *ledger_sections(ledger, prices, fleet),

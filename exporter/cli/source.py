@@ -12,13 +12,12 @@ from attrs import frozen
 
 from exporter.cli import runtime
 from exporter.cli.logs import log_options
-from exporter.cli.options import DURATION, LABEL_KEY, Parsed, option, option_group
+from exporter.cli.options import DURATION, LABEL_KEY, Parsed, option, option_group, size
 from exporter.errors import InputError
 from exporter.fleet.budget import in_units
 from exporter.fleet.fleet import Fleet
 from exporter.fleet.settings import Settings
 from exporter.model.clusters import HostedCluster
-from exporter.model.quantity import parse_quantity, whole_units
 from exporter.sources.dump.load import DEMO, load_dumps
 from exporter.sources.ec2 import Ec2Sizes, packaged_sizes
 from exporter.sources.guest_access import GuestAccess, fill_template, proxy_url
@@ -29,7 +28,6 @@ from exporter.workloads.labels import metric_label
 log = structlog.get_logger()
 _EXAMPLE_CLUSTER = HostedCluster("namespace", "name", id="id")
 _DEFAULTS = Settings()
-_LEAST_MEMORY = 2**20
 
 
 def _secret_template(text: str) -> str:
@@ -51,13 +49,6 @@ def _namespace(text: str) -> str:
     if not re.fullmatch(r"[a-z0-9]([a-z0-9.-]*[a-z0-9])?", text):
         raise ValueError(f"{text!r} is not a namespace's name; repeat the option to select several")
     return text
-
-
-def _size(text: str) -> int:
-    size = whole_units(parse_quantity(text.strip()))
-    if size < _LEAST_MEMORY:  # such as 256m, which is a quarter of a byte
-        raise ValueError(f"{text!r} is less than {in_units(_LEAST_MEMORY)}; write a size like 256Mi or 1Gi")
-    return size
 
 
 def _allocation_labels(keys: Iterable[str]) -> tuple[str, ...]:
@@ -126,13 +117,13 @@ source_options = option_group(
     ),
     option(
         "--max-guest-memory",
-        type=Parsed("size", _size),
+        type=size(least=2**20),
         default=in_units(_DEFAULTS.max_guest_memory),
         help="Most memory for one guest's workloads and node stats. Past it they are dropped, but not its bill.",
     ),
     option(
         "--max-workload-memory",
-        type=Parsed("size", _size),
+        type=size(least=2**20),
         default=in_units(_DEFAULTS.max_workload_memory),
         help="Most memory for those of all guests together. Past it the largest guests' are dropped.",
     ),

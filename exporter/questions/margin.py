@@ -36,7 +36,7 @@ class MarginQuestion(Question):
 
     def result(self, months: Months, pricing: Pricing | None) -> Margins:
         if pricing is None:
-            raise InputError("give --prices, with a price file that has `costs`")
+            raise InputError("margin needs --prices, with a price file that has `costs`")
         return margins(months, self.month, pricing.prices, pricing.costs, self.max_gap, self.account)
 
     def answer(self, months: Months, pricing: Pricing | None, width: int | None = None) -> Answer:

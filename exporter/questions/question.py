@@ -64,6 +64,10 @@ class Question(ABC):
         """A closed month keeps the prices that it was closed with."""
         return self.month not in months.closed
 
+    def rough_rows(self, months: Months) -> int:
+        """About how many rows the answer will have, or 0 if that is not quick to tell."""
+        return 0
+
     def prices(self, months: Months, pricing: Pricing | None) -> Prices | None:
         return pricing.prices if pricing and self.reads_prices(months) else None
 
@@ -73,12 +77,10 @@ class Question(ABC):
 
 @contextmanager
 def blaming(name: str) -> Iterator[None]:
-    """Bad input inside is this option's fault. The ledger's own failures are kinds of their own, and pass."""
+    """Bad input inside is this option's fault."""
     try:
         yield
     except InputError as error:
-        if type(error) is not InputError or error.__cause__:
-            raise
         raise OptionError(str(error), name) from None
 
 

@@ -57,13 +57,11 @@ class ReportQuestion(Question):
         month, running = self.month, Period.containing(months.records.now)
         if self.forecast and month != running:
             raise OptionError(f"only the running month, {running}, has a forecast", "forecast")
-        report = months.report(month, self.prices(months, pricing), self.max_gap, forecast=self.forecast)
-        with blaming("account"):
-            report.chosen_accounts(self.account)
-        return report
+        return months.report(month, self.prices(months, pricing), self.max_gap, forecast=self.forecast)
 
     def documents(self, months: Months, pricing: Pricing | None, width: int | None = None) -> Documents:
         report = self.result(months, pricing)
+        report.chosen_accounts(self.account)
         with blaming("compare" if self.compare else "format"):
             return Documents(months, report, self._layout(width), self.account)
 

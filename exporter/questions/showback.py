@@ -4,7 +4,7 @@ from attrs import frozen
 
 from exporter.invoicing.months import Months
 from exporter.invoicing.showback.query import DEFAULT_KEYS, KEYS, Idle, Query, Showback, parse_keys
-from exporter.invoicing.showback.split import showback_of
+from exporter.invoicing.showback.split import showback
 from exporter.model.period import Period
 from exporter.questions.files import file_name, safe_name
 from exporter.questions.options import COUNT, Option, choice, keys
@@ -17,7 +17,6 @@ from exporter.questions.question import (
     Answer,
     Pricing,
     Question,
-    blaming,
 )
 from exporter.render.showback import DEFAULT_TOP, notes, render
 
@@ -46,11 +45,8 @@ class ShowbackQuestion(Question):
     max_gap: int = MAX_GAP.field()
 
     def result(self, months: Months, pricing: Pricing | None) -> Showback:
-        report = months.report(self.month, self.prices(months, pricing), self.max_gap, detailed=True)
-        with blaming("account"):
-            report.chosen_accounts(self.account)
-        with blaming("cluster"):
-            return showback_of(months, report, Query(self.by, self.account, self.cluster, self.idle))
+        query = Query(self.by, self.account, self.cluster, self.idle)
+        return showback(months, self.month, self.prices(months, pricing), self.max_gap, query)
 
     def answer(self, months: Months, pricing: Pricing | None, width: int | None = None) -> Answer:
         result = self.result(months, pricing)

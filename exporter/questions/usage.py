@@ -5,6 +5,7 @@ from attrs import frozen
 from exporter.invoicing.months import Months
 from exporter.metering.meters import METERS
 from exporter.model.period import Period
+from exporter.model.spans import DAY, HOUR, union, within
 from exporter.model.times import format_time
 from exporter.questions.files import file_name, safe_name
 from exporter.questions.options import TIME, Option, OptionError, choice, keys
@@ -17,10 +18,11 @@ from exporter.questions.question import (
     Answer,
     Pricing,
     Question,
-    blaming,
 )
 from exporter.render.usage import render
 from exporter.usage.query import Query, Step, UsageRow, parse_keys, query_usage
+
+_STEP_SECONDS = {"hour": HOUR, "day": DAY}
 
 
 @frozen(kw_only=True, slots=False)
@@ -69,12 +71,18 @@ class UsageQuestion(Question):
         return False
 
     def result(self, months: Months, pricing: Pricing | None = None) -> list[UsageRow]:
-        query = self.query
-        if self.cluster is not None:
-            with blaming("cluster"):
-                months.records.find(self.cluster, query.start, query.end)
-        with blaming("account"):
-            return query_usage(months.records, query)
+        return query_usage(months.records, self.query)
+
+    def rough_rows(self, months: Months) -> int:
+        """Steps times clusters. Classes add to that, but are not known before the intervals are read."""
+        query, records = self.query, months.records
+        if query.step not in _STEP_SECONDS or query.cluster:
+            return 0
+        lives = (life for life in records.lives() if query.account in (None, life.first_account))
+        end = min(query.end, records.now)
+        spans = [span for life in lives for span in within(life.existences, query.start, end)]
+        counted = spans if "cluster" in query.keys else union(spans)
+        return sum(span.seconds for span in counted) // _STEP_SECONDS[query.step]
 
     def answer(self, months: Months, pricing: Pricing | None, width: int | None = None) -> Answer:
         query = self.query

@@ -16,6 +16,7 @@ from exporter.metrics.text import block_size
 log = structlog.get_logger()
 
 _WRITE_DEADLINE = 15
+_PART_BYTES = 256 * 2**10
 _MOST_ANSWERS = 64
 _MOST_OUTDATED_BYTES = 64 * 2**20
 
@@ -42,9 +43,13 @@ class Delivery:
         self._answers: set[_Answer] = set()
 
     async def send(
-        self, request: web.Request, response: web.StreamResponse, scrape: Scrape | None = None
+        self,
+        request: web.Request,
+        response: web.StreamResponse,
+        scrape: Scrape | None = None,
+        body: bytes = b"",
     ) -> None:
-        """Send a response that has its body already, or one whose body is `scrape`."""
+        """Send a response that has its body already, or one whose body is `scrape` or `body`."""
         answer = _Answer(request, scrape, time.monotonic())
         self._answers.add(answer)
         try:
@@ -58,6 +63,8 @@ class Delivery:
                 async with contextlib.aclosing(scrape.chunks()) as chunks:
                     async for chunk in chunks:
                         await self._write(answer, response.write(chunk))
+            for start in range(0, len(body) if request.method == hdrs.METH_GET else 0, _PART_BYTES):
+                await self._write(answer, response.write(body[start : start + _PART_BYTES]))
             await self._write(answer, response.write_eof())
         except TimeoutError:
             self._hang_up(answer, f"it read nothing for {self._write_deadline:g} s")

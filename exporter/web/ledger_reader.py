@@ -1,20 +1,22 @@
-"""The one way in which a request reads the ledger: off the event loop, few at once, and within a deadline."""
+"""The one way in which a request reads the ledger: in another process, few at once, and within limits."""
 
 import asyncio
 import contextlib
-import threading
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 from exporter.errors import InputError
+from exporter.fleet.budget import in_units
 from exporter.web.gate import Gate
 from exporter.web.problems import RequestError
+from exporter.web.workers import WorkerEndedError, Workers
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
 Result = TypeVar("Result")
+DEFAULT_MEMORY = 384 * 2**20
 
 
 class UnreadableError(RequestError):
@@ -22,12 +24,24 @@ class UnreadableError(RequestError):
         super().__init__(503, f"the ledger cannot be read: {cause}")
 
 
+class TooMuchError(RequestError):
+    """A smaller question may get an answer."""
+
+
 class LedgerReader:
     def __init__(
-        self, location: str | None, *, at_once: int = 3, waiting: int = 8, deadline: float = 20
+        self,
+        location: str | None,
+        *,
+        at_once: int = 3,
+        waiting: int = 8,
+        deadline: float = 20,
+        memory: int = DEFAULT_MEMORY,
     ) -> None:
         self._location = location
         self._deadline = deadline
+        self._memory = memory
+        self._workers = Workers(memory)
         # A read that got its place only just before the deadline would be wasted.
         self._gate = Gate(
             "readers of the ledger", at_once=at_once, waiting=waiting, longest_wait=deadline / 2
@@ -36,82 +50,44 @@ class LedgerReader:
     async def read(
         self, job: Callable[["Connection"], Result], *, check: bool = True, deadline: float | None = None
     ) -> Result:
-        """Run `job` on a thread, in one read-only transaction. `check` first looks for damage, as commands do.
+        """Run `job` in a worker, in one read-only transaction. `check` first looks for damage, as commands do.
 
         The job and its result must be picklable: a `partial` of a module's function, not a closure.
-        This raises BusyError or UnreadableError, which both answer 503, or whatever the job itself raises.
+        This raises BusyError, UnreadableError or TooMuchError, or the job's own InputError or RequestError.
         """
-        abandoned, deadline = threading.Event(), deadline or self._deadline
+        deadline = deadline or self._deadline
         try:
-            async with asyncio.timeout(deadline):
-                await self._gate.enter()
-                return await self._start(lambda: self._run(job, abandoned, deadline, check=check))
+            async with asyncio.timeout(deadline), self._gate:
+                return await self._workers.run(partial(_run, self._location, job, deadline, check=check))
         except TimeoutError:
-            raise UnreadableError(f"the answer took more than {deadline:g} s") from None
-        finally:
-            abandoned.set()
+            raise TooMuchError(503, f"the ledger gave no answer within {deadline:g} s") from None
+        except MemoryError:
+            message = f"the answer needs more memory than --max-query-memory allows, {in_units(self._memory)}"
+            raise TooMuchError(400, message) from None
+        except WorkerEndedError:
+            message = "the process that read the ledger ended, perhaps for want of memory"
+            raise TooMuchError(503, message) from None
 
-    def _start(self, work: Callable[[], Result]) -> asyncio.Future[Result]:
-        """The thread keeps its place at the gate until it ends, so a hung database cannot pile threads up."""
-        loop = asyncio.get_running_loop()
-        future: asyncio.Future[Result] = loop.create_future()
 
-        def finish(settle: Callable[[], None]) -> None:
-            self._gate.leave()
-            if not future.done():
-                settle()
+def _run(
+    location: str | None, job: Callable[["Connection"], Result], deadline: float, *, check: bool
+) -> Result:
+    # SQLAlchemy is a third of the start-up time, and with --no-ledger is never needed.
+    from exporter.ledger.database import Database
+    from exporter.ledger.errors import CorruptError, UnavailableError
 
-        def run() -> None:
-            settle: Callable[[], None]
-            try:
-                settle = partial(future.set_result, work())
-            except Exception as error:
-                settle = partial(future.set_exception, error)
-            with contextlib.suppress(RuntimeError):  # The loop has closed meanwhile.
-                loop.call_soon_threadsafe(finish, settle)
-
+    with contextlib.ExitStack() as stack:
         try:
-            # The process would wait for an executor's threads before it exits.
-            threading.Thread(target=run, name="ledger reader", daemon=True).start()
-        except RuntimeError:
-            self._gate.leave()
-            raise
-        return future
-
-    def _run(
-        self,
-        job: Callable[["Connection"], Result],
-        abandoned: threading.Event,
-        deadline: float,
-        *,
-        check: bool,
-    ) -> Result:
-        # SQLAlchemy is a third of the start-up time, and with --no-ledger is never needed.
-        from sqlalchemy import event
-
-        from exporter.ledger.database import Database
-        from exporter.ledger.errors import CorruptError, UnavailableError
-
-        def stop_if_abandoned(*_: object) -> None:
-            if abandoned.is_set():
-                raise UnavailableError("nobody waits for the answer")
-
-        with contextlib.ExitStack() as stack:
-            try:
-                database = stack.enter_context(
-                    Database(self._location, "read" if check else "read_unchecked")
-                )
-                connection = stack.enter_context(database.reading())
-                if connection.dialect.name == "postgresql":
-                    connection.exec_driver_sql(f"SET LOCAL statement_timeout = {int(deadline * 1000)}")
-            except InputError as error:
+            database = stack.enter_context(Database(location, "read" if check else "read_unchecked"))
+            connection = stack.enter_context(database.reading())
+            if connection.dialect.name == "postgresql":  # whose statement would outlive a killed worker
+                connection.exec_driver_sql(f"SET LOCAL statement_timeout = {int(deadline * 1000)}")
+        except InputError as error:
+            raise UnreadableError(str(error)) from None
+        try:
+            return job(connection)
+        except InputError as error:
+            is_of_driver = isinstance(error.__cause__, connection.dialect.loaded_dbapi.Error)
+            if is_of_driver or isinstance(error, CorruptError | UnavailableError):
                 raise UnreadableError(str(error)) from None
-            # A thread cannot be stopped from outside, so a job that is given up ends at its next statement.
-            event.listen(connection, "before_cursor_execute", stop_if_abandoned)
-            try:
-                return job(connection)
-            except InputError as error:
-                is_of_driver = isinstance(error.__cause__, connection.dialect.loaded_dbapi.Error)
-                if is_of_driver or isinstance(error, CorruptError | UnavailableError):
-                    raise UnreadableError(str(error)) from None
-                raise
+            raise

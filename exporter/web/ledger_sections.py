@@ -2,6 +2,8 @@
 
 from exporter.fleet.fleet import Fleet
 from exporter.money.prices_in_force import PricesInForce
+from exporter.web.api.clusters import clusters_endpoint
+from exporter.web.api.section import Api
 from exporter.web.ledger_reader import LedgerReader
 from exporter.web.pages import Section
 
@@ -10,8 +12,11 @@ def ledger_sections(
     ledger: LedgerReader | None, prices: PricesInForce | None, fleet: Fleet | None = None
 ) -> list[Section]:
     """In the order of the navigation. Only `serve` has a fleet, and only with --no-ledger has it no ledger."""
+    endpoints = [clusters_endpoint(fleet)] if fleet else []
     if not ledger:
-        return []
-    from exporter.web.recorded.sections import page_sections  # It imports SQLAlchemy.
+        return [Api(endpoints).section()]
+    # These import SQLAlchemy.
+    from exporter.web.api.ledger import ledger_endpoints
+    from exporter.web.recorded.sections import page_sections
 
-    return page_sections(ledger, prices)
+    return [*page_sections(ledger, prices), Api([*ledger_endpoints(ledger, prices), *endpoints]).section()]

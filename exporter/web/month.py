@@ -2,6 +2,7 @@
 
 import time
 from fractions import Fraction
+from functools import partial
 from typing import TYPE_CHECKING
 
 from attrs import evolve, frozen
@@ -95,24 +96,25 @@ async def read_month(ledger: LedgerReader | None, links: Links, cluster_id: str)
     period = chosen_period(links.query, now)
     by = parameter(links.query, "by", one_of(GROUPINGS), "pool")
     month = Month(Calendar(period, now), by, has_ledger=ledger is not None)
-
-    def read(connection: "Connection") -> tuple[Month, list[ChangeRow]]:
-        from exporter.usage.history import cluster_history  # It imports SQLAlchemy.
-
-        history = cluster_history(connection, cluster_id, period, now, by)
-        if not history:
-            return month, []
-        rows = [_row(change, period) for change in history.changes]
-        calendar = Calendar(period, now, history.first_period, history.closed)
-        return evolve(month, calendar=calendar, history=history, plot=plot(history)), rows
-
     if not ledger:
         return month
     try:
-        found, rows = await ledger.read(read, check=False)
+        found, rows = await ledger.read(partial(_read, month, cluster_id), check=False)
     except RequestError as error:
         return evolve(month, error=error)
     return evolve(found, changes=await _CHANGES.view(links, rows))
+
+
+def _read(month: Month, cluster_id: str, connection: "Connection") -> tuple[Month, list[ChangeRow]]:
+    from exporter.usage.history import cluster_history  # It imports SQLAlchemy.
+
+    period, now = month.calendar.period, month.calendar.now
+    history = cluster_history(connection, cluster_id, period, now, month.by)
+    if not history:
+        return month, []
+    rows = [_row(change, period) for change in history.changes]
+    calendar = Calendar(period, now, history.first_period, history.closed)
+    return evolve(month, calendar=calendar, history=history, plot=plot(history)), rows
 
 
 def _row(change: Change, period: Period) -> ChangeRow:

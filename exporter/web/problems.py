@@ -50,6 +50,12 @@ class PendingError(RequestError):
         )
 
 
+def bug(name: str) -> RequestError:
+    return RequestError(
+        500, f"the exporter has a bug ({name})", "Report it with the stack trace from its log."
+    )
+
+
 def parameter(query: Mapping[str, str], name: str, parse: Callable[[str], Value], default: Value) -> Value:
     """An empty parameter is an absent one. `parse` raises ValueError with the cause."""
     try:
@@ -84,10 +90,7 @@ async def explain_problems(request: web.Request, handler: Handler) -> web.Stream
     except web.HTTPException:
         raise
     except Exception as error:
-        message = f"the exporter has a bug ({log_fault(error)})"
-        return await _answer(
-            request, RequestError(500, message, "Report it with the stack trace from its log.")
-        )
+        return await _answer(request, bug(log_fault(error)))
 
 
 async def _answer(request: web.Request, error: RequestError) -> web.Response:

@@ -39,12 +39,16 @@ class Series:
 
 
 class Exporter(Process):
+    subcommand = "serve"
+
     def __init__(self, folder, *arguments, command=COMMAND, **popen_options):
         self.port = free_port()
         self.address = f"127.0.0.1:{self.port}"
         self.url = f"http://{self.address}"
         log = folder / f"exporter-{self.port}.log"
-        super().__init__([*command, "serve", "--listen", self.address, *arguments], log, **popen_options)
+        super().__init__(
+            [*command, self.subcommand, "--listen", self.address, *arguments], log, **popen_options
+        )
 
     def get(self, path, headers=None):
         with urllib.request.urlopen(
@@ -74,3 +78,7 @@ class Exporter(Process):
             return series
 
         return eventually(check, timeout)
+
+
+class Console(Exporter):
+    subcommand = "console"

@@ -1,13 +1,21 @@
 import asyncio
+import os
+import signal
 import subprocess
 import sys
-import threading
+from functools import partial
+from pathlib import Path
 
 import pytest
+import structlog
+from structlog.testing import capture_logs
 
 from exporter.errors import InputError
 from exporter.web.gate import BusyError
-from exporter.web.ledger_reader import LedgerReader, UnreadableError
+from exporter.web.ledger_reader import LedgerReader, TooMuchError, UnreadableError
+from exporter.web.problems import RequestError
+from tests.support import jobs
+from tests.support.processes import eventually
 from tests.unit.ledger.helpers import Ledger
 
 
@@ -18,68 +26,78 @@ def location(tmp_path):
     return ledger.location
 
 
-def one(connection):
-    return connection.exec_driver_sql("SELECT 1").scalar()
+def has_ended(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] == "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return True
 
 
-async def test_few_read_at_once_a_few_more_wait_and_the_rest_are_turned_away(location):
-    reader, go_on, started = LedgerReader(location, at_once=2, waiting=1), threading.Event(), []
+async def started(folder, count):
+    """The IDs of the workers that are held in this folder."""
+    async with asyncio.timeout(60):
+        while len(found := list(folder.glob("*.held"))) < count:
+            await asyncio.sleep(0.02)
+    return [int(path.stem) for path in found]
 
-    def job(connection):
-        started.append(1)
-        go_on.wait(30)
-        return one(connection)
 
+async def test_few_read_at_once_a_few_more_wait_and_the_rest_are_turned_away(location, tmp_path):
+    reader, job = LedgerReader(location, at_once=2, waiting=1, deadline=120), partial(jobs.held, tmp_path)
     reads = [asyncio.create_task(reader.read(job)) for _ in range(3)]
-    while len(started) < 2:
-        await asyncio.sleep(0.01)
+    workers = await started(tmp_path, 2)
     with pytest.raises(BusyError) as refused:
         await reader.read(job)
-    assert (refused.value.status, refused.value.headers, len(started)) == (503, {"Retry-After": "5"}, 2)
-    go_on.set()
-    assert [*await asyncio.gather(*reads), await reader.read(one)] == [1] * 4
+    assert (refused.value.status, refused.value.headers) == (503, {"Retry-After": "5"})
+    (tmp_path / "go on").touch()
+    assert set(await asyncio.gather(*reads)) == set(workers), "the third read takes a worker that is there"
+    assert os.getpid() not in workers
 
 
-async def test_a_read_past_its_deadline_keeps_its_place_until_its_next_statement_ends_it(location):
-    reader, go_on, finished = LedgerReader(location, at_once=1, deadline=0.2), threading.Event(), []
+async def test_a_worker_that_is_late_greedy_or_killed_is_replaced(location, tmp_path):
+    reader = LedgerReader(location, at_once=1, memory=128 * 2**20)
+    late = await reader.read(jobs.own_id)
+    with pytest.raises(TooMuchError, match=r"no answer within 0\.2 s"):
+        await reader.read(partial(jobs.held, tmp_path), deadline=0.2)
+    eventually(lambda: has_ended(late))
 
-    def job(connection):
-        go_on.wait(30)
-        finished.append(one(connection))
+    with pytest.raises(TooMuchError, match=r"more memory than --max-query-memory allows, 128 ?Mi"):
+        await reader.read(jobs.greedy)
+    with pytest.raises(TooMuchError, match="the process that read the ledger ended"):
+        await reader.read(jobs.killed)
 
-    with pytest.raises(UnreadableError, match=r"more than 0\.2 s"):
-        await reader.read(job)
-    with pytest.raises(BusyError):
-        await reader.read(one)
-    go_on.set()
-    while any(thread.name == "ledger reader" for thread in threading.enumerate()):
-        await asyncio.sleep(0.01)
-    assert finished == []
+    os.kill(idle := await reader.read(jobs.own_id), signal.SIGKILL)
+    eventually(lambda: has_ended(idle) and len(list(Path(f"/proc/{idle}/task").iterdir())) == 1)
+    assert await reader.read(jobs.own_id) != idle
 
 
-def test_a_hung_read_does_not_keep_the_process_alive(location):
+async def test_a_busy_worker_ends_with_its_parent(location, tmp_path):
     script = f"""
-import asyncio, threading
+import asyncio, functools, pathlib
 from exporter.web.ledger_reader import LedgerReader
-async def main():
-    hung = threading.Event()
-    read = asyncio.create_task(LedgerReader({location!r}).read(lambda _: hung.set() or threading.Event().wait()))
-    await asyncio.to_thread(hung.wait)
-asyncio.run(main())
+from tests.support import jobs
+asyncio.run(LedgerReader({location!r}).read(functools.partial(jobs.held, pathlib.Path({str(tmp_path)!r}))))
 """
-    assert subprocess.run([sys.executable, "-c", script], timeout=60).returncode == 0
+    with subprocess.Popen([sys.executable, "-c", script]) as parent:
+        [worker] = await started(tmp_path, 1)
+        parent.kill()
+    eventually(lambda: has_ended(worker))
 
 
-async def test_the_databases_faults_are_told_from_the_requests(location, tmp_path):
-    def refuse(_connection):
-        raise InputError("no such account")
-
+async def test_the_databases_faults_are_told_from_the_requests_and_from_bugs(location):
+    reader = LedgerReader(location)
     with pytest.raises(InputError, match="no such account"):
-        await LedgerReader(location).read(refuse)
-    with pytest.raises(UnreadableError, match="readonly"):
-        await LedgerReader(location).read(
-            lambda connection: connection.exec_driver_sql("DELETE FROM objects")
-        )
+        await reader.read(partial(jobs.failing, InputError("no such account")))
+    with pytest.raises(UnreadableError, match="readonly") as unreadable:
+        await reader.read(jobs.deleting)
+    assert unreadable.value.status == 503
+
+    structlog.reset_defaults()
+    with capture_logs() as logged, pytest.raises(RequestError, match=r"has a bug \(KeyError\)"):
+        await reader.read(partial(jobs.failing, KeyError("a password")))
+    assert "in failing" in logged[0]["exception"]
+    assert "a password" not in str(logged)
+
+    Path(location).unlink()
     with pytest.raises(UnreadableError, match="there is no ledger"):
-        await LedgerReader(str(tmp_path / "none.db")).read(one)
-    assert not (tmp_path / "none.db").exists()
+        await reader.read(jobs.own_id)
+    assert not Path(location).exists()

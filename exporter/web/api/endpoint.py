@@ -1,0 +1,90 @@
+"""What a route of the API consists of, and how a query string becomes its options."""
+
+import re
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
+from typing import Any
+
+from attrs import evolve, frozen
+
+from exporter.errors import InputError
+from exporter.questions.options import FLAG, Option, OptionError, options_of
+from exporter.web.problems import RequestError
+
+ROOT = "/api/v1"
+DOWNLOAD = "download"
+MEDIA_TYPES = {
+    "json": "application/json",
+    "csv": "text/csv",
+    "focus": "text/csv",
+    "html": "text/html",
+    "table": "text/plain",
+}
+
+
+@frozen
+class Reply:
+    body: bytes
+    file_name: str
+    notes: Sequence[str] = ()
+
+
+@frozen
+class Endpoint:
+    name: str
+    kind: type  # whose fields are the options
+    reply: Callable[[Any], Awaitable[Reply]]
+    shape: type  # of the JSON form
+
+    @property
+    def path(self) -> str:
+        return f"{ROOT}/{self.name}"
+
+    @property
+    def options(self) -> dict[str, Option]:
+        options = options_of(self.kind)
+        return options | {
+            "format": evolve(options["format"], default="json", help="The form of the answer."),
+            DOWNLOAD: Option(FLAG, "Have a browser save the answer, as it always does with CSV.", "false"),
+        }
+
+    def values(self, query: Iterable[tuple[str, str]]) -> dict[str, Any]:
+        """By field. An empty value is not taken for an absent one: `account=` must not give every account."""
+        options, values = self.options, {}
+        for written, text in query:
+            name, field = written.replace("_", "-"), written.replace("-", "_")
+            if name not in options:
+                advice = f"The parameters are {', '.join(options)}."
+                raise RequestError(400, f"there is no parameter {written!r}", advice, parameter=written)
+            if field in values:
+                raise wrong(written, "it is given twice")
+            try:
+                values[field] = options[name].syntax.parse(text)
+            except ValueError as error:
+                raise wrong(written, str(error)) from None
+        return {"format": "json", DOWNLOAD: False} | values
+
+    def refusal(self, error: InputError, values: dict[str, Any]) -> RequestError:
+        """An error that quotes the name of the cluster or account is about that parameter."""
+        if isinstance(error, OptionError):
+            return wrong(error.option, in_query_terms(str(error), self.options))
+        for name in ("cluster", "account"):
+            if name in values and repr(values[name]) in str(error):
+                return wrong(name, str(error))
+        return RequestError(400, in_query_terms(str(error), self.options))
+
+
+def wrong(name: str, cause: str) -> RequestError:
+    return RequestError(400, f"the parameter {name} is wrong: {cause}", parameter=name)
+
+
+def in_query_terms(text: str, names: Collection[str]) -> str:
+    """Spell `--period 2026-11` as `period=2026-11`. No request can name a price file, so that one is the server's."""
+
+    def spelt(match: re.Match[str]) -> str:
+        name, value = match.groups()
+        if name not in names:
+            return match[0]
+        return f"`{name}={value}`" if value else f"`{name}`"
+
+    text = re.sub(r"--([a-z-]+)(?: ([0-9-]+|daily|focus)\b)?", spelt, text)
+    return text.replace("--prices", "the server's --prices")

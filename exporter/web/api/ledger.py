@@ -1,0 +1,71 @@
+"""The routes that ask the ledger."""
+
+import time
+from functools import partial
+
+from sqlalchemy import Connection
+
+from exporter.invoicing.months import Months
+from exporter.money.prices_in_force import PricesInForce
+from exporter.questions.margin import MarginQuestion
+from exporter.questions.question import Pricing, Question
+from exporter.questions.report import ReportQuestion
+from exporter.questions.showback import ShowbackQuestion
+from exporter.questions.unbilled import UnbilledQuestion
+from exporter.questions.usage import UsageQuestion
+from exporter.web.api import shapes
+from exporter.web.api.endpoint import Endpoint, Reply
+from exporter.web.gate import Gate
+from exporter.web.ledger_reader import LedgerReader, TooMuchError
+from exporter.web.problems import RequestError
+
+_DEADLINE = 120
+MOST_ROWS = 100_000
+MOST_BYTES = 32 * 2**20
+_BY_ACCOUNT = "Ask for one `account` at a time"
+# Each question's JSON form, and how to ask it for less.
+_QUESTIONS: dict[type[Question], tuple[type, str]] = {
+    ReportQuestion: (shapes.ReportAnswer, _BY_ACCOUNT),
+    UsageQuestion: (
+        shapes.UsageAnswer,
+        "Ask for less time, a longer `step`, fewer keys in `by`, or one `account` or `cluster`",
+    ),
+    UnbilledQuestion: (shapes.UnbilledAnswer, "Ask for a longer `min-duration`"),
+    ShowbackQuestion: (shapes.ShowbackAnswer, "Ask for fewer keys in `by`, or one `account` or `cluster`"),
+    MarginQuestion: (shapes.MarginAnswer, _BY_ACCOUNT),
+}
+
+
+def ledger_endpoints(ledger: LedgerReader, prices: PricesInForce | None) -> list[Endpoint]:
+    # Fewer than the reader has places, so that slow questions cannot keep the pages out.
+    gate = Gate("questions to the ledger", at_once=2, waiting=16, longest_wait=_DEADLINE / 2)
+
+    async def reply(narrower: str, question: Question) -> Reply:
+        loaded = prices and prices.current
+        pricing = Pricing(loaded.prices, loaded.costs) if loaded else None
+        is_outdated = bool(prices and prices.failure)
+        try:
+            async with gate:
+                return await ledger.read(partial(_reply, question, pricing, is_outdated), deadline=_DEADLINE)
+        except TooMuchError as error:
+            advice = f"{narrower}; or run the command `{question.name}`, which has no limit."
+            raise RequestError(error.status, error.message, advice) from None
+
+    return [
+        Endpoint(kind.name, kind, partial(reply, narrower), shape)
+        for kind, (shape, narrower) in _QUESTIONS.items()
+    ]
+
+
+def _reply(question: Question, pricing: Pricing | None, is_outdated: bool, connection: Connection) -> Reply:
+    months = Months(connection, int(time.time()))
+    if (rows := question.rough_rows(months)) > MOST_ROWS:
+        raise TooMuchError(400, f"the answer would have about {rows:,} rows, and the limit is {MOST_ROWS:,}")
+    answer = question.answer(months, pricing)
+    body = answer.text.encode(errors="backslashreplace")
+    if len(body) > MOST_BYTES:
+        raise TooMuchError(400, f"the answer would have more than {MOST_BYTES // 2**20} MiB")
+    notes = list(answer.notes)
+    if is_outdated and question.reads_prices(months):
+        notes.append("the price file has changed but cannot be loaded, so the prices from before apply")
+    return Reply(body, answer.file_name, notes)

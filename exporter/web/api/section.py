@@ -1,0 +1,78 @@
+"""The API's routes, and how a reply is sent."""
+
+import asyncio
+import contextlib
+import functools
+from collections.abc import Sequence
+from urllib.parse import quote
+
+from aiohttp import hdrs, web
+
+from exporter.errors import InputError
+from exporter.render.text import json_text, printable
+from exporter.web.api.description import NOTE_HEADER, describe
+from exporter.web.api.endpoint import DOWNLOAD, MEDIA_TYPES, ROOT, Endpoint, Reply, in_query_terms
+from exporter.web.delivery import DELIVERY
+from exporter.web.gate import Gate
+from exporter.web.pages import Section
+from exporter.web.problems import RequestError
+
+_DESCRIPTION = f"{ROOT}/openapi.json"
+_LARGE_BYTES = 2**20
+_LONGEST_NOTE = 1000
+# A statement is one file, with its styles inside. It has no script, and loads nothing.
+_STATEMENT_POLICY = (
+    "default-src 'none'; style-src 'unsafe-inline'; img-src data:; "
+    "form-action 'none'; base-uri 'none'; frame-ancestors 'none'"
+)
+
+
+class Api:
+    def __init__(self, endpoints: Sequence[Endpoint]) -> None:
+        self._endpoints = endpoints
+        # A reply stays in memory until its client has taken it.
+        self._large_replies = Gate("large answers are being sent", at_once=2, waiting=1)
+        self._description = functools.cache(lambda: json_text(describe(endpoints)))
+
+    def section(self) -> Section:
+        routes = [web.get(each.path, functools.partial(self._answer, each)) for each in self._endpoints]
+        routes += [web.get(_DESCRIPTION, self._describe), web.get("/api/{rest:.*}", self._no_such_route)]
+        return Section(routes, "API", _DESCRIPTION.removeprefix("/"))
+
+    async def _describe(self, request: web.Request) -> web.Response:
+        for name in request.query:
+            raise RequestError(400, f"there is no parameter {name!r}", parameter=name)
+        text = await asyncio.to_thread(self._description)
+        return web.Response(text=text, content_type=MEDIA_TYPES["json"])
+
+    async def _no_such_route(self, _request: web.Request) -> web.Response:
+        paths = ", ".join([*(each.path for each in self._endpoints), _DESCRIPTION])
+        advice = f"This server has {paths}. Only `serve` has the clusters, and with --no-ledger it has nothing else."
+        raise RequestError(404, "there is no such route", advice)
+
+    async def _answer(self, endpoint: Endpoint, request: web.Request) -> web.StreamResponse:
+        values = endpoint.values(request.query.items())
+        download = values.pop(DOWNLOAD)
+        try:
+            reply = await endpoint.reply(endpoint.kind(**values))
+        except InputError as error:
+            raise endpoint.refusal(error, values) from None
+        response = _response(reply, MEDIA_TYPES[values["format"]], download=download)
+        for note in reply.notes:
+            text = printable(in_query_terms(note, endpoint.options))[:_LONGEST_NOTE]
+            response.headers.add(NOTE_HEADER, text.encode("ascii", "backslashreplace").decode())
+        async with self._large_replies if len(reply.body) > _LARGE_BYTES else contextlib.nullcontext():
+            await request.app[DELIVERY].send(request, response, body=reply.body)
+        return response
+
+
+def _response(reply: Reply, media_type: str, *, download: bool) -> web.StreamResponse:
+    response = web.StreamResponse()
+    response.content_type, response.charset, response.content_length = media_type, "utf-8", len(reply.body)
+    disposition = "attachment" if download or media_type == MEDIA_TYPES["csv"] else "inline"
+    # Browsers would decode an escape such as %2F, so the name is given in both of the standard's forms.
+    names = f"filename=\"{reply.file_name}\"; filename*=UTF-8''{quote(reply.file_name)}"
+    response.headers[hdrs.CONTENT_DISPOSITION] = f"{disposition}; {names}"
+    if media_type == MEDIA_TYPES["html"]:
+        response.headers["Content-Security-Policy"] = _STATEMENT_POLICY
+    return response
