@@ -9,7 +9,8 @@ import click
 from exporter.cli import ledger_options
 from exporter.cli.options import ledger_option, option
 from exporter.cli.output import already_done, print_line, print_note, print_text, terminal_width
-from exporter.invoicing.closing import CloseRequest, close_month
+from exporter.invoicing.closing import CloseRequest, close_month, try_closing
+from exporter.ledger.database import Database
 from exporter.model.display import counted
 from exporter.model.period import Period
 from exporter.rating.price_file import load_prices
@@ -47,8 +48,12 @@ def close(
     Facts that arrive later become corrections in the next open month. Exits with 1 if it refuses.
     """
     request = CloseRequest(load_prices(prices_path), max_gap, accept_gaps, strict)
-    with ledger_options.changing(ledger, dry_run=dry_run) as connection:
-        outcome = close_month(connection, period, request, int(time.time()), None if dry_run else render_all)
+    with Database(ledger, "read" if dry_run else "write") as database:
+        if dry_run:
+            with database.reading() as connection:
+                outcome = try_closing(connection, period, request, int(time.time()))
+        else:
+            outcome = close_month(database, period, request, int(time.time()), render_all)
 
     already_done(f"{period} is closed" if outcome.checksum else f"{period} was not closed")
     if report := outcome.report:

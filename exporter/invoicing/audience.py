@@ -6,21 +6,12 @@ from msgspec.structs import replace
 
 from exporter.invoicing.report import Note, Part, Problem
 from exporter.ledger.amendments import Amendment, in_force
-from exporter.metering.observations import IMPORTED_UID
 from exporter.model.spans import FOREVER, Span, union, within
 from exporter.model.times import format_time, parse_time
 from exporter.usage.amended import apply_statements
 from exporter.usage.billed import BilledSpan
 from exporter.usage.life import Life
-from exporter.usage.records import Records
 from exporter.usage.timeline import Timeline, Window
-
-
-def known_accounts(records: Records) -> set[str]:
-    """Those that a HostedCluster began with or an amendment gave time to, in any month."""
-    objects = (each for its in records.objects.values() for each in its if each.uid != IMPORTED_UID)
-    amendments = (each for its in records.amendments.values() for each in in_force(its))
-    return {each.first_account for each in objects} | {each.account for each in amendments if each.account}
 
 
 def with_parts(problem: Problem, life: Life, spans: Sequence[BilledSpan], known: Collection[str]) -> Problem:

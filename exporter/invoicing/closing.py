@@ -6,7 +6,9 @@ from sqlalchemy import Connection
 from exporter.invoicing.closed import Render
 from exporter.invoicing.months import Months
 from exporter.invoicing.report import Report
-from exporter.ledger.closings import checksum
+from exporter.ledger.changes import begin_batch
+from exporter.ledger.closings import checksum, decisions, save_closing
+from exporter.ledger.database import Database
 from exporter.model.display import counted
 from exporter.model.period import Period
 from exporter.model.times import format_time
@@ -23,33 +25,53 @@ class CloseRequest:
 
 @frozen
 class Outcome:
-    report: Report | None  # None if the month was closed before
+    report: Report | None  # None if the month was closed before, or the ledger changed meanwhile
     refusal: str | None
     checksum: str | None = None  # if it is closed now
     previous: Report | None = None  # in a dry run, the month before
     skipped: Period | None = None  # the first open month between the latest closed one and this
 
 
-def close_month(
-    connection: Connection,
-    period: Period,
-    request: CloseRequest,
-    now: int,
-    render: Render | None,
-) -> Outcome:
-    """`render` gives the texts to store. Without it this is a dry run."""
+def try_closing(connection: Connection, period: Period, request: CloseRequest, now: int) -> Outcome:
+    """A dry run."""
     months = Months(connection, now)
     if period in months.closed:
-        stored = checksum(months.closed_body(period, "json"))
-        return Outcome(None, f"it is closed already, with checksum sha256:{stored}", stored)
-    report = months.open_report(period, request.prices, request.max_gap, detailed=render is not None)
+        return _closed_before(months, period)
+    report = months.open_report(period, request.prices, request.max_gap)
     refusal = _refusal(report, period, request, now)
-    skipped = max(months.closed).next if months.closed and max(months.closed).next < period else None
-    if render is None:
-        return Outcome(report, refusal, previous=months.previous(report), skipped=skipped)
-    if refusal:
-        return Outcome(report, refusal)
-    return Outcome(report, None, months.close(report, request.accept_gaps, render), skipped=skipped)
+    return Outcome(report, refusal, previous=months.previous(report), skipped=_skipped(months, period))
+
+
+def close_month(
+    database: Database, period: Period, request: CloseRequest, now: int, render: Render
+) -> Outcome:
+    """Exporters go on writing while the month is worked out. What they add to it becomes a correction."""
+    with database.writing() as connection:
+        begin_batch(connection)
+    with database.reading() as connection:
+        months = Months(connection, now)
+        if period in months.closed:
+            return _closed_before(months, period)
+        report = months.open_report(period, request.prices, request.max_gap, detailed=True)
+        if refusal := _refusal(report, period, request, now):
+            return Outcome(report, refusal)
+        closing = months.closed.closing(report, months.details(report).items(), request.accept_gaps, render)
+    with database.writing() as connection:
+        if decisions(connection) != closing.made_after:
+            return Outcome(None, "somebody amended, credited or closed the ledger meanwhile; run this again")
+        save_closing(database, connection, closing)
+    digest = next(each.checksum for each in closing.texts if each.name == "json")
+    return Outcome(report, None, digest, skipped=_skipped(months, period))
+
+
+def _closed_before(months: Months, period: Period) -> Outcome:
+    stored = checksum(months.closed.body(period, "json"))
+    return Outcome(None, f"it is closed already, with checksum sha256:{stored}", stored)
+
+
+def _skipped(months: Months, period: Period) -> Period | None:
+    first_open = months.closed.corrected_in
+    return first_open if first_open and first_open < period else None
 
 
 def _refusal(report: Report, period: Period, request: CloseRequest, now: int) -> str | None:

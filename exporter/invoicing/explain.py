@@ -47,7 +47,7 @@ def explain_cluster(months: Months, reference: str, period: Period, max_gap: int
     window = records.window(period, max_gap)
     life = records.life(cluster_id, window)
     timeline = records.timeline(life, window, with_words=True)
-    closed = months.closed_report(period) if period in months.closed else None
+    closed = months.closed.report(period) if period in months.closed else None
     return Explanation(
         period=period,
         life=life,

@@ -7,6 +7,7 @@ from attrs import evolve
 from exporter.ledger.amendments import in_force
 from exporter.metering.meters import PROVISIONED
 from exporter.metering.states import Missing
+from exporter.model.accounts import Accounts
 from exporter.model.machines import Machine
 from exporter.model.spans import FOREVER
 from exporter.rating.prices import Prices
@@ -18,11 +19,13 @@ from exporter.usage.timeline import Timeline, Window
 
 
 def month_timelines(
-    records: Records, window: Window, prices: Prices | None, *, forecast: bool = False
+    records: Records, window: Window, prices: Prices | None, accounts: Accounts, *, forecast: bool = False
 ) -> Iterator[Timeline]:
-    """Each cluster's timeline, fit to be cut wherever a rate changes."""
-    for timeline in records.timelines(window, prices.rate_changes() if prices else ()):
-        yield _continued(timeline, records, window) if forecast and timeline.life.end == FOREVER else timeline
+    """The timeline of each cluster of the accounts, fit to be cut wherever one of its rates changes."""
+    for life in records.lives_in(window, records.clusters_of(accounts)):
+        cuts = prices.rate_changes(records.accounts_of([life.id])) if prices else ()
+        timeline = records.timeline(life, window, cuts)
+        yield _continued(timeline, records, window) if forecast and life.end == FOREVER else timeline
 
 
 def _continued(timeline: Timeline, records: Records, window: Window) -> Timeline:

@@ -8,7 +8,6 @@ from sqlalchemy import Connection
 
 from exporter.errors import InputError
 from exporter.invoicing.credits import refuse_other_currency
-from exporter.invoicing.measuring import Measurement
 from exporter.invoicing.months import Months
 from exporter.ledger.amendments import next_number
 from exporter.ledger.credits import Credit, append_credit, credits_in_force, read_credits
@@ -37,9 +36,9 @@ def grant(connection: Connection, draft: Credit, prices: Prices | None, *, dry_r
         )
     months = Months(connection, draft.made_at)
     if draft.period in months.closed:
-        prices, mend = months.closed_report(draft.period).prices, "give that currency"
+        prices, mend = months.closed.prices(draft.period), "give that currency"
     elif prices is None and months.closed:
-        prices, mend = months.closed_report(max(months.closed)).prices, "if that has changed, give --prices"
+        prices, mend = months.closed.prices(max(months.closed)), "if that has changed, give --prices"
     else:
         mend = "give that currency"
     _refuse_unknown_account(months, draft, prices)
@@ -69,16 +68,12 @@ def withdraw(
 
 
 def _corrected_in(months: Months, credit: Credit) -> Period | None:
-    return max(months.closed).next if any(period >= credit.period for period in months.closed) else None
+    return months.closed.corrected_in if any(period >= credit.period for period in months.closed) else None
 
 
 def _refuse_unknown_account(months: Months, credit: Credit, prices: Prices | None) -> None:
     """A credit to a misspelt account would never be seen again."""
-    records = months.records
-    known = {life.first_account for life in records.lives()} | set(prices.accounts if prices else ())
-    if credit.account not in known:
-        for period in {credit.period, Period.containing(records.now)}:
-            known |= {row.account for row in Measurement(records, records.window(period), None).clusters}
+    known = months.records.accounts_of(months.records.objects).union(prices.accounts if prices else ())
     if credit.account not in known:
         close = difflib.get_close_matches(credit.account.lower(), known, n=1)
         hint = f"did you mean {close[0]!r}?" if close else "for a new one, give --prices that name it"

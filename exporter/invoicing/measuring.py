@@ -9,18 +9,22 @@ from msgspec.structs import replace
 from exporter.invoicing import audience, exceptions, warnings
 from exporter.invoicing.forecast import month_timelines
 from exporter.invoicing.report import ClusterUsage, JoinGain, Note, Problem
+from exporter.invoicing.slices import with_contracts_of
 from exporter.metering.meters import CLUSTER, VCPU
 from exporter.metering.states import JOIN_GAIN, OVERBILLED, REPORTED, Item
+from exporter.model.accounts import Accounts
 from exporter.model.machines import MachineClass
+from exporter.model.period import Period
 from exporter.model.spans import Span, within
+from exporter.rating.lines import Charge
 from exporter.rating.prices import Prices
-from exporter.rating.rate import Metered, TierPrices, worth
+from exporter.rating.rate import Metered, TierPrices, rate_month, worth
 from exporter.rating.tariff import Tariff
 from exporter.usage.billed import BilledSpan
 from exporter.usage.life import Life
 from exporter.usage.records import Records
 from exporter.usage.tally import Tally, quantities
-from exporter.usage.timeline import Timeline, Window
+from exporter.usage.timeline import RULES, Timeline, Window
 
 
 def by_account(spans: Sequence[BilledSpan]) -> dict[str, list[BilledSpan]]:
@@ -68,11 +72,14 @@ class _AccountUsage:
 
 
 class Measurement:
+    """It has the rows and problems of every cluster that the accounts ever had, but only their own quantities."""
+
     def __init__(
         self,
         records: Records,
         window: Window,
         prices: Prices | None,
+        accounts: Accounts,
         *,
         forecast: bool = False,
         on_timeline: Callable[[Timeline], None] | None = None,
@@ -83,12 +90,14 @@ class Measurement:
         self.notes: list[Note] = []
         self.leans_on_later_time = False  # whether a gap at the month's end is, or may yet be, estimated
         self._records = records
-        self._prices = prices
-        self._window = window
-        self._accounts: dict[str, _AccountUsage] = {}
-        self._known_accounts = audience.known_accounts(records)
+        self.prices = prices
+        self.window = window
+        self.is_forecast = forecast
+        self._chosen = accounts
+        self._usage: dict[str, _AccountUsage] = {}
+        self._known_accounts = records.known_accounts.union(prices.accounts if prices else ())
         only_imported = {}
-        for timeline in month_timelines(records, window, prices, forecast=forecast):
+        for timeline in month_timelines(records, window, prices, accounts, forecast=forecast):
             self._add(timeline)
             if on_timeline:
                 on_timeline(timeline)
@@ -103,7 +112,16 @@ class Measurement:
                 audience.with_parts(each, *only_imported[each.id or ""], self._known_accounts)
             )
 
-    def metered(self) -> Metered:
+    @property
+    def accounts(self) -> set[str]:
+        """Those of the chosen ones that have usage."""
+        return set(self._usage)
+
+    def charges(self, period: Period, *, rules: int = RULES) -> list[Charge]:
+        prices = self.prices and with_contracts_of(self.prices, self._chosen)
+        return rate_month(period, self._metered(), prices, rules=rules)
+
+    def _metered(self) -> Metered:
         return {
             account: {
                 meter.key: {
@@ -111,12 +129,12 @@ class Measurement:
                 }
                 for meter in (usage.tariff.meters if usage.tariff else (VCPU, CLUSTER))
             }
-            for account, usage in self._accounts.items()
+            for account, usage in self._usage.items()
         }
 
     def join_gains(self, reached: TierPrices) -> Iterator[JoinGain]:
         """Status knows no classes, so the gain is valued like vCPUs that have none."""
-        for account, usage in sorted(self._accounts.items()):
+        for account, usage in sorted(self._usage.items()):
             if any(REPORTED in sums for sums in usage.item_seconds.values()):
                 gains = {stretch: sums[JOIN_GAIN] for stretch, sums in usage.item_seconds.items()}
                 unclassed = {
@@ -129,8 +147,6 @@ class Measurement:
     def _add(self, timeline: Timeline) -> None:
         found: list[Problem] = []
         known = self._known_accounts
-        if recorded := {span.state.setting.account for span in timeline.spans} - known:
-            known = known | recorded
         for account, spans in by_account(timeline.spans).items():
             life = timeline.life.named_for(spans)
             whole = Tally(life, spans)
@@ -138,19 +154,19 @@ class Measurement:
             if life.namespace != account and life.namespace in known:
                 row = replace(row, namespace_is_other_account=True)
             self.clusters.append(row)
-            if account not in self._accounts:
-                self._accounts[account] = _AccountUsage(account, self._prices, self._window)
-            usage = self._accounts[account]
+            usage = self._usage.get(account) or _AccountUsage(account, self.prices, self.window)
+            if account in self._chosen:
+                self._usage[account] = usage
             usage.add(life, spans, whole)
             if usage.tariff:
-                found += exceptions.unmetered(life, spans, whole, usage.tariff, self._window)
-                self.warnings += warnings.of_unclassed(life, spans, usage.tariff, self._window)
-            self.warnings += warnings.of_unverified(life, row, spans, self._window)
-        found += exceptions.of_cluster(timeline, self._window)
+                found += exceptions.unmetered(life, spans, whole, usage.tariff, self.window)
+                self.warnings += warnings.of_unclassed(life, spans, usage.tariff, self.window)
+            self.warnings += warnings.of_unverified(life, row, spans, self.window)
+        found += exceptions.of_cluster(timeline, self.window)
         self.exceptions += (audience.with_parts(each, timeline.life, timeline.spans, known) for each in found)
         amendments = self._records.amendments[timeline.life.id]
         self.warnings += warnings.of_cluster(timeline, amendments)
-        self.notes += audience.notes(timeline, amendments, self._window)
+        self.notes += audience.notes(timeline, amendments, self.window)
         last = timeline.spans[-1] if timeline.spans else None
-        if last and last.end == self._window.end and last.basis not in ("recorded", "amended"):
+        if last and last.end == self.window.end and last.basis not in ("recorded", "amended"):
             self.leans_on_later_time = True

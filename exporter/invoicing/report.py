@@ -36,6 +36,9 @@ class ClusterUsage(Struct):
     def subject(self) -> str:
         return f"{self.namespace}/{self.name}" if self.namespace else self.name
 
+    def order(self) -> tuple[str, ...]:
+        return self.account, self.namespace, self.name, self.id
+
 
 class JoinGain(Struct, frozen=True):
     """What the join billed an account beyond what status alone would have."""

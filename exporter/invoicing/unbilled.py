@@ -51,7 +51,7 @@ def unbilled_episodes(
 
     A caller that has the month's report gives the tiers `reached`, which spares making it again.
     """
-    prices = months.closed_report(period).prices if period in months.closed else prices
+    prices = months.closed.prices(period) if period in months.closed else prices
     reached = _tiers_reached(months, period, prices, max_gap) if reached is None else reached
     window = months.records.window(period, max_gap)
     wider = evolve(window, start=window.start - min_duration, end=window.end + min_duration)

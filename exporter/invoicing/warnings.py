@@ -7,6 +7,7 @@ from exporter.invoicing.credits import Payer
 from exporter.invoicing.problems import AMEND_ENDED, COMMAND, IMPORT, Cause
 from exporter.invoicing.report import ClusterUsage, Problem
 from exporter.ledger.amendments import Amendment, in_force
+from exporter.model.accounts import Accounts
 from exporter.model.display import hours
 from exporter.model.spans import FOREVER, Span, union
 from exporter.model.times import format_time
@@ -88,8 +89,9 @@ def of_cluster(timeline: Timeline, amendments: Sequence[Amendment]) -> Iterator[
         yield _OVERRIDE.of(life, span.start, span.end, number=number)
 
 
-def of_unseen_ends(records: Records, window: Window) -> Iterator[Problem]:
-    for cluster_id, objects in records.objects.items():
+def of_unseen_ends(records: Records, window: Window, accounts: Accounts) -> Iterator[Problem]:
+    for cluster_id in records.clusters_of(accounts):
+        objects = records.objects[cluster_id]
         for gap in (Span(each.last_seen_at, each.gone_at) for each in objects if each.gone_at is not None):
             if gap.seconds <= window.max_gap or not gap.overlaps(window.start, window.end):
                 continue

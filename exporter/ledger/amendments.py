@@ -7,7 +7,8 @@ from attrs import asdict, frozen
 from sqlalchemy import Connection, func, insert, select
 
 from exporter.ledger import schema
-from exporter.ledger.database import format_of, note_change
+from exporter.ledger.changes import note_change_of_cluster
+from exporter.ledger.database import format_of
 from exporter.model.spans import FOREVER
 
 Kind = Literal["vcpus", "add_vcpus", "account", "ended", "recover", "waive", "revoke"]
@@ -59,4 +60,4 @@ def next_number(connection: Connection) -> int:
 
 def append_amendment(connection: Connection, amendment: Amendment) -> None:
     connection.execute(insert(schema.amendments).values(asdict(amendment)))
-    note_change(connection, amendment.start_at)
+    note_change_of_cluster(connection, amendment.cluster_id, amendment.start_at)

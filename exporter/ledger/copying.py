@@ -13,9 +13,10 @@ from attrs import define, evolve, frozen
 from sqlalchemy import Column, Connection, Table, select, update
 
 from exporter.errors import InputError
-from exporter.ledger import closings, schema
+from exporter.ledger import changes, closings, schema
 from exporter.ledger.database import Database, Rows, file_at, format_of
 from exporter.ledger.errors import CorruptError
+from exporter.ledger.later_accounts import later_accounts, note_later_accounts
 
 _ROWS_AT_ONCE = 10_000
 
@@ -87,7 +88,9 @@ def _fill(source: Database, location: str) -> Copied:
                 _copy_table(reader, target, writer, schema.columns_of(table, stored_format))
                 for table in _tables(stored_format)
             )
-            writer.execute(update(schema.header).values(changed_since=closings.changed_since(reader)))
+            writer.execute(update(schema.header).values(changed_since=changes.format_1_mark(reader)))
+            if stored_format < format_of(writer):
+                note_later_accounts(writer, later_accounts(reader))
             return Copied(target.label, rows, len(closings.closed_periods(writer)))
 
 
@@ -114,8 +117,8 @@ def _copy_table(
 
 def _batches(connection: Connection, columns: Sequence[Column[Any]]) -> Iterator[Rows]:
     table = columns[0].table
-    # A row of `closed_reports` is a whole report.
-    at_once = 1 if table is schema.closed_reports else _ROWS_AT_ONCE
+    # One row of a closed month can be a whole report.
+    at_once = {schema.format_1_reports: 1, schema.closed_texts: 100}.get(table, _ROWS_AT_ONCE)
     ordered = select(*columns).order_by(*table.primary_key).execution_options(yield_per=at_once)
     with connection.execute(ordered) as result:
         for rows in result.partitions():

@@ -16,9 +16,7 @@ from sqlalchemy import (
     insert,
     inspect,
     literal_column,
-    or_,
     select,
-    update,
 )
 from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.exc import DBAPIError
@@ -186,14 +184,6 @@ def format_of(connection: Connection) -> int:
 def among(column: ColumnElement[int], numbers: Iterable[int]) -> ColumnElement[bool]:
     """`IN`, with the numbers in the statement's text. Binding hundreds of them doubles a commit's cost."""
     return column.bool_op("IN")(literal_column(f"({','.join(f'{each:d}' for each in numbers) or 'NULL'})"))
-
-
-def note_change(connection: Connection, since: int) -> None:
-    """Have the closed months that time from `since` can affect checked for corrections."""
-    column = schema.header.c.changed_since
-    connection.execute(
-        update(schema.header).where(or_(column.is_(None), column > since)).values(changed_since=since)
-    )
 
 
 def _backend(location: str | None, create: bool) -> Backend:

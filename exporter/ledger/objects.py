@@ -9,8 +9,9 @@ from sqlalchemy import Connection, func, insert, select, update
 
 from exporter.errors import InputError
 from exporter.ledger.database import among
+from exporter.ledger.later_accounts import Pair, note_later_accounts
 from exporter.ledger.schema import objects
-from exporter.metering.observations import DUMP_MANAGEMENT_ID, Observation
+from exporter.metering.observations import DUMP_MANAGEMENT_ID, IMPORTED_UID, Observation
 from exporter.metering.snapshots import Census
 
 Key = tuple[str, str]  # cluster ID and uid
@@ -32,6 +33,11 @@ class RecordedObject:
     deleting_at: int | None
     last_seen_at: int
     gone_at: int | None  # when it was found to be gone, which after a gap is later than `last_seen_at`
+
+    @property
+    def account_at_first(self) -> str:
+        """Imported samples name no account, so theirs is their namespace."""
+        return self.namespace if self.uid == IMPORTED_UID else self.first_account
 
 
 def refuse_dump_among_live_clusters(connection: Connection) -> None:
@@ -59,10 +65,15 @@ def record_objects(
 
     current_ids = {each.reading.cluster.uid: each.reading.cluster.id for each in observations}
     changes: defaultdict[tuple[tuple[str, Any], ...], list[int]] = defaultdict(list)
+    accounts: set[Pair] = set()
     for key, before in stored.items():
         row = before.copy()
         for observation in seen.get(key, ()):
             _note_sighting(row, observation, management_id)
+            if (account := observation.reading.state.setting.account) not in ("", row["first_account"]):
+                accounts.add((row["id"], account))
+        if row["uid"] == IMPORTED_UID and row["namespace"] != before["namespace"]:
+            accounts.add((row["id"], before["namespace"]))
         if census:
             cluster_id, uid = key
             _note_census(
@@ -73,6 +84,7 @@ def record_objects(
     # Nearly every row has the same change, a later `last_seen_at`, which makes this one statement.
     for change, ids in changes.items():
         connection.execute(update(objects).where(among(objects.c.id, ids)).values(dict(change)))
+    note_later_accounts(connection, accounts)
     return {key: stored[key]["id"] for key in seen}
 
 

@@ -21,7 +21,7 @@ from exporter.model.text import storable
 
 # With the few seconds that a confirmation lags, a crash loses under 10 s of observations.
 COMMIT_EVERY_SECONDS = 5.0
-# A commit takes milliseconds, or waits some seconds for `close`. One this slow counts as an outage.
+# A commit takes milliseconds, or waits some seconds for another writer. One this slow counts as an outage.
 _STUCK_AFTER_SECONDS = 20
 # Well inside the 30 s that Kubernetes gives a pod to stop.
 _FINAL_COMMIT_SECONDS = 8

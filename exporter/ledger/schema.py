@@ -36,7 +36,7 @@ def _span() -> list[Column[Any]]:
     return [_required("start_at", BigInteger), _required("end_at", BigInteger)]
 
 
-# One row. `changed_since` is the earliest instant written since corrections were last charged.
+# One row. Only format 1 set `changed_since`, which marks every cluster as `changes` marks one.
 header = Table("hypershift_ledger", metadata, _key("format"), Column("changed_since", BigInteger))
 
 objects = Table(
@@ -54,6 +54,22 @@ objects = Table(
     _required("last_seen_at", BigInteger),
     Column("gone_at", BigInteger, index=True),
     UniqueConstraint("cluster_id", "uid", name="objects_identity"),
+)
+
+# The earliest instant written for an object since corrections were last charged.
+changes = Table(
+    "changes",
+    metadata,
+    _key("batch"),
+    Column("object_id", Integer, ForeignKey("objects.id"), primary_key=True, autoincrement=False),
+    _required("since", BigInteger),
+)
+
+later_accounts = Table(
+    "later_accounts",
+    metadata,
+    Column("object_id", Integer, ForeignKey("objects.id"), primary_key=True, autoincrement=False),
+    _key("account", Text),
 )
 
 # Each distinct item, as JSON. A stored state is a list of these numbers, each with its count.
@@ -161,13 +177,13 @@ credits = Table(
 # `lives_digest` covers when each cluster lived, as of the last time corrections were charged.
 closings = Table("closings", metadata, _key("period", Text), _required("lives_digest", Text))
 
-# A closed month as printed, so that no later release can print it differently.
-closed_reports = Table(
-    "closed_reports",
+# A closed month as printed, so that no later release can print it differently. Each body is compressed.
+closed_texts = Table(
+    "closed_texts",
     metadata,
     Column("period", Text, ForeignKey("closings.period"), primary_key=True),
-    _key("format", Text),
-    _required("body", Text),
+    _key("name", Text),
+    _required("body", LargeBinary),
     _required("checksum", Text),
 )
 
@@ -181,7 +197,7 @@ def _format_1_interval() -> list[Column[Any]]:
     ]
 
 
-# What format 1 recorded stays where it is, so a ledger of any size migrates at once. Only a merge adds to it.
+# What format 1 recorded stays where it is, so a migration rewrites nothing. Only a merge adds to it.
 format_1_tracks = Table(
     "tracks",
     metadata,
@@ -205,8 +221,27 @@ format_1_intervals = Table(
     sqlite_with_rowid=False,
 )
 format_1_parts = Table("parts", metadata, _key("id", BigInteger), _required("document", Text))
+format_1_reports = Table(
+    "closed_reports",
+    metadata,
+    Column("period", Text, ForeignKey("closings.period"), primary_key=True),
+    _key("format", Text),
+    _required("body", Text),
+    _required("checksum", Text),
+)
 
-_NEW_IN_FORMAT_2 = (items, tracks, intervals, settled_days, showback_days, shared_work, credits)
+_NEW_IN_FORMAT_2 = (
+    changes,
+    later_accounts,
+    items,
+    tracks,
+    intervals,
+    settled_days,
+    showback_days,
+    shared_work,
+    credits,
+    closed_texts,
+)
 _COLUMNS_NEW_IN_FORMAT_2 = amendments.c["note", "revokes", "extends_life"]
 
 

@@ -7,6 +7,7 @@ from sqlalchemy import Connection, Table, func, select
 from exporter.ledger import schema
 from exporter.ledger.database import format_of
 from exporter.ledger.errors import CorruptError
+from exporter.ledger.later_accounts import later_accounts
 from exporter.ledger.settled_days import is_sum_of, settled_between
 from exporter.ledger.tracks import Track, TrackReader
 from exporter.metering.observations import IMPORTED_UID
@@ -21,6 +22,8 @@ def storage_faults(connection: Connection) -> Iterator[str]:
         if count := _count_strays(connection, tracks, intervals):
             yield f"{count} intervals belong to no cluster"
     reader = TrackReader(connection)
+    firsts = connection.execute(select(schema.objects.c.id, schema.objects.c.first_account))
+    listed = later_accounts(connection) | set(map(tuple, firsts))
     for track in reader.tracks():
         try:
             spans = [StateSpan(*each) for each in reader.intervals(track, -FOREVER, FOREVER, with_words=True)]
@@ -29,6 +32,9 @@ def storage_faults(connection: Connection) -> Iterator[str]:
                 *_settled_faults(connection, reader, track, spans),
             ):
                 yield f"cluster {track.cluster_id} at {format_time(moment)}: {fault}"
+            for account in sorted({span.state.setting.account for span in spans} - {""}):
+                if (track.object_id, account) not in listed:
+                    yield f"cluster {track.cluster_id}: it is not listed among the clusters of {account!r}"
         except CorruptError as error:
             yield f"cluster {track.cluster_id}: {error}"
 

@@ -13,7 +13,7 @@ from exporter.errors import InputError
 from exporter.ledger import schema
 from exporter.ledger.errors import CorruptError, NoLedgerError, UnavailableError
 
-# Longer than `close` holds the write lock for a large month.
+# Longer than a merge holds the write lock for a large month.
 _LOCK_WAIT_SECONDS = 60
 # Checking every page of a larger file would slow each start. `ledger verify` does it.
 _FULL_CHECK_BYTES = 8 * 2**20

@@ -1,14 +1,14 @@
 """Reads tracks and their intervals, of either format."""
 
 from bisect import insort
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from attrs import frozen
 from sqlalchemy import BigInteger, Connection, Select, Table, bindparam, func, literal, select
 
 from exporter.ledger import schema
-from exporter.ledger.database import format_of
+from exporter.ledger.database import among, format_of
 from exporter.ledger.format_1 import Format1States
 from exporter.ledger.items import ItemTable
 from exporter.metering.observations import IMPORTED_UID, Source
@@ -73,14 +73,14 @@ class TrackReader:
         self._format_1_states = Format1States(connection)
         self.items = ItemTable(connection)
 
-    def tracks(self, cluster_id: str | None = None) -> Iterator[Track]:
+    def tracks(self, object_ids: Collection[int] | None = None) -> Iterator[Track]:
         """Those of format 1 come first, as they were committed first."""
         objects = schema.objects
         for table in (schema.format_1_tracks, schema.tracks)[: self._format]:
             old = table is schema.format_1_tracks
             statement = select(table, objects.c.cluster_id, objects.c.uid).join(objects).order_by(table.c.id)
-            if cluster_id is not None:
-                statement = statement.where(objects.c.cluster_id == cluster_id)
+            if object_ids is not None:
+                statement = statement.where(among(table.c.object_id, object_ids))
             for row in self._connection.execute(statement).all():
                 # Format 1 did not tell the join from status, and called both observed.
                 old_source: Source = "imported" if row.uid == IMPORTED_UID else "measured"

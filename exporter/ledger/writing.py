@@ -9,7 +9,8 @@ from attrs import Factory, define, frozen
 from msgspec.structs import replace
 from sqlalchemy import Connection, bindparam, func, insert, select, update
 
-from exporter.ledger.database import among, note_change
+from exporter.ledger.changes import note_changes
+from exporter.ledger.database import among
 from exporter.ledger.items import ItemTable
 from exporter.ledger.objects import record_objects, refuse_dump_among_live_clusters
 from exporter.ledger.schema import intervals, tracks
@@ -140,11 +141,14 @@ def write_intervals(
     new_seconds = sum(track.new_seconds for track in loaded.values())
     if new_seconds:
         _save(connection, loaded)
+        since: dict[int, int] = {}
         for key, track in loaded.items():
+            if track.new_seconds:
+                since[key[0]] = min(since.get(key[0], FOREVER), track.earliest_new)
             if key[1:] == SETTLED_TRACK:
                 days = {each.start - each.start % DAY for each in track.sealed}
                 settle(connection, items, track.id, [day for day in days if day + DAY <= track.sealed_until])
-        note_change(connection, min(track.earliest_new for track in loaded.values()))
+        note_changes(connection, since)
     return Written(until, new_seconds)
 
 

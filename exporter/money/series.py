@@ -81,7 +81,11 @@ class MoneySeries:
         self, clusters: Iterable[BilledCluster], loaded: Loaded, reached: TierPrices | None
     ) -> Iterator[Blocks]:
         now = int(time.time())
-        basis = loaded, reached, {at for at in loaded.prices.rate_changes() if at <= now}
+        basis = (
+            loaded,
+            reached,
+            {at for at in loaded.prices.rate_changes(loaded.prices.accounts) if at <= now},
+        )
         earlier, fresh = self._hourly if basis == self._hourly_basis else {}, {}
         for billed in clusters:
             blocks = fresh[billed] = (

@@ -57,7 +57,8 @@ class ReportQuestion(Question):
         month, running = self.month, Period.containing(months.records.now)
         if self.forecast and month != running:
             raise OptionError(f"only the running month, {running}, has a forecast", "forecast")
-        return months.report(month, self.prices(months, pricing), self.max_gap, forecast=self.forecast)
+        prices = self.prices(months, pricing)
+        return months.report(month, prices, self.max_gap, account=self.account, forecast=self.forecast)
 
     def documents(self, months: Months, pricing: Pricing | None, width: int | None = None) -> Documents:
         report = self.result(months, pricing)

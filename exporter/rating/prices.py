@@ -1,6 +1,6 @@
 """What a price file says. A closed month stores these as they are named here."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from typing import Literal
 
@@ -71,15 +71,14 @@ class Prices(Struct, frozen=True):
     accounts: dict[str, Contract]
     exempt: Sequence[Match] = ()
 
-    def rate_changes(self) -> set[int]:
-        """Every moment at which any account's rate begins or ends."""
-        return changes_of(self._all_rates())
+    def rate_changes(self, accounts: Iterable[str]) -> set[int]:
+        """Every moment at which a rate of these accounts begins or ends."""
+        own = (rate for name in accounts if name in self.accounts for rate in self.accounts[name].rates)
+        return changes_of([*self.rates, *own])
 
     def has_tiers(self) -> bool:
-        return any(rate.tiers for rate in self._all_rates())
-
-    def _all_rates(self) -> list[Rate]:
-        return [*self.rates, *(rate for contract in self.accounts.values() for rate in contract.rates)]
+        own = (rate for contract in self.accounts.values() for rate in contract.rates)
+        return any(rate.tiers for rate in (*self.rates, *own))
 
 
 def changes_of(rates: Sequence[Rate]) -> set[int]:

@@ -49,6 +49,7 @@ class Documents:
         self._months = months
         self._report = report
         self._layout = layout
+        self._account = account
         self._period = Period.parse(report.period)
         self._only = None if account is None else report.chosen_accounts(account)
         if report.prices is None and (layout.compare or layout.output_format == "html"):
@@ -71,7 +72,7 @@ class Documents:
         """Of one account, or of all."""
         layout, report = self._layout, self.report_of(account)
         if self.is_stored(account):
-            return self._months.closed_body(self._period, layout.output_format)
+            return self._months.closed.body(self._period, layout.output_format)
         if layout.output_format == "html":
             return statement.render(
                 [self._statement(each) for each in (self.accounts if account is None else [account])]
@@ -93,7 +94,7 @@ class Documents:
 
     def changes_of(self, account: str) -> Sequence[Comparison]:
         """An open month with no clusters is one from before the record began, so its total of 0 is not a fact."""
-        is_comparable = self._previous.status == "closed" or self._previous.clusters
+        is_comparable = self._previous.status == "closed" or self._had_clusters_before
         return self._comparisons_of(account) if is_comparable else ()
 
     def showback(self, query: Query) -> Showback:
@@ -153,7 +154,12 @@ class Documents:
 
     @functools.cached_property
     def _previous(self) -> Report:
-        return self._months.previous(self._report)
+        return self._months.previous(self._report, self._account)
+
+    @functools.cached_property
+    def _had_clusters_before(self) -> bool:
+        records, period = self._months.records, self._period.previous
+        return any(records.life(each).overlaps(period.start, period.end) for each in records.objects)
 
     @functools.cached_property
     def _comparisons(self) -> dict[str, list[Comparison]]:

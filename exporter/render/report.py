@@ -1,6 +1,6 @@
 """A report in each of its formats."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 
 import msgspec
@@ -159,7 +159,9 @@ FORMATS: Mapping[str, Callable[[Report], str]] = {
 }
 
 
-def render_all(report: Report) -> dict[str, str]:
+def render_all(report: Report) -> Iterator[tuple[str, str]]:
     """What a closed month stores. Each statement's JSON is among it, so that its checksum holds for ever."""
-    own = {STATEMENT + account: FORMATS["json"](each) for account, each in statements(report).items()}
-    return own | {name: render(report) for name, render in FORMATS.items()}
+    for account, each in statements(report).items():
+        yield STATEMENT + account, FORMATS["json"](each)
+    for name, render in FORMATS.items():
+        yield name, render(report)

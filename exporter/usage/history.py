@@ -6,7 +6,7 @@ from attrs import evolve
 from sqlalchemy import Connection, func, select
 
 from exporter.ledger import schema
-from exporter.ledger.tracks import Track, TrackReader
+from exporter.ledger.tracks import Track
 from exporter.model.period import Period
 from exporter.model.spans import DAY
 from exporter.usage.outline import History, Outline
@@ -25,7 +25,7 @@ def cluster_history(
         return None
     month = records.window(period)
     [life] = records.lives(month)
-    tracks = list(TrackReader(connection).tracks(life.id))
+    tracks = records.tracks_of(life.id)
     start, end = max(month.start, life.start), min(month.end, life.end, now)
     outline = Outline(start, end, by)
     for midnight in range(start - start % DAY, end, DAY) if start < end else ():

@@ -1,5 +1,6 @@
 """Reads clusters' timelines, one cluster at a time so that memory does not grow with the fleet."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import partial
@@ -11,11 +12,13 @@ from exporter.errors import InputError
 from exporter.ledger import closings, schema
 from exporter.ledger.amendments import Amendment, in_force, read_amendments
 from exporter.ledger.format_1 import daily_sums
+from exporter.ledger.later_accounts import Pair, later_accounts
 from exporter.ledger.objects import RecordedObject
 from exporter.ledger.settled_days import SETTLED_TRACK, settled_between
 from exporter.ledger.tracks import Track, TrackReader, sealed_intervals
 from exporter.metering.observations import IMPORTED_UID
 from exporter.metering.states import Refuted, StateSpan
+from exporter.model.accounts import ALL_ACCOUNTS, Accounts
 from exporter.model.period import Period
 from exporter.model.spans import FOREVER, START, Span, uncovered, union, within
 from exporter.model.text import storable
@@ -37,7 +40,7 @@ class Records:
         self.amendments: defaultdict[str, list[Amendment]] = defaultdict(list)  # the revoked ones too
         self._connection = connection
         self._reader = TrackReader(connection)
-        self._tracks: defaultdict[str, list[Track]] = defaultdict(list)
+        self._tracks: dict[str, list[Track]] = {}
         self._closed_under: dict[Period, closings.ClosedUnder] = {}
 
         objects = select(schema.objects).order_by(schema.objects.c.id)
@@ -45,21 +48,19 @@ class Records:
             cluster_id = storable(cluster_id)
             objects = objects.where(schema.objects.c.cluster_id == cluster_id)
         for row in connection.execute(objects).all():
-            self.objects[row.cluster_id].append(RecordedObject(**row._asdict()))
+            self.objects[row.cluster_id].append(RecordedObject(*row))
         for amendment in read_amendments(connection, cluster_id):
             self.amendments[amendment.cluster_id].append(amendment)
-        for track in self._reader.tracks(cluster_id):
-            self._tracks[track.cluster_id].append(track)
 
     def window(self, period: Period, max_gap: int = DEFAULT_MAX_GAP) -> Window:
         """A closed month keeps the `max_gap` and the rules that it was closed under."""
         window = Window(period.start, period.end, max_gap, self.now, is_running=self.now < period.end)
         if period not in self.closed:
             return window
-        window = evolve(window, max_gap=self._closing(period).max_gap_seconds)
-        if self._closing(period).rules > 1:
+        window = evolve(window, max_gap=self.closed_under(period).max_gap_seconds)
+        if self.closed_under(period).rules > 1:
             return window
-        closed_at = max(each.closed_at for each in map(self._closing, self.closed) if each.rules == 1)
+        closed_at = max(each.closed_at for each in map(self.closed_under, self.closed) if each.rules == 1)
         return evolve(window, format_1_until=parse_time(closed_at))
 
     def windows(self, start: int, end: int, max_gap: int = DEFAULT_MAX_GAP) -> Iterator[Window]:
@@ -78,8 +79,32 @@ class Records:
             self.objects[cluster_id], amendments, partial(self._sampled_until, cluster_id), unbroken_until
         )
 
-    def lives(self, window: Window | None = None) -> list[Life]:
-        return [self.life(cluster_id, window) for cluster_id in self.objects]
+    def lives(self, window: Window | None = None, accounts: Accounts = ALL_ACCOUNTS) -> list[Life]:
+        return [self.life(cluster_id, window) for cluster_id in self.clusters_of(accounts)]
+
+    def clusters_of(self, accounts: Accounts) -> list[str]:
+        """The IDs of all that may have belonged to these accounts at any time."""
+        if accounts.folded is None:
+            return list(self.objects)
+        return [key for key, names in self._accounts.items() if any(name in accounts for name in names)]
+
+    def accounts_of(self, cluster_ids: Iterable[str]) -> set[str]:
+        """All that these clusters may have belonged to at any time."""
+        return {name for each in cluster_ids for name in self._accounts[each]}
+
+    @functools.cached_property
+    def known_accounts(self) -> set[str]:
+        """Those that a cluster was recorded with or an amendment gave time to, in any month."""
+        known = {name for _, name in self._later_accounts}
+        for cluster_id, objects in self.objects.items():
+            stated = {each.account for each in in_force(self.amendments[cluster_id]) if each.account}
+            recorded = {each.first_account for each in objects if each.uid != IMPORTED_UID}
+            known |= stated | recorded or {objects[0].account_at_first}
+        return known
+
+    def tracks_of(self, cluster_id: str) -> list[Track]:
+        self._load_tracks([cluster_id])
+        return self._tracks[cluster_id]
 
     def names(self) -> dict[str, tuple[str, str]]:
         """The namespace and name of each cluster ID."""
@@ -88,9 +113,15 @@ class Records:
     def timelines(
         self, window: Window, cuts: Collection[int] | None = (), only: str | None = None
     ) -> Iterator[Timeline]:
-        for life in self.lives(window) if only is None else [self.life(only, window)]:
-            if life.overlaps(window.start, window.end) or life.contradicted_end:
-                yield self.timeline(life, window, cuts)
+        for life in self.lives_in(window, self.objects if only is None else [only]):
+            yield self.timeline(life, window, cuts)
+
+    def lives_in(self, window: Window, cluster_ids: Iterable[str]) -> list[Life]:
+        """Those that have something to report in the window, ready for `timeline`."""
+        lives = (self.life(each, window) for each in cluster_ids)
+        found = [life for life in lives if life.overlaps(window.start, window.end) or life.contradicted_end]
+        self._load_tracks(life.id for life in found)
+        return found
 
     def timeline(
         self, life: Life, window: Window, cuts: Collection[int] | None = None, *, with_words: bool = False
@@ -120,7 +151,7 @@ class Records:
     def without_any_data(self, start: int, end: int) -> list[Span]:
         """The stretches in which nothing was recorded or imported for any cluster."""
         covered: list[Span] = []
-        for track in (track for tracks in self._tracks.values() for track in tracks):
+        for track in self._reader.tracks():
             holes = list(uncovered(covered, start, end))
             if not holes:
                 break
@@ -145,13 +176,36 @@ class Records:
             raise InputError(f"{reference!r} names {len(matches)} clusters; give one of the IDs: {choices}")
         return matches[0].id
 
-    def _closing(self, period: Period) -> closings.ClosedUnder:
+    def closed_under(self, period: Period) -> closings.ClosedUnder:
         if period not in self._closed_under:
             self._closed_under[period] = closings.closed_under(self._connection, period)
         return self._closed_under[period]
 
+    @functools.cached_property
+    def _later_accounts(self) -> set[Pair]:
+        return later_accounts(self._connection)
+
+    @functools.cached_property
+    def _accounts(self) -> dict[str, set[str]]:
+        later = defaultdict[int, list[str]](list)
+        for number, name in self._later_accounts:
+            later[number].append(name)
+        return {
+            cluster_id: {
+                *(name for each in objects for name in (each.account_at_first, *later.get(each.id, ()))),
+                *(each.account for each in self.amendments.get(cluster_id, ()) if each.account),
+            }
+            for cluster_id, objects in self.objects.items()
+        }
+
+    def _load_tracks(self, cluster_ids: Iterable[str]) -> None:
+        if found := {each: list[Track]() for each in cluster_ids if each not in self._tracks}:
+            for track in self._reader.tracks([held.id for each in found for held in self.objects[each]]):
+                found[track.cluster_id].append(track)
+            self._tracks |= found
+
     def _sampled_until(self, cluster_id: str, moment: int) -> int:
-        imported = (track for track in self._tracks[cluster_id] if track.uid == IMPORTED_UID)
+        imported = (track for track in self.tracks_of(cluster_id) if track.uid == IMPORTED_UID)
         rows = (row for track in imported for row in self._reader.rows(track, moment, moment))
         return max((min(row[1], moment) for row in rows if row[0] < moment), default=0)
 
@@ -168,7 +222,7 @@ class Records:
 
     def _spans(self, cluster_id: str, since: int, until: int, with_words: bool) -> TrackSpans:
         found = []
-        for track in self._tracks[cluster_id]:
+        for track in self.tracks_of(cluster_id):
             basis = BASIS_OF_SOURCE[track.source] if track.known else "unknown"
             source, uid, old = track.source, track.uid or None, track.of_format_1
             spans = [
@@ -181,7 +235,7 @@ class Records:
     def _settled(
         self, life: Life, window: Window, amendments: Sequence[Amendment], cuts: Collection[int]
     ) -> list[BilledSpan]:
-        tracks = [track for track in self._tracks[life.id] if track.uid != IMPORTED_UID]
+        tracks = [track for track in self.tracks_of(life.id) if track.uid != IMPORTED_UID]
         created_at = {each.id: each.created_at for each in self.objects[life.id]}
         found: list[BilledSpan] = []
         for track in (each for each in tracks if (each.source, each.known, each.paused) == SETTLED_TRACK):

@@ -21,13 +21,14 @@ CLASSES = [
     for size in VCPUS
     for capacity_type in ("spot", "on-demand")
 ]
+PROVISIONS = {"storage": {"gp3": 500 * 1024}, "load_balancer": {"": 2}}
 CLASSES_IN_A_CLUSTER = 6
 MOST_OF_A_CLASS = 6  # each count from 0 is as likely, so five classes run on average
 
 
 class BusyCluster:
-    def __init__(self, number, created_at):
-        self._number, self._created_at = number, created_at
+    def __init__(self, number, created_at, accounts=50):
+        self._number, self._created_at, self._account = number, created_at, f"tenant-{number % accounts}"
         self._chance = random.Random(number)
         self._classes = self._chance.sample(CLASSES, CLASSES_IN_A_CLUSTER)
         # The rules give each class's item, in their order. A mix only changes the counts.
@@ -47,7 +48,7 @@ class BusyCluster:
 
     def billed(self, orphan=False):
         """The reading that the real rules give. An orphan is a Node without a claim, which goes unbilled."""
-        name, account = f"cluster-{self._number}", f"tenant-{self._number % 50}"
+        name, account = f"cluster-{self._number}", self._account
         cluster = HostedCluster(
             account,
             name,
@@ -81,7 +82,8 @@ class BusyCluster:
         if orphan:
             labels = self._classes[0]
             nodes.append(Node("orphan", _vcpus(labels), provider_id="aws:///orphan", labels=labels))
-        return reading_of(cluster, compute_bill(cluster, pools, GuestView(nodes, claims), SIZES), SIZES)
+        bill = compute_bill(cluster, pools, GuestView(nodes, claims), SIZES)
+        return reading_of(cluster, bill, SIZES, PROVISIONS)
 
     def reading(self):
         """The same as `billed()`, in a small part of the time."""

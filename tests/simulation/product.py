@@ -24,7 +24,7 @@ from exporter.model.clusters import HostedCluster, MachineLabels, Node, NodeClai
 from exporter.model.period import Period
 from exporter.model.shard import Shard
 from exporter.rating.price_file import load_prices
-from exporter.render.report import render_all
+from exporter.render.report import FORMATS
 from exporter.sources.ec2 import packaged_sizes
 from exporter.usage.query import Query, query_usage
 from exporter.usage.records import Records
@@ -32,6 +32,7 @@ from exporter.usage.tally import Tally
 from tests.simulation.history import JOIN, NODES
 from tests.simulation.rules import MAX_GAP
 from tests.simulation.world import DIMENSIONS, REGION, TYPES
+from tests.support.closing import close_regardless
 
 SIZES = Sizes(packaged_sizes())
 COVERAGE = Coverage("east", frozenset(), Shard())
@@ -162,17 +163,14 @@ class Ledger:
             revoke(connection, number, "a mistake", now, MAX_GAP)
 
     def close(self, month, now):
-        with self.database.writing() as connection:
-            months = Months(connection, now)
-            report = months.open_report(Period.containing(month), self._prices, MAX_GAP)
-            months.close(report, "accepted" if report.exceptions else None, render_all)
-        return json.loads(render_all(report)["json"])
+        report = close_regardless(self.database, Period.containing(month), self._prices, MAX_GAP, now)
+        return json.loads(FORMATS["json"](report))
 
     def report(self, month, now):
         """As the record stands now, also of a closed month."""
         with self.database.reading() as connection:
             report = Months(connection, now).open_report(Period.containing(month), self._prices, MAX_GAP)
-        return json.loads(render_all(report)["json"])
+        return json.loads(FORMATS["json"](report))
 
     def billed(self, month, now):
         """Every interval, by cluster ID."""

@@ -22,7 +22,8 @@ from exporter.rating.prices import Prices
 
 
 def showback(months: Months, period: Period, prices: Prices | None, max_gap: int, query: Query) -> Showback:
-    return showback_of(months, months.report(period, prices, max_gap, detailed=True), query)
+    report = months.report(period, prices, max_gap, detailed=True, account=query.account)
+    return showback_of(months, report, query)
 
 
 def showback_of(

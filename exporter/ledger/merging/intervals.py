@@ -8,7 +8,8 @@ from attrs import evolve
 from sqlalchemy import Connection, Table, func, insert, select, update
 
 from exporter.ledger import schema
-from exporter.ledger.database import Database, among, note_change
+from exporter.ledger.changes import note_changes
+from exporter.ledger.database import Database, among
 from exporter.ledger.settled_days import SETTLED_TRACK, settle
 from exporter.ledger.tracks import Track, TrackReader
 from exporter.model.spans import DAY, FOREVER, Span, uncovered, union, within
@@ -54,7 +55,7 @@ class _Merger:
             if _kind(track)[1:] == SETTLED_TRACK:
                 days = {at - at % DAY for each in lacking for at in (each.start, each.end - 1)}
                 settle(self._writer, self._ours.items, track_id, sorted(days))
-        note_change(self._writer, lacking[0].start)
+        note_changes(self._writer, {track.object_id: lacking[0].start})
         return len(lacking)
 
     def _lacking(self, track: Track) -> list[_Stored]:

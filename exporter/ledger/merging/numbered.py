@@ -11,8 +11,8 @@ from sqlalchemy import Connection, Table, delete, insert, select
 
 from exporter.ledger import schema
 from exporter.ledger.amendments import next_number
-from exporter.ledger.database import among, format_of, note_change
-from exporter.model.period import Period
+from exporter.ledger.changes import note_change_of_cluster
+from exporter.ledger.database import among, format_of
 from exporter.model.spans import FOREVER
 
 
@@ -65,10 +65,8 @@ def merge_numbered(reader: Connection, writer: Connection) -> Renumbering:
         numbers = their_numbers if of_source else own_numbers
         revokes = None if entry.revokes is None else numbers[entry.revokes]
         writer.execute(insert(entry.table).values(id=numbers[entry.number], revokes=revokes, **entry.content))
-        is_credit = entry.table is schema.credits
-        note_change(
-            writer, Period.parse(entry.content["period"]).start if is_credit else entry.content["start_at"]
-        )
+        if entry.cluster_id is not None:
+            note_change_of_cluster(writer, entry.cluster_id, entry.content["start_at"])
     return Renumbering(added, moved)
 
 

@@ -6,6 +6,7 @@ from attrs import asdict, evolve
 from sqlalchemy import Connection, insert, select, update
 
 from exporter.errors import InputError
+from exporter.ledger.later_accounts import later_accounts, note_later_accounts
 from exporter.ledger.objects import Key, RecordedObject
 from exporter.ledger.schema import objects
 from exporter.ledger.tracks import TrackReader
@@ -17,7 +18,7 @@ def merge_objects(reader: Connection, writer: Connection) -> tuple[dict[int, int
     """Return the target's ID for each of the source's, and how many rows changed."""
     ours = _objects(writer)
     last_id = max((each.id for each in ours.values()), default=0)
-    object_ids, changed = {}, []
+    object_ids, changed, accounts = {}, [], set()
     for key, theirs in _objects(reader).items():
         if own := ours.get(key):
             merged = _combined(own, theirs)
@@ -29,6 +30,8 @@ def merge_objects(reader: Connection, writer: Connection) -> tuple[dict[int, int
             last_id += 1
             merged = evolve(theirs, id=last_id)
         object_ids[theirs.id] = merged.id
+        named = {each.account_at_first for each in (own, theirs) if each}
+        accounts |= {(merged.id, name) for name in named - {merged.account_at_first}}
         if merged != own:
             changed.append(merged)
     _refuse_mixing(changed, ours.values())
@@ -36,6 +39,8 @@ def merge_objects(reader: Connection, writer: Connection) -> tuple[dict[int, int
         is_known = (each.cluster_id, each.uid) in ours
         statement = update(objects).where(objects.c.id == each.id) if is_known else insert(objects)
         writer.execute(statement, asdict(each))
+    accounts |= {(object_ids[number], name) for number, name in later_accounts(reader)}
+    note_later_accounts(writer, accounts)
     return object_ids, len(changed)
 
 
@@ -60,7 +65,7 @@ def _combined(own: RecordedObject, theirs: RecordedObject) -> RecordedObject:
 
 def _first_recorded(connection: Connection, recorded: RecordedObject) -> int:
     reader = TrackReader(connection)
-    tracks = (track for track in reader.tracks(recorded.cluster_id) if track.object_id == recorded.id)
+    tracks = reader.tracks([recorded.id])
     return min((reader.rows(track, -FOREVER, -FOREVER)[0][0] for track in tracks), default=FOREVER)
 
 

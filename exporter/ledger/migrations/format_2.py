@@ -15,6 +15,15 @@ from sqlalchemy import (
 
 from exporter.ledger.migrations import columns
 
+_FILL_LATER_ACCOUNTS = """
+INSERT INTO later_accounts (object_id, account)
+SELECT o.id, t.account FROM objects o JOIN tracks t ON t.object_id = o.id
+WHERE t.account NOT IN ('', o.first_account)
+UNION
+SELECT o.id, i.account FROM objects o JOIN tracks t ON t.object_id = o.id JOIN intervals i ON i.track_id = t.id
+WHERE i.account NOT IN ('', o.first_account)
+"""
+
 
 def upgrade(op: Operations) -> None:
     op.create_table(
@@ -64,5 +73,24 @@ def upgrade(op: Operations) -> None:
         *columns(note=Text, revokes=Integer, nullable=True),
         PrimaryKeyConstraint("id"),
     )
+    op.create_table(
+        "closed_texts",
+        *columns(period=Text, name=Text, body=LargeBinary, checksum=Text),
+        PrimaryKeyConstraint("period", "name"),
+        ForeignKeyConstraint(["period"], ["closings.period"]),
+    )
+    op.create_table(
+        "changes",
+        *columns(batch=Integer, object_id=Integer, since=BigInteger),
+        PrimaryKeyConstraint("batch", "object_id"),
+        ForeignKeyConstraint(["object_id"], ["objects.id"]),
+    )
+    op.create_table(
+        "later_accounts",
+        *columns(object_id=Integer, account=Text),
+        PrimaryKeyConstraint("object_id", "account"),
+        ForeignKeyConstraint(["object_id"], ["objects.id"]),
+    )
+    op.execute(_FILL_LATER_ACCOUNTS)
     for column in columns(note=Text, revokes=Integer, extends_life=Boolean, nullable=True):
         op.add_column("amendments", column)

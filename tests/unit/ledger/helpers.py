@@ -25,11 +25,11 @@ from exporter.model.period import Period
 from exporter.model.shard import Shard
 from exporter.model.spans import coalesce
 from exporter.rating.prices import Prices, Rate
-from exporter.render.report import render_all
 from exporter.sources.ec2 import packaged_sizes
 from exporter.usage.query import Query, query_usage
 from exporter.usage.records import Records
 from exporter.usage.timeline import DEFAULT_MAX_GAP, Window
+from tests.support.closing import checked_report, close_regardless
 from tests.support.postgres import Postgres
 
 SIZES = Sizes(packaged_sizes())
@@ -162,14 +162,10 @@ class Ledger:
 
     def report(self, period=APRIL, prices=PRICES, max_gap=DEFAULT_MAX_GAP, now=LATER):
         with self.database.reading() as connection:
-            return Months(connection, now).open_report(period, prices, max_gap)
+            return checked_report(Months(connection, now), period, prices, max_gap)
 
     def close(self, period, prices=PRICES, max_gap=DEFAULT_MAX_GAP, now=LATER):
-        with self.database.writing() as connection:
-            months = Months(connection, now)
-            report = months.open_report(period, prices, max_gap)
-            months.close(report, "accepted" if report.exceptions else None, render_all)
-        return report
+        return close_regardless(self.database, period, prices, max_gap, now)
 
     def sql(self, statement):
         with self.database.writing() as connection:

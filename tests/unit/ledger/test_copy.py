@@ -5,6 +5,7 @@ import pytest
 from exporter.errors import InputError
 from exporter.ledger import schema
 from exporter.ledger.database import Database
+from exporter.model.period import Period
 from tests.support.postgres import PASSWORD
 from tests.support.processes import run_command
 from tests.support.stored_ledgers import all_rows, corrections, is_postgres, load_format_1, report, run
@@ -39,11 +40,12 @@ def test_a_copy_has_every_row_of_every_table_and_can_be_written(location, target
     hold(source, busy, LATER, LATER + HOUR, ("shop", "workers", {"vcpu": 1}))
     source.sql("INSERT INTO credits VALUES (99, 'acme', '2026-01', '0.10', 'USD', 'why', 0, NULL, NULL)")
     source.sql("INSERT INTO shared_work VALUES ('month', 1.5, 0.1, 0.25, NULL)")
+    source.close(Period(2025, 2))
     before = all_rows(location)
     assert [table.name for table in schema.metadata.sorted_tables if not before[table.name]] == []
 
     output = run("ledger", "copy", location, target)
-    assert f"{sum(map(len, before.values())) - 1:,} rows, 4 closed months" in output
+    assert f"{sum(map(len, before.values())) - 1:,} rows, 5 closed months" in output
     assert PASSWORD not in output
     assert all_rows(target) == all_rows(location) == before
     assert corrections(report(target, AUGUST)) == corrections(report(location, AUGUST)) != {}

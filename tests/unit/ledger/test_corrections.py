@@ -96,7 +96,7 @@ def test_ordinary_recording_does_not_have_closed_months_recomputed(closed_april)
     closed_april.write(reading(4), JULY.end, JULY.end + DAY, departed=True)
     closed_april.write(reading(4, id="new", created_at=JULY.start), JULY.start, JULY.end)
     with closed_april.database.reading() as connection:
-        assert not Months(connection, LATER).may_have_changed(APRIL)
+        assert Months(connection, LATER).closed.changed_clusters(APRIL) == set()
 
 
 @pytest.mark.parametrize(
@@ -106,7 +106,9 @@ def test_ordinary_recording_does_not_have_closed_months_recomputed(closed_april)
         ("UPDATE state_tracks SET start_at = start_at - 10", "overlaps another"),
         ("UPDATE state_intervals SET start_at = start_at + 86400", "2025-04 no longer adds up"),
         ("DELETE FROM state_intervals", "do not end where they were written to"),
-        ("UPDATE closed_reports SET body = body || ' ' WHERE format = 'csv'", "does not match its checksum"),
+        ("UPDATE closed_texts SET body = substr(body, 2) WHERE name = 'csv'", "does not match its checksum"),
+        ("UPDATE closed_texts SET checksum = '' WHERE name LIKE 'slice:%%'", "does not match its checksum"),
+        ("UPDATE objects SET first_account = 'other'", "is not listed among the clusters of 'acme'"),
     ],
 )
 def test_verify_finds_changes_made_from_outside(ledger, tampering, fault):

@@ -150,7 +150,7 @@ def test_a_ledger_of_format_1_opens_and_gives_the_same_figures(tmp_path):
     execute(tmp_path / "old.db", Path(__file__).with_name("format_1.sql").read_text())
     ledger = Ledger(str(tmp_path / "old.db"))
     with ledger.database.reading() as connection:
-        april = Months(connection, LATER).closed_body(APRIL, "json")
+        april = Months(connection, LATER).closed.body(APRIL, "json")
     assert (
         hashlib.sha256(april.encode()).hexdigest()
         == "0c47eed28affc5b9a3a6765e9727736ea4af7dbda70fa82fe576d77da54e76a3"

@@ -1,3 +1,4 @@
+import zlib
 from decimal import Decimal
 
 import pytest
@@ -84,7 +85,9 @@ def test_a_closed_month_keeps_its_revenue_and_stores_no_costs(ledger, margins):
     run(ledger, cluster(), (T0, APRIL.end))
     ledger.close(APRIL, prices(TEXT))
     assert margins(TEXT.replace("0.25", "9").replace("0.04", "0")) == {"c1": ("180.00", "73.73", "106.27")}
-    assert not [body for (body,) in ledger.sql("SELECT body FROM closed_reports") if "0.005" in body]
+    assert not any(
+        b"0.005" in zlib.decompress(body) for (body,) in ledger.sql("SELECT body FROM closed_texts")
+    )
     assert Decimal(document(ledger, "report", "--period", APRIL)["accounts"][0]["total"]) == 180
 
 

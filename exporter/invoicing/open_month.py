@@ -1,0 +1,129 @@
+"""Works out the report of a month that is not closed: its own charges, then corrections and credits."""
+
+import functools
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from exporter.errors import InputError
+from exporter.invoicing import exceptions, warnings
+from exporter.invoicing.closed import ClosedMonths
+from exporter.invoicing.credits import CreditBalances, refuse_other_currency
+from exporter.invoicing.late import Late, late_months
+from exporter.invoicing.measuring import Measurement
+from exporter.invoicing.report import ClusterUsage, Problem, Report
+from exporter.invoicing.slices import with_contracts_of
+from exporter.ledger.credits import Credit, credits_in_force
+from exporter.model.accounts import Accounts
+from exporter.model.period import Period
+from exporter.rating.lines import Charge, Invoice, invoices
+from exporter.rating.money import rounded
+from exporter.rating.price_file import decimals_of
+from exporter.rating.prices import Prices
+from exporter.rating.rate import tier_prices
+from exporter.rating.review import refuse_accounts_that_differ_by_case
+from exporter.rating.tariff import Tariff
+from exporter.usage.records import Records
+from exporter.usage.timeline import RULES
+
+
+class OpenMonths:
+    """The open months of some accounts, or of all."""
+
+    def __init__(
+        self, records: Records, closed: ClosedMonths, credits: Sequence[Credit], accounts: Accounts
+    ) -> None:
+        self._records = records
+        self._closed = closed
+        self._credits = [each for each in credits if each.account in accounts]
+        self._accounts = accounts
+
+    def report(self, period: Period, measured: Measurement, *, checked: bool = True) -> Report:
+        """Unless it is `checked`, the month is only for comparison, and its mistakes are not this report's."""
+        prices, window, charges = measured.prices, measured.window, measured.charges(period)
+        found, warned, notes = measured.exceptions, measured.warnings, measured.notes
+        warned += warnings.of_unseen_ends(self._records, window, self._accounts)
+        for late in self._late_in(period):
+            found += [each for each in late.exceptions if not _is_among(each, found)]
+            notes += late.notes
+        gains, balances = list(measured.join_gains(tier_prices(charges))), CreditBalances(self._credits)
+        if prices and checked:
+            self._refuse_mistakes(period, prices, measured.accounts)
+        if prices:
+            found += [exceptions.missing_price(charge) for charge in charges if charge.line.amount is None]
+            charges = self._with_corrections_and_credits(period, charges, balances, prices, window.max_gap)
+            own_prices = with_contracts_of(prices, self._accounts)
+            warned += warnings.of_prices(own_prices, measured.clusters, balances.left, window)
+        return Report(
+            period=str(period),
+            status="forecast" if measured.is_forecast else "open",
+            clusters=sorted(measured.clusters, key=ClusterUsage.order),
+            accounts=[_completed(invoice, prices, balances) for invoice in invoices(charges)],
+            exceptions=sorted(found, key=_order),
+            max_gap_seconds=window.max_gap,
+            prices=prices,
+            warnings=sorted(warned, key=_order),
+            join_gains=gains,
+            rules=RULES,
+            notes=notes,
+        )
+
+    @functools.cached_property
+    def _late(self) -> list[Late]:
+        return late_months(self._records, self._closed, self._accounts)
+
+    def _late_in(self, period: Period) -> list[Late]:
+        return self._late if period == self._closed.corrected_in else []
+
+    def _with_corrections_and_credits(
+        self, period: Period, charges: list[Charge], balances: CreditBalances, prices: Prices, max_gap: int
+    ) -> list[Charge]:
+        """Go through the months from the first credit to this one, since each leaves the rest to the next."""
+        month, records = min(balances.first_period or period, period), self._records
+        credited = Accounts.named(each.account for each in self._credits)
+        needs_corrections = period == self._closed.corrected_in or month < period
+        late = [charge for each in self._late for charge in each.charges] if needs_corrections else []
+        closed = [each for each in self._closed if each >= month] if month < period else []
+        stored = {each: balances.charges_in(self._closed.report(each, credited)) for each in closed}
+
+        def with_corrections(taker: Period, own: Sequence[Charge]) -> list[Charge]:
+            return [*own, *(late if taker == self._closed.corrected_in else ())]
+
+        while month < period and month.start <= records.now:
+            if month in stored:
+                later = [stored[each] for each in closed if each > month]
+                late += balances.rework(month, stored[month], [*later, late])
+            elif balances.has_any_in(month):  # An open month will use up what its present total does.
+                measured = Measurement(records, records.window(month, max_gap), prices, credited)
+                balances.spend(month, with_corrections(month, measured.charges(month)))
+            month = month.next
+        charges = with_corrections(period, charges)
+        return charges + balances.spend(period, charges)
+
+    def _refuse_mistakes(self, period: Period, prices: Prices, accounts: set[str]) -> None:
+        refuse_accounts_that_differ_by_case(prices, accounts)
+        for late in self._late_in(period):
+            if late.mistake:
+                raise InputError(late.mistake)
+        for credit in credits_in_force(self._credits):
+            if credit.period == period:
+                mend = f"withdraw it with `ledger revoke {credit.id}`"
+                refuse_other_currency(credit, Tariff(prices, credit.account), mend)
+
+
+def _completed(invoice: Invoice, prices: Prices | None, balances: CreditBalances) -> Invoice:
+    contract = prices.accounts.get(invoice.account) if prices else None
+    left = balances.left.get((invoice.account, invoice.currency))
+    credit_left = rounded(left, decimals_of(invoice.currency)) if left and invoice.currency else None
+    return replace(invoice, name=contract.name if contract else None, credit_left=credit_left)
+
+
+def _order(problem: Problem) -> tuple[str, str, str, str]:
+    return problem.subject, problem.id or "", problem.start, problem.kind
+
+
+def _is_among(problem: Problem, others: Sequence[Problem]) -> bool:
+    """Only an amendment that the record contradicts is one exception in several months."""
+    return problem.kind == "seen_after_end" and any(
+        (each.kind, each.id) == (problem.kind, problem.id) for each in others
+    )
