@@ -93,9 +93,9 @@ def ledger_location(ledger: str | None, demo: bool, now: int) -> Iterator[str | 
         return
     if on_command_line("ledger"):
         raise InputError("--demo makes up its own history; leave out --demo to read the ledger you named")
-    from exporter.demo.history import sample_fleet, seed_history  # only the demo needs the readers of dumps
+    from exporter.demo.history import seed_sample_ledger  # only the demo needs the readers of dumps
 
     with tempfile.TemporaryDirectory() as folder:
         location = str(Path(folder) / "demo.db")
-        seed_history(location, sample_fleet(), now)
+        seed_sample_ledger(location, now)
         yield location

@@ -125,9 +125,9 @@ def open_recording(fleet: Fleet, metering: Metering) -> Iterator[Recording]:
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="hypershift-exporter-"))
             location = f"{folder}/ledger.db"
             if metering.with_sample_history:
-                from exporter.demo.history import sample_fleet, seed_history
+                from exporter.demo.history import seed_sample_ledger
 
-                seed_history(location, sample_fleet(), int(time.time()))
+                seed_sample_ledger(location, int(time.time()))
         recording = Recording(fleet, location)
         stack.callback(recording.close)
         yield recording

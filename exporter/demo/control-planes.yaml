@@ -17,6 +17,14 @@ status:
   phase: Running
   conditions:
   - {type: Ready, status: 'True'}
+  containerStatuses:
+  - name: kube-apiserver
+    ready: true
+    restartCount: 1
+    state:
+      running: {startedAt: '2026-01-06T08:40:12Z'}
+    lastState:
+      terminated: {reason: OOMKilled, exitCode: 137, finishedAt: '2026-01-06T08:40:00Z', containerID: 'cri-o://apiserver-0'}
 ---
 apiVersion: v1
 kind: Pod

@@ -9,6 +9,7 @@ from attrs import evolve
 from exporter.billing.bill import GuestView, compute_bill
 from exporter.billing.sizes import Sizes
 from exporter.demo import SAMPLE_LABELS
+from exporter.demo.decisions import seed_decisions
 from exporter.demo.holdings import held_spans
 from exporter.fleet.billed import BilledCluster
 from exporter.fleet.fleet import Fleet
@@ -33,6 +34,11 @@ def sample_fleet() -> Fleet:
     )
     load_dumps(fleet, [DEMO])
     return fleet
+
+
+def seed_sample_ledger(location: str, now: int) -> None:
+    seed_history(location, sample_fleet(), now)
+    seed_decisions(location, now)
 
 
 def seed_history(location: str, fleet: Fleet, now: int) -> None:

@@ -82,10 +82,11 @@ class Month:
         return Figure.of(Fraction(sums.vcpu_seconds.total(), HOUR), whole=not sums.seconds["incomplete"])
 
     @property
-    def unbilled_vcpu_hours(self) -> Figure:
-        if not (self.history and self.history.buckets):
-            return UNKNOWN
-        sums = self.history.total
+    def unbilled_vcpu_hours(self) -> Figure | None:
+        """None if no Node was ever compared with the bill."""
+        sums = self.history.total if self.history else None
+        if not (sums and (sums.compared_seconds or sums.unbilled_vcpu_seconds)):
+            return None
         was_compared = sums.compared_seconds == sums.seconds.total()
         return Figure.of(Fraction(sums.unbilled_vcpu_seconds, HOUR), whole=was_compared)
 

@@ -81,6 +81,7 @@ def _templates() -> "Environment":
         "iso": format_time,
         "number": wording.number,
         "brief": wording.brief,
+        "commands": wording.commands,
         "counted": wording.counted,
         "date": wording.date,
         "duration": wording.duration,

@@ -5,6 +5,8 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from fractions import Fraction
 
+from markupsafe import Markup
+
 from exporter.model.period import Period
 
 
@@ -38,9 +40,8 @@ def counted(count: int, noun: str) -> str:
 def duration(seconds: int) -> str:
     if seconds < 60:
         return f"{seconds} s"
-    return (
-        f"{number(Fraction(seconds, 60))} min" if seconds < 3600 else f"{number(Fraction(seconds, 3600))} h"
-    )
+    unit, length = ("min", 60) if seconds < 3600 else ("h", 3600)
+    return f"{number(round(Fraction(seconds, length), 1))} {unit}"
 
 
 def day(at: float) -> str:
@@ -63,6 +64,14 @@ def moment(at: float) -> str:
 def brief(text: str) -> str:
     """Very long names lose their middle, so that the rest of the message stays in view."""
     return re.sub(r"(\S{30})\S{12,}(\S{24})", r"\1…\2", text)
+
+
+def commands(text: str) -> Markup:
+    """Messages put commands between backticks."""
+    pieces = re.split(r"`([^`]+)`", text)
+    return Markup().join(
+        Markup("<code>{}</code>").format(each) if n % 2 else each for n, each in enumerate(pieces)
+    )
 
 
 def sentence(text: str) -> str:

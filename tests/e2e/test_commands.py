@@ -67,7 +67,7 @@ def test_workers_of_a_cluster_without_an_id_fail_the_audit(tmp_path):
 
 def test_workloads_shows_each_kind_of_trouble():
     table = run_command("workloads", "--demo", "--trouble").stdout
-    assert len(table.splitlines()) == 2 + 3
+    assert len(table.splitlines()) == 2 + 4
     for trouble in ("OOM-killed 1x, try 120Mi", "2 evicted (inodes)", "1 MIG container(s) skipped"):
         assert trouble in table
 

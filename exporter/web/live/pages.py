@@ -19,7 +19,7 @@ from exporter.web.live.freshness import Freshness
 from exporter.web.live.workloads import read_workloads
 from exporter.web.month import read_month
 from exporter.web.pages import Section, render
-from exporter.web.problems import RequestError
+from exporter.web.problems import Link, RequestError
 from exporter.web.table import Column, Filter, Table
 
 
@@ -84,11 +84,11 @@ class LivePages:
 
     async def _cluster(self, request: web.Request) -> web.Response:
         links = Links(request)
-        cluster = await self._find(request.match_info["namespace"], request.match_info["name"])
+        cluster = await self._find(links, request.match_info["namespace"], request.match_info["name"])
         # The ledger comes first, so that waiting for it neither holds a place nor ages the live figures.
         month = await read_month(self._ledger, links, cluster.id)
         async with self._gate:
-            freshness, billed = Freshness.of(self._fleet), await self._billed(cluster)
+            freshness, billed = Freshness.of(self._fleet), await self._billed(links, cluster)
             entry = entry_of(self._fleet, billed)
             response = await render(
                 request,
@@ -107,45 +107,46 @@ class LivePages:
             response.headers.update(month.error.headers)
         return response
 
-    async def _find(self, namespace: str, name: str) -> HostedCluster:
+    async def _find(self, links: Links, namespace: str, name: str) -> HostedCluster:
         """Raises the reason why this exporter has no page for it."""
         fleet, subject = self._fleet, f"{namespace}/{name}"
         freshness = Freshness.of(fleet)
+        link = Link("Look in the ledger", links.to("history", q=subject)) if self._ledger else None
         cause = f" ({freshness.failure})" if freshness.failure else ""
         if not freshness.listed:
             message = (
                 f"the management cluster has not been listed yet, so nothing is known of {subject}{cause}"
             )
-            raise RequestError(503, message)
+            raise RequestError(503, message, link=link)
         found = (each for each in fleet.roster.clusters if (each.namespace, each.name) == (namespace, name))
         cluster = next(found, None)
         if cluster is None:
             if fleet.settings.namespaces and namespace not in fleet.settings.namespaces:
                 watched = ", ".join(sorted(fleet.settings.namespaces))
                 raise RequestError(
-                    404, f"this exporter does not watch the namespace {namespace}, only {watched}"
+                    404, f"this exporter does not watch the namespace {namespace}, only {watched}", link=link
                 )
             if freshness.stale_for is not None:
                 message = (
                     f"the management cluster is not answering{cause}, and had no {subject} when it last did"
                 )
-                raise RequestError(503, message)
-            advice = "If it was deleted, its usage is still in the ledger's reports."
-            raise RequestError(404, f"there is no HostedCluster {subject}", advice)
+                raise RequestError(503, message, link=link)
+            advice = "If it was deleted, its usage is still in the ledger."
+            raise RequestError(404, f"there is no HostedCluster {subject}", advice, link=link)
         if not cluster.id:
             raise RequestError(404, f"the cluster {subject} exists, but {NO_ID.message}", NO_ID.next_step)
         shard = fleet.settings.shard
         if not shard.owns(cluster.id):
             owner = await _owner(cluster.id, shard.count)
             message = f"the cluster {subject} belongs to shard {owner}, and this is shard {shard}"
-            raise RequestError(404, message, "Open this address on that shard.")
+            raise RequestError(404, message, "Open this address on that shard.", link=link)
         return cluster
 
-    async def _billed(self, cluster: HostedCluster) -> BilledCluster:
+    async def _billed(self, links: Links, cluster: HostedCluster) -> BilledCluster:
         async for billed in Breather().over(self._fleet.billed(time.monotonic())):
             if billed.cluster.key == cluster.key:
                 return billed
-        await self._find(cluster.namespace, cluster.name)  # It may have gone meanwhile.
+        await self._find(links, cluster.namespace, cluster.name)  # It may have gone meanwhile.
         message = f"the cluster {cluster.namespace}/{cluster.name} exists, but {BEING_TRIED.message}"
         raise RequestError(503, message)
 

@@ -50,6 +50,18 @@ class Workloads:
     view: TableView[WorkloadRow]
     gaps: Sequence[Gap]
 
+    def total(self, resource: str) -> str:
+        """Of the rows that match, on all pages."""
+        amount = sum(_requested(resource, row) for row in self.view.matching)
+        return self._at_least(amount, format_amount(resource, amount))
+
+    def pods(self, *states: str) -> str:
+        count = sum(row.pods.get(state, 0) for row in self.view.matching for state in states)
+        return self._at_least(count, f"{count:,}")
+
+    def _at_least(self, amount: int, text: str) -> str:
+        return text if not self.gaps else f"≥\N{NO-BREAK SPACE}{text}" if amount else "?"
+
 
 def _requested(resource: str, row: WorkloadRow) -> int:
     return row.requests.get(resource, 0)

@@ -137,8 +137,6 @@ async def _beside(asker: Asker, period: Period | None, *forecast: bool) -> Besid
 
 
 def _rows(summary: Summary, forecast: Beside, previous: Beside) -> list[AccountRow]:
-    if not summary.is_on_record:
-        return []
     prices = summary.report.prices
     reports = [each.report for each in (previous.summary, forecast.summary, summary) if each]
     names = {(each.account, each.currency): each.name for report in reports for each in report.accounts}

@@ -18,6 +18,7 @@ from exporter.web.month import LONGEST_USUAL_LAG
 from exporter.web.slow_reads import SlowReads
 
 Value = TypeVar("Value")
+_COMMITS_WITHIN = 15
 
 
 @frozen
@@ -25,6 +26,14 @@ class Found(Generic[Value]):
     value: Value
     calendar: Calendar
     recorded_until: int | None  # when any cluster was last seen
+
+    def is_latest(self, moment: int) -> bool:
+        """Whether the record was still being written then, and has hardly gone on since. Shards commit apart."""
+        return (
+            self.calendar.is_running
+            and not self.lags
+            and moment >= (self.recorded_until or 0) - _COMMITS_WITHIN
+        )
 
     @property
     def lags(self) -> bool:

@@ -1,7 +1,7 @@
 """`/history`: every cluster in the ledger, of all shards and deleted ones too, and each one's month."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Collection
 from fractions import Fraction
 from functools import partial
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from aiohttp import web
 from sqlalchemy import Connection
 
 from exporter.invoicing.detail import details_of
-from exporter.invoicing.report import ClusterUsage, Report
+from exporter.invoicing.report import ClusterUsage
 from exporter.model.period import Period
 from exporter.model.spans import DAY
 from exporter.render.statement import marks_of
@@ -68,7 +68,9 @@ async def history_page(asker: Asker, request: web.Request) -> web.Response:
     found = await asker.ask(summarise, chosen_period(links.query, time.time()))
     view = await _CLUSTERS.view(links, found.value.report.clusters)
     try:
-        days = await asker.reader.read(partial(_days, found.value.report, view.rows), check=False)
+        days = await asker.reader.read(
+            partial(_days, found.calendar.period, {row.id for row in view.rows}), check=False
+        )
     except RequestError:  # The figures are worth showing without their small plots.
         days = {}
     return await render(
@@ -101,11 +103,11 @@ def _life(cluster_id: str, connection: Connection) -> Life | None:
 
 
 def _days(
-    report: Report, rows: Sequence[ClusterUsage], connection: Connection
+    period: Period, cluster_ids: Collection[str], connection: Connection
 ) -> dict[tuple[str, str], list[SmallBar]]:
     """By cluster and account. Only the rows in view are read."""
-    period, found = Period.parse(report.period), {}
-    for cluster_id in {row.id for row in rows}:
+    found = {}
+    for cluster_id in cluster_ids:
         records = Records(connection, int(time.time()), cluster_id)
         for account, detail in details_of(records.timelines(records.window(period)), None).items():
             days = detail.clusters[0].days

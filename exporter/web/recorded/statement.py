@@ -11,7 +11,7 @@ from attrs import frozen
 from exporter.invoicing.compare import Comparison
 from exporter.invoicing.months import Months
 from exporter.invoicing.report import ClusterUsage, Report
-from exporter.invoicing.showback.query import DEFAULT_KEYS, Idle, Query, Row, Showback, parse_keys
+from exporter.invoicing.showback.query import DEFAULT_KEYS, Idle, Query, parse_keys
 from exporter.invoicing.statement import invoice_number
 from exporter.ledger.errors import CorruptError
 from exporter.metering.meters import METERS
@@ -29,7 +29,8 @@ from exporter.web.problems import one_of, parameter
 from exporter.web.recorded.amounts import Budget, by_currency
 from exporter.web.recorded.asking import Asker
 from exporter.web.recorded.daily_plot import daily_plot
-from exporter.web.recorded.summary import unbilled_vcpu_hours, vcpu_hours
+from exporter.web.recorded.holders import Holders
+from exporter.web.recorded.summary import vcpu_hours
 from exporter.web.table import Column, Table
 
 
@@ -46,7 +47,7 @@ class Statement:
     comparisons: Sequence[Comparison]  # of the forecast, where there is one
     clusters: Sequence[ClusterRow]
     plot: Plot | None
-    showback: Showback | None
+    holders: Holders | None
     showback_failure: str
 
 
@@ -64,28 +65,15 @@ _CLUSTERS = Table[ClusterRow](
     page_size=15,
 )
 _EXCEPTIONS = Table.in_order("problems")
-
-
-def _holders(result: Showback) -> Table[Row]:
-    def name(row: Row) -> list[str]:
-        return [*reversed(showback.shown_values(result, row)), row.key.kind, row.key.item or ""]
-
-    return Table[Row](
-        id="showback",
-        prefix="showback_",
-        columns=[
-            Column("name", "Held by", name),
-            Column("cpu", "CPU-hours", lambda row: row.milli_cpu_seconds, numeric=True),
-            Column("memory", "GiB-hours", lambda row: row.memory_kib_seconds, numeric=True),
-            Column(
-                "amount", "Amount", lambda row: row.amount, numeric=True, unit=lambda row: row.currency or ""
-            ),
-        ],
-        default_sort="-amount",
-        tie=lambda row: (-(row.milli_cpu_seconds or 0), name(row)),
-        text=lambda row: " ".join(name(row)),
-        page_size=15,
-    )
+_FOR_TEMPLATE = {
+    "METERS": METERS,
+    "by_currency": by_currency,
+    "comparison": comparison,
+    "invoice_number": invoice_number,
+    "showback": showback,
+    "vcpu_hours": vcpu_hours,
+    "words": words,
+}
 
 
 async def statement_page(asker: Asker, request: web.Request) -> web.Response:
@@ -96,29 +84,17 @@ async def statement_page(asker: Asker, request: web.Request) -> web.Response:
     shared = {"found": found, "price_failure": asker.price_failure, "account": account}
     if not (statement := found.value):
         return await render(request, "recorded/no_statement.html", status=404, **shared)
-    held = statement.showback
+    held = statement.holders
     return await render(
         request,
         "recorded/statement.html",
         status=200,
         clusters=await _CLUSTERS.view(links, statement.clusters),
-        holders=await _holders(held).view(links, held.rows) if held else None,
+        holders=await held.view(links) if held else None,
         problems=await _EXCEPTIONS.view(links, enumerate(statement.report.exceptions)),
         **shared,
-        **_HELPERS,
+        **_FOR_TEMPLATE,
     )
-
-
-_HELPERS = {
-    "METERS": METERS,
-    "by_currency": by_currency,
-    "comparison": comparison,
-    "invoice_number": invoice_number,
-    "showback": showback,
-    "unbilled_vcpu_hours": unbilled_vcpu_hours,
-    "vcpu_hours": vcpu_hours,
-    "words": words,
-}
 
 
 def _read(
@@ -137,7 +113,7 @@ def _read(
     budgets = (Budget.of(prices, account, each.currency, each.total) for each in expected.accounts)
     charges = cluster_charges(report, detail)
     try:
-        held, failure = documents.showback(Query(keys, account, None, idle)), ""
+        held, failure = Holders.of(documents.showback(Query(keys, account, None, idle))), ""
     except CorruptError as error:  # Showback is never in the bill's way.
         held, failure = None, str(error)
     return Statement(
@@ -147,6 +123,6 @@ def _read(
         comparisons=whole_month.changes_of(account) if prices else (),
         clusters=[ClusterRow(row, charges.get(row.id)) for row in report.clusters],
         plot=daily_plot(report, detail),
-        showback=held,
+        holders=held,
         showback_failure=failure,
     )

@@ -1,7 +1,7 @@
 """A whole month's report, which the lists of accounts and of clusters share."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from fractions import Fraction
 
@@ -56,7 +56,10 @@ def vcpu_hours(rows: Sequence[ClusterUsage]) -> Figure:
     return Figure.of(hours, whole=not any(row.incomplete_seconds for row in rows))
 
 
-def unbilled_vcpu_hours(rows: Iterable[ClusterUsage]) -> Figure:
-    """What was seen. The page of episodes says where more may have run."""
+def unbilled_vcpu_hours(rows: Sequence[ClusterUsage]) -> Figure | None:
+    """None if no Node was ever compared with a bill. More may have run in any time that was not observed."""
     known = [row.unbilled_vcpu_seconds for row in rows if row.unbilled_vcpu_seconds is not None]
-    return Figure(Fraction(sum(known), HOUR) if known else None)
+    unseen = any(row.estimated_seconds or row.incomplete_seconds or row.amended_seconds for row in rows)
+    return (
+        Figure.of(Fraction(sum(known), HOUR), whole=len(known) == len(rows) and not unseen) if known else None
+    )

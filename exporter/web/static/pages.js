@@ -12,8 +12,8 @@ let dueAt = shownAt + pauseAfter(performance.now());
 let failure = "";
 let pointedAt = null;
 
-function pauseAfter(took) {
-  return document.querySelector("main[data-refreshes=soon]") ? ASK_AGAIN_AFTER : Math.max(REFRESH_EVERY, REST_FACTOR * took);
+function pauseAfter(took, page = document) {
+  return page.querySelector("main[data-refreshes=soon]") ? ASK_AGAIN_AFTER : Math.max(REFRESH_EVERY, REST_FACTOR * took);
 }
 
 function age(seconds) {
@@ -31,7 +31,7 @@ function showAge() {
   setText(place, seconds < 5 ? "" : `, ${age(seconds)} ago`);
   const outdated = document.getElementById("outdated");
   outdated.hidden = !failure;
-  setText(outdated, failure && `This page is out of date: ${failure}.`);
+  setText(outdated, failure && `This page is out of date. ${failure}`);
 }
 
 function isInUse() {
@@ -41,7 +41,7 @@ function isInUse() {
 
 function replaceMain(page) {
   const [old, fresh] = [document, page].map((each) => each.querySelector("main"));
-  for (const details of old.querySelectorAll("details[open][id]")) page.getElementById(details.id)?.setAttribute("open", "");
+  for (const details of old.querySelectorAll("details[id]")) page.getElementById(details.id)?.toggleAttribute("open", details.open);
   const focusable = (main) => [...main.querySelectorAll("a, button, input, summary, [tabindex]")];
   const focused = focusable(old).indexOf(document.activeElement);
   const [x, y] = [scrollX, scrollY];
@@ -54,10 +54,12 @@ function replaceMain(page) {
 
 async function refresh() {
   const askedAt = Date.now();
+  let pause = REFRESH_EVERY;
   dueAt = Infinity;
   try {
     const reply = await fetch(location.href, { headers: { Accept: "text/html" }, signal: AbortSignal.timeout(GIVE_UP_AFTER) });
     const page = new DOMParser().parseFromString(await reply.text(), "text/html");
+    pause = pauseAfter(Date.now() - askedAt, page);
     const showsError = Boolean(document.getElementById("error"));
     if (reply.status === 401) {
       location.reload();
@@ -69,12 +71,13 @@ async function refresh() {
       }
       failure = "";
     } else {
-      failure = `the exporter answered with status ${reply.status}`;
+      failure = page.getElementById("cause")?.textContent ?? `The exporter answered with status ${reply.status}.`;
+      pause = Math.min(pause, REFRESH_EVERY);
     }
   } catch {
-    failure = "the exporter does not answer";
+    failure = "The exporter does not answer.";
   }
-  dueAt = Date.now() + (failure ? REFRESH_EVERY : pauseAfter(Date.now() - askedAt));
+  dueAt = Date.now() + pause;
   showAge();
 }
 
