@@ -54,7 +54,7 @@ async def run_service(
 
         ledger = LedgerReader(recording.location, memory=listener.query_memory) if recording else None
         sections = [
-            *LivePages(fleet, ledger).sections(),
+            *LivePages(fleet, ledger, money.hourly if money else None).sections(),
             *ledger_sections(ledger, prices, fleet),
             metrics_section(exposition),
         ]

@@ -39,5 +39,4 @@ def seed_decisions(location: str, now: int) -> None:
         for cluster, amendment in amendments:
             amend(connection, cluster, amendment, DEFAULT_MAX_GAP)
         for month in (earlier, later):
-            outcome = close_month(connection, month, request, month.end + DAY + 10 * HOUR, render_all)
-            assert outcome.checksum, outcome.refusal
+            close_month(connection, month, request, month.end + DAY + 10 * HOUR, render_all)

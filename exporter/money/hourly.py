@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from fractions import Fraction
+from typing import NamedTuple
 
 from exporter.metering.meters import Meter
 from exporter.metering.observations import Reading
@@ -11,6 +12,14 @@ from exporter.model.spans import HOUR, Span
 from exporter.rating.rate import TierPrices, exact_worth
 from exporter.rating.tariff import Tariff
 from exporter.usage.tally import quantities
+
+
+class Hourly(NamedTuple):
+    """None is unknown."""
+
+    charge: Fraction | None
+    unbilled: Fraction | None
+    currency: str
 
 
 def hourly_charge(

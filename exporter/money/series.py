@@ -11,7 +11,7 @@ from exporter.fleet.fleet import Fleet
 from exporter.metrics import families as f
 from exporter.metrics.clusters import cluster_labels
 from exporter.metrics.text import Blocks, Samples, label_pairs
-from exporter.money.hourly import hourly_charge, unbilled_hourly_charge
+from exporter.money.hourly import Hourly, hourly_charge, unbilled_hourly_charge
 from exporter.money.month import short_digest
 from exporter.money.prices_in_force import Loaded, PricesInForce
 from exporter.money.running_month import Current, RunningMonth
@@ -44,6 +44,12 @@ class MoneySeries:
         # Without a current view of the management cluster, nobody knows a cluster's present size.
         if self._fleet.management_up(time.monotonic()):
             yield from self._cluster_blocks(clusters, loaded, current.tiers_reached if current else None)
+
+    def hourly(self, billed: BilledCluster) -> Hourly:
+        """What the cluster's series say, for its page."""
+        current = self.month.current() if self.month else None
+        reached = current.tiers_reached if current else None
+        return _hourly(billed, self._prices.current.prices, reached, int(time.time()))
 
     def _health(self, loaded: Loaded, current: Current | None) -> Blocks:
         samples = Samples()
@@ -95,12 +101,18 @@ class MoneySeries:
         self._hourly_basis, self._hourly = basis, fresh
 
 
+def _hourly(billed: BilledCluster, prices: Prices, reached: TierPrices | None, now: int) -> Hourly:
+    tariff = Tariff(prices, billed.reading.state.setting.account)
+    basis = billed.reading, tariff, reached, now
+    return Hourly(hourly_charge(*basis), unbilled_hourly_charge(*basis), tariff.currency)
+
+
 def _hourly_blocks(billed: BilledCluster, prices: Prices, reached: TierPrices | None, now: int) -> Blocks:
-    samples, reading = Samples(cluster_labels(billed.cluster)), billed.reading
+    samples = Samples(cluster_labels(billed.cluster))
     try:
-        tariff = Tariff(prices, reading.state.setting.account)
-        for family, charge in ((f.HOURLY, hourly_charge), (f.UNBILLED_HOURLY, unbilled_hourly_charge)):
-            samples.add(family, _number(charge(reading, tariff, reached, now)), tariff.currency)
+        charge, unbilled, currency = _hourly(billed, prices, reached, now)
+        samples.add(f.HOURLY, _number(charge), currency)
+        samples.add(f.UNBILLED_HOURLY, _number(unbilled), currency)
     except Exception as fault:  # One cluster's price must not cost the others their series.
         log_fault(fault, cluster=f"{billed.cluster.namespace}/{billed.cluster.name}")
     return samples.blocks()

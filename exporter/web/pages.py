@@ -26,6 +26,7 @@ class Section:
     routes: Sequence[web.RouteDef]
     title: str = ""
     path: str = ""  # without a leading slash
+    is_for_people: bool = True  # The others are named in the footer.
     keeps: Sequence[str] = ()  # parameters that its entry takes along from the page that is shown
 
 

@@ -20,4 +20,4 @@ def metrics_section(exposition: Exposition) -> Section:
         await request.app[DELIVERY].send(request, response, scrape)
         return response
 
-    return Section([web.get("/metrics", metrics)], "Metrics", "metrics")
+    return Section([web.get("/metrics", metrics)], "Metrics", "metrics", is_for_people=False)

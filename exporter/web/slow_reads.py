@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from attrs import define
 
 from exporter.web.gate import BusyError
-from exporter.web.ledger_reader import LedgerReader
+from exporter.web.ledger_reader import LedgerReader, TooMuchError
 from exporter.web.problems import PendingError
 
 if TYPE_CHECKING:
@@ -21,9 +21,10 @@ Result = TypeVar("Result")
 
 _DEADLINE = 300
 _KEPT_FOR = 900
+_FAILURE_KEPT_FOR = 10
 _MOST_KEPT = 8
-_WAIT_FOR_RENEWAL = 1
-# A result is good for this many times as long as it took, so open tabs never keep a core busy.
+_QUICK = 3  # A read that takes fewer seconds is made anew for each request.
+# A slower one is good for this many times as long as it took, so open tabs never keep a core busy.
 _REST_FACTOR = 10
 
 
@@ -33,6 +34,7 @@ class _Read:
     result: Any = None
     error: Exception | None = None
     due_at: float = 0
+    is_slow: bool = False
     expiry: asyncio.TimerHandle | None = None
 
 
@@ -50,9 +52,9 @@ class SlowReads:
         read = self._reads.pop(key) if key in self._reads else self._make_room()
         self._reads[key] = read
         if not read.task and time.monotonic() >= read.due_at:
-            read.task = asyncio.create_task(self._run(read, job))
-        if read.task:
-            await asyncio.wait([read.task], timeout=patience if read.result is None else _WAIT_FOR_RENEWAL)
+            read.task, read.error = asyncio.create_task(self._run(read, job)), None
+        if read.task and not (read.is_slow and read.result is not None):
+            await asyncio.wait([read.task], timeout=patience)
         if read.error:
             raise read.error.with_traceback(None)
         if read.result is None:
@@ -78,7 +80,11 @@ class SlowReads:
         _forget(read)
         now = time.monotonic()
         read.task, read.result, read.error = None, result, error
-        read.due_at = now + (0 if error else _REST_FACTOR * (now - started))
+        read.is_slow = now - started > _QUICK
+        is_passing = error is not None and not isinstance(error, TooMuchError)
+        # A failure that came late is kept for a moment, since its request may have left.
+        rest = _FAILURE_KEPT_FOR if is_passing else _REST_FACTOR * (now - started)
+        read.due_at = now + rest if read.is_slow else 0
         read.expiry = asyncio.get_running_loop().call_later(_KEPT_FOR, _forget, read)
 
 

@@ -37,7 +37,7 @@ class Api:
     def section(self) -> Section:
         routes = [web.get(each.path, functools.partial(self._answer, each)) for each in self._endpoints]
         routes += [web.get(_DESCRIPTION, self._describe), web.get("/api/{rest:.*}", self._no_such_route)]
-        return Section(routes, "API", _DESCRIPTION.removeprefix("/"))
+        return Section(routes, "API", _DESCRIPTION.removeprefix("/"), is_for_people=False)
 
     async def _describe(self, request: web.Request) -> web.Response:
         for name in request.query:

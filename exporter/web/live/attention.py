@@ -66,6 +66,7 @@ class Entry:
     running: Figure = UNKNOWN
     unbilled: Figure = UNKNOWN
     has_page: bool = False
+    source: BilledCluster | None = None
     concerns: list[Concern] = field(init=False)
 
     @concerns.default
@@ -153,4 +154,5 @@ def entry_of(fleet: Fleet, billed: BilledCluster) -> Entry:
         running=Figure(bill.live_vcpus),
         unbilled=Figure.of(bill.unbilled_vcpus, whole=bill.checked),
         has_page=True,
+        source=billed,
     )

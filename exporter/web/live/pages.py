@@ -1,7 +1,7 @@
 """The routes of the live pages: the fleet, one cluster, and all workloads."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from aiohttp import web
 
@@ -17,6 +17,7 @@ from exporter.web.links import Links
 from exporter.web.live.attention import BEING_TRIED, CONCERNS, NO_ID, Concern, Entry, entries, entry_of
 from exporter.web.live.freshness import Freshness
 from exporter.web.live.workloads import read_workloads
+from exporter.web.live.worth import HourlyOf, an_hour
 from exporter.web.month import read_month
 from exporter.web.pages import Section, render
 from exporter.web.problems import Link, RequestError
@@ -49,9 +50,10 @@ _FINDINGS = Table.in_order("findings")
 
 
 class LivePages:
-    def __init__(self, fleet: Fleet, ledger: LedgerReader | None) -> None:
+    def __init__(self, fleet: Fleet, ledger: LedgerReader | None, hourly: HourlyOf | None = None) -> None:
         self._fleet = fleet
         self._ledger = ledger
+        self._hourly = hourly
         # A page holds a row for each cluster or workload while it is made, and takes turns with scrapes.
         self._gate = Gate("pages are being made", at_once=2, waiting=32)
 
@@ -74,6 +76,7 @@ class LivePages:
                 concerns=CONCERNS,
                 billed=total(entry.billed for entry in view.matching),
                 unbilled=total(entry.unbilled for entry in view.matching),
+                unbilled_worth=await self._unbilled_worth(view.matching),
             )
 
     async def _workloads(self, request: web.Request) -> web.Response:
@@ -90,6 +93,7 @@ class LivePages:
         async with self._gate:
             freshness, billed = Freshness.of(self._fleet), await self._billed(links, cluster)
             entry = entry_of(self._fleet, billed)
+            hourly = self._hourly(billed) if self._hourly else None
             response = await render(
                 request,
                 "live/cluster.html",
@@ -101,11 +105,21 @@ class LivePages:
                 findings=await _FINDINGS.view(links, enumerate(entry.findings)),
                 workloads=await read_workloads(self._fleet, links, billed.cluster),
                 month=month,
+                charge=an_hour([(hourly.charge, hourly.currency)] if hourly else ()),
+                unbilled_worth=await self._unbilled_worth([entry]),
             )
         if isinstance(month.error, BusyError):
             response.set_status(month.error.status)
             response.headers.update(month.error.headers)
         return response
+
+    async def _unbilled_worth(self, rows: Sequence[Entry]) -> str:
+        if not self._hourly:
+            return ""
+        losing = Breather().over(entry.source for entry in rows if entry.source and entry.unbilled.value)
+        found = [self._hourly(each) async for each in losing]
+        whole = all(entry.unbilled.is_exact for entry in rows)
+        return an_hour(((each.unbilled, each.currency) for each in found), whole=whole)
 
     async def _find(self, links: Links, namespace: str, name: str) -> HostedCluster:
         """Raises the reason why this exporter has no page for it."""

@@ -16,10 +16,10 @@ from exporter.invoicing.statement import invoice_number
 from exporter.ledger.errors import CorruptError
 from exporter.metering.meters import METERS
 from exporter.model.period import Period
-from exporter.questions.options import OptionError
 from exporter.questions.question import Pricing
 from exporter.questions.report import ReportQuestion
 from exporter.render import comparison, showback, words
+from exporter.render.documents import Documents, Layout
 from exporter.render.statement import cluster_charges
 from exporter.web.calendar import chosen_period
 from exporter.web.links import Links
@@ -100,13 +100,11 @@ async def statement_page(asker: Asker, request: web.Request) -> web.Response:
 def _read(
     months: Months, pricing: Pricing | None, period: Period, account: str, keys: Sequence[str], idle: Idle
 ) -> Statement | None:
-    try:
-        documents = whole_month = ReportQuestion(period=period, account=account).documents(months, pricing)
-    except OptionError as error:
-        if error.option != "account":
-            raise
+    found = ReportQuestion(period=period, account=account).result(months, pricing)
+    if account not in found.chosen_accounts():
         return None
-    report, prices = documents.report_of(account), documents.report_of(None).prices
+    documents = whole_month = Documents(months, found, Layout("json"), account)
+    report, prices = documents.report_of(account), found.prices
     if prices and report.status == "open" and period == Period.containing(months.records.now):
         whole_month = ReportQuestion(period=period, account=account, forecast=True).documents(months, pricing)
     expected, detail = whole_month.report_of(account), documents.detail_of(account)

@@ -6,6 +6,7 @@ from decimal import Decimal
 from fractions import Fraction
 
 from attrs import frozen
+from msgspec.structs import replace
 
 from exporter.invoicing.months import Months
 from exporter.invoicing.problems import Group, grouped
@@ -21,7 +22,7 @@ Totals = Mapping[tuple[str, str | None], Decimal | None]  # by account and curre
 
 @frozen
 class Summary:
-    report: Report
+    report: Report  # without its invoices' lines, which are most of its size
     problems: Sequence[tuple[bool, Group]]  # the exceptions first, each with whether it is one
     in_doubt: frozenset[str]  # the accounts that have an exception
     clusters: Mapping[str, Sequence[ClusterUsage]]  # by account
@@ -42,7 +43,7 @@ def summarise(months: Months, pricing: Pricing | None, period: Period, forecast:
     for each in report.exceptions:
         in_doubt |= payers[each.id] if each.id else {each.subject.removeprefix("account ")}
     return Summary(
-        report,
+        replace(report, accounts=[replace(each, lines=()) for each in report.accounts]),
         [(True, each) for each in grouped(report.exceptions)]
         + [(False, each) for each in grouped(report.warnings)],
         frozenset(in_doubt),
