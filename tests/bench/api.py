@@ -1,27 +1,40 @@
 """What heavy reads of the ledger do to the scrapes and the event loop of a `serve` with 500 clusters.
 
-python -m tests.bench.api
+python -m tests.bench.api [--large-fleet]
 """
 
 import contextlib
 import json
 import statistics
+import sys
 import tempfile
 import time
 import urllib.error
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from exporter.ledger.database import Database
+from exporter.ledger.writing import record
+from exporter.metering.observations import Observation
 from exporter.model.period import Period
+from exporter.rating.price_file import EXAMPLE
+from tests.bench.busy_clusters import BusyCluster
 from tests.bench.measure import megabytes, timed_scrape
 from tests.support.busy_ledger import write_format_1
-from tests.support.exporter import Exporter, Series
+from tests.support.exporter import Console, Exporter, Series
 from tests.support.objects import hosted_cluster
 
 CLUSTERS = 500
 INTERVALS = 500_000
 MONTH = Period.containing(time.time()).previous
 HEAVY = f"/api/v1/usage?period={MONTH}&step=hour"
+LARGE_FLEET = 5000
+LARGE_QUERIES = (
+    "report?format=json",
+    "showback?format=json",
+    "usage?by=cluster&step=hour",
+    "report?format=focus&detail=daily",
+)
 
 
 def ask(exporter, path):
@@ -54,9 +67,27 @@ def measure(case, exporter, paths):
     print("   ", "; ".join(each.result() for each in answers), flush=True)
 
 
+def measure_large_fleet(folder):
+    """Clusters that never change, so that this shows what their number costs."""
+    location = str(folder / "large.db")
+    readings = (BusyCluster(number, MONTH.start).reading() for number in range(LARGE_FLEET))
+    with Database(location, "create") as database, database.writing() as connection:
+        record(connection, [Observation(each, MONTH.start, MONTH.end) for each in readings], "bench")
+    with Console(folder, "--ledger", location, "--prices", EXAMPLE).wait_ready() as console:
+        for query in LARGE_QUERIES:
+            print(
+                f"{LARGE_FLEET} clusters, {query}:",
+                ask(console, f"/api/v1/{query}&period={MONTH}"),
+                flush=True,
+            )
+
+
 def main():
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        if "--large-fleet" in sys.argv:
+            measure_large_fleet(folder)
+            return
         write_format_1(location := str(folder / "ledger.db"), MONTH, INTERVALS)
         clusters = [
             hosted_cluster(f"c{n}", "acme", id=f"c{n}", uid=f"uid-c{n}") for n in range(1, CLUSTERS + 1)

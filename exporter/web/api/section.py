@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import functools
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from urllib.parse import quote
 
 from aiohttp import hdrs, web
@@ -20,6 +20,7 @@ from exporter.web.problems import RequestError
 _DESCRIPTION = f"{ROOT}/openapi.json"
 _LARGE_BYTES = 2**20
 _LONGEST_NOTE = 1000
+_LOOK_FOR_CLIENT_EVERY = 0.25
 # A statement is one file, with its styles inside. It has no script, and loads nothing.
 _STATEMENT_POLICY = (
     "default-src 'none'; style-src 'unsafe-inline'; img-src data:; "
@@ -54,7 +55,7 @@ class Api:
         values = endpoint.values(request.query.items())
         download = values.pop(DOWNLOAD)
         try:
-            reply = await endpoint.reply(endpoint.kind(**values))
+            reply = await _while_connected(request, endpoint.reply(endpoint.kind(**values)))
         except InputError as error:
             raise endpoint.refusal(error, values) from None
         response = _response(reply, MEDIA_TYPES[values["format"]], download=download)
@@ -64,6 +65,19 @@ class Api:
         async with self._large_replies if len(reply.body) > _LARGE_BYTES else contextlib.nullcontext():
             await request.app[DELIVERY].send(request, response, body=reply.body)
         return response
+
+
+async def _while_connected(request: web.Request, work: Awaitable[Reply]) -> Reply:
+    """Otherwise a client that gives up and asks again would wait behind its own questions."""
+    task = asyncio.ensure_future(work)
+    try:
+        while not task.done():
+            if request.transport is None:
+                raise RequestError(503, "the client has left")
+            await asyncio.wait([task], timeout=_LOOK_FOR_CLIENT_EVERY)
+        return task.result()
+    finally:
+        task.cancel()
 
 
 def _response(reply: Reply, media_type: str, *, download: bool) -> web.StreamResponse:
