@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-newest lint format dashboards pins bench chaos bench-ledger focus
+.PHONY: demo test test-newest test-node lint format dashboards pins bench chaos bench-ledger focus
 
 demo: .venv/installed-runtime ## Serve the sample fleet on 127.0.0.1:8080
 	$(BIN)/hypershift-exporter serve --demo
@@ -14,6 +14,9 @@ test: .venv/installed-dev ## Run every test, on real servers
 TESTS ?= tests/unit
 test-newest: .venv/installed-dev ## Run the unit tests on the newest Python; TESTS=tests/unit/cli
 	$(BIN)/python -m tests.newest_python $(TESTS)
+
+test-node: .venv/installed-dev ## Build the image and run the chart on a real kubelet (needs root); ARGS='-k upgrade'
+	$(BIN)/python -m tests.node.sandbox $(ARGS)
 
 lint: .venv/installed-dev ## Check style, types and layers
 	$(BIN)/ruff check

@@ -1,4 +1,4 @@
-"""Kubelet polling. No kubelet can run in a test, so a stand-in answers the API server's proxy paths."""
+"""Kubelet polling. A stand-in answers the API server's proxy paths, and tests/node has a real kubelet."""
 
 import asyncio
 

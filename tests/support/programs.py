@@ -20,28 +20,28 @@ PACKAGES = (
 )
 
 
-def _cache_folder():
+def cache_folder():
     # PostgreSQL refuses to run as root, and the user it runs as cannot enter root's home.
     if os.geteuid() == 0:
         return Path("/var/cache/hypershift-exporter")
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hypershift-exporter"
 
 
-async def _install(prefix, packages):
+async def install(prefix, packages, **options):
     import rattler
 
     records = await rattler.solve(["conda-forge"], packages, virtual_packages=rattler.VirtualPackage.detect())
-    await rattler.install(records, prefix, show_progress=False)
+    await rattler.install(records, prefix, show_progress=False, **options)
 
 
 @functools.cache
 def fetch(packages=PACKAGES):
-    prefix = _cache_folder() / hashlib.sha256(" ".join(packages).encode()).hexdigest()[:12]
+    prefix = cache_folder() / hashlib.sha256(" ".join(packages).encode()).hexdigest()[:12]
     prefix.parent.mkdir(parents=True, exist_ok=True)
     with (prefix.parent / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (prefix / "complete").exists():
-            asyncio.run(_install(prefix, packages))
+            asyncio.run(install(prefix, packages))
             (prefix / "complete").touch()
     return prefix / "bin"
 
