@@ -35,8 +35,9 @@ def seed_decisions(location: str, now: int) -> None:
         ),
     ]
     request = CloseRequest(load_prices(EXAMPLE), DEFAULT_MAX_GAP)
-    with Database(location, "write") as database, database.writing() as connection:
-        for cluster, amendment in amendments:
-            amend(connection, cluster, amendment, DEFAULT_MAX_GAP)
+    with Database(location, "write") as database:
+        with database.writing() as connection:
+            for cluster, amendment in amendments:
+                amend(connection, cluster, amendment, DEFAULT_MAX_GAP)
         for month in (earlier, later):
-            close_month(connection, month, request, month.end + DAY + 10 * HOUR, render_all)
+            close_month(database, month, request, month.end + DAY + 10 * HOUR, render_all)
