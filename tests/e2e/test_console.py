@@ -84,7 +84,7 @@ def test_it_reads_a_file_that_it_cannot_write(tmp_path):
         with Console(
             tmp_path, "--ledger", location, "--prices", PRICE_FILE, command=[*as_anyone, *COMMAND]
         ) as console:
-            check_format_1(console.wait_ready(), location)
+            check_format_1(console.wait_ready(), load_format_1(tmp_path / "twin.db"))
         assert list(folder.iterdir()) == [location]
     finally:
         folder.chmod(0o755)
