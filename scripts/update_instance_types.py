@@ -12,9 +12,9 @@ import json
 from pathlib import Path
 
 from exporter.model.machines import Size
-from exporter.sources.ec2 import described_size
+from exporter.sources.services.ec2 import described_size
 
-TABLE = Path(__file__).parent.parent / "exporter" / "sources" / "instance_types.json"
+TABLE = Path(__file__).parent.parent / "exporter" / "sources" / "services" / "instance_types.json"
 
 
 def read_sizes(path: Path) -> dict[str, Size]:

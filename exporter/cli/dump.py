@@ -12,7 +12,7 @@ from exporter.cli.output import already_done, print_line
 from exporter.cli.source import Source, source_options, workload_options
 from exporter.sources.dump.capture import Capture
 from exporter.sources.dump.destination import new_dump
-from exporter.sources.management_credentials import management_endpoint
+from exporter.sources.live.credentials.management import management_endpoint
 
 _NOT_LIVE = {"dumps": (), "demo": False}
 

@@ -16,8 +16,8 @@ from exporter.metering.samples import longest_step
 from exporter.model.display import counted, format_age, hours
 from exporter.model.spans import DAY, START, Span, uncovered
 from exporter.model.times import format_time
-from exporter.sources.prometheus import PrometheusClient
-from exporter.sources.store_access import store_access
+from exporter.sources.services.prometheus import PrometheusClient
+from exporter.sources.services.store_access import store_access
 
 _MOST_STRETCHES_NAMED = 10
 

@@ -21,7 +21,7 @@ from exporter.model.shard import Shard
 from exporter.money.prices_in_force import PricesInForce
 from exporter.pressure.thresholds import parse_thresholds, split_flag
 from exporter.rating.price_file import EXAMPLE
-from exporter.sources.kubelets import KubeletPoller
+from exporter.sources.live.kubelets import KubeletPoller
 
 _THRESHOLDS = Parsed("signal<amount,...", partial(split_flag, separator="<"))
 _SETTINGS = Parsed("signal=value,...", partial(split_flag, separator="="))

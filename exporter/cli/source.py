@@ -19,10 +19,10 @@ from exporter.fleet.fleet import Fleet
 from exporter.fleet.settings import Settings
 from exporter.model.clusters import HostedCluster
 from exporter.sources.dump.load import DEMO, load_dumps
-from exporter.sources.ec2 import Ec2Sizes, packaged_sizes
-from exporter.sources.guest_access import GuestAccess, fill_template, proxy_url
-from exporter.sources.guest_credentials import RefusedError, https_server
-from exporter.sources.live import Extras, LiveSource
+from exporter.sources.live.credentials.guest import RefusedError, https_server
+from exporter.sources.live.guest_access import GuestAccess, fill_template, proxy_url
+from exporter.sources.live.management import Extras, LiveSource
+from exporter.sources.services.ec2 import Ec2Sizes, packaged_sizes
 from exporter.workloads.labels import metric_label
 
 log = structlog.get_logger()
@@ -229,7 +229,7 @@ class Source:
             load_dumps(fleet, self.dumps)
             return fleet, None, ec2
         # Imported here because kubernetes-asyncio takes half a second, which a dump need not wait for.
-        from exporter.sources.management_credentials import management_endpoint
+        from exporter.sources.live.credentials.management import management_endpoint
 
         endpoint = await management_endpoint(self.kubeconfig, self.context)
         return fleet, LiveSource(fleet, endpoint, self.extras, once=once), ec2

@@ -23,7 +23,7 @@ from exporter.model.clusters import Node, NodeClaim
 from exporter.model.period import Period
 from exporter.model.spans import DAY, HOUR, Span, uncovered
 from exporter.sources.dump.load import DEMO, load_dumps
-from exporter.sources.ec2 import packaged_sizes
+from exporter.sources.services.ec2 import packaged_sizes
 
 _WHOLE_MONTHS = 3
 

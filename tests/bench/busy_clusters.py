@@ -10,7 +10,7 @@ from exporter.metering.readings import reading_of
 from exporter.metering.states import REPORTED, State
 from exporter.model.clusters import HostedCluster, MachineLabels, Node, NodeClaim, NodePool
 from exporter.model.machines import Machine
-from exporter.sources.ec2 import packaged_sizes
+from exporter.sources.services.ec2 import packaged_sizes
 
 SIZES = Sizes(packaged_sizes())
 VCPUS = {"large": 2, "xlarge": 4, "2xlarge": 8, "4xlarge": 16}

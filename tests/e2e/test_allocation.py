@@ -7,9 +7,9 @@ from exporter.fleet.settings import Settings
 from exporter.fleet.store import Origin, Store
 from exporter.fleet.tally import Tally
 from exporter.model.kinds import Kind
-from exporter.sources.api import Api
-from exporter.sources.management_credentials import management_endpoint
-from exporter.sources.reader import Reader
+from exporter.sources.live.api import Api
+from exporter.sources.live.credentials.management import management_endpoint
+from exporter.sources.live.reader import Reader
 from tests.support import objects
 from tests.support.kube import ADMIN_TOKEN, may_read
 from tests.support.objects import container, namespace, pod, resource_claim, using_claim
@@ -59,7 +59,7 @@ def test_claims_are_watched_from_when_a_pod_names_one_and_count_once(world, serv
 
 
 async def test_a_claim_that_no_pod_names_is_found_once_the_server_has_the_api(world, monkeypatch):
-    monkeypatch.setattr("exporter.sources.reader._WORKLOAD_WATCHES_LONGER_BY", 1)
+    monkeypatch.setattr("exporter.sources.live.reader._WORKLOAD_WATCHES_LONGER_BY", 1)
     world.management.apply(resource_claim("alone", "gpu-0"))
     store = Store(Kind.ResourceClaim, Origin("management", "", Tally()))
     with StandIn(world.management) as front:

@@ -13,8 +13,8 @@ import pytest
 from exporter.fleet.settings import Settings
 from exporter.model.times import format_time
 from exporter.sources.dump.capture import Capture
-from exporter.sources.guest_access import GuestAccess
-from exporter.sources.management_credentials import management_endpoint
+from exporter.sources.live.credentials.management import management_endpoint
+from exporter.sources.live.guest_access import GuestAccess
 from tests.support import objects
 from tests.support.dumps import bills
 from tests.support.kube import may_read
@@ -138,7 +138,7 @@ def test_a_dump_of_one_namespace_in_an_archive(world, tmp_path):
 
 
 async def test_a_list_of_several_pages_is_saved_whole(world, tmp_path, monkeypatch):
-    monkeypatch.setattr("exporter.sources.feed._PAGE_SIZE", 2)
+    monkeypatch.setattr("exporter.sources.live.feed._PAGE_SIZE", 2)
     world.add_cluster()
     world.guest.apply(*(node(f"n{number}") for number in range(5)))
     endpoint = await management_endpoint(str(world.kubeconfig), None)

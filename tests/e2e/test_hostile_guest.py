@@ -188,9 +188,9 @@ main()
 @pytest.mark.parametrize(
     ("owner", "name", "kind", "bill"),
     [
-        ("exporter.sources.guest_link", "endpoint_from", "Secret", 20),
+        ("exporter.sources.live.guest_link", "endpoint_from", "Secret", 20),
         ("exporter.fleet.plane:Plane", "_apply", "Pod", 8),
-        ("exporter.sources.kubelets:KubeletPoller", "_poll_node", "Pod", 8),
+        ("exporter.sources.live.kubelets:KubeletPoller", "_poll_node", "Pod", 8),
     ],
 )
 def test_a_bug_fails_one_guest_and_is_retried(world, hostile, tmp_path, owner, name, kind, bill):

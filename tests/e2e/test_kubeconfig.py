@@ -14,9 +14,9 @@ import pytest
 import trustme
 import yaml
 
-from exporter.sources import management_credentials
-from exporter.sources.api import Api
-from exporter.sources.management_credentials import management_endpoint
+from exporter.sources.live.api import Api
+from exporter.sources.live.credentials import management as management_credentials
+from exporter.sources.live.credentials.management import management_endpoint
 from tests.support.issuer import Issuer
 from tests.support.kube import ADMIN_TOKEN, Etcd, kubeconfig_text
 from tests.support.processes import COMMAND, Process, eventually, free_port

@@ -25,7 +25,7 @@ from exporter.model.period import Period
 from exporter.model.shard import Shard
 from exporter.rating.price_file import load_prices
 from exporter.render.report import FORMATS
-from exporter.sources.ec2 import packaged_sizes
+from exporter.sources.services.ec2 import packaged_sizes
 from exporter.usage.query import Query, query_usage
 from exporter.usage.records import Records
 from exporter.usage.tally import Tally

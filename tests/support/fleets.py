@@ -9,7 +9,7 @@ from exporter.fleet.settings import Settings
 from exporter.metrics.collector import Collector
 from exporter.model.kinds import Kind
 from exporter.sources.decode.codec import codecs
-from exporter.sources.ec2 import packaged_sizes
+from exporter.sources.services.ec2 import packaged_sizes
 from tests.support.exporter import Series
 from tests.support.objects import hosted_cluster
 

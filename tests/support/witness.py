@@ -9,8 +9,8 @@ import uuid
 import trustme
 
 from exporter.errors import InputError
-from exporter.sources.api import Api, ApiError
-from exporter.sources.management_credentials import management_endpoint
+from exporter.sources.live.api import Api, ApiError
+from exporter.sources.live.credentials.management import management_endpoint
 from tests.support.kube import ApiServer
 from tests.support.processes import eventually
 from tests.support.programs import program

@@ -15,14 +15,14 @@ from exporter.fleet.settings import Settings
 from exporter.fleet.store import Store
 from exporter.model.clusters import HostedCluster
 from exporter.model.kinds import HOLDER_KINDS, OWNER_KINDS, SIZES_NAMESPACE, Kind
-from exporter.sources.api import Api, ApiError, Endpoint
 from exporter.sources.decode.codec import codecs
 from exporter.sources.dump import layout, notes
 from exporter.sources.dump.recording import RecordingApi
 from exporter.sources.dump.redaction import Redactor
-from exporter.sources.guest_access import GuestAccess, fetch_guest_endpoint
-from exporter.sources.guest_credentials import RefusedError
-from exporter.sources.reader import Reader
+from exporter.sources.live.api import Api, ApiError, Endpoint
+from exporter.sources.live.credentials.guest import RefusedError
+from exporter.sources.live.guest_access import GuestAccess, fetch_guest_endpoint
+from exporter.sources.live.reader import Reader
 
 log = structlog.get_logger()
 

@@ -11,9 +11,9 @@ import msgspec
 
 from exporter.fleet.store import Failure, Store
 from exporter.model.kinds import Kind
-from exporter.sources.api import Api, ApiError, Endpoint
 from exporter.sources.dump import notes
 from exporter.sources.dump.redaction import Redactor
+from exporter.sources.live.api import Api, ApiError, Endpoint
 
 
 class _Page(msgspec.Struct):

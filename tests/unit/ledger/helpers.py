@@ -25,7 +25,7 @@ from exporter.model.period import Period
 from exporter.model.shard import Shard
 from exporter.model.spans import coalesce
 from exporter.rating.prices import Prices, Rate
-from exporter.sources.ec2 import packaged_sizes
+from exporter.sources.services.ec2 import packaged_sizes
 from exporter.usage.query import Query, query_usage
 from exporter.usage.records import Records
 from exporter.usage.timeline import DEFAULT_MAX_GAP, Window

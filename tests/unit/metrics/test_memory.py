@@ -18,7 +18,7 @@ from exporter.model.memory import small_cache
 from exporter.model.times import format_time
 from exporter.pressure.evaluate import evaluate
 from exporter.sources.decode.kubelet import kubelet_thresholds, node_stats
-from exporter.sources.reader import MAX_GUEST_NODE_BYTES, MAX_GUEST_NODES
+from exporter.sources.live.reader import MAX_GUEST_NODE_BYTES, MAX_GUEST_NODES
 from tests.bench.fleet import PODS, guest_pod
 from tests.support import kubelet, objects
 from tests.support.fleets import FedFleet

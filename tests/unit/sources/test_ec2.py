@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from exporter.sources.ec2 import Ec2Sizes, packaged_sizes
+from exporter.sources.services.ec2 import Ec2Sizes, packaged_sizes
 from tests.support.fleets import FedFleet
 from tests.support.objects import hosted_cluster, node_pool, size_config
 from tests.support.processes import Process, eventually, free_port

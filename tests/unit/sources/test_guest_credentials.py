@@ -12,7 +12,7 @@ import trustme
 import yaml
 from yarl import URL
 
-from exporter.sources.guest_credentials import RefusedError, guest_endpoint
+from exporter.sources.live.credentials.guest import RefusedError, guest_endpoint
 from tests.support.kube import kubeconfig_text
 
 SECRET = "t0p-s3cret"

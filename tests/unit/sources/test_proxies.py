@@ -6,8 +6,8 @@ import ssl
 import pytest
 from yarl import URL
 
-from exporter.sources.api import Api, ApiError, Endpoint
-from exporter.sources.proxies import proxy_from_environment
+from exporter.sources.live.api import Api, ApiError, Endpoint
+from exporter.sources.live.proxies import proxy_from_environment
 from tests.support.processes import free_port
 from tests.support.proxy import HttpProxy
 

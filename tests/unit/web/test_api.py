@@ -14,7 +14,7 @@ from exporter.ledger.writing import record
 from exporter.metering.observations import Observation
 from exporter.model.shard import Shard
 from exporter.questions.report import ReportQuestion
-from exporter.sources.ec2 import packaged_sizes
+from exporter.sources.services.ec2 import packaged_sizes
 from exporter.web.api import ledger as ledger_routes
 from exporter.web.api.clusters import ClustersQuestion
 from exporter.web.api.endpoint import Endpoint, Reply

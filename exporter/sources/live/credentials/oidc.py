@@ -16,9 +16,9 @@ import aiohttp
 import msgspec
 from yarl import URL
 
-from exporter.sources.credential_plugin import Issued
-from exporter.sources.kubeconfig import KubeconfigError
-from exporter.sources.proxies import Proxy, proxy_from_environment
+from exporter.sources.live.credentials.kubeconfig import KubeconfigError
+from exporter.sources.live.credentials.plugin import Issued
+from exporter.sources.live.proxies import Proxy, proxy_from_environment
 
 _DEADLINE = 20
 _CLOCK_SKEW = 10

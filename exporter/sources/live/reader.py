@@ -11,9 +11,9 @@ from exporter.fleet.plane import Plane
 from exporter.fleet.settings import Settings
 from exporter.fleet.store import Store
 from exporter.model.kinds import SIZES_NAMESPACE, Kind
-from exporter.sources.api import Api, ApiError
 from exporter.sources.decode.codec import codecs
-from exporter.sources.feed import Feed, Pace, Selection
+from exporter.sources.live.api import Api, ApiError
+from exporter.sources.live.feed import Feed, Pace, Selection
 from exporter.sources.pacing import Gate, Turns
 
 # The ledger commits only what these watches have confirmed, so they are short.

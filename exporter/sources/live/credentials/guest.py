@@ -15,8 +15,8 @@ from typing import Any
 import msgspec
 from yarl import URL
 
-from exporter.sources.api import Endpoint
 from exporter.sources.documents import DocumentError, parse_documents
+from exporter.sources.live.api import Endpoint
 
 _ALLOWED_IN_CLUSTER = {
     "server",

@@ -19,7 +19,7 @@ from attrs import field, frozen
 
 from exporter import __version__
 from exporter.fleet.store import Failure
-from exporter.sources.proxies import Proxy
+from exporter.sources.live.proxies import Proxy
 
 # etcd holds at most 1.5 MiB of protobuf for an object, which is a few times that as JSON.
 MAX_LINE_BYTES = 8 * 2**20

@@ -6,11 +6,11 @@ import structlog
 
 from exporter.fleet.budget import Share
 from exporter.fleet.guest import Guest
-from exporter.sources.api import Api, ApiError
-from exporter.sources.kubelets import KubeletPoller
+from exporter.sources.live.api import Api, ApiError
+from exporter.sources.live.kubelets import KubeletPoller
+from exporter.sources.live.reader import Reader
+from exporter.sources.live.supervision import run_apart
 from exporter.sources.pacing import jittered
-from exporter.sources.reader import Reader
-from exporter.sources.supervision import run_apart
 
 log = structlog.get_logger()
 

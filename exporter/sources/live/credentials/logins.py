@@ -11,9 +11,9 @@ import msgspec
 from kubernetes_asyncio.client import Configuration
 from kubernetes_asyncio.config import load_incluster_config, load_kube_config_from_dict
 
-from exporter.sources.credential_plugin import Issued, is_interactive, run_plugin
-from exporter.sources.kubeconfig import KubeconfigError, Selection, User, select_context
-from exporter.sources.oidc import OidcTokens
+from exporter.sources.live.credentials.kubeconfig import KubeconfigError, Selection, User, select_context
+from exporter.sources.live.credentials.oidc import OidcTokens
+from exporter.sources.live.credentials.plugin import Issued, is_interactive, run_plugin
 
 # With letters, digits and `-._~`, these may stand in a header's name.
 _HEADER_NAME_SYMBOLS = "!#$&'*+^`|"

@@ -12,10 +12,10 @@ from kubernetes_asyncio.client import Configuration
 from yarl import URL
 
 from exporter.errors import InputError
-from exporter.sources.api import ApiError, Endpoint
-from exporter.sources.kubeconfig import KubeconfigError, NoContextError
-from exporter.sources.logins import KubeconfigLogin, Login, ServiceAccountLogin
-from exporter.sources.proxies import Proxy, proxy_from_environment
+from exporter.sources.live.api import ApiError, Endpoint
+from exporter.sources.live.credentials.kubeconfig import KubeconfigError, NoContextError
+from exporter.sources.live.credentials.logins import KubeconfigLogin, Login, ServiceAccountLogin
+from exporter.sources.live.proxies import Proxy, proxy_from_environment
 
 # A projected token is replaced in its file well before it expires.
 _RELOAD_EVERY = 60

@@ -10,15 +10,15 @@ from exporter.faults import log_fault
 from exporter.fleet.guest import Guest
 from exporter.fleet.store import Failure
 from exporter.model.clusters import HostedCluster
-from exporter.sources.api import Api, ApiError, Endpoint
-from exporter.sources.feed import FIRST_TRY_SECONDS
-from exporter.sources.guest_access import GuestAccess, endpoint_from, fetch_kubeconfig, server_of
-from exporter.sources.guest_credentials import RefusedError
-from exporter.sources.guest_workloads import WorkloadKeeper
-from exporter.sources.kubelets import KubeletPoller
+from exporter.sources.live.api import Api, ApiError, Endpoint
+from exporter.sources.live.credentials.guest import RefusedError
+from exporter.sources.live.feed import FIRST_TRY_SECONDS
+from exporter.sources.live.guest_access import GuestAccess, endpoint_from, fetch_kubeconfig, server_of
+from exporter.sources.live.guest_workloads import WorkloadKeeper
+from exporter.sources.live.kubelets import KubeletPoller
+from exporter.sources.live.reader import Reader
+from exporter.sources.live.supervision import run_apart
 from exporter.sources.pacing import Backoff, on_the_beat
-from exporter.sources.reader import Reader
-from exporter.sources.supervision import run_apart
 
 log = structlog.get_logger()
 

@@ -14,7 +14,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from exporter.sources.kubeconfig import Cluster, KubeconfigError, Plugin
+from exporter.sources.live.credentials.kubeconfig import Cluster, KubeconfigError, Plugin
 
 _API_VERSIONS = ("client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1")
 _CLUSTER_EXTENSION = "client.authentication.k8s.io/exec"

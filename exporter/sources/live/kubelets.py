@@ -15,8 +15,8 @@ from attrs import Factory, define
 from exporter.fleet.guest import Guest
 from exporter.pressure.evaluate import evaluate
 from exporter.pressure.thresholds import Threshold
-from exporter.sources.api import Api, ApiError
 from exporter.sources.decode.kubelet import kubelet_thresholds, node_stats
+from exporter.sources.live.api import Api, ApiError
 from exporter.sources.pacing import Gate, Turns
 
 log = structlog.get_logger()

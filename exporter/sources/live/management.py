@@ -10,13 +10,13 @@ from attrs import Factory, frozen
 
 from exporter.errors import InputError
 from exporter.fleet.fleet import Fleet
-from exporter.sources.api import Api, ApiError, Endpoint
-from exporter.sources.feed import FIRST_TRY_SECONDS
-from exporter.sources.guest_access import GuestAccess
-from exporter.sources.guest_link import GuestLink
-from exporter.sources.kubelets import KubeletPoller
+from exporter.sources.live.api import Api, ApiError, Endpoint
+from exporter.sources.live.feed import FIRST_TRY_SECONDS
+from exporter.sources.live.guest_access import GuestAccess
+from exporter.sources.live.guest_link import GuestLink
+from exporter.sources.live.kubelets import KubeletPoller
+from exporter.sources.live.reader import Reader
 from exporter.sources.pacing import Backoff
-from exporter.sources.reader import Reader
 
 log = structlog.get_logger()
 

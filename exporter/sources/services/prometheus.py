@@ -18,7 +18,7 @@ import msgspec
 
 from exporter.errors import InputError
 from exporter.metering.samples import UNKNOWN, Series
-from exporter.sources.store_access import StoreAccess
+from exporter.sources.services.store_access import StoreAccess
 
 # Prometheus gives up on a query after two minutes, and its own message is the more useful one.
 _TIMEOUT_SECONDS = 150

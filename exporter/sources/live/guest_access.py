@@ -7,9 +7,9 @@ import msgspec
 from attrs import evolve, field, frozen
 
 from exporter.model.clusters import HostedCluster
-from exporter.sources.api import Api, ApiError, Endpoint
-from exporter.sources.guest_credentials import guest_endpoint
-from exporter.sources.proxies import Proxy
+from exporter.sources.live.api import Api, ApiError, Endpoint
+from exporter.sources.live.credentials.guest import guest_endpoint
+from exporter.sources.live.proxies import Proxy
 
 _SECRET_DEADLINE = 15
 _TEMPLATE_FIELDS = ("namespace", "name", "id", "control_plane_namespace", "service_port")

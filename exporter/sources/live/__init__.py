@@ -1,0 +1,1 @@
+"""Reading running clusters through their API servers."""
