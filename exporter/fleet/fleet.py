@@ -1,9 +1,8 @@
 """Everything that is known, and the bills that follow from it. Sources write here; all else reads."""
 
-import functools
 import time
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import structlog
 from attrs import evolve
@@ -29,7 +28,14 @@ from exporter.model.kinds import Kind
 from exporter.model.machines import Size
 
 log = structlog.get_logger()
-_IDS_REMEMBERED = 4096
+
+
+class _Share(NamedTuple):
+    """One shard's part of the roster."""
+
+    clusters: Sequence[HostedCluster]
+    without_id: Sequence[HostedCluster]
+    keys: frozenset[str]  # of both
 
 
 class Fleet:
@@ -56,8 +62,8 @@ class Fleet:
         self.guests: dict[str, Guest] = {}  # by HostedCluster.key
         self.sizes = Sizes(table=size_table)
         self._wall_clock = wall_clock
-        self._owns = functools.lru_cache(_IDS_REMEMBERED)(settings.shard.owns)
         self._roster: Roster | None = None
+        self._share: _Share | None = None
         self._billed: dict[str, tuple[Hashable, BilledCluster]] = {}
 
     @property
@@ -73,12 +79,12 @@ class Fleet:
         wanted, clusters = self.settings.clusters, self.roster.clusters
         return [cluster for cluster in clusters if cluster.aliases & wanted] if wanted else clusters
 
-    def own_clusters(self) -> list[HostedCluster]:
+    def own_clusters(self) -> Sequence[HostedCluster]:
         """This shard's. A cluster with no ID yet is no shard's."""
-        return [cluster for cluster in self.selected_clusters() if cluster.id and self._owns(cluster.id)]
+        return self._own_share().clusters
 
-    def without_id(self) -> list[HostedCluster]:
-        return [cluster for cluster in self.selected_clusters() if not cluster.id]
+    def without_id(self) -> Sequence[HostedCluster]:
+        return self._own_share().without_id
 
     def scoped_roster_stores(self) -> list[tuple[str, Store[Any]]]:
         return [*self.cluster_stores.items(), *self.pool_stores.items()]
@@ -159,7 +165,7 @@ class Fleet:
         if not self.listed:
             return
         roster = self.roster
-        for key in self._billed.keys() - roster.keys:
+        for key in self._billed.keys() - self._own_share().keys:
             del self._billed[key]
         for cluster in self.own_clusters():
             if self._guest_tried(cluster):
@@ -171,7 +177,7 @@ class Fleet:
 
     async def snapshot(self) -> Snapshot | None:
         """What the ledger needs, once there is a complete view."""
-        confirmed_at, present = self.confirmed_at, self.roster.keys
+        confirmed_at, present = self.confirmed_at, self._own_share().keys
         if not self.listed or confirmed_at is None or self.management_id is None:
             return None
         now, wall = time.monotonic(), time.time()
@@ -183,6 +189,14 @@ class Fleet:
             readings=tuple([billed.reading async for billed in Breather().over(self.billed(now))]),
             present_uids=present,
         )
+
+    def _own_share(self) -> _Share:
+        if self._share is None:
+            selected, owns = self.selected_clusters(), self.settings.shard.owns
+            own = [cluster for cluster in selected if cluster.id and owns(cluster.id)]
+            without_id = [cluster for cluster in selected if not cluster.id]
+            self._share = _Share(own, without_id, frozenset(cluster.key for cluster in own + without_id))
+        return self._share
 
     def _guest_tried(self, cluster: HostedCluster) -> bool:
         guest = self.guests.get(cluster.key)
@@ -236,8 +250,12 @@ class Fleet:
             has_account_label=bool(settings.account_label),
         )
 
-    def _outdate(self, _old: object, _new: object) -> None:
-        self._roster = None
+    def _outdate(self, old: object, new: object) -> None:
+        if not (self._roster and self._roster.update(old, new)):
+            self._roster = None
+        elif not (isinstance(new, HostedCluster) and (not new.id or self.settings.shard.owns(new.id))):
+            return  # This shard has the same clusters as before.
+        self._share = None
         if self.on_roster_change:
             self.on_roster_change()
 

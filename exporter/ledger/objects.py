@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from attrs import frozen
-from sqlalchemy import Connection, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, func, insert, select, update
 
 from exporter.errors import InputError
 from exporter.ledger.database import among
@@ -57,7 +57,7 @@ def record_objects(
     seen: defaultdict[Key, list[Observation]] = defaultdict(list)
     for observation in observations:
         seen[observation.reading.cluster.id, observation.reading.cluster.uid].append(observation)
-    stored = _load(connection, objects.c.gone_at.is_(None), objects.c.management_id == management_id)
+    stored = _load(connection, _living(connection, management_id, census))
     if others := {cluster_id for cluster_id, uid in seen if (cluster_id, uid) not in stored}:
         stored |= _load(connection, objects.c.cluster_id.in_(others))
     if new := [sightings[0] for key, sightings in seen.items() if key not in stored]:
@@ -88,8 +88,17 @@ def record_objects(
     return {key: stored[key]["id"] for key in seen}
 
 
-def _load(connection: Connection, *conditions: Any) -> dict[Key, _Row]:
-    result = connection.execute(select(objects).where(*conditions))
+def _living(connection: Connection, management_id: str, census: Census | None) -> ColumnElement[bool]:
+    """The management cluster's objects that are not gone, without those of other shards."""
+    condition = objects.c.gone_at.is_(None) & (objects.c.management_id == management_id)
+    if census is None or (shard := census.coverage.shard).count == 1:
+        return condition
+    rows = connection.execute(select(objects.c.id, objects.c.cluster_id).where(condition)).all()
+    return among(objects.c.id, [number for number, cluster_id in rows if shard.owns(cluster_id)])
+
+
+def _load(connection: Connection, condition: ColumnElement[bool]) -> dict[Key, _Row]:
+    result = connection.execute(select(objects).where(condition))
     names = list(map(str, result.keys()))
     rows = (dict(zip(names, row, strict=True)) for row in result.all())
     return {(row["cluster_id"], row["uid"]): row for row in rows}

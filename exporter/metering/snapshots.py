@@ -31,7 +31,9 @@ class Snapshot:
     unconfirmed_for: float  # seconds since the HostedCluster and NodePool watches were last confirmed
     coverage: Coverage
     readings: tuple[Reading, ...]  # an unchanged Reading is the same object as in the last snapshot
-    present_uids: frozenset[str]  # every HostedCluster in view, also those that have no reading yet
+    present_uids: frozenset[
+        str
+    ]  # every HostedCluster that no other shard owns, also those with no reading yet
 
 
 @frozen

@@ -1,11 +1,13 @@
 """Which hosted clusters a process is responsible for."""
 
+import functools
 import hashlib
 import re
 
 from attrs import frozen
 
 MAX_SHARDS = 1024
+_IDS_REMEMBERED = 50_000  # A fleet that is larger than this would miss the cache every time.
 
 
 @frozen
@@ -27,11 +29,7 @@ class Shard:
         return cls(index, count)
 
     def owns(self, cluster_id: str) -> bool:
-        """Rendezvous hashing: a new shard takes an even share, and no other cluster moves."""
-        if self.count == 1:
-            return True
-        scores = [hashlib.sha256(f"{index}/{cluster_id}".encode()).digest() for index in range(self.count)]
-        return scores[self.index] == max(scores)
+        return self.count == 1 or _owner(cluster_id, self.count) == self.index
 
     @property
     def owns_management(self) -> bool:
@@ -39,3 +37,9 @@ class Shard:
 
     def __str__(self) -> str:
         return f"{self.index}/{self.count}"
+
+
+@functools.lru_cache(_IDS_REMEMBERED)
+def _owner(cluster_id: str, shards: int) -> int:
+    """Rendezvous hashing: a new shard takes an even share, and no other cluster moves."""
+    return max(range(shards), key=lambda index: hashlib.sha256(f"{index}/{cluster_id}".encode()).digest())

@@ -1,4 +1,5 @@
-from exporter.metering.snapshots import Coverage
+from exporter.ledger.writing import record
+from exporter.metering.snapshots import Census, Coverage
 from exporter.model.shard import Shard
 from tests.unit.ledger.helpers import APRIL, DAY, T0, Writer, reading
 
@@ -169,3 +170,16 @@ def test_one_clusters_absurd_reading_does_not_fail_the_others_commit(ledger):
     Writer(ledger).see(0, 10, absurd, reading()).commit()
     assert ledger.recorded() == [(0, 10, 8, "observed")]
     assert ledger.recorded("absurd") == [(0, 10, 2**31 + 3, "observed")]
+
+
+def test_a_shard_writes_only_its_own_rows(ledger):
+    ids = [f"c{number}" for number in range(8)]
+    for id in ids:
+        ledger.write(reading(id=id), T0, T0 + 10)
+    shard = Shard(0, 2)
+    census = Census(T0 + 20, Coverage("east", frozenset(), shard), frozenset(f"uid-{id}" for id in ids))
+    with ledger.database.writing() as connection:
+        record(connection, [], "east", census)
+    seen_at = dict(ledger.sql("SELECT cluster_id, last_seen_at FROM objects"))
+    assert seen_at == {id: T0 + (20 if shard.owns(id) else 10) for id in ids}
+    assert set(seen_at.values()) == {T0 + 10, T0 + 20}
