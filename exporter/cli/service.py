@@ -2,15 +2,13 @@
 
 import contextlib
 from functools import partial
-from typing import TYPE_CHECKING
 
 import structlog
 
 from exporter.cli.listening import Job, Listener, listening, running, stop_signal
-from exporter.cli.recording import Metering, Recording, open_recording
+from exporter.cli.recording import Metering, open_recording
 from exporter.cli.runtime import collect_garbage
 from exporter.cli.source import Source
-from exporter.fleet.fleet import Fleet
 from exporter.metrics.collector import Collector
 from exporter.metrics.exposition import Exposition
 from exporter.money.prices_in_force import PricesInForce
@@ -20,9 +18,6 @@ from exporter.web.ledger_sections import ledger_sections
 from exporter.web.live.freshness import awaited
 from exporter.web.live.pages import LivePages
 from exporter.web.scrapes import metrics_section
-
-if TYPE_CHECKING:
-    from exporter.money.series import MoneySeries
 
 log = structlog.get_logger()
 
@@ -41,7 +36,11 @@ async def run_service(
 
     async with contextlib.AsyncExitStack() as stack:
         recording = stack.enter_context(open_recording(fleet, metering)) if metering else None
-        money = _money(fleet, prices, recording, money_interval) if prices else None
+        money = None
+        if prices:
+            from exporter.cli.money import money_series  # It needs SQLAlchemy, a third of the start-up time.
+
+            money = money_series(fleet, prices, recording, money_interval)
         exposition = Exposition(
             Collector(
                 fleet,
@@ -73,18 +72,3 @@ async def run_service(
             log.info("stopping")
             if recording:
                 await recording.finish()
-
-
-def _money(
-    fleet: Fleet, prices: PricesInForce, recording: Recording | None, interval: float
-) -> "MoneySeries":
-    # These need SQLAlchemy, which is a third of the start-up time.
-    from exporter.money.running_month import RunningMonth
-    from exporter.money.series import MoneySeries
-
-    if recording is None:
-        return MoneySeries(fleet, prices, None)
-    is_first = fleet.settings.shard.owns_management
-    return MoneySeries(
-        fleet, prices, RunningMonth(recording.location, prices, interval, serves_accounts=is_first)
-    )

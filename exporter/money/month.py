@@ -1,4 +1,4 @@
-"""The running month's figures, and what passes between `serve` and the process that works them out."""
+"""The running month's figures."""
 
 import hashlib
 from collections.abc import Sequence
@@ -6,9 +6,6 @@ from decimal import Decimal
 
 import msgspec
 from msgspec import Struct
-
-from exporter.faults import describe_fault
-from exporter.rating.prices import Prices
 
 
 class AccountMonth(Struct, frozen=True):
@@ -29,26 +26,10 @@ class MonthFigures(Struct, frozen=True):
     tiers_reached: Sequence[tuple[tuple[str, str | None, str], Decimal]]  # the items of TierPrices
 
 
-class Question(Struct, frozen=True):
-    location: str | None
-    prices: Prices
-    interval: float
-
-
-class Answer(Struct, frozen=True, tag=True):
+class Answer(Struct, frozen=True):
     figures: MonthFigures
     as_of: float
     due_at: float
-
-
-class Failure(Struct, frozen=True, tag=True):
-    cause: str
-    traceback: str | None = None  # only of a fault of ours
-
-    @classmethod
-    def of(cls, fault: Exception) -> "Failure":
-        name, traceback = describe_fault(fault)
-        return cls(f"an unexpected {name}", traceback)
 
 
 def short_digest(value: object) -> str:

@@ -1,15 +1,21 @@
 """Works the running month's figures out, with the functions of `report` and `unbilled`."""
 
+import time
 from collections import defaultdict
 from collections.abc import Sequence
 from decimal import Decimal
 
+import msgspec
+
+from exporter import __version__
 from exporter.invoicing.months import Months
 from exporter.invoicing.report import Report
 from exporter.invoicing.statement import statements
 from exporter.invoicing.unbilled import unbilled_episodes
+from exporter.ledger.database import Database
+from exporter.ledger.shared_work import shared_result
 from exporter.model.period import Period
-from exporter.money.month import AccountMonth, MonthFigures, short_digest
+from exporter.money.month import AccountMonth, Answer, MonthFigures, short_digest
 from exporter.rating.money import total
 from exporter.rating.prices import Prices
 from exporter.rating.rate import tier_prices
@@ -17,6 +23,19 @@ from exporter.rating.tariff import Tariff
 from exporter.usage.episodes import DEFAULT_MIN_DURATION
 from exporter.usage.records import Records
 from exporter.usage.timeline import DEFAULT_MAX_GAP
+
+
+def shared_figures(location: str | None, prices: Prices, interval: float) -> Answer:
+    """Those that an exporter with the same prices has left in the ledger, unless they are due."""
+    with Database(location, "write", upgrade=False) as database:
+
+        def work() -> bytes:
+            with database.reading() as connection:
+                return msgspec.json.encode(month_figures(Months(connection, int(time.time())), prices))
+
+        key = f"month/{Period.containing(time.time())}/{__version__}/{short_digest(prices)}"
+        result = shared_result(database, key, interval, work)
+    return Answer(msgspec.json.decode(result.body, type=MonthFigures), result.begun_at, result.due_at)
 
 
 def month_figures(months: Months, prices: Prices) -> MonthFigures:

@@ -1,21 +1,20 @@
 """Keeps the running month's figures current in `serve`."""
 
 import asyncio
-import contextlib
-import os
-import sys
 import time
-from asyncio.subprocess import DEVNULL, PIPE
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from functools import partial
 
-import msgspec
 import structlog
 from attrs import frozen
 
+from exporter.errors import InputError
+from exporter.faults import log_fault
 from exporter.ledger.shared_work import pause_after
 from exporter.model.period import Period
-from exporter.money.month import Answer, Failure, MonthFigures, Question
+from exporter.money.month import Answer, MonthFigures
 from exporter.money.prices_in_force import PricesInForce
+from exporter.money.reckoning import shared_figures
 from exporter.rating.prices import Prices
 from exporter.rating.rate import TierPrices
 
@@ -40,8 +39,16 @@ class RunningMonth:
     """Only the first shard serves accounts. The others need the figures only to know which tiers were reached."""
 
     def __init__(
-        self, location: str | None, prices: PricesInForce, interval: float, *, serves_accounts: bool
+        self,
+        location: str | None,
+        prices: PricesInForce,
+        interval: float,
+        run: Callable[[Callable[[], Answer]], Awaitable[Answer]],
+        *,
+        serves_accounts: bool,
     ) -> None:
+        """`run` does a job in another process. A thread would slow the event loop for as long as a report takes."""
+        self._run = run
         self._location = location
         self._prices = prices
         self._interval = interval
@@ -83,16 +90,12 @@ class RunningMonth:
         """Return how long to wait until the next time."""
         started = time.monotonic()
         try:
-            reply = await ask(Question(self._location, prices, self._interval))
-        except Exception as fault:  # No fault here may stop the recording of usage.
-            reply = Failure.of(fault)
-        if isinstance(reply, Failure):
-            if reply.cause != self._failure:
-                details = {"exception": reply.traceback} if reply.traceback else {}
-                log.warning(
-                    "cannot work out the month's charges; billing goes on", error=reply.cause, **details
-                )
-            self._latest, self._failure = None, reply.cause
+            async with asyncio.timeout(_GIVE_UP_AFTER):
+                reply = await self._run(partial(shared_figures, self._location, prices, self._interval))
+        except Exception as error:  # Nothing here may stop the recording of usage.
+            if (cause := _cause_of(error)) != self._failure:
+                log.warning("cannot work out the month's charges; billing goes on", error=cause)
+            self._latest, self._failure = None, cause
             return min(pause_after(time.monotonic() - started, self._interval), _GIVE_UP_AFTER)
         if self._failure:
             log.info("working out the month's charges again")
@@ -103,33 +106,7 @@ class RunningMonth:
         return pause
 
 
-async def ask(question: Question, timeout: float = _GIVE_UP_AFTER) -> Answer | Failure:  # noqa: ASYNC109
-    try:
-        worker = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", "exporter.money.worker"),
-            stdin=PIPE,
-            stdout=PIPE,
-            stderr=DEVNULL,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},  # so that it runs this very code
-            start_new_session=True,  # Ctrl-C is for `serve` to handle
-        )
-    except OSError as error:
-        return Failure(f"cannot start a process for it: {error.strerror}")
-    assert worker.stdin
-    assert worker.stdout
-    try:
-        async with asyncio.timeout(timeout):
-            worker.stdin.write(msgspec.json.encode(question) + b"\n")
-            output = await worker.stdout.read()
-            status = await worker.wait()
-        reply: Answer | Failure = msgspec.json.decode(output, type=Answer | Failure)
-    except TimeoutError:
-        return Failure(f"it took more than {timeout:g} s")
-    except msgspec.DecodeError:
-        return Failure(f"its process ended with the status {status}; -9 is usually a lack of memory")
-    finally:
-        worker.stdin.close()
-        with contextlib.suppress(ProcessLookupError):
-            worker.kill()
-        await worker.wait()
-    return reply
+def _cause_of(error: Exception) -> str:
+    if isinstance(error, TimeoutError):
+        return f"it took more than {_GIVE_UP_AFTER} s"
+    return str(error) if isinstance(error, InputError) else f"an unexpected {log_fault(error)}"

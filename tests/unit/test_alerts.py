@@ -11,7 +11,7 @@ import pytest
 from exporter.cli.main import cli
 from tests.support.alerts.rules import ALERTS, RECORDS, ROOT, RULE_FILES, RULES, SERVED, metrics_in
 from tests.support.alerts.simulation import SetUp, State, input_series
-from tests.support.alerts.stories import ORDINARY, STORIES
+from tests.support.alerts.stories import MONEY, ORDINARY, STORIES
 from tests.support.programs import system_program
 
 SET_UPS = {
@@ -72,7 +72,10 @@ def rule_test(name, story, set_up):
 
 @pytest.mark.parametrize("set_up", SET_UPS.values(), ids=SET_UPS)
 def test_each_story_raises_its_alerts_and_no_others(set_up, tmp_path):
-    run_rule_tests(tmp_path, [rule_test(name, story, set_up) for name, story in STORIES.items()])
+    # The money stories are long, and only the simplest and the fullest set-up tell them anything new.
+    with_money = set_up == SetUp() or set_up.shadow
+    names = [name for name in STORIES if with_money or name not in MONEY]
+    run_rule_tests(tmp_path, [rule_test(name, STORIES[name], set_up) for name in names])
 
 
 def test_the_fleet_total_counts_each_cluster_once_and_leaves_out_minus_one(tmp_path):

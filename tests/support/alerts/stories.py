@@ -159,8 +159,6 @@ ORDINARY = {
         (25, State(operator_vcpus=-1, autonode=False, karpenter_nodes=0, status_vcpus=None)),
     ),
     "old kills, counted again after a restart": story(*oom_kills(12, 12, 10, 10)),
-    "a budget that is just met, and a trifle unbilled": story((62, month(8000, unbilled=60))),
-    "a short burst above the budget": story((45, month(9000)), (17, month(7000))),
     "inodes to spare": story((20, inodes(2_000_000))),
     "mapped MIG containers": story((20, serving((f.MIG_UNMAPPED, API, 0)))),
 }
@@ -356,7 +354,9 @@ BUDGET = Fires(
     "HyperShiftAccountBudgetAtRisk", ACME, "Account acme is forecast to pass its budget by 250.50 USD."
 )
 OPEN = "Account acme has unbilled usage worth {} USD this month."
-MONEY_TROUBLE = {
+MONEY = {
+    "a budget that is just met, and a trifle unbilled": story((62, month(8000, unbilled=60))),
+    "a short burst above the budget": story((45, month(9000)), (17, month(7000))),
     "a forecast above the budget, across a restart": story(
         (30, month(8250.5)), (3, NO_EXPORTER), (29, month(8250.5)), BUDGET
     ),
@@ -394,4 +394,4 @@ MONEY_TROUBLE = {
     ),
 }
 
-STORIES = ORDINARY | BILLING_TROUBLE | MONEY_TROUBLE | EXPORTER_TROUBLE | WORKLOAD_TROUBLE
+STORIES = ORDINARY | BILLING_TROUBLE | MONEY | EXPORTER_TROUBLE | WORKLOAD_TROUBLE

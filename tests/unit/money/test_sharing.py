@@ -11,8 +11,8 @@ from exporter.errors import InputError
 from exporter.ledger import shared_work
 from exporter.ledger.shared_work import shared_result
 from exporter.money import running_month
-from exporter.money.month import Answer, Failure, MonthFigures, Question
-from exporter.money.running_month import RunningMonth, ask
+from exporter.money.month import Answer, MonthFigures
+from exporter.money.running_month import RunningMonth
 from tests.unit.ledger.helpers import APRIL, PRICES, T0, reading
 
 
@@ -80,26 +80,20 @@ def test_a_failure_frees_the_claim_at_once_and_a_death_after_its_lease(ledger, c
     assert shared_result(ledger.database, "k", 60, lambda: b"mine")[:2] == (b"mine", T0 + wait)
 
 
-async def test_the_worker_names_what_is_wrong_and_is_stopped_at_its_deadline(tmp_path):
-    question = Question(str(tmp_path / "gone.db"), PRICES, 60)
-
-    assert "there is no ledger at" in (await ask(question)).cause
-    assert await ask(question, timeout=0.001) == Failure("it took more than 0.001 s")
-
-
 @pytest.mark.parametrize("event", ["overdue", "a new month", "new prices", "a failure", "a fault"])
 async def test_figures_vanish_rather_than_go_stale(clock, monkeypatch, event):
     clock.now = start = APRIL.end - (10 if event == "a new month" else 1000)
     replies = asyncio.Queue()
     replies.put_nowait(Answer(MonthFigures(str(APRIL), "l", [], {}, []), start, start + 60))
 
-    async def answer(_question):
-        return await replies.get() or 1 / 0
+    async def run(_job):
+        if isinstance(reply := await replies.get(), Exception):
+            raise reply
+        return reply
 
-    monkeypatch.setattr(running_month, "ask", answer)
     monkeypatch.setattr(running_month, "_LOOK_EVERY", 0.001)
     prices = SimpleNamespace(current=SimpleNamespace(prices=PRICES))
-    month = RunningMonth(None, prices, 60, serves_accounts=True)
+    month = RunningMonth(None, prices, 60, run, serves_accounts=True)
     task = asyncio.create_task(month.keep_current(lambda: True))
     await asyncio.sleep(0.02)
     assert month.current().as_of == start
@@ -110,7 +104,7 @@ async def test_figures_vanish_rather_than_go_stale(clock, monkeypatch, event):
         clock.sleep({"overdue": 181, "a new month": 10}.get(event, 61))
     if event in ("a failure", "a fault"):
         assert month.current()
-        replies.put_nowait(Failure("the ledger is away") if event == "a failure" else None)
+        replies.put_nowait(InputError("the ledger is away") if event == "a failure" else KeyError())
     await asyncio.sleep(0.05)
 
     assert (month.current(), task.done()) == (None, False)

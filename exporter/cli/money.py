@@ -1,0 +1,38 @@
+"""The part of `serve` that puts money into the metrics."""
+
+from collections.abc import Callable
+
+from exporter.cli.recording import Recording
+from exporter.errors import InputError
+from exporter.fleet.fleet import Fleet
+from exporter.money.month import Answer
+from exporter.money.prices_in_force import PricesInForce
+from exporter.money.running_month import RunningMonth
+from exporter.money.series import MoneySeries
+from exporter.web.problems import RequestError
+from exporter.web.workers import WorkerEndedError, Workers
+
+_MOST_MIB = 512
+
+
+def money_series(
+    fleet: Fleet, prices: PricesInForce, recording: Recording | None, interval: float
+) -> MoneySeries:
+    if recording is None:
+        return MoneySeries(fleet, prices, None)
+    workers = Workers(_MOST_MIB * 2**20)  # Requests have their own, so neither waits for the other.
+
+    async def run(job: Callable[[], Answer]) -> Answer:
+        try:
+            return await workers.run(job)
+        except MemoryError:
+            raise InputError(f"it needs more than {_MOST_MIB} MiB of memory") from None
+        except WorkerEndedError:
+            raise InputError("its process was ended, probably for lack of memory") from None
+        except RequestError as fault:
+            raise InputError(fault.message) from None
+
+    is_first = fleet.settings.shard.owns_management
+    return MoneySeries(
+        fleet, prices, RunningMonth(recording.location, prices, interval, run, serves_accounts=is_first)
+    )
