@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from exporter.fleet.plane import Plane
 from exporter.metering.holdings.journal import Journal
-from exporter.metering.holdings.keys import Key, Part, holder_of, part_of
+from exporter.metering.holdings.keys import Key, Part, holder_of, in_doubt, part_of
 from exporter.metering.holdings.places import NOWHERE, Place
 from exporter.metering.holdings.requests import holding_requests, pod_requests
+from exporter.metering.meters import GPU
 from exporter.model.kinds import Kind
 from exporter.model.machines import MachineClass
 from exporter.model.workloads import Holding, Labels, Placed, Pod
@@ -37,7 +38,8 @@ class Journals:
         self._of_management = of_management
         self._around = _Surroundings({}, None)
         self._namespaces_version: int | None = None
-        self._capacity = Counter[Key]()
+        self._machines, self._capacity = Counter[Key](), Counter[Key]()
+        self._devices_known = True
         self._size = 0
         plane.account.on_close.add(self.by_scope.clear)
 
@@ -47,7 +49,21 @@ class Journals:
             self._add(old, -1, self._around, second)
             self._add(new, 1, self._around, second)
 
-    def set_capacity(self, capacity: Counter[Key]) -> None:
+    def set_machines(self, capacity: Counter[Key]) -> None:
+        self._machines = capacity
+        self._record_capacity()
+
+    def set_devices_known(self, are_known: bool) -> None:
+        """While a pod names a claim that cannot be read, a GPU that nothing seems to hold may not be idle."""
+        if are_known != self._devices_known:
+            self._devices_known = are_known
+            self._record_capacity()
+
+    def _record_capacity(self) -> None:
+        capacity = self._machines.copy()
+        for (machine_class, holder, meter), level in () if self._devices_known else self._machines.items():
+            if meter == GPU.key:
+                capacity[machine_class, holder, in_doubt(meter)] = level
         journal, second = self.by_scope["", "pods"], int(time.time())
         for key in capacity.keys() | self._capacity.keys():
             if change := capacity[key] - self._capacity[key]:

@@ -104,10 +104,14 @@ class ShowbackTracker:
         places = None
         if billed is not self._located_by.get(journals) and billed.bill.sets:
             places = places_of(billed.cluster, billed.bill, self._fleet.sizes)
-            journals.set_capacity(capacity_of(billed.reading.state))
+            journals.set_machines(capacity_of(billed.reading.state))
         async for _ in breather.over(journals.follow(places)):
             pass
         stores = journals.plane.stores
+        claims = stores[Kind.ResourceClaim]
+        journals.set_devices_known(
+            not claims.wanted or (claims.is_current(time.monotonic()) and not claims.failure)
+        )
         cluster_id, account = billed.reading.cluster.id, billed.reading.state.setting.account
         has_labels = _has_labels(stores.get(Kind.Namespace))
         for part, kind in _OF_GUEST:

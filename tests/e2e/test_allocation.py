@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import time
 
 from exporter.fleet.settings import Settings
 from exporter.fleet.store import Origin, Store
@@ -99,6 +100,33 @@ def test_an_identity_without_the_rights_loses_only_devices_and_inherited_labels(
     series = plain.expect("exporter_watch_failing", 1, kind="ResourceClaim", reason="forbidden")
     assert series.value(REQUESTS) == 2
     eventually(lambda: "warning" in plain.log)
+
+
+def test_that_identity_keeps_its_meters_and_showback_and_no_gpu_is_called_idle(world, serve, tmp_path):
+    token = world.guest.account("first-reader-2", may_read(*FIRST_READER.split()))
+    world.add_cluster(kubeconfig=world.guest.kubeconfig(token))
+    world.management.apply(objects.node_pool(replicas=1, size="g4dn.xlarge"))
+    world.guest.apply(
+        objects.node("a", pool="workers"),
+        objects.volume_claim("data", "5Gi", "gp3"),
+        objects.service("web", ips=["192.0.2.1"]),
+        pod("model", container(requests={"cpu": "2"}), node="a", spec=using_claim("gpu")),
+        resource_claim("gpu", "gpu-0", node="a"),
+    )
+    rate = "from: 2025-01-01, gpu: {price: 1, per: 0.0001}, storage: {price: 2}, load_balancer: {price: 9}"
+    (prices := tmp_path / "prices.yaml").write_text(f"{{currency: USD, rates: [{{{rate}}}]}}")
+    both = "--ledger", tmp_path / "ledger.db", "--prices", prices
+    exporter = serve(*both, "--allocation-label", "team")
+
+    series = exporter.expect("cluster_hourly_charge", 10_000 + 5 * 2 + 9)
+    assert series.by("kind", "exporter_watch_failing") == {"Namespace": 1, "ResourceClaim": 1}
+    time.sleep(2)  # Showback counts whole seconds.
+    assert exporter.terminate() == 0
+
+    options = "--period", time.strftime("%Y-%m", time.gmtime()), "--by", "label:team", "--format", "json"
+    rows = {row["kind"]: row for row in json.loads(run_command("showback", *both, *options).stdout)["rows"]}
+    assert (rows["workload"]["label:team"], rows["workload"]["amount"]) == ("(unknown)", "11.00")
+    assert (rows["idle"]["amount"], float(rows["unallocated"]["amount"]) > 0) == ("0.00", True)
 
 
 def test_labels_follow_namespaces_in_both_planes_and_into_a_dump(world, serve, tmp_path):

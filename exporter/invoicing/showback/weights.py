@@ -10,7 +10,7 @@ from exporter.invoicing.detail import Day, Share
 from exporter.invoicing.showback.division import Division, divide
 from exporter.invoicing.showback.held import Held
 from exporter.metering.holdings.days import Block, holders_in
-from exporter.metering.holdings.keys import Holder, Part, part_of
+from exporter.metering.holdings.keys import Holder, Part, in_doubt, part_of
 from exporter.metering.meters import MEMORY, METERS, VCPU, Meter
 from exporter.model.machines import Machine, MachineClass
 
@@ -81,10 +81,12 @@ class ClusterWeights:
             )
         requested: dict[MachineClass, int] = {}
         capacity: dict[MachineClass, int] = {}
+        doubtful = Counter[MachineClass]()
         for block in held.blocks:
             each = block.machine_class
             requested[each] = requested.get(each, 0) + sum(block.held.get(key, ()))
             capacity[each] = capacity.get(each, 0) + block.capacity.get(key, 0)
+            doubtful[each] += block.capacity.get(in_doubt(key), 0)
         saw_all = held.seconds >= day.seconds
         # A volume or a load balancer is billed only while something holds it, so it is never idle.
         seen = requested if meter.measures is not Machine else None if saw_all else capacity
@@ -96,7 +98,9 @@ class ClusterWeights:
             if not whole:  # Nodes whose vCPUs an amendment took out of their class.
                 division, whole = _by_capacity(machine_class, capacity, requested, saw_all)
             weights, scaled = self.of_lines[share.meter, share.rate_id, machine_class], share.amount << PLACES
-            weights.idle += scaled * division.idle // whole
+            unsure = min(division.idle, doubtful[machine_class])
+            weights.idle += scaled * (division.idle - unsure) // whole
+            weights.unallocated += scaled * unsure // whole
             # The bill samples each second, and showback follows each event, so the two can differ by a second.
             if not (saw_all and any(division.requested.values())):
                 weights.unallocated += scaled * division.unallocated // whole

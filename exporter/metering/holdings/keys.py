@@ -26,6 +26,11 @@ FOLDED: Holder = (OTHER,)
 CAPACITY: Holder = ()  # stands for the machines themselves, which tells how much of them ran in view
 
 
+def in_doubt(meter: str) -> str:
+    """The name for a meter's capacity at times when not all that holds some of it could be read."""
+    return f"{meter}?"
+
+
 class Subject(NamedTuple):
     cluster_id: str
     part: Part

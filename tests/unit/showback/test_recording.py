@@ -4,14 +4,16 @@ import random
 from collections import Counter
 
 import pytest
+from msgspec.structs import replace
 
 from exporter.fleet.store import Failure
 from exporter.metering.holdings import days
 from exporter.model.kinds import Kind
 from tests.support import objects
 from tests.support.fleets import altered
-from tests.unit.ledger.helpers import MAY
-from tests.unit.showback.helpers import Replica, asking, stored
+from tests.unit.contracts.helpers import prices
+from tests.unit.ledger.helpers import MAY, T0
+from tests.unit.showback.helpers import Replica, amounts, asking, split, stored
 
 MANAGEMENT = [objects.hosted_cluster(), objects.node_pool(replicas=1)]
 NODE = objects.node("a", pool="workers")
@@ -163,6 +165,24 @@ def test_gpus_count_as_parts_of_a_physical_card(clock, ledger, start):
     wait(clock, 28, replica)
     replica.write()
     assert stored(ledger, meter="gpu") == (28, {"sliced": 7, "whole": 56, "a100": 12, "a30": 14})
+
+
+def test_a_gpu_is_not_idle_while_a_pods_claim_cannot_be_read(clock, ledger, start):
+    management = [objects.hosted_cluster(), objects.node_pool(replicas=1, size="g4dn.xlarge")]
+    replica = start(management=management)
+    wait(clock, 30, replica)
+    replica.to_guest(objects.pod("model", node="a", spec=objects.using_claim("gpu")))
+    replica.guest_store(Kind.ResourceClaim).fail(Failure("forbidden", ""), -1)
+    replica.tick()
+    wait(clock, 10, replica)
+    replica.write()
+    [billed] = replica.billed
+    found = replace(billed.reading, cluster=replace(billed.reading.cluster, created_at=T0))
+    ledger.write(found, T0, T0 + 40, departed=True)
+
+    result = split(ledger, prices("currency: USD\nrates: [{from: 2025-01-01, gpu: {price: 40}}]"))
+
+    assert amounts(result, "clusters") == {"idle": 30, "unallocated": 10}
 
 
 def test_keys_past_the_limit_are_folded_and_keep_the_sum(clock, ledger, start, monkeypatch):
