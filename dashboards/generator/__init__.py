@@ -4,13 +4,13 @@ import json
 
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 
-from . import cluster, exporter, fleet
+from . import cluster, exporter, fleet, revenue
 
 
 def render() -> dict[str, str]:
     """Each file's content, by its name."""
-    boards = {"fleet.json": fleet.build(), "cluster.json": cluster.build(), "exporter.json": exporter.build()}
+    boards = {"fleet": fleet, "cluster": cluster, "revenue": revenue, "exporter": exporter}
     return {
-        name: json.dumps(board, cls=JSONEncoder, indent=2, sort_keys=True) + "\n"
+        f"{name}.json": json.dumps(board.build(), cls=JSONEncoder, indent=2, sort_keys=True) + "\n"
         for name, board in boards.items()
     }

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 import pytest
 from aiohttp import web
 
+from exporter.model.clusters import Node
 from tests.support import kubelet, objects
 from tests.support.alerts.rules import ROOT
 from tests.support.dashboards import DASHBOARDS, interpolate, panels, variables
@@ -16,6 +17,7 @@ from tests.support.objects import cluster_id, container, node, node_pool, pod
 from tests.support.processes import eventually
 from tests.support.prometheus import Prometheus
 from tests.support.standin import StandIn, reply
+from tests.unit.ledger.helpers import Ledger, reading
 
 GIB = 2**30
 FLEET_HEADLINES = {
@@ -26,6 +28,22 @@ FLEET_HEADLINES = {
     "Unchecked clusters": 2,
     "Coverage": 0,
 }
+PRICES = """
+currency: USD
+rates: [{from: 2025-01-01, vcpu: {price: 2, per: 4}, cluster: {price: 0.25}}]
+accounts:
+  clusters: {budget: 1}
+  far: {budget: 1000}
+  globex: {currency: EUR, budget: 900, terms: [{from: 2025-01-01, minimum: 500}]}
+"""
+
+
+def record_elsewhere(location):
+    """Ten minutes of a cluster that has gone, with 24 vCPUs billed and 12 not."""
+    ledger, start = Ledger(str(location)), int(time.time()) - 660
+    gone = reading(24, id="gone", namespace="far", nodes=[Node("orphan", 12)], created_at=start)
+    ledger.write(gone, start, start + 600, departed=True)
+    ledger.database.close()
 
 
 def populate(world, guest_kubeconfig):
@@ -75,7 +93,9 @@ def prometheus(shared_world, tmp_path_factory):
         }
         populate(shared_world, front.kubeconfig())
         common = ["--kubeconfig", shared_world.kubeconfig, "--node-stats", "--ledger", folder / "ledger.db"]
-        common += ["--allocation-label", "team"]
+        common += ["--allocation-label", "team", "--prices", folder / "prices.yaml", "--money-interval", "5s"]
+        (folder / "prices.yaml").write_text(PRICES)
+        record_elsewhere(folder / "ledger.db")
         plain, shadow = (stack.enter_context(Exporter(folder, *common, *more)) for more in ([], ["--shadow"]))
         for exporter in (plain, shadow):
             exporter.wait_ready()
@@ -98,6 +118,7 @@ def prometheus(shared_world, tmp_path_factory):
         server = stack.enter_context(Prometheus(folder / "prometheus", config={"scrape_configs": jobs}))
         eventually(lambda: len(server.query("hypershift_exporter_ledger_last_commit_timestamp_seconds")) == 2)
         eventually(lambda: len(server.query('hypershift_node_signal_capacity{signal="pid.available"}')) == 8)
+        eventually(lambda: len(server.query('hypershift_account_month_charge{account="clusters"}')) == 2)
         yield server
 
 
@@ -145,7 +166,7 @@ class Viewer:
 
 @pytest.mark.parametrize("name", DASHBOARDS)
 def test_every_query_has_data_with_the_labels_that_its_panel_shows(prometheus, name):
-    viewer = Viewer(prometheus, name, cluster="shop")
+    viewer = Viewer(prometheus, name, cluster="shop", currency="USD")
 
     def check(title, panel):
         for target, series in zip(panel["targets"], viewer.results(title), strict=True):
@@ -197,6 +218,32 @@ def test_idle_is_billed_less_requested_and_only_where_pods_are_known(prometheus)
     assert shop.values("Idle vCPUs") == [{cluster_id("shop"): value} for value in (21, 3, 24)]
     assert shop.values("Namespaces", "workload_namespace") == [{"default": v} for v in (3, 0.125, 2 * GIB)]
     assert dark.values("Idle vCPUs") == [{}, {}, {cluster_id("dark"): 12}]
+
+
+def test_revenue_counts_replicas_once_and_keeps_each_currency_to_itself(prometheus):
+    dollars, euros = (Viewer(prometheus, "revenue", currency=each) for each in ("USD", "EUR"))
+
+    assert dollars.options == {"currency": ["EUR", "USD"]}
+    shown = dollars.headlines()
+    forecast, so_far, budget, _, unbilled = dollars.values("Accounts", "account")
+    # `clusters` has begun its first unit and its first control-plane hour. `far` has used one of each.
+    assert (so_far, budget) == ({"clusters": 2.25, "far": 2.25}, {"clusters": 1, "far": 1000})
+    assert (forecast["far"], unbilled) == (2.25, {"far": 1})
+    assert shown.pop("Forecast") == pytest.approx(forecast["clusters"] + 2.25, abs=2.25)
+    assert shown.pop("Their age") >= 0
+    assert shown == {
+        "Month so far": 4.5,
+        "Charge an hour": 12.25,  # `dark` lacks its Karpenter figure, and `lab` has no bill
+        "Open unbilled usage": 1,
+        "Unbilled an hour": 4,
+        "Forecasts over budget": 1,
+        "Accounts in doubt": 1,
+        "Unpriced clusters": 2,
+        "Month's figures": 1,
+        "Price file": 1,
+        "Coverage": 0,
+    }
+    assert list(euros.headlines().values())[:6] == [500, 500, None, 0, None, 0]
 
 
 def test_the_documented_query_groups_by_label(prometheus):
