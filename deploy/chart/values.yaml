@@ -74,6 +74,63 @@ ledger:
     storageClass: ""
     existingClaim: ""
 
+# The price file, which adds money to the pages and metrics. A change is picked up without a restart.
+prices:
+  # Its text: `content: |`, or --set-file prices.content=prices.yaml.
+  content: ""
+  # Or a ConfigMap of yours that holds it.
+  configMapName: ""
+  configMapKey: prices.yaml
+
+# The ledger's pages and API for all shards, in pods with no cluster credentials. It needs PostgreSQL.
+console:
+  enabled: false
+  replicas: 1
+  # A Secret with the URL of a role that may only SELECT. Empty: ledger.postgresql.
+  postgresql:
+    secretName: ""
+    secretKey: url
+  # The token that people sign in with. Empty: authToken.
+  authToken:
+    secretName: ""
+    secretKey: token
+  # true: allow an Ingress or Route with no token, because a proxy signs people in.
+  allowAnonymous: false
+  tls:
+    # A Secret with tls.crt and tls.key, for the pods themselves.
+    secretName: ""
+  service:
+    port: 8080
+    annotations: {}
+  ingress:
+    enabled: false
+    className: ""
+    host: ""
+    # Under any other path, the controller must strip that prefix.
+    path: /
+    pathType: Prefix
+    tlsSecretName: ""
+    annotations: {}
+  # OpenShift's router ends TLS, and with console.tls encrypts again.
+  route:
+    enabled: false
+    # Empty: the router chooses.
+    host: ""
+    # The CA of console.tls, as PEM. Not needed for OpenShift's service CA.
+    destinationCACertificate: ""
+    annotations: {}
+  resources:
+    requests:
+      cpu: 50m
+      memory: 128Mi
+    limits:
+      memory: 1Gi
+  podLabels: {}
+  podAnnotations: {}
+  extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
+
 tls:
   # A Secret with tls.crt and tls.key.
   secretName: ""

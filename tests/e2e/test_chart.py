@@ -6,8 +6,10 @@ import os
 import ssl
 import subprocess
 import sys
+import time
 import urllib.error
 import urllib.request
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -18,6 +20,7 @@ from tests.support import objects
 from tests.support.alerts.rules import GROUPS, ROOT
 from tests.support.chart import NAMESPACE, RELEASE, Release, secret_data
 from tests.support.crds import crd, open_crd
+from tests.support.exporter import Console
 from tests.support.kube import ADMIN_TOKEN, ApiServer, KubeError
 from tests.support.objects import node, node_pool, owned_by, pod
 from tests.support.postgres import Postgres
@@ -229,6 +232,64 @@ def test_an_upgrade_to_shards_and_replicas_serves_and_records_every_cluster(worl
             eventually(lambda exporter=exporter: exporter.scrape().value("exporter_ledger_writes_total") > 0)
         assert run_command("ledger", "verify", env=processes[0].env).returncode == 0
     assert world.management.request("GET", CLAIM)
+
+
+def test_prices_reach_the_exporter_and_a_console_without_credentials_and_change_without_a_restart(
+    world, release, start_exporter, tmp_path
+):
+    world.add_cluster(status_vcpus=4)
+    prices = "currency: EUR\nrates: [{from: 2025-01-01, cluster: {price: 0.10}}]  # {{ not a template }}\n"
+    values = {
+        "ledger": {"postgresql": {"secretName": "ledger"}},
+        "guests": {"enabled": False},
+        "workloads": "none",
+        "console": {
+            "enabled": True,
+            "postgresql": {"secretName": "ledger", "secretKey": "reader"},
+            "authToken": {"secretName": "people"},
+            "ingress": {"enabled": True, "host": "billing.example", "tlsSecretName": "billing"},
+        },
+    }
+
+    def generations():
+        return [each["metadata"]["generation"] for each in release.items("apps/v1", "deployments")]
+
+    with Postgres("fsync=off") as postgres:
+        url = postgres.fresh_database()
+        read_only = f"{url}?options=-cdefault_transaction_read_only%3Don"
+        world.management.apply(
+            objects.secret("ledger", NAMESPACE, url=url, reader=read_only),
+            objects.secret("people", NAMESPACE, token="open-sesame"),
+        )
+        release.install(prices={"content": prices}, **values)
+        serving, showing = release.pods()
+        assert (showing.env.get("KUBECONFIG"), showing.env["HYPERSHIFT_EXPORTER_LEDGER"]) == (None, read_only)
+        exporter = serving.start(start_exporter, wait=False)
+        with showing.start(partial(Console, tmp_path), "console") as console:
+
+            def shown():
+                path = f"/api/v1/report?period={time.strftime('%Y-%m', time.gmtime())}"
+                report = json.loads(console.get(path, {"Authorization": "Bearer open-sesame"}))
+                return [each["total"] for each in report["accounts"]]
+
+            exporter.wait_ready().expect("account_month_charge", 0.1, currency="EUR")
+            eventually(lambda: shown() == ["0.10"])
+            with pytest.raises(urllib.error.HTTPError, match="401"):
+                console.get("/accounts")
+
+            before = generations()
+            release.install(prices={"content": prices.replace("0.10", "0.30")}, **values)
+            serving.sync_volumes()
+
+            exporter.expect("cluster_hourly_charge", 0.3)
+            eventually(lambda: shown() == ["0.30"])
+            assert generations() == before
+    [ingress] = release.items("networking.k8s.io/v1", "ingresses")
+    backend = ingress["spec"]["rules"][0]["http"]["paths"][0]["backend"]["service"]
+    service = world.management.request("GET", f"/api/v1/namespaces/{NAMESPACE}/services/{backend['name']}")
+    [port] = service["spec"]["ports"]
+    assert backend["port"]["name"] == port["name"]
+    assert port["targetPort"] == showing.container["ports"][0]["name"]
 
 
 @pytest.fixture

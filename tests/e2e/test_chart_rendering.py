@@ -7,10 +7,12 @@ import yaml
 
 from exporter import __version__
 from tests.support.alerts.rules import ALERTS, GROUPS, ROOT
-from tests.support.chart import CHART, RELEASE, container_of, environment_of, helm, of_kind, render
+from tests.support.chart import CHART, RELEASE, container_of, environment_of, helm, of_kind, pod_of, render
 from tests.support.dashboards import DASHBOARDS
 
 POSTGRES = {"postgresql": {"secretName": "ledger"}}
+CONSOLE = {"enabled": True}
+ROUTE = {"route": {"enabled": True}}
 
 
 def test_the_chart_passes_lint_and_has_the_exporters_version(tmp_path):
@@ -40,6 +42,18 @@ def test_the_chart_passes_lint_and_has_the_exporters_version(tmp_path):
         ({"extraArgs": ["--allocation-label=team"]}, "use the value allocationLabels"),
         ({"allocationLabels": ["team"], "workloads": "none"}, "no effect with workloads=none"),
         ({"allocationLabels": ["team app"]}, "allocationLabels"),
+        ({"prices": {"content": "a", "configMapName": "b"}}, "only one of prices.content"),
+        ({"prices": {"content": {"currency": "USD"}}}, "must be the file's text"),
+        ({"prices": {"configMapName": "b"}, "extraArgs": ["--prices=/p"]}, "use the value prices"),
+        ({"console": CONSOLE}, "the console needs a ledger in PostgreSQL"),
+        ({"console": CONSOLE | POSTGRES}, "would not show the exporter's ledger"),
+        ({"console": ROUTE}, "no effect without console.enabled"),
+        ({"console": CONSOLE | ROUTE, "ledger": POSTGRES}, "anybody could read every account's charges"),
+        (
+            {"console": CONSOLE | {"allowAnonymous": True, "ingress": {"enabled": True}}, "ledger": POSTGRES},
+            "needs console.ingress.host",
+        ),
+        ({"console": {"route": {"destinationCACertificate": "pem"}}}, "without console.tls.secretName"),
         ({"replicaCount": 2}, "replicaCount"),
         ({"shards": 0}, "shards"),
     ],
@@ -126,6 +140,50 @@ def test_replicas_without_a_ledger_need_no_database_and_no_volume(tmp_path):
     assert "--no-ledger" in deployment["spec"]["template"]["spec"]["containers"][0]["args"]
     assert budget["spec"]["selector"] == deployment["spec"]["selector"]
     assert not of_kind("PersistentVolumeClaim", items)
+
+
+def test_the_console_has_no_credentials_and_is_neither_scraped_nor_behind_the_exporters_service(tmp_path):
+    items = render(
+        tmp_path,
+        ledger=POSTGRES,
+        authToken={"secretName": "token"},
+        guests={"proxy": {"secretName": "proxy"}},
+        extraEnv=[{"name": "AWS_SECRET_ACCESS_KEY", "value": "private"}],
+        extraVolumes=[{"name": "private", "secret": {"secretName": "private"}}],
+        prices={"configMapName": "mine", "configMapKey": "2026.yaml"},
+        serviceMonitor={"enabled": True},
+        console=CONSOLE | ROUTE | {"replicas": 2, "tls": {"secretName": "serving"}},
+    )
+    own = [item for item in items if item["metadata"]["name"] == f"{RELEASE}-console"]
+    pod = pod_of(own)
+
+    def picked(selector, candidates):
+        return [each for each in candidates if selector.items() <= each["metadata"]["labels"].items()]
+
+    assert sorted(item["kind"] for item in own) == ["Deployment", "PodDisruptionBudget", "Route", "Service"]
+    assert (pod["spec"]["automountServiceAccountToken"], pod["spec"].get("serviceAccountName")) == (
+        False,
+        None,
+    )
+    assert environment_of(own).keys() == {"LEDGER", "PRICES"}
+    volumes = {volume.pop("name"): volume for volume in pod["spec"]["volumes"]}
+    assert volumes.keys() == {"tmp", "tls", "auth", "price-file"}
+    assert volumes["price-file"]["configMap"] == {
+        "name": "mine",
+        "items": [{"key": "2026.yaml", "path": "prices.yaml"}],
+    }
+    assert not any("subPath" in mount for mount in container_of(own)["volumeMounts"])
+    assert container_of(own)["readinessProbe"]["httpGet"]["scheme"] == "HTTPS"
+    route = of_kind("Route", own)[0]["spec"]
+    assert (route["tls"]["termination"], route["port"]["targetPort"]) == ("reencrypt", "https")
+    pods = [each["spec"]["template"] for each in of_kind("Deployment", items)]
+    for service in of_kind("Service", items):
+        [backend] = picked(service["spec"]["selector"], pods)
+        assert (backend is pod) == (service in own)
+    scraped = picked(
+        of_kind("ServiceMonitor", items)[0]["spec"]["selector"]["matchLabels"], of_kind("Service", items)
+    )
+    assert [each["metadata"]["name"] for each in scraped] == [RELEASE]
 
 
 def test_a_packaged_chart_holds_the_repositorys_rules_and_dashboards(tmp_path):

@@ -69,19 +69,24 @@ class PodProcess:
         spec = deployment["spec"]["template"]["spec"]
         [self.container] = spec["containers"]
         self._server = world.management
-        volumes = {volume["name"]: volume for volume in spec["volumes"]}
+        self._volumes = {volume["name"]: volume for volume in spec["volumes"]}
+        self._folder = folder
+        self.sync_volumes()
+        self.env = {variable["name"]: self._value(variable) for variable in self.container["env"]}
+        if spec.get("automountServiceAccountToken", True):
+            token = self._server.token(NAMESPACE, spec["serviceAccountName"])
+            self.env["KUBECONFIG"] = str(world.write_kubeconfig("pod", token))
+
+    def sync_volumes(self):
         self._mounts = {
-            mount["mountPath"]: self._mount(volumes[mount["name"]], folder)
+            mount["mountPath"]: self._mount(self._volumes[mount["name"]], self._folder)
             for mount in self.container["volumeMounts"]
         }
-        token = self._server.token(NAMESPACE, spec["serviceAccountName"])
-        self.env = {variable["name"]: self._value(variable) for variable in self.container["env"]}
-        self.env["KUBECONFIG"] = str(world.write_kubeconfig("pod", token))
 
-    def start(self, start_exporter, **options):
+    def start(self, start_exporter, subcommand="serve", **options):
         """The chart's arguments, but on a free loopback port."""
         command, *arguments = self.container["args"]
-        assert command == "serve"
+        assert command == subcommand
         arguments.remove(f"--listen=:{self.container['ports'][0]['containerPort']}")
         flags = [
             flag + sign + self._on_host(value) for flag, sign, value in (a.partition("=") for a in arguments)
@@ -93,8 +98,14 @@ class PodProcess:
         path.mkdir(exist_ok=True)
         if secret := volume.get("secret"):
             data = secret_data(self._server, secret["secretName"])
-            for item in secret.get("items") or [{"key": key, "path": key} for key in data]:
-                (path / item["path"]).write_text(data[item["key"]])
+        elif config := volume.get("configMap"):
+            data = self._server.request("GET", f"/api/v1/namespaces/{NAMESPACE}/configmaps/{config['name']}")[
+                "data"
+            ]
+        else:
+            return path
+        for item in (secret or config).get("items") or [{"key": key, "path": key} for key in data]:
+            (path / item["path"]).write_text(data[item["key"]])
         return path
 
     def _value(self, variable):

@@ -65,3 +65,8 @@ helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" | 
 {{- .Values.ledger.volume.existingClaim | default (printf "%s-ledger" (include "hypershift-exporter/name" .)) }}
 {{- end }}
 {{- end }}
+
+{{/* The ConfigMap that holds the price file, or nothing. */}}
+{{- define "hypershift-exporter/prices" -}}
+{{- empty .Values.prices.content | ternary .Values.prices.configMapName (printf "%s-prices" (include "hypershift-exporter/name" .)) }}
+{{- end }}

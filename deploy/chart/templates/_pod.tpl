@@ -17,7 +17,16 @@
   value: {{ quote $value }}
 {{- end }}
 {{- end }}
-{{- range $option, $_ := dict "GUEST_PROXY" .Values.guests.proxy "LEDGER" .Values.ledger.postgresql }}
+{{- include "hypershift-exporter/secretEnv" (dict "GUEST_PROXY" .Values.guests.proxy "LEDGER" .Values.ledger.postgresql) }}
+{{- include "hypershift-exporter/pricesEnv" . }}
+{{- with .Values.extraEnv }}
+{{ toYaml . }}
+{{- end }}
+{{- end }}
+
+{{/* Takes a dict of options, each with the values that may name its Secret. */}}
+{{- define "hypershift-exporter/secretEnv" }}
+{{- range $option, $_ := . }}
 {{- if .secretName }}
 - name: HYPERSHIFT_EXPORTER_{{ $option }}
   valueFrom:
@@ -26,8 +35,23 @@
       key: {{ quote .secretKey }}
 {{- end }}
 {{- end }}
-{{- with .Values.extraEnv }}
-{{ toYaml . }}
+{{- end }}
+
+{{- define "hypershift-exporter/pricesEnv" }}
+{{- if include "hypershift-exporter/prices" . }}
+- name: HYPERSHIFT_EXPORTER_PRICES
+  value: /etc/hypershift-exporter/prices/prices.yaml
+{{- end }}
+{{- end }}
+
+{{/* Takes the values of TLS and of the token. */}}
+{{- define "hypershift-exporter/securityArgs" }}
+{{- if (first .).secretName }}
+- --tls-cert=/etc/hypershift-exporter/tls/tls.crt
+- --tls-key=/etc/hypershift-exporter/tls/tls.key
+{{- end }}
+{{- if (last .).secretName }}
+- --auth-token-file=/etc/hypershift-exporter/auth/token
 {{- end }}
 {{- end }}
 
@@ -64,41 +88,47 @@
 {{- with .maxWorkloadMemory }}
 - {{ printf "--max-workload-memory=%s" . | quote }}
 {{- end }}
-{{- if .tls.secretName }}
-- --tls-cert=/etc/hypershift-exporter/tls/tls.crt
-- --tls-key=/etc/hypershift-exporter/tls/tls.key
-{{- end }}
-{{- if .authToken.secretName }}
-- --auth-token-file=/etc/hypershift-exporter/auth/token
-{{- end }}
+{{- include "hypershift-exporter/securityArgs" (list .tls .authToken) }}
 {{- with .extraArgs }}
 {{ toYaml . }}
 {{- end }}
 {{- end }}
 {{- end }}
 
-{{/* Secrets are mounted whole: a file mounted by subPath would not follow a rotation. */}}
+{{/*
+Takes what hypershift-exporter/deployment does.
+Secrets and the prices are mounted whole: a file mounted by subPath would not follow a change.
+*/}}
 {{- define "hypershift-exporter/storage" -}}
+{{- $it := last . }}
+{{- $prices := include "hypershift-exporter/prices" (first .) -}}
 volumes:
   - {name: tmp, emptyDir: {}}
-  {{- with include "hypershift-exporter/claim" . }}
+  {{- with $it.claim }}
   - {name: ledger, persistentVolumeClaim: {claimName: {{ quote . }}}}
   {{- end }}
-  {{- with .Values.tls.secretName }}
+  {{- with $it.own.tls.secretName }}
   - {name: tls, secret: {secretName: {{ quote . }}}}
   {{- end }}
-  {{- with .Values.authToken.secretName }}
-  - {name: auth, secret: {secretName: {{ quote . }}, items: [{key: {{ quote $.Values.authToken.secretKey }}, path: token}]}}
+  {{- with $it.authToken.secretName }}
+  - {name: auth, secret: {secretName: {{ quote . }}, items: [{key: {{ quote $it.authToken.secretKey }}, path: token}]}}
+  {{- end }}
+  {{- if $prices }}
+  - name: price-file
+    configMap: {name: {{ quote $prices }}, items: [{key: {{ quote (first .).Values.prices.configMapKey }}, path: prices.yaml}]}
   {{- end }}
 mounts:
   - {name: tmp, mountPath: /tmp}
-  {{- if include "hypershift-exporter/claim" . }}
+  {{- if $it.claim }}
   - {name: ledger, mountPath: /var/lib/hypershift-exporter}
   {{- end }}
-  {{- if .Values.tls.secretName }}
+  {{- if $it.own.tls.secretName }}
   - {name: tls, mountPath: /etc/hypershift-exporter/tls, readOnly: true}
   {{- end }}
-  {{- if .Values.authToken.secretName }}
+  {{- if $it.authToken.secretName }}
   - {name: auth, mountPath: /etc/hypershift-exporter/auth, readOnly: true}
+  {{- end }}
+  {{- if $prices }}
+  - {name: price-file, mountPath: /etc/hypershift-exporter/prices, readOnly: true}
   {{- end }}
 {{- end }}

@@ -26,7 +26,7 @@ is set to null, and --reuse-values leaves out the keys that are newer than the r
 {{- $_ := "" }}
 {{- if kindIs "map" .value }}
   {{- /* The keys of these maps are the user's, so what was removed from them must not come back. */}}
-  {{- $freeMaps := list ".resources" ".dashboards.labels" }}
+  {{- $freeMaps := list ".resources" ".console.resources" ".dashboards.labels" }}
   {{- $defaults := and (kindIs "map" .default) (not (has .path $freeMaps)) | ternary .default dict }}
   {{- $tidy := dict }}
   {{- range $key, $default := $defaults }}

@@ -35,6 +35,33 @@
 {{- if not (or .serviceAccount.create .serviceAccount.name) }}
   {{- fail "serviceAccount.create=false needs serviceAccount.name" }}
 {{- end }}
+{{- if and .prices.content .prices.configMapName }}
+  {{- fail "set only one of prices.content and prices.configMapName" }}
+{{- end }}
+{{- if and .prices.content (not (kindIs "string" .prices.content)) }}
+  {{- fail "prices.content must be the file's text, since Helm would round its numbers: write `content: |`, or use --set-file" }}
+{{- end }}
+{{- /* A second pod on the volume could keep the exporter from moving to another node. */}}
+{{- $secrets := include "hypershift-exporter/console/secrets" $ | fromYaml }}
+{{- if and .console.enabled (not $secrets.postgresql.secretName) }}
+  {{- fail "the console needs a ledger in PostgreSQL: set ledger.postgresql.secretName. With SQLite, the exporter serves the same pages" }}
+{{- end }}
+{{- if and .console.enabled (include "hypershift-exporter/claim" $) }}
+  {{- fail "the console would not show the exporter's ledger, which is in SQLite: set ledger.postgresql.secretName" }}
+{{- end }}
+{{- $isExposed := and .console.enabled (or .console.ingress.enabled .console.route.enabled) }}
+{{- if and $isExposed (not $secrets.authToken.secretName) (not .console.allowAnonymous) }}
+  {{- fail "anybody could read every account's charges: set console.authToken.secretName, or console.allowAnonymous=true if a proxy signs people in" }}
+{{- end }}
+{{- if and $isExposed .console.ingress.enabled (not .console.ingress.host) }}
+  {{- fail "console.ingress.enabled needs console.ingress.host" }}
+{{- end }}
+{{- if and .console.route.destinationCACertificate (not .console.tls.secretName) }}
+  {{- fail "console.route.destinationCACertificate has no effect without console.tls.secretName" }}
+{{- end }}
+{{- if and (not .console.enabled) (or .console.ingress.enabled .console.route.enabled) }}
+  {{- fail "console.ingress and console.route have no effect without console.enabled" }}
+{{- end }}
 
 {{- /* The RBAC, volumes, probes and ServiceMonitor follow these values, and would not follow the flag. */}}
 {{- $valueOf := dict
@@ -42,6 +69,9 @@
   "--allocation-label" "allocationLabels"
   "--no-guests" "guests.enabled" "--guest-secret" "guests.secret" "--ledger" "ledger" "--no-ledger" "ledger.enabled"
   "--tls-cert" "tls.secretName" "--tls-key" "tls.secretName" "--auth-token-file" "authToken.secretName" }}
+{{- if include "hypershift-exporter/prices" $ }}
+  {{- $_ := set $valueOf "--prices" "prices" }}
+{{- end }}
 {{- range .extraArgs }}
   {{- $flag := splitList "=" . | first }}
   {{- with get $valueOf $flag }}

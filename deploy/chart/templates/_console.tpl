@@ -1,0 +1,41 @@
+{{- define "hypershift-exporter/console/name" -}}
+{{ include "hypershift-exporter/name" . }}-console
+{{- end }}
+
+{{/* Another application name keeps the console out of the exporter's Service and ServiceMonitor. */}}
+{{- define "hypershift-exporter/console/selector" -}}
+app.kubernetes.io/name: {{ printf "%s-console" (include "hypershift-exporter/application" . | trunc 55) | quote }}
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{/* Takes the root and the annotations. */}}
+{{- define "hypershift-exporter/console/metadata" -}}
+{{- include "hypershift-exporter/metadata" (list (first .) (dict
+  "name" (include "hypershift-exporter/console/name" (first .))
+  "labels" (include "hypershift-exporter/console/selector" (first .) | fromYaml)
+  "annotations" (last .))) }}
+{{- end }}
+
+{{/* The console's own Secrets, or else the exporter's. */}}
+{{- define "hypershift-exporter/console/secrets" -}}
+{{- with .Values -}}
+authToken: {{ empty .console.authToken.secretName | ternary .authToken .console.authToken | toJson }}
+postgresql: {{ empty .console.postgresql.secretName | ternary .ledger.postgresql .console.postgresql | toJson }}
+{{- end }}
+{{- end }}
+
+{{- define "hypershift-exporter/console/args" -}}
+- console
+- --listen=:8080
+- --log-level={{ .Values.logLevel }}
+- --log-format={{ .Values.logFormat }}
+{{- include "hypershift-exporter/securityArgs" (list .Values.console.tls (include "hypershift-exporter/console/secrets" . | fromYaml).authToken) }}
+{{- end }}
+
+{{- define "hypershift-exporter/console/env" -}}
+{{- include "hypershift-exporter/secretEnv" (dict "LEDGER" (include "hypershift-exporter/console/secrets" . | fromYaml).postgresql) }}
+{{- include "hypershift-exporter/pricesEnv" . }}
+{{- with .Values.console.extraEnv }}
+{{ toYaml . }}
+{{- end }}
+{{- end }}
