@@ -6,6 +6,7 @@ Each runs once for all who ask, and outlasts the request that began it. Its resu
 import asyncio
 import time
 from collections.abc import Callable, Hashable
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from attrs import define
@@ -74,18 +75,24 @@ class SlowReads:
         async with self._turn:
             started, result, error = time.monotonic(), None, None
             try:
-                result = await self._reader.read(job, deadline=_DEADLINE)
+                result, took = await self._reader.read(partial(_timed, job), deadline=_DEADLINE)
             except Exception as failure:  # Whoever asks next is told.
-                error = failure
+                error, took = failure, time.monotonic() - started
         _forget(read)
         now = time.monotonic()
         read.task, read.result, read.error = None, result, error
-        read.is_slow = now - started > _QUICK
+        read.is_slow = took > _QUICK
         is_passing = error is not None and not isinstance(error, TooMuchError)
         # A failure that came late is kept for a moment, since its request may have left.
-        rest = _FAILURE_KEPT_FOR if is_passing else _REST_FACTOR * (now - started)
+        rest = _FAILURE_KEPT_FOR if is_passing else _REST_FACTOR * took
         read.due_at = now + rest if read.is_slow else 0
         read.expiry = asyncio.get_running_loop().call_later(_KEPT_FOR, _forget, read)
+
+
+def _timed(job: Callable[["Connection"], Result], connection: "Connection") -> tuple[Result, float]:
+    """Without the start of a worker, which would make the smallest ledger seem slow."""
+    started = time.monotonic()
+    return job(connection), time.monotonic() - started
 
 
 def _forget(read: _Read) -> None:

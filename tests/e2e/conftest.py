@@ -2,8 +2,11 @@ import contextlib
 
 import pytest
 
+from tests.support.browser import browser, new_page
 from tests.support.exporter import Exporter
 from tests.support.world import World
+
+__all__ = ["browser", "new_page"]
 
 
 @pytest.fixture(scope="session")

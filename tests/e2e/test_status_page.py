@@ -1,51 +1,26 @@
 """The pages in a real browser."""
 
+import csv
 import json
 import re
 import ssl
+from decimal import Decimal
 
 import psycopg
 import pytest
 import trustme
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
+from tests.support.browser import MARKUP, PHONE, PLAIN_HOST, first_column, fits, follow, sign_in
 from tests.support.exporter import Exporter
 from tests.support.kube import ADMIN_TOKEN
 from tests.support.objects import hosted_cluster, karpenter_node, node, node_pool, owned_by, pod
 from tests.support.pages import PrefixProxy
 from tests.support.postgres import PASSWORD, Postgres
 from tests.support.processes import eventually
-from tests.support.programs import system_program
 from tests.support.proxy import FaultyProxy
 
-MARKUP = '<img src=x onerror="document.title=1">/?#{{7*7}}'
-PHONE = {"width": 390, "height": 800}
-# Browsers treat loopback addresses as secure. Under this name, one is plain HTTP like any other.
-PLAIN_HOST = "pages.test"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    arguments = ["--disable-quic", "--no-proxy-server", f"--host-resolver-rules=MAP {PLAIN_HOST} 127.0.0.1"]
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=system_program("chromium"), args=arguments)
-
-
-@pytest.fixture
-def new_page(browser):
-    """No page may break its security policy or have a script fail."""
-    pages, faults = [], []
-
-    def new(**options):
-        pages.append(page := browser.new_page(**options))
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
-        return page
-
-    yield new
-    for page in pages:
-        page.close()
-    assert faults == []
+LEDGER_PAGES = ("/accounts", "/accounts/globex", "/unbilled", "/history")
 
 
 @pytest.fixture(scope="module")
@@ -55,19 +30,6 @@ def demo(tmp_path_factory):
     assert "Traceback" not in exporter.log, exporter.log
 
 
-def first_column(page, table):
-    return [text.splitlines()[0] for text in page.locator(f"#{table} tbody td:first-child").all_inner_texts()]
-
-
-def follow(page, name, role="link"):
-    with page.expect_navigation():
-        page.get_by_role(role, name=name).first.click()
-
-
-def fits(page):
-    return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-
-
 def test_from_the_worst_cluster_to_its_history_without_javascript(new_page, demo):
     page = new_page(java_script_enabled=False)
     page.goto(demo.url)
@@ -75,6 +37,8 @@ def test_from_the_worst_cluster_to_its_history_without_javascript(new_page, demo
     follow(page, "Unbilled vCPUs")
     assert (first_column(page, "clusters"), page.url) == (["globex/globex-web"], f"{demo.url}/?show=unbilled")
 
+    # Four units, at whichever tier is found to be reached.
+    eventually(lambda: page.reload() and re.search(r"0\.(48|64)\sEUR an hour", page.inner_text(".cards")))
     follow(page, "globex-web")
     assert "ip-10-2-9-99" in page.inner_text("#findings")
     assert first_column(page, "parts") == ["Karpenter", "Pool globex-web-workers", "Unattributed"]
@@ -88,9 +52,47 @@ def test_from_the_worst_cluster_to_its_history_without_javascript(new_page, demo
     assert page.locator(".mark.unbilled").count() == 1
 
 
+def test_from_the_accounts_to_a_closed_statement_and_its_downloads(new_page, demo):
+    def downloaded(title):
+        page.click("#downloads summary")
+        with page.expect_download() as download:
+            page.get_by_role("link", name=title).click()
+        return download.value.path().read_text()
+
+    page = new_page()
+    page.goto(demo.url)
+    follow(page, "Accounts")
+    page.click("#months summary")
+    follow(page, "closed")
+    follow(page, "Acme Ltd")
+    total = page.inner_text("tfoot .n").split()[0]
+    exact = Decimal(total.replace(",", ""))
+    assert [Decimal(each["total"]) for each in json.loads(downloaded("Statement as JSON"))["accounts"]] == [
+        exact
+    ]
+    assert "One faulty Node is not charged" in page.inner_text("#problems")
+    page.locator(".bucket").nth(8).hover()
+    expect(page.locator(".tip")).to_contain_text(re.compile(r"^9 \w+, partly amended"))
+
+    follow(page, "label team")
+    rows = list(csv.DictReader(downloaded("Showback as CSV").splitlines()))
+    assert sum(Decimal(row["amount"]) for row in rows) == exact
+    assert (
+        "research" in first_column(page, "showback"),
+        "research" in {row["label:team"] for row in rows},
+    ) == (True, True)
+
+    follow(page, "Unbilled")
+    assert page.inner_text("#episodes .tag") == "Recovered"
+    page.go_back()
+    page.click("#downloads summary")
+    follow(page, "Statement to print")
+    assert page.inner_text(".due .total").split()[0] == total
+
+
 def test_a_phone_shows_every_figure_and_the_plot_gives_its_values(new_page, demo):
     page = new_page(viewport=PHONE)
-    for path in ("/", "/workloads", "/nowhere", "/clusters/globex/globex-web"):
+    for path in (*LEDGER_PAGES, "/", "/workloads", "/nowhere", "/clusters/globex/globex-web"):
         page.goto(demo.url + path)
         assert fits(page), path
     with page.expect_navigation():
@@ -117,7 +119,7 @@ def test_text_is_readable(new_page, demo, scheme):
         return [getComputedStyle(each).color, getComputedStyle(behind).backgroundColor];
     })"""
     page = new_page(color_scheme=scheme)
-    for path in ("/", "/clusters/acme/acme-ml"):
+    for path in ("/", "/clusters/acme/acme-ml", *LEDGER_PAGES):
         page.goto(demo.url + path)
         for pair in set(map(tuple, page.locator("body *").evaluate_all(colours))):
             text, background = map(luminance, pair)
@@ -170,10 +172,6 @@ def test_500_clusters_are_searchable_and_names_stay_text(new_page, start_exporte
 
 
 def test_signing_in_and_out_behind_a_prefix_on_two_replicas(new_page, start_exporter, tmp_path):
-    def sign_in(page, token):
-        page.get_by_label("Token").fill(token)
-        follow(page, "Sign in", "button")
-
     (tmp_path / "token").write_text("first-s3cret")
     arguments = ("--demo", "--no-ledger", "--auth-token-file", tmp_path / "token")
     replicas = [start_exporter(*arguments, wait=False) for _ in range(2)]
@@ -238,6 +236,11 @@ def test_a_start_during_an_outage_and_then_a_hung_database(new_page, world, star
         shows(MARKUP[:38])
         assert page.locator(".value").all_inner_texts()[:3] == ["8", "24", "16"]
         assert (page.locator("main img").count(), PASSWORD in page.content()) == (0, False)
+        here = page.url
+        follow(page, "clusters")
+        shows("Who held the capacity")
+        assert first_column(page, "clusters") == ["clusters/c1"]
+        page.goto(here)
 
         with psycopg.connect(ledger) as holder, psycopg.connect(ledger, autocommit=True) as watcher:
             holder.execute("LOCK TABLE closings")

@@ -103,10 +103,13 @@ async def test_workloads_have_the_commands_figures_and_order(demo):
         requests = workload["requests"]
         return format_amount(resource, round(requests[resource] * NANO)) if resource in requests else ""
 
-    workloads = json.loads(await asyncio.to_thread(run, "workloads", "--demo", "--format", "json"))[
-        "workloads"
+    listing = json.loads(await asyncio.to_thread(run, "workloads", "--demo", "--format", "json"))
+    page = await page_of(demo, "/workloads")
+    workloads, rows = listing["workloads"], page.rows("workloads")
+    assert [page.cards[label] for label in ("Pods", "CPU requested", "Memory requested")] == [
+        str(sum(listing["total"]["pods"].values())),
+        *(amount(listing["total"], resource) for resource in ("cpu", "memory")),
     ]
-    rows = (await page_of(demo, "/workloads")).rows("workloads")
     assert [[row[0], row[1], row[3], row[4]] for row in rows] == [
         [
             f"{w['namespace']}/{w['name']} {w['kind']} · {w['plane']}",
