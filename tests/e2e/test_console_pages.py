@@ -2,8 +2,6 @@
 
 import json
 
-from playwright.sync_api import expect
-
 from exporter.model.clusters import Node
 from tests.support.browser import MARKUP, PHONE, first_column, fits, follow, sign_in
 from tests.support.exporter import Console
@@ -23,7 +21,13 @@ PRICES = {
 def test_a_start_without_the_database_and_then_names_full_of_markup(new_page, tmp_path):
     def comes_to_show(place, words):
         """By itself, as time passes."""
-        eventually(lambda: page.clock.fast_forward("30:00") or words in page.inner_text(place), 60)
+
+        def check():
+            if not asking:  # A leap of the clock would time the request out.
+                page.clock.fast_forward("05:00")
+            assert words in page.inner_text(place)
+
+        eventually(check, 60)
 
     def is_sound():
         return MARKUP in page.inner_text("main") and not page.locator("main img").count() and fits(page)
@@ -33,6 +37,10 @@ def test_a_start_without_the_database_and_then_names_full_of_markup(new_page, tm
     options = ("--prices", tmp_path / "prices.yaml", "--auth-token-file", tmp_path / "token")
     page = new_page(viewport=PHONE)
     page.clock.install()
+    asking = set()
+    page.on("request", lambda request: asking.add(request))
+    for end in ("requestfinished", "requestfailed"):
+        page.on(end, lambda request: asking.discard(request))
     with Postgres("fsync=off") as postgres:
         ledger = Ledger(postgres.fresh_database())
         odd = reading(8, id=MARKUP, namespace="n" * 63, account=MARKUP, nodes=[Node(MARKUP + "n" * 200, 16)])
