@@ -3,6 +3,7 @@
 python -m tests.newest_python PYTEST_ARGUMENT...
 """
 
+import os
 import subprocess
 import sys
 
@@ -22,6 +23,8 @@ def main():
     subprocess.run(
         [uv, "pip", "sync", "--quiet", "--python", python, "requirements/dev.txt"], check=True, cwd=ROOT
     )
+    # uv writes no bytecode, and without any, each process that a test starts compiles the libraries again.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     sys.exit(subprocess.run([python, "-m", "pytest", *sys.argv[1:]], cwd=ROOT).returncode)
 
 
