@@ -11,7 +11,7 @@ from attrs import frozen
 from exporter.errors import InputError
 from exporter.invoicing.months import Months
 from exporter.model.period import Period
-from exporter.model.spans import HOUR
+from exporter.model.spans import HOUR, Span, within
 from exporter.questions.options import MONTH, SECONDS, TEXT, Option, OptionError, choice
 from exporter.rating.prices import CostList, Prices
 from exporter.usage.timeline import DEFAULT_MAX_GAP
@@ -82,6 +82,12 @@ def blaming(name: str) -> Iterator[None]:
         yield
     except InputError as error:
         raise OptionError(str(error), name) from None
+
+
+def lifetimes(months: Months, start: int, end: int, account: str | None) -> list[Span]:
+    """When each cluster existed, up to now. It counts for the account that it began with."""
+    lives = (life for life in months.records.lives() if account in (None, life.first_account))
+    return [span for life in lives for span in within(life.existences, start, min(end, months.records.now))]
 
 
 def required_month(period: Period | None) -> Period:

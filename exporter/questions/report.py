@@ -9,6 +9,7 @@ from exporter.invoicing.months import Months
 from exporter.invoicing.report import Report
 from exporter.model.display import counted
 from exporter.model.period import Period
+from exporter.model.spans import DAY
 from exporter.questions.files import file_name, safe_name
 from exporter.questions.options import FLAG, TEXT, Option, OptionError, choice
 from exporter.questions.question import (
@@ -19,6 +20,7 @@ from exporter.questions.question import (
     Pricing,
     Question,
     blaming,
+    lifetimes,
 )
 from exporter.render.documents import ALL_FORMATS, Documents, Layout
 
@@ -75,6 +77,13 @@ class ReportQuestion(Question):
             () if shows_problems else tuple(problem_notes(documents.report_of(self.account))),
             is_file=documents.is_stored(self.account) or self.format == "html",
         )
+
+    def rough_rows(self, months: Months) -> int:
+        """Daily detail has at least a row for each cluster and day."""
+        if self.detail != "daily":
+            return 0
+        spans = lifetimes(months, self.month.start, self.month.end, self.account)
+        return sum(span.seconds for span in spans) // DAY
 
     def file_name(self, account: str) -> str:
         return file_name(self.format, self.month, self.forecast and "forecast", account or self.name)

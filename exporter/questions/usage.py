@@ -5,7 +5,7 @@ from attrs import frozen
 from exporter.invoicing.months import Months
 from exporter.metering.meters import METERS
 from exporter.model.period import Period
-from exporter.model.spans import DAY, HOUR, union, within
+from exporter.model.spans import DAY, HOUR, union
 from exporter.model.times import format_time
 from exporter.questions.files import file_name, safe_name
 from exporter.questions.options import TIME, Option, OptionError, choice, keys
@@ -18,6 +18,7 @@ from exporter.questions.question import (
     Answer,
     Pricing,
     Question,
+    lifetimes,
 )
 from exporter.render.usage import render
 from exporter.usage.query import Query, Step, UsageRow, parse_keys, query_usage
@@ -75,12 +76,10 @@ class UsageQuestion(Question):
 
     def rough_rows(self, months: Months) -> int:
         """Steps times clusters. Classes add to that, but are not known before the intervals are read."""
-        query, records = self.query, months.records
+        query = self.query
         if query.step not in _STEP_SECONDS or query.cluster:
             return 0
-        lives = (life for life in records.lives() if query.account in (None, life.first_account))
-        end = min(query.end, records.now)
-        spans = [span for life in lives for span in within(life.existences, query.start, end)]
+        spans = lifetimes(months, query.start, query.end, query.account)
         counted = spans if "cluster" in query.keys else union(spans)
         return sum(span.seconds for span in counted) // _STEP_SECONDS[query.step]
 

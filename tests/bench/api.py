@@ -9,9 +9,10 @@ import statistics
 import sys
 import tempfile
 import time
-import urllib.error
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+
+import requests
 
 from exporter.ledger.database import Database
 from exporter.ledger.writing import record
@@ -31,7 +32,6 @@ HEAVY = f"/api/v1/usage?period={MONTH}&step=hour"
 LARGE_FLEET = 5000
 LARGE_QUERIES = (
     "report?format=json",
-    "showback?format=json",
     "usage?by=cluster&step=hour",
     "report?format=focus&detail=daily",
 )
@@ -39,10 +39,8 @@ LARGE_QUERIES = (
 
 def ask(exporter, path):
     started = time.monotonic()
-    try:
-        outcome = f"{len(exporter.get(path)) // 1000} kB"
-    except urllib.error.HTTPError as error:
-        outcome = error.code
+    reply = requests.get(exporter.url + path, timeout=300)
+    outcome = f"{len(reply.content) // 1000} kB" if reply.ok else reply.json()["error"].partition(". ")[0]
     return f"{outcome} in {time.monotonic() - started:.1f} s"
 
 

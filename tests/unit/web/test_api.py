@@ -10,6 +10,7 @@ from attrs import evolve
 from exporter.demo.history import sample_fleet
 from exporter.fleet.fleet import Fleet
 from exporter.fleet.settings import Settings
+from exporter.invoicing.months import Months
 from exporter.ledger.writing import record
 from exporter.metering.observations import Observation
 from exporter.model.shard import Shard
@@ -69,6 +70,15 @@ def test_too_many_bytes_are_refused(ledger, monkeypatch):
     monkeypatch.setattr(ledger_routes, "MOST_BYTES", 10_000)
     with ledger.database.reading() as connection, pytest.raises(TooMuchError, match="would have more than"):
         ledger_routes._reply(ReportQuestion(period=APRIL, format="json"), None, False, connection)
+
+
+def test_daily_detail_is_judged_by_its_cluster_days(ledger):
+    def rows(**options):
+        with ledger.database.reading() as connection:
+            question = ReportQuestion(period=APRIL, format="focus", **options)
+            return question.rough_rows(Months(connection, APRIL.end))
+
+    assert [rows(detail="daily"), rows(detail="daily", account=NAME), rows()] == [150 * 30, 30, 0]
 
 
 def site_that_replies(reply):
