@@ -17,8 +17,6 @@ from exporter.ledger.database import Database
 from exporter.model.period import Period
 from exporter.questions.options import FLAG, MONTH, Option, nonblank
 from exporter.questions.question import MAX_GAP, PERIOD, required_month
-from exporter.rating.price_file import EXAMPLE, load_prices
-from exporter.rating.prices import Prices
 
 TEXT = Parsed("text", nonblank)
 
@@ -58,10 +56,6 @@ reading_options = option_group(max_gap_option, ledger_or_demo_options)
 
 def chosen_period(period: Period | None, demo: bool) -> Period:
     return Period.containing(time.time()).previous if demo and not period else required_month(period)
-
-
-def chosen_prices(path: Path | None, demo: bool) -> Prices | None:
-    return load_prices(path or EXAMPLE) if path or demo else None
 
 
 @contextmanager

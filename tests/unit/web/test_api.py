@@ -5,7 +5,6 @@ import time
 
 import aiohttp
 import pytest
-from attrs import evolve
 
 from exporter.demo.history import sample_fleet
 from exporter.fleet.fleet import Fleet
@@ -15,6 +14,7 @@ from exporter.ledger.writing import record
 from exporter.metering.observations import Observation
 from exporter.model.shard import Shard
 from exporter.questions.report import ReportQuestion
+from exporter.sources.dump.load import DEMO, load_dumps
 from exporter.sources.services.ec2 import packaged_sizes
 from exporter.web.api import ledger as ledger_routes
 from exporter.web.api.clusters import ClustersQuestion
@@ -134,9 +134,8 @@ async def test_no_clusters_are_given_while_the_management_cluster_is_unknown_or_
 async def test_a_shard_says_that_it_has_only_its_own_clusters():
     names = []
     for index in range(2):
-        fleet = sample_fleet()
-        fleet.settings = evolve(fleet.settings, shard=Shard(index, 2))
-        fleet._owns = fleet.settings.shard.owns
+        fleet = Fleet(Settings(shard=Shard(index, 2)), packaged_sizes(), lambda: None)
+        load_dumps(fleet, [DEMO])
         reply, answer = await clusters_of(fleet)
         assert reply.headers["Hypershift-Note"] == f"these are only the clusters of shard {index}/2"
         names += [each["name"] for each in answer["clusters"]]
