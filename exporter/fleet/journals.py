@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from exporter.fleet.plane import Plane
 from exporter.metering.holdings.journal import Journal
-from exporter.metering.holdings.keys import Key, Part, holder_of, in_doubt, part_of
+from exporter.metering.holdings.keys import Key, Part, holder_of, in_doubt, part_of, unbilled
 from exporter.metering.holdings.places import NOWHERE, Place
 from exporter.metering.holdings.requests import holding_requests, pod_requests
 from exporter.metering.meters import GPU
@@ -62,8 +62,8 @@ class Journals:
     def _record_capacity(self) -> None:
         capacity = self._machines.copy()
         for (machine_class, holder, meter), level in () if self._devices_known else self._machines.items():
-            if meter == GPU.key:
-                capacity[machine_class, holder, in_doubt(meter)] = level
+            if meter in (GPU.key, unbilled(GPU.key)):
+                capacity[machine_class, holder, in_doubt(GPU.key)] += level
         journal, second = self.by_scope["", "pods"], int(time.time())
         for key in capacity.keys() | self._capacity.keys():
             if change := capacity[key] - self._capacity[key]:
@@ -88,10 +88,10 @@ class Journals:
                 yield
 
     def _inherited(self) -> Mapping[str, Labels] | None:
-        store = self.plane.stores.get(Kind.Namespace)
-        if store is None or store.confirmed_at is None:
+        if not self.plane.knows_namespaces(time.monotonic()):
             self._namespaces_version = None
             return None
+        store = self.plane.stores[Kind.Namespace]
         if store.version == self._namespaces_version:
             return self._around.inherited
         self._namespaces_version = store.version

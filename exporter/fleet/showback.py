@@ -182,7 +182,7 @@ class ShowbackTracker:
 
 
 def _has_labels(namespaces: Store[Any] | None) -> bool:
-    """An identity that may not list Namespaces loses only the labels that pods would inherit."""
-    if namespaces is None or namespaces.confirmed_at is not None:
+    """An identity that may not list Namespaces, or finds too many, loses only the labels that pods would inherit."""
+    if namespaces is None or namespaces.is_current(time.monotonic()):
         return True
-    return namespaces.failure is not None and namespaces.failure.reason == "forbidden"
+    return namespaces.failure is not None and namespaces.failure.reason in ("forbidden", "too_many")

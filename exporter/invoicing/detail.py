@@ -8,6 +8,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from exporter.invoicing.measuring import by_account
+from exporter.invoicing.tenures import Tenure, tenures_of
 from exporter.metering.meters import VCPU, Meter
 from exporter.model.machines import MachineClass
 from exporter.model.spans import DAY, Span, within
@@ -29,6 +30,7 @@ class Share(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     rate_id: str
     amount: int  # seconds of the meter's unit, times the meter's scale
     while_incomplete: int = 0  # the part of the amount that fell in incomplete time
+    while_amended: int = 0  # and in amended time
 
 
 class Day(Struct, frozen=True, array_like=True, gc=False):
@@ -51,6 +53,7 @@ class ClusterDetail(Struct, frozen=True):
     # Whether its life did so at `start` and `end`. They also mark a change of account, or the record's edge.
     began: bool = False
     ended: bool = False
+    tenures: Sequence[Tenure] = ()
 
 
 class Detail(Struct, frozen=True):
@@ -92,7 +95,7 @@ class Details:
                     self._builders[account] = _Builder(
                         Tariff(self._prices, account) if self._prices else None
                     )
-                self._builders[account].add(timeline.life, spans)
+                self._builders[account].add(timeline.life, spans, tenures_of(timeline.spans, account))
 
     def by_account(self) -> dict[str, Detail]:
         return {account: builder.detail() for account, builder in self._builders.items()}
@@ -143,7 +146,7 @@ class _Builder:
         self._clusters: list[ClusterDetail] = []
         self._rate_ids: dict[tuple[str, MachineClass, int], str] = {}
 
-    def add(self, life: Life, spans: Sequence[BilledSpan]) -> None:
+    def add(self, life: Life, spans: Sequence[BilledSpan], tenures: Sequence[Tenure]) -> None:
         life, start, end = life.named_for(spans), spans[0].start, spans[-1].end
         days = [
             self._day(life, day, inside)
@@ -153,7 +156,7 @@ class _Builder:
         # Imported samples show where the history is cut, which need not be where the cluster came or went.
         began, ended = (not life.only_imported and each for each in (start == life.start, end == life.end))
         self._clusters.append(
-            ClusterDetail(life.id, life.namespace, life.name, start, end, days, began, ended)
+            ClusterDetail(life.id, life.namespace, life.name, start, end, days, began, ended, tenures)
         )
 
     def detail(self) -> Detail:
@@ -178,12 +181,15 @@ class _Builder:
         # Comparisons and showback give sizes in vCPUs, whatever is charged.
         meters = charged if VCPU in charged else [VCPU, *charged]
         unknown = [span for span in spans if span.quality == "incomplete"]
+        amended = [span for span in spans if span.amended]
         for stretch in stretches:
             tally = whole if len(stretches) == 1 else Tally(life, within(spans, stretch.start, stretch.end))
             incomplete = Tally(life, within(unknown, stretch.start, stretch.end)) if unknown else None
+            changed = Tally(life, within(amended, stretch.start, stretch.end)) if amended else None
             rates_since = tariff.last_change(stretch.start) if tariff else 0
             for meter in meters:
                 in_doubt = _amounts(meter, incomplete) if incomplete else {}
+                stated = _amounts(meter, changed) if changed else {}
                 for machine_class, amount in _amounts(meter, tally).items():
                     key = meter.key, machine_class, rates_since
                     if key not in self._rate_ids:
@@ -193,7 +199,8 @@ class _Builder:
                             else _UNCHARGED
                         )
                     index = self._classes.setdefault(machine_class, len(self._classes))
-                    yield Share(index, meter.key, self._rate_ids[key], amount, in_doubt.get(machine_class, 0))
+                    parts = in_doubt.get(machine_class, 0), stated.get(machine_class, 0)
+                    yield Share(index, meter.key, self._rate_ids[key], amount, *parts)
 
 
 def _amounts(meter: Meter, tally: Tally) -> dict[MachineClass, int]:

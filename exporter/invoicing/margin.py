@@ -60,8 +60,7 @@ def margins(
     if not (costs.general or costs.of_accounts):
         raise InputError("the price file has no costs; add a line like `costs: {cpu: 0.04, memory: 0.005}`")
     report = months.report(period, prices, max_gap, detailed=True, account=only)
-    invoices, payers = report.invoices_by_account(), report.accounts_by_cluster()
-    accounts = report.chosen_accounts(only)
+    invoices, accounts = report.invoices_by_account(), report.chosen_accounts(only)
     details, found = months.details(report, accounts), list[Margin]()
     for account in sorted(accounts):
         detail = details.get(account, Detail())
@@ -69,7 +68,7 @@ def margins(
         own_costs = costs.of_accounts.get(account, costs.general)
         shares = _shared_out(revenue)
         for number, cluster in enumerate(detail.clusters):
-            use = _Use(months, cluster, payers[cluster.id] - {account}, max_gap)
+            use = _Use(months, cluster, max_gap)
             earned = None if revenue.of_clusters is None else sum(revenue.of_clusters[number].values())
             found.append(
                 _margin(account, cluster, revenue, earned, shares[number] if shares else 0, use, own_costs)
@@ -82,12 +81,10 @@ def margins(
 class _Use:
     """Unit-seconds in the management cluster, by resource. One that was never in view is absent."""
 
-    def __init__(
-        self, months: Months, cluster: ClusterDetail, other_accounts: set[str], max_gap: int
-    ) -> None:
+    def __init__(self, months: Months, cluster: ClusterDetail, max_gap: int) -> None:
         sums, seen = Counter[tuple[Part, str]](), Counter[Part]()
-        for _, held in held_by_day(months.showback_days, cluster, _PARTS, other_accounts):
-            for part, (blocks, seconds) in held.items():
+        for _, held in held_by_day(months.showback_days, cluster, _PARTS, for_provider=True):
+            for part, (blocks, seconds, _) in held.items():
                 seen[part] += seconds
                 for block in blocks:
                     sums.update({(part, meter): sum(column) for meter, column in block.held.items()})

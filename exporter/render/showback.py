@@ -9,6 +9,7 @@ from typing import NamedTuple, get_args
 import msgspec
 
 from exporter.invoicing.showback.query import Kind, Row, Showback
+from exporter.metering.holdings.keys import UNKNOWN
 from exporter.metering.meters import MEMORY, VCPU
 from exporter.model.display import counted, hours
 from exporter.model.machines import LABEL_PREFIX
@@ -17,6 +18,7 @@ from exporter.render import words
 from exporter.render.text import csv_text, json_text, lines, money, number, table
 
 DEFAULT_TOP = 20
+_WHY_UNKNOWN = "it takes `serve --allocation-label`, and the right to list the guest's Namespaces"
 KINDS: Sequence[Kind] = get_args(Kind)
 KIND_TITLES = dict(zip(KINDS, ("Workloads", "Idle", "Unallocated", "Shared"), strict=True))
 
@@ -75,13 +77,13 @@ def notes(result: Showback) -> Iterator[str]:
     if result.exceptions and result.status != "closed":
         yield f"{result.period} has {counted(result.exceptions, 'exception')}; see `close --dry-run`"
     if any(row.key.kind == "workload" for row in result.rows):
-        for key in result.query.keys:
-            if (
-                key.startswith(LABEL_PREFIX)
-                and (name := key.removeprefix(LABEL_PREFIX)) not in result.label_keys
-            ):
+        for at, key in enumerate(result.query.keys):
+            name = key.removeprefix(LABEL_PREFIX)
+            if key.startswith(LABEL_PREFIX) and name not in result.label_keys:
                 known = f"it has {', '.join(result.label_keys)}" if result.label_keys else "it has none"
-                yield f"the label {name!r} is not on record for this month ({known}); see `serve --allocation-label`"
+                yield f"the label {name!r} is not on record for this month ({known}); {_WHY_UNKNOWN}"
+            elif key.startswith(LABEL_PREFIX) and any(row.key.values[at] == UNKNOWN for row in result.rows):
+                yield f"the label {name!r} is {UNKNOWN} for part of this month; {_WHY_UNKNOWN}"
     elif not any(row.key.kind == "idle" for row in result.rows) and result.cluster_names:
         yield "no pods are on record for this month: `serve` did not read them, or their detail was pruned"
 

@@ -64,7 +64,9 @@ def keys_among(text: str, choices: Sequence[str]) -> tuple[str, ...]:
 
 
 def query_usage(records: Records, query: Query) -> list[UsageRow]:
-    only = None if query.cluster is None else records.find(query.cluster, query.start, query.end)
+    only = (
+        None if query.cluster is None else records.find(query.cluster, query.start, query.end, query.account)
+    )
     sums: defaultdict[tuple[int, int, tuple[str, ...]], _Sum] = defaultdict(_Sum)
     accounts = set()
     for window in records.windows(query.start, query.end, query.max_gap):

@@ -159,20 +159,29 @@ class Records:
             covered = union([*covered, *(Span(row[0], row[1]) for row in rows)])
         return [Span(*hole) for hole in uncovered(covered, start, end)]
 
-    def find(self, reference: str, start: int, end: int) -> str:
-        """The ID meant by an ID, NAME or NAMESPACE/NAME. Of several, the one that lived in the window."""
-        if reference in self.objects:
+    def find(self, reference: str, start: int, end: int, account: str | None = None) -> str:
+        """The ID meant by an ID, NAME or NAMESPACE/NAME. Of several, the one that lived in the window.
+
+        With an `account`, other customers' clusters neither make a name ambiguous nor show in an error.
+        """
+        candidates = self.clusters_of(Accounts.one_or_all(account))
+        if reference in candidates:
             return reference
         matches = [
             self.life(cluster_id)
-            for cluster_id, objects in self.objects.items()
-            if any(reference in (each.name, f"{each.namespace}/{each.name}") for each in objects)
+            for cluster_id in candidates
+            if any(
+                reference in (each.name, f"{each.namespace}/{each.name}") for each in self.objects[cluster_id]
+            )
         ]
         matches = [life for life in matches if life.overlaps(start, end)] or matches
         if not matches:
-            raise InputError(f"the ledger has no cluster with the name or ID {reference!r}")
+            owner = "the ledger" if account is None else f"the account {account!r}"
+            raise InputError(f"{owner} has no cluster with the name or ID {reference!r}")
         if len(matches) > 1:
-            choices = ", ".join(f"{life.id} ({life.subject})" for life in matches)
+            choices = ", ".join(
+                f"{life.id} ({life.subject})" if account is None else life.id for life in matches
+            )
             raise InputError(f"{reference!r} names {len(matches)} clusters; give one of the IDs: {choices}")
         return matches[0].id
 

@@ -18,11 +18,13 @@ class Division(NamedTuple):
     unallocated: int
 
 
-def divide(billed: ByClass, seen: ByClass | None, requested: ByClass) -> dict[MachineClass, Division]:
-    """`seen` is the capacity that ran while the pods were known, or None if they were known throughout."""
-    in_view = (
-        billed if seen is None else {each: sum(taken.values()) for each, taken in _fill(billed, seen).items()}
-    )
+def covered(billed: ByClass, seen: ByClass) -> dict[MachineClass, int]:
+    """The part of the bill that is accounted for by what was seen to run."""
+    return {each: sum(taken.values()) for each, taken in _fill(billed, seen).items()}
+
+
+def divide(billed: ByClass, in_view: ByClass, requested: ByClass) -> dict[MachineClass, Division]:
+    """`in_view` is the part of the bill for the time in which the pods were known."""
     return {
         each: Division(taken, in_view[each] - sum(taken.values()), billed[each] - in_view[each])
         for each, taken in _fill(in_view, requested).items()

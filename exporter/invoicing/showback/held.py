@@ -1,50 +1,84 @@
 """What was held in a cluster on one day, as far as one account may see it."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from fractions import Fraction
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from exporter.invoicing.detail import ClusterDetail, Day
+from exporter.invoicing.tenures import Tenure
 from exporter.ledger.showback_days import ShowbackDays
 from exporter.metering.holdings.days import Block, Section
 from exporter.metering.holdings.keys import Part
-from exporter.model.spans import DAY, within
+from exporter.model.spans import DAY, Span, within
+
+# Bills and pods are written apart, so either may be some seconds ahead. That is no reason to scale a day's sums.
+_MAX_LEAD = 60
+
+
+class View(NamedTuple):
+    """How much of the day was in view, from 0 to 1. Amended time is apart, since its bill is not what ran."""
+
+    of_recorded: Fraction | int = 1
+    of_amended: Fraction | int = 1
+    recorded_part: Fraction | int = 1  # of the time in view, that which was not amended
 
 
 class Held(NamedTuple):
     blocks: Sequence[Block]
     seconds: int  # of the account's time on that day, those in which this part was in view
+    view: View
 
 
 def held_by_day(
-    stored: ShowbackDays, cluster: ClusterDetail, parts: Collection[Part], other_accounts: Collection[str]
+    stored: ShowbackDays, cluster: ClusterDetail, parts: Collection[Part], *, for_provider: bool = False
 ) -> Iterator[tuple[Day, Mapping[Part, Held]]]:
-    """`other_accounts` are those that pay for the same cluster at another time of the month."""
+    """A day's sums cannot be taken apart where an amendment has given part of their time to another account.
+
+    They may then name either account's workloads, so neither sees them. The provider gets them in proportion.
+    """
     rows = stored.of_cluster(cluster.id, parts, cluster.days[0].start, cluster.end)
     for day in cluster.days:
-        yield (
-            day,
-            {part: _own(rows.get((day.start, part), ()), cluster, day, other_accounts) for part in parts},
-        )
+        tenures = within(cluster.tenures, day.start, day.start + DAY)
+        yield day, {part: _own(rows.get((day.start, part), ()), tenures, for_provider) for part in parts}
 
 
-def _own(
-    sections: Iterable[Section], cluster: ClusterDetail, day: Day, other_accounts: Collection[str]
-) -> Held:
-    """An amendment may have moved time between accounts, so a section's own account does not settle whose it is."""
-    blocks, seconds = list[Block](), 0
+def _own(sections: Iterable[Section], tenures: Sequence[Tenure], for_provider: bool) -> Held:
+    blocks, seconds, amended = list[Block](), 0, 0
     for section in sections:
-        if section.account in other_accounts and day.seconds < DAY:
-            continue
-        inside = sum(span.seconds for span in within(section.covered, cluster.start, cluster.end))
-        inside = min(inside, day.seconds - seconds)
-        seconds += inside
-        if other_accounts and inside < section.seconds:
-            blocks += (_part_of(block, inside, section.seconds) for block in section.blocks if inside)
-        else:
-            blocks += section.blocks
-    return Held(blocks, seconds)
+        inside = others = inside_amended = 0
+        for tenure in tenures:
+            if tenure.recorded_as == section.account:
+                common = _seconds_in(section.covered, tenure)
+                inside += common * tenure.is_own
+                inside_amended += common * (tenure.is_own and tenure.is_amended)
+                others += common * (not tenure.is_own)
+        if inside and (for_provider or not others):
+            seconds, amended, whole = seconds + inside, amended + inside_amended, section.seconds
+            is_whole = not others and whole - inside <= _MAX_LEAD
+            blocks += (
+                section.blocks if is_whole else (_part_of(each, inside, whole) for each in section.blocks)
+            )
+    all_own = sum([each.seconds for each in tenures if each.is_own])
+    if seconds == all_own:
+        return Held(blocks, seconds, View())
+    all_amended, recorded = (
+        sum([each.seconds for each in tenures if each.is_own and each.is_amended]),
+        seconds - amended,
+    )
+    view = View(
+        _ratio(recorded, all_own - all_amended), _ratio(amended, all_amended), _ratio(recorded, seconds)
+    )
+    return Held(blocks, seconds, view)
+
+
+def _ratio(part: int, whole: int) -> Fraction | int:
+    return 1 if part == whole else Fraction(part, whole)
+
+
+def _seconds_in(spans: Sequence[Span], window: Span) -> int:
+    return sum([span.seconds for span in within(spans, window.start, window.end)])
 
 
 def _part_of(block: Block, part: int, whole: int) -> Block:

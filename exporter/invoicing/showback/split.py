@@ -31,10 +31,12 @@ def showback_of(
 ) -> Showback:
     """`details` spares reading them again."""
     period = Period.parse(report.period)
-    only = None if query.cluster is None else months.records.find(query.cluster, period.start, period.end)
+    only = None
+    if query.cluster is not None:
+        only = months.records.find(query.cluster, period.start, period.end, query.account)
     accounts = _chosen_accounts(report, query, only)
     details = months.details(report, accounts) if details is None else details
-    splitter, invoices = _Splitter(months, report, query, only), report.invoices_by_account()
+    splitter, invoices = _Splitter(months, query, only), report.invoices_by_account()
     rows = []
     for account in sorted(accounts):
         detail = details.get(account, Detail())
@@ -60,12 +62,11 @@ def _chosen_accounts(report: Report, query: Query, cluster_id: str | None) -> Co
 
 
 class _Splitter:
-    def __init__(self, months: Months, report: Report, query: Query, only: str | None) -> None:
+    def __init__(self, months: Months, query: Query, only: str | None) -> None:
         self.idle_classes: list[IdleClass] = []
         self.names: dict[tuple[str, str], str] = {}
         self.label_keys: set[str] = set()
         self._stored = months.showback_days
-        self._payers = report.accounts_by_cluster()
         self._query = query
         self._only = only
 
@@ -92,9 +93,7 @@ class _Splitter:
             if self._only not in (None, cluster.id):
                 continue
             weights = ClusterWeights(classes)
-            for day, held in held_by_day(
-                self._stored, cluster, GUEST_PARTS, self._payers[cluster.id] - {account}
-            ):
+            for day, held in held_by_day(self._stored, cluster, GUEST_PARTS):
                 weights.add(day, held)
             rows = ClusterRows(
                 cluster.id, self._query, weights, revenue.of_clusters[number] if revenue.of_clusters else {}

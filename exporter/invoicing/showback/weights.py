@@ -7,10 +7,10 @@ from operator import add
 from attrs import Factory, define
 
 from exporter.invoicing.detail import Day, Share
-from exporter.invoicing.showback.division import Division, divide
-from exporter.invoicing.showback.held import Held
+from exporter.invoicing.showback.division import ByClass, Division, covered, divide
+from exporter.invoicing.showback.held import Held, View
 from exporter.metering.holdings.days import Block, holders_in
-from exporter.metering.holdings.keys import Holder, Part, in_doubt, part_of
+from exporter.metering.holdings.keys import Holder, Part, in_doubt, part_of, unbilled
 from exporter.metering.meters import MEMORY, METERS, VCPU, Meter
 from exporter.model.machines import Machine, MachineClass
 
@@ -64,21 +64,23 @@ class ClusterWeights:
         for key, its_shares in shares.items():
             if (meter := METERS[key]).request_scale:
                 self._add_meter(meter, its_shares, held[part_of(key)], day)
+        is_amended = any(share.while_amended for share in day.shares)
         for block in held["pods"].blocks:
             machine_class = block.machine_class
             self.requested[VCPU.key, machine_class].add(block, VCPU.key)
             self.requested[MEMORY.key, machine_class].add(block, MEMORY.key)
             # Memory is often not billed, so what was idle of it is told by the machines that ran.
-            if capacity := block.capacity.get(MEMORY.key):
+            if capacity := _capacity(block, MEMORY.key, with_unbilled=is_amended):
                 self.idle[MEMORY.key, machine_class] += max(capacity - sum(block.held.get(MEMORY.key, ())), 0)
 
     def _add_meter(self, meter: Meter, shares: Sequence[Share], held: Held, day: Day) -> None:
         key = meter.key
         billed: dict[MachineClass, int] = defaultdict(int)
+        amended: dict[MachineClass, int] = defaultdict(int)
         for share in shares:
-            billed[self._classes[share.class_index]] += (
-                (share.meter == key) * share.amount * meter.request_scale // meter.scale
-            )
+            each, scale = self._classes[share.class_index], (share.meter == key) * meter.request_scale
+            billed[each] += share.amount * scale // meter.scale
+            amended[each] += share.while_amended * scale // meter.scale
         requested: dict[MachineClass, int] = {}
         capacity: dict[MachineClass, int] = {}
         doubtful = Counter[MachineClass]()
@@ -89,14 +91,19 @@ class ClusterWeights:
             doubtful[each] += block.capacity.get(in_doubt(key), 0)
         saw_all = held.seconds >= day.seconds
         # A volume or a load balancer is billed only while something holds it, so it is never idle.
-        seen = requested if meter.measures is not Machine else None if saw_all else capacity
-        divisions = divide(billed, seen, requested)
+        if meter.measures is not Machine:
+            in_view: ByClass = covered(billed, requested)
+        else:
+            in_view = billed if saw_all else _in_view(billed, amended, capacity, held.view)
+        divisions = divide(billed, in_view, requested)
 
         for share in shares:
             machine_class = self._classes[share.class_index]
             division, whole = divisions[machine_class], billed[machine_class]
-            if not whole:  # Nodes whose vCPUs an amendment took out of their class.
-                division, whole = _by_capacity(machine_class, capacity, requested, saw_all)
+            # An amendment may take vCPUs out of their class, while the Nodes are still billed in it.
+            lacks_some = not amended[machine_class] or capacity.get(machine_class, 0) > whole
+            if not whole or (share.meter != key and share.while_amended and lacks_some):
+                division, whole = _by_capacity(share, machine_class, capacity, requested, held.view)
             weights, scaled = self.of_lines[share.meter, share.rate_id, machine_class], share.amount << PLACES
             unsure = min(division.idle, doubtful[machine_class])
             weights.idle += scaled * (division.idle - unsure) // whole
@@ -113,15 +120,27 @@ class ClusterWeights:
                 self.unallocated[key, machine_class] += division.unallocated
 
 
+def _capacity(block: Block, meter: str, *, with_unbilled: bool) -> int:
+    return block.capacity.get(meter, 0) + with_unbilled * block.capacity.get(unbilled(meter), 0)
+
+
+def _in_view(billed: ByClass, amended: ByClass, capacity: ByClass, view: View) -> ByClass:
+    """The machines that were seen tell how much of a recorded bill was in view. Of an amended one, only time does."""
+    recorded = {each: amount - amended[each] for each, amount in billed.items()}
+    if view.of_recorded < 1:
+        recorded = covered(
+            recorded, {each: amount * view.recorded_part // 1 for each, amount in capacity.items()}
+        )
+    return {each: amount + amended[each] * view.of_amended // 1 for each, amount in recorded.items()}
+
+
 def _by_capacity(
-    machine_class: MachineClass,
-    capacity: Mapping[MachineClass, int],
-    requested: Mapping[MachineClass, int],
-    saw_all: bool,
+    share: Share, machine_class: MachineClass, capacity: ByClass, requested: ByClass, view: View
 ) -> tuple[Division, int]:
-    whole = capacity.get(machine_class, 0)
-    if not (whole and saw_all):
+    """A division of what the machines of one class could hold, and the whole of that."""
+    seen = capacity.get(machine_class, 0)
+    in_view = (share.amount - share.while_amended) * view.of_recorded + share.while_amended * view.of_amended
+    if not (seen and in_view):
         return Division({}, 0, 1), 1
-    return divide({machine_class: whole}, None, {machine_class: requested[machine_class]})[
-        machine_class
-    ], whole
+    whole, taken = seen * share.amount // in_view, min(requested[machine_class], seen)
+    return Division({machine_class: taken}, seen - taken, whole - seen), whole

@@ -31,6 +31,11 @@ def in_doubt(meter: str) -> str:
     return f"{meter}?"
 
 
+def unbilled(meter: str) -> str:
+    """The name for a meter's capacity on Nodes that are not billed."""
+    return f"{meter}+"
+
+
 class Subject(NamedTuple):
     cluster_id: str
     part: Part

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from exporter.billing.bill import Bill
 from exporter.billing.sizes import Sizes
-from exporter.metering.holdings.keys import CAPACITY, Key, within_cluster
+from exporter.metering.holdings.keys import CAPACITY, Key, unbilled, within_cluster
 from exporter.metering.meters import METERS
 from exporter.metering.readings import classes_of_nodes
 from exporter.metering.states import State, UnbilledNode
@@ -41,17 +41,19 @@ def places_of(cluster: HostedCluster, bill: Bill, sizes: Sizes) -> dict[str, Pla
 
 
 def capacity_of(state: State) -> Counter[Key]:
-    """Unbilled Nodes count too, since they may be recovered later."""
+    """Unbilled Nodes stand apart, since they may be recovered later but are no measure of the bill."""
 
-    def machines() -> Iterator[tuple[Machine, int]]:
-        yield from state.each(Machine)
-        yield from ((node.machine, count) for node, count in state.each(UnbilledNode))
+    def machines() -> Iterator[tuple[Machine, int, bool]]:
+        yield from ((machine, count, True) for machine, count in state.each(Machine))
+        yield from ((node.machine, count, False) for node, count in state.each(UnbilledNode))
 
     capacity = Counter[Key]()
-    for machine, count in machines():
+    for machine, count, is_billed in machines():
         machine_class = within_cluster(machine.machine_class)
         for meter in METERS.values():
             if meter.measures is Machine and meter.request_scale:
                 level = (meter.level(machine) or 0) * meter.request_scale // meter.scale
-                capacity[machine_class, CAPACITY, meter.key] += level * count
+                capacity[machine_class, CAPACITY, meter.key if is_billed else unbilled(meter.key)] += (
+                    level * count
+                )
     return +capacity

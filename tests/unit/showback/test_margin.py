@@ -63,6 +63,15 @@ def test_a_short_gap_is_estimated_and_a_long_one_leaves_the_cost_unknown(ledger,
     }
 
 
+def test_a_day_that_an_amendment_divides_costs_each_account_its_hours(ledger, tmp_path):
+    run(ledger, cluster(), (T0, APRIL.end))
+    ledger.amend(T0 + 6 * HOUR, APRIL.end, account="globex")
+    (file := tmp_path / "prices.yaml").write_text(TEXT)
+    rows = document(ledger, "margin", "--period", APRIL, "--prices", file, "--max-gap", "1m")["clusters"]
+    # An hour costs 0.3024.
+    assert {row["account"]: row["cost"] for row in rows} == {"acme": "1.81", "globex": "215.91"}
+
+
 def test_revenue_adds_up_to_the_invoices(ledger, margins):
     run(ledger, cluster({"workers": 2}), (T0, APRIL.end))
     run(ledger, cluster(id="empty"), (T0, APRIL.end))

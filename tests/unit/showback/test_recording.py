@@ -136,8 +136,23 @@ def test_a_label_comes_from_the_pod_and_else_from_its_namespace(clock, ledger, s
     )
 
 
+def test_labels_become_unknown_when_the_right_to_namespaces_is_withdrawn(clock, ledger, start):
+    replica = start(labelled_namespace("shop", team="red"), asking("a", "shop"), allocation_labels=("team",))
+    replica.guest_store(Kind.Namespace).fail(Failure("forbidden", ""), clock.now + 4)
+    wait(clock, 5, replica)
+    replica.to_guest(asking("b", "new"))
+    wait(clock, 5, replica)
+    replica.write()
+    assert stored(ledger) == (10, {"shop team=red": 4, "shop": 6, "new": 5})
+
+
 @pytest.mark.parametrize(
-    ("reason", "expected"), [("forbidden", (5, {"shop": 5, "shop team=own": 10})), ("timeout", (0, {}))]
+    ("reason", "expected"),
+    [
+        ("forbidden", (5, {"shop": 5, "shop team=own": 10})),
+        ("too_many", (5, {"shop": 5, "shop team=own": 10})),
+        ("timeout", (0, {})),
+    ],
 )
 def test_namespaces_that_cannot_be_read_leave_labels_unknown(clock, ledger, start, reason, expected):
     replica = start(

@@ -162,7 +162,7 @@ def test_time_that_an_amendment_moves_takes_its_whole_days_along(ledger):
     hold(ledger, TWO_NODES, T0, T0 + 2 * DAY, SHOP)
     ledger.amend(T0 + 18 * HOUR, T0 + 2 * DAY, account="globex")
     result = split(ledger, DOLLAR)
-    assert amounts(result) == money(shop=54, idle=90)
+    assert amounts(result) == money(unallocated=144)
     assert amounts(result, "globex") == money(shop=72, idle=120, unallocated=48)
 
 
@@ -181,6 +181,15 @@ def test_a_label_that_was_not_recorded_is_not_taken_for_absent(ledger):
     result = split(ledger, DOLLAR, "label:Team")
     assert amounts(result) == {"(unknown)": 40, "idle": 40}
     assert "'Team' is not on record for this month (it has team)" in next(notes(result))
+
+
+def test_a_label_that_is_recorded_from_midday_is_unknown_before(ledger):
+    run(ledger, TWO_NODES, ("shop", "workers", {"vcpu": 3}), end=T0 + 12 * HOUR)
+    ledger.write(TWO_NODES, T0 + 12 * HOUR, T0 + 14 * HOUR, departed=True)
+    hold(ledger, TWO_NODES, T0 + 12 * HOUR, T0 + 14 * HOUR, SHOP)
+    result = split(ledger, DOLLAR, "label:team")
+    assert amounts(result) == {"(unknown)": 36, "web": 6, "idle": 70}
+    assert "'team' is (unknown) for part of this month" in next(notes(result))
 
 
 def test_the_command_in_each_format(ledger, tmp_path):
@@ -214,7 +223,7 @@ def test_the_command_in_each_format(ledger, tmp_path):
     assert "Who held" not in command(ledger, "report", *month, "--account", "globex", "--format", "html")
     for wrong, complaint in [
         (("--account", "acne"), "no charges of the account"),
-        (("--cluster", "c2", "--account", "acme"), "no usage of the cluster"),
+        (("--cluster", "c2", "--account", "acme"), "'acme' has no cluster"),
     ]:
         with pytest.raises(InputError, match=complaint):
             command(ledger, "showback", *month, *wrong)
