@@ -1,5 +1,6 @@
 # The first shard of every management cluster, in every replica, serves an account's figures for its whole ledger.
 # So the rules take `max` within a ledger, and add only ledgers up. No rule drops `currency`.
+# Where no staleness marker arrives, an info series overlaps the one that replaces it. topk keeps the joins working.
 groups:
   - name: hypershift-exporter.money
     rules:
@@ -8,7 +9,8 @@ groups:
           sum by (account, currency) (
             max by (ledger, account, currency) (
               hypershift_account_month_charge
-              * ignoring (account, currency, ledger, prices) group_left (ledger) hypershift_exporter_month_figures_info
+              * ignoring (account, currency, ledger, prices) group_left (ledger)
+              topk without (ledger, prices) (1, hypershift_exporter_month_figures_info)
             )
           )
 
@@ -17,7 +19,8 @@ groups:
           sum by (account, currency) (
             max by (ledger, account, currency) (
               hypershift_account_month_forecast
-              * ignoring (account, currency, ledger, prices) group_left (ledger) hypershift_exporter_month_figures_info
+              * ignoring (account, currency, ledger, prices) group_left (ledger)
+              topk without (ledger, prices) (1, hypershift_exporter_month_figures_info)
             )
           )
 
@@ -26,7 +29,8 @@ groups:
           sum by (account, currency) (
             max by (ledger, account, currency) (
               hypershift_account_month_unbilled_charge
-              * ignoring (account, currency, ledger, prices) group_left (ledger) hypershift_exporter_month_figures_info
+              * ignoring (account, currency, ledger, prices) group_left (ledger)
+              topk without (ledger, prices) (1, hypershift_exporter_month_figures_info)
             )
           )
 
@@ -40,7 +44,8 @@ groups:
             topk by (_id) (
               1,
               hypershift_cluster_hourly_charge
-              * ignoring (account, currency) group_left (account) hypershift_cluster_account_info
+              * ignoring (account, currency) group_left (account)
+              topk without (account) (1, hypershift_cluster_account_info)
             )
           )
 

@@ -7,7 +7,9 @@ from .panels import NONE_SEEN, Column, Panel, board, choice, coverage, graph, li
 _CHOSEN = '{currency="$currency"}'
 _CLUSTER = "name, _id, account"
 _TOP = 10
-_INFO = "hypershift_exporter_month_figures_info"
+# Where no staleness marker arrives, an info series overlaps the one that replaces it, which would fail a join.
+_INFO = "topk without (ledger, prices) (1, hypershift_exporter_month_figures_info)"
+_ACCOUNT = "topk without (account) (1, hypershift_cluster_account_info)"
 
 
 def _month(figure: str, selector: str = _CHOSEN) -> str:
@@ -20,7 +22,7 @@ def _month(figure: str, selector: str = _CHOSEN) -> str:
 def _hourly(figure: str) -> str:
     """By cluster. topk picks one replica, since two may briefly disagree about its account."""
     series = f"hypershift_cluster_{figure}{_CHOSEN}"
-    named = f"{series} * ignoring (account, currency) group_left (account) hypershift_cluster_account_info"
+    named = f"{series} * ignoring (account, currency) group_left (account) {_ACCOUNT}"
     return f"max by ({_CLUSTER}) (topk by (_id) (1, {named}))"
 
 

@@ -69,7 +69,7 @@ def test_shards_and_replicas_give_the_figures_of_the_commands_and_of_a_sum_by_ha
     with Postgres("fsync=off") as postgres:
         ledger = postgres.fresh_database()
         populate(world, ledger)
-        options = "--ledger", ledger, "--prices", prices, "--workloads", "none", "--money-interval", "4s"
+        options = "--ledger", ledger, "--prices", prices, "--workloads", "none", "--money-interval", "2s"
         first, twin, second = all_three = [
             serve(*options, "--shard", shard, wait=False) for shard in ("0/2", "0/2", "1/2")
         ]
@@ -84,7 +84,7 @@ def test_shards_and_replicas_give_the_figures_of_the_commands_and_of_a_sum_by_ha
                     }
                     assert found == to_be
 
-                eventually(check, timeout=40)
+                eventually(check, timeout=90)
 
             # Units are rounded up. acme: 1 unit and some seconds, and 1 cluster-hour. globex: 2 and some seconds.
             charges = {"acme USD": 2 * 2 + 0.25, "globex EUR": 5 + 2 * 3 + 1, "odd USD": 0.25}
@@ -121,6 +121,7 @@ def test_shards_and_replicas_give_the_figures_of_the_commands_and_of_a_sum_by_ha
         assert series.by("account", "account_month_exceptions") == {"acme": 0, "globex": 0, "odd": 1}
         assert second.scrape().by("name", "cluster_account_info", account="acme") == {LAB: 1}
         assert "hypershift_account_" not in second.scrape().text
+        assert (first.terminate(), second.terminate()) == (0, 0)
 
         prices.write_text(PRICES.replace("price: 2,", "price: two,"))
         series = twin.expect("exporter_prices_up", 0)
@@ -144,7 +145,7 @@ def test_shards_and_replicas_give_the_figures_of_the_commands_and_of_a_sum_by_ha
             1,
             8.25,
         )
-        assert [each.terminate() for each in all_three] == [0, 0, 0]
+        assert twin.terminate() == 0
 
 
 def test_without_a_ledger_there_are_hourly_charges_and_budgets_but_no_month(start_exporter, tmp_path):

@@ -112,6 +112,11 @@ def test_money_counts_each_ledger_once_and_keeps_currencies_apart(tmp_path):
         *exporter("east-b", "shared", USD=99, EUR=7),
         *exporter("west", "shared", USD=100, EUR=7),
         *exporter("island", "own", USD=20),
+        # Its earlier prices have not gone stale yet.
+        (
+            'hypershift_exporter_month_figures_info{job="exporter", instance="island", ledger="own", prices="o"}',
+            1,
+        ),
         *cluster("east-a", "moving", "acme", 3),
         *cluster("east-b", "moving", "former", 2),
         *cluster("west", "other", "acme", 4),
