@@ -112,7 +112,7 @@ def draw(
         marks={mark: list(map(stretch, spans)) for mark, spans in marked.items() if spans},
         tips=[Tip(stretch(bar), "\n".join(bar.tip)) for bar in bars],
         x_ticks=[(x(at), label) for at, label in _time_ticks(start, end, DAY if gap else 1)],
-        y_ticks=[(y(value), wording.number(value)) for value in range(0, top + 1, step)],
+        y_ticks=[(y(value), wording.short_number(value)) for value in range(0, top + 1, step)],
     )
 
 

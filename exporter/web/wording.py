@@ -19,6 +19,12 @@ def number(value: float | Fraction) -> str:
     return f"{float(value):,.1f}"
 
 
+def short_number(value: int) -> str:
+    """For an axis, whose values are round: 20k, 1.5M."""
+    size, letter = next((pair for pair in ((10**9, "G"), (10**6, "M")) if value >= pair[0]), (1000, "k"))
+    return f"{value / size:g}{letter}" if value >= size else str(value)
+
+
 def money(amount: Decimal | None, signed: bool = False) -> str:
     if amount is None:
         return "?"

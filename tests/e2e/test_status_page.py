@@ -222,7 +222,9 @@ def test_a_start_during_an_outage_and_then_a_hung_database(new_page, world, star
         ledger = postgres.fresh_database()
         proxy.black_hole()
         kubeconfig = world.write_kubeconfig("proxied", ADMIN_TOKEN, proxy.url)
-        exporter = start_exporter("--kubeconfig", kubeconfig, "--ledger", ledger, wait=False)
+        exporter = start_exporter(
+            "--kubeconfig", kubeconfig, "--ledger", ledger, "--stale-after", "3s", wait=False
+        )
         eventually(lambda: exporter.get("/healthz"))
         page.goto(exporter.url)
         assert "nothing is known" in page.inner_text("main")
@@ -240,6 +242,15 @@ def test_a_start_during_an_outage_and_then_a_hung_database(new_page, world, star
         follow(page, "clusters")
         shows("Who held the capacity")
         assert first_column(page, "clusters") == ["clusters/c1"]
+
+        proxy.black_hole()
+        page.goto(here)
+        shows("These are the last known values")
+        assert page.goto(f"{exporter.url}/clusters/clusters/newer").status == 503
+        follow(page, "Look in the ledger")
+        proxy.heal()
+        proxy.reset()
+        exporter.expect("cluster_vcpus", 8)
         page.goto(here)
 
         with psycopg.connect(ledger) as holder, psycopg.connect(ledger, autocommit=True) as watcher:

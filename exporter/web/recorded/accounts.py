@@ -85,6 +85,7 @@ _ACCOUNTS = Table[AccountRow](
         Filter("new", "New", lambda row: row.previous == 0 and row.total),
         Filter("gone", "Gone", lambda row: row.is_gone),
     ],
+    page_size=50,
 )
 _PROBLEMS = Table.in_order("problems")
 

@@ -4,6 +4,7 @@ from exporter.metering.states import UNRECORDED, Setting, State
 from exporter.model.clusters import Node, NodePool
 from exporter.usage.billed import BilledSpan
 from exporter.usage.outline import Outline
+from exporter.web.plot import Bar, draw
 from exporter.web.vcpu_plot import plot
 from tests.unit.ledger.helpers import APRIL, DAY, HOUR, T0, reading
 
@@ -70,6 +71,12 @@ def test_many_pools_share_a_last_layer_that_keeps_the_sum():
     hours = {layer.name: int(layer.total) for layer in result.layers}
     assert hours == {f"p{n}": n for n in range(4, 10)} | {"(others)": 6}
     assert len({layer.colour for layer in result.layers}) == 7
+
+
+@pytest.mark.parametrize(("vcpus", "labels"), [(2000, "0 500 1k 1.5k 2k"), (2_000_000, "0 500k 1M 1.5M 2M")])
+def test_large_values_fit_beside_the_axis(vcpus, labels):
+    result = draw([Bar(T0, T0 + DAY, {"a": vcpus}, (), ())], {"a": vcpus}, unit="", text=str)
+    assert [label for _, label in result.y_ticks] == labels.split()
 
 
 def test_no_history_is_no_plot():
