@@ -1,7 +1,8 @@
 """What lies behind an account's invoice: each cluster's usage by day. A closed month stores it."""
 
+import functools
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -9,7 +10,8 @@ from msgspec import Struct
 
 from exporter.invoicing.measuring import by_account
 from exporter.invoicing.tenures import Tenure, tenures_of
-from exporter.metering.meters import VCPU, Meter
+from exporter.metering.meters import VCPU
+from exporter.metering.states import Item
 from exporter.model.machines import MachineClass
 from exporter.model.spans import DAY, Span, within
 from exporter.rating.lines import Line
@@ -18,7 +20,7 @@ from exporter.rating.prices import Prices
 from exporter.rating.tariff import EXEMPT, Tariff
 from exporter.usage.billed import BilledSpan
 from exporter.usage.life import Life
-from exporter.usage.tally import Tally, quantities
+from exporter.usage.tally import item_seconds
 from exporter.usage.timeline import Timeline
 
 _UNCHARGED = "uncharged"  # the rate ID of no line
@@ -139,20 +141,26 @@ def allot(lines: Iterable[Line], detail: Detail) -> Iterator[tuple[Line, list[Al
         yield line, allotments
 
 
+_ShareKey = tuple[int, str, str]  # a class's index, a meter and a rate
+
+
 class _Builder:
     def __init__(self, tariff: Tariff | None) -> None:
         self._tariff = tariff
+        self._charged = tariff.meters if tariff else []
+        # Comparisons and showback give sizes in vCPUs, whatever is charged.
+        self._meters = self._charged if VCPU in self._charged else [VCPU, *self._charged]
         self._classes: dict[MachineClass, int] = {}
         self._clusters: list[ClusterDetail] = []
-        self._rate_ids: dict[tuple[str, MachineClass, int], str] = {}
 
     def add(self, life: Life, spans: Sequence[BilledSpan], tenures: Sequence[Tenure]) -> None:
         life, start, end = life.named_for(spans), spans[0].start, spans[-1].end
-        days = [
-            self._day(life, day, inside)
-            for day in range(start - start % DAY, end, DAY)
-            if (inside := within(spans, day, day + DAY))
-        ]
+        shares = defaultdict[int, list[Share]](list)
+        for stretch in self._tariff.stretches(start, end) if self._tariff else [Span(start, end)]:
+            levels = functools.cache(functools.partial(self._levels, moment=stretch.start))
+            for day, inside in _by_day(within(spans, stretch.start, stretch.end)):
+                shares[day] += _shares(life, inside, levels)
+        days = [_day(day, inside, shares[day]) for day, inside in _by_day(spans)]
         # Imported samples show where the history is cut, which need not be where the cluster came or went.
         began, ended = (not life.only_imported and each for each in (start == life.start, end == life.end))
         self._clusters.append(
@@ -162,49 +170,55 @@ class _Builder:
     def detail(self) -> Detail:
         return Detail(list(self._classes), sorted(self._clusters, key=lambda c: (c.namespace, c.name, c.id)))
 
-    def _day(self, life: Life, start: int, spans: Sequence[BilledSpan]) -> Day:
-        tally = Tally(life, spans)
-        return Day(
-            start=start,
-            vcpu_seconds=int(tally.total(VCPU)),
-            seconds=tally.seconds.total(),
-            estimated_seconds=tally.of_quality("estimated"),
-            incomplete_seconds=tally.of_quality("incomplete"),
-            amended_seconds=tally.amended_seconds,
-            shares=list(self._shares(life, start, spans, tally)),
-        )
-
-    def _shares(self, life: Life, day: int, spans: Sequence[BilledSpan], whole: Tally) -> Iterator[Share]:
-        tariff = self._tariff
-        stretches = tariff.stretches(day, day + DAY) if tariff else [Span(day, day + DAY)]
-        charged = tariff.meters if tariff else []
-        # Comparisons and showback give sizes in vCPUs, whatever is charged.
-        meters = charged if VCPU in charged else [VCPU, *charged]
-        unknown = [span for span in spans if span.quality == "incomplete"]
-        amended = [span for span in spans if span.amended]
-        for stretch in stretches:
-            tally = whole if len(stretches) == 1 else Tally(life, within(spans, stretch.start, stretch.end))
-            incomplete = Tally(life, within(unknown, stretch.start, stretch.end)) if unknown else None
-            changed = Tally(life, within(amended, stretch.start, stretch.end)) if amended else None
-            rates_since = tariff.last_change(stretch.start) if tariff else 0
-            for meter in meters:
-                in_doubt = _amounts(meter, incomplete) if incomplete else {}
-                stated = _amounts(meter, changed) if changed else {}
-                for machine_class, amount in _amounts(meter, tally).items():
-                    key = meter.key, machine_class, rates_since
-                    if key not in self._rate_ids:
-                        self._rate_ids[key] = (
-                            tariff.rate_id_for(meter, machine_class, stretch.start)
-                            if tariff and meter in charged
-                            else _UNCHARGED
-                        )
-                    index = self._classes.setdefault(machine_class, len(self._classes))
-                    parts = in_doubt.get(machine_class, 0), stated.get(machine_class, 0)
-                    yield Share(index, meter.key, self._rate_ids[key], amount, *parts)
+    def _levels(self, item: Item, moment: int) -> list[tuple[_ShareKey, int]]:
+        """What one such item adds to which share in each second."""
+        found = []
+        for meter in self._meters:
+            if isinstance(item, meter.measures) and (level := meter.level(item)):
+                machine_class, rate_id = item.machine_class, _UNCHARGED
+                if self._tariff and meter in self._charged:
+                    rate_id = self._tariff.rate_id_for(meter, machine_class, moment)
+                index = self._classes.setdefault(machine_class, len(self._classes))
+                found.append(((index, meter.key, rate_id), level))
+        return found
 
 
-def _amounts(meter: Meter, tally: Tally) -> dict[MachineClass, int]:
-    return {
-        machine_class: seconds.numerator * meter.scale // seconds.denominator
-        for machine_class, seconds in quantities(meter, tally.item_seconds.items()).items()
-    }
+def _by_day(spans: Sequence[BilledSpan]) -> Iterator[tuple[int, Sequence[BilledSpan]]]:
+    for day in range(spans[0].start - spans[0].start % DAY, spans[-1].end, DAY) if spans else ():
+        if inside := within(spans, day, day + DAY):
+            yield day, inside
+
+
+def _shares(
+    life: Life, spans: Sequence[BilledSpan], levels: Callable[[Item], Sequence[tuple[_ShareKey, int]]]
+) -> list[Share]:
+    def amounts(some: Sequence[BilledSpan]) -> dict[_ShareKey, int]:
+        sums = defaultdict[_ShareKey, int](int)
+        for item, seconds in item_seconds(life, some).items():
+            for key, level in levels(item):
+                sums[key] += level * seconds
+        return sums
+
+    unknown = [span for span in spans if span.basis == "unknown"]
+    amended = [span for span in spans if span.amended]
+    in_doubt, stated = (amounts(some) if some else {} for some in (unknown, amended))
+    return [
+        Share(*key, amount, in_doubt.get(key, 0), stated.get(key, 0))
+        for key, amount in amounts(spans).items()
+        if amount
+    ]
+
+
+def _day(start: int, spans: Sequence[BilledSpan], shares: Sequence[Share]) -> Day:
+    seconds = dict.fromkeys(("observed", "amended", "estimated", "incomplete"), 0)
+    for span in spans:
+        seconds[span.quality_for_people] += span.seconds
+    return Day(
+        start=start,
+        vcpu_seconds=sum([each.amount for each in shares if each.meter == VCPU.key]),
+        seconds=sum(seconds.values()),
+        estimated_seconds=seconds["estimated"],
+        incomplete_seconds=seconds["incomplete"],
+        amended_seconds=seconds["amended"],
+        shares=shares,
+    )

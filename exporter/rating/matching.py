@@ -8,10 +8,11 @@ from exporter.rating.prices import Match
 
 
 def fits(match: Match, machine_class: MachineClass) -> bool:
-    return all(
-        any(_value_fits(pattern, machine_class.dimension(name)) for pattern in patterns)
-        for name, patterns in match.items()
-    )
+    for name, patterns in match.items():
+        value = machine_class.dimension(name)
+        if value not in patterns and not any(_value_fits(pattern, value) for pattern in patterns):
+            return False
+    return True
 
 
 def narrowed(match: Match, classes: Collection[MachineClass]) -> Match:

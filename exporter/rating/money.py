@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from fractions import Fraction
-from math import floor
 
 
 def rounded(exact: Fraction | int, decimals: int) -> Decimal:
     """Round half away from 0."""
-    minor_units = floor(abs(exact) * 10**decimals + Fraction(1, 2))
-    return from_minor_units(minor_units if exact >= 0 else -minor_units, decimals)
+    numerator, denominator = exact.as_integer_ratio()
+    minor_units = (2 * abs(numerator) * 10**decimals + denominator) // (2 * denominator)
+    return from_minor_units(minor_units if numerator >= 0 else -minor_units, decimals)
 
 
 def places(number: Decimal) -> int:

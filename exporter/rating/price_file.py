@@ -1,5 +1,6 @@
 """Reads a price file."""
 
+import functools
 from collections.abc import Mapping
 from decimal import Decimal
 from fractions import Fraction
@@ -20,6 +21,7 @@ from exporter.rating.money import places
 from exporter.rating.prices import Contract, CostList, Costs, Match, Mode, Prices, Rate, Terms, Tier
 from exporter.rating.yaml_values import (
     MistakeError,
+    compose,
     date_of,
     entries_of,
     fields_of,
@@ -56,7 +58,7 @@ def read_price_file(path: Path) -> bytes:
 
 def parse_price_file(content: bytes, path: Path) -> tuple[Prices, CostList]:
     try:
-        root = yaml.compose(content, Loader=yaml.SafeLoader)
+        root = compose(content)
         if root is None:
             raise InputError(f"the price file {path} is empty")
         prices = _prices(root)
@@ -75,6 +77,7 @@ def parse_price_file(content: bytes, path: Path) -> tuple[Prices, CostList]:
         raise InputError(f"{path}, {error}") from None
 
 
+@functools.cache
 def decimals_of(code: str) -> int:
     """The places of a currency's minor unit."""
     decimals: int | None = next((each.exponent for each in Currency if each.code == code), None)

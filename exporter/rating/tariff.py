@@ -88,10 +88,12 @@ class Tariff:
 
 def choose(rates: Sequence[Rate], meter: str, machine_class: MachineClass, moment: int) -> Rate | None:
     """The first match in the file that fits, else no match; and of the rates with that, the latest in force."""
+    fitting = [rate for rate in rates if rate.meter == meter and fits(rate.match or {}, machine_class)]
+    if len(fitting) < 2:
+        return fitting[0] if fitting and fitting[0].in_force(moment) else None
     by_match: dict[object, list[Rate]] = {}
-    for rate in sorted(rates, key=lambda each: (each.match is None, each.position)):
-        if rate.meter == meter and fits(rate.match or {}, machine_class):
-            by_match.setdefault(identity(rate.match), []).append(rate)
+    for rate in sorted(fitting, key=lambda each: (each.match is None, each.position)):
+        by_match.setdefault(identity(rate.match), []).append(rate)
     in_force = (_latest(rate for rate in alike if rate.in_force(moment)) for alike in by_match.values())
     return next(filter(None, in_force), None)
 

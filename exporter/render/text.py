@@ -7,6 +7,8 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from decimal import Decimal
 
+import msgspec
+
 _FORMULA_STARTS = ("=", "+", "-", "@")
 # Narrower than what `printable` spells out: a CSV or a page needs a name's no-break space as it is.
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
@@ -73,7 +75,11 @@ def _folded(cells: Sequence[Sequence[str]], right: Sequence[bool], width: int) -
 
 
 def json_text(document: object) -> str:
-    return json.dumps(document, indent=2) + "\n"
+    # The standard library escapes all that is not ASCII, but is ten times slower when it also indents.
+    try:
+        return msgspec.json.format(json.dumps(document), indent=2) + "\n"
+    except msgspec.DecodeError:  # It refuses half of a surrogate pair.
+        return json.dumps(document, indent=2) + "\n"
 
 
 def csv_text(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

@@ -1,15 +1,18 @@
 """Adds up spans: how long each item was counted, and how sure that is."""
 
-from collections import Counter
+import functools
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
 
 from exporter.metering.meters import Meter
-from exporter.metering.states import ControlPlane, Item, State, UnbilledNode
+from exporter.metering.states import ControlPlane, Item, Setting, State, UnbilledNode
 from exporter.model.machines import MachineClass
-from exporter.model.spans import Span, within
+from exporter.model.spans import within
 from exporter.usage.billed import QUALITY, Basis, BilledSpan, Quality
 from exporter.usage.life import Life
+
+_SETTINGS_REMEMBERED = 64  # Clusters are added up one at a time.
 
 
 class Tally:
@@ -17,30 +20,18 @@ class Tally:
         self.item_seconds: Counter[Item] = Counter()
         self.seconds: Counter[Basis] = Counter()
         self.amended_seconds = 0  # a part of the observed time
-        self._seconds_in: Counter[State] = Counter()
+        self._seconds_in = defaultdict[State, int](int)
         if life:
             self.add(life, spans)
 
     def add(self, life: Life, spans: Sequence[BilledSpan]) -> None:
-        # Spans repeat a few states, so each state's items are looked at once.
-        seconds_in: Counter[State] = Counter()
-        by_basis, items = self.seconds, self.item_seconds
         for span in spans:
-            state, seconds = span.state, span.end - span.start
-            seconds_in[state] += seconds
-            by_basis[span.basis] += seconds
+            seconds = span.end - span.start
+            self._seconds_in[span.state] += seconds
+            self.seconds[span.basis] += seconds
             if span.amended and span.quality == "observed":
                 self.amended_seconds += seconds
-            if state.seconds > 1:
-                for item, amount in state.item_seconds(span.start, span.end):
-                    items[item] += amount
-        for state, seconds in seconds_in.items():
-            for item, count in state.counts if state.seconds == 1 else ():
-                items[item] += count * seconds
-        self._seconds_in.update(seconds_in)
-        self._add_control_planes(
-            seconds_in, spans, [Span(each.meter_end, each.end) for each in life.existences]
-        )
+        self.item_seconds.update(item_seconds(life, spans))
 
     def of_quality(self, quality: Quality) -> int:
         return sum(seconds for basis, seconds in self.seconds.items() if QUALITY[basis] == quality)
@@ -63,21 +54,34 @@ class Tally:
             if isinstance(item, UnbilledNode) and item.decision != "recovered"
         )
 
-    def _add_control_planes(
-        self, seconds_in: Mapping[State, int], spans: Sequence[BilledSpan], deleting: Iterable[Span]
-    ) -> None:
-        by_setting = Counter[tuple[str, str]]()
-        for state, seconds in seconds_in.items():
-            by_setting[state.setting.platform, state.setting.region] += seconds
-        for span in (span for each in deleting for span in within(spans, each.start, each.end)):
-            by_setting[span.state.setting.platform, span.state.setting.region] -= span.seconds
-        for (platform, region), seconds in by_setting.items():
-            self.item_seconds[ControlPlane(MachineClass(platform=platform, region=region))] += seconds
+
+def item_seconds(life: Life, spans: Sequence[BilledSpan]) -> Mapping[Item, int]:
+    """A report spends much of its time here, so this uses plain loops."""
+    sums: defaultdict[Item, int] = defaultdict(int)
+    for span in spans:
+        state, seconds = span.state, span.end - span.start
+        if seconds % state.seconds:
+            for item, amount in state.item_seconds(span.start, span.end):
+                sums[item] += amount
+        else:
+            times = seconds // state.seconds
+            for item, count in state.counts:
+                sums[item] += count * times
+        sums[_control_plane(state.setting)] += seconds
+    for existence in life.existences:
+        for span in within(spans, existence.meter_end, existence.end):
+            sums[_control_plane(span.state.setting)] -= span.seconds
+    return sums
+
+
+@functools.lru_cache(_SETTINGS_REMEMBERED)
+def _control_plane(setting: Setting) -> ControlPlane:
+    return ControlPlane(MachineClass(platform=setting.platform, region=setting.region))
 
 
 def quantities(meter: Meter, item_seconds: Iterable[tuple[Item, int]]) -> dict[MachineClass, Fraction]:
     """Seconds of the meter's unit for each class that has any."""
-    sums: Counter[MachineClass] = Counter()
+    sums: defaultdict[MachineClass, int] = defaultdict(int)
     for item, seconds in item_seconds:
         if isinstance(item, meter.measures) and (level := meter.level(item)):
             sums[item.machine_class] += level * seconds

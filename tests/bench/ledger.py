@@ -62,9 +62,9 @@ def observations_of_day(number, cluster, day):
     assert cluster.reading() == cluster.billed()
 
 
-def write_month(database, fleet):
+def write_month(database, fleet, end=MONTH.end):
     """A day to a transaction, which stores what a commit every 5 s would."""
-    for day in range(MONTH.start, MONTH.end, DAY):
+    for day in range(MONTH.start, end, DAY):
         observations = [
             each for number, cluster in enumerate(fleet) for each in observations_of_day(number, cluster, day)
         ]

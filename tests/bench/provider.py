@@ -19,6 +19,7 @@ from sqlalchemy import insert, select
 from exporter.ledger.database import Database
 from exporter.ledger.items import ItemTable
 from exporter.ledger.schema import intervals, objects, settled_days, tracks
+from exporter.model.spans import DAY
 from exporter.model.times import format_time
 from tests.bench.busy_clusters import BusyCluster
 from tests.bench.ledger import CLUSTERS, MONTH, describe, measure_command, repeat_backwards, write_month
@@ -72,7 +73,9 @@ def copy_cluster(database, connection, held, track):
 
 def build(location, months):
     with Database(location, "create") as database:
-        write_month(database, [BusyCluster(number, MONTH.start, CLUSTERS) for number in range(CLUSTERS)])
+        # A month is reported after its end, by when its last day has been settled too.
+        fleet = [BusyCluster(number, MONTH.start, CLUSTERS) for number in range(CLUSTERS)]
+        write_month(database, fleet, MONTH.end + DAY)
         with database.reading() as connection:
             originals = connection.execute(select(objects).order_by(objects.c.id)).all()
             their_tracks = connection.execute(select(tracks).order_by(tracks.c.object_id)).all()

@@ -52,7 +52,7 @@ def build(location):
     fleet = [BusyCluster(number, MONTH.start) for number in range(CLUSTERS)]
     readings = [cluster.reading() for cluster in fleet]
     with Database(location, "create") as database:
-        write_month(database, fleet)
+        write_month(database, fleet, MONTH.end + DAY)
     before = Path(location).stat().st_size
     with Database(location, "write") as database:
         for day in range(MONTH.start, MONTH.end, DAY):
