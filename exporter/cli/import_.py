@@ -4,8 +4,6 @@ import time
 from pathlib import Path
 
 import click
-from rich.console import Console
-from rich.progress import Progress
 
 from exporter.cli.ledger_options import TEXT
 from exporter.cli.options import DURATION, FILE, TIME, ledger_option, option
@@ -101,10 +99,7 @@ def import_(
     access = store_access(prometheus, token, [*headers, *from_file], tenant)
     client = PrometheusClient(access, ca_file, selector, resolution)
     chunks = range(start, end, int(chunk))
-    console = Console(stderr=True)
-    with Progress(console=console, disable=not console.is_terminal) as progress:
-        task = progress.add_task("Importing", total=len(chunks))
-        imported = import_samples(ledger, client.samples, chunks, lambda: progress.advance(task), resolution)
+    imported = import_samples(ledger, client.samples, chunks, resolution)
 
     if imported.unidentified:
         print_note(f"passed over {len(imported.unidentified)} series without the label _id")

@@ -6,7 +6,7 @@ from typing import NoReturn
 
 import click
 
-from exporter import __version__
+from exporter import __version__, progress
 from exporter.cli.logs import configure_logging
 from exporter.cli.streams import OutputError, guard_streams
 from exporter.errors import InputError
@@ -30,6 +30,7 @@ _COMMANDS = {
     "import": "exporter.cli.import_:import_",
     "ledger": "exporter.cli.ledger:ledger",
 }
+_SERVERS = ("serve", "console")
 _INTERRUPTED = 130
 
 
@@ -45,7 +46,8 @@ class _LazyGroup(click.Group):
     cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
 )
 @click.version_option(__version__, message="%(prog)s %(version)s")
-def cli() -> None:
+@click.pass_context
+def cli(context: click.Context) -> None:
     """Count, export and bill the vCPUs of HyperShift hosted clusters.
 
     \b
@@ -59,6 +61,9 @@ def cli() -> None:
     Exit status: 0 for success, 1 for a negative answer, 2 for bad input or an unreachable source.
     """
     configure_logging()
+    if sys.stderr.isatty() and context.invoked_subcommand not in _SERVERS:
+        progress.LINE.set(progress.ProgressLine(sys.stderr))
+        context.call_on_close(progress.erase)
 
 
 def main() -> NoReturn:

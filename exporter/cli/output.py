@@ -4,6 +4,7 @@ import shutil
 import sys
 from collections.abc import Collection, Iterable, Sequence
 
+from exporter import progress
 from exporter.cli import streams
 from exporter.render import text
 from exporter.render.text import printable
@@ -19,6 +20,7 @@ def terminal_width() -> int | None:
 
 
 def print_text(rendered: str) -> None:
+    progress.erase()
     sys.stdout.write(rendered)
 
 

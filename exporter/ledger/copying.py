@@ -17,6 +17,7 @@ from exporter.ledger import changes, closings, schema
 from exporter.ledger.database import Database, Rows, file_at, format_of
 from exporter.ledger.errors import CorruptError
 from exporter.ledger.later_accounts import later_accounts, note_later_accounts
+from exporter.progress import tracked
 
 _ROWS_AT_ONCE = 10_000
 
@@ -86,7 +87,7 @@ def _fill(source: Database, location: str) -> Copied:
             # A later format only adds tables and columns, so an empty ledger of one can take these rows too.
             rows = sum(
                 _copy_table(reader, target, writer, schema.columns_of(table, stored_format))
-                for table in _tables(stored_format)
+                for table in tracked(_tables(stored_format), "Copying tables")
             )
             writer.execute(update(schema.header).values(changed_since=changes.format_1_mark(reader)))
             if stored_format < format_of(writer):

@@ -11,6 +11,7 @@ from exporter.ledger.writing import record
 from exporter.metering.samples import Series, needed_for, observations_from, without_coarse
 from exporter.model.spans import Span, union
 from exporter.model.times import format_time
+from exporter.progress import tracked
 
 
 @define
@@ -30,14 +31,13 @@ def import_samples(
     location: str | None,
     read_samples: Callable[[int, int], Sequence[Series]],
     chunks: range,
-    advance: Callable[[], None],
     resolution: int = 0,
 ) -> Imported:
     """`chunks` runs from the start to the end in steps of one query. An interrupted import can be rerun."""
     imported = Imported()
     with ExitStack() as stack:
         database = None
-        for start in chunks:
+        for start in tracked(chunks, "Importing"):
             end = min(start + chunks.step, chunks.stop)
             try:
                 found = read_samples(*needed_for(start, end, resolution))
@@ -57,6 +57,5 @@ def import_samples(
                     imported.new_seconds += record(connection, observations).new_seconds
                 imported.cluster_ids |= {each.reading.cluster.id for each in observations}
                 imported.sampled += union(Span(each.start, each.end) for each in observations)
-            advance()
     imported.sampled = union(imported.sampled)
     return imported

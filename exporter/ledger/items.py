@@ -6,7 +6,7 @@ from itertools import chain
 from typing import Self
 
 import msgspec
-from sqlalchemy import Connection, func, insert, select
+from sqlalchemy import Connection, bindparam, func, insert, select
 
 from exporter.ledger.database import among
 from exporter.ledger.errors import CorruptError
@@ -14,6 +14,8 @@ from exporter.ledger.schema import items
 from exporter.metering.states import Item, Setting, State
 
 _MAX_REMEMBERED = 50_000
+_READ_AT_ONCE = 5000
+_NUMBERED = select(items).where(items.c.id.in_(bindparam("numbers", expanding=True)))
 _ITEM = msgspec.json.Decoder(Item | Setting)
 _NUMBERS = msgspec.msgpack.Decoder(list[int])
 
@@ -68,10 +70,12 @@ class ItemTable:
         return State(setting, tuple(zip(counted, numbers[3::2], strict=True)), numbers[1])  # type: ignore[arg-type]
 
     def _load(self, numbers: set[int]) -> None:
-        if missing := numbers - self._items.keys():
-            for row in self._connection.execute(select(items).where(among(items.c.id, missing))).all():
-                if digest(row.document) == row.digest:
-                    self._items[row.id] = _ITEM.decode(row.document)
+        missing = list(numbers - self._items.keys())
+        for start in range(0, len(missing), _READ_AT_ONCE):
+            rows = self._connection.execute(_NUMBERED, {"numbers": missing[start : start + _READ_AT_ONCE]})
+            for number, stored_digest, document in rows.all():
+                if digest(document) == stored_digest:
+                    self._items[number] = _ITEM.decode(document)
 
     def _store(self, wanted: Collection[Item | Setting]) -> None:
         documents = {item: msgspec.json.encode(item).decode() for item in wanted if item not in self._numbers}

@@ -13,6 +13,7 @@ from exporter.ledger.tracks import TrackReader, sealed_intervals
 from exporter.metering.meters import METERS
 from exporter.metering.states import State, StateSpan, UnbilledNode, average
 from exporter.model.spans import DAY, FOREVER, uncovered, within
+from exporter.progress import tracked
 
 SETTLED_TRACK = ("measured", True, False)  # its source, known and not paused: no other track can beat it
 _FEWEST_INTERVALS = 4
@@ -42,7 +43,7 @@ def settle_anew(connection: Connection) -> int:
     """Work out every sum again from the intervals, and return how many there are."""
     connection.execute(delete(settled_days))
     reader = TrackReader(connection)
-    for track in reader.tracks():
+    for track in tracked(list(reader.tracks()), "Settling"):
         if not track.of_format_1 and (track.source, track.known, track.paused) == SETTLED_TRACK:
             days = {row[0] - row[0] % DAY for row in reader.rows(track, -FOREVER, FOREVER)}
             settle(connection, reader.items, track.id, sorted(days))
@@ -88,7 +89,7 @@ def _busy_runs(spans: Sequence[StateSpan]) -> Iterator[Sequence[StateSpan]]:
 
 def _kind(state: State) -> Hashable | None:
     """A sum of states of one kind tells a report all that they would."""
-    if any(True for _ in state.each(UnbilledNode)):
+    if state.each(UnbilledNode):
         return None  # an episode needs its exact times
     known = (meter.is_known_in(state) for meter in METERS.values())
     return state.setting, state.nodes_were_compared, *known

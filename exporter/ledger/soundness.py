@@ -14,6 +14,7 @@ from exporter.metering.observations import IMPORTED_UID
 from exporter.metering.states import Format1Part, State, StateSpan
 from exporter.model.spans import FOREVER
 from exporter.model.times import format_time
+from exporter.progress import tracked
 
 
 def storage_faults(connection: Connection) -> Iterator[str]:
@@ -24,7 +25,7 @@ def storage_faults(connection: Connection) -> Iterator[str]:
     reader = TrackReader(connection)
     firsts = connection.execute(select(schema.objects.c.id, schema.objects.c.first_account))
     listed = later_accounts(connection) | set(map(tuple, firsts))
-    for track in reader.tracks():
+    for track in tracked(list(reader.tracks()), "Checking intervals"):
         try:
             spans = [StateSpan(*each) for each in reader.intervals(track, -FOREVER, FOREVER, with_words=True)]
             for moment, fault in (

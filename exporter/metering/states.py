@@ -104,8 +104,9 @@ class State(Struct, frozen=True, cache_hash=True, gc=False):
     counts: tuple[tuple[Item, int], ...]
     seconds: int = 1  # above 1, the state is an average, and its counts are sums over this many seconds
 
-    def each(self, kind: type[AnyItem]) -> Iterator[tuple[AnyItem, int]]:
-        return ((item, count) for item, count in self.counts if isinstance(item, kind))
+    def each(self, kind: type[AnyItem]) -> list[tuple[AnyItem, int]]:
+        # Items have no subclasses, and isinstance is slow on Structs.
+        return [pair for pair in self.counts if type(pair[0]) is kind]  # type: ignore[misc]
 
     def count_of(self, wanted: Item) -> int | None:
         return next((count for item, count in self.counts if item == wanted), None)
@@ -115,7 +116,7 @@ class State(Struct, frozen=True, cache_hash=True, gc=False):
 
     @property
     def known(self) -> bool:
-        return not any(isinstance(item, Missing) for item, _ in self.counts)
+        return not self.each(Missing)
 
     @property
     def nodes_were_compared(self) -> bool:

@@ -9,6 +9,7 @@ from exporter.invoicing.closed import STATEMENT
 from exporter.invoicing.report import ClusterUsage, Report
 from exporter.invoicing.statement import statements
 from exporter.model.display import counted, hours
+from exporter.progress import tracked
 from exporter.rating.lines import Line
 from exporter.rating.money import total
 from exporter.render import focus, problems, words
@@ -161,7 +162,7 @@ FORMATS: Mapping[str, Callable[[Report], str]] = {
 
 def render_all(report: Report) -> Iterator[tuple[str, str]]:
     """What a closed month stores. Each statement's JSON is among it, so that its checksum holds for ever."""
-    for account, each in statements(report).items():
+    for account, each in tracked(statements(report).items(), "Storing statements"):
         yield STATEMENT + account, FORMATS["json"](each)
-    for name, render in FORMATS.items():
+    for name, render in tracked(FORMATS.items(), "Storing formats"):
         yield name, render(report)

@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 from typing import Literal
 
-from attrs import define, frozen
+from attrs import define, evolve, frozen
 
 from exporter.errors import InputError
 from exporter.metering.meters import Meter
+from exporter.model.accounts import Accounts
 from exporter.model.machines import DIMENSIONS, LABEL_PREFIX, MachineClass
 from exporter.model.period import Period
 from exporter.model.spans import DAY, HOUR, within
@@ -67,11 +68,11 @@ def query_usage(records: Records, query: Query) -> list[UsageRow]:
     only = (
         None if query.cluster is None else records.find(query.cluster, query.start, query.end, query.account)
     )
+    chosen = records.clusters_of(Accounts.one_or_all(query.account)) if only is None else [only]
     sums: defaultdict[tuple[int, int, tuple[str, ...]], _Sum] = defaultdict(_Sum)
     accounts = set()
     for window in records.windows(query.start, query.end, query.max_gap):
-        steps = list(_steps(query, window))
-        for timeline in records.timelines(window, None if query.step == "hour" else (), only):
+        for timeline, steps in _timelines(records, query, window, chosen):
             accounts |= {span.account for span in timeline.spans}
             for start, end in steps:
                 for values, part in _sums_of(query, timeline, within(timeline.spans, start, end)):
@@ -87,6 +88,21 @@ def query_usage(records: Records, query: Query) -> list[UsageRow]:
     ]
 
 
+def _timelines(
+    records: Records, query: Query, month: Window, cluster_ids: Sequence[str]
+) -> Iterator[tuple[Timeline, Sequence[tuple[int, int]]]]:
+    """Each with its steps. Hours need every interval, so they are read a day at a time to bound the memory."""
+    by_hour = query.step == "hour"
+    days = (
+        evolve(month, start=max(at, month.start), end=min(at + DAY, month.end)) for at in _starts(month, DAY)
+    )
+    windows = list(days) if by_hour else [month]
+    steps = [list(_steps(query, window)) for window in windows]
+    for life in records.lives_in(month, cluster_ids):
+        for window, its_steps in zip(windows, steps, strict=True):
+            yield records.timeline(life, window, None if by_hour else ()), its_steps
+
+
 def _steps(query: Query, window: Window) -> Iterator[tuple[int, int]]:
     """Steps follow the UTC calendar, and are cut to the query's own ends."""
     if query.step is None:
@@ -96,8 +112,12 @@ def _steps(query: Query, window: Window) -> Iterator[tuple[int, int]]:
         yield max(month.start, query.start), min(month.end, query.end)
     else:
         length = HOUR if query.step == "hour" else DAY
-        for start in range(window.start - window.start % length, window.end, length):
+        for start in _starts(window, length):
             yield max(start, query.start), min(start + length, query.end)
+
+
+def _starts(window: Window, length: int) -> range:
+    return range(window.start - window.start % length, window.end, length)
 
 
 def _sums_of(

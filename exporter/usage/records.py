@@ -23,6 +23,7 @@ from exporter.model.period import Period
 from exporter.model.spans import FOREVER, START, Span, uncovered, union, within
 from exporter.model.text import storable
 from exporter.model.times import parse_time
+from exporter.progress import tracked
 from exporter.usage.amended import apply_statements
 from exporter.usage.billed import BASIS_OF_SOURCE, BilledSpan
 from exporter.usage.life import Life, life_of
@@ -116,12 +117,12 @@ class Records:
         for life in self.lives_in(window, self.objects if only is None else [only]):
             yield self.timeline(life, window, cuts)
 
-    def lives_in(self, window: Window, cluster_ids: Iterable[str]) -> list[Life]:
+    def lives_in(self, window: Window, cluster_ids: Iterable[str]) -> Iterator[Life]:
         """Those that have something to report in the window, ready for `timeline`."""
         lives = (self.life(each, window) for each in cluster_ids)
         found = [life for life in lives if life.overlaps(window.start, window.end) or life.contradicted_end]
         self._load_tracks(life.id for life in found)
-        return found
+        return tracked(found, f"Reading {Period.containing(window.start)}")
 
     def timeline(
         self, life: Life, window: Window, cuts: Collection[int] | None = None, *, with_words: bool = False
@@ -280,6 +281,6 @@ def _last_refutation(tracks: TrackSpans, moment: int) -> int | None:
     if joined and partly_joined and partly_joined.end <= joined.end:
         partly_joined = None
     for span in (joined, partly_joined):
-        if span and span.end <= moment and any(True for _ in span.state.each(Refuted)):
+        if span and span.end <= moment and span.state.each(Refuted):
             return span.end - 1
     return None

@@ -17,12 +17,18 @@ from exporter.invoicing.showback.weights import ClusterWeights
 from exporter.metering.holdings.keys import GUEST_PARTS, within_cluster
 from exporter.metering.meters import CLUSTER, MEMORY, VCPU
 from exporter.model.period import Period
+from exporter.progress import tracked
 from exporter.rating.money import from_minor_units, total
 from exporter.rating.prices import Prices
 
 
 def showback(months: Months, period: Period, prices: Prices | None, max_gap: int, query: Query) -> Showback:
-    report = months.report(period, prices, max_gap, detailed=True, account=query.account)
+    account = query.account
+    if account is None and query.cluster is not None:
+        records = months.records
+        payers = records.accounts_of([records.find(query.cluster, period.start, period.end)])
+        account = payers.pop() if len(payers) == 1 else None
+    report = months.report(period, prices, max_gap, detailed=True, account=account)
     return showback_of(months, report, query)
 
 
@@ -38,7 +44,7 @@ def showback_of(
     details = months.details(report, accounts) if details is None else details
     splitter, invoices = _Splitter(months, query, only), report.invoices_by_account()
     rows = []
-    for account in sorted(accounts):
+    for account in tracked(sorted(accounts), "Splitting invoices"):
         detail = details.get(account, Detail())
         rows += splitter.rows_of(account, detail, revenue_of(report, account, invoices[account], detail))
     return Showback(

@@ -13,6 +13,7 @@ from exporter.ledger.database import Database, among
 from exporter.ledger.settled_days import SETTLED_TRACK, settle
 from exporter.ledger.tracks import Track, TrackReader
 from exporter.model.spans import DAY, FOREVER, Span, uncovered, union, within
+from exporter.progress import tracked
 
 _Kind = tuple[int, str, bool, bool]  # object ID, source, known, paused
 
@@ -26,9 +27,8 @@ def merge_intervals(
 ) -> int:
     """Add the time that no track of the same kind covers, in either format. Return the number of intervals."""
     merger = _Merger(reader, target, writer)
-    return sum(
-        merger.add(evolve(track, object_id=object_ids[track.object_id])) for track in merger.theirs.tracks()
-    )
+    theirs = tracked(list(merger.theirs.tracks()), "Merging intervals")
+    return sum(merger.add(evolve(track, object_id=object_ids[track.object_id])) for track in theirs)
 
 
 def _kind(track: Track) -> _Kind:
