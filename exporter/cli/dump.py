@@ -45,6 +45,6 @@ dump.params = [parameter for parameter in dump.params if parameter.name not in _
 
 
 async def _capture(source: Source, folder: Path) -> Capture:
-    capture = Capture(source.settings, source.extras.access, folder)
+    capture = Capture(source.settings, source.live_options.access, folder)
     await capture.run(await management_endpoint(source.kubeconfig, source.context))
     return capture

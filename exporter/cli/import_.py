@@ -106,14 +106,14 @@ def import_(
     if not imported.cluster_ids:
         if imported.too_coarse:
             raise InputError(f"nothing was imported: {_too_coarse(imported.too_coarse, resolution)}")
-        stretch = _stretch(Span(start, end))
-        raise InputError(f"{access.url} has no samples of {selector} {stretch}; {_advice(resolution)}")
+        asked = _from_to(Span(start, end))
+        raise InputError(f"{access.url} has no samples of {selector} {asked}; {_advice(resolution)}")
     _print_result(imported, Span(start, end), resolution)
 
 
 def _print_result(imported: Imported, asked: Span, resolution: int) -> None:
     clusters = counted(len(imported.cluster_ids), "cluster")
-    read = _stretch(Span(imported.sampled[0].start, imported.sampled[-1].end))
+    read = _from_to(Span(imported.sampled[0].start, imported.sampled[-1].end))
     print_line(
         f"Read {clusters} {read}{', as downsampled data' if resolution else ''}; "
         f"{hours(imported.new_seconds)} cluster-hours were not imported before."
@@ -121,11 +121,9 @@ def _print_result(imported: Imported, asked: Span, resolution: int) -> None:
     empty = [Span(*each) for each in uncovered(imported.sampled, asked.start, asked.end)]
     empty.sort(key=lambda each: -each.seconds)
     for each in sorted(empty[:_MOST_STRETCHES_NAMED], key=START):
-        print_line(f"No samples {_stretch(each)} ({format_age(each.seconds)}).")
+        print_line(f"No samples {_from_to(each)} ({format_age(each.seconds)}).")
     if rest := empty[_MOST_STRETCHES_NAMED:]:
-        print_line(
-            f"No samples for {format_age(sum(each.seconds for each in rest))} more, in shorter stretches."
-        )
+        print_line(f"No samples for {format_age(sum(each.seconds for each in rest))} more, in shorter spans.")
     if imported.too_coarse:
         print_note(_too_coarse(imported.too_coarse, resolution))
     elif imported.sampled[0].start - asked.start > longest_step(resolution):
@@ -134,7 +132,7 @@ def _print_result(imported: Imported, asked: Span, resolution: int) -> None:
 
 def _too_coarse(samples: Span, resolution: int) -> str:
     return (
-        f"the samples {_stretch(samples)} that lie over {format_age(longest_step(resolution))} apart were "
+        f"the samples {_from_to(samples)} that lie over {format_age(longest_step(resolution))} apart were "
         "passed over; if the store has downsampled them, give their resolution, like --downsampled 1h"
     )
 
@@ -144,7 +142,7 @@ def _advice(resolution: int) -> str:
     return f"check the store's retention, and if Thanos has {data} --downsampled"
 
 
-def _stretch(span: Span) -> str:
+def _from_to(span: Span) -> str:
     return f"from {format_time(span.start)} to {format_time(span.end)}"
 
 

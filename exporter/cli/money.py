@@ -5,7 +5,7 @@ from collections.abc import Callable
 from exporter.cli.recording import Recording
 from exporter.errors import InputError
 from exporter.fleet.fleet import Fleet
-from exporter.money.month import Answer
+from exporter.money.month import WorkedOutMonth
 from exporter.money.prices_in_force import PricesInForce
 from exporter.money.running_month import RunningMonth
 from exporter.money.series import MoneySeries
@@ -22,7 +22,7 @@ def money_series(
         return MoneySeries(fleet, prices, None)
     workers = Workers(_MOST_MIB * 2**20)  # Requests have their own, so neither waits for the other.
 
-    async def run(job: Callable[[], Answer]) -> Answer:
+    async def run(job: Callable[[], WorkedOutMonth]) -> WorkedOutMonth:
         try:
             return await workers.run(job)
         except MemoryError:

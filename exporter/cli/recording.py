@@ -15,7 +15,7 @@ from exporter.fleet.showback import ShowbackTracker
 from exporter.metering.observations import DUMP_MANAGEMENT_ID
 from exporter.metrics.health import showback_blocks
 from exporter.metrics.text import Blocks
-from exporter.sources.pacing import on_the_beat
+from exporter.sources.pacing import aligned_delay
 
 _LAST_CONFIRMATION_WAIT = 2.5  # a little more than one watch of the roster
 _LAST_SHOWBACK_WAIT = 5
@@ -23,7 +23,7 @@ _SHOWBACK_STUCK_AFTER = 60
 
 
 @frozen
-class Metering:
+class LedgerChoice:
     location: str | None
     throw_away: bool
     with_sample_history: bool
@@ -114,11 +114,11 @@ async def _each_second(step: Callable[[], Awaitable[None]]) -> None:
     """The ledger counts whole seconds."""
     while True:
         await step()
-        await asyncio.sleep(on_the_beat(0.1, beat=1))
+        await asyncio.sleep(aligned_delay(0.1, tick=1))
 
 
 @contextlib.contextmanager
-def open_recording(fleet: Fleet, metering: Metering) -> Iterator[Recording]:
+def open_recording(fleet: Fleet, metering: LedgerChoice) -> Iterator[Recording]:
     with contextlib.ExitStack() as stack:
         location = metering.location
         if metering.throw_away:

@@ -11,7 +11,7 @@ from exporter.cli import runtime
 from exporter.cli.listening import Listener, listener_options
 from exporter.cli.logs import configure_logging
 from exporter.cli.options import DURATION, FILE, LABEL_KEY, Parsed, ledger_option, on_command_line, option
-from exporter.cli.recording import Metering
+from exporter.cli.recording import LedgerChoice
 from exporter.cli.service import run_service
 from exporter.cli.source import Source, billing_options, source_options, workload_options
 from exporter.demo import SAMPLE_LABELS
@@ -82,11 +82,13 @@ def serve(**options: Any) -> None:
     """Watch the fleet, serve its metrics and record its usage."""
     configure_logging(options["log_level"] or "info", options["log_format"])
     source, metering = Source.from_options(options), _metering(options)
-    extras = evolve(source.extras, kubelets=_kubelets(options), identify_management=metering is not None)
+    live_options = evolve(
+        source.live_options, kubelets=_kubelets(options), identify_management=metering is not None
+    )
     settings = evolve(source.settings, records_showback=metering is not None and not options["no_showback"])
     if options["demo"] and not settings.allocation_labels:
         settings = evolve(settings, allocation_labels=SAMPLE_LABELS)  # as in its history
-    source = evolve(source, extras=extras, settings=settings)
+    source = evolve(source, live_options=live_options, settings=settings)
     if (interval := options["money_interval"]) < 1:
         raise InputError("--money-interval must be at least 1s")
     listener, prices = Listener.from_options(options), _prices(options)
@@ -100,7 +102,7 @@ def _prices(options: Mapping[str, Any]) -> PricesInForce | None:
     return PricesInForce(path) if path else None
 
 
-def _metering(options: Mapping[str, Any]) -> Metering | None:
+def _metering(options: Mapping[str, Any]) -> LedgerChoice | None:
     if options["no_ledger"] and on_command_line("ledger"):
         raise InputError("--ledger and --no-ledger contradict each other")
     if options["no_ledger"]:
@@ -108,7 +110,7 @@ def _metering(options: Mapping[str, Any]) -> Metering | None:
     # A ledger in the environment is probably the real one, from which sample clusters could never be removed.
     named = options["ledger"] and (not options["demo"] or on_command_line("ledger"))
     throw_away = bool(options["demo"] or options["dumps"]) and not named
-    return Metering(options["ledger"], throw_away, with_sample_history=throw_away and options["demo"])
+    return LedgerChoice(options["ledger"], throw_away, with_sample_history=throw_away and options["demo"])
 
 
 def _kubelets(options: Mapping[str, Any]) -> KubeletPoller | None:

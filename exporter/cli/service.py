@@ -6,7 +6,7 @@ from functools import partial
 import structlog
 
 from exporter.cli.listening import Job, Listener, listening, running, stop_signal
-from exporter.cli.recording import Metering, open_recording
+from exporter.cli.recording import LedgerChoice, open_recording
 from exporter.cli.runtime import collect_garbage
 from exporter.cli.source import Source
 from exporter.metrics.collector import Collector
@@ -25,7 +25,7 @@ log = structlog.get_logger()
 async def run_service(
     source: Source,
     listener: Listener,
-    metering: Metering | None,
+    metering: LedgerChoice | None,
     prices: PricesInForce | None,
     *,
     shadow: bool,

@@ -21,7 +21,7 @@ from exporter.model.clusters import HostedCluster
 from exporter.sources.dump.load import DEMO, load_dumps
 from exporter.sources.live.credentials.guest import RefusedError, https_server
 from exporter.sources.live.guest_access import GuestAccess, fill_template, proxy_url
-from exporter.sources.live.management import Extras, LiveSource
+from exporter.sources.live.management import LiveOptions, LiveSource
 from exporter.sources.services.ec2 import Ec2Sizes, packaged_sizes
 from exporter.workloads.labels import metric_label
 
@@ -175,7 +175,7 @@ workload_options = option_group(
 @frozen
 class Source:
     settings: Settings
-    extras: Extras
+    live_options: LiveOptions
     dumps: tuple[Path, ...]
     kubeconfig: str | None
     context: str | None
@@ -212,7 +212,7 @@ class Source:
         )
         return cls(
             settings=settings,
-            extras=Extras(
+            live_options=LiveOptions(
                 GuestAccess(options["guest_secret"], options["guest_server"], options["guest_proxy"])
             ),
             dumps=(DEMO,) if options["demo"] else options["dumps"],
@@ -232,7 +232,7 @@ class Source:
         from exporter.sources.live.credentials.management import management_endpoint
 
         endpoint = await management_endpoint(self.kubeconfig, self.context)
-        return fleet, LiveSource(fleet, endpoint, self.extras, once=once), ec2
+        return fleet, LiveSource(fleet, endpoint, self.live_options, once=once), ec2
 
     def read_once(self) -> Fleet:
         async def read() -> Fleet:

@@ -12,7 +12,7 @@ from exporter.questions.unbilled import UnbilledQuestion
 @click.command()
 @question_options(UnbilledQuestion, prices_option())
 def unbilled(**options: Any) -> None:
-    """List each stretch in which Nodes ran unbilled, and its worth, the largest first.
+    """List each span in which Nodes ran unbilled, and its worth, the largest first.
 
     `ledger recover` bills one, and `ledger waive` records the decision not to.
     """

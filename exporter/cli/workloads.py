@@ -15,7 +15,7 @@ from exporter.cli.source import Source, cluster_option, source_options, workload
 from exporter.errors import InputError
 from exporter.fleet.fleet import Fleet
 from exporter.fleet.views import Tenant, plane_views
-from exporter.fleet.workload_rows import LABEL, Gap, Query, label_keys_in, list_workloads
+from exporter.fleet.workload_rows import LABEL, UnreadKinds, WorkloadQuery, label_keys_in, list_workloads
 from exporter.model.kinds import Kind
 from exporter.render import workloads as render
 
@@ -86,7 +86,7 @@ def workloads(
         top = _TABLE_ROWS
     options["allocation_labels"] = label_keys_in(by) if by else options["allocation_labels"]
     fleet = Source.from_options(options).read_once()
-    query = Query(by or (), _selected_tenants(fleet), workload_namespace, trouble, sort, top)
+    query = WorkloadQuery(by or (), _selected_tenants(fleet), workload_namespace, trouble, sort, top)
     listing = list_workloads(list(plane_views(fleet)), query, time.monotonic())
     for gap in listing.gaps:
         _warn_of(gap)
@@ -108,7 +108,7 @@ def _selected_tenants(fleet: Fleet) -> set[Tenant] | None:
     return {Tenant(cluster.id, cluster.name) for cluster in clusters}
 
 
-def _warn_of(gap: Gap) -> None:
+def _warn_of(gap: UnreadKinds) -> None:
     # A dump often leaves out volumes and Services, which is not worth a warning.
     if gap.errors or Kind.Pod in gap.kinds:
         log.warning(

@@ -71,8 +71,8 @@ def _past(billed: BilledCluster, sizes: Sizes, months: list[Period], now: int) -
                 view = GuestView()
             bill = compute_bill(varied.cluster, varied.pools, view, sizes)
             reading = reading_of(varied.cluster, bill, sizes, provisions if view.nodes else None)
-            for stretch in uncovered([exporter_down], max(start, created_at), min(end, today)):
-                yield Observation(reading, *stretch)
+            for recorded in uncovered([exporter_down], max(start, created_at), min(end, today)):
+                yield Observation(reading, *recorded)
     yield Observation(reading_of(billed.cluster, billed.bill, sizes, provisions), today, now)
 
 

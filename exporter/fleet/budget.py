@@ -10,7 +10,7 @@ def in_units(size: float) -> str:
     return format_amount("memory", int(size) * NANO)
 
 
-class Account:
+class MemoryAccount:
     """The bytes that are held for one purpose. Whoever keeps or frees something adds its size here."""
 
     def __init__(self) -> None:
@@ -31,17 +31,17 @@ class Account:
             self.on_close.pop()()
 
 
-class Budget:
+class MemoryBudget:
     def __init__(self, for_each: int, for_all: int) -> None:
         self.for_each = for_each
         self.for_all = for_all
         self.used = 0
-        self.shares: set[Share] = set()
+        self.shares: set[GuestAllowance] = set()
 
     def has_room_for(self, size: int) -> bool:
         return size <= self.for_each and self.used + size <= self.for_all
 
-    def enforce(self, grown: "Share") -> None:
+    def enforce(self, grown: "GuestAllowance") -> None:
         if not grown.closed and grown.used > self.for_each:
             grown.drop(
                 "guest_memory", f"its workloads need more than --max-guest-memory, {in_units(self.for_each)}"
@@ -55,10 +55,10 @@ class Budget:
             )
 
 
-class Share(Account):
+class GuestAllowance(MemoryAccount):
     """One guest's part of the budget. `drop` is told a reason and a message, and must close the share."""
 
-    def __init__(self, budget: Budget, drop: Callable[[str, str], None], earlier_need: int) -> None:
+    def __init__(self, budget: MemoryBudget, drop: Callable[[str, str], None], earlier_need: int) -> None:
         super().__init__()
         self.drop = drop
         # A guest that is coming back ranks by the size that it had reached. If it ranked by what it has read

@@ -1,13 +1,13 @@
 """What is known of one hosted cluster's own API server."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from typing import Any, TypeVar
 
 import structlog
 
 from exporter.billing.bill import GuestView
 from exporter.faults import log_fault
-from exporter.fleet.budget import Account, Budget, Share
+from exporter.fleet.budget import GuestAllowance, MemoryAccount, MemoryBudget
 from exporter.fleet.journals import Journals
 from exporter.fleet.plane import Plane, WallClock
 from exporter.fleet.provisioned import ProvisionCount
@@ -24,13 +24,15 @@ log = structlog.get_logger()
 
 
 class Guest:
-    def __init__(self, origin: Origin, budget: Budget, wall_clock: WallClock, settings: Settings) -> None:
+    def __init__(
+        self, origin: Origin, budget: MemoryBudget, wall_clock: WallClock, settings: Settings
+    ) -> None:
         self.origin = origin
         # These two make the bill, so they are no part of the budget and nothing else can push them out.
-        self.nodes: Store[Node] = Store(Kind.Node, origin, account=Account())
-        self.claims: Store[NodeClaim] = Store(Kind.NodeClaim, origin, account=Account())
-        self.credentials_failure: Failure | None = None
-        self.waited_enough = False
+        self.nodes: Store[Node] = Store(Kind.Node, origin, account=MemoryAccount())
+        self.claims: Store[NodeClaim] = Store(Kind.NodeClaim, origin, account=MemoryAccount())
+        self._credentials_failure: Failure | None = None
+        self._waited_enough = False
         self.dumped_at: int | None = None  # on the wall clock; its Nodes grow no older than they were then
         self.dropped: Failure | None = None  # why its workloads were dropped, until they are back
         self._budget = budget
@@ -40,7 +42,23 @@ class Guest:
 
     @property
     def tried(self) -> bool:
-        return self.waited_enough or (self.nodes.tried and self.claims.tried)
+        return self._waited_enough or (self.nodes.tried and self.claims.tried)
+
+    @property
+    def credentials_failure(self) -> Failure | None:
+        return self._credentials_failure
+
+    def note_credentials(self, failure: Failure | None) -> None:
+        self._credentials_failure = failure
+        if failure and not failure.ask_again:
+            self._waited_enough = True
+        if failure:
+            self.origin.progress.send()
+
+    def stop_waiting(self) -> None:
+        """Its cluster is now billed by whatever is known, even if its Nodes have not been listed."""
+        self._waited_enough = True
+        self.origin.progress.send()
 
     def stores(self) -> Iterator[Store[Any]]:
         yield self.nodes
@@ -74,7 +92,7 @@ class Guest:
                 "dropping a guest's workloads", cluster=self.origin.cluster, reason=reason, message=message
             )
         self.dropped = Failure(reason, message)
-        self.origin.tally.workload_drops[reason,] += 1
+        self.origin.read_counts.workload_drops[reason,] += 1
         need = self.share.need
         self.share.close()
         self._start_workloads(need)
@@ -119,7 +137,7 @@ class Guest:
         return self.nodes.first_malformed() or self.claims.first_malformed()
 
     def _start_workloads(self, earlier_need: int) -> None:
-        self.share: Share = Share(self._budget, self.drop_workloads, earlier_need)
+        self.share: GuestAllowance = GuestAllowance(self._budget, self.drop_workloads, earlier_need)
         self.plane: Plane | None = None
         self.journals: Journals | None = None
         self._provisions: ProvisionCount | None = None
@@ -129,8 +147,10 @@ class Guest:
                 self.origin, self._wall_clock, self.share, reads_namespaces=bool(labels)
             )
             self._provisions = ProvisionCount(plane)
-            self.journals = Journals(plane, labels) if self._settings.records_showback else None
-            plane.on_change = _telling(self._provisions, self.journals)
+            plane.followers.append(self._provisions.apply)
+            if self._settings.records_showback:
+                self.journals = Journals(plane, labels)
+                plane.followers.append(self.journals.apply)
         self._pressure: dict[str, NodePressure] = {}
         self._pressure_sizes: dict[str, int] = {}
 
@@ -139,12 +159,3 @@ def _complete(store: Store[Record], now: float) -> list[Record] | None:
     """All of a kind or nothing, since part of it would give a quietly smaller bill."""
     records = list(store.readable())
     return records if store.is_current(now) and len(records) == len(store.records) else None
-
-
-def _telling(provisions: ProvisionCount, journals: Journals | None) -> Callable[[object, object], None]:
-    def tell(old: object, new: object) -> None:
-        provisions.apply(old, new)
-        if journals:
-            journals.apply(old, new)
-
-    return tell

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from exporter.fleet.budget import Account
+from exporter.fleet.budget import MemoryAccount
 from exporter.fleet.store import Origin, Store
 from exporter.model.kinds import HOLDER_KINDS, OWNER_KINDS, Kind
 from exporter.model.nodestats import PodUsage
@@ -20,17 +20,17 @@ class Plane:
         self,
         origin: Origin,
         wall_clock: WallClock,
-        account: Account | None = None,
+        account: MemoryAccount | None = None,
         *,
         reads_namespaces: bool = False,
     ) -> None:
-        self.account = account or Account()  # Closing it empties the plane for good.
+        self.account = account or MemoryAccount()  # Closing it empties the plane for good.
         self.account.on_close.add(self._discard_index)
         self.index = WorkloadIndex()
         self.stores: dict[Kind, Store[Any]] = {}
         # Tells the source about each store. Most clusters never need some owner kinds, and so never watch them.
         self.on_new_store: Callable[[Store[Any]], object] | None = None
-        self.on_change: Callable[[object, object], None] | None = None  # told each old and new record
+        self.followers: list[Callable[[object, object], None]] = []  # each is told every old and new record
         self._origin = origin
         self._history_size = 0
         self._pods_with_claims = 0
@@ -103,8 +103,8 @@ class Plane:
         self._history_size = size
 
     def _apply(self, old: object, new: object) -> None:
-        if self.on_change:
-            self.on_change(old, new)
+        for follower in self.followers:
+            follower(old, new)
         old, new = unplaced(old), unplaced(new)
         self.index.update(old, new, self._wall_clock())
         self._count_history()

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from attrs import define, evolve
 
-from exporter.fleet.budget import Account
+from exporter.fleet.budget import MemoryAccount
 from exporter.model.memory import ENTRY_BYTES, size_of
 from exporter.model.workloads import Holding, Ownership, Placed, Pod
 
@@ -25,7 +25,7 @@ class _Copy:
 
 
 class RecordPool:
-    def __init__(self, account: Account) -> None:
+    def __init__(self, account: MemoryAccount) -> None:
         self._account = account
         self._copies: dict[object, _Copy] = {}
 

@@ -6,7 +6,6 @@ from typing import Any
 
 from attrs import frozen
 
-from exporter.breathing import Breather
 from exporter.fleet.billed import BilledCluster
 from exporter.fleet.fleet import Fleet
 from exporter.fleet.guest import Guest
@@ -19,6 +18,7 @@ from exporter.metering.readings import account_of
 from exporter.metering.tracker import CLOCK_STEP_SECONDS, MAX_UNCONFIRMED_SECONDS
 from exporter.model.kinds import Kind
 from exporter.model.text import storable
+from exporter.time_slices import TimeSlicer
 
 # About 40 MB, or ten minutes of a fleet in which 200 pods start or end each second.
 MAX_BACKLOG = 250_000
@@ -34,7 +34,7 @@ _OF_CONTROL_PLANE: Sequence[tuple[Part, Kind]] = (
 
 
 @frozen
-class Batch:
+class HeldBatch:
     ended: Sequence[HeldSpan]
     growing: Sequence[tuple[Journal, HeldSpan]]
 
@@ -58,12 +58,12 @@ class ShowbackTracker:
 
     async def observe(self) -> None:
         self._notice_jumps()
-        self._visited, located_by, breather = set(), {}, Breather()
-        async for billed in breather.over(self._fleet.last_billed()):
+        self._visited, located_by, slicer = set(), {}, TimeSlicer()
+        async for billed in slicer.over(self._fleet.last_billed()):
             if (guest := billed.guest) and (journals := guest.journals):
                 located_by[journals] = billed
                 try:
-                    await self._observe_guest(billed, guest, journals, breather)
+                    await self._observe_guest(billed, guest, journals, slicer)
                 except Exception as fault:
                     guest.drop_workloads_after(fault)
         self._located_by = located_by
@@ -72,14 +72,14 @@ class ShowbackTracker:
             self._close(journal, journal.seen_until)
         self._limit_backlog()
 
-    def batch(self, *, final: bool = False) -> Batch:
+    def batch(self, *, final: bool = False) -> HeldBatch:
         """Everything that is not written yet. Offering it twice does no harm."""
         spans = (
             (each, each.until(each.seen_until if final else each.confirmed_until)) for each in self._open
         )
-        return Batch(list(self._ended), [(journal, span) for journal, span in spans if span])
+        return HeldBatch(list(self._ended), [(journal, span) for journal, span in spans if span])
 
-    def acknowledge(self, batch: Batch) -> None:
+    def acknowledge(self, batch: HeldBatch) -> None:
         written = set(map(id, batch.ended))
         self._ended = [span for span in self._ended if id(span) not in written]
         for journal, span in batch.growing:
@@ -99,13 +99,13 @@ class ShowbackTracker:
                 self._close(journal, journal.seen_until)
 
     async def _observe_guest(
-        self, billed: BilledCluster, guest: Guest, journals: Journals, breather: Breather
+        self, billed: BilledCluster, guest: Guest, journals: Journals, slicer: TimeSlicer
     ) -> None:
         places = None
         if billed is not self._located_by.get(journals) and billed.bill.sets:
             places = places_of(billed.cluster, billed.bill, self._fleet.sizes)
             journals.set_machines(capacity_of(billed.reading.state))
-        async for _ in breather.over(journals.follow(places)):
+        async for _ in slicer.over(journals.follow(places)):
             pass
         stores = journals.plane.stores
         claims = stores[Kind.ResourceClaim]

@@ -6,15 +6,16 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Generic, NamedTuple, TypeVar
 
 import structlog
-from attrs import frozen
+from attrs import Factory, frozen
 
-from exporter.breathing import Breather
-from exporter.fleet.budget import Account
+from exporter.fleet.budget import MemoryAccount
 from exporter.fleet.pool import RecordPool
-from exporter.fleet.tally import Tally
+from exporter.fleet.read_counts import ReadCounts
+from exporter.fleet.signal import Signal
 from exporter.model.clusters import Malformed
 from exporter.model.kinds import RARE_KINDS, Kind
 from exporter.model.workloads import Pod, unplaced
+from exporter.time_slices import TimeSlicer
 
 Record = TypeVar("Record")
 log = structlog.get_logger()
@@ -37,7 +38,8 @@ class Origin:
 
     plane: str  # "management" or "guest"
     cluster: str  # a guest's NAMESPACE/NAME
-    tally: Tally
+    read_counts: ReadCounts
+    progress: Signal = Factory(Signal)  # sent when a store is first complete, and when it fails
 
 
 class Store(Generic[Record]):
@@ -48,11 +50,11 @@ class Store(Generic[Record]):
         kind: Kind,
         origin: Origin,
         on_change: Callable[[object, object], None] | None = None,
-        account: Account | None = None,
+        account: MemoryAccount | None = None,
     ) -> None:
         self.kind = kind
         self.origin = origin
-        self.account = account or Account()
+        self.account = account or MemoryAccount()
         self.records: dict[str, Record | Malformed] = {}
         self.listed: dict[str, Record | Malformed] = {}  # what a list in progress has brought so far
         self.version = 0  # grows with every change to the records
@@ -79,6 +81,7 @@ class Store(Generic[Record]):
     @failure.setter
     def failure(self, failure: Failure | None) -> None:
         self._failure = failure
+        self.origin.progress.send()
 
     @property
     def tried(self) -> bool:
@@ -106,6 +109,8 @@ class Store(Generic[Record]):
         """The records were complete at `now`. They stay current for `trusted_for`, unless `fail` shortens that."""
         if self.account.closed:
             return
+        if self.confirmed_at is None or self._failure:
+            self.origin.progress.send()
         self.confirmed_at = now
         self._current_until = now + trusted_for
         self._failure = None
@@ -150,7 +155,7 @@ class Store(Generic[Record]):
     async def forget(self) -> None:
         """Free the records, of which there may be very many. The kind is then unknown, not empty."""
         self.confirmed_at = None
-        async for key in Breather().over(list(self.records)):
+        async for key in TimeSlicer().over(list(self.records)):
             self.put(key, None)
 
     def _assign(
@@ -176,10 +181,10 @@ class Store(Generic[Record]):
     def _report(self, key: str, record: object, problem: str) -> None:
         origin = self.origin
         if isinstance(record, Pod):
-            origin.tally.bad_annotations[origin.plane,] += 1
+            origin.read_counts.bad_annotations[origin.plane,] += 1
             event = "ignoring a resource annotation"
         else:
-            origin.tally.skipped[origin.plane, self.kind.name] += 1
+            origin.read_counts.skipped[origin.plane, self.kind.name] += 1
             event = "skipping a malformed object"
         self._reported += 1
         if self._reported > _MAX_LOGGED:

@@ -17,7 +17,7 @@ _NO_WORKLOAD = Ref("", "", "")
 
 
 @frozen
-class Query:
+class WorkloadQuery:
     by: tuple[str, ...] = ()  # "cluster", "namespace" and "label:KEY"; none for a row for each workload
     tenants: Collection[Tenant] | None = None  # None for all, with the management cluster's own workloads
     namespaces: Collection[str] = ()
@@ -38,7 +38,7 @@ class Row:
     pods_known: bool = True  # in at least one of the planes that it is made from
 
 
-class Gap(NamedTuple):
+class UnreadKinds(NamedTuple):
     """What could not be read of one plane."""
 
     plane: str
@@ -53,12 +53,12 @@ class Gap(NamedTuple):
 
 @frozen
 class Listing:
-    query: Query
+    query: WorkloadQuery
     label_keys: tuple[str, ...]
     rows: Sequence[Row]
     folded: Sequence[Row]  # those past `top`
     planes: Sequence[Row]  # each plane's total
-    gaps: Sequence[Gap]
+    gaps: Sequence[UnreadKinds]
 
     @property
     def rest(self) -> Row | None:
@@ -77,7 +77,7 @@ def label_keys_in(by: Iterable[str]) -> tuple[str, ...]:
     return tuple(key.removeprefix(LABEL) for key in by if key.startswith(LABEL))
 
 
-def list_workloads(views: Sequence[PlaneView], query: Query, now: float) -> Listing:
+def list_workloads(views: Sequence[PlaneView], query: WorkloadQuery, now: float) -> Listing:
     """The planes must have been read with every label that the query groups by."""
     read = views[0].label_keys if views else label_keys_in(query.by)
     keys = label_keys_in(query.by) if query.by else read
@@ -108,7 +108,7 @@ def _check_sort(sort: str, everything: Iterable[Totals]) -> None:
         raise InputError(f"no workload requests {sort!r}; --sort can be {', '.join(sorted(choices))}")
 
 
-def _is_chosen(query: Query, view: PlaneView, workload: Ref, totals: Totals) -> bool:
+def _is_chosen(query: WorkloadQuery, view: PlaneView, workload: Ref, totals: Totals) -> bool:
     return (
         (query.tenants is None or view.tenant_of(workload.namespace) in query.tenants)
         and (not query.namespaces or workload.namespace in query.namespaces)
@@ -156,8 +156,8 @@ def _sum(rows: Sequence[Row]) -> Row:
     return total
 
 
-def _gaps(views: Sequence[PlaneView], now: float) -> Iterator[Gap]:
+def _gaps(views: Sequence[PlaneView], now: float) -> Iterator[UnreadKinds]:
     for view in views:
         if kinds := view.plane.unknown_kinds(now):
             errors = {store.failure.message for store in view.plane.stores.values() if store.failure}
-            yield Gap(view.name, view.tenant, kinds, tuple(sorted(errors)))
+            yield UnreadKinds(view.name, view.tenant, kinds, tuple(sorted(errors)))

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from exporter.invoicing.report import Note, Part, Problem
+from exporter.invoicing.report import ExceptionSpan, Note, Problem
 from exporter.ledger.amendments import Amendment, in_force
 from exporter.model.spans import FOREVER, Span, union, within
 from exporter.model.times import format_time, parse_time
@@ -24,7 +24,9 @@ def with_parts(problem: Problem, life: Life, spans: Sequence[BilledSpan], known:
         named = _named(life, spans, account)
         subject = named.name if named.namespace != account and named.namespace in known else named.subject
         times = union(span for span in inside if span.account == account) or [whole]
-        parts += [Part(account, subject, format_time(each.start), format_time(each.end)) for each in times]
+        parts += [
+            ExceptionSpan(account, subject, format_time(each.start), format_time(each.end)) for each in times
+        ]
     return replace(problem, subject=life.named_for(about).subject, parts=tuple(parts))
 
 

@@ -14,7 +14,7 @@ from exporter.model.display import day_and_month, hours
 Event = tuple[Literal["came", "went", "usage"], str]
 
 
-class Part(NamedTuple):
+class SentenceSubject(NamedTuple):
     """What one sentence is about."""
 
     subject: str  # with {} for the cluster's name
@@ -23,15 +23,17 @@ class Part(NamedTuple):
     units: str = "vCPUs"
 
 
-_CONTROL_PLANE = Part("the control plane of {}")
+_CONTROL_PLANE = SentenceSubject("the control plane of {}")
 _OF_METER = {
     CLUSTER.key: _CONTROL_PLANE,
-    STORAGE.key: Part("the storage of {}", meter=STORAGE, units="GiB"),
-    LOAD_BALANCER.key: Part("the load balancing of {}", meter=LOAD_BALANCER, units="load balancers"),
+    STORAGE.key: SentenceSubject("the storage of {}", meter=STORAGE, units="GiB"),
+    LOAD_BALANCER.key: SentenceSubject(
+        "the load balancing of {}", meter=LOAD_BALANCER, units="load balancers"
+    ),
 }
-_WORKERS = Part("{}")
-_KARPENTER = Part("Karpenter in {}")
-_UNCLASSED = Part("amended, recovered or imported usage of {}")
+_WORKERS = SentenceSubject("{}")
+_KARPENTER = SentenceSubject("Karpenter in {}")
+_UNCLASSED = SentenceSubject("amended, recovered or imported usage of {}")
 
 
 class Daily(NamedTuple):
@@ -76,24 +78,24 @@ def of_incomplete(cluster: ClusterDetail, month: Valuation) -> Event:
     return "usage", f"the record of {cluster.name} is incomplete for {time}"
 
 
-def of_exemption(part: Part, name: str, is_exempt: bool) -> str:
+def of_exemption(part: SentenceSubject, name: str, is_exempt: bool) -> str:
     return (
         f"an exemption {'now' if is_exempt else 'no longer'} covers machines of {part.subject.format(name)}"
     )
 
 
-def of_kind(part: Part, name: str) -> str:
+def of_kind(part: SentenceSubject, name: str) -> str:
     # Karpenter's mix also shifts with the time in which only the sum of its vCPUs is known.
     change = "changed its kind of machines" if part.pool else "was billed for another mix of machines"
     return f"{part.subject.format(name)} {change}"
 
 
-def has_kinds(part: Part) -> bool:
+def has_kinds(part: SentenceSubject) -> bool:
     """Whether both months know what its machines were."""
     return bool(part.pool) or part == _KARPENTER
 
 
-def parts_for(*months: Mapping[Usage, Valued]) -> Callable[[Usage], Part]:
+def parts_for(*months: Mapping[Usage, Valued]) -> Callable[[Usage], SentenceSubject]:
     """Pools can be compared only if both months know them. Imported months and those of format 1 do not."""
 
     def knows_pools(month: Mapping[Usage, Valued]) -> bool:
@@ -104,12 +106,12 @@ def parts_for(*months: Mapping[Usage, Valued]) -> Callable[[Usage], Part]:
 
     by_pool = all(map(knows_pools, months))
 
-    def part_of(usage: Usage) -> Part:
+    def part_of(usage: Usage) -> SentenceSubject:
         meter, machine_class = usage
         if meter in _OF_METER or not by_pool:
             return _OF_METER.get(meter, _WORKERS)
         if machine_class.pool:
-            return Part(
+            return SentenceSubject(
                 f"pool {machine_class.pool.replace('{', '{{').replace('}', '}}')} of {{}}", machine_class.pool
             )
         return _KARPENTER if machine_class.component == KARPENTER else _UNCLASSED
@@ -117,7 +119,9 @@ def parts_for(*months: Mapping[Usage, Valued]) -> Callable[[Usage], Part]:
     return part_of
 
 
-def of_size(part: Part, name: str, before: Sequence[Daily], after: Sequence[Daily], old: Valuation) -> str:
+def of_size(
+    part: SentenceSubject, name: str, before: Sequence[Daily], after: Sequence[Daily], old: Valuation
+) -> str:
     subject, units = part.subject.format(name), part.units
     kinds = "kind of machines" if part.meter is VCPU else "mix of classes"
     if part == _CONTROL_PLANE:
@@ -152,7 +156,10 @@ def of_size(part: Part, name: str, before: Sequence[Daily], after: Sequence[Dail
 
 
 def daily_sizes(
-    part: Part, part_of: Callable[[Usage], Part], cluster: ClusterDetail, month: Valuation
+    part: SentenceSubject,
+    part_of: Callable[[Usage], SentenceSubject],
+    cluster: ClusterDetail,
+    month: Valuation,
 ) -> Iterator[Daily]:
     """Incomplete time may lack one pool and have the others, so each part has its own known time."""
     meter = part.meter

@@ -165,10 +165,10 @@ class _Pair:
     def _add(self, kind: CauseKind, text: str, amount: Fraction, pool: str = "") -> None:
         self.causes.append(_Exact(kind, text, amount, self._later.id, pool or None))
 
-    def _reprice(self) -> dict[changes.Part, Fraction]:
+    def _reprice(self) -> dict[changes.SentenceSubject, Fraction]:
         """Account for prices and exemptions, and return each part's later usage at the earlier prices."""
-        values = defaultdict[changes.Part, Fraction](Fraction)
-        exemptions = defaultdict[tuple[changes.Part, bool], Fraction](Fraction)
+        values = defaultdict[changes.SentenceSubject, Fraction](Fraction)
+        exemptions = defaultdict[tuple[changes.SentenceSubject, bool], Fraction](Fraction)
         for usage, each in self._new.usage[self._later.id].items():
             price = self._old.price_of(self._later.id, usage)
             value = each.value if price is None else each.amount * price
@@ -181,10 +181,10 @@ class _Pair:
             self._add("prices", changes.of_exemption(part, self._later.name, is_exempt), amount, part.pool)
         return values
 
-    def _add_parts(self, values: Mapping[changes.Part, Fraction]) -> Fraction:
+    def _add_parts(self, values: Mapping[changes.SentenceSubject, Fraction]) -> Fraction:
         """Compare each part in the time in which it is known, and return what a second of all of them cost."""
         earlier, later, old, new = self._earlier, self._later, self._old, self._new
-        was = defaultdict[changes.Part, Fraction](Fraction)
+        was = defaultdict[changes.SentenceSubject, Fraction](Fraction)
         for usage, each in old.usage[earlier.id].items():
             was[self._part_of(usage)] += each.value
         a_second = lacked_before = lacks_now = Fraction()

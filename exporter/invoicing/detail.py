@@ -156,9 +156,9 @@ class _Builder:
     def add(self, life: Life, spans: Sequence[BilledSpan], tenures: Sequence[Tenure]) -> None:
         life, start, end = life.named_for(spans), spans[0].start, spans[-1].end
         shares = defaultdict[int, list[Share]](list)
-        for stretch in self._tariff.stretches(start, end) if self._tariff else [Span(start, end)]:
-            levels = functools.cache(functools.partial(self._levels, moment=stretch.start))
-            for day, inside in _by_day(within(spans, stretch.start, stretch.end)):
+        for rate_span in self._tariff.rate_spans(start, end) if self._tariff else [Span(start, end)]:
+            levels = functools.cache(functools.partial(self._levels, moment=rate_span.start))
+            for day, inside in _by_day(within(spans, rate_span.start, rate_span.end)):
                 shares[day] += _shares(life, inside, levels)
         days = [_day(day, inside, shares[day]) for day, inside in _by_day(spans)]
         # Imported samples show where the history is cut, which need not be where the cluster came or went.

@@ -7,7 +7,7 @@ from fractions import Fraction
 from msgspec.structs import replace
 
 from exporter.billing.parts import KARPENTER, NO_COUNT
-from exporter.invoicing.problems import AMEND_ABSENT, AMEND_ENDED, AMEND_VCPUS, COMMAND, IMPORT, Cause
+from exporter.invoicing.problems import AMEND_ABSENT, AMEND_ENDED, AMEND_VCPUS, COMMAND, IMPORT, ProblemCause
 from exporter.invoicing.report import Problem
 from exporter.ledger.amendments import in_force
 from exporter.metering.meters import VCPU, Meter
@@ -25,62 +25,62 @@ from exporter.usage.tally import Tally
 from exporter.usage.timeline import Timeline, Window
 from exporter.usage.trust import REFUTED_STATUS
 
-_UNRECORDED = Cause(
+_UNRECORDED = ProblemCause(
     "incomplete",
     "unrecorded",
     "the bill is unknown, for longer than --max-gap or with no end yet",
     [IMPORT, AMEND_VCPUS],
 )
-_ABANDONED = Cause(
+_ABANDONED = ProblemCause(
     "incomplete",
     "abandoned",
     "nothing has been recorded since {last}, and no exporter has seen the cluster go",
     [IMPORT, AMEND_VCPUS, AMEND_ENDED.replace("{start}", "{last}")],
 )
 # An import cannot mend these three: the gauge showed the same wrong figure.
-_REFUTED = Cause(
+_REFUTED = ProblemCause(
     "incomplete",
     "refuted_status",
     "the guest could not be read, and status still showed a figure that the join had refuted",
     [AMEND_VCPUS],
 )
-_NO_KARPENTER = Cause(
+_NO_KARPENTER = ProblemCause(
     "incomplete", "no_karpenter_figure", "neither NodeClaims nor status gave Karpenter's vCPUs", [AMEND_VCPUS]
 )
-_NO_COUNT = Cause(
+_NO_COUNT = ProblemCause(
     "incomplete",
     "no_pool_count",
     "only its Nodes can count a pool, and the guest could not be read",
     [AMEND_VCPUS],
 )
-_NO_SIZE = Cause(
+_NO_SIZE = ProblemCause(
     "incomplete", "unknown_size", "a pool had no size, so the bill was -1", [AMEND_VCPUS, IMPORT]
 )
-_DUPLICATE_ID = Cause(
+_DUPLICATE_ID = ProblemCause(
     "duplicate_id",
     "duplicate_id",
     "two unpaused HostedClusters held this ID, and only the one recorded first is billed",
     [AMEND_VCPUS],
 )
-_SEEN_AFTER_END = Cause(
+_SEEN_AFTER_END = ProblemCause(
     "seen_after_end",
     "seen_after_end",
     "amendment {number} ended it, so it is not billed, but it has been seen since",
     [f"{COMMAND} ledger revoke {{number}} --reason TEXT", AMEND_ABSENT],
 )
-_NO_HISTORY = Cause(
+_NO_HISTORY = ProblemCause(
     "no_history",
     "no_history",
     "its imported samples {edge} where there is no data for any cluster; retention may have cut them",
     [IMPORT, AMEND_VCPUS, AMEND_ABSENT],
 )
-_UNMETERED = Cause(
+_UNMETERED = ProblemCause(
     "unmetered",
     "unmetered",
     "the meter {meter} has a price, but was not recorded for all of the cluster, so too little may be charged",
     ["start the {meter} rate after {end}", "close with --accept-gaps REASON"],
 )
-_UNCOUNTED = Cause(
+_UNCOUNTED = ProblemCause(
     "unmetered",
     "uncounted",
     "the meter {meter} has a price, but the guest's workloads were not read, so too little may be charged",
@@ -95,13 +95,11 @@ _UNCOUNTED = Cause(
 def of_cluster(timeline: Timeline, window: Window) -> Iterator[Problem]:
     life = timeline.life
     unknown = [span for span in timeline.spans if span.basis == "unknown"]
-    for stretch in union(unknown):
-        if life.end == FOREVER and timeline.recorded_until < stretch.end:
-            yield _ABANDONED.of(life, stretch.start, stretch.end, last=format_time(timeline.recorded_until))
+    for gap in union(unknown):
+        if life.end == FOREVER and timeline.recorded_until < gap.end:
+            yield _ABANDONED.of(life, gap.start, gap.end, last=format_time(timeline.recorded_until))
         else:
-            yield _main_cause(within(unknown, stretch.start, stretch.end)).of(
-                life, stretch.start, stretch.end
-            )
+            yield _main_cause(within(unknown, gap.start, gap.end)).of(life, gap.start, gap.end)
     for span in timeline.contested:
         yield _DUPLICATE_ID.of(life, span.start, span.end)
     ending = life.contradicted_end
@@ -111,7 +109,7 @@ def of_cluster(timeline: Timeline, window: Window) -> Iterator[Problem]:
         )
 
 
-def _main_cause(spans: Iterable[BilledSpan]) -> Cause:
+def _main_cause(spans: Iterable[BilledSpan]) -> ProblemCause:
     seconds: Counter[str] = Counter()
     causes = {cause.code: cause for cause in (_UNRECORDED, _REFUTED, _NO_KARPENTER, _NO_COUNT, _NO_SIZE)}
     for span in spans:
@@ -137,17 +135,15 @@ def unmetered(
             continue
         priced = [
             each
-            for each in tariff.stretches(window.start, window.end)
+            for each in tariff.rate_spans(window.start, window.end)
             if tariff.may_charge(meter, each.start)
         ]
         inside = (span for each in priced for span in within(spans, each.start, each.end))
-        for stretch in union(
-            span for span in inside if span.basis != "unknown" and _lacks(meter, span, tariff)
-        ):
+        for gap in union(span for span in inside if span.basis != "unknown" and _lacks(meter, span, tariff)):
             if meter.measures is not Machine:
-                yield _UNCOUNTED.of(life, stretch.start, stretch.end, meter=meter.key)
-            elif not _is_estimated_rightly(life, meter, stretch, spans, window.max_gap):
-                yield _UNMETERED.of(life, stretch.start, stretch.end, meter=meter.key)
+                yield _UNCOUNTED.of(life, gap.start, gap.end, meter=meter.key)
+            elif not _is_estimated_rightly(life, meter, gap, spans, window.max_gap):
+                yield _UNMETERED.of(life, gap.start, gap.end, meter=meter.key)
 
 
 def _lacks(meter: Meter, span: BilledSpan, tariff: Tariff) -> bool:
@@ -160,7 +156,7 @@ def _lacks(meter: Meter, span: BilledSpan, tariff: Tariff) -> bool:
 
 
 def _is_estimated_rightly(
-    life: Life, meter: Meter, stretch: Span, spans: Sequence[BilledSpan], max_gap: int
+    life: Life, meter: Meter, gap: Span, spans: Sequence[BilledSpan], max_gap: int
 ) -> bool:
     """Whether a guest was away briefly, and what is known is at least the lower of the levels on both sides."""
 
@@ -173,11 +169,11 @@ def _is_estimated_rightly(
     # A cluster has nothing before it is created and after it has gone, and its guest is away at both ends.
     sides = [
         sum(map(level, within(spans, moment, moment + 1)))
-        for moment in (stretch.start - 1, stretch.end)
+        for moment in (gap.start - 1, gap.end)
         if within(spans, moment, moment + 1) or not life.overlaps(moment, moment + 1)
     ]
-    inside = within(spans, stretch.start, stretch.end)
-    is_brief = stretch.seconds <= max_gap and all(span.basis in ("unverified", "bridged") for span in inside)
+    inside = within(spans, gap.start, gap.end)
+    is_brief = gap.seconds <= max_gap and all(span.basis in ("unverified", "bridged") for span in inside)
     return (
         is_brief and len(spans) > len(inside) and all(level(span) >= min(sides, default=0) for span in inside)
     )

@@ -27,7 +27,7 @@ def with_rates(report: Report, prices_of: Callable[[str], Prices]) -> Report:
         chosen = tariff.rate_for(METERS[line.meter or ""], MachineClass(), span.start)
         assert chosen, "every line of a closed month has a price"
         evenly = {
-            (each, MachineClass()): Fraction(each.seconds) for each in tariff.stretches(span.start, span.end)
+            (each, MachineClass()): Fraction(each.seconds) for each in tariff.rate_spans(span.start, span.end)
         }
         list_price = average_list_price(tariff, chosen.rate, evenly) if chosen.scope == "account" else None
         return replace(

@@ -60,14 +60,14 @@ class _AccountUsage:
     def __init__(self, account: str, prices: Prices | None, window: Window) -> None:
         self.tariff = Tariff(prices, account) if prices else None
         whole = [Span(window.start, window.end)]
-        stretches = self.tariff.stretches(window.start, window.end) if self.tariff else whole
-        self.item_seconds: dict[Span, Counter[Item]] = {stretch: Counter() for stretch in stretches}
+        rate_spans = self.tariff.rate_spans(window.start, window.end) if self.tariff else whole
+        self.item_seconds: dict[Span, Counter[Item]] = {rate_span: Counter() for rate_span in rate_spans}
 
     def add(self, life: Life, spans: Sequence[BilledSpan], whole: Tally) -> None:
-        for stretch, sums in self.item_seconds.items():
+        for rate_span, sums in self.item_seconds.items():
             is_all = len(self.item_seconds) == 1
             sums.update(
-                (whole if is_all else Tally(life, within(spans, stretch.start, stretch.end))).item_seconds
+                (whole if is_all else Tally(life, within(spans, rate_span.start, rate_span.end))).item_seconds
             )
 
 
@@ -125,7 +125,8 @@ class Measurement:
         return {
             account: {
                 meter.key: {
-                    stretch: quantities(meter, sums.items()) for stretch, sums in usage.item_seconds.items()
+                    rate_span: quantities(meter, sums.items())
+                    for rate_span, sums in usage.item_seconds.items()
                 }
                 for meter in (usage.tariff.meters if usage.tariff else (VCPU, CLUSTER))
             }
@@ -136,9 +137,9 @@ class Measurement:
         """Status knows no classes, so the gain is valued like vCPUs that have none."""
         for account, usage in sorted(self._usage.items()):
             if any(REPORTED in sums for sums in usage.item_seconds.values()):
-                gains = {stretch: sums[JOIN_GAIN] for stretch, sums in usage.item_seconds.items()}
+                gains = {rate_span: sums[JOIN_GAIN] for rate_span, sums in usage.item_seconds.items()}
                 unclassed = {
-                    stretch: {MachineClass(): Fraction(gain)} for stretch, gain in gains.items() if gain
+                    rate_span: {MachineClass(): Fraction(gain)} for rate_span, gain in gains.items() if gain
                 }
                 tariff = usage.tariff
                 amount = worth(tariff, {VCPU.key: unclassed}, reached) if tariff else None

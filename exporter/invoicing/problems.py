@@ -20,7 +20,7 @@ AMEND_ENDED = f"{COMMAND} ledger amend {{cluster}} --start {{start}} --ended --r
 _SAME_TIME_WITHIN = 120
 
 
-class Cause(NamedTuple):
+class ProblemCause(NamedTuple):
     kind: str
     code: str
     detail: str

@@ -61,8 +61,8 @@ class Note(Struct, frozen=True):
     made_at: str
 
 
-class Part(Struct, frozen=True):
-    """An unbroken stretch of a cluster's exception that is one account's."""
+class ExceptionSpan(Struct, frozen=True):
+    """An unbroken span of a cluster's exception that is one account's."""
 
     account: str
     subject: str
@@ -81,7 +81,7 @@ class Problem(Struct, frozen=True):
     detail: str
     mend: Sequence[str]  # any one of these will do
     cause: str | None = None  # a finer code, where a kind has several
-    parts: Sequence[Part] | UnsetType = UNSET  # what the statements show of a cluster's exception
+    parts: Sequence[ExceptionSpan] | UnsetType = UNSET  # what the statements show of a cluster's exception
 
 
 class Report(Struct, frozen=True):

@@ -81,12 +81,12 @@ def _tiers_reached(months: Months, period: Period, prices: Prices | None, max_ga
 
 
 def _worth(episode: Episode, tariff: Tariff, reached: TierPrices) -> Decimal | None:
-    stretches = {
+    rate_spans = {
         each: episode.machine_seconds(each.start, each.end)
-        for each in tariff.stretches(episode.start, episode.end)
+        for each in tariff.rate_spans(episode.start, episode.end)
     }
     usage = {
-        meter.key: {each: quantities(meter, seconds.items()) for each, seconds in stretches.items()}
+        meter.key: {each: quantities(meter, seconds.items()) for each, seconds in rate_spans.items()}
         for meter in tariff.meters
     }
     return worth(tariff, usage, reached)

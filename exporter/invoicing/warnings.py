@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 
 from exporter.invoicing.credits import Payer
-from exporter.invoicing.problems import AMEND_ENDED, COMMAND, IMPORT, Cause
+from exporter.invoicing.problems import AMEND_ENDED, COMMAND, IMPORT, ProblemCause
 from exporter.invoicing.report import ClusterUsage, Problem
 from exporter.ledger.amendments import Amendment, in_force
 from exporter.model.accounts import Accounts
@@ -22,37 +22,37 @@ from exporter.usage.timeline import Timeline, Window
 
 _DECIDE = f"{COMMAND} ledger %s {{cluster}} --start {{start}} --end {{end}} --reason TEXT"
 
-_NO_ACCOUNT_LABEL = Cause(
+_NO_ACCOUNT_LABEL = ProblemCause(
     "no_account_label",
     "no_account_label",
     "it lacked the account label, so it is billed to its namespace",
     [_DECIDE.replace("--reason", "--account A --reason") % "amend"],
 )
-_UNVERIFIED = Cause(
+_UNVERIFIED = ProblemCause(
     "unverified",
     "unverified",
     "for longer than --max-gap in all, its guest could not be read and it is billed by status",
     ["restore access to the guest, and compare that time with the cloud provider's records"],
 )
-_UNCLASSED = Cause(
+_UNCLASSED = ProblemCause(
     "unclassed",
     "unclassed",
     "this time was imported or recorded without classes, so no `match` and no exemption applies to it",
     ["if that charges too much, grant the difference with `ledger credit`"],
 )
-_OPEN_UNBILLED = Cause(
+_OPEN_UNBILLED = ProblemCause(
     "unbilled",
     "unbilled",
     "{hours} vCPU-hours ran without being billed",
     [_DECIDE % "recover", _DECIDE % "waive"],
 )
-_UNSEEN_END = Cause(
+_UNSEEN_END = ProblemCause(
     "unseen_end",
     "unseen_end",
     "it went at some time in this gap, of which nothing is billed",
     [IMPORT, AMEND_ENDED.replace("{start}", "TIME")],
 )
-_OVERRIDE = Cause(
+_OVERRIDE = ProblemCause(
     "amendment_overrides",
     "amendment_overrides",
     "amendment {number} overrides what was recorded after it was made",

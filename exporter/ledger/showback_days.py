@@ -10,16 +10,16 @@ from sqlalchemy import Connection, bindparam, delete, func, insert, select, upda
 from exporter.ledger.database import Database, among, format_of
 from exporter.ledger.errors import CorruptError
 from exporter.ledger.schema import showback_days
-from exporter.metering.holdings.days import Section, covered_by, days_of, merged, with_span
+from exporter.metering.holdings.days import AccountSection, covered_by, days_of, merged, with_span
 from exporter.metering.holdings.journal import HeldSpan
 from exporter.metering.holdings.keys import Part
 from exporter.model.spans import DAY
 from exporter.model.times import format_time
 
 RowKey = tuple[str, int, Part]  # a cluster ID, the start of a day, and a part
-_Rows = Mapping[RowKey, Sequence[Section]]
+_Rows = Mapping[RowKey, Sequence[AccountSection]]
 
-_SECTIONS = msgspec.msgpack.Decoder(list[Section])
+_SECTIONS = msgspec.msgpack.Decoder(list[AccountSection])
 _ROWS_AT_ONCE = 200
 _column = showback_days.c
 _OF_CLUSTER = select(_column.start_at, _column.part, _column.body).where(
@@ -43,7 +43,7 @@ class ShowbackDays:
 
     def of_cluster(
         self, cluster_id: str, parts: Collection[Part], start: int, end: int
-    ) -> Mapping[tuple[int, Part], Sequence[Section]]:
+    ) -> Mapping[tuple[int, Part], Sequence[AccountSection]]:
         """By the start of the day and the part."""
         if not self._exist:
             return {}
@@ -141,7 +141,7 @@ def _save(connection: Connection, stored: _Rows, rows: _Rows) -> int:
     return len(new) + len(replaced)
 
 
-def _decode(body: bytes, cluster_id: str, day: int) -> list[Section]:
+def _decode(body: bytes, cluster_id: str, day: int) -> list[AccountSection]:
     try:
         return _SECTIONS.decode(zlib.decompress(body))
     except (zlib.error, msgspec.DecodeError):

@@ -6,10 +6,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from exporter.breathing import Breather
 from exporter.faults import log_fault
 from exporter.fleet.billed import BilledCluster
-from exporter.fleet.budget import Account
+from exporter.fleet.budget import MemoryAccount
 from exporter.fleet.fleet import Fleet
 from exporter.fleet.plane import Plane
 from exporter.fleet.views import Tenant, plane_views, tenant_guests
@@ -19,6 +18,7 @@ from exporter.metrics.nodes import NodesText
 from exporter.metrics.text import Blocks, Family
 from exporter.metrics.workloads import PlaneText
 from exporter.model.kinds import Kind
+from exporter.time_slices import TimeSlicer
 
 if TYPE_CHECKING:
     from exporter.ledger.recorder import Recorder
@@ -46,18 +46,18 @@ class Collector:
         self._money = money
         self._clusters: dict[BilledCluster, Blocks] = {}
         self._planes: dict[Plane, PlaneText] = {}
-        self._nodes: dict[Account, NodesText] = {}
+        self._nodes: dict[MemoryAccount, NodesText] = {}
 
     async def collect(self) -> Lines:
         """Not for concurrent use. A fault in one tenant's series costs those series, and never the scrape."""
-        breather = Breather()
-        over_limit = await self._refresh_planes(breather)
-        await self._refresh_nodes(breather)
+        slicer = TimeSlicer()
+        over_limit = await self._refresh_planes(slicer)
+        await self._refresh_nodes(slicer)
         # The bills come last, so that they are the freshest, and with the same clock as their health.
         now = time.monotonic()
         self._clusters = {
             billed: blocks
-            async for billed in breather.over(self._fleet.billed(now))
+            async for billed in slicer.over(self._fleet.billed(now))
             if (blocks := self._clusters.get(billed) or self._format_bill(billed))
         }
         own = [
@@ -67,14 +67,14 @@ class Collector:
         if self._recorder:
             own.append(ledger_blocks(self._recorder, self._clusters))
         if self._money:
-            own += [blocks async for blocks in breather.over(self._money(self._clusters))]
+            own += [blocks async for blocks in slicer.over(self._money(self._clusters))]
 
         lines: Lines = defaultdict(list)
         nodes = (blocks for text in self._nodes.values() for blocks in text.blocks.values())
-        async for blocks in breather.over([*self._clusters.values(), *own, *nodes]):
+        async for blocks in slicer.over([*self._clusters.values(), *own, *nodes]):
             for family, block in blocks.items():
                 lines[family].append(block)
-        async for text in breather.over(self._planes.values()):
+        async for text in slicer.over(self._planes.values()):
             for family, by_workload in text.lines.items():
                 lines[family].extend(by_workload.values())
         return lines
@@ -86,22 +86,22 @@ class Collector:
             log_fault(fault, cluster=f"{billed.cluster.namespace}/{billed.cluster.name}")
             return None
 
-    async def _refresh_planes(self, breather: Breather) -> list[Tenant]:
+    async def _refresh_planes(self, slicer: TimeSlicer) -> list[Tenant]:
         planes, over_limit = {}, []
         guests = tenant_guests(self._fleet)
-        async for view in breather.over(plane_views(self._fleet)):
+        async for view in slicer.over(plane_views(self._fleet)):
             guest = guests.get(view.tenant) if view.name == "guest" else None
             limit = self._fleet.settings.max_guest_series if view.name == "guest" else math.inf
             text = planes[view.plane] = self._planes.get(view.plane) or PlaneText(limit, view.plane.account)
             try:
-                await text.refresh(view, time.monotonic(), breather)
+                await text.refresh(view, time.monotonic(), slicer)
             except Exception as fault:
                 planes.pop(view.plane).release()
                 if guest and not view.plane.account.closed:
                     guest.drop_workloads_after(fault)
                 else:
                     log_fault(fault, plane=view.name)
-                    self._fleet.tally.watch_errors[view.name, Kind.Pod.name, "internal"] += 1
+                    self._fleet.read_counts.watch_errors[view.name, Kind.Pod.name, "internal"] += 1
             if text.over_limit_at is not None:
                 over_limit.append(view.tenant)
         for plane in self._planes.keys() - planes.keys():
@@ -109,14 +109,14 @@ class Collector:
         self._planes = planes
         return over_limit
 
-    async def _refresh_nodes(self, breather: Breather) -> None:
-        nodes: dict[Account, NodesText] = {}
-        async for tenant, guest in breather.over(tenant_guests(self._fleet).items()):
+    async def _refresh_nodes(self, slicer: TimeSlicer) -> None:
+        nodes: dict[MemoryAccount, NodesText] = {}
+        async for tenant, guest in slicer.over(tenant_guests(self._fleet).items()):
             if guest.pressure:
                 share = guest.share
                 text = nodes[share] = self._nodes.get(share) or NodesText(share)
                 try:
-                    await text.refresh(tenant, guest, time.monotonic(), breather)
+                    await text.refresh(tenant, guest, time.monotonic(), slicer)
                 except Exception as fault:
                     guest.drop_workloads_after(fault)
         for account in self._nodes.keys() - nodes.keys():

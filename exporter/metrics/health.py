@@ -19,7 +19,7 @@ if TYPE_CHECKING:  # --no-ledger should not pay for SQLAlchemy
 
 
 def health_blocks(fleet: Fleet, served: int, over_limit: Iterable[Tenant], now: float) -> Blocks:
-    samples, tally = Samples(), fleet.tally
+    samples, read_counts = Samples(), fleet.read_counts
     samples.add(f.BUILD_INFO, 1, __version__, str(fleet.settings.shard))
     samples.add(f.GUESTS_ENABLED, fleet.settings.read_guests)
     samples.add(f.READY, fleet.ready)
@@ -30,18 +30,18 @@ def health_blocks(fleet: Fleet, served: int, over_limit: Iterable[Tenant], now: 
             f.CLUSTERS, max(len(fleet.own_clusters()) - served, 0) + len(fleet.without_id()), "waiting"
         )
     counters: Iterable[tuple[Family, Counter[Any]]] = (
-        (f.LISTS, tally.lists),
-        (f.EVENTS, tally.events),
-        (f.WATCH_ERRORS, tally.watch_errors),
-        (f.SKIPPED, tally.skipped),
-        (f.BAD_ANNOTATIONS, tally.bad_annotations),
-        (f.KUBELET_ERRORS, tally.kubelet_errors),
-        (f.WORKLOAD_DROPS, tally.workload_drops),
+        (f.LISTS, read_counts.lists),
+        (f.EVENTS, read_counts.events),
+        (f.WATCH_ERRORS, read_counts.watch_errors),
+        (f.SKIPPED, read_counts.skipped),
+        (f.BAD_ANNOTATIONS, read_counts.bad_annotations),
+        (f.KUBELET_ERRORS, read_counts.kubelet_errors),
+        (f.WORKLOAD_DROPS, read_counts.workload_drops),
     )
     for family, counts in counters:
         for labels, count in counts.items():
             samples.add(family, count, *labels)
-    samples.add(f.EC2_ERRORS, tally.ec2_errors)
+    samples.add(f.EC2_ERRORS, read_counts.ec2_errors)
     samples.add(f.TASKS, len(asyncio.all_tasks()))
     samples.add(f.MEMORY_LIMIT, fleet.budget.for_each, "guest")
     samples.add(f.MEMORY_LIMIT, fleet.budget.for_all, "fleet")

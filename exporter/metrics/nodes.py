@@ -1,12 +1,12 @@
 """The series of nodes' eviction signals."""
 
-from exporter.breathing import Breather
-from exporter.fleet.budget import Account
+from exporter.fleet.budget import MemoryAccount
 from exporter.fleet.guest import Guest
 from exporter.fleet.views import Tenant
 from exporter.metrics import families as f
 from exporter.metrics.text import Blocks, Samples, block_size, label_pairs
 from exporter.pressure.evaluate import NodePressure
+from exporter.time_slices import TimeSlicer
 
 
 def node_blocks(tenant: Tenant, node: str, pressure: NodePressure) -> Blocks:
@@ -26,13 +26,13 @@ def node_blocks(tenant: Tenant, node: str, pressure: NodePressure) -> Blocks:
 class NodesText:
     """The series of one guest's nodes, formatted again only after a new poll."""
 
-    def __init__(self, account: Account) -> None:
+    def __init__(self, account: MemoryAccount) -> None:
         self.blocks: dict[NodePressure, Blocks] = {}
         self._account = account
         self._size = 0
         account.on_close.add(self.release)
 
-    async def refresh(self, tenant: Tenant, guest: Guest, now: float, breather: Breather) -> None:
+    async def refresh(self, tenant: Tenant, guest: Guest, now: float, slicer: TimeSlicer) -> None:
         current = {
             pressure: node
             for node, pressure in (guest.pressure.items() if guest.nodes.is_current(now) else ())
@@ -40,7 +40,7 @@ class NodesText:
         }
         for pressure in self.blocks.keys() - current.keys():
             self._count(-_size(self.blocks.pop(pressure)))
-        async for pressure in breather.over(current.keys() - self.blocks.keys()):
+        async for pressure in slicer.over(current.keys() - self.blocks.keys()):
             if self._account.closed:
                 return
             blocks = self.blocks[pressure] = node_blocks(tenant, current[pressure], pressure)

@@ -4,14 +4,14 @@ from collections.abc import Iterable, Mapping
 
 import structlog
 
-from exporter.breathing import Breather
-from exporter.fleet.budget import Account
+from exporter.fleet.budget import MemoryAccount
 from exporter.fleet.views import PlaneView
 from exporter.metrics import families as f
 from exporter.metrics.text import Blocks, Family, Samples, block_size, label_pairs
 from exporter.model.kinds import Kind
 from exporter.model.quantity import as_number
 from exporter.model.workloads import Ref
+from exporter.time_slices import TimeSlicer
 from exporter.workloads.labels import metric_label
 from exporter.workloads.mig import compute_slices
 from exporter.workloads.totals import Totals
@@ -55,7 +55,7 @@ def _least_series(totals: Totals) -> int:
 
 
 class PlaneText:
-    def __init__(self, max_series: float, account: Account) -> None:
+    def __init__(self, max_series: float, account: MemoryAccount) -> None:
         self.lines: dict[Family, dict[Ref, bytes]] = {}
         self.over_limit_at: float | None = None
         self._max_series = max_series
@@ -65,7 +65,7 @@ class PlaneText:
         self._basis: tuple[PlaneView, tuple[Kind, ...]] | None = None  # what `lines` was made from
         account.on_close.add(self.release)
 
-    async def refresh(self, view: PlaneView, now: float, breather: Breather) -> None:
+    async def refresh(self, view: PlaneView, now: float, slicer: TimeSlicer) -> None:
         if self.over_limit_at is not None and now - self.over_limit_at < _RETRY_LIMIT_AFTER:
             return
         known = view.plane.known_kinds(now)
@@ -73,7 +73,7 @@ class PlaneText:
             known += (Kind.Namespace,)
         outdated = self._outdated(view, known)
         self._basis = None  # until we are through, so that an interrupted refresh is done again in full
-        async for workload in breather.over(outdated):
+        async for workload in slicer.over(outdated):
             self._drop(workload)
             totals = view.plane.index.totals(workload, known)
             fits = self._series + _least_series(totals) <= self._max_series

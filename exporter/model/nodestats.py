@@ -6,14 +6,14 @@ from typing import NamedTuple
 from attrs import frozen
 
 
-class Level(NamedTuple):
+class SignalLevel(NamedTuple):
     """One eviction signal. Either figure can be unknown."""
 
     available: int | None
     capacity: int | None
 
 
-class Usage(NamedTuple):
+class DiskUsage(NamedTuple):
     bytes: int | None
     inodes: int | None
 
@@ -22,12 +22,12 @@ class Usage(NamedTuple):
 class PodUsage:
     namespace: str
     name: str
-    rootfs: tuple[Usage, ...]
-    logs: tuple[Usage, ...]
-    volumes: Mapping[str, Usage]
+    rootfs: tuple[DiskUsage, ...]
+    logs: tuple[DiskUsage, ...]
+    volumes: Mapping[str, DiskUsage]
 
 
 @frozen
 class NodeStats:
-    levels: Mapping[str, Level]  # by signal
+    levels: Mapping[str, SignalLevel]  # by signal
     pods: tuple[PodUsage, ...]

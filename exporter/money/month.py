@@ -26,7 +26,7 @@ class MonthFigures(Struct, frozen=True):
     tiers_reached: Sequence[tuple[tuple[str, str | None, str], Decimal]]  # the items of TierPrices
 
 
-class Answer(Struct, frozen=True):
+class WorkedOutMonth(Struct, frozen=True):
     figures: MonthFigures
     as_of: float
     due_at: float

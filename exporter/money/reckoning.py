@@ -15,7 +15,7 @@ from exporter.invoicing.unbilled import unbilled_episodes
 from exporter.ledger.database import Database
 from exporter.ledger.shared_work import shared_result
 from exporter.model.period import Period
-from exporter.money.month import AccountMonth, Answer, MonthFigures, short_digest
+from exporter.money.month import AccountMonth, MonthFigures, WorkedOutMonth, short_digest
 from exporter.rating.money import total
 from exporter.rating.prices import Prices
 from exporter.rating.rate import tier_prices
@@ -25,7 +25,7 @@ from exporter.usage.records import Records
 from exporter.usage.timeline import DEFAULT_MAX_GAP
 
 
-def shared_figures(location: str | None, prices: Prices, interval: float) -> Answer:
+def shared_figures(location: str | None, prices: Prices, interval: float) -> WorkedOutMonth:
     """Those that an exporter with the same prices has left in the ledger, unless they are due."""
     with Database(location, "write", upgrade=False) as database:
 
@@ -35,7 +35,7 @@ def shared_figures(location: str | None, prices: Prices, interval: float) -> Ans
 
         key = f"month/{Period.containing(time.time())}/{__version__}/{short_digest(prices)}"
         result = shared_result(database, key, interval, work)
-    return Answer(msgspec.json.decode(result.body, type=MonthFigures), result.begun_at, result.due_at)
+    return WorkedOutMonth(msgspec.json.decode(result.body, type=MonthFigures), result.begun_at, result.due_at)
 
 
 def month_figures(months: Months, prices: Prices) -> MonthFigures:

@@ -12,7 +12,7 @@ from exporter.errors import InputError
 from exporter.faults import log_fault
 from exporter.ledger.shared_work import pause_after
 from exporter.model.period import Period
-from exporter.money.month import Answer, MonthFigures
+from exporter.money.month import MonthFigures, WorkedOutMonth
 from exporter.money.prices_in_force import PricesInForce
 from exporter.money.reckoning import shared_figures
 from exporter.rating.prices import Prices
@@ -43,7 +43,7 @@ class RunningMonth:
         location: str | None,
         prices: PricesInForce,
         interval: float,
-        run: Callable[[Callable[[], Answer]], Awaitable[Answer]],
+        run: Callable[[Callable[[], WorkedOutMonth]], Awaitable[WorkedOutMonth]],
         *,
         serves_accounts: bool,
     ) -> None:

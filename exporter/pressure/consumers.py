@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Callable, Collection, Mapping
 
-from exporter.model.nodestats import Level, NodeStats, PodUsage
+from exporter.model.nodestats import NodeStats, PodUsage, SignalLevel
 from exporter.model.workloads import Ref
 from exporter.pressure.thresholds import FILESYSTEMS
 
@@ -44,7 +44,7 @@ def top_consumers(stats: NodeStats, identify: Identify) -> dict[str, list[tuple[
     return ranking
 
 
-def _same_disk(levels: Mapping[str, Level], first: str, second: str) -> bool:
+def _same_disk(levels: Mapping[str, SignalLevel], first: str, second: str) -> bool:
     """The summary names no devices, so equal size and near-equal free space stand for identity."""
     for measure in ("available", "inodesFree"):
         one, other = levels.get(f"{first}.{measure}"), levels.get(f"{second}.{measure}")

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from attrs import frozen
 
-from exporter.model.nodestats import Level, NodeStats
+from exporter.model.nodestats import NodeStats, SignalLevel
 from exporter.model.workloads import Ref
 from exporter.pressure.consumers import Identify, top_consumers
 from exporter.pressure.thresholds import Threshold
@@ -20,7 +20,7 @@ class ThresholdState:
 
 @frozen(eq=False)
 class NodePressure:
-    levels: Mapping[str, Level]
+    levels: Mapping[str, SignalLevel]
     thresholds: Sequence[ThresholdState]
     consumers: Mapping[str, Sequence[tuple[Ref, int]]]
 
@@ -35,7 +35,10 @@ def evaluate(
     earlier = {state.threshold: state for state in previous.thresholds} if previous else {}
     states = [
         _advance(
-            threshold, stats.levels.get(threshold.signal, Level(None, None)), earlier.get(threshold), now
+            threshold,
+            stats.levels.get(threshold.signal, SignalLevel(None, None)),
+            earlier.get(threshold),
+            now,
         )
         for threshold in thresholds
     ]
@@ -43,7 +46,7 @@ def evaluate(
 
 
 def _advance(
-    threshold: Threshold, level: Level, earlier: ThresholdState | None, now: float
+    threshold: Threshold, level: SignalLevel, earlier: ThresholdState | None, now: float
 ) -> ThresholdState | None:
     value = threshold.amount.of(level.capacity)
     if value is None:

@@ -22,7 +22,7 @@ CLUSTER = Option(TEXT, "Only this cluster: an ID, NAME or NAMESPACE/NAME.")
 FORMAT = Option(choice(["table", "json", "csv"]), "How to print the result.", "table")
 MAX_GAP = Option(
     SECONDS,
-    "The longest unknown stretch that is estimated. A longer one is incomplete.",
+    "The longest unknown span that is estimated. A longer one is incomplete.",
     f"{DEFAULT_MAX_GAP // HOUR}h",
 )
 

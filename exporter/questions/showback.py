@@ -3,7 +3,7 @@
 from attrs import frozen
 
 from exporter.invoicing.months import Months
-from exporter.invoicing.showback.query import DEFAULT_KEYS, KEYS, Idle, Query, Showback, parse_keys
+from exporter.invoicing.showback.query import DEFAULT_KEYS, KEYS, Idle, Showback, ShowbackQuery, parse_keys
 from exporter.invoicing.showback.split import showback
 from exporter.model.period import Period
 from exporter.questions.files import file_name, safe_name
@@ -45,7 +45,7 @@ class ShowbackQuestion(Question):
     max_gap: int = MAX_GAP.field()
 
     def result(self, months: Months, pricing: Pricing | None) -> Showback:
-        query = Query(self.by, self.account, self.cluster, self.idle)
+        query = ShowbackQuery(self.by, self.account, self.cluster, self.idle)
         return showback(months, self.month, self.prices(months, pricing), self.max_gap, query)
 
     def answer(self, months: Months, pricing: Pricing | None, width: int | None = None) -> Answer:

@@ -30,7 +30,7 @@ class Unbilled:
 
 @frozen(kw_only=True, slots=False)
 class UnbilledQuestion(Question):
-    """Each stretch in which Nodes ran unbilled, and its worth, the largest first."""
+    """Each span in which Nodes ran unbilled, and its worth, the largest first."""
 
     name = "unbilled"
 

@@ -21,7 +21,7 @@ from exporter.questions.question import (
     lifetimes,
 )
 from exporter.render.usage import render
-from exporter.usage.query import Query, Step, UsageRow, parse_keys, query_usage
+from exporter.usage.query import Step, UsageQuery, UsageRow, parse_keys, query_usage
 
 _STEP_SECONDS = {"hour": HOUR, "day": DAY}
 
@@ -54,7 +54,7 @@ class UsageQuestion(Question):
         _ = self.query
 
     @property
-    def query(self) -> Query:
+    def query(self) -> UsageQuery:
         start, end = self.start, self.end
         if start is None and end is None:
             start, end = self.month.start, self.month.end
@@ -64,7 +64,7 @@ class UsageQuestion(Question):
         elif start >= end:
             raise OptionError("--start must be before --end", "start")
         meter, for_people = METERS[self.meter], self.format == "table"
-        return Query(
+        return UsageQuery(
             meter, start, end, self.step, self.by, self.account, self.cluster, self.max_gap, for_people
         )
 

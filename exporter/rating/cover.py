@@ -12,8 +12,8 @@ def spend_cover(
 ) -> Counter[str]:
     """The seconds that are covered of each rate.
 
-    `in_order` has the seconds of each rate for each stretch between two changes of rate. The earliest usage is
-    covered first, and within a stretch the dearest.
+    `in_order` has the seconds of each rate for each span between two changes of rate. The earliest usage is
+    covered first, and within a span the dearest.
     """
 
     def hourly_price(rate_id: str) -> Fraction:

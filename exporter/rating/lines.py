@@ -15,7 +15,7 @@ from exporter.rating.money import total
 from exporter.rating.prices import Match, Mode
 from exporter.rating.tariff import Scope
 
-# Seconds of a meter's unit, by the stretch between two changes of rate and by class.
+# Seconds of a meter's unit, by the span between two changes of rate and by class.
 Quantities = Mapping[Span, Mapping[MachineClass, Fraction]]
 # In the order in which an invoice has them.
 LineKind = Literal["usage", "exempt", "discount", "minimum", "correction", "credit"]

@@ -76,11 +76,11 @@ def exact_worth(
     """Where it is unknown which tiers were `reached`, so is the worth of usage at a rate that has tiers."""
     exact = Fraction()
     for meter in tariff.meters:
-        for stretch, by_class in usage.get(meter.key, {}).items():
+        for rate_span, by_class in usage.get(meter.key, {}).items():
             for machine_class, seconds in by_class.items():
                 if tariff.is_exempt(meter, machine_class):
                     continue
-                if (chosen := tariff.rate_for(meter, machine_class, stretch.start)) is None:
+                if (chosen := tariff.rate_for(meter, machine_class, rate_span.start)) is None:
                     return None
                 rate = chosen.rate
                 if rate.tiers and reached is None:

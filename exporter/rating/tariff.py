@@ -41,7 +41,7 @@ class Tariff:
         named = {rate.meter for rate in (*prices.rates, *contract.rates)}
         self.meters = [meter for meter in METERS.values() if meter.key in named]
 
-    def stretches(self, start: int, end: int) -> list[Span]:
+    def rate_spans(self, start: int, end: int) -> list[Span]:
         """The window, cut wherever one of the account's rates begins or ends."""
         return [
             Span(*pair)

@@ -39,18 +39,18 @@ class _Use:
 def usage_lines(
     tariff: Tariff, period: Period, meter: Meter, quantities: Quantities, *, cover_free_usage: bool = False
 ) -> Iterator[Line]:
-    """`quantities` has every stretch of the month, also those with no usage."""
+    """`quantities` has every rate span of the month, also those with no usage."""
     classes = {each for by_class in quantities.values() for each in by_class}
     rate_ids = {
-        stretch: {each: tariff.rate_id_for(meter, each, stretch.start) for each in classes}
-        for stretch in sorted(quantities, key=START)
+        rate_span: {each: tariff.rate_id_for(meter, each, rate_span.start) for each in classes}
+        for rate_span in sorted(quantities, key=START)
     }
     uses: defaultdict[str, _Use] = defaultdict(_Use)
-    for stretch, of_class in rate_ids.items():
+    for rate_span, of_class in rate_ids.items():
         for machine_class, rate_id in of_class.items():
-            uses[rate_id].applies_in.append(stretch)
-            if seconds := quantities[stretch].get(machine_class):
-                uses[rate_id].seconds[stretch, machine_class] = seconds
+            uses[rate_id].applies_in.append(rate_span)
+            if seconds := quantities[rate_span].get(machine_class):
+                uses[rate_id].seconds[rate_span, machine_class] = seconds
 
     rates = tariff.rates_by_id(meter)
     cover = floor(Fraction(tariff.contract.prepaid_vcpu_hours) * HOUR) if meter is VCPU else 0
@@ -76,10 +76,10 @@ def _between_changes(
     rate_ids: Mapping[Span, Mapping[MachineClass, str]], quantities: Quantities
 ) -> Iterator[Mapping[str, int]]:
     """A rate that begins or ends without touching any of the account's classes is no change for it."""
-    for of_class, stretches in groupby(rate_ids, key=rate_ids.__getitem__):
+    for of_class, rate_spans in groupby(rate_ids, key=rate_ids.__getitem__):
         seconds: Counter[str] = Counter()
-        for stretch in stretches:
-            for machine_class, amount in quantities[stretch].items():
+        for rate_span in rate_spans:
+            for machine_class, amount in quantities[rate_span].items():
                 seconds[of_class[machine_class]] += floor(amount)
         yield seconds
 
@@ -121,8 +121,8 @@ def average_list_price(
 ) -> Decimal | None:
     """What a unit of the account's own rate costs at the general rates. None if they do not cover it."""
     by_rate: dict[tuple[int, int], tuple[Rate, Fraction]] = {}
-    for (stretch, machine_class), amount in seconds.items():
-        if (rate := choose(tariff.general_rates, own.meter, machine_class, stretch.start)) is None:
+    for (rate_span, machine_class), amount in seconds.items():
+        if (rate := choose(tariff.general_rates, own.meter, machine_class, rate_span.start)) is None:
             return None
         key = rate.position, rate.since
         by_rate[key] = rate, by_rate.get(key, (rate, Fraction()))[1] + amount

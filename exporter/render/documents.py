@@ -12,7 +12,7 @@ from exporter.invoicing.compare import Comparison, Month, compare
 from exporter.invoicing.detail import Detail
 from exporter.invoicing.months import Months
 from exporter.invoicing.report import Report
-from exporter.invoicing.showback.query import DEFAULT_KEYS, Query, Showback
+from exporter.invoicing.showback.query import DEFAULT_KEYS, Showback, ShowbackQuery
 from exporter.invoicing.showback.split import showback_of
 from exporter.invoicing.statement import statements
 from exporter.ledger.closings import checksum
@@ -97,7 +97,7 @@ class Documents:
         is_comparable = self._previous.status == "closed" or self._had_clusters_before
         return self._comparisons_of(account) if is_comparable else ()
 
-    def showback(self, query: Query) -> Showback:
+    def showback(self, query: ShowbackQuery) -> Showback:
         return showback_of(self._months, self._report, query, self._details)
 
     def _compared(self, report: Report, comparisons: Sequence[Comparison]) -> str:
@@ -121,7 +121,7 @@ class Documents:
         """A forecast has none, since nobody knows who will hold its capacity."""
 
         def by(*keys: str) -> Showback:
-            return self.showback(Query(keys, account))
+            return self.showback(ShowbackQuery(keys, account))
 
         if self._report.status == "forecast":
             return []

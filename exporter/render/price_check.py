@@ -74,15 +74,15 @@ def _price(tariff: Tariff, meter: Meter, machine_class: MachineClass, window: Sp
     if tariff.is_exempt(meter, machine_class):
         return "exempt"
     texts: list[tuple[int, str]] = []
-    for stretch in tariff.stretches(window.start, window.end):
-        chosen = tariff.rate_for(meter, machine_class, stretch.start)
+    for rate_span in tariff.rate_spans(window.start, window.end):
+        chosen = tariff.rate_for(meter, machine_class, rate_span.start)
         text = (
             f"{words.price_text(chosen.rate, tariff.currency)} (line {chosen.rate.line})"
             if chosen
             else NO_PRICE
         )
         if not texts or texts[-1][1] != text:
-            texts.append((stretch.start, text))
+            texts.append((rate_span.start, text))
     return "; ".join([texts[0][1], *(f"{words.dates_text(since, None)} {text}" for since, text in texts[1:])])
 
 

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from exporter.model.display import hours
 from exporter.model.times import format_time
 from exporter.render.text import csv_text, json_text, lines, number, table
-from exporter.usage.query import Query, UsageRow
+from exporter.usage.query import UsageQuery, UsageRow
 
 
 def render(
-    query: Query,
+    query: UsageQuery,
     rows: Sequence[UsageRow],
     names: Mapping[str, tuple[str, str]],
     output_format: str,
@@ -37,7 +37,7 @@ def render(
 
 
 def _table(
-    query: Query, rows: Sequence[UsageRow], names: Mapping[str, tuple[str, str]], width: int | None
+    query: UsageQuery, rows: Sequence[UsageRow], names: Mapping[str, tuple[str, str]], width: int | None
 ) -> str:
     figures = [
         f"{query.meter.unit}-hours",

@@ -15,12 +15,12 @@ def jittered(seconds: float) -> float:
     return seconds * random.uniform(0.5, 1)
 
 
-def on_the_beat(delay: float, beat: float) -> float:
-    """Stretch a delay to end on a beat that all readers share.
+def aligned_delay(delay: float, tick: float) -> float:
+    """Stretch a delay to end on a tick that all readers share.
 
     Requests that go out together cost far less CPU each than ones that wake the process one by one.
     """
-    return delay + -(time.monotonic() + delay) % beat
+    return delay + -(time.monotonic() + delay) % tick
 
 
 class Backoff:

@@ -6,7 +6,7 @@ from typing import Literal
 from exporter.metering.observations import Source
 from exporter.metering.states import StateSpan
 
-# "unverified" is status for want of the join, and "bridged" is an unknown stretch short enough to estimate.
+# "unverified" is status for want of the join, and "bridged" is an unknown span short enough to estimate.
 # "absent" is time in which the cluster did not exist.
 Basis = Literal[
     "recorded", "amended", "unverified", "imported", "downsampled", "bridged", "unknown", "absent"

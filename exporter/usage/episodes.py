@@ -1,4 +1,4 @@
-"""Episodes: unbroken stretches in which some of a cluster's Nodes ran without being billed."""
+"""Episodes: unbroken spans in which some of a cluster's Nodes ran without being billed."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence

@@ -1,4 +1,4 @@
-"""Estimates short stretches of which too little is known, from what lies on both sides."""
+"""Estimates short spans of which too little is known, from what lies on both sides."""
 
 from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
@@ -23,7 +23,7 @@ from exporter.usage.billed import BilledSpan
 
 
 def bridge_unknown(spans: list[BilledSpan], max_gap: int, *, ends_with_life: bool) -> None:
-    """Bill each short unknown stretch like the lower of its neighbours. Outside its life a cluster has 0."""
+    """Bill each short unknown span like the lower of its neighbours. Outside its life a cluster has 0."""
     for first, last in _short_stretches(spans, max_gap, lambda span: span.basis == "unknown"):
         is_last = last == len(spans) - 1
         if is_last and not ends_with_life:
@@ -92,7 +92,7 @@ def provisioned_like(state: State, meter: Meter, seconds: int) -> list[tuple[Ite
 
 
 def bridge_unbilled(spans: list[BilledSpan], max_gap: int) -> None:
-    """A Node that is unbilled on both sides of a short stretch with no view of the Nodes was so in between."""
+    """A Node that is unbilled on both sides of a short span with no view of the Nodes was so in between."""
     if not any(map(_unbilled_by_node, {span.state for span in spans})):
         return
     for first, last in _short_stretches(spans, max_gap, _lacks_view_of_nodes):
@@ -124,7 +124,7 @@ def _unbilled_by_node(state: State) -> dict[tuple[str, str], UnbilledNode]:
 def _short_stretches(
     spans: Sequence[BilledSpan], max_gap: int, belongs: Callable[[BilledSpan], bool]
 ) -> Iterator[tuple[int, int]]:
-    """The first and last index of each unbroken stretch that lasts up to `max_gap`."""
+    """The first and last index of each unbroken span that lasts up to `max_gap`."""
     indexes = [index for index, span in enumerate(spans) if belongs(span)]
     for _, neighbours in groupby(enumerate(indexes), key=lambda pair: pair[1] - pair[0]):
         first, *rest = (index for _, index in neighbours)

@@ -38,7 +38,7 @@ GROUPINGS: Mapping[str, Callable[[MachineClass], str]] = {
 
 @define
 class Sums:
-    """What a stretch of time adds up to."""
+    """What a span of time adds up to."""
 
     start: int
     end: int

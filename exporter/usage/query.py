@@ -23,7 +23,7 @@ _SPAN_KEYS = ("account", "cluster", "quality")
 
 
 @frozen
-class Query:
+class UsageQuery:
     meter: Meter
     start: int
     end: int
@@ -64,7 +64,7 @@ def keys_among(text: str, choices: Sequence[str]) -> tuple[str, ...]:
     return keys
 
 
-def query_usage(records: Records, query: Query) -> list[UsageRow]:
+def query_usage(records: Records, query: UsageQuery) -> list[UsageRow]:
     only = (
         None if query.cluster is None else records.find(query.cluster, query.start, query.end, query.account)
     )
@@ -89,7 +89,7 @@ def query_usage(records: Records, query: Query) -> list[UsageRow]:
 
 
 def _timelines(
-    records: Records, query: Query, month: Window, cluster_ids: Sequence[str]
+    records: Records, query: UsageQuery, month: Window, cluster_ids: Sequence[str]
 ) -> Iterator[tuple[Timeline, Sequence[tuple[int, int]]]]:
     """Each with its steps. Hours need every interval, so they are read a day at a time to bound the memory."""
     by_hour = query.step == "hour"
@@ -103,7 +103,7 @@ def _timelines(
             yield records.timeline(life, window, None if by_hour else ()), its_steps
 
 
-def _steps(query: Query, window: Window) -> Iterator[tuple[int, int]]:
+def _steps(query: UsageQuery, window: Window) -> Iterator[tuple[int, int]]:
     """Steps follow the UTC calendar, and are cut to the query's own ends."""
     if query.step is None:
         yield query.start, query.end
@@ -121,7 +121,7 @@ def _starts(window: Window, length: int) -> range:
 
 
 def _sums_of(
-    query: Query, timeline: Timeline, spans: Sequence[BilledSpan]
+    query: UsageQuery, timeline: Timeline, spans: Sequence[BilledSpan]
 ) -> Iterator[tuple[tuple[str, ...], _Sum]]:
     groups: defaultdict[tuple[str, str], list[BilledSpan]] = defaultdict(list)
     for span in spans:
@@ -144,14 +144,14 @@ def _sums_of(
             yield values(MachineClass()), _Sum(has_known_time=True)
 
 
-def _quality(query: Query, span: BilledSpan) -> str:
+def _quality(query: UsageQuery, span: BilledSpan) -> str:
     if span.quality == "observed" and query.meter.key in span.estimated_meters:
         return "estimated"
     return span.quality_for_people if query.for_people else span.quality
 
 
 def _unknown_by_values(
-    query: Query, spans: Sequence[BilledSpan], values: Callable[[MachineClass], tuple[str, ...]]
+    query: UsageQuery, spans: Sequence[BilledSpan], values: Callable[[MachineClass], tuple[str, ...]]
 ) -> dict[tuple[str, ...], int]:
     unknown: defaultdict[tuple[str, ...], int] = defaultdict(int)
     for span in spans:

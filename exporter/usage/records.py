@@ -150,7 +150,7 @@ class Records:
         )
 
     def without_any_data(self, start: int, end: int) -> list[Span]:
-        """The stretches in which nothing was recorded or imported for any cluster."""
+        """The spans in which nothing was recorded or imported for any cluster."""
         covered: list[Span] = []
         for track in self._reader.tracks():
             holes = list(uncovered(covered, start, end))

@@ -27,7 +27,7 @@ def usable_sums(
     changed = [*rivals, *(Span(each.start_at, each.until) for each in amendments if each.kind != "account")]
     for span in sums:
         start, end, state = span.start, span.end, span.state
-        # A short stretch with no view of the Nodes, volumes or load balancers is estimated from its neighbours.
+        # A short span with no view of the Nodes, volumes or load balancers is estimated from its neighbours.
         may_be_bridged = span.seconds <= max_gap and not (
             state.nodes_were_compared and all(meter.is_known_in(state) for meter in PROVISIONED)
         )

@@ -34,12 +34,12 @@ class Window:
     now: int
     is_running: bool  # its month has not ended, so a living cluster counts only up to its last record
     format_1_until: int | None = None  # for a month closed under rules 1: when the last such month was closed
-    is_settled_before: bool = False  # no unknown stretch can cross an edge that has settled time beyond it
+    is_settled_before: bool = False  # no unknown span can cross an edge that has settled time beyond it
     is_settled_after: bool = False
 
     @property
     def reach(self) -> tuple[int, int]:
-        """Wide enough to tell whether an unknown stretch that crosses an edge is within `max_gap`."""
+        """Wide enough to tell whether an unknown span that crosses an edge is within `max_gap`."""
         before, after = (
             1 if each else self.max_gap + 1 for each in (self.is_settled_before, self.is_settled_after)
         )

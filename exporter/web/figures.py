@@ -9,12 +9,12 @@ from exporter.web.wording import number
 
 
 @frozen
-class Figure:
+class ShownFigure:
     value: int | Fraction | None  # None is unknown
     is_floor: bool = False
 
     @classmethod
-    def of(cls, known_part: int | Fraction | None, *, whole: bool) -> "Figure":
+    def of(cls, known_part: int | Fraction | None, *, whole: bool) -> "ShownFigure":
         """A floor of 0 is no knowledge."""
         return cls(known_part) if whole else cls(known_part, is_floor=True) if known_part else cls(None)
 
@@ -32,10 +32,10 @@ class Figure:
         return f"≥\N{NO-BREAK SPACE}{number(tenths)}" if tenths else ">\N{NO-BREAK SPACE}0"
 
 
-UNKNOWN = Figure(None)
+UNKNOWN = ShownFigure(None)
 
 
-def total(figures: Iterable[Figure]) -> Figure:
+def total(figures: Iterable[ShownFigure]) -> ShownFigure:
     """A sum with an inexact term is only a floor."""
     terms = list(figures)
-    return Figure.of(sum(each.value or 0 for each in terms), whole=all(each.is_exact for each in terms))
+    return ShownFigure.of(sum(each.value or 0 for each in terms), whole=all(each.is_exact for each in terms))

@@ -10,7 +10,7 @@ class BusyError(RequestError):
         super().__init__(503, f"too many {what} at once", "Try again in a few seconds.")
 
 
-class Gate:
+class RequestQueue:
     def __init__(self, what: str, *, at_once: int, waiting: int, longest_wait: float = 10) -> None:
         self._longest_wait = longest_wait
         self._what = what

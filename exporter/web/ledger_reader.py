@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from exporter.errors import InputError
 from exporter.fleet.budget import in_units
-from exporter.web.gate import Gate
+from exporter.web.gate import RequestQueue
 from exporter.web.problems import RequestError
 from exporter.web.workers import WorkerEndedError, Workers
 
@@ -43,7 +43,7 @@ class LedgerReader:
         self._memory = memory
         self._workers = Workers(memory)
         # A read that got its place only just before the deadline would be wasted.
-        self._gate = Gate(
+        self._gate = RequestQueue(
             "readers of the ledger", at_once=at_once, waiting=waiting, longest_wait=deadline / 2
         )
 

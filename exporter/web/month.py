@@ -12,7 +12,7 @@ from exporter.model.period import Period
 from exporter.model.spans import HOUR
 from exporter.usage.outline import GROUPINGS, Change, History, Level
 from exporter.web.calendar import Calendar, chosen_period
-from exporter.web.figures import UNKNOWN, Figure
+from exporter.web.figures import UNKNOWN, ShownFigure
 from exporter.web.ledger_reader import LedgerReader
 from exporter.web.links import Links
 from exporter.web.plot import Plot
@@ -33,7 +33,7 @@ _ARROW = "\N{NO-BREAK SPACE}→\N{NO-BREAK SPACE}"
 @frozen
 class ChangeRow:
     at: int
-    vcpus: Figure | None  # None while the cluster did not exist
+    vcpus: ShownFigure | None  # None while the cluster did not exist
     step: Fraction | None  # None unless both sides are known in full
     level: Level | None
     words: str
@@ -55,7 +55,7 @@ _CHANGES = Table[ChangeRow](
 
 
 @frozen
-class Month:
+class MonthView:
     """month.html shows it."""
 
     calendar: Calendar
@@ -75,28 +75,28 @@ class Month:
         return self.calendar.now - self.history.total.end > LONGEST_USUAL_LAG
 
     @property
-    def vcpu_hours(self) -> Figure:
+    def vcpu_hours(self) -> ShownFigure:
         if not (self.history and self.history.buckets):
             return UNKNOWN
         sums = self.history.total
-        return Figure.of(Fraction(sums.vcpu_seconds.total(), HOUR), whole=not sums.seconds["incomplete"])
+        return ShownFigure.of(Fraction(sums.vcpu_seconds.total(), HOUR), whole=not sums.seconds["incomplete"])
 
     @property
-    def unbilled_vcpu_hours(self) -> Figure | None:
+    def unbilled_vcpu_hours(self) -> ShownFigure | None:
         """None if no Node was ever compared with the bill."""
         sums = self.history.total if self.history else None
         if not (sums and (sums.compared_seconds or sums.unbilled_vcpu_seconds)):
             return None
         was_compared = sums.compared_seconds == sums.seconds.total()
-        return Figure.of(Fraction(sums.unbilled_vcpu_seconds, HOUR), whole=was_compared)
+        return ShownFigure.of(Fraction(sums.unbilled_vcpu_seconds, HOUR), whole=was_compared)
 
 
-async def read_month(ledger: LedgerReader | None, links: Links, cluster_id: str) -> Month:
+async def read_month(ledger: LedgerReader | None, links: Links, cluster_id: str) -> MonthView:
     """By the parameters `period` and `by`. A ledger that gives no answer is no reason to hide the rest of a page."""
     now = int(time.time())
     period = chosen_period(links.query, now)
     by = parameter(links.query, "by", one_of(GROUPINGS), "pool")
-    month = Month(Calendar(period, now), by, has_ledger=ledger is not None)
+    month = MonthView(Calendar(period, now), by, has_ledger=ledger is not None)
     if not ledger:
         return month
     try:
@@ -106,7 +106,7 @@ async def read_month(ledger: LedgerReader | None, links: Links, cluster_id: str)
     return evolve(found, changes=await _CHANGES.view(links, rows))
 
 
-def _read(month: Month, cluster_id: str, connection: "Connection") -> tuple[Month, list[ChangeRow]]:
+def _read(month: MonthView, cluster_id: str, connection: "Connection") -> tuple[MonthView, list[ChangeRow]]:
     from exporter.usage.history import cluster_history  # It imports SQLAlchemy.
 
     period, now = month.calendar.period, month.calendar.now
@@ -137,8 +137,8 @@ def _row(change: Change, period: Period) -> ChangeRow:
     return ChangeRow(change.at, vcpus, step, after, " · ".join(words))
 
 
-def _vcpus(level: Level) -> Figure:
-    return Figure.of(sum(level.vcpus.values()), whole=level.quality != "incomplete")
+def _vcpus(level: Level) -> ShownFigure:
+    return ShownFigure.of(sum(level.vcpus.values()), whole=level.quality != "incomplete")
 
 
 def _differences(before: Level, after: Level) -> list[str]:

@@ -37,13 +37,13 @@ class Layer(NamedTuple):
     total: str
 
 
-class Stretch(NamedTuple):
+class Extent(NamedTuple):
     x: float
     width: float
 
 
 class Tip(NamedTuple):
-    stretch: Stretch
+    extent: Extent
     text: str
 
 
@@ -52,7 +52,7 @@ class Plot:
     unit: str  # of the layers' totals
     layers: Sequence[Layer]  # from the bottom up
     unbilled_path: str  # on top of them
-    marks: Mapping[str, Sequence[Stretch]]  # only those that occur
+    marks: Mapping[str, Sequence[Extent]]  # only those that occur
     tips: Sequence[Tip]
     x_ticks: Sequence[tuple[float, str]]
     y_ticks: Sequence[tuple[float, str]]
@@ -78,9 +78,9 @@ def draw(
     def y(value: Fraction | int) -> float:
         return round(float(100 - Fraction(value * 100, top)), 2)
 
-    def stretch(span: Span | Bar) -> Stretch:
+    def extent(span: Span | Bar) -> Extent:
         width = max(round(x(span.end) - x(span.start), 3), _LEAST_WIDTH)
-        return Stretch(min(x(span.start), round(100 - width, 3)), width)
+        return Extent(min(x(span.start), round(100 - width, 3)), width)
 
     floors = [Fraction()] * len(bars)
 
@@ -88,7 +88,7 @@ def draw(
         boxes = []
         for index, height in enumerate(heights):
             if height:
-                (left, width), floor = stretch(bars[index]), floors[index]
+                (left, width), floor = extent(bars[index]), floors[index]
                 left, width = left + width * gap / 2, width * (1 - gap)
                 boxes.append(f"M{left:g} {y(floor):g}V{y(floor + height):g}h{width:g}V{y(floor):g}z")
                 floors[index] += height
@@ -109,8 +109,8 @@ def draw(
         unit=unit,
         layers=layers,
         unbilled_path=stack([bar.unbilled for bar in bars]),
-        marks={mark: list(map(stretch, spans)) for mark, spans in marked.items() if spans},
-        tips=[Tip(stretch(bar), "\n".join(bar.tip)) for bar in bars],
+        marks={mark: list(map(extent, spans)) for mark, spans in marked.items() if spans},
+        tips=[Tip(extent(bar), "\n".join(bar.tip)) for bar in bars],
         x_ticks=[(x(at), label) for at, label in _time_ticks(start, end, DAY if gap else 1)],
         y_ticks=[(y(value), wording.short_number(value)) for value in range(0, top + 1, step)],
     )

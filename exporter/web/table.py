@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 
 from attrs import frozen
 
-from exporter.breathing import Breather
+from exporter.time_slices import TimeSlicer
 from exporter.web.links import Links
 from exporter.web.problems import one_of, parameter
 
@@ -66,7 +66,7 @@ class Table(Generic[Row]):
         return Table(id, columns, "place", tie=lambda row: row[0], page_size=10, prefix=f"{id}_")
 
     async def view(self, links: Links, rows: Iterable[Row]) -> "TableView[Row]":
-        query, prefix, breather = links.query, self.prefix, Breather()
+        query, prefix, slicer = links.query, self.prefix, TimeSlicer()
         sorts = {
             column.sort_value(descending=descending): (column, descending)
             for column in self.columns
@@ -79,7 +79,7 @@ class Table(Generic[Row]):
         search = query.get(f"{prefix}q", "").strip()
 
         words, matching, counts, count = set(search.lower().split()), [], Counter[str](), 0
-        async for row in breather.over(rows):
+        async for row in slicer.over(rows):
             count += 1
             text = self.text(row).lower() if words and self.text else None
             if text is None or all(word in text for word in words):
@@ -105,14 +105,12 @@ class Table(Generic[Row]):
             unit = column.unit(row) if column.unit else ""
             return value is None, unit, -(value or 0) if descending else value or 0, self.tie(row)
 
-        reverse, breather = descending and not column.numeric, Breather()
+        reverse, slicer = descending and not column.numeric, TimeSlicer()
         runs = [
             sorted(rows[start : start + _RUN], key=key, reverse=reverse)
-            async for start in breather.over(range(0, len(rows), _RUN))
+            async for start in slicer.over(range(0, len(rows), _RUN))
         ]
-        return [
-            row async for row in breather.over(islice(heapq.merge(*runs, key=key, reverse=reverse), limit))
-        ]
+        return [row async for row in slicer.over(islice(heapq.merge(*runs, key=key, reverse=reverse), limit))]
 
 
 @frozen

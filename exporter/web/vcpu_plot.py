@@ -6,7 +6,7 @@ from fractions import Fraction
 from exporter.model.spans import HOUR
 from exporter.usage.outline import History, Sums
 from exporter.web import wording
-from exporter.web.figures import Figure
+from exporter.web.figures import ShownFigure
 from exporter.web.plot import Bar, Plot, draw, largest_groups, regrouped
 
 _MARKS: Mapping[str, Callable[[Sums], int]] = {
@@ -37,12 +37,12 @@ def _bar(bucket: Sums, names: Sequence[str]) -> Bar:
 def _tip(bucket: Sums, averages: Mapping[str, Fraction], unbilled: Fraction) -> Iterator[str]:
     yield f"{wording.moment(bucket.start)} to {wording.moment(bucket.end)}"
     is_whole = bucket.known_seconds > 0 and bucket.seconds["incomplete"] == bucket.blank_seconds
-    billed = Figure.of(sum(averages.values()), whole=is_whole)
+    billed = ShownFigure.of(sum(averages.values()), whole=is_whole)
     label = "Billed vCPUs, while known" if bucket.blank_seconds and bucket.known_seconds else "Billed vCPUs"
     yield f"{label}: {'unknown' if billed.value is None else billed}"
     yield from (f"{name}: {wording.number(vcpus)}" for name, vcpus in reversed(list(averages.items())))
     if unbilled:
-        yield f"Unbilled vCPUs: {Figure.of(unbilled, whole=bucket.compared_seconds == bucket.seconds.total())}"
+        yield f"Unbilled vCPUs: {ShownFigure.of(unbilled, whole=bucket.compared_seconds == bucket.seconds.total())}"
     for mark, amount in _MARKS.items():
         if mark != "unbilled" and amount(bucket):
             yield f"{mark.capitalize()}: {wording.duration(amount(bucket))}"

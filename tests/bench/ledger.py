@@ -73,7 +73,7 @@ def write_month(database, fleet, end=MONTH.end):
 
 
 def repeat_backwards(database, start, end, times):
-    """Copy a stretch inside the database, which is quicker than recording it again."""
+    """Copy a span inside the database, which is quicker than recording it again."""
     column, days = intervals.c, settled_days.c
     greatest = func.max if database_is_sqlite(database) else func.greatest
     for shift in range(end - start, (times + 1) * (end - start), end - start):

@@ -4,9 +4,9 @@ import asyncio
 import json
 import time
 
+from exporter.fleet.read_counts import ReadCounts
 from exporter.fleet.settings import Settings
 from exporter.fleet.store import Origin, Store
-from exporter.fleet.tally import Tally
 from exporter.model.kinds import Kind
 from exporter.sources.live.api import Api
 from exporter.sources.live.credentials.management import management_endpoint
@@ -62,7 +62,7 @@ def test_claims_are_watched_from_when_a_pod_names_one_and_count_once(world, serv
 async def test_a_claim_that_no_pod_names_is_found_once_the_server_has_the_api(world, monkeypatch):
     monkeypatch.setattr("exporter.sources.live.reader._WORKLOAD_WATCHES_LONGER_BY", 1)
     world.management.apply(resource_claim("alone", "gpu-0"))
-    store = Store(Kind.ResourceClaim, Origin("management", "", Tally()))
+    store = Store(Kind.ResourceClaim, Origin("management", "", ReadCounts()))
     with StandIn(world.management) as front:
         front.handlers["/resourceclaims"] = reply(status=404)
         path = world.write_kubeconfig("front", ADMIN_TOKEN, front.url)

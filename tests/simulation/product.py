@@ -26,7 +26,7 @@ from exporter.model.shard import Shard
 from exporter.rating.price_file import load_prices
 from exporter.render.report import FORMATS
 from exporter.sources.services.ec2 import packaged_sizes
-from exporter.usage.query import Query, query_usage
+from exporter.usage.query import UsageQuery, query_usage
 from exporter.usage.records import Records
 from exporter.usage.tally import Tally
 from tests.simulation.history import JOIN, NODES
@@ -190,7 +190,9 @@ class Ledger:
 
     def observed_usage(self, meter, start, end, now):
         """Seconds of the meter by cluster ID and class, without amended time."""
-        query = Query(METERS[meter], start, end, keys=("quality", "cluster", *DIMENSIONS), for_people=True)
+        query = UsageQuery(
+            METERS[meter], start, end, keys=("quality", "cluster", *DIMENSIONS), for_people=True
+        )
         with self.database.reading() as connection:
             rows = query_usage(Records(connection, now), query)
         return {(row.values[1], row.values[2:]): row.seconds for row in rows if row.values[0] == "observed"}

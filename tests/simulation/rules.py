@@ -11,7 +11,7 @@ MAX_GAP = 6 * HOUR
 
 @dataclass(slots=True)
 class Due:
-    """A stretch in which nothing changes."""
+    """A span in which nothing changes."""
 
     start: int
     end: int
@@ -116,7 +116,7 @@ def _bridge(found):
 
 
 def _gaps(found, belongs):
-    """Each unbroken stretch with its two neighbours. A run begins and ends outside any."""
+    """Each unbroken span with its two neighbours. A run begins and ends outside any."""
     groups = [(inside, list(group)) for inside, group in groupby(found, belongs)]
     for (_, before), (inside, gap), (_, after) in zip(groups, groups[1:], groups[2:], strict=False):
         if inside:

@@ -19,7 +19,7 @@ SIZES = packaged_sizes()
 class FedFleet:
     """One management cluster, and the guest of its first HostedCluster. `guest=None` is a guest that is down."""
 
-    def __init__(self, management=None, guest=(), **settings):
+    def __init__(self, management=None, guest=(), *, still_trying=False, **settings):
         self.wall_time = time.time()
         self.fleet = fleet = Fleet(Settings(**settings), SIZES, lambda: self.wall_time)
         self._codecs = codecs(fleet.settings)
@@ -27,7 +27,8 @@ class FedFleet:
         self._management_plane = fleet.add_management_plane("")
         self.to_management(*(management or [hosted_cluster()]))
         self.guest = fleet.add_guest(fleet.own_clusters()[0])
-        self.guest.waited_enough = True
+        if not still_trying:
+            self.guest.stop_waiting()
         self.to_guest(*guest or ())
         for store in (*fleet.management_stores(), *(() if guest is None else self.guest.stores())):
             store.confirm(time.monotonic(), 3600)

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from exporter.invoicing.showback.query import Kind, Query, RowKey
+from exporter.invoicing.showback.query import Kind, RowKey, ShowbackQuery
 from exporter.invoicing.showback.weights import PLACES, ClusterWeights
 from exporter.metering.holdings.keys import FOLDED, OTHER, UNKNOWN, Holder, labels_of
 from exporter.metering.meters import CLUSTER, MEMORY, METERS, VCPU
@@ -23,7 +23,11 @@ class ClusterRows:
     """Amounts are in the currency's minor unit."""
 
     def __init__(
-        self, cluster_id: str, query: Query, weights: ClusterWeights, charged: Mapping[tuple[str, str], int]
+        self,
+        cluster_id: str,
+        query: ShowbackQuery,
+        weights: ClusterWeights,
+        charged: Mapping[tuple[str, str], int],
     ) -> None:
         self.label_keys: set[str] = set()
         self.quantities = {VCPU.key: Counter[RowKey](), MEMORY.key: Counter[RowKey]()}

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from exporter.invoicing.detail import ClusterDetail, Day
 from exporter.invoicing.tenures import Tenure
 from exporter.ledger.showback_days import ShowbackDays
-from exporter.metering.holdings.days import Block, Section
+from exporter.metering.holdings.days import AccountSection, Block
 from exporter.metering.holdings.keys import Part
 from exporter.model.spans import DAY, Span, within
 
@@ -44,7 +44,7 @@ def held_by_day(
         yield day, {part: _own(rows.get((day.start, part), ()), tenures, for_provider) for part in parts}
 
 
-def _own(sections: Iterable[Section], tenures: Sequence[Tenure], for_provider: bool) -> Held:
+def _own(sections: Iterable[AccountSection], tenures: Sequence[Tenure], for_provider: bool) -> Held:
     blocks, seconds, amended = list[Block](), 0, 0
     for section in sections:
         inside = others = inside_amended = 0

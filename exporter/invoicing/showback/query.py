@@ -21,7 +21,7 @@ def parse_keys(text: str) -> tuple[str, ...]:
 
 
 @frozen
-class Query:
+class ShowbackQuery:
     keys: Sequence[str] = DEFAULT_KEYS
     account: str | None = None
     cluster: str | None = None  # an ID, NAME or NAMESPACE/NAME
@@ -59,7 +59,7 @@ class IdleClass(NamedTuple):
 class Showback:
     period: str
     status: str
-    query: Query
+    query: ShowbackQuery
     rows: Sequence[Row]  # by account and currency, and then by kind with the largest first
     idle_classes: Sequence[IdleClass]
     cluster_names: Mapping[tuple[str, str], str]  # by account and ID

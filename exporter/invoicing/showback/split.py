@@ -11,7 +11,7 @@ from exporter.invoicing.months import Months
 from exporter.invoicing.report import Report
 from exporter.invoicing.showback.cluster_rows import ClusterRows
 from exporter.invoicing.showback.held import held_by_day
-from exporter.invoicing.showback.query import IdleClass, Kind, Query, Row, RowKey, Showback
+from exporter.invoicing.showback.query import IdleClass, Kind, Row, RowKey, Showback, ShowbackQuery
 from exporter.invoicing.showback.revenue import Revenue, revenue_of
 from exporter.invoicing.showback.weights import ClusterWeights
 from exporter.metering.holdings.keys import GUEST_PARTS, within_cluster
@@ -22,7 +22,9 @@ from exporter.rating.money import from_minor_units, total
 from exporter.rating.prices import Prices
 
 
-def showback(months: Months, period: Period, prices: Prices | None, max_gap: int, query: Query) -> Showback:
+def showback(
+    months: Months, period: Period, prices: Prices | None, max_gap: int, query: ShowbackQuery
+) -> Showback:
     account = query.account
     if account is None and query.cluster is not None:
         records = months.records
@@ -33,7 +35,7 @@ def showback(months: Months, period: Period, prices: Prices | None, max_gap: int
 
 
 def showback_of(
-    months: Months, report: Report, query: Query, details: Mapping[str, Detail] | None = None
+    months: Months, report: Report, query: ShowbackQuery, details: Mapping[str, Detail] | None = None
 ) -> Showback:
     """`details` spares reading them again."""
     period = Period.parse(report.period)
@@ -59,7 +61,7 @@ def showback_of(
     )
 
 
-def _chosen_accounts(report: Report, query: Query, cluster_id: str | None) -> Collection[str]:
+def _chosen_accounts(report: Report, query: ShowbackQuery, cluster_id: str | None) -> Collection[str]:
     accounts = report.chosen_accounts(query.account)
     if cluster_id is not None and not (accounts := accounts & report.accounts_by_cluster()[cluster_id]):
         whose = "" if query.account is None else f" by the account {query.account!r}"
@@ -68,7 +70,7 @@ def _chosen_accounts(report: Report, query: Query, cluster_id: str | None) -> Co
 
 
 class _Splitter:
-    def __init__(self, months: Months, query: Query, only: str | None) -> None:
+    def __init__(self, months: Months, query: ShowbackQuery, only: str | None) -> None:
         self.idle_classes: list[IdleClass] = []
         self.names: dict[tuple[str, str], str] = {}
         self.label_keys: set[str] = set()

@@ -33,7 +33,7 @@ class Block(Struct, frozen=True, array_like=True, gc=False):
         return holders_in(self.names)
 
 
-class Section(Struct, frozen=True, array_like=True, gc=False):
+class AccountSection(Struct, frozen=True, array_like=True, gc=False):
     """The time in which the cluster was one account's. No other account may see what ran in it."""
 
     account: str
@@ -61,18 +61,18 @@ def days_of(span: Span) -> range:
     return range(span.start - span.start % DAY, span.end, DAY)
 
 
-def covered_by(sections: Sequence[Section]) -> list[Span]:
+def covered_by(sections: Sequence[AccountSection]) -> list[Span]:
     return union(span for section in sections for span in section.covered)
 
 
-def with_span(sections: Sequence[Section], day: int, span: HeldSpan) -> Sequence[Section]:
+def with_span(sections: Sequence[AccountSection], day: int, span: HeldSpan) -> Sequence[AccountSection]:
     """Add the seconds of that day that are not covered yet."""
     for start, end in uncovered(covered_by(sections), max(span.start, day), min(span.end, day + DAY)):
         sections = _added(sections, span.subject.account, [Span(start, end)], span.sums(start, end))
     return sections
 
 
-def merged(target: Sequence[Section], source: Sequence[Section]) -> Sequence[Section]:
+def merged(target: Sequence[AccountSection], source: Sequence[AccountSection]) -> Sequence[AccountSection]:
     """Sums that overlap in time cannot be taken apart, so then those that cover more of the day stand."""
     own, other = (sum(section.seconds for section in each) for each in (target, source))
     if sum(span.seconds for span in covered_by([*target, *source])) < own + other:
@@ -83,9 +83,9 @@ def merged(target: Sequence[Section], source: Sequence[Section]) -> Sequence[Sec
 
 
 def _added(
-    sections: Sequence[Section], account: str, covered: Sequence[Span], sums: Mapping[Key, int]
-) -> list[Section]:
-    old = next((each for each in sections if each.account == account), Section(account, (), ()))
+    sections: Sequence[AccountSection], account: str, covered: Sequence[Span], sums: Mapping[Key, int]
+) -> list[AccountSection]:
+    old = next((each for each in sections if each.account == account), AccountSection(account, (), ()))
     others = [each for each in sections if each is not old]
     table = _Table(
         MAX_HOLDERS - sum(len(block.holders) for each in others for block in each.blocks), old.blocks
@@ -94,7 +94,7 @@ def _added(
     for key in sorted(sums, key=sums.__getitem__, reverse=True):
         if sums[key] > 0:
             table.add(key, sums[key])
-    return [*others, Section(account, union([*old.covered, *covered]), table.blocks())]
+    return [*others, AccountSection(account, union([*old.covered, *covered]), table.blocks())]
 
 
 class _Table:

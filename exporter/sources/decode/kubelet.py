@@ -4,7 +4,7 @@ from typing import Annotated, TypeVar
 
 import msgspec
 
-from exporter.model.nodestats import Level, NodeStats, PodUsage, Usage
+from exporter.model.nodestats import DiskUsage, NodeStats, PodUsage, SignalLevel
 from exporter.pressure.thresholds import Threshold, parse_thresholds
 from exporter.sources.decode.density import has_more_values
 from exporter.sources.decode.wire import Name, Wire
@@ -113,14 +113,14 @@ def _decode(body: bytes | bytearray, shape: type[Reply]) -> Reply:
     return msgspec.json.decode(body, type=shape)
 
 
-def _levels(node: _Node) -> dict[str, Level]:
+def _levels(node: _Node) -> dict[str, SignalLevel]:
     levels = {}
     if node.memory and (available := node.memory.available_bytes) is not None:
         used = node.memory.working_set_bytes
-        levels["memory.available"] = Level(available, None if used is None else available + used)
+        levels["memory.available"] = SignalLevel(available, None if used is None else available + used)
     if node.rlimit and (most := node.rlimit.maxpid) is not None:
         running = node.rlimit.curproc
-        levels["pid.available"] = Level(None if running is None else most - running, most)
+        levels["pid.available"] = SignalLevel(None if running is None else most - running, most)
     runtime = node.runtime or _Runtime()
     for name, fs in (
         ("nodefs", node.fs),
@@ -128,9 +128,9 @@ def _levels(node: _Node) -> dict[str, Level]:
         ("containerfs", runtime.container_fs),
     ):
         if fs:
-            levels[f"{name}.available"] = Level(fs.available_bytes, fs.capacity_bytes)
+            levels[f"{name}.available"] = SignalLevel(fs.available_bytes, fs.capacity_bytes)
             if fs.inodes != 0:  # btrfs and others have no fixed number, and report 0 free of 0
-                levels[f"{name}.inodesFree"] = Level(fs.inodes_free, fs.inodes)
+                levels[f"{name}.inodesFree"] = SignalLevel(fs.inodes_free, fs.inodes)
     return {signal: level for signal, level in levels.items() if level != (None, None)}
 
 
@@ -145,6 +145,6 @@ def _pod_usage(pod: _Pod) -> PodUsage:
     )
 
 
-def _usage(fs: _Filesystem) -> Usage:
+def _usage(fs: _Filesystem) -> DiskUsage:
     # Not inodes - inodesFree: those two describe the whole filesystem.
-    return Usage(fs.used_bytes, fs.inodes_used)
+    return DiskUsage(fs.used_bytes, fs.inodes_used)

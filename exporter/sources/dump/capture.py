@@ -10,7 +10,7 @@ import structlog
 
 from exporter.errors import InputError
 from exporter.faults import log_fault
-from exporter.fleet.fleet import Fleet
+from exporter.fleet.inventory import Inventory
 from exporter.fleet.settings import Settings
 from exporter.fleet.store import Store
 from exporter.model.clusters import HostedCluster
@@ -35,7 +35,7 @@ class Capture:
     def __init__(self, settings: Settings, access: GuestAccess, folder: Path) -> None:
         self.clusters = 0
         self.incomplete: set[str] = set()  # the API servers of which something is unknown
-        self._fleet = Fleet(settings, {}, time.time)
+        self._inventory = Inventory(settings, {}, time.time)
         self._reader = Reader(settings, once=True)
         self._access = access
         self._folder = folder
@@ -45,23 +45,23 @@ class Capture:
         }
 
     async def run(self, endpoint: Endpoint) -> None:
-        fleet = self._fleet
+        inventory = self._inventory
         api = RecordingApi(endpoint, self._folder, self._redactors)
         async with api:
             stores = await self._read_roster(api)
-            self.clusters = len(fleet.roster.clusters)
-            clusters = fleet.own_clusters() if fleet.settings.read_guests else []
+            self.clusters = len(inventory.roster.clusters)
+            clusters = inventory.own_clusters() if inventory.settings.read_guests else []
             await _all([self._read_planes(api), *(self._capture_guest(api, cluster) for cluster in clusters)])
-        for namespace, plane in fleet.management_planes.items():
+        for namespace, plane in inventory.management_planes.items():
             stores += [(namespace, store) for store in plane.stores.values()]
         self._save_gaps(self._folder, "management", api.finish(stores))
 
     async def _read_roster(self, api: RecordingApi) -> list[tuple[str, Store[Any]]]:
-        stores = [*self._fleet.scoped_roster_stores(), (SIZES_NAMESPACE, self._fleet.size_store)]
+        stores = [*self._inventory.scoped_roster_stores(), (SIZES_NAMESPACE, self._inventory.size_store)]
         for namespace, store in stores:
             api.record([store.kind], namespace)
         await _all(self._reader.follow(api, store, namespace) for namespace, store in stores)
-        for store in self._fleet.roster_stores():
+        for store in self._inventory.roster_stores():
             if store.failure:
                 api.finish([])  # It raises if the disk was at fault.
                 what = f"{store.kind.plural} at {api.endpoint.server}"
@@ -70,11 +70,11 @@ class Capture:
 
     async def _read_planes(self, api: RecordingApi) -> None:
         async def read(namespace: str) -> None:
-            plane = self._fleet.add_management_plane(namespace)
+            plane = self._inventory.add_management_plane(namespace)
             api.record(_WORKLOAD_KINDS, namespace)
             await _until_tried(self._reader.follow_plane(api, plane, namespace), plane.stores.values)
 
-        await _all(map(read, self._fleet.workload_namespaces()))
+        await _all(map(read, self._inventory.workload_namespaces()))
 
     async def _capture_guest(self, management: Api, cluster: HostedCluster) -> None:
         name, folder = f"{cluster.namespace}/{cluster.name}", self._folder / layout.guest_folder(cluster)
@@ -92,14 +92,14 @@ class Capture:
         self._save_gaps(folder, name, gaps)
 
     async def _read_guest(self, api: RecordingApi, cluster: HostedCluster) -> list[notes.Gap]:
-        guest = self._fleet.add_guest(cluster)
+        guest = self._inventory.add_guest(cluster)
         api.record([Kind.Node, Kind.NodeClaim, *_WORKLOAD_KINDS])
         async with api:
             await _all([self._reader.follow(api, guest.nodes), self._reader.follow(api, guest.claims)])
             if guest.plane:
                 await _until_tried(self._reader.follow_plane(api, guest.plane), guest.stores)
         gaps = api.finish(("", store) for store in guest.stores())
-        self._fleet.remove_guest(cluster.key)
+        self._inventory.remove_guest(cluster.key)
         return gaps
 
     def _save_gaps(self, folder: Path, server: str, gaps: list[notes.Gap]) -> None:

@@ -9,8 +9,8 @@ import structlog
 from attrs import evolve
 
 from exporter.errors import InputError
-from exporter.fleet.fleet import Fleet
 from exporter.fleet.guest import Guest
+from exporter.fleet.inventory import Inventory
 from exporter.fleet.plane import Plane
 from exporter.fleet.settings import Settings
 from exporter.fleet.store import Store
@@ -29,17 +29,17 @@ log = structlog.get_logger()
 DEMO = Path(__file__).parents[2] / "demo"
 
 
-def load_dumps(fleet: Fleet, paths: Sequence[Path]) -> None:
+def load_dumps(inventory: Inventory, paths: Sequence[Path]) -> None:
     management = Contents()
     guests: dict[str, Contents] = {}  # by the HostedCluster's NAMESPACE/NAME
     broken = []
-    decoders = codecs(fleet.settings)
-    if not fleet.settings.allocation_labels:
+    decoders = codecs(inventory.settings)
+    if not inventory.settings.allocation_labels:
         del decoders[Kind.Namespace]
     for path in paths:
         dump = DumpReader(decoders)
         dump.read(path)
-        _honour_notes(path, dump, fleet.settings)
+        _honour_notes(path, dump, inventory.settings)
         broken += dump.broken
         management.supersede(dump.management)
         for folder, contents in dump.guests.items():
@@ -50,7 +50,7 @@ def load_dumps(fleet: Fleet, paths: Sequence[Path]) -> None:
         raise InputError("; ".join([f"found no HostedCluster, NodePool or workload in {names}", *broken[:1]]))
     if management.records.get(Kind.HostedCluster) and Kind.NodePool not in management.records:
         log.warning("the dump has no NodePools, so none are billed; add `kubectl get nodepools -A -o yaml`")
-    _fill_fleet(fleet, management, guests)
+    _fill_inventory(inventory, management, guests)
 
 
 def _honour_notes(path: Path, dump: DumpReader, settings: Settings) -> None:
@@ -92,29 +92,29 @@ def _owner_of_folder(path: Path, folder: str, management: Contents) -> str:
     return owners[0]
 
 
-def _fill_fleet(fleet: Fleet, management: Contents, guests: Mapping[str, Contents]) -> None:
-    for namespace, store in (*fleet.scoped_roster_stores(), ("", fleet.size_store)):
+def _fill_inventory(inventory: Inventory, management: Contents, guests: Mapping[str, Contents]) -> None:
+    for namespace, store in (*inventory.scoped_roster_stores(), ("", inventory.size_store)):
         management.records.setdefault(store.kind, {})
         _fill(store, management, namespace)
-    if failure := fleet.size_store.failure:
+    if failure := inventory.size_store.failure:
         log.warning("the dump could not read the ConfigMap of instance sizes", **failure._asdict())
-    for namespace in fleet.workload_namespaces():
-        plane = fleet.add_management_plane(namespace)
-        if fleet.settings.allocation_labels:
+    for namespace in inventory.workload_namespaces():
+        plane = inventory.add_management_plane(namespace)
+        if inventory.settings.allocation_labels:
             plane.store(Kind.Namespace)
         _fill_plane(plane, management, namespace)
-    for cluster in fleet.own_clusters() if fleet.settings.read_guests else ():
+    for cluster in inventory.own_clusters() if inventory.settings.read_guests else ():
         contents = guests.get(f"{cluster.namespace}/{cluster.name}", Contents())
-        _fill_guest(fleet.add_guest(cluster), cluster, contents)
-    fleet.management_id = DUMP_MANAGEMENT_ID
-    fleet.ready = True
+        _fill_guest(inventory.add_guest(cluster), cluster, contents)
+    inventory.identify_management(DUMP_MANAGEMENT_ID)
+    inventory.mark_ready()
 
 
 def _fill_guest(guest: Guest, cluster: HostedCluster, contents: Contents) -> None:
-    guest.waited_enough = True
+    guest.stop_waiting()
     guest.dumped_at = contents.taken_at
     if gap := contents.gap(notes.CREDENTIALS):
-        guest.credentials_failure = gap.failure
+        guest.note_credentials(gap.failure)
         return
     # A cluster without Karpenter has no NodeClaim CRD to dump, and so no claims, just as when it is live.
     if not (cluster.autonode_enabled or cluster.autonode_vcpus):

@@ -22,7 +22,7 @@ from exporter.model.kinds import METADATA_KINDS, OPTIONAL_KINDS
 from exporter.sources.decode.codec import Codec, GarbledError, Page
 from exporter.sources.decode.density import has_more_items, has_more_values
 from exporter.sources.live.api import Api, ApiError
-from exporter.sources.pacing import Backoff, Gate, Turns, jittered, on_the_beat
+from exporter.sources.pacing import Backoff, Gate, Turns, aligned_delay, jittered
 
 log = structlog.get_logger()
 
@@ -35,13 +35,13 @@ _MAX_PAGE_ITEMS = 20_000  # which leaves room for a server that ignores the page
 # A continue token lives for five minutes, so no honest list takes much longer.
 _LIST_DEADLINE = 600
 _METADATA_ONLY = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1,application/json"
-_BEAT = 5
-_FINE_BEAT = 0.5  # also the longest that a change just after a list is delayed
+_TICK = 5
+_FINE_TICK = 0.5  # also the longest that a change just after a list is delayed
 _CUTS_THAT_ARE_NO_ACCIDENT = 2
 
 
 @frozen
-class Pace:
+class FeedTiming:
     """How a class of feeds spends time and requests."""
 
     gate: Gate
@@ -71,34 +71,34 @@ class Feed:
         api: Api,
         store: Store[Any],
         codec: Codec,
-        pace: Pace,
+        timing: FeedTiming,
         selection: Selection,
         on_failure: Callable[[ApiError], object] | None = None,
     ) -> None:
         self._api = api
         self._store = store
         self._codec = codec
-        self._pace = pace
+        self._timing = timing
         self._selection = selection
         self._on_failure = on_failure
         self._path = store.kind.path(selection.namespace)
         selector = store.kind.field_selector(selection.namespace)
         self._query = {"fieldSelector": selector} if selector else {}
         self._labels = store.origin.plane, store.kind.name
-        self._backoff = Backoff(pace.longest_backoff)
+        self._backoff = Backoff(timing.longest_backoff)
         self._page_size = _PAGE_SIZE
         self._long_watches_cut = 0
         self._logged: tuple[str, bool] | None = None  # a failure's reason, and whether its kind was unused
         self._found_objects = False  # in the last list, counting those that hold nothing
 
     async def run(self) -> None:
-        started, looks_for_crd = time.monotonic(), Backoff(self._pace.watch_seconds)
+        started, looks_for_crd = time.monotonic(), Backoff(self._timing.watch_seconds)
         # Every interruption leads to a new list, never to a resumed watch: the server may have come back
         # from a backup, where our resourceVersion lies in the future and a watch from it stays silent.
         while True:
             try:
                 version = await self._list()
-                if self._pace.once:
+                if self._timing.once:
                     return
                 if self._store.unused and not self._found_objects:
                     self._recovered()
@@ -106,7 +106,7 @@ class Feed:
                 elif version is None:
                     self._recovered()
                     delay = looks_for_crd.next()
-                    await asyncio.sleep(on_the_beat(delay, min(delay / 4, _BEAT)))
+                    await asyncio.sleep(aligned_delay(delay, min(delay / 4, _TICK)))
                 else:
                     await self._watch(version)
                 continue
@@ -118,17 +118,17 @@ class Feed:
                 delay = self._failed(ApiError("garbled", str(error)))
             except Exception as error:  # our own fault must not end the feed unnoticed
                 delay = self._failed(ApiError("internal", log_fault(error, **self._context())))
-            if self._pace.once and self._gives_up(time.monotonic() + delay - started):
+            if self._timing.once and self._gives_up(time.monotonic() + delay - started):
                 return
             await (self._rest() if self._store.unused else asyncio.sleep(delay))
 
     async def _rest(self) -> None:
         """Wait as long as a watch would last, or until a pod refers to the kind."""
-        wanted, period = asyncio.Event(), self._pace.watch_seconds
+        wanted, period = asyncio.Event(), self._timing.watch_seconds
         self._store.on_wanted = wanted.set
         try:
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(on_the_beat(period * random.uniform(0.75, 0.95), period / 80)):
+                async with asyncio.timeout(aligned_delay(period * random.uniform(0.75, 0.95), period / 80)):
                     await wanted.wait()
         finally:
             self._store.on_wanted = None
@@ -157,7 +157,7 @@ class Feed:
             store.replace({})
             version = None
         store.crd_absent = version is None
-        store.origin.tally.lists[self._labels] += 1
+        store.origin.read_counts.lists[self._labels] += 1
         self._confirm()
         return version
 
@@ -168,7 +168,7 @@ class Feed:
             if not token:
                 return version
         raise ApiError(
-            "too_many", f"a list has more than {_MAX_PAGES} pages", retry_after=self._pace.trusted_for
+            "too_many", f"a list has more than {_MAX_PAGES} pages", retry_after=self._timing.trusted_for
         )
 
     def _take(self, page: Page) -> tuple[str, str]:
@@ -189,8 +189,8 @@ class Feed:
             if token:
                 query["continue"] = token
             try:
-                async with self._pace.gate.place():
-                    if self._api.unreachable and not self._pace.probes:
+                async with self._timing.gate.place():
+                    if self._api.unreachable and not self._timing.probes:
                         raise ApiError(*self._api.unreachable)
                     body = await self._api.get(
                         self._path,
@@ -200,7 +200,7 @@ class Feed:
                         # No watch will take this connection over, and the others would keep it alive in turn.
                         keep_alive=self._store.wanted,
                     )
-                    async with self._pace.turns.turn():
+                    async with self._timing.turns.turn():
                         self._refuse_dense(body)
                         return self._codec.page(body)
             except ApiError as error:
@@ -210,21 +210,21 @@ class Feed:
 
     async def _watch(self, version: str) -> None:
         """Return when it is time to list again, which heals whatever a watch missed without a sign."""
-        pace = self._pace
+        timing = self._timing
         gets_cut = self._long_watches_cut >= _CUTS_THAT_ARE_NO_ACCIDENT
-        period = pace.short_watch_seconds if gets_cut else pace.watch_seconds
-        relist_at = time.monotonic() + jittered(pace.relist_after)
+        period = timing.short_watch_seconds if gets_cut else timing.watch_seconds
+        relist_at = time.monotonic() + jittered(timing.relist_after)
         seconds = await _first_watch_seconds(period)
         while time.monotonic() < relist_at:
             started = time.monotonic()
             try:
                 version = await self._watch_once(version, seconds)
             except ApiError as error:
-                self._long_watches_cut += time.monotonic() - started > pace.short_watch_seconds
-                if error.reason == "timeout" and pace.probes:
+                self._long_watches_cut += time.monotonic() - started > timing.short_watch_seconds
+                if error.reason == "timeout" and timing.probes:
                     self._api.hang_up()  # the long watches are probably silent too, and would take minutes to tell
                 raise
-            if seconds == pace.watch_seconds == period:
+            if seconds == timing.watch_seconds == period:
                 self._long_watches_cut = 0
             self._recovered()
             seconds = period
@@ -239,7 +239,7 @@ class Feed:
         }
         started = time.monotonic()
         lines = self._api.lines(
-            self._path, query, deadline=seconds + self._pace.watch_grace, accept=self._accept("")
+            self._path, query, deadline=seconds + self._timing.watch_grace, accept=self._accept("")
         )
         async with contextlib.aclosing(lines):
             async for line in lines:
@@ -258,7 +258,7 @@ class Feed:
         if event.type != "BOOKMARK":
             store.put(key, None if event.type == "DELETED" else record)
             self._enforce_limits()
-            store.origin.tally.events[self._labels] += 1
+            store.origin.read_counts.events[self._labels] += 1
         self._confirm()
         return version
 
@@ -280,23 +280,23 @@ class Feed:
             return
         # Reading that many again at once would only cost the other guests their turn.
         message = f"more than {excess} of kind {store.kind.name}"
-        raise ApiError("too_many", message, retry_after=self._pace.trusted_for)
+        raise ApiError("too_many", message, retry_after=self._timing.trusted_for)
 
     def _confirm(self) -> None:
-        self._store.confirm(time.monotonic(), self._pace.trusted_for)
+        self._store.confirm(time.monotonic(), self._timing.trusted_for)
 
     def _accept(self, suffix: str) -> str:
         return _METADATA_ONLY.format(suffix) if self._store.kind in METADATA_KINDS else "application/json"
 
     def _failed(self, error: ApiError) -> float:
         """Record a failure and return how long to wait."""
-        self._store.fail(error.failure, time.monotonic() + self._pace.stale_after)
-        self._store.origin.tally.watch_errors[*self._labels, error.reason] += 1
+        self._store.fail(error.failure, time.monotonic() + self._timing.stale_after)
+        self._store.origin.read_counts.watch_errors[*self._labels, error.reason] += 1
         unused = self._store.unused
         if (error.reason, unused) != self._logged:
             self._logged = error.reason, unused
             # After a single list, the caller says what the failure means for its result.
-            routine = error.reason in ("expired", "interrupted") or self._pace.once or unused
+            routine = error.reason in ("expired", "interrupted") or self._timing.once or unused
             write = log.info if routine else log.warning
             event = "cannot read a kind that no pod uses" if unused else "cannot read"
             write(event, **self._context(), **error.failure._asdict())
@@ -316,7 +316,7 @@ class Feed:
 
 async def _first_watch_seconds(period: int) -> int:
     """Spread the feeds over the period, but in groups. Later watches last whole periods, which keeps the groups."""
-    if period < 2 * _BEAT:
+    if period < 2 * _TICK:
         return random.randint(1, period)
-    await asyncio.sleep(on_the_beat(0, _FINE_BEAT))  # the server counts whole seconds only
-    return max(round(on_the_beat(random.uniform(0, period - _BEAT), _BEAT)), 1)
+    await asyncio.sleep(aligned_delay(0, _FINE_TICK))  # the server counts whole seconds only
+    return max(round(aligned_delay(random.uniform(0, period - _TICK), _TICK)), 1)

@@ -18,11 +18,11 @@ from exporter.sources.live.guest_workloads import WorkloadKeeper
 from exporter.sources.live.kubelets import KubeletPoller
 from exporter.sources.live.reader import Reader
 from exporter.sources.live.supervision import run_apart
-from exporter.sources.pacing import Backoff, on_the_beat
+from exporter.sources.pacing import Backoff, aligned_delay
 
 log = structlog.get_logger()
 
-_POLL_BEATS = 20  # in each --stale-after, within which a Secret is read again
+_POLL_TICKS = 20  # in each --stale-after, within which a Secret is read again
 
 
 class GuestLink:
@@ -71,8 +71,8 @@ class GuestLink:
                 self._recheck.clear()
                 if await self._check_credentials(sessions):
                     backoff.reset()
-                    beat = self._reader.settings.stale_after / _POLL_BEATS
-                    delay = on_the_beat(beat * random.uniform(_POLL_BEATS - 3, _POLL_BEATS - 1), beat)
+                    tick = self._reader.settings.stale_after / _POLL_TICKS
+                    delay = aligned_delay(tick * random.uniform(_POLL_TICKS - 3, _POLL_TICKS - 1), tick)
                 else:
                     delay = backoff.next()
                 with contextlib.suppress(TimeoutError):
@@ -102,7 +102,7 @@ class GuestLink:
                 await self._disconnect()
             self._failed(Failure(error.reason, f"cannot get its kubeconfig: {error}"))
         else:
-            self._guest.credentials_failure = None
+            self._guest.note_credentials(None)
         return self._guest.credentials_failure is None
 
     async def _read_guest(self, endpoint: Endpoint) -> None:
@@ -110,8 +110,7 @@ class GuestLink:
         async with Api(endpoint) as api, asyncio.TaskGroup() as tasks:
             for store in (guest.nodes, guest.claims):
                 tasks.create_task(reader.follow(api, store, on_failure=self._feed_failed))
-            while not guest.tried:  # the bill comes first
-                await asyncio.sleep(0.1)
+            await guest.origin.progress.until(lambda: guest.tried)  # The bill comes first.
             await self._workloads.run(api)
 
     async def _disconnect(self) -> None:
@@ -126,12 +125,10 @@ class GuestLink:
 
     def _failed(self, failure: Failure) -> None:
         guest = self._guest
-        guest.origin.tally.watch_errors["guest", "Secret", failure.reason] += 1
+        guest.origin.read_counts.watch_errors["guest", "Secret", failure.reason] += 1
         if failure != guest.credentials_failure:
             log.warning("cannot read a guest", cluster=guest.origin.cluster, **failure._asdict())
-        guest.credentials_failure = failure
-        if not failure.ask_again:
-            guest.waited_enough = True
+        guest.note_credentials(failure)
 
     def _lose_patience(self) -> None:
         guest = self._guest
@@ -140,4 +137,4 @@ class GuestLink:
                 store.failure = Failure(
                     "timeout", f"no list of {store.kind.plural} within {FIRST_TRY_SECONDS} s"
                 )
-        guest.waited_enough = True
+        guest.stop_waiting()

@@ -4,7 +4,7 @@ import asyncio
 
 import structlog
 
-from exporter.fleet.budget import Share
+from exporter.fleet.budget import GuestAllowance
 from exporter.fleet.guest import Guest
 from exporter.sources.live.api import Api, ApiError
 from exporter.sources.live.kubelets import KubeletPoller
@@ -19,7 +19,6 @@ log = structlog.get_logger()
 _FEWEST_LOOKS_BEFORE_A_TRY = 2
 _MOST_LOOKS_BEFORE_A_TRY = 16
 _LOOKS_TO_SETTLE = 5
-_POLL_SECONDS = 0.1
 
 
 class WorkloadKeeper:
@@ -72,12 +71,13 @@ class WorkloadKeeper:
         finally:
             share.on_close.discard(dropped.set)
 
-    async def _note_return(self, share: Share) -> None:
+    async def _note_return(self, share: GuestAllowance) -> None:
         guest = self._guest
         stores = guest.plane.stores.values() if guest.plane else ()
         if dropped := guest.dropped:
-            while any(store.failure is dropped or not store.tried for store in stores):
-                await asyncio.sleep(_POLL_SECONDS)
+            await guest.origin.progress.until(
+                lambda: all(store.tried and store.failure is not dropped for store in stores)
+            )
             if share.closed:
                 return
             guest.dropped = None

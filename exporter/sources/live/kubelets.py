@@ -83,7 +83,7 @@ class KubeletPoller:
                         reply = decode(body)
             except (ApiError, msgspec.DecodeError, ValueError, RecursionError) as error:
                 reason = error.reason if isinstance(error, ApiError) else "garbled"
-                guest.origin.tally.kubelet_errors[endpoint, reason] += 1
+                guest.origin.read_counts.kubelet_errors[endpoint, reason] += 1
                 if endpoint not in kubelet.failing:
                     kubelet.failing.add(endpoint)
                     where = {"cluster": guest.origin.cluster, "node": node, "endpoint": endpoint}

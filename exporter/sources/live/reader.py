@@ -13,7 +13,7 @@ from exporter.fleet.store import Store
 from exporter.model.kinds import SIZES_NAMESPACE, Kind
 from exporter.sources.decode.codec import codecs
 from exporter.sources.live.api import Api, ApiError
-from exporter.sources.live.feed import Feed, Pace, Selection
+from exporter.sources.live.feed import Feed, FeedTiming, Selection
 from exporter.sources.pacing import Gate, Turns
 
 # The ledger commits only what these watches have confirmed, so they are short.
@@ -43,7 +43,7 @@ class Reader:
         stale_after = math.inf if once else settings.stale_after
         longest = max(settings.stale_after / 3, settings.stale_after - _TIME_TO_RECOVER)
         short = max(int(min(longest, _UNDER_IDLE_TIMEOUTS)), 1)
-        billing = Pace(
+        billing = FeedTiming(
             gate=self.billing_gate,
             turns=self.turns,
             once=once,
@@ -70,8 +70,8 @@ class Reader:
             relist_after=6 * 3600,
             probes=False,
         )
-        self._paces = dict.fromkeys((Kind.HostedCluster, Kind.NodePool), roster)
-        self._paces |= dict.fromkeys((Kind.ConfigMap, Kind.Node, Kind.NodeClaim), billing)
+        self._timings = dict.fromkeys((Kind.HostedCluster, Kind.NodePool), roster)
+        self._timings |= dict.fromkeys((Kind.ConfigMap, Kind.Node, Kind.NodeClaim), billing)
 
     def follow(
         self,
@@ -80,16 +80,16 @@ class Reader:
         namespace: str = "",
         on_failure: Callable[[ApiError], object] | None = None,
     ) -> Coroutine[None, None, None]:
-        pace = self._paces.get(store.kind, self._workloads)
+        timing = self._timings.get(store.kind, self._workloads)
         if store.kind is Kind.ConfigMap:
             selection = Selection(SIZES_NAMESPACE)
         elif store.origin.plane == "management":
             selection = Selection(namespace)
-        elif pace is self._workloads:
+        elif timing is self._workloads:
             selection = Selection(max_objects=self.settings.max_guest_objects)
         else:
             selection = Selection(max_objects=MAX_GUEST_NODES, max_bytes=MAX_GUEST_NODE_BYTES)
-        return Feed(api, store, self._codecs[store.kind], pace, selection, on_failure).run()
+        return Feed(api, store, self._codecs[store.kind], timing, selection, on_failure).run()
 
     async def follow_plane(
         self,

@@ -9,10 +9,9 @@ from importlib.resources import files
 from typing import Any
 
 import structlog
-from attrs import evolve
 
 from exporter.errors import InputError
-from exporter.fleet.fleet import Fleet
+from exporter.fleet.inventory import Inventory
 from exporter.model.machines import MILLI, Size
 from exporter.sources.pacing import Backoff
 
@@ -41,25 +40,24 @@ def described_size(description: Mapping[str, Any]) -> Size:
 class Ec2Sizes:
     """Looks up the fleet's instance types in the background. Until an answer comes, the table stands."""
 
-    def __init__(self, fleet: Fleet, region: str) -> None:
+    def __init__(self, inventory: Inventory, region: str) -> None:
         try:
             from aiobotocore.session import get_session
         except ImportError:
             raise InputError("--ec2-region needs the extra `aws`: install the package as '.[aws]'") from None
         self._session = get_session()
-        self._fleet = fleet
+        self._inventory = inventory
         self._region = region
         self._unknown_until: dict[str, float] = {}
 
     async def run(self) -> None:
-        fleet, backoff = self._fleet, Backoff(_LONGEST_BACKOFF)
-        fleet.awaiting_ec2 = True  # so that a type which only the API knows does not start as -1
-        while fleet.confirmed_at is None:
-            await asyncio.sleep(0.05)
+        inventory, backoff = self._inventory, Backoff(_LONGEST_BACKOFF)
+        inventory.await_ec2(True)
+        await inventory.progress.until(lambda: inventory.confirmed_at is not None)
         while True:
             if await self.look_up_wanted():
                 backoff.reset()
-            fleet.awaiting_ec2 = False
+            inventory.await_ec2(False)
             await asyncio.sleep(backoff.next())
 
     async def look_up_wanted(self) -> bool:
@@ -70,14 +68,14 @@ class Ec2Sizes:
                     for instance_type in wanted:
                         await self._look_up(client, instance_type)
         except Exception as error:  # botocore has no common base for network, credential and API errors
-            self._fleet.tally.ec2_errors += 1
+            self._inventory.read_counts.ec2_errors += 1
             log.warning("cannot ask EC2 for instance sizes", error=_error_code(error) or type(error).__name__)
             return False
         return True
 
     def _wanted(self) -> list[str]:
-        fleet, now = self._fleet, time.monotonic()
-        names = fleet.roster.aws_instance_types - fleet.sizes.ec2.keys()
+        inventory, now = self._inventory, time.monotonic()
+        names = inventory.roster.aws_instance_types - inventory.sizes.ec2.keys()
         return sorted(name for name in names if self._unknown_until.get(name, 0) <= now)
 
     def _client(self) -> contextlib.AbstractAsyncContextManager[Any]:
@@ -97,9 +95,7 @@ class Ec2Sizes:
                 raise
             described = []
         if described:
-            sizes = self._fleet.sizes
-            found = {instance_type: described_size(described[0])}
-            self._fleet.sizes = evolve(sizes, ec2={**sizes.ec2, **found})
+            self._inventory.add_ec2_size(instance_type, described_size(described[0]))
         else:
             self._unknown_until[instance_type] = time.monotonic() + _UNKNOWN_REMEMBERED_FOR
 

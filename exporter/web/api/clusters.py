@@ -6,15 +6,15 @@ from itertools import islice
 
 from attrs import frozen
 
-from exporter.breathing import Breather
 from exporter.fleet.billed import BilledCluster
 from exporter.fleet.fleet import Fleet
 from exporter.model.clusters import HostedCluster
 from exporter.questions.options import TEXT, Option, choice
 from exporter.render import audit
 from exporter.render.text import csv_text
-from exporter.web.api.endpoint import Endpoint, Reply, wrong
-from exporter.web.gate import Gate
+from exporter.time_slices import TimeSlicer
+from exporter.web.api.endpoint import Operation, Reply, wrong
+from exporter.web.gate import RequestQueue
 from exporter.web.live.freshness import Freshness
 from exporter.web.problems import RequestError
 
@@ -29,14 +29,14 @@ class ClustersQuestion:
     format: str = Option(choice(["json", "csv"]), "", "json").field()
 
 
-def clusters_endpoint(fleet: Fleet) -> Endpoint:
-    gate = Gate("lists of clusters are being made", at_once=1, waiting=16)
+def clusters_endpoint(fleet: Fleet) -> Operation:
+    gate = RequestQueue("lists of clusters are being made", at_once=1, waiting=16)
 
     async def reply(question: ClustersQuestion) -> Reply:
         async with gate:
             return await _reply(fleet, question)
 
-    return Endpoint("clusters", ClustersQuestion, reply, audit.Audit)
+    return Operation("clusters", ClustersQuestion, reply, audit.Audit)
 
 
 async def _reply(fleet: Fleet, question: ClustersQuestion) -> Reply:
@@ -44,14 +44,14 @@ async def _reply(fleet: Fleet, question: ClustersQuestion) -> Reply:
         return question.cluster is None or question.cluster in cluster.aliases
 
     _refuse_if_not_current(fleet)
-    breather, shard = Breather(), fleet.settings.shard
+    slicer, shard = TimeSlicer(), fleet.settings.shard
     notes = [f"these are only the clusters of shard {shard}"] if shard.count > 1 else []
     own = [each for each in fleet.own_clusters() if is_wanted(each)]
     without_id = [each for each in fleet.without_id() if is_wanted(each)]
     if question.cluster and not (own or without_id):
         where = f"shard {shard}" if notes else "this exporter"
         raise wrong("cluster", f"{where} has no cluster with the name or ID {question.cluster!r}")
-    billed = [each async for each in breather.over(fleet.billed(time.monotonic())) if is_wanted(each.cluster)]
+    billed = [each async for each in slicer.over(fleet.billed(time.monotonic())) if is_wanted(each.cluster)]
     billed.sort(key=BilledCluster.worst_first)
     keys = {each.cluster.key for each in billed}
     untried = [each for each in own if each.key not in keys]
@@ -59,12 +59,12 @@ async def _reply(fleet: Fleet, question: ClustersQuestion) -> Reply:
         raise RequestError(503, f"the guest of {untried[0].namespace}/{untried[0].name} is still being tried")
     if untried:
         notes.append(f"new clusters are left out until their guests have been tried: {len(untried)}")
-    documents = [audit.cluster_document(each, time.time()) async for each in breather.over(billed)]
+    documents = [audit.cluster_document(each, time.time()) async for each in slicer.over(billed)]
     if question.format == "csv":
-        rows = [audit.csv_row(each) async for each in breather.over(documents)]
+        rows = [audit.csv_row(each) async for each in slicer.over(documents)]
         text = csv_text(audit.CSV_COLUMNS, rows)
     else:
-        text = await _json_text(audit.document(documents, without_id), breather)
+        text = await _json_text(audit.document(documents, without_id), slicer)
     return Reply(text.encode(errors="backslashreplace"), f"clusters.{question.format}", notes)
 
 
@@ -78,8 +78,8 @@ def _refuse_if_not_current(fleet: Fleet) -> None:
         raise RequestError(503, f"the management cluster has not answered for {freshness.stale_for} s{cause}")
 
 
-async def _json_text(document: object, breather: Breather) -> str:
+async def _json_text(document: object, slicer: TimeSlicer) -> str:
     """What `json_text` gives, made in slices."""
     pieces = json.JSONEncoder(indent=2).iterencode(document)
     parts = iter(lambda: "".join(islice(pieces, _PIECES_AT_ONCE)), "")
-    return "".join([part async for part in breather.over(parts)]) + "\n"
+    return "".join([part async for part in slicer.over(parts)]) + "\n"

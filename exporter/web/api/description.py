@@ -8,7 +8,7 @@ import msgspec
 
 from exporter import __version__
 from exporter.questions.options import Option
-from exporter.web.api.endpoint import MEDIA_TYPES, Endpoint, in_query_terms
+from exporter.web.api.endpoint import MEDIA_TYPES, Operation, in_query_terms
 
 NOTE_HEADER = "Hypershift-Note"
 Json = dict[str, Any]
@@ -21,7 +21,7 @@ class Refusal(msgspec.Struct):
     parameter: str | None
 
 
-def describe(endpoints: Sequence[Endpoint]) -> Json:
+def describe(endpoints: Sequence[Operation]) -> Json:
     (refusal, *shapes), schemas = msgspec.json.schema_components(
         [Refusal, *(each.shape for each in endpoints)], ref_template="#/components/schemas/{name}"
     )
@@ -54,7 +54,7 @@ def describe(endpoints: Sequence[Endpoint]) -> Json:
     }
 
 
-def _operation(endpoint: Endpoint, shape: Json, refusals: Json) -> Json:
+def _operation(endpoint: Operation, shape: Json, refusals: Json) -> Json:
     options = endpoint.options
     content = {
         MEDIA_TYPES[each]: {"schema": shape if each == "json" else {"type": "string"}}

@@ -29,7 +29,7 @@ class Reply:
 
 
 @frozen
-class Endpoint:
+class Operation:
     name: str
     kind: type  # whose fields are the options
     reply: Callable[[Any], Awaitable[Reply]]

@@ -14,8 +14,8 @@ from exporter.questions.showback import ShowbackQuestion
 from exporter.questions.unbilled import UnbilledQuestion
 from exporter.questions.usage import UsageQuestion
 from exporter.web.api import shapes
-from exporter.web.api.endpoint import Endpoint, Reply
-from exporter.web.gate import Gate
+from exporter.web.api.endpoint import Operation, Reply
+from exporter.web.gate import RequestQueue
 from exporter.web.ledger_reader import LedgerReader, TooMuchError
 from exporter.web.problems import RequestError
 
@@ -36,9 +36,9 @@ _QUESTIONS: dict[type[Question], tuple[type, str]] = {
 }
 
 
-def ledger_endpoints(ledger: LedgerReader, prices: PricesInForce | None) -> list[Endpoint]:
+def ledger_endpoints(ledger: LedgerReader, prices: PricesInForce | None) -> list[Operation]:
     # Fewer than the reader has places, so that slow questions cannot keep the pages out.
-    gate = Gate("questions to the ledger", at_once=2, waiting=16, longest_wait=_DEADLINE / 2)
+    gate = RequestQueue("questions to the ledger", at_once=2, waiting=16, longest_wait=_DEADLINE / 2)
 
     async def reply(narrower: str, question: Question) -> Reply:
         loaded = prices and prices.current
@@ -52,7 +52,7 @@ def ledger_endpoints(ledger: LedgerReader, prices: PricesInForce | None) -> list
             raise RequestError(error.status, error.message, advice) from None
 
     return [
-        Endpoint(kind.name, kind, partial(reply, narrower), shape)
+        Operation(kind.name, kind, partial(reply, narrower), shape)
         for kind, (shape, narrower) in _QUESTIONS.items()
     ]
 

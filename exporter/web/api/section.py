@@ -11,9 +11,9 @@ from aiohttp import hdrs, web
 from exporter.errors import InputError
 from exporter.render.text import json_text, printable
 from exporter.web.api.description import NOTE_HEADER, describe
-from exporter.web.api.endpoint import DOWNLOAD, MEDIA_TYPES, ROOT, Endpoint, Reply, in_query_terms
+from exporter.web.api.endpoint import DOWNLOAD, MEDIA_TYPES, ROOT, Operation, Reply, in_query_terms
 from exporter.web.delivery import DELIVERY
-from exporter.web.gate import Gate
+from exporter.web.gate import RequestQueue
 from exporter.web.pages import Section
 from exporter.web.problems import RequestError
 
@@ -28,11 +28,11 @@ _STATEMENT_POLICY = (
 )
 
 
-class Api:
-    def __init__(self, endpoints: Sequence[Endpoint]) -> None:
+class ApiSection:
+    def __init__(self, endpoints: Sequence[Operation]) -> None:
         self._endpoints = endpoints
         # A reply stays in memory until its client has taken it.
-        self._large_replies = Gate("large answers are being sent", at_once=2, waiting=1)
+        self._large_replies = RequestQueue("large answers are being sent", at_once=2, waiting=1)
         self._description = functools.cache(lambda: json_text(describe(endpoints)))
 
     def section(self) -> Section:
@@ -51,7 +51,7 @@ class Api:
         advice = f"This server has {paths}. Only `serve` has the clusters, and with --no-ledger it has nothing else."
         raise RequestError(404, "there is no such route", advice)
 
-    async def _answer(self, endpoint: Endpoint, request: web.Request) -> web.StreamResponse:
+    async def _answer(self, endpoint: Operation, request: web.Request) -> web.StreamResponse:
         values = endpoint.values(request.query.items())
         download = values.pop(DOWNLOAD)
         try:

@@ -10,7 +10,7 @@ from exporter.billing.findings import Finding
 from exporter.fleet.billed import BilledCluster
 from exporter.fleet.fleet import Fleet
 from exporter.model.clusters import HostedCluster, NodePool
-from exporter.web.figures import UNKNOWN, Figure
+from exporter.web.figures import UNKNOWN, ShownFigure
 
 
 class Concern(NamedTuple):
@@ -57,14 +57,14 @@ def _gravest_first(findings: Sequence[Finding]) -> list[Finding]:
 
 
 @frozen
-class Entry:
+class FleetRow:
     """A HostedCluster, or a NodePool that has none."""
 
     subject: HostedCluster | NodePool
     findings: list[Finding] = field(converter=_gravest_first)
-    billed: Figure = UNKNOWN
-    running: Figure = UNKNOWN
-    unbilled: Figure = UNKNOWN
+    billed: ShownFigure = UNKNOWN
+    running: ShownFigure = UNKNOWN
+    unbilled: ShownFigure = UNKNOWN
     has_page: bool = False
     source: BilledCluster | None = None
     concerns: list[Concern] = field(init=False)
@@ -124,7 +124,7 @@ _GUEST_UNKNOWN = Finding(
 )
 
 
-def entries(fleet: Fleet) -> Iterator[Entry]:
+def entries(fleet: Fleet) -> Iterator[FleetRow]:
     """A caller may pause."""
     if not fleet.listed:
         return
@@ -132,27 +132,27 @@ def entries(fleet: Fleet) -> Iterator[Entry]:
     for billed in fleet.billed(time.monotonic()):
         unseen.pop(billed.cluster.key, None)
         yield entry_of(fleet, billed)
-    yield from (Entry(cluster, [BEING_TRIED], has_page=True) for cluster in unseen.values())
-    yield from (Entry(cluster, [NO_ID]) for cluster in fleet.without_id())
+    yield from (FleetRow(cluster, [BEING_TRIED], has_page=True) for cluster in unseen.values())
+    yield from (FleetRow(cluster, [NO_ID]) for cluster in fleet.without_id())
     for pool in fleet.roster.pools_without_cluster():
         message = f"this NodePool is not billed: its HostedCluster {pool.cluster_name} does not exist"
         next_step = "Delete the NodePool, and look for machines left in the cloud account."
-        yield Entry(pool, [Finding("no_cluster", message, next_step=next_step)])
+        yield FleetRow(pool, [Finding("no_cluster", message, next_step=next_step)])
 
 
-def entry_of(fleet: Fleet, billed: BilledCluster) -> Entry:
+def entry_of(fleet: Fleet, billed: BilledCluster) -> FleetRow:
     bill, findings = billed.bill, billed.findings(time.time())
     if not bill.claims_known and not any(
         each.kind in ("guest_trouble", "claims_unknown") for each in findings
     ):
         findings.append(_GUEST_UNKNOWN if fleet.settings.read_guests else _GUESTS_OFF)
     is_whole = all(part.vcpus is not None for part in bill.parts)
-    return Entry(
+    return FleetRow(
         billed.cluster,
         findings,
-        billed=UNKNOWN if bill.error else Figure.of(bill.vcpus, whole=is_whole),
-        running=Figure(bill.live_vcpus),
-        unbilled=Figure.of(bill.unbilled_vcpus, whole=bill.checked),
+        billed=UNKNOWN if bill.error else ShownFigure.of(bill.vcpus, whole=is_whole),
+        running=ShownFigure(bill.live_vcpus),
+        unbilled=ShownFigure.of(bill.unbilled_vcpus, whole=bill.checked),
         has_page=True,
         source=billed,
     )

@@ -5,16 +5,16 @@ from collections.abc import Callable, Sequence
 
 from aiohttp import web
 
-from exporter.breathing import Breather
 from exporter.fleet.billed import BilledCluster
 from exporter.fleet.fleet import Fleet
 from exporter.model.clusters import HostedCluster
 from exporter.model.shard import Shard
+from exporter.time_slices import TimeSlicer
 from exporter.web.figures import total
-from exporter.web.gate import BusyError, Gate
+from exporter.web.gate import BusyError, RequestQueue
 from exporter.web.ledger_reader import LedgerReader
 from exporter.web.links import Links
-from exporter.web.live.attention import BEING_TRIED, CONCERNS, NO_ID, Concern, Entry, entries, entry_of
+from exporter.web.live.attention import BEING_TRIED, CONCERNS, NO_ID, Concern, FleetRow, entries, entry_of
 from exporter.web.live.freshness import Freshness
 from exporter.web.live.workloads import read_workloads
 from exporter.web.live.worth import HourlyOf, an_hour
@@ -24,11 +24,11 @@ from exporter.web.problems import Link, RequestError
 from exporter.web.table import Column, Filter, Table
 
 
-def _has(concern: Concern) -> Callable[[Entry], bool]:
+def _has(concern: Concern) -> Callable[[FleetRow], bool]:
     return lambda entry: concern in entry.concerns
 
 
-_CLUSTERS = Table[Entry](
+_CLUSTERS = Table[FleetRow](
     id="clusters",
     columns=[
         Column("name", "Cluster", lambda entry: entry.name),
@@ -55,7 +55,7 @@ class LivePages:
         self._ledger = ledger
         self._hourly = hourly
         # A page holds a row for each cluster or workload while it is made, and takes turns with scrapes.
-        self._gate = Gate("pages are being made", at_once=2, waiting=32)
+        self._gate = RequestQueue("pages are being made", at_once=2, waiting=32)
 
     def sections(self) -> list[Section]:
         cluster = web.get("/clusters/{namespace:[^/]+}/{name:[^/]+}", self._cluster)
@@ -113,10 +113,10 @@ class LivePages:
             response.headers.update(month.error.headers)
         return response
 
-    async def _unbilled_worth(self, rows: Sequence[Entry]) -> str:
+    async def _unbilled_worth(self, rows: Sequence[FleetRow]) -> str:
         if not self._hourly:
             return ""
-        losing = Breather().over(entry.source for entry in rows if entry.source and entry.unbilled.value)
+        losing = TimeSlicer().over(entry.source for entry in rows if entry.source and entry.unbilled.value)
         found = [self._hourly(each) async for each in losing]
         whole = all(entry.unbilled.is_exact for entry in rows)
         return an_hour(((each.unbilled, each.currency) for each in found), whole=whole)
@@ -157,7 +157,7 @@ class LivePages:
         return cluster
 
     async def _billed(self, links: Links, cluster: HostedCluster) -> BilledCluster:
-        async for billed in Breather().over(self._fleet.billed(time.monotonic())):
+        async for billed in TimeSlicer().over(self._fleet.billed(time.monotonic())):
             if billed.cluster.key == cluster.key:
                 return billed
         await self._find(links, cluster.namespace, cluster.name)  # It may have gone meanwhile.
@@ -166,6 +166,6 @@ class LivePages:
 
 
 async def _owner(cluster_id: str, count: int) -> Shard:
-    shards = Breather().over(Shard(index, count) for index in range(count))
+    shards = TimeSlicer().over(Shard(index, count) for index in range(count))
     [owner] = [shard async for shard in shards if shard.owns(cluster_id)]
     return owner

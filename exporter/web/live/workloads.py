@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from attrs import evolve, frozen
 
-from exporter.breathing import Breather
 from exporter.fleet.fleet import Fleet
 from exporter.fleet.views import PlaneView, Tenant, plane_views
 from exporter.model.clusters import HostedCluster
 from exporter.model.display import format_amount, short_name
 from exporter.model.kinds import HOLDER_KINDS, Kind
 from exporter.model.workloads import Ref
+from exporter.time_slices import TimeSlicer
 from exporter.web.links import Links
 from exporter.web.table import Column, Filter, Table, TableView
 
@@ -38,7 +38,7 @@ class WorkloadRow(NamedTuple):
         return [(name, short_name(name)) for name in sorted(self.requests.keys() - {"cpu", "memory"})]
 
 
-class Gap(NamedTuple):
+class MissingWorkloads(NamedTuple):
     """Workloads that are missing from the table."""
 
     where: str
@@ -48,7 +48,7 @@ class Gap(NamedTuple):
 @frozen
 class Workloads:
     view: TableView[WorkloadRow]
-    gaps: Sequence[Gap]
+    gaps: Sequence[MissingWorkloads]
 
     def total(self, resource: str) -> str:
         """Of the rows that match, on all pages."""
@@ -104,17 +104,21 @@ _ONE_CLUSTER = evolve(
 
 
 async def read_workloads(fleet: Fleet, links: Links, only: HostedCluster | None = None) -> Workloads:
-    now, breather = time.monotonic(), Breather()
+    now, slicer = time.monotonic(), TimeSlicer()
     by_control_plane = fleet.roster.by_control_plane
     by_tenant = {Tenant(each.id, each.name): each for each in reversed(fleet.own_clusters())}
     rows: list[WorkloadRow] = []
     gaps = list(_gaps_by_choice(fleet))
-    async for view in breather.over(_views(fleet, only)):
+    async for view in slicer.over(_views(fleet, only)):
         is_guest = view.name == "guest"
         owner = (only or by_tenant.get(view.tenant)) if is_guest else None
         if why := _why_unknown(view, now):
-            gaps.append(Gap(f"the guest {view.tenant.name}" if is_guest else "the management cluster", why))
-        async for workload, totals in breather.over(view.plane.totals(now)):
+            gaps.append(
+                MissingWorkloads(
+                    f"the guest {view.tenant.name}" if is_guest else "the management cluster", why
+                )
+            )
+        async for workload, totals in slicer.over(view.plane.totals(now)):
             cluster = owner if is_guest else by_control_plane.get(workload.namespace)
             if only in (None, cluster):
                 rows.append(
@@ -157,11 +161,11 @@ def _why_unknown(view: PlaneView, now: float) -> str | None:
     return f"its {what} are not known{failure}"
 
 
-def _gaps_by_choice(fleet: Fleet) -> Iterator[Gap]:
+def _gaps_by_choice(fleet: Fleet) -> Iterator[MissingWorkloads]:
     settings = fleet.settings
     if not (settings.read_guests and settings.guest_workloads):
-        yield Gap("guests", "this exporter is set not to read their workloads")
+        yield MissingWorkloads("guests", "this exporter is set not to read their workloads")
     if not settings.management_workloads:
-        yield Gap("the management cluster", "this exporter is set not to read its workloads")
+        yield MissingWorkloads("the management cluster", "this exporter is set not to read its workloads")
     elif not settings.shard.owns_management:
-        yield Gap("the management cluster", "shard 0 shows its workloads")
+        yield MissingWorkloads("the management cluster", "shard 0 shows its workloads")

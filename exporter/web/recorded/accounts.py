@@ -12,13 +12,13 @@ from attrs import evolve, frozen
 from exporter.model.period import Period
 from exporter.render.comparison import percent
 from exporter.web.calendar import chosen_period
-from exporter.web.figures import Figure
+from exporter.web.figures import ShownFigure
 from exporter.web.links import Links
 from exporter.web.pages import render
 from exporter.web.problems import PendingError, RequestError
 from exporter.web.recorded.amounts import Budget, by_currency
 from exporter.web.recorded.asking import Asker
-from exporter.web.recorded.summary import Summary, summarise, vcpu_hours
+from exporter.web.recorded.summary import MonthSummary, summarise, vcpu_hours
 from exporter.web.table import Column, Filter, Table
 
 _PATIENCE_FOR_EXTRAS = 1.5
@@ -27,7 +27,7 @@ _PATIENCE_FOR_EXTRAS = 1.5
 class Beside(NamedTuple):
     """Another month, or the forecast. The page does without it if it must."""
 
-    summary: Summary | None = None
+    summary: MonthSummary | None = None
     error: RequestError | None = None
 
     def total(self, key: tuple[str, str | None]) -> Decimal | None:
@@ -42,7 +42,7 @@ class AccountRow:
     name: str | None
     currency: str | None
     clusters: int
-    vcpu_hours: Figure
+    vcpu_hours: ShownFigure
     total: Decimal | None
     forecast: Decimal | None
     expected: Decimal | None  # for the whole month
@@ -137,7 +137,7 @@ async def _beside(asker: Asker, period: Period | None, *forecast: bool) -> Besid
     return Beside(summary if summary.is_on_record else None)
 
 
-def _rows(summary: Summary, forecast: Beside, previous: Beside) -> list[AccountRow]:
+def _rows(summary: MonthSummary, forecast: Beside, previous: Beside) -> list[AccountRow]:
     prices = summary.report.prices
     reports = [each.report for each in (previous.summary, forecast.summary, summary) if each]
     names = {(each.account, each.currency): each.name for report in reports for each in report.accounts}

@@ -24,7 +24,7 @@ class HolderRow(NamedTuple):
         return f"{self.name} {self.place} {self.row.key.kind}"
 
 
-class Part(NamedTuple):
+class KindTotal(NamedTuple):
     kind: Kind
     amount: Decimal | None
     start: float  # in percent of the bar
@@ -35,7 +35,7 @@ class Part(NamedTuple):
 class Holders:
     result: Showback
     rows: Sequence[HolderRow]
-    parts: Mapping[str, Sequence[Part]]  # by currency
+    parts: Mapping[str, Sequence[KindTotal]]  # by currency
     notes: Sequence[str]
 
     @classmethod
@@ -96,7 +96,7 @@ def _named(result: Showback, row: Row) -> HolderRow:
     return HolderRow(row, names[-1] if names else "Workloads", ", ".join(names[:-1]))
 
 
-def _parts(rows: Sequence[Row]) -> list[Part]:
+def _parts(rows: Sequence[Row]) -> list[KindTotal]:
     """A credit can make a part negative, which takes no room in the bar."""
     amounts = {kind: [row.amount for row in rows if row.key.kind == kind] for kind in showback.KINDS}
     sums = {kind: total(its) for kind, its in amounts.items() if its}
@@ -104,6 +104,6 @@ def _parts(rows: Sequence[Row]) -> list[Part]:
     parts, start = [], 0.0
     for kind, amount in sums.items():
         width = 100 * sizes[kind] / (sum(sizes.values()) or 1)
-        parts.append(Part(kind, amount, round(start, 2), round(width, 2)))
+        parts.append(KindTotal(kind, amount, round(start, 2), round(width, 2)))
         start += width
     return parts

@@ -11,7 +11,7 @@ from attrs import frozen
 from exporter.invoicing.compare import Comparison
 from exporter.invoicing.months import Months
 from exporter.invoicing.report import ClusterUsage, Report
-from exporter.invoicing.showback.query import DEFAULT_KEYS, Idle, Query, parse_keys
+from exporter.invoicing.showback.query import DEFAULT_KEYS, Idle, ShowbackQuery, parse_keys
 from exporter.invoicing.statement import invoice_number
 from exporter.ledger.errors import CorruptError
 from exporter.metering.meters import METERS
@@ -40,7 +40,7 @@ class ClusterRow(NamedTuple):
 
 
 @frozen
-class Statement:
+class StatementView:
     report: Report  # of this account alone
     forecast: Report | None
     budget: Budget | None
@@ -99,7 +99,7 @@ async def statement_page(asker: Asker, request: web.Request) -> web.Response:
 
 def _read(
     months: Months, pricing: Pricing | None, period: Period, account: str, keys: Sequence[str], idle: Idle
-) -> Statement | None:
+) -> StatementView | None:
     found = ReportQuestion(period=period, account=account).result(months, pricing)
     if account not in found.chosen_accounts():
         return None
@@ -111,10 +111,10 @@ def _read(
     budgets = (Budget.of(prices, account, each.currency, each.total) for each in expected.accounts)
     charges = cluster_charges(report, detail)
     try:
-        held, failure = Holders.of(documents.showback(Query(keys, account, None, idle))), ""
+        held, failure = Holders.of(documents.showback(ShowbackQuery(keys, account, None, idle))), ""
     except CorruptError as error:  # Showback is never in the bill's way.
         held, failure = None, str(error)
-    return Statement(
+    return StatementView(
         report=report,
         forecast=None if whole_month is documents else expected,
         budget=next(filter(None, budgets), None),

@@ -15,13 +15,13 @@ from exporter.model.period import Period
 from exporter.model.spans import HOUR
 from exporter.questions.question import Pricing
 from exporter.questions.report import ReportQuestion
-from exporter.web.figures import Figure
+from exporter.web.figures import ShownFigure
 
 Totals = Mapping[tuple[str, str | None], Decimal | None]  # by account and currency
 
 
 @frozen
-class Summary:
+class MonthSummary:
     report: Report  # without its invoices' lines, which are most of its size
     problems: Sequence[tuple[bool, Group]]  # the exceptions first, each with whether it is one
     in_doubt: frozenset[str]  # the accounts that have an exception
@@ -34,7 +34,9 @@ class Summary:
         return self.report.status == "closed" or bool(self.report.clusters)
 
 
-def summarise(months: Months, pricing: Pricing | None, period: Period, forecast: bool = False) -> Summary:
+def summarise(
+    months: Months, pricing: Pricing | None, period: Period, forecast: bool = False
+) -> MonthSummary:
     report = ReportQuestion(period=period, forecast=forecast).result(months, pricing)
     clusters, payers = defaultdict[str, list[ClusterUsage]](list), report.accounts_by_cluster()
     for row in report.clusters:
@@ -42,7 +44,7 @@ def summarise(months: Months, pricing: Pricing | None, period: Period, forecast:
     in_doubt = set[str]()
     for each in report.exceptions:
         in_doubt |= payers[each.id] if each.id else {each.subject.removeprefix("account ")}
-    return Summary(
+    return MonthSummary(
         replace(report, accounts=[replace(each, lines=()) for each in report.accounts]),
         [(True, each) for each in grouped(report.exceptions)]
         + [(False, each) for each in grouped(report.warnings)],
@@ -52,15 +54,17 @@ def summarise(months: Months, pricing: Pricing | None, period: Period, forecast:
     )
 
 
-def vcpu_hours(rows: Sequence[ClusterUsage]) -> Figure:
+def vcpu_hours(rows: Sequence[ClusterUsage]) -> ShownFigure:
     hours = Fraction(sum(row.vcpu_seconds for row in rows), HOUR)
-    return Figure.of(hours, whole=not any(row.incomplete_seconds for row in rows))
+    return ShownFigure.of(hours, whole=not any(row.incomplete_seconds for row in rows))
 
 
-def unbilled_vcpu_hours(rows: Sequence[ClusterUsage]) -> Figure | None:
+def unbilled_vcpu_hours(rows: Sequence[ClusterUsage]) -> ShownFigure | None:
     """None if no Node was ever compared with a bill. More may have run in any time that was not observed."""
     known = [row.unbilled_vcpu_seconds for row in rows if row.unbilled_vcpu_seconds is not None]
     unseen = any(row.estimated_seconds or row.incomplete_seconds or row.amended_seconds for row in rows)
     return (
-        Figure.of(Fraction(sum(known), HOUR), whole=len(known) == len(rows) and not unseen) if known else None
+        ShownFigure.of(Fraction(sum(known), HOUR), whole=len(known) == len(rows) and not unseen)
+        if known
+        else None
     )

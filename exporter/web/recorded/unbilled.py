@@ -1,4 +1,4 @@
-"""`/unbilled`: each stretch in which Nodes ran without being billed, and its worth."""
+"""`/unbilled`: each span in which Nodes ran without being billed, and its worth."""
 
 import time
 

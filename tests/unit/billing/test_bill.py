@@ -236,8 +236,7 @@ def test_a_missing_seed_is_zero_in_the_gauge_but_unknown_to_the_ledger():
 
 
 def test_a_cluster_has_no_bill_until_its_guest_has_been_tried():
-    fed = FedFleet([hosted_cluster(status_vcpus=4)], guest=None)
-    fed.guest.waited_enough = False
+    fed = FedFleet([hosted_cluster(status_vcpus=4)], guest=None, still_trying=True)
     assert not fed.scrape().select("cluster_vcpus")
 
 

@@ -26,7 +26,7 @@ from exporter.model.shard import Shard
 from exporter.model.spans import coalesce
 from exporter.rating.prices import Prices, Rate
 from exporter.sources.services.ec2 import packaged_sizes
-from exporter.usage.query import Query, query_usage
+from exporter.usage.query import UsageQuery, query_usage
 from exporter.usage.records import Records
 from exporter.usage.timeline import DEFAULT_MAX_GAP, Window
 from tests.support.closing import checked_report, close_regardless
@@ -148,7 +148,7 @@ class Ledger:
         """Hours of the meter by the keys' values; None where they are unknown."""
         with self.database.reading() as connection:
             rows = query_usage(
-                Records(connection, LATER), Query(METERS[meter], start, end, keys=keys, **options)
+                Records(connection, LATER), UsageQuery(METERS[meter], start, end, keys=keys, **options)
             )
         return {row.values: row.seconds and row.seconds / HOUR for row in rows}
 

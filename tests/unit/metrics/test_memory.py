@@ -9,7 +9,7 @@ import tracemalloc
 
 import pytest
 
-from exporter.fleet.budget import Budget, Share
+from exporter.fleet.budget import GuestAllowance, MemoryBudget
 from exporter.fleet.settings import Settings
 from exporter.metrics import collector, workloads
 from exporter.metrics.collector import Collector
@@ -202,13 +202,13 @@ class Tenants:
             self.shares.pop(name).close()
 
         if name not in self.shares:
-            self.shares[name] = Share(self.budget, drop, earlier_need)
+            self.shares[name] = GuestAllowance(self.budget, drop, earlier_need)
         self.shares[name].add(size)
         self.shares[name].enforce()
 
 
 def test_past_the_sum_the_largest_go_first_and_no_more_than_need_to():
-    tenants = Tenants(Budget(for_each=60, for_all=100))
+    tenants = Tenants(MemoryBudget(for_each=60, for_all=100))
     for name, size in (("huge", 61), ("large", 50), ("middle", 30), ("small", 20), ("tiny", 1)):
         tenants.grow(name, size)
     assert (tenants.dropped, tenants.budget.used) == (
@@ -218,7 +218,7 @@ def test_past_the_sum_the_largest_go_first_and_no_more_than_need_to():
 
 
 def test_a_guest_that_tries_to_come_back_does_not_push_out_a_smaller_one():
-    tenants = Tenants(Budget(for_each=100, for_all=100))
+    tenants = Tenants(MemoryBudget(for_each=100, for_all=100))
     tenants.grow("staying", 60)
     tenants.grow("returning", 41, earlier_need=70)
     assert tenants.dropped == [("returning", "fleet_memory")]

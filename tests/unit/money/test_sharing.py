@@ -11,7 +11,7 @@ from exporter.errors import InputError
 from exporter.ledger import shared_work
 from exporter.ledger.shared_work import shared_result
 from exporter.money import running_month
-from exporter.money.month import Answer, MonthFigures
+from exporter.money.month import MonthFigures, WorkedOutMonth
 from exporter.money.running_month import RunningMonth
 from tests.unit.ledger.helpers import APRIL, PRICES, T0, reading
 
@@ -84,7 +84,7 @@ def test_a_failure_frees_the_claim_at_once_and_a_death_after_its_lease(ledger, c
 async def test_figures_vanish_rather_than_go_stale(clock, monkeypatch, event):
     clock.now = start = APRIL.end - (10 if event == "a new month" else 1000)
     replies = asyncio.Queue()
-    replies.put_nowait(Answer(MonthFigures(str(APRIL), "l", [], {}, []), start, start + 60))
+    replies.put_nowait(WorkedOutMonth(MonthFigures(str(APRIL), "l", [], {}, []), start, start + 60))
 
     async def run(_job):
         if isinstance(reply := await replies.get(), Exception):

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from exporter.fleet.showback import ShowbackTracker
 from exporter.invoicing.months import Months
-from exporter.invoicing.showback.query import Query
+from exporter.invoicing.showback.query import ShowbackQuery
 from exporter.invoicing.showback.split import showback
 from exporter.ledger.showback_days import ShowbackDays, write_held
 from exporter.metering.holdings.journal import HeldSpan
@@ -59,7 +59,7 @@ def provisioned(reading, load_balancers=0, **gibibytes):
 
 def split(ledger, prices, *keys, period=APRIL, **options):
     with ledger.database.reading() as connection:
-        query = Query(keys or ("namespace",), **options)
+        query = ShowbackQuery(keys or ("namespace",), **options)
         return showback(Months(connection, LATER), period, prices, DEFAULT_MAX_GAP, query)
 
 

@@ -36,7 +36,10 @@ async def test_ec2_is_retried_after_a_failure_and_asked_once_for_each_type(tmp_p
         return [part.source.partition("size from ")[2] for part in billed.bill.parts[1:]]
 
     assert not await ec2.look_up_wanted()
-    assert (sources(), fleet.tally.ec2_errors) == (["EC2 table for m5.xlarge", "ConfigMap for z9.new"], 1)
+    assert (sources(), fleet.read_counts.ec2_errors) == (
+        ["EC2 table for m5.xlarge", "ConfigMap for z9.new"],
+        1,
+    )
 
     with start_moto(tmp_path, port):
         assert await ec2.look_up_wanted()

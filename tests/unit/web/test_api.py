@@ -18,8 +18,8 @@ from exporter.sources.dump.load import DEMO, load_dumps
 from exporter.sources.services.ec2 import packaged_sizes
 from exporter.web.api import ledger as ledger_routes
 from exporter.web.api.clusters import ClustersQuestion
-from exporter.web.api.endpoint import Endpoint, Reply
-from exporter.web.api.section import Api
+from exporter.web.api.endpoint import Operation, Reply
+from exporter.web.api.section import ApiSection
 from exporter.web.ledger_reader import LedgerReader, TooMuchError
 from exporter.web.ledger_sections import ledger_sections
 from tests.support.pages import site
@@ -82,7 +82,7 @@ def test_daily_detail_is_judged_by_its_cluster_days(ledger):
 
 
 def site_that_replies(reply):
-    return site([Api([Endpoint("slow", ClustersQuestion, reply, dict)]).section()])
+    return site([ApiSection([Operation("slow", ClustersQuestion, reply, dict)]).section()])
 
 
 async def test_the_work_ends_when_its_client_leaves():

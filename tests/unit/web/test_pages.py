@@ -50,7 +50,8 @@ def mixed():
     fed = FedFleet([*clusters, node_pool("w", "over"), node_pool("x", "down"), node_pool("left", "gone")])
     for cluster in fed.fleet.own_clusters()[1:]:
         fed.guest = fed.fleet.add_guest(cluster)
-        fed.guest.waited_enough = cluster.name != "tried"
+        if cluster.name != "tried":
+            fed.guest.stop_waiting()
         fed.to_guest(*[node("n", pool="w")] * (cluster.name == "over"))
         for store in () if cluster.name in ("down", "tried") else fed.guest.stores():
             store.confirm(float("inf"), 0)

@@ -111,7 +111,7 @@ class _File(_Section):
 
 
 @frozen
-class Selection:
+class ChosenContext:
     """A context's cluster and user, with every path in them absolute."""
 
     context: str
@@ -119,7 +119,7 @@ class Selection:
     user: User = field(repr=False)
 
 
-def select_context(paths: Sequence[Path], wanted: str | None) -> Selection:
+def select_context(paths: Sequence[Path], wanted: str | None) -> ChosenContext:
     """The first file to set the current context wins, and so does the first entry of each name, as a whole."""
     files = [_read(path) for path in paths]
     name = wanted or next((file.current_context for file in files if file.current_context), "")
@@ -145,7 +145,7 @@ def select_context(paths: Sequence[Path], wanted: str | None) -> Selection:
             f"user {context.user!r} has no credentials. Expected key user, under that name in users, "
             "with a token, a client certificate or an exec plugin"
         )
-    return Selection(name, cluster, user)
+    return ChosenContext(name, cluster, user)
 
 
 _Found = TypeVar("_Found")

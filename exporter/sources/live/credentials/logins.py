@@ -11,7 +11,7 @@ import msgspec
 from kubernetes_asyncio.client import Configuration
 from kubernetes_asyncio.config import load_incluster_config, load_kube_config_from_dict
 
-from exporter.sources.live.credentials.kubeconfig import KubeconfigError, Selection, User, select_context
+from exporter.sources.live.credentials.kubeconfig import ChosenContext, KubeconfigError, User, select_context
 from exporter.sources.live.credentials.oidc import OidcTokens
 from exporter.sources.live.credentials.plugin import Issued, is_interactive, run_plugin
 
@@ -82,7 +82,7 @@ class KubeconfigLogin:
         await load_kube_config_from_dict(document, "chosen", configuration)
         return configuration
 
-    def _use(self, selection: Selection) -> None:
+    def _use(self, selection: ChosenContext) -> None:
         self._selection = selection
         user, provider = selection.user, selection.user.auth_provider
         # What the file itself holds comes first.
@@ -115,7 +115,7 @@ def _user_section(user: User) -> dict[str, Any]:
     return section
 
 
-def _cluster_section(selection: Selection) -> dict[str, Any]:
+def _cluster_section(selection: ChosenContext) -> dict[str, Any]:
     scheme, separator, rest = selection.cluster.server.partition("://")
     server = f"{scheme.lower()}://{rest}" if separator else f"http://{selection.cluster.server}"
     return {**msgspec.to_builtins(selection.cluster), "server": server}

@@ -9,7 +9,7 @@ Item = TypeVar("Item")
 _SLICE = 0.01
 
 
-class Breather:
+class TimeSlicer:
     """Nested loops share one, so that many short inner loops still add up to a pause."""
 
     def __init__(self) -> None:

@@ -6,7 +6,7 @@ from attrs import Factory, define
 
 
 @define
-class Tally:
+class ReadCounts:
     lists: Counter[tuple[str, str]] = Factory(Counter)  # plane, kind
     events: Counter[tuple[str, str]] = Factory(Counter)
     skipped: Counter[tuple[str, str]] = Factory(Counter)

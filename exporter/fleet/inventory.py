@@ -1,0 +1,208 @@
+"""What the sources have read. This is all that they know of the fleet: they never see a bill."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from attrs import evolve
+
+from exporter.billing.sizes import Sizes
+from exporter.fleet.budget import MemoryBudget
+from exporter.fleet.guest import Guest
+from exporter.fleet.journals import Journals
+from exporter.fleet.plane import Plane, WallClock
+from exporter.fleet.read_counts import ReadCounts
+from exporter.fleet.roster import Roster
+from exporter.fleet.settings import Settings
+from exporter.fleet.signal import Signal
+from exporter.fleet.store import Origin, Store
+from exporter.model.clusters import HostedCluster, NodePool, SizeOverrides
+from exporter.model.kinds import Kind
+from exporter.model.machines import Size
+
+
+class _ShardRoster(NamedTuple):
+    clusters: Sequence[HostedCluster]
+    without_id: Sequence[HostedCluster]
+    keys: frozenset[str]  # of both
+
+
+class Inventory:
+    """Sources fill its stores and call its methods. They wait on `progress` and `roster_changed`."""
+
+    def __init__(self, settings: Settings, size_table: Mapping[str, Size], wall_clock: WallClock) -> None:
+        self.settings = settings
+        self.read_counts = ReadCounts()
+        self.budget = MemoryBudget(settings.max_guest_memory, settings.max_workload_memory)
+        self.progress = Signal()  # sent when `listed`, `guests_tried` or `workloads_tried` may have changed
+        self.roster_changed = Signal(self.progress)
+        self.roster_version = 0  # grows when this shard's clusters change
+        self._origin = origin = Origin("management", "", self.read_counts, self.progress)
+        # By namespace; the empty one stands for all.
+        scopes = sorted(settings.namespaces) or [""]
+        self.cluster_stores = {
+            s: Store[HostedCluster](Kind.HostedCluster, origin, self._outdate) for s in scopes
+        }
+        self.pool_stores = {s: Store[NodePool](Kind.NodePool, origin, self._outdate) for s in scopes}
+        self.size_store = Store[SizeOverrides](Kind.ConfigMap, origin, self._apply_size_overrides)
+        self.management_planes: dict[str, Plane] = {}
+        self.management_journals: dict[str, Journals] = {}
+        self.guests: dict[str, Guest] = {}  # by HostedCluster.key
+        self._sizes = Sizes(table=size_table)
+        self._wall_clock = wall_clock
+        self._management_id: str | None = None
+        self._awaiting_ec2 = False
+        self._ready = False
+        self._roster: Roster | None = None
+        self._shard_roster: _ShardRoster | None = None
+
+    def identify_management(self, management_id: str) -> None:
+        self._management_id = management_id
+
+    def mark_ready(self) -> None:
+        self._ready = True
+
+    def await_ec2(self, awaiting: bool) -> None:
+        """Meanwhile nothing is billed, so that a type which only EC2 knows does not start as -1."""
+        self._awaiting_ec2 = awaiting
+        self.progress.send()
+
+    def add_ec2_size(self, instance_type: str, size: Size) -> None:
+        self._sizes = evolve(self._sizes, ec2={**self._sizes.ec2, instance_type: size})
+
+    def add_guest(self, cluster: HostedCluster) -> Guest:
+        name = f"{cluster.namespace}/{cluster.name}"
+        origin = Origin("guest", name, self.read_counts, Signal(self.progress))
+        guest = self.guests[cluster.key] = Guest(origin, self.budget, self._wall_clock, self.settings)
+        return guest
+
+    def remove_guest(self, key: str) -> None:
+        self.guests.pop(key).discard()
+        self.progress.send()
+
+    def add_management_plane(self, namespace: str) -> Plane:
+        plane = self.management_planes[namespace] = Plane(self._origin, self._wall_clock)
+        if self.settings.records_showback:
+            journals = self.management_journals[namespace] = Journals(plane, of_management=True)
+            plane.followers.append(journals.apply)
+        return plane
+
+    def remove_management_plane(self, namespace: str) -> None:
+        self.management_journals.pop(namespace, None)
+        self.management_planes.pop(namespace).account.close()
+        self.progress.send()
+
+    @property
+    def management_id(self) -> str | None:
+        return self._management_id
+
+    @property
+    def ready(self) -> bool:
+        """Whether the first look at everything has ended. It stays true."""
+        return self._ready
+
+    @property
+    def sizes(self) -> Sizes:
+        return self._sizes
+
+    @property
+    def roster(self) -> Roster:
+        if self._roster is None:
+            self._roster = Roster(
+                (cluster for store in self.cluster_stores.values() for cluster in store.readable()),
+                (pool for store in self.pool_stores.values() for pool in store.readable()),
+            )
+        return self._roster
+
+    def selected_clusters(self) -> list[HostedCluster]:
+        wanted, clusters = self.settings.clusters, self.roster.clusters
+        return [cluster for cluster in clusters if cluster.aliases & wanted] if wanted else clusters
+
+    def own_clusters(self) -> Sequence[HostedCluster]:
+        """This shard's. A cluster with no ID yet is no shard's."""
+        return self._own_roster().clusters
+
+    def without_id(self) -> Sequence[HostedCluster]:
+        return self._own_roster().without_id
+
+    def scoped_roster_stores(self) -> list[tuple[str, Store[Any]]]:
+        return [*self.cluster_stores.items(), *self.pool_stores.items()]
+
+    def roster_stores(self) -> list[Store[Any]]:
+        return [store for _, store in self.scoped_roster_stores()]
+
+    def management_stores(self) -> Iterator[Store[Any]]:
+        yield from self.roster_stores()
+        yield self.size_store
+        for plane in self.management_planes.values():
+            yield from plane.stores.values()
+
+    def planes(self) -> list[Plane]:
+        return [
+            *self.management_planes.values(),
+            *(guest.plane for guest in self.guests.values() if guest.plane),
+        ]
+
+    def workload_namespaces(self) -> set[str]:
+        """The management namespaces whose workloads this process reads. The empty one stands for all."""
+        if not self.settings.reads_management_workloads:
+            return set()
+        if not self.settings.namespaces:
+            return {""}
+        return {*self.settings.namespaces, *self.roster.by_control_plane}
+
+    @property
+    def confirmed_at(self) -> float | None:
+        """When HostedClusters and NodePools were both last known in full."""
+        moments = [store.confirmed_at for store in self.roster_stores() if store.confirmed_at is not None]
+        return min(moments) if len(moments) == len(self.roster_stores()) else None
+
+    @property
+    def listed(self) -> bool:
+        return self.confirmed_at is not None and self.size_store.tried and not self._awaiting_ec2
+
+    @property
+    def guests_tried(self) -> bool:
+        return self.listed and all(map(self._guest_tried, self.own_clusters()))
+
+    @property
+    def workloads_tried(self) -> bool:
+        reachable = (
+            guest.plane for guest in self.guests.values() if guest.plane and not guest.credentials_failure
+        )
+        return self.workload_namespaces() <= self.management_planes.keys() and all(
+            store.tried
+            for plane in (*self.management_planes.values(), *reachable)
+            for store in plane.stores.values()
+        )
+
+    def management_up(self, now: float) -> bool:
+        return all(store.is_current(now) for store in self.roster_stores())
+
+    def _own_roster(self) -> _ShardRoster:
+        if self._shard_roster is None:
+            selected, owns = self.selected_clusters(), self.settings.shard.owns
+            own = [cluster for cluster in selected if cluster.id and owns(cluster.id)]
+            without_id = [cluster for cluster in selected if not cluster.id]
+            self._shard_roster = _ShardRoster(
+                own, without_id, frozenset(cluster.key for cluster in own + without_id)
+            )
+        return self._shard_roster
+
+    def _guest_tried(self, cluster: HostedCluster) -> bool:
+        guest = self.guests.get(cluster.key)
+        return guest.tried if guest else not self.settings.read_guests
+
+    def _outdate(self, old: object, new: object) -> None:
+        if not (self._roster and self._roster.update(old, new)):
+            self._roster = None
+        elif not (isinstance(new, HostedCluster) and (not new.id or self.settings.shard.owns(new.id))):
+            return  # This shard has the same clusters as before.
+        self._shard_roster = None
+        self.roster_version += 1
+        self.roster_changed.send()
+
+    def _apply_size_overrides(self, _old: object, new: object) -> None:
+        overrides = SizeOverrides({}) if new is None else new
+        self._sizes = evolve(
+            self._sizes, configmap=overrides.vcpus if isinstance(overrides, SizeOverrides) else None
+        )
