@@ -1,6 +1,10 @@
 import pytest
 from hypothesis import settings
 
+from tests.support.clock import mid_month
+
+__all__ = ["mid_month"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

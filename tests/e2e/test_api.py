@@ -13,11 +13,14 @@ from exporter.model.period import Period
 from exporter.model.times import format_time
 from exporter.rating.price_file import EXAMPLE
 from tests.support.api import ask, check_shape, printed
+from tests.support.clock import MID_MONTH
 from tests.support.exporter import Console, Exporter
 from tests.support.processes import run_command
 from tests.support.stored_ledgers import all_rows, run
 
-RUNNING = Period.containing(time.time())
+pytestmark = pytest.mark.usefixtures("mid_month")
+
+RUNNING = Period.containing(MID_MONTH)
 OPEN = RUNNING.previous
 CLOSED = OPEN.previous
 

@@ -19,6 +19,8 @@ from tests.support.processes import eventually, run_command
 from tests.support.prometheus import Prometheus
 from tests.unit.ledger.helpers import Ledger, reading
 
+pytestmark = pytest.mark.usefixtures("mid_month")
+
 PRICES = """
 currency: USD
 rates: [{from: 2025-01-01, vcpu: {price: 2, per: 4}, cluster: {price: 0.25}}]
@@ -53,6 +55,7 @@ def populate(world, location):
         hosted_cluster(ODD, "odd"),
         node_pool("odd", ODD, "odd", size="new.large"),
     )
+    world.backdate_clusters(time.time())
     ledger, start = Ledger(location), int(time.time()) - 660
     orphan = [Node("orphan", 12, memory_mib=1024)]
     for found in (

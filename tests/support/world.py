@@ -1,7 +1,10 @@
 """A management cluster and a guest."""
 
+import base64
 import contextlib
+import json
 
+from exporter.model.times import format_time
 from tests.support import objects
 from tests.support.crds import crd
 from tests.support.kube import ADMIN_TOKEN, ApiServer, Etcd
@@ -34,6 +37,16 @@ class World:
 
     def set_credentials(self, name, kubeconfig, namespace="clusters"):
         self.management.apply(objects.secret(f"{name}-admin-kubeconfig", namespace, kubeconfig=kubeconfig))
+
+    def backdate_clusters(self, moment):
+        """An API server takes no creationTimestamp from a client, so this changes what etcd holds."""
+        prefix = b"/management/hypershift.openshift.io/hostedclusters"
+        first, end = (base64.b64encode(prefix + each).decode() for each in (b"/", b"0"))
+        for entry in self.etcd.call("kv/range", key=first, range_end=end)["kvs"]:
+            cluster = json.loads(base64.b64decode(entry["value"]))
+            cluster["metadata"]["creationTimestamp"] = format_time(moment)
+            value = base64.b64encode(json.dumps(cluster).encode()).decode()
+            self.etcd.call("kv/put", key=entry["key"], value=value)
 
     def reset(self):
         self.management.reset()
