@@ -12,7 +12,7 @@ from exporter.money.series import MoneySeries
 from exporter.web.problems import RequestError
 from exporter.web.workers import WorkerEndedError, Workers
 
-_MOST_MIB = 512
+WORKER_MIB = 512  # The chart's memory limit allows for this.
 
 
 def money_series(
@@ -20,13 +20,13 @@ def money_series(
 ) -> MoneySeries:
     if recording is None:
         return MoneySeries(fleet, prices, None)
-    workers = Workers(_MOST_MIB * 2**20)  # Requests have their own, so neither waits for the other.
+    workers = Workers(WORKER_MIB * 2**20)  # Requests have their own, so neither waits for the other.
 
     async def run(job: Callable[[], WorkedOutMonth]) -> WorkedOutMonth:
         try:
             return await workers.run(job)
         except MemoryError:
-            raise InputError(f"it needs more than {_MOST_MIB} MiB of memory") from None
+            raise InputError(f"it needs more than {WORKER_MIB} MiB of memory") from None
         except WorkerEndedError:
             raise InputError("its process was ended, probably for lack of memory") from None
         except RequestError as fault:

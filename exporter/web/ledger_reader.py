@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from sqlalchemy import Connection
 
 Result = TypeVar("Result")
+# The chart's memory limits are worked out from these.
+WORKERS = 3
 DEFAULT_MEMORY = 384 * 2**20
 
 
@@ -33,7 +35,7 @@ class LedgerReader:
         self,
         location: str | None,
         *,
-        at_once: int = 3,
+        at_once: int = WORKERS,
         waiting: int = 8,
         deadline: float = 20,
         memory: int = DEFAULT_MEMORY,

@@ -4,6 +4,7 @@ Each runs once for all who ask, and outlasts the request that began it. Its resu
 """
 
 import asyncio
+import pickle
 import time
 from collections.abc import Callable, Hashable
 from functools import partial
@@ -24,6 +25,8 @@ _DEADLINE = 300
 _KEPT_FOR = 900
 _FAILURE_KEPT_FOR = 10
 _MOST_KEPT = 8
+# Of all kept results as they are pickled. In memory they take about six times as much.
+_MOST_BYTES = 16 * 2**20
 _QUICK = 3  # A read that takes fewer seconds is made anew for each request.
 # A slower one is good for this many times as long as it took, so open tabs never keep a core busy.
 _REST_FACTOR = 10
@@ -33,6 +36,7 @@ _REST_FACTOR = 10
 class _Read:
     task: asyncio.Task[None] | None = None  # while it runs
     result: Any = None
+    size: int = 0
     error: Exception | None = None
     due_at: float = 0
     is_slow: bool = False
@@ -71,16 +75,23 @@ class SlowReads:
             _forget(self._reads.pop(idle))
         return _Read()
 
+    def _free(self, size: int) -> None:
+        """Forget the results that were asked for longest ago, until one of this size fits."""
+        for read in self._reads.values():
+            if read.size and sum(each.size for each in self._reads.values()) + size > _MOST_BYTES:
+                _forget(read)
+
     async def _run(self, read: _Read, job: Callable[["Connection"], object]) -> None:
         async with self._turn:
-            started, result, error = time.monotonic(), None, None
+            started, result, size, error = time.monotonic(), None, 0, None
             try:
-                result, took = await self._reader.read(partial(_timed, job), deadline=_DEADLINE)
+                result, took, size = await self._reader.read(partial(_measured, job), deadline=_DEADLINE)
             except Exception as failure:  # Whoever asks next is told.
                 error, took = failure, time.monotonic() - started
         _forget(read)
+        self._free(size)
         now = time.monotonic()
-        read.task, read.result, read.error = None, result, error
+        read.task, read.result, read.size, read.error = None, result, size, error
         read.is_slow = took > _QUICK
         is_passing = error is not None and not isinstance(error, TooMuchError)
         # A failure that came late is kept for a moment, since its request may have left.
@@ -89,13 +100,19 @@ class SlowReads:
         read.expiry = asyncio.get_running_loop().call_later(_KEPT_FOR, _forget, read)
 
 
-def _timed(job: Callable[["Connection"], Result], connection: "Connection") -> tuple[Result, float]:
-    """Without the start of a worker, which would make the smallest ledger seem slow."""
+def _measured(job: Callable[["Connection"], Result], connection: "Connection") -> tuple[Result, float, int]:
+    """The time is without the start of a worker, which would make the smallest ledger seem slow."""
     started = time.monotonic()
-    return job(connection), time.monotonic() - started
+    result = job(connection)
+    if (size := len(pickle.dumps(result))) > _MOST_BYTES:
+        advice = "Split it by fewer keys, or run the command, which has no limit."
+        raise TooMuchError(
+            400, f"this page would need more than {_MOST_BYTES // 2**20} MiB of figures", advice
+        )
+    return result, time.monotonic() - started, size
 
 
 def _forget(read: _Read) -> None:
     if read.expiry:
         read.expiry.cancel()
-    read.result, read.error, read.due_at = None, None, 0
+    read.result, read.size, read.error, read.due_at = None, 0, None, 0

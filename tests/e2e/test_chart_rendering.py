@@ -6,6 +6,8 @@ import pytest
 import yaml
 
 from exporter import __version__
+from exporter.cli.money import WORKER_MIB
+from exporter.web.ledger_reader import DEFAULT_MEMORY, WORKERS
 from tests.support.alerts.rules import ALERTS, GROUPS, ROOT
 from tests.support.chart import CHART, RELEASE, container_of, environment_of, helm, of_kind, pod_of, render
 from tests.support.dashboards import DASHBOARDS
@@ -20,6 +22,18 @@ def test_the_chart_passes_lint_and_has_the_exporters_version(tmp_path):
 
     assert result.returncode == 0, result.stdout
     assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == __version__
+
+
+def test_the_memory_limits_hold_the_server_with_all_its_workers_at_their_own_limits():
+    values = yaml.safe_load((CHART / "values.yaml").read_text())
+    exporter, console = (
+        1024 * int(each["resources"]["limits"]["memory"].removesuffix("Gi"))
+        for each in (values, values["console"])
+    )
+    for_requests = 512 + WORKERS * DEFAULT_MEMORY // 2**20
+
+    assert 768 + for_requests + WORKER_MIB <= exporter
+    assert 128 + for_requests <= console
 
 
 @pytest.mark.parametrize(

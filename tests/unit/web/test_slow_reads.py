@@ -4,7 +4,7 @@ import pytest
 
 from exporter.web import slow_reads
 from exporter.web.gate import BusyError
-from exporter.web.ledger_reader import UnreadableError
+from exporter.web.ledger_reader import TooMuchError, UnreadableError
 from exporter.web.problems import PendingError
 from exporter.web.slow_reads import SlowReads
 
@@ -24,7 +24,7 @@ class HeldLedger:
         self.now += seconds
         if isinstance(outcome, Exception):
             raise outcome
-        return outcome, seconds
+        return outcome, seconds, len(outcome)
 
     async def finish(self, seconds, outcome):
         self._outcomes.put_nowait((seconds, outcome))
@@ -85,3 +85,23 @@ async def test_few_are_kept_and_only_one_runs(ledger, ask):
     assert await ask(7) == "result 7"
     with pytest.raises(PendingError):
         await ask(0)
+
+
+async def test_large_results_push_out_those_that_were_asked_for_longest_ago(ledger, ask, monkeypatch):
+    monkeypatch.setattr(slow_reads, "_MOST_BYTES", 10)
+    for key in "abac":
+        if key != "a" or not ledger.begun:
+            await ledger.finish(30, key * 4)
+        await ask(key, patience=30)
+    assert (await ask("a"), await ask("c"), ledger.begun) == ("aaaa", "cccc", 3)
+    with pytest.raises(PendingError):
+        await ask("b")
+
+
+async def test_a_result_that_is_too_large_to_keep_never_leaves_its_worker():
+    class Here:
+        async def read(self, job, deadline):
+            return job(None)
+
+    with pytest.raises(TooMuchError, match="more than 16 MiB"):
+        await SlowReads(Here()).get("month", lambda _: bytes(16 * 2**20), 30)
