@@ -16,6 +16,7 @@ from exporter.ledger.database import Database
 from exporter.ledger.shared_work import shared_result
 from exporter.model.period import Period
 from exporter.money.month import AccountMonth, MonthFigures, WorkedOutMonth, short_digest
+from exporter.money.unrecorded import unrecorded_clusters
 from exporter.rating.money import total
 from exporter.rating.prices import Prices
 from exporter.rating.rate import tier_prices
@@ -49,8 +50,15 @@ def month_figures(months: Months, prices: Prices) -> MonthFigures:
         if episode.state == "open":
             open_amounts[episode.account].append(episode.amount)
     own_parts = statements(so_far)
+    silent = {
+        account
+        for each in unrecorded_clusters(months.records, period, DEFAULT_MAX_GAP)
+        for account in each.accounts
+    }
     unbilled = {
-        (account, Tariff(prices, account).currency): _unbilled(open_amounts[account], own_parts.get(account))
+        (account, Tariff(prices, account).currency): _unbilled(
+            open_amounts[account], own_parts.get(account), is_recorded=account not in silent
+        )
         for account in own_parts.keys() | open_amounts.keys()
     }
     charges, forecasts = _totals(so_far), _totals(forecast)
@@ -70,9 +78,11 @@ def _totals(report: Report) -> dict[tuple[str, str], Decimal | None]:
     return {(each.account, each.currency): each.total for each in report.accounts if each.currency}
 
 
-def _unbilled(open_amounts: Sequence[Decimal | None], statement: Report | None) -> Decimal | None:
+def _unbilled(
+    open_amounts: Sequence[Decimal | None], statement: Report | None, *, is_recorded: bool
+) -> Decimal | None:
     """That no episode was found means 0 only if the account's Nodes were looked at."""
-    was_checked = all(
+    was_checked = is_recorded and all(
         row.unbilled_vcpu_seconds is not None
         and row.unverified_seconds + row.incomplete_seconds <= DEFAULT_MAX_GAP
         for row in (statement.clusters if statement else ())

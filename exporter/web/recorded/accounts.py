@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -11,14 +11,14 @@ from attrs import evolve, frozen
 
 from exporter.model.period import Period
 from exporter.render.comparison import percent
-from exporter.web.calendar import chosen_period
-from exporter.web.figures import ShownFigure
+from exporter.web.calendar import Calendar, chosen_period
+from exporter.web.figures import UNKNOWN, ShownFigure
 from exporter.web.links import Links
 from exporter.web.pages import render
 from exporter.web.problems import PendingError, RequestError
 from exporter.web.recorded.amounts import Budget, by_currency
 from exporter.web.recorded.asking import Asker
-from exporter.web.recorded.summary import MonthSummary, summarise, vcpu_hours
+from exporter.web.recorded.summary import MonthSummary, summarise, summarise_month_before, vcpu_hours
 from exporter.web.table import Column, Filter, Table
 
 _PATIENCE_FOR_EXTRAS = 1.5
@@ -49,6 +49,7 @@ class AccountRow:
     previous: Decimal | None
     budget: Budget | None
     in_doubt: bool
+    is_behind: bool  # The record of one of its clusters has stopped.
     is_gone: bool  # It has an invoice only in the month before.
 
     @property
@@ -95,13 +96,12 @@ async def accounts_page(asker: Asker, request: web.Request) -> web.Response:
     found = await asker.ask(summarise, chosen_period(links.query, time.time()))
     summary, calendar = found.value, found.calendar
     forecast = previous = Beside()
-    if summary.report.prices and summary.is_on_record:
-        forecast, previous = await asyncio.gather(
-            _beside(asker, calendar.period if calendar.is_running and not calendar.is_closed else None, True),
-            _beside(asker, calendar.period.previous),
-        )
+    # A running month has a forecast before its first record, if some cluster lives on from the month before.
+    if summary.report.prices and (summary.is_on_record or (calendar.is_running and found.recorded_until)):
+        forecast, previous = await asyncio.gather(_forecast(asker, calendar), _month_before(asker, calendar))
     has_forecast = any(forecast)
-    rows = await asyncio.to_thread(_rows, summary, forecast, previous)
+    behind = {account for each in found.unrecorded for account in each.accounts}
+    rows = await asyncio.to_thread(_rows, summary, forecast, previous, behind)
     hidden = {
         "total": not summary.report.prices,
         "forecast": not has_forecast,
@@ -127,17 +127,28 @@ async def accounts_page(asker: Asker, request: web.Request) -> web.Response:
     )
 
 
-async def _beside(asker: Asker, period: Period | None, *forecast: bool) -> Beside:
-    if period is None:
-        return Beside()
+async def _forecast(asker: Asker, calendar: Calendar) -> Beside:
+    has_one = calendar.is_running and not calendar.is_closed
+    return await _beside(asker, summarise, calendar.period, True) if has_one else Beside()
+
+
+async def _month_before(asker: Asker, calendar: Calendar) -> Beside:
+    if calendar.is_closed and calendar.period.previous not in calendar.closed:
+        return await _beside(asker, summarise_month_before, calendar.period)
+    return await _beside(asker, summarise, calendar.period.previous)
+
+
+async def _beside(asker: Asker, job: Callable[..., MonthSummary], period: Period, *forecast: bool) -> Beside:
     try:
-        summary = (await asker.ask(summarise, period, *forecast, patience=_PATIENCE_FOR_EXTRAS)).value
+        summary = (await asker.ask(job, period, *forecast, patience=_PATIENCE_FOR_EXTRAS)).value
     except RequestError as error:
         return Beside(error=error)
     return Beside(summary if summary.is_on_record else None)
 
 
-def _rows(summary: MonthSummary, forecast: Beside, previous: Beside) -> list[AccountRow]:
+def _rows(
+    summary: MonthSummary, forecast: Beside, previous: Beside, behind: Collection[str]
+) -> list[AccountRow]:
     prices = summary.report.prices
     reports = [each.report for each in (previous.summary, forecast.summary, summary) if each]
     names = {(each.account, each.currency): each.name for report in reports for each in report.accounts}
@@ -148,22 +159,26 @@ def _rows(summary: MonthSummary, forecast: Beside, previous: Beside) -> list[Acc
     for key, name in names.items():
         account, currency = key
         clusters = summary.clusters.get(account, ())
-        total = summary.totals.get(key, Decimal(0) if prices else None)
+        living = forecast.summary.clusters.get(account, ()) if forecast.summary else ()
+        # An account whose clusters have no record in this month yet has neither gone nor used nothing.
+        is_awaited = not clusters and bool(living or account in behind)
+        total = summary.totals.get(key, Decimal(0) if prices and not is_awaited else None)
         expected = forecast.total(key) if any(forecast) else total
         rows.append(
             AccountRow(
                 account=account,
                 name=name,
                 currency=currency,
-                clusters=len(clusters),
-                vcpu_hours=vcpu_hours(clusters),
+                clusters=len(clusters or living),
+                vcpu_hours=UNKNOWN if is_awaited else vcpu_hours(clusters),
                 total=total,
                 forecast=forecast.total(key),
                 expected=expected,
                 previous=previous.total(key),
                 budget=Budget.of(prices, account, currency, expected),
                 in_doubt=account in summary.in_doubt,
-                is_gone=not clusters and account not in invoiced,
+                is_behind=account in behind,
+                is_gone=not (clusters or is_awaited or account in invoiced),
             )
         )
     return rows

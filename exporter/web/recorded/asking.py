@@ -11,6 +11,7 @@ from sqlalchemy import Connection
 from exporter.invoicing.months import Months
 from exporter.model.period import Period
 from exporter.money.prices_in_force import PricesInForce
+from exporter.money.unrecorded import Unrecorded, unrecorded_clusters
 from exporter.questions.question import Pricing
 from exporter.web.calendar import Calendar
 from exporter.web.ledger_reader import LedgerReader
@@ -26,6 +27,10 @@ class Found(Generic[Value]):
     value: Value
     calendar: Calendar
     recorded_until: int | None  # when any cluster was last seen
+    unrecorded: Sequence[Unrecorded]  # that leave an open month's figures short
+
+    def unrecorded_of(self, account: str | None) -> list[Unrecorded]:
+        return [each for each in self.unrecorded if account is None or account in each.accounts]
 
     def is_latest(self, moment: int) -> bool:
         """Whether the record was still being written then, and has hardly gone on since. Shards commit apart."""
@@ -84,4 +89,5 @@ def _read(
             period, records.now, Period.containing(min(starts)) if starts else None, frozenset(months.closed)
         ),
         max((each.last_seen_at for each in present), default=None),
+        () if period in months.closed else unrecorded_clusters(records, period, LONGEST_USUAL_LAG),
     )

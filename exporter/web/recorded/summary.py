@@ -37,7 +37,15 @@ class MonthSummary:
 def summarise(
     months: Months, pricing: Pricing | None, period: Period, forecast: bool = False
 ) -> MonthSummary:
-    report = ReportQuestion(period=period, forecast=forecast).result(months, pricing)
+    return _summary_of(ReportQuestion(period=period, forecast=forecast).result(months, pricing))
+
+
+def summarise_month_before(months: Months, _pricing: Pricing | None, closed: Period) -> MonthSummary:
+    """For a closed month. If the one before is open, it is priced like it, as in `report --compare`."""
+    return _summary_of(months.previous(months.closed.report(closed)))
+
+
+def _summary_of(report: Report) -> MonthSummary:
     clusters, payers = defaultdict[str, list[ClusterUsage]](list), report.accounts_by_cluster()
     for row in report.clusters:
         clusters[row.account].append(row)

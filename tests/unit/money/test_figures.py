@@ -120,6 +120,16 @@ def test_time_that_nobody_saw_is_an_exception_and_its_unbilled_worth_is_not_zero
     assert found.exceptions == {"acme": 1, "dark": 0}
 
 
+def test_the_unbilled_worth_of_a_cluster_whose_record_has_stopped_is_not_zero(ledger):
+    ledger.write(reading(), T0, TENTH)
+    ledger.write(reading(id="c2", account="silent"), T0, T0 + DAY)
+    ledger.write(reading(id="c3", account="left"), T0, T0 + DAY, departed=True)
+
+    found = {each.account: each.unbilled for each in figures(ledger).accounts}
+
+    assert found == {"acme": 0, "left": 0, "silent": None}
+
+
 def test_a_ledger_keeps_its_name_as_it_grows(ledger):
     assert figures(ledger).ledger == "empty"
     ledger.write(reading(id="z"), T0, TENTH)

@@ -13,12 +13,13 @@ from exporter.model.period import Period
 from exporter.money.prices_in_force import PricesInForce
 from exporter.web.ledger_reader import LedgerReader
 from exporter.web.ledger_sections import ledger_sections
+from tests.support.clock import clock_from
 from tests.support.pages import site, visit
 from tests.unit.contracts.helpers import prices
 from tests.unit.ledger.helpers import APRIL, DAY, HOUR, JULY, JUNE, MAY, T0, Ledger, reading
 from tests.unit.showback.helpers import run
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = [pytest.mark.asyncio(loop_scope="module"), pytest.mark.usefixtures("mid_month")]
 
 MARKUP = "<b>a/b?{{7*7}}%2F"
 PRICES = """
@@ -199,3 +200,50 @@ async def test_new_prices_apply_at_once_and_a_bad_file_is_named(books, tmp_path)
             in_force.check()
             page = await visit(client, f"/accounts/acme?period={MAY}")
             assert (page.cards["Total"], "earlier prices stay" in page.text) == ("1,184.45 USD", is_bad)
+
+
+@pytest.fixture
+def until_may(tmp_path):
+    """The clusters of acme and globex live on, and their records end with April."""
+    ledger = Ledger(str(tmp_path / "ledger.db"))
+    ledger.write(reading(8), T0, APRIL.end)
+    ledger.write(reading(12, id="c2", namespace="globex"), T0, APRIL.end)
+    (tmp_path / "prices.yaml").write_text(PRICES)
+    yield ledger, PricesInForce(tmp_path / "prices.yaml")
+    ledger.database.close()
+
+
+async def test_an_account_whose_shard_is_down_at_the_turn_of_the_month_has_not_gone(until_may):
+    ledger, in_force = until_may
+    with clock_from(MAY.start + DAY):
+        async with site(ledger_sections(LedgerReader(ledger.location), in_force)) as client:
+            all_down = await visit(client, "/accounts")
+            ledger.write(reading(8), MAY.start, MAY.start + DAY)
+            paths = "/accounts", "/unbilled", "/history", "/accounts/globex", "/accounts/acme"
+            *pages, acme = [await visit(client, path) for path in paths]
+    # 744 hours at 0.71 and at 0.592.
+    assert all_down.cards["Forecast"] == "528.24 EUR 440.45 USD"
+    assert all_down.cards["Total so far"] == "? EUR ? USD"
+    assert [row[:5] for row in pages[0].rows("accounts")] == [
+        ["Acme Ltd acme", "1", "192", "14.21 USD", "440.45 USD"],
+        ["globex Record stopped", "1", "?", "?", "528.24 EUR"],
+    ]
+    for page in pages:
+        assert "may be too low. globex/c2 since 1 May 00:00 UTC" in page.text
+    assert "globex" not in acme.html
+
+
+async def test_the_open_month_before_a_closed_one_has_its_prices_whatever_the_server_has(until_may, tmp_path):
+    ledger, _ = until_may
+    ledger.write(reading(8), MAY.start, MAY.end)
+    ledger.write(reading(12, id="c2", namespace="globex"), MAY.start, MAY.end)
+    ledger.close(MAY, prices(PRICES))
+    (tmp_path / "dearer.yaml").write_text(PRICES.replace("0.25", "1.25"))
+    reader = LedgerReader(ledger.location)
+    for in_force in (None, PricesInForce(tmp_path / "dearer.yaml")):
+        async with site(ledger_sections(reader, in_force)) as client:
+            page = await visit(client, f"/accounts?period={MAY}")
+        assert (page.cards["April 2025"], page.names("accounts")) == (
+            "511.20 EUR 426.24 USD",
+            ["globex", "Acme"],
+        )
