@@ -84,9 +84,9 @@ class _Use:
     def __init__(self, months: Months, cluster: ClusterDetail, max_gap: int) -> None:
         sums, seen = Counter[tuple[Part, str]](), Counter[Part]()
         for _, held in held_by_day(months.showback_days, cluster, _PARTS, for_provider=True):
-            for part, (blocks, seconds, _) in held.items():
-                seen[part] += seconds
-                for block in blocks:
+            for part, each in held.items():
+                seen[part] += each.seconds
+                for block in each.blocks:
                     sums.update({(part, meter): sum(column) for meter, column in block.held.items()})
         life = sum(day.seconds for day in cluster.days)
         self.unrecorded = {name: life - seen[part] for name, (_, part) in _RESOURCES.items()}

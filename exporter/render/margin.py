@@ -42,7 +42,8 @@ def notes(result: Margins) -> Iterator[str]:
     if unseen := [each for each in unknown if each.cost_currency == each.currency]:
         yield (
             f"for longer than --max-gap, the control plane of {counted(len(unseen), 'cluster')}, such as "
-            f"{unseen[0].name}, is not on record; that takes `serve` on shard 0 with the management workloads"
+            f"{unseen[0].name}, is not on record: `serve` on shard 0 did not read the management workloads, "
+            "or their detail was pruned"
         )
 
 

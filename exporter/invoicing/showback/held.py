@@ -29,6 +29,7 @@ class Held(NamedTuple):
     blocks: Sequence[Block]
     seconds: int  # of the account's time on that day, those in which this part was in view
     view: View
+    with_time_without_bill: Sequence[Block]  # which the other fields leave out, except for the provider
 
 
 def held_by_day(
@@ -41,7 +42,16 @@ def held_by_day(
     rows = stored.of_cluster(cluster.id, parts, cluster.days[0].start, cluster.end)
     for day in cluster.days:
         tenures = within(cluster.tenures, day.start, day.start + DAY)
-        yield day, {part: _own(rows.get((day.start, part), ()), tenures, for_provider) for part in parts}
+        yield day, {part: _held(rows.get((day.start, part), ()), tenures, for_provider) for part in parts}
+
+
+def _held(sections: Sequence[AccountSection], tenures: Sequence[Tenure], for_provider: bool) -> Held:
+    """Pods may be in view while the bill is not. That time's requests must not use up the rest of the day's bill."""
+    held = _own(sections, tenures, for_provider)
+    billed = [each for each in tenures if each.has_bill or not each.is_own]
+    if for_provider or len(billed) == len(tenures):
+        return held
+    return _own(sections, billed, for_provider)._replace(with_time_without_bill=held.blocks)
 
 
 def _own(sections: Iterable[AccountSection], tenures: Sequence[Tenure], for_provider: bool) -> Held:
@@ -62,7 +72,7 @@ def _own(sections: Iterable[AccountSection], tenures: Sequence[Tenure], for_prov
             )
     all_own = sum([each.seconds for each in tenures if each.is_own])
     if seconds == all_own:
-        return Held(blocks, seconds, View())
+        return Held(blocks, seconds, View(), blocks)
     all_amended, recorded = (
         sum([each.seconds for each in tenures if each.is_own and each.is_amended]),
         seconds - amended,
@@ -70,7 +80,7 @@ def _own(sections: Iterable[AccountSection], tenures: Sequence[Tenure], for_prov
     view = View(
         _ratio(recorded, all_own - all_amended), _ratio(amended, all_amended), _ratio(recorded, seconds)
     )
-    return Held(blocks, seconds, view)
+    return Held(blocks, seconds, view, blocks)
 
 
 def _ratio(part: int, whole: int) -> Fraction | int:

@@ -63,17 +63,18 @@ class ClusterWeights:
             shares[METERS[share.meter].split_like or share.meter].append(share)
         for key, its_shares in shares.items():
             if (meter := METERS[key]).request_scale:
-                self._add_meter(meter, its_shares, held[part_of(key)], day)
+                self._add_meter(meter, its_shares, held[part_of(key)])
         is_amended = any(share.while_amended for share in day.shares)
+        for block in held["pods"].with_time_without_bill:
+            self.requested[VCPU.key, block.machine_class].add(block, VCPU.key)
+            self.requested[MEMORY.key, block.machine_class].add(block, MEMORY.key)
         for block in held["pods"].blocks:
             machine_class = block.machine_class
-            self.requested[VCPU.key, machine_class].add(block, VCPU.key)
-            self.requested[MEMORY.key, machine_class].add(block, MEMORY.key)
             # Memory is often not billed, so what was idle of it is told by the machines that ran.
             if capacity := _capacity(block, MEMORY.key, with_unbilled=is_amended):
                 self.idle[MEMORY.key, machine_class] += max(capacity - sum(block.held.get(MEMORY.key, ())), 0)
 
-    def _add_meter(self, meter: Meter, shares: Sequence[Share], held: Held, day: Day) -> None:
+    def _add_meter(self, meter: Meter, shares: Sequence[Share], held: Held) -> None:
         key = meter.key
         billed: dict[MachineClass, int] = defaultdict(int)
         amended: dict[MachineClass, int] = defaultdict(int)
@@ -89,7 +90,7 @@ class ClusterWeights:
             requested[each] = requested.get(each, 0) + sum(block.held.get(key, ()))
             capacity[each] = capacity.get(each, 0) + block.capacity.get(key, 0)
             doubtful[each] += block.capacity.get(in_doubt(key), 0)
-        saw_all = held.seconds >= day.seconds
+        saw_all = held.view == View()
         # A volume or a load balancer is billed only while something holds it, so it is never idle.
         if meter.measures is not Machine:
             in_view: ByClass = covered(billed, requested)

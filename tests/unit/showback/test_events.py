@@ -90,6 +90,36 @@ def test_on_an_amended_day_just_the_outage_is_unallocated(ledger, amendment, hou
     assert amounts(split(ledger, BY_NODE)) == money(shop=66, idle=110, unallocated=16)
 
 
+def test_pods_seen_while_the_bill_is_incomplete_take_nothing_from_the_rest_of_the_day(ledger):
+    """The management cluster is away for 12 hours, and the guest is not."""
+    ledger.write(OURS, T0, at(6))
+    ledger.write(OURS, at(18), at(24), departed=True)
+    hold(ledger, OURS, T0, at(24), SHOP)
+    result = split(ledger, DOLLAR)
+    assert amounts(result) == amounts(split(ledger, BY_NODE)) == money(shop=12 * 3, idle=12 * 5)
+    assert [row.milli_cpu_seconds / 1000 / HOUR for row in result.rows] == [24 * 3, 12 * 5]
+    assert result.rows[1].memory_kib_seconds == 12 * HOUR * 32 * 2**20
+
+    ledger.close(APRIL, DOLLAR)
+    assert amounts(split(ledger, None)) == money(shop=12 * 3, idle=12 * 5)
+
+
+def test_pods_seen_while_the_bill_is_incomplete_do_not_hide_a_later_outage(ledger):
+    for start, end in (0, 4), (12, 16), (20, 24):
+        ledger.write(OURS, at(start), at(end), departed=end == 24)
+    hold(ledger, OURS, T0, at(16), SHOP)
+    hold(ledger, OURS, at(20), at(24), SHOP)
+    assert amounts(split(ledger, DOLLAR)) == money(shop=12 * 3, idle=12 * 5, unallocated=4 * 8)
+    ledger.amend(at(4), at(12), vcpus=8)
+    assert amounts(split(ledger, DOLLAR)) == money(shop=20 * 3, idle=20 * 5, unallocated=4 * 8)
+
+
+def test_a_gap_that_is_estimated_at_nothing_costs_its_pods_nothing(ledger):
+    ledger.write(OURS, at(4), at(8), departed=True)
+    hold(ledger, OURS, T0, at(8), SHOP)
+    assert amounts(split(ledger, DOLLAR)) == money(shop=4 * 3, idle=4 * 5)
+
+
 def test_an_unbilled_node_does_not_make_an_outage_look_idle(ledger):
     labels = MachineLabels("default", "c6g.2xlarge", "", "spot")
     what = reading(
