@@ -24,6 +24,10 @@ class View(NamedTuple):
     of_amended: Fraction | int = 1
     recorded_part: Fraction | int = 1  # of the time in view, that which was not amended
 
+    @property
+    def is_whole(self) -> bool:
+        return self.of_recorded == self.of_amended == 1
+
 
 class Held(NamedTuple):
     blocks: Sequence[Block]
@@ -71,7 +75,7 @@ def _own(sections: Iterable[AccountSection], tenures: Sequence[Tenure], for_prov
                 section.blocks if is_whole else (_part_of(each, inside, whole) for each in section.blocks)
             )
     all_own = sum([each.seconds for each in tenures if each.is_own])
-    if seconds == all_own:
+    if seconds == all_own and not amended:
         return Held(blocks, seconds, View(), blocks)
     all_amended, recorded = (
         sum([each.seconds for each in tenures if each.is_own and each.is_amended]),

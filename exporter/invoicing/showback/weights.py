@@ -90,13 +90,15 @@ class ClusterWeights:
             requested[each] = requested.get(each, 0) + sum(block.held.get(key, ()))
             capacity[each] = capacity.get(each, 0) + block.capacity.get(key, 0)
             doubtful[each] += block.capacity.get(in_doubt(key), 0)
-        saw_all = held.view == View()
+        saw_all = held.view.is_whole
         # A volume or a load balancer is billed only while something holds it, so it is never idle.
         if meter.measures is not Machine:
             in_view: ByClass = covered(billed, requested)
+            own: ByClass = requested
         else:
             in_view = billed if saw_all else _in_view(billed, amended, capacity, held.view)
-        divisions = divide(billed, in_view, requested)
+            own = _in_own_class(requested, in_view, amended, capacity, held.view)
+        divisions = divide(billed, in_view, requested, own)
 
         for share in shares:
             machine_class = self._classes[share.class_index]
@@ -129,10 +131,29 @@ def _in_view(billed: ByClass, amended: ByClass, capacity: ByClass, view: View) -
     """The machines that were seen tell how much of a recorded bill was in view. Of an amended one, only time does."""
     recorded = {each: amount - amended[each] for each, amount in billed.items()}
     if view.of_recorded < 1:
-        recorded = covered(
-            recorded, {each: amount * view.recorded_part // 1 for each, amount in capacity.items()}
-        )
+        # A class may have run only outside the amended time, so it has at least its part by time.
+        seen = {
+            each: min(amount, max(amount * view.recorded_part, recorded.get(each, 0) * view.of_recorded) // 1)
+            for each, amount in capacity.items()
+        }
+        recorded = covered(recorded, seen)
     return {each: amount + amended[each] * view.of_amended // 1 for each, amount in recorded.items()}
+
+
+def _in_own_class(
+    requested: ByClass, in_view: ByClass, amended: ByClass, capacity: ByClass, view: View
+) -> ByClass:
+    """The requests of the time in which their class was billed. An amendment that states the vCPUs bills no class.
+
+    That part is told by the machines or by time, whichever gives more, since an amendment may deny the machines.
+    """
+    if view.recorded_part == 1:
+        return requested
+    own = dict(requested)
+    for each, amount in requested.items():
+        if not amended.get(each) and capacity[each] > (kept := in_view.get(each, 0)):
+            own[each] = max(amount * kept // capacity[each], amount * view.recorded_part // 1)
+    return own
 
 
 def _by_capacity(

@@ -90,6 +90,41 @@ def test_on_an_amended_day_just_the_outage_is_unallocated(ledger, amendment, hou
     assert amounts(split(ledger, BY_NODE)) == money(shop=66, idle=110, unallocated=16)
 
 
+@pytest.mark.parametrize("vcpus", [0, 2, 8, 12])
+@pytest.mark.parametrize("price", [1, 2])
+def test_half_a_day_that_is_amended_is_split_apart_from_the_other_half(ledger, vcpus, price):
+    one_day(ledger, (0, 24))
+    ledger.amend(at(12), at(24), vcpus=vcpus)
+    contract = prices(f"""currency: USD
+rates:
+  - {{from: 2025-01-01, vcpu: {{price: {price}}}}}
+  - {{from: 2025-01-01, match: {{pool: workers}}, vcpu: {{price: 1}}}}""")
+    assert amounts(split(ledger, contract)) == money(
+        shop=12 * 3 + 12 * min(vcpus, 3) * price, idle=12 * 5 + 12 * max(vcpus - 3, 0) * price
+    )
+    assert amounts(split(ledger, BY_NODE)) == money(shop=24 * 3, idle=24 * 5)
+
+
+def test_machines_that_an_amendment_takes_back_draw_no_requests_into_its_time(ledger):
+    busy = "shop", "workers", {"vcpu": 7}
+    run(ledger, cluster({"workers": 25}), busy, end=at(12))
+    ledger.write(OURS, at(12), at(24), departed=True)
+    hold(ledger, OURS, at(12), at(24), busy)
+    ledger.amend(T0, at(12), vcpus=8)
+    assert amounts(split(ledger, DOLLAR)) == money(shop=24 * 7, idle=24)
+
+
+def test_a_class_that_ran_only_outside_an_amendment_loses_just_the_outage(ledger):
+    other = cluster({"batch": 2})
+    ledger.write(other, T0, at(12))
+    for start, end in (0, 5), (6, 12):
+        hold(ledger, other, at(start), at(end), ("shop", "batch", {"vcpu": 3}))
+    ledger.write(OURS, at(12), at(24), departed=True)
+    hold(ledger, OURS, at(12), at(24), SHOP)
+    ledger.amend(at(12), at(24), vcpus=8)
+    assert amounts(split(ledger, DOLLAR)) == money(shop=23 * 3, idle=23 * 5, unallocated=8)
+
+
 def test_pods_seen_while_the_bill_is_incomplete_take_nothing_from_the_rest_of_the_day(ledger):
     """The management cluster is away for 12 hours, and the guest is not."""
     ledger.write(OURS, T0, at(6))
