@@ -1,6 +1,7 @@
-"""Tune the process for thousands of quiet connections. docs/performance.md has the figures behind each setting."""
+"""Tune the process for thousands of quiet connections."""
 
 import asyncio
+import asyncio.selector_events
 import asyncio.sslproto
 import contextlib
 import gc
@@ -24,8 +25,10 @@ _NEVER = 2**31 - 1
 
 def run(main: Coroutine[Any, Any, Result]) -> Result:
     _raise_open_file_limit()
-    # asyncio gives each TLS connection 256 KiB, and only this private attribute changes that. uvloop has none.
+    # asyncio gives each TLS connection 256 KiB, which is 750 MB for 500 guests. Only this private attribute
+    # changes that. uvloop has no such setting, so it is not used.
     asyncio.sslproto.SSLProtocol.max_size = _TLS_BUFFER_BYTES
+    asyncio.selector_events._SelectorSocketTransport = _TidyTransport  # type: ignore[attr-defined]
     with asyncio.Runner(loop_factory=lambda: asyncio.SelectorEventLoop(_ShortPasses())) as runner:
         # Names are looked up on these threads, and a few guests with a silent name server would hold the usual six.
         runner.get_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
@@ -40,6 +43,16 @@ class _ShortPasses(selectors.DefaultSelector):
         return random.sample(ready, _SOCKETS_IN_A_PASS) if len(ready) > _SOCKETS_IN_A_PASS else ready
 
 
+class _TidyTransport(asyncio.selector_events._SelectorSocketTransport):  # type: ignore[name-defined,misc]
+    """asyncio's own keeps its bound methods when it is closed, and so waits for a full collection."""
+
+    def _call_connection_lost(self, error: BaseException | None) -> None:
+        try:
+            super()._call_connection_lost(error)
+        finally:
+            self._read_ready_cb = self._write_ready = None
+
+
 def _raise_open_file_limit() -> None:
     """Each guest takes half a dozen connections, and the usual soft limit is 1024."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -49,7 +62,7 @@ def _raise_open_file_limit() -> None:
 
 
 async def collect_garbage() -> None:
-    """A full collection holds the loop for long and finds little, so it runs only when memory has grown."""
+    """A full collection holds the loop for half a second at 500 guests and finds little, so it waits for growth."""
     gc.freeze()  # what was imported never becomes garbage
     youngest, middle, _ = gc.get_threshold()
     gc.set_threshold(youngest, middle, _NEVER)

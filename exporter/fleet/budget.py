@@ -60,7 +60,7 @@ class GuestAllowance(MemoryAccount):
 
     def __init__(self, budget: MemoryBudget, drop: Callable[[str, str], None], earlier_need: int) -> None:
         super().__init__()
-        self.drop = drop
+        self._drop: Callable[[str, str], None] | None = drop
         # A guest that is coming back ranks by the size that it had reached. If it ranked by what it has read
         # so far, two large guests would push each other out in turn, and neither would be served for long.
         self.earlier_need = earlier_need
@@ -83,7 +83,12 @@ class GuestAllowance(MemoryAccount):
     def enforce(self) -> None:
         self._budget.enforce(self)
 
+    def drop(self, reason: str, message: str) -> None:
+        if self._drop:
+            self._drop(reason, message)
+
     def close(self) -> None:
         self.add(-self.used)
         self._budget.shares.discard(self)
+        self._drop = None  # It refers to the guest, which refers to this.
         super().close()

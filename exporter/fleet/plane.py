@@ -25,7 +25,7 @@ class Plane:
         reads_namespaces: bool = False,
     ) -> None:
         self.account = account or MemoryAccount()  # Closing it empties the plane for good.
-        self.account.on_close.add(self._discard_index)
+        self.account.on_close.add(self._discard)
         self.index = WorkloadIndex()
         self.stores: dict[Kind, Store[Any]] = {}
         # Tells the source about each store. Most clusters never need some owner kinds, and so never watch them.
@@ -93,9 +93,10 @@ class Plane:
         self._count_history()
         return changes
 
-    def _discard_index(self) -> None:
-        """The plane itself is in a reference cycle, and full collections are rare."""
+    def _discard(self) -> None:
+        """Free the index, and break the reference cycles through the followers."""
         self.index = WorkloadIndex()
+        self.followers.clear()
 
     def _count_history(self) -> None:
         size = self.index.history_size

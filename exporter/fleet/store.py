@@ -171,8 +171,8 @@ class Store(Generic[Record]):
         return record
 
     def _discard(self) -> None:
-        """Free the records now. Cancelled tasks keep the store until a full collection, and those are rare."""
-        self.confirmed_at = None
+        """Free the records, and break the reference cycle through the store's owner."""
+        self.confirmed_at = self._on_change = None
         self.records.clear()
         self.listed.clear()
         if self._pool:

@@ -17,7 +17,7 @@ from exporter.sources.live.guest_access import GuestAccess, endpoint_from, fetch
 from exporter.sources.live.guest_workloads import WorkloadKeeper
 from exporter.sources.live.kubelets import KubeletPoller
 from exporter.sources.live.reader import Reader
-from exporter.sources.live.supervision import run_apart
+from exporter.sources.live.supervision import TidyTaskGroup, run_apart
 from exporter.sources.pacing import Backoff, aligned_delay
 
 log = structlog.get_logger()
@@ -66,7 +66,7 @@ class GuestLink:
     async def _poll_secret(self) -> None:
         """A watch would need the right to read every Secret of the namespace."""
         backoff = Backoff(self._reader.longest_backoff)
-        async with asyncio.TaskGroup() as sessions:
+        async with TidyTaskGroup() as sessions:
             while True:
                 self._recheck.clear()
                 if await self._check_credentials(sessions):
@@ -79,7 +79,7 @@ class GuestLink:
                     async with asyncio.timeout(delay):
                         await self._recheck.wait()
 
-    async def _check_credentials(self, sessions: asyncio.TaskGroup) -> bool:
+    async def _check_credentials(self, sessions: TidyTaskGroup) -> bool:
         try:
             cluster = self._cluster
             async with self._reader.billing_gate.place():
@@ -107,7 +107,7 @@ class GuestLink:
 
     async def _read_guest(self, endpoint: Endpoint) -> None:
         guest, reader = self._guest, self._reader
-        async with Api(endpoint) as api, asyncio.TaskGroup() as tasks:
+        async with Api(endpoint) as api, TidyTaskGroup() as tasks:
             for store in (guest.nodes, guest.claims):
                 tasks.create_task(reader.follow(api, store, on_failure=self._feed_failed))
             await guest.origin.progress.until(lambda: guest.tried)  # The bill comes first.

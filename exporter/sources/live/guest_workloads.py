@@ -9,7 +9,7 @@ from exporter.fleet.guest import Guest
 from exporter.sources.live.api import Api, ApiError
 from exporter.sources.live.kubelets import KubeletPoller
 from exporter.sources.live.reader import Reader
-from exporter.sources.live.supervision import run_apart
+from exporter.sources.live.supervision import TidyTaskGroup, run_apart
 from exporter.sources.pacing import jittered
 
 log = structlog.get_logger()
@@ -54,7 +54,7 @@ class WorkloadKeeper:
 
         share.on_close.add(dropped.set)
         try:
-            async with asyncio.TaskGroup() as group:
+            async with TidyTaskGroup() as group:
                 tasks = (
                     [group.create_task(self._note_return(share))]
                     if guest.dropped or share.earlier_need

@@ -17,6 +17,7 @@ from exporter.pressure.evaluate import evaluate
 from exporter.pressure.thresholds import Threshold
 from exporter.sources.decode.kubelet import kubelet_thresholds, node_stats
 from exporter.sources.live.api import Api, ApiError
+from exporter.sources.live.supervision import TidyTaskGroup
 from exporter.sources.pacing import Gate, Turns
 
 log = structlog.get_logger()
@@ -60,7 +61,7 @@ class KubeletPoller:
                 names = sorted(guest.nodes.records) if guest.nodes.is_current(started) else []
                 kubelets = {name: kubelets.get(name) or _Kubelet() for name in names}
                 _forget(guest, guest.pressure.keys() - kubelets.keys())
-                async with asyncio.TaskGroup() as polls:
+                async with TidyTaskGroup() as polls:
                     for position, (name, kubelet) in enumerate(kubelets.items()):
                         await asyncio.sleep(started + span * position / len(names) - time.monotonic())
                         await places.acquire()

@@ -16,6 +16,7 @@ from exporter.sources.live.guest_access import GuestAccess
 from exporter.sources.live.guest_link import GuestLink
 from exporter.sources.live.kubelets import KubeletPoller
 from exporter.sources.live.reader import Reader
+from exporter.sources.live.supervision import TidyTaskGroup
 from exporter.sources.pacing import Backoff
 
 log = structlog.get_logger()
@@ -49,7 +50,7 @@ class LiveSource:
     async def run(self) -> None:
         """Keep the fleet current until cancelled."""
         inventory, reader = self._inventory, self._reader
-        async with Api(self._endpoint) as api, asyncio.TaskGroup() as tasks:
+        async with Api(self._endpoint) as api, TidyTaskGroup() as tasks:
             for namespace, store in inventory.scoped_roster_stores():
                 tasks.create_task(reader.follow(api, store, namespace))
             tasks.create_task(reader.follow(api, inventory.size_store))
@@ -93,7 +94,7 @@ class LiveSource:
         inventory, seen = self._inventory, self._inventory.roster_version
         await inventory.roster_changed.until(lambda: inventory.roster_version != seen, gather_for=_BURST)
 
-    def _reconcile(self, api: Api, tasks: asyncio.TaskGroup) -> None:
+    def _reconcile(self, api: Api, tasks: TidyTaskGroup) -> None:
         inventory, options = self._inventory, self._options
         clusters = {
             cluster.key: cluster for cluster in inventory.own_clusters() if inventory.settings.read_guests

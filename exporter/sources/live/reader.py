@@ -14,6 +14,7 @@ from exporter.model.kinds import SIZES_NAMESPACE, Kind
 from exporter.sources.decode.codec import codecs
 from exporter.sources.live.api import Api, ApiError
 from exporter.sources.live.feed import Feed, FeedTiming, Selection
+from exporter.sources.live.supervision import TidyTaskGroup
 from exporter.sources.pacing import Gate, Turns
 
 # The ledger commits only what these watches have confirmed, so they are short.
@@ -101,7 +102,7 @@ class Reader:
         """Follow the plane's stores, and those that it adds as pods turn out to need them, until cancelled."""
         if self.settings.allocation_labels:
             plane.store(Kind.Namespace)
-        async with asyncio.TaskGroup() as feeds:
+        async with TidyTaskGroup() as feeds:
 
             def start(store: Store[Any]) -> None:
                 feeds.create_task(self.follow(api, store, namespace, on_failure))

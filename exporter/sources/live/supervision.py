@@ -2,7 +2,30 @@
 
 import asyncio
 from collections.abc import Coroutine
-from typing import Any
+from typing import Any, TypeVar
+
+Result = TypeVar("Result")
+
+
+class TidyTaskGroup(asyncio.TaskGroup):
+    """Its cancelled tasks are freed at once, with all that their frames held.
+
+    Before Python 3.13, such a task is in a reference cycle through its traceback, and full collections are rare here.
+    """
+
+    def create_task(self, coro: Coroutine[Any, Any, Result]) -> asyncio.Task[Result]:  # type: ignore[override]
+        task = super().create_task(coro)
+        task.add_done_callback(_drop_cancellation)
+        return task
+
+
+def _drop_cancellation(task: asyncio.Task[Any]) -> None:
+    try:
+        task.exception()
+    except asyncio.CancelledError as cancellation:
+        link: BaseException | None = cancellation
+        while link:
+            link.__traceback__, link = None, link.__context__
 
 
 async def run_apart(work: Coroutine[Any, Any, None]) -> Exception | None:
@@ -20,7 +43,7 @@ async def run_apart(work: Coroutine[Any, Any, None]) -> Exception | None:
         return None
 
     try:
-        async with asyncio.TaskGroup() as group:
+        async with TidyTaskGroup() as group:
             task = group.create_task(outcome())
     finally:
         work.close()  # It has not started if we were cancelled at once.

@@ -24,6 +24,8 @@ KIB = 2**10
 def _untuned_afterwards(monkeypatch):
     protocol = asyncio.sslproto.SSLProtocol
     monkeypatch.setattr(protocol, "max_size", protocol.max_size)
+    selectors = asyncio.selector_events
+    monkeypatch.setattr(selectors, "_SelectorSocketTransport", selectors._SelectorSocketTransport)
     limits, thresholds = resource.getrlimit(resource.RLIMIT_NOFILE), gc.get_threshold()
     yield
     resource.setrlimit(resource.RLIMIT_NOFILE, limits)
@@ -83,6 +85,28 @@ def test_a_reply_far_larger_than_the_tls_buffer_arrives_whole():
             return await reader.readexactly(len(reply))
 
     assert runtime.run(transfer()) == reply
+
+
+def test_a_closed_connection_is_freed_without_a_collection():
+    def transports():
+        return sum(
+            type(each) is asyncio.selector_events._SelectorSocketTransport for each in gc.get_objects()
+        )
+
+    async def connect_and_close():
+        async with tls_pairs() as connect:
+            await connect()
+            while_open = transports()
+        for _ in range(10):
+            await asyncio.sleep(0)
+        return while_open - transports()
+
+    gc.collect()
+    gc.disable()
+    try:
+        assert runtime.run(connect_and_close()) == 2
+    finally:
+        gc.enable()
 
 
 def test_a_pass_of_the_loop_serves_32_sockets_and_none_is_starved():
