@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-newest test-node lint format dashboards pins bench chaos bench-ledger focus
+.PHONY: demo test test-newest test-node lint format dashboards pins bench chaos mutate bench-ledger focus
 
 demo: .venv/installed-runtime ## Serve the sample fleet on 127.0.0.1:8080
 	$(BIN)/hypershift-exporter serve --demo
@@ -34,6 +34,9 @@ bench: .venv/installed-dev ## Measure against kube-scheduler, then with 500 clus
 
 chaos: .venv/installed-dev ## Inject 200 faults (about 15 minutes); ARGS='--faults 24 --seed 2'
 	$(BIN)/python -m tests.chaos.run $(ARGS)
+
+mutate: .venv/installed-dev ## List changes to the billing and rating rules that no test notices; ARGS=FILE
+	$(BIN)/python -m tests.mutation.run $(ARGS)
 
 dashboards: .venv/installed-dev ## Write dashboards/*.json from dashboards/generator
 	$(BIN)/python -m dashboards.generator

@@ -1,5 +1,6 @@
 """The `hypershift-exporter` command."""
 
+import gc
 import pkgutil
 import sys
 from typing import NoReturn
@@ -32,6 +33,8 @@ _COMMANDS = {
 }
 _SERVERS = ("serve", "console")
 _INTERRUPTED = 130
+# At Python's default, a sixth of the time for imports goes to collections that free nothing.
+_NEW_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
 class _LazyGroup(click.Group):
@@ -67,6 +70,7 @@ def cli(context: click.Context) -> None:
 
 
 def main() -> NoReturn:
+    gc.set_threshold(_NEW_OBJECTS_BETWEEN_COLLECTIONS)
     guard_streams()
     try:
         try:

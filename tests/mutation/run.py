@@ -1,0 +1,112 @@
+"""Break the billing and rating rules in one place at a time, and list the changes that no test notices.
+
+python -m tests.mutation.run [FILE...]
+
+The tests are collected once. Each mutant gets a forked process, where its code replaces that of the function
+and the tests that call the function run, the quickest first.
+"""
+
+import argparse
+import gc
+import multiprocessing
+import os
+import resource
+import sys
+import time
+from collections import defaultdict
+from functools import partial
+from pathlib import Path
+from types import FunctionType
+
+import pytest
+from _pytest.runner import runtestprotocol
+from hypothesis import Phase, settings
+
+from tests.mutation.mutants import mutants_of
+
+RULES = ("exporter/billing", "exporter/rating")
+TESTS = ("tests/unit/billing", "tests/unit/contracts")
+MOST_BYTES = 2**31
+SPARE_SECONDS = 10  # A mutant that takes this much longer than its tests loops for ever.
+
+
+def in_fork(work, timeout=None):
+    """What `work` returns, or None if it crashed or ran out of time."""
+    context = multiprocessing.get_context("fork")
+    receiving, sending = context.Pipe(duplex=False)
+    process = context.Process(target=lambda: sending.send(work()))
+    process.start()
+    sending.close()
+    try:
+        return receiving.recv() if receiving.poll(timeout) else None
+    except EOFError:
+        return None
+    finally:
+        process.kill()
+        process.join()
+
+
+def passes(test):
+    return not any(report.failed for report in runtestprotocol(test, log=False, nextitem=None))
+
+
+def callers(tests):
+    """The seconds and index of each test, by the file and first line of each function that it calls."""
+    found = defaultdict(list)
+    for index, test in enumerate(tests):
+        called, began = set(), time.process_time()
+        sys.settrace(lambda frame, *_, note=called.add: note(frame.f_code))
+        passed = passes(test)
+        sys.settrace(None)
+        if not passed:
+            print(f"left out, since it fails with no mutant: {test.nodeid}", file=sys.__stderr__)
+        seconds = time.process_time() - began
+        for code in called if passed else ():
+            found[code.co_filename, code.co_firstlineno].append((seconds, index))
+    return {place: sorted(each) for place, each in found.items()}
+
+
+def survives(mutant, function, tests):
+    resource.setrlimit(resource.RLIMIT_DATA, (MOST_BYTES, MOST_BYTES))
+    function.__code__ = mutant.code()
+    return all(map(passes, tests))
+
+
+class MutationRun:
+    def __init__(self, paths):
+        self.mutants = [mutant for path in paths for mutant in mutants_of(path.resolve())]
+
+    def pytest_runtestloop(self, session):
+        tests, survivors = session.items, 0
+        functions = {
+            (each.__code__.co_filename, each.__code__.co_firstlineno): each
+            for each in gc.get_objects()
+            if type(each) is FunctionType and "<" not in each.__qualname__
+        }
+        gc.freeze()
+        by_function = in_fork(lambda: callers(tests))
+        for mutant in self.mutants:
+            place = mutant.path, mutant.function_line
+            timed = by_function.get(place, [])
+            chosen, timeout = [tests[index] for _, index in timed], sum(seconds for seconds, _ in timed)
+            if not timed or in_fork(
+                partial(survives, mutant, functions[place], chosen), timeout + SPARE_SECONDS
+            ):
+                survivors += 1
+                print(f"{os.path.relpath(mutant.path)}:{mutant.line}: {mutant.change}", flush=True)
+        print(f"{survivors} of {len(self.mutants)} mutants survived")
+        return True
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("files", nargs="*", type=Path, help="default: all of the rules")
+    paths = parser.parse_args().files or sorted(path for each in RULES for path in Path(each).glob("*.py"))
+    unshrunk = (Phase.explicit, Phase.generate)  # The first failure is enough.
+    settings.register_profile("mutation", derandomize=True, deadline=None, database=None, phases=unshrunk)
+    options = ["-q", "-p", "no:cacheprovider", "--tb=no", "--hypothesis-profile=mutation"]
+    sys.exit(pytest.main([*options, *TESTS], plugins=[MutationRun(paths)]))
+
+
+if __name__ == "__main__":
+    main()
