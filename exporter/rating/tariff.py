@@ -48,9 +48,6 @@ class Tariff:
             for pair in pairwise(sorted({start, end, *(at for at in self._changes if start < at < end)}))
         ]
 
-    def last_change(self, moment: int) -> int:
-        return max((at for at in self._changes if at <= moment), default=-FOREVER)
-
     def is_exempt(self, meter: Meter, machine_class: MachineClass) -> bool:
         return meter.measures is Machine and any(fits(match, machine_class) for match in self.prices.exempt)
 

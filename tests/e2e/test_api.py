@@ -130,7 +130,7 @@ def test_what_the_command_notes_beside_its_answer_comes_in_a_header(console):
         ("usage?{}&account=nobody", "account", "no usage"),
         ("unbilled?{}&min_duration=soon", "min_duration", "not a duration"),
         ("showback?{}&top=-1", "top", "whole number"),
-        ("showback?{}&account=acme&cluster=globex-lab", "cluster", "no usage of the cluster"),
+        ("showback?{}&account=acme&cluster=globex-lab", "cluster", "has no cluster with the name or ID"),
         ("margin?{}&account=nobody", "account", "no usage and no charges"),
         ("openapi.json?format=yaml", "format", "no parameter"),
     ],

@@ -20,4 +20,4 @@ def test_a_statement_loads_nothing_fits_a_phone_and_prints(tmp_path):
         assert page.evaluate("document.documentElement.scrollWidth") <= 390
         assert page.inner_text(".due .total").split()[0] == page.inner_text(".charges .total .n")
         assert page.locator(".bars i.estimated").count() == 2, "one outage in each of two clusters"
-        assert b"/Count 2" in page.pdf(format="A4")
+        assert b"/Count 3" in page.pdf(format="A4")

@@ -11,10 +11,10 @@ from tests.unit.ledger.helpers import APRIL, DAY, HOUR, T0, reading
 NOTHING = State(Setting(), ((UNRECORDED, 1),))
 
 
-def drawn(*spans, start=T0):
-    """Each span is its seconds, state and basis."""
+def drawn(*pieces, start=T0):
+    """Each piece is its seconds, state and basis."""
     spans, at = [], start
-    for seconds, state, basis in spans:
+    for seconds, state, basis in pieces:
         spans.append(BilledSpan(at, at + seconds, state, "acme", basis, amended=basis == "amended"))
         at += seconds
     outline = Outline(start, at, "pool")
