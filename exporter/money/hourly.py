@@ -20,6 +20,7 @@ class Hourly(NamedTuple):
     charge: Fraction | None
     unbilled: Fraction | None
     currency: str
+    price_failure: str | None = None  # why these are not the prices in the file
 
 
 def hourly_charge(

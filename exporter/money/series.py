@@ -49,7 +49,8 @@ class MoneySeries:
         """What the cluster's series say, for its page."""
         current = self.month.current() if self.month else None
         reached = current.tiers_reached if current else None
-        return _hourly(billed, self._prices.current.prices, reached, int(time.time()))
+        found = _hourly(billed, self._prices.current.prices, reached, int(time.time()))
+        return found._replace(price_failure=self._prices.failure)
 
     def _health(self, loaded: Loaded, current: Current | None) -> Blocks:
         samples = Samples()
@@ -110,9 +111,9 @@ def _hourly(billed: BilledCluster, prices: Prices, reached: TierPrices | None, n
 def _hourly_blocks(billed: BilledCluster, prices: Prices, reached: TierPrices | None, now: int) -> Blocks:
     samples = Samples(cluster_labels(billed.cluster))
     try:
-        charge, unbilled, currency = _hourly(billed, prices, reached, now)
-        samples.add(f.HOURLY, _number(charge), currency)
-        samples.add(f.UNBILLED_HOURLY, _number(unbilled), currency)
+        hourly = _hourly(billed, prices, reached, now)
+        samples.add(f.HOURLY, _number(hourly.charge), hourly.currency)
+        samples.add(f.UNBILLED_HOURLY, _number(hourly.unbilled), hourly.currency)
     except Exception as fault:  # One cluster's price must not cost the others their series.
         log_fault(fault, cluster=f"{billed.cluster.namespace}/{billed.cluster.name}")
     return samples.blocks()

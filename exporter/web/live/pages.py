@@ -68,6 +68,7 @@ class LivePages:
         async with self._gate:
             freshness = Freshness.of(self._fleet)
             view = await _CLUSTERS.view(Links(request), entries(self._fleet))
+            unbilled_worth, price_failure = await self._unbilled_worth(view.matching)
             return await render(
                 request,
                 "live/fleet.html",
@@ -76,7 +77,8 @@ class LivePages:
                 concerns=CONCERNS,
                 billed=total(entry.billed for entry in view.matching),
                 unbilled=total(entry.unbilled for entry in view.matching),
-                unbilled_worth=await self._unbilled_worth(view.matching),
+                unbilled_worth=unbilled_worth,
+                price_failure=price_failure,
             )
 
     async def _workloads(self, request: web.Request) -> web.Response:
@@ -94,6 +96,7 @@ class LivePages:
             freshness, billed = Freshness.of(self._fleet), await self._billed(links, cluster)
             entry = entry_of(self._fleet, billed)
             hourly = self._hourly(billed) if self._hourly else None
+            unbilled_worth, _ = await self._unbilled_worth([entry])
             response = await render(
                 request,
                 "live/cluster.html",
@@ -106,20 +109,23 @@ class LivePages:
                 workloads=await read_workloads(self._fleet, links, billed.cluster),
                 month=month,
                 charge=an_hour([(hourly.charge, hourly.currency)] if hourly else ()),
-                unbilled_worth=await self._unbilled_worth([entry]),
+                unbilled_worth=unbilled_worth,
+                price_failure=hourly and hourly.price_failure,
             )
         if isinstance(month.error, BusyError):
             response.set_status(month.error.status)
             response.headers.update(month.error.headers)
         return response
 
-    async def _unbilled_worth(self, rows: Sequence[FleetRow]) -> str:
+    async def _unbilled_worth(self, rows: Sequence[FleetRow]) -> tuple[str, str | None]:
+        """With the reason why it is not at the prices in the file, if there is one."""
         if not self._hourly:
-            return ""
+            return "", None
         losing = TimeSlicer().over(entry.source for entry in rows if entry.source and entry.unbilled.value)
         found = [self._hourly(each) async for each in losing]
         whole = all(entry.unbilled.is_exact for entry in rows)
-        return an_hour(((each.unbilled, each.currency) for each in found), whole=whole)
+        worth = an_hour(((each.unbilled, each.currency) for each in found), whole=whole)
+        return worth, found[0].price_failure if found else None
 
     async def _find(self, links: Links, namespace: str, name: str) -> HostedCluster:
         """Raises the reason why this exporter has no page for it."""

@@ -59,6 +59,10 @@ class Workloads:
         count = sum(row.pods.get(state, 0) for row in self.view.matching for state in states)
         return self._at_least(count, f"{count:,}")
 
+    def in_trouble(self) -> str:
+        count = sum(bool(row.trouble) for row in self.view.matching)
+        return self._at_least(count, f"{count:,}")
+
     def _at_least(self, amount: int, text: str) -> str:
         return text if not self.gaps else f"≥\N{NO-BREAK SPACE}{text}" if amount else "?"
 

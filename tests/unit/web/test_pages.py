@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+from fractions import Fraction
 
 import pytest
 from aiohttp import web
@@ -13,6 +14,7 @@ from exporter.fleet.settings import Settings
 from exporter.model.display import format_amount
 from exporter.model.quantity import NANO
 from exporter.model.shard import Shard
+from exporter.money.hourly import Hourly
 from exporter.sources.dump.load import DEMO, load_dumps
 from exporter.web.gate import BusyError
 from exporter.web.ledger_reader import LedgerReader
@@ -148,6 +150,18 @@ async def test_every_workload_is_on_one_page_and_any_resource_sorts(monkeypatch)
 @pytest.mark.parametrize("path", [C1, "/workloads"])
 async def test_unknown_workloads_are_said_to_be_missing(path):
     assert "The guest c1: its pods are not known" in (await page_of(FedFleet(guest=None).fleet, path)).text
+
+
+async def test_no_trouble_among_unknown_workloads_is_not_zero(demo):
+    assert (await page_of(FedFleet(guest=None).fleet, "/workloads")).cards["In trouble"] == "?"
+    assert (await page_of(demo, "/workloads")).cards["In trouble"] == "4"
+
+
+@pytest.mark.parametrize("path", ["/", "/clusters/acme/acme-ml"])
+async def test_pages_with_hourly_charges_say_when_the_price_file_is_not_in_force(demo, path):
+    hourly = Hourly(Fraction(2), Fraction(1), "USD", "line 3 has a typo")
+    async with site(LivePages(demo, None, lambda _: hourly).sections()) as client:
+        assert "The earlier prices stay in force. Line 3 has a typo" in (await visit(client, path)).text
 
 
 @pytest.mark.parametrize(
