@@ -1,7 +1,5 @@
 """`workloads`: request totals and trouble, for a person."""
 
-import re
-import sys
 import time
 from typing import Any
 
@@ -17,6 +15,7 @@ from exporter.fleet.fleet import Fleet
 from exporter.fleet.views import Tenant, plane_views
 from exporter.fleet.workload_rows import LABEL, UnreadKinds, WorkloadQuery, label_keys_in, list_workloads
 from exporter.model.kinds import Kind
+from exporter.questions.options import row_limit
 from exporter.render import workloads as render
 
 log = structlog.get_logger()
@@ -31,14 +30,6 @@ def _keys(text: str) -> tuple[str, ...]:
         elif key not in ("cluster", "namespace"):
             raise ValueError(f"{key!r} is not cluster, namespace or label:KEY")
     return keys
-
-
-def _count(text: str) -> int:
-    if text == "all":
-        return sys.maxsize
-    if not re.fullmatch(r"[1-9][0-9]{0,17}", text):
-        raise ValueError(f"{text!r} is neither a whole number from 1 up nor `all`")
-    return int(text)
 
 
 @click.command()
@@ -61,7 +52,7 @@ def _count(text: str) -> int:
 )
 @option(
     "--top",
-    type=Parsed("n|all", _count),
+    type=Parsed("n|all", row_limit),
     help=f"Fold the rows after the first N into one. Default: {_TABLE_ROWS} for a table without --trouble, else all.",
 )
 @option("--total", is_flag=True, help="End a CSV with the total, which a table and JSON have anyway.")

@@ -1,5 +1,7 @@
 """An option of a question is a field of its class. The command line and the API are both made from these."""
 
+import re
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -10,6 +12,8 @@ from exporter.errors import InputError
 from exporter.model.period import Period
 from exporter.model.text import storable
 from exporter.model.times import parse_duration, parse_time
+
+_ROW_LIMIT = "[1-9][0-9]{0,17}"
 
 
 class OptionError(InputError):
@@ -73,15 +77,17 @@ def _flag(text: str) -> bool:
     return text.lower() in ("", "true", "1")
 
 
-def _count(text: str) -> int:
-    if not (text.isascii() and text.isdigit()):
-        raise ValueError(f"{text!r} is not a whole number of 0 or more")
+def row_limit(text: str) -> int:
+    if text == "all":
+        return sys.maxsize
+    if not re.fullmatch(_ROW_LIMIT, text):
+        raise ValueError(f"{text!r} is neither a whole number from 1 up nor `all`")
     return int(text)
 
 
 TEXT = Syntax("text", nonblank, {"type": "string", "minLength": 1})
 FLAG = Syntax("flag", _flag, {"type": "boolean"})
-COUNT = Syntax("count", _count, {"type": "integer", "minimum": 0})
+ROW_LIMIT = Syntax("n|all", row_limit, {"type": "string", "pattern": f"^(all|{_ROW_LIMIT})$"})
 MONTH = Syntax("month", Period.parse, {"type": "string", "examples": ["2026-11"]})
 TIME = Syntax("time", parse_time, {"type": "string", "examples": ["2026-11-02T08:30:00Z"]})
 SECONDS = Syntax(

@@ -7,7 +7,7 @@ from exporter.invoicing.showback.query import DEFAULT_KEYS, KEYS, Idle, Showback
 from exporter.invoicing.showback.split import showback
 from exporter.model.period import Period
 from exporter.questions.files import file_name, safe_name
-from exporter.questions.options import COUNT, Option, choice, keys
+from exporter.questions.options import ROW_LIMIT, Option, choice, keys
 from exporter.questions.question import (
     ACCOUNT,
     CLUSTER,
@@ -39,7 +39,7 @@ class ShowbackQuestion(Question):
         "separate",
     ).field()
     top: int = Option(
-        COUNT, "Rows in each part of the table, or 0 for all. JSON and CSV have every row.", str(DEFAULT_TOP)
+        ROW_LIMIT, "Rows in each part of the table. JSON and CSV have every row.", str(DEFAULT_TOP)
     ).field()
     format: str = FORMAT.field()
     max_gap: int = MAX_GAP.field()

@@ -33,7 +33,7 @@ class Sum(NamedTuple):
 
 def render(result: Showback, output_format: str, top: int = DEFAULT_TOP, width: int | None = None) -> str:
     if output_format == "table":
-        return _tables(result, top or None, width) if result.rows else lines("No usage in that month.")
+        return _tables(result, top, width) if result.rows else lines("No usage in that month.")
     keys = result.query.keys
     named = ("cluster_name",) if "cluster" in keys else ()
     columns = (
@@ -119,7 +119,7 @@ def by_currency(rows: Iterable[Row]) -> dict[str | None, list[Row]]:
     return dict(sorted(found.items(), key=lambda pair: -len(pair[1])))
 
 
-def _tables(result: Showback, top: int | None, width: int | None) -> str:
+def _tables(result: Showback, top: int, width: int | None) -> str:
     sections = []
     for currency, rows in by_currency(result.rows).items():
         unit = f", in {currency}" if currency else ""
@@ -139,7 +139,7 @@ _Table = tuple[
 ]  # headers, how many of the last are figures, and cells
 
 
-def _holders(result: Showback, rows: Sequence[Row], top: int | None) -> _Table:
+def _holders(result: Showback, rows: Sequence[Row], top: int) -> _Table:
     holders, keys = largest_holders(rows), result.query.keys
     figures = ("CPU-hours", "GiB-hours", "Amount")[: 3 if rows[0].currency else 2]
 
@@ -153,7 +153,7 @@ def _holders(result: Showback, rows: Sequence[Row], top: int | None) -> _Table:
     return ("Account", *keys, *figures), len(figures), found
 
 
-def _most_idle(result: Showback, currency: str | None, top: int | None) -> _Table:
+def _most_idle(result: Showback, currency: str | None, top: int) -> _Table:
     classes = [each for each in result.idle_classes if each.currency == currency and each.amount != 0]
     figures = ("CPU-hours", "Of its cost", "Amount")[: 3 if currency else 1]
     found: list[Sequence[object]] = [
@@ -176,7 +176,7 @@ def _most_idle(result: Showback, currency: str | None, top: int | None) -> _Tabl
     return ("Account", "cluster", "class", *figures), len(figures), found
 
 
-def _totals(rows: Sequence[Row], top: int | None) -> _Table:
+def _totals(rows: Sequence[Row], top: int) -> _Table:
     def cells(name: str, its: Sequence[Row]) -> Sequence[object]:
         parts = ([row.amount for row in its if row.key.kind == kind] for kind in KINDS)
         return (

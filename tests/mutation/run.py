@@ -3,7 +3,7 @@
 python -m tests.mutation.run [FILE...]
 
 The tests are collected once. Each mutant gets a forked process, where its code replaces that of the function
-and the tests that call the function run, the quickest first.
+and the tests that reach the changed line run, the quickest first.
 """
 
 import argparse
@@ -27,7 +27,7 @@ from tests.mutation.mutants import mutants_of
 RULES = ("exporter/billing", "exporter/rating")
 TESTS = ("tests/unit/billing", "tests/unit/contracts")
 MOST_BYTES = 2**31
-SPARE_SECONDS = 10  # A mutant that takes this much longer than its tests loops for ever.
+SPARE_SECONDS = 10  # A mutant that needs this much more than three times its tests loops for ever.
 
 
 def in_fork(work, timeout=None):
@@ -50,20 +50,36 @@ def passes(test):
     return not any(report.failed for report in runtestprotocol(test, log=False, nextitem=None))
 
 
-def callers(tests):
-    """The seconds and index of each test, by the file and first line of each function that it calls."""
-    found = defaultdict(list)
+def coverage(tests, paths):
+    """The seconds and index of each test, quickest first, by each file and line that it runs."""
+    found, lines = defaultdict(list), set()
+
+    def note_line(frame, *_):
+        lines.add((frame.f_code.co_filename, frame.f_lineno))
+        return note_line
+
     for index, test in enumerate(tests):
-        called, began = set(), time.process_time()
-        sys.settrace(lambda frame, *_, note=called.add: note(frame.f_code))
+        began = time.process_time()
+        sys.settrace(lambda frame, *_: note_line if frame.f_code.co_filename in paths else None)
         passed = passes(test)
         sys.settrace(None)
         if not passed:
             print(f"left out, since it fails with no mutant: {test.nodeid}", file=sys.__stderr__)
         seconds = time.process_time() - began
-        for code in called if passed else ():
-            found[code.co_filename, code.co_firstlineno].append((seconds, index))
-    return {place: sorted(each) for place, each in found.items()}
+        for line in lines if passed else ():
+            found[line].append((seconds, index))
+        lines.clear()
+    return {line: sorted(each) for line, each in found.items()}
+
+
+def quickest(timed, budget):
+    """At least one test, and more until they have used the budget."""
+    indices, spent = [], 0
+    for seconds, index in timed:
+        if spent < budget:
+            indices.append(index)
+            spent += seconds
+    return indices, spent
 
 
 def survives(mutant, function, tests):
@@ -73,8 +89,9 @@ def survives(mutant, function, tests):
 
 
 class MutationRun:
-    def __init__(self, paths):
+    def __init__(self, paths, budget):
         self.mutants = [mutant for path in paths for mutant in mutants_of(path.resolve())]
+        self.budget = budget
 
     def pytest_runtestloop(self, session):
         tests, survivors = session.items, 0
@@ -84,13 +101,12 @@ class MutationRun:
             if type(each) is FunctionType and "<" not in each.__qualname__
         }
         gc.freeze()
-        by_function = in_fork(lambda: callers(tests))
+        by_line = in_fork(lambda: coverage(tests, {mutant.path for mutant in self.mutants}))
         for mutant in self.mutants:
-            place = mutant.path, mutant.function_line
-            timed = by_function.get(place, [])
-            chosen, timeout = [tests[index] for _, index in timed], sum(seconds for seconds, _ in timed)
-            if not timed or in_fork(
-                partial(survives, mutant, functions[place], chosen), timeout + SPARE_SECONDS
+            indices, seconds = quickest(by_line.get((mutant.path, mutant.line), []), self.budget)
+            function, chosen = functions[mutant.path, mutant.function_line], [tests[at] for at in indices]
+            if not chosen or in_fork(
+                partial(survives, mutant, function, chosen), 3 * seconds + SPARE_SECONDS
             ):
                 survivors += 1
                 print(f"{os.path.relpath(mutant.path)}:{mutant.line}: {mutant.change}", flush=True)
@@ -101,11 +117,14 @@ class MutationRun:
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("files", nargs="*", type=Path, help="default: all of the rules")
-    paths = parser.parse_args().files or sorted(path for each in RULES for path in Path(each).glob("*.py"))
+    parser.add_argument("--seconds", type=float, default=5, help="of tests for each mutant")
+    parser.add_argument("--tests", nargs="+", default=TESTS)
+    arguments = parser.parse_args()
+    paths = arguments.files or sorted(path for each in RULES for path in Path(each).glob("*.py"))
     unshrunk = (Phase.explicit, Phase.generate)  # The first failure is enough.
     settings.register_profile("mutation", derandomize=True, deadline=None, database=None, phases=unshrunk)
     options = ["-q", "-p", "no:cacheprovider", "--tb=no", "--hypothesis-profile=mutation"]
-    sys.exit(pytest.main([*options, *TESTS], plugins=[MutationRun(paths)]))
+    sys.exit(pytest.main([*options, *arguments.tests], plugins=[MutationRun(paths, arguments.seconds)]))
 
 
 if __name__ == "__main__":
