@@ -8,8 +8,10 @@ and the tests that reach the changed line run, the quickest first.
 
 import argparse
 import gc
+import importlib
 import multiprocessing
 import os
+import pkgutil
 import resource
 import sys
 import time
@@ -22,6 +24,7 @@ import pytest
 from _pytest.runner import runtestprotocol
 from hypothesis import Phase, settings
 
+import exporter
 from tests.mutation.mutants import mutants_of
 
 RULES = ("exporter/billing", "exporter/rating")
@@ -95,6 +98,9 @@ class MutationRun:
 
     def pytest_runtestloop(self, session):
         tests, survivors = session.items, 0
+        for module in pkgutil.walk_packages(exporter.__path__, "exporter."):
+            if module.name != "exporter.__main__":  # Else each fork would import what its tests need.
+                importlib.import_module(module.name)
         functions = {
             (each.__code__.co_filename, each.__code__.co_firstlineno): each
             for each in gc.get_objects()
