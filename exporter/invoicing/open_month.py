@@ -43,6 +43,7 @@ class OpenMonths:
         prices, window, charges = measured.prices, measured.window, measured.charges(period)
         found, warned, notes = measured.exceptions, measured.warnings, measured.notes
         warned += warnings.of_unseen_ends(self._records, window, self._accounts)
+        warned += warnings.of_stopped_records(self._records, window, self._accounts)
         for late in self._late_in(period):
             found += [each for each in late.exceptions if not _is_among(each, found)]
             notes += late.notes

@@ -9,6 +9,7 @@ from exporter.invoicing.report import ClusterUsage, Problem
 from exporter.ledger.amendments import Amendment, in_force
 from exporter.model.accounts import Accounts
 from exporter.model.display import hours
+from exporter.model.period import Period
 from exporter.model.spans import FOREVER, Span, union
 from exporter.model.times import format_time
 from exporter.rating.prices import Prices
@@ -19,6 +20,7 @@ from exporter.usage.episodes import DEFAULT_MIN_DURATION, episodes_of
 from exporter.usage.life import Life
 from exporter.usage.records import Records
 from exporter.usage.timeline import Timeline, Window
+from exporter.usage.unrecorded import unrecorded_clusters
 
 _DECIDE = f"{COMMAND} ledger %s {{cluster}} --start {{start}} --end {{end}} --reason TEXT"
 
@@ -51,6 +53,12 @@ _UNSEEN_END = ProblemCause(
     "unseen_end",
     "it went at some time in this gap, of which nothing is billed",
     [IMPORT, AMEND_ENDED.replace("{start}", "TIME")],
+)
+_RECORD_STOPPED = ProblemCause(
+    "record_stopped",
+    "record_stopped",
+    "nothing has been recorded for it since, so these figures leave that time out",
+    ["check that its exporter runs and can write to the ledger", AMEND_ENDED],
 )
 _OVERRIDE = ProblemCause(
     "amendment_overrides",
@@ -99,6 +107,13 @@ def of_unseen_ends(records: Records, window: Window, accounts: Accounts) -> Iter
             is_stated = any(each.ends_life and each.start_at == gap.start for each in amendments)
             if not is_stated and any(each.end == gap.start for each in life.existences):
                 yield _UNSEEN_END.of(life, gap.start, gap.end)
+
+
+def of_stopped_records(records: Records, window: Window, accounts: Accounts) -> Iterator[Problem]:
+    """Once the month has ended, such time is an exception."""
+    if window.is_running and window.start <= records.now:
+        for each in unrecorded_clusters(records, Period.containing(window.start), window.max_gap, accounts):
+            yield _RECORD_STOPPED.of(records.life(each.id), each.since, records.now)
 
 
 def of_unclassed(

@@ -16,7 +16,6 @@ from exporter.ledger.database import Database
 from exporter.ledger.shared_work import shared_result
 from exporter.model.period import Period
 from exporter.money.month import AccountMonth, MonthFigures, WorkedOutMonth, short_digest
-from exporter.money.unrecorded import unrecorded_clusters
 from exporter.rating.money import total
 from exporter.rating.prices import Prices
 from exporter.rating.rate import tier_prices
@@ -24,6 +23,7 @@ from exporter.rating.tariff import Tariff
 from exporter.usage.episodes import DEFAULT_MIN_DURATION
 from exporter.usage.records import Records
 from exporter.usage.timeline import DEFAULT_MAX_GAP
+from exporter.usage.unrecorded import unrecorded_clusters
 
 
 def shared_figures(location: str | None, prices: Prices, interval: float) -> WorkedOutMonth:

@@ -11,8 +11,8 @@ from sqlalchemy import Connection
 from exporter.invoicing.months import Months
 from exporter.model.period import Period
 from exporter.money.prices_in_force import PricesInForce
-from exporter.money.unrecorded import Unrecorded, unrecorded_clusters
 from exporter.questions.question import Pricing
+from exporter.usage.unrecorded import Unrecorded, unrecorded_clusters
 from exporter.web.calendar import Calendar
 from exporter.web.ledger_reader import LedgerReader
 from exporter.web.month import LONGEST_USUAL_LAG

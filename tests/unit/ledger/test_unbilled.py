@@ -149,6 +149,19 @@ def test_an_end_in_a_long_gap_is_a_warning_until_it_is_stated(ledger):
     assert ledger.report().warnings == []
 
 
+def test_the_running_month_warns_of_a_cluster_whose_record_has_stopped(ledger):
+    ledger.write(reading(8), T0, T0 + DAY)
+    assert ledger.report(now=T0 + DAY + 6 * HOUR).warnings == []
+    [warning] = ledger.report(now=T0 + 3 * DAY).warnings
+    assert (warning.kind, warning.start, warning.end) == (
+        "record_stopped",
+        "2025-04-02T00:00:00Z",
+        "2025-04-04T00:00:00Z",
+    )
+    ended = ledger.report()
+    assert (ended.warnings, [each.kind for each in ended.exceptions]) == ([], ["incomplete"])
+
+
 def test_the_effect_of_a_later_end_includes_the_time_that_it_adds(ledger):
     ledger.write(reading(8), T0, T0 + DAY)
     ledger.list_without_clusters(T0 + 4 * DAY)
