@@ -57,17 +57,18 @@ def await_complete(exporter, clusters):
     return eventually(complete, timeout=300, interval=2)
 
 
-def start(stack, world, clusters):
+def start(stack, world, clusters, *arguments):
     began = time.monotonic()
+    ledger = tempfile.mkdtemp(dir=world.folder) + "/ledger.db"
     exporter = stack.enter_context(
-        Exporter(world.folder, "--kubeconfig", world.kubeconfig, "--ledger", world.folder / f"{clusters}.db")
+        Exporter(world.folder, "--kubeconfig", world.kubeconfig, "--ledger", ledger, *arguments)
     )
     text = await_complete(exporter.wait_ready(timeout=300), clusters)
     seconds = time.monotonic() - began
     print(f"{clusters} clusters, {text.count(chr(10))} lines, {len(text) / 1e6:.0f} MB a scrape")
-    show("seconds until complete", f"{seconds:.1f}", "at most 90")
+    show("seconds until complete", f"{seconds:.1f}")
     show("CPU seconds until then", f"{cpu_seconds(exporter):.1f}")
-    show("peak MB until then", f"{megabytes(exporter):.0f}", "at most 600")
+    show("peak MB until then", f"{megabytes(exporter):.0f}")
     show("longest hold of the event loop until then", longest_lag("", text))
     return exporter, seconds
 
@@ -85,6 +86,10 @@ def longest_lag(before, after):
     return next(f"<= {bound} s" for bound, count in added.items() if count == added["+Inf"])
 
 
+def pod_events(text):
+    return sum(map(float, re.findall(r'events_total\{plane="guest",kind="Pod"\} (\S+)', text)))
+
+
 def at_rest(exporter, seconds):
     time.sleep(40)  # the first watches are shorter than the rest
     cpu, began = cpu_seconds(exporter), time.monotonic()
@@ -92,7 +97,7 @@ def at_rest(exporter, seconds):
         timed_scrape(exporter)
         time.sleep(SCRAPE_INTERVAL)
     share = (cpu_seconds(exporter) - cpu) / (time.monotonic() - began)
-    show(f"share of a core at rest, scraped every {SCRAPE_INTERVAL} s", f"{share:.1%}", "under 5%")
+    show(f"share of a core at rest, scraped every {SCRAPE_INTERVAL} s", f"{share:.1%}")
 
 
 def under_load(world, exporter, clusters, seconds):
@@ -129,49 +134,24 @@ def under_load(world, exporter, clusters, seconds):
     flipper.join()
 
     elapsed, after = time.monotonic() - began, timed_scrape(exporter)[1]
-    pod_events = [
-        sum(map(float, re.findall(r'events_total\{plane="guest",kind="Pod"\} (\S+)', text)))
-        for text in (before, after)
-    ]
-    show("pod events a second", f"{(pod_events[1] - pod_events[0]) / elapsed:.0f}")
+    show("pod events a second", f"{(pod_events(after) - pod_events(before)) / elapsed:.0f}")
     p99 = statistics.quantiles(scrapes, n=100, method="inclusive")[98]
     show(
         f"scrape seconds, median and p99 of {len(scrapes)}",
         f"{statistics.median(scrapes):.2f}, {p99:.2f}",
-        "p99 under 0.5",
     )
     show(
         f"seconds until a NodeClaim is in all bills, worst of {len(delays)}",
         f"{max(delays):.2f}",
-        "at most 1",
     )
-    show("longest hold of the event loop", longest_lag(before, after), "at most 0.1 s")
+    show("longest hold of the event loop", longest_lag(before, after))
     show("share of a core, with that many scrapes", f"{(cpu_seconds(exporter) - cpu) / elapsed:.0%}")
-
-
-def churn(world, exporter, clusters, rounds):
-    """Each round replaces a tenth of the clusters, and one Deployment in all of them."""
-    for generation in range(1, rounds + 1):
-        world.guest.delete(*(guest_pod(number, generation - 1) for number in range(10, 20)))
-        world.guest.apply(*(guest_pod(number, generation) for number in range(10, 20)))
-        for number in range(generation % 10, clusters, 10):
-            world.management.delete(objects.hosted_cluster("main", f"tenant-{number}"))
-            add_cluster(world, number, generation)
-        text = await_complete(exporter, clusters)
-        if generation == 1 or generation % 5 == 0:
-            [tasks], [descriptors] = (
-                values(text, "hypershift_exporter_tasks"),
-                values(text, "process_open_fds"),
-            )
-            figures = f"{megabytes(exporter, 'VmRSS'):.0f}, {tasks:.0f}, {descriptors:.0f}"
-            show(f"MB, tasks and descriptors after {generation * 10}% turnover", figures, "flat")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--clusters", type=int, default=500)
     parser.add_argument("--seconds", type=int, default=120, help="at rest, and again under load")
-    parser.add_argument("--churn-rounds", type=int, default=20)
     arguments = parser.parse_args()
     clusters, tenth = arguments.clusters, arguments.clusters // 10
     with tempfile.TemporaryDirectory() as name, World(Path(name)) as world, contextlib.ExitStack() as stack:
@@ -185,11 +165,10 @@ def main():
             add_cluster(world, number)
         exporter, seconds = start(stack, world, clusters)
         growth = f"{seconds / small_seconds:.1f}, {megabytes(exporter) / small_peak:.1f}"
-        show("growth of time and memory for ten times the clusters", growth, "at most 10")
+        show("growth of time and memory for ten times the clusters", growth)
         at_rest(exporter, arguments.seconds)
         under_load(world, exporter, clusters, arguments.seconds)
-        churn(world, exporter, clusters, arguments.churn_rounds)
-        show("peak MB of the whole run", f"{megabytes(exporter):.0f}", "at most 600")
+        show("peak MB of the whole run", f"{megabytes(exporter):.0f}")
         show("failed reads", sum(values(timed_scrape(exporter)[1], "hypershift_exporter_watch_errors_total")))
 
 

@@ -32,5 +32,5 @@ def values(text, name):
     return [float(value) for value in re.findall(rf"\n{name}(?:{{.*}})? (\S+)", text[start:end])]
 
 
-def show(label, figure, target=""):
-    print(f"  {label:<58}{figure:>16}   {target}", flush=True)
+def show(label, figure, remark=""):
+    print(f"  {label:<58}{figure:>16}   {remark}", flush=True)

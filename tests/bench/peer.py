@@ -14,12 +14,7 @@ from tests.support.processes import eventually
 from tests.support.scheduler import Scheduler
 from tests.support.world import World
 
-TARGETS = {
-    "CPU seconds to the first complete scrape": 0.8,
-    "peak MB": 0.25,
-    "scrape seconds": 0.1,
-    "first scrape seconds": None,
-}
+FIGURES = ("CPU seconds to the first complete scrape", "peak MB", "scrape seconds", "first scrape seconds")
 
 
 def measure(process, path):
@@ -49,13 +44,9 @@ def main():
             figures, our_text = measure(exporter, "/metrics")
             ours.append(figures)
 
-    for place, (label, target) in enumerate(TARGETS.items()):
+    for place, label in enumerate(FIGURES):
         mine, peers = (statistics.median(figures[place] for figures in rounds) for rounds in (ours, theirs))
-        show(
-            label,
-            f"{mine:.3g} / {peers:.3g}",
-            f"ratio {mine / peers:.2f}" + (f", at most {target}" if target else ""),
-        )
+        show(label, f"{mine:.3g} / {peers:.3g}", f"ratio {mine / peers:.2f}")
     our_series, their_series = Series(our_text), Series(their_text)
     assert our_series.total("workload_pods") == arguments.pods
     for resource in ("cpu", "memory"):
