@@ -70,7 +70,7 @@ class ItemTable:
         return State(setting, tuple(zip(counted, numbers[3::2], strict=True)), numbers[1])  # type: ignore[arg-type]
 
     def _load(self, numbers: set[int]) -> None:
-        missing = list(numbers - self._items.keys())
+        missing = [number for number in numbers if number not in self._items]
         for start in range(0, len(missing), _READ_AT_ONCE):
             rows = self._connection.execute(_NUMBERED, {"numbers": missing[start : start + _READ_AT_ONCE]})
             for number, stored_digest, document in rows.all():
