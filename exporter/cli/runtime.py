@@ -25,9 +25,7 @@ _NEVER = 2**31 - 1
 
 def run(main: Coroutine[Any, Any, Result]) -> Result:
     _raise_open_file_limit()
-    # asyncio gives each TLS connection 256 KiB, which is 750 MB for 500 guests. Only this private attribute
-    # changes that. uvloop has no such setting, so it is not used.
-    asyncio.sslproto.SSLProtocol.max_size = _TLS_BUFFER_BYTES
+    asyncio.sslproto.SSLProtocol = _SmallTls  # type: ignore[misc]
     asyncio.selector_events._SelectorSocketTransport = _TidyTransport  # type: ignore[attr-defined]
     with asyncio.Runner(loop_factory=lambda: asyncio.SelectorEventLoop(_ShortPasses())) as runner:
         # Names are looked up on these threads, and a few guests with a silent name server would hold the usual six.
@@ -41,6 +39,20 @@ class _ShortPasses(selectors.DefaultSelector):
     def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
         ready = super().select(timeout)  # those left out are reported again next time
         return random.sample(ready, _SOCKETS_IN_A_PASS) if len(ready) > _SOCKETS_IN_A_PASS else ready
+
+
+class _SmallTls(asyncio.sslproto.SSLProtocol):
+    """asyncio gives each connection a buffer of 256 KiB, which is 750 MB for 500 guests. So does uvloop.
+
+    One small buffer serves them all, since the loop hands what it has read to OpenSSL before it reads again.
+    """
+
+    max_size = _TLS_BUFFER_BYTES
+    _shared = bytearray(_TLS_BUFFER_BYTES)
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._ssl_buffer, self._ssl_buffer_view = self._shared, memoryview(self._shared)
 
 
 class _TidyTransport(asyncio.selector_events._SelectorSocketTransport):  # type: ignore[name-defined,misc]

@@ -22,8 +22,7 @@ KIB = 2**10
 
 @pytest.fixture(autouse=True)
 def _untuned_afterwards(monkeypatch):
-    protocol = asyncio.sslproto.SSLProtocol
-    monkeypatch.setattr(protocol, "max_size", protocol.max_size)
+    monkeypatch.setattr(asyncio.sslproto, "SSLProtocol", asyncio.sslproto.SSLProtocol)
     selectors = asyncio.selector_events
     monkeypatch.setattr(selectors, "_SelectorSocketTransport", selectors._SelectorSocketTransport)
     limits, thresholds = resource.getrlimit(resource.RLIMIT_NOFILE), gc.get_threshold()
@@ -72,19 +71,20 @@ async def bytes_for_each_tls_connection(pairs=10):
 
 def test_a_tls_connection_takes_a_fraction_of_its_usual_memory():
     assert asyncio.run(bytes_for_each_tls_connection()) > 256 * KIB, "this Python may need no tuning"
-    assert runtime.run(bytes_for_each_tls_connection()) < 48 * KIB
+    assert runtime.run(bytes_for_each_tls_connection()) < 20 * KIB
 
 
-def test_a_reply_far_larger_than_the_tls_buffer_arrives_whole():
-    reply = b"".join(number.to_bytes(4) for number in range(500_000))
+def test_replies_far_larger_than_the_shared_tls_buffer_arrive_whole_side_by_side():
+    replies = [b"".join(n.to_bytes(4) for n in range(first, first + 200_000)) for first in (0, 10**6, 10**9)]
 
     async def transfer():
         async with tls_pairs() as connect, asyncio.timeout(30):
-            reader, writer = await connect()
-            writer.write(reply)
-            return await reader.readexactly(len(reply))
+            pairs = [await connect() for _ in replies]
+            for (_, writer), reply in zip(pairs, replies, strict=True):
+                writer.write(reply)
+            return await asyncio.gather(*(reader.readexactly(len(replies[0])) for reader, _ in pairs))
 
-    assert runtime.run(transfer()) == reply
+    assert runtime.run(transfer()) == replies
 
 
 def test_a_closed_connection_is_freed_without_a_collection():
