@@ -97,7 +97,7 @@ def amend(
         raise InputError("--add-vcpus 0 would change nothing")
     now = int(time.time())
     if end is None and kinds[0] in ("vcpus", "add_vcpus"):
-        end = now  # not for ever, which would hide every later observation
+        end = now  # An amendment with no end would hide every later observation.
     draft = Amendment(0, "", kinds[0], start, end, add_vcpus or vcpus, account, reason, now, note)
     _append(cluster, draft, max_gap, ledger, dry_run)
 

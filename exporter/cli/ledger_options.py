@@ -87,7 +87,7 @@ def ledger_location(ledger: str | None, demo: bool, now: int) -> Iterator[str | 
         return
     if on_command_line("ledger"):
         raise InputError("--demo makes up its own history; leave out --demo to read the ledger you named")
-    from exporter.demo.history import seed_sample_ledger  # only the demo needs the readers of dumps
+    from exporter.demo.history import seed_sample_ledger  # Only the demo needs the readers of dumps.
 
     with tempfile.TemporaryDirectory() as folder:
         location = str(Path(folder) / "demo.db")

@@ -68,7 +68,7 @@ def label_key(text: str) -> str:
 def size(*, least: int) -> Parsed:
     def parse(text: str) -> int:
         amount = whole_units(parse_quantity(text.strip()))
-        if amount < least:  # such as 256m, which is a quarter of a byte
+        if amount < least:  # A slip such as 256m means a quarter of a byte.
             raise ValueError(f"{text!r} is less than {in_units(least)}; write a size like 256Mi or 1Gi")
         return amount
 

@@ -49,5 +49,5 @@ def print_csv(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 
 def print_note(note: str) -> None:
-    sys.stdout.flush()  # if that fails, its error is the only line
+    sys.stdout.flush()  # If the flush fails, its error is the only line.
     print("note:", printable(note), file=sys.stderr)

@@ -63,7 +63,7 @@ class Recording:
 
     async def finish(self) -> None:
         """Call it while `run` and the watches still run."""
-        await self._observe()  # what changed in the last second needs confirming too
+        await self._observe()  # What changed in the last second needs confirming too.
         await self._await_confirmation()
         await self._observe()
         if self._showback:
@@ -82,7 +82,7 @@ class Recording:
     async def _observe_showback(self, showback: ShowbackTracker) -> None:
         try:
             await showback.observe()
-        except Exception as fault:  # a fault in showback must not stop the bills
+        except Exception as fault:  # A fault in showback must not stop the bills.
             log_fault(fault)
 
     async def _keep_writing_showback(self, showback: ShowbackTracker) -> None:

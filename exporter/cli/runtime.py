@@ -37,7 +37,7 @@ class _ShortPasses(selectors.DefaultSelector):
     """When hundreds of guests speak at once, timers and scrapes get their turn in between."""
 
     def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
-        ready = super().select(timeout)  # those left out are reported again next time
+        ready = super().select(timeout)  # Those that we leave out are reported again next time.
         return random.sample(ready, _SOCKETS_IN_A_PASS) if len(ready) > _SOCKETS_IN_A_PASS else ready
 
 
@@ -75,7 +75,7 @@ def _raise_open_file_limit() -> None:
 
 async def collect_garbage() -> None:
     """A full collection holds the loop for half a second at 500 guests and finds little, so it waits for growth."""
-    gc.freeze()  # what was imported never becomes garbage
+    gc.freeze()  # What was imported never becomes garbage.
     youngest, middle, _ = gc.get_threshold()
     gc.set_threshold(youngest, middle, _NEVER)
     for _ in range(_START_UP_SECONDS):

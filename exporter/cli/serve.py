@@ -87,7 +87,8 @@ def serve(**options: Any) -> None:
     )
     settings = evolve(source.settings, records_showback=metering is not None and not options["no_showback"])
     if options["demo"] and not settings.allocation_labels:
-        settings = evolve(settings, allocation_labels=SAMPLE_LABELS)  # as in its history
+        # The sample history was recorded with these labels.
+        settings = evolve(settings, allocation_labels=SAMPLE_LABELS)
     source = evolve(source, live_options=live_options, settings=settings)
     if (interval := options["money_interval"]) < 1:
         raise InputError("--money-interval must be at least 1s")

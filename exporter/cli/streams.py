@@ -25,7 +25,7 @@ def _guarded(stream: TextIO | None, *, essential: bool) -> TextIO:
     return io.TextIOWrapper(
         io.BufferedWriter(descriptor),
         encoding=stream.encoding if stream else "utf-8",
-        errors="backslashreplace",  # for a name that the locale cannot spell
+        errors="backslashreplace",  # The locale may be unable to spell a name.
         line_buffering=not essential or descriptor.isatty(),
     )
 

@@ -95,6 +95,6 @@ def _varied(
         nodes += [
             evolve(like, name=f"{like.name}-{n}", provider_id="", ready=True) for n in range(pool.replicas)
         ]
-    if cluster.autonode_vcpus == billed.bill.claimed_vcpus:  # else its status is stuck, and always was
+    if cluster.autonode_vcpus == billed.bill.claimed_vcpus:  # Otherwise its status is stuck, and always was.
         cluster = evolve(cluster, autonode_vcpus=sum(claim.vcpus for claim in claims))
     return evolve(billed, cluster=cluster, pools=tuple(pools)), GuestView(nodes, claims)

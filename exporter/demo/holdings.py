@@ -38,7 +38,7 @@ def _spans_of(
 ) -> Iterator[HeldSpan]:
     reading = observation.reading
     levels: dict[Part, Mapping[Key, int]] = {"control_plane_volumes": {}, **present}
-    if reading.source != "measured":  # the guest was away
+    if reading.source != "measured":  # The guest was away.
         levels = {part: each for part, each in levels.items() if part.startswith("control_plane")}
     if "pods" in levels:
         then, now = capacity_of(reading.state), capacity_of(billed.reading.state)

@@ -83,7 +83,7 @@ class ShowbackTracker:
         written = set(map(id, batch.ended))
         self._ended = [span for span in self._ended if id(span) not in written]
         for journal, span in batch.growing:
-            if journal.start == span.start:  # else it has been opened anew since
+            if journal.start == span.start:  # Otherwise it has been opened anew since the batch was made.
                 journal.forget_before(span.end)
 
     def _notice_jumps(self) -> None:

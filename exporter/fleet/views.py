@@ -38,7 +38,7 @@ def tenant_guests(fleet: Fleet) -> dict[Tenant, Guest]:
 
 def plane_views(fleet: Fleet) -> Iterator[PlaneView]:
     if not fleet.listed:
-        return  # control-plane pods would look like nobody's
+        return  # Control-plane pods would look like nobody's.
     keys = fleet.settings.allocation_labels
     control_planes = {
         namespace: Tenant(cluster.id, cluster.name)

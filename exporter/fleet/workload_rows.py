@@ -35,7 +35,7 @@ class Row:
     workload: Ref = _NO_WORKLOAD
     labels: tuple[str, ...] = ()  # a value for each of the listing's label keys
     totals: Totals = Factory(Totals)
-    pods_known: bool = True  # in at least one of the planes that it is made from
+    pods_known: bool = True  # It is true if they are known in at least one of the row's planes.
 
 
 class UnreadKinds(NamedTuple):

@@ -115,7 +115,7 @@ def _alike_account(account: str | None, records: Records, before: Quantities) ->
 
 
 def _effect(records: Records, amendment: Amendment, about: Amendment, max_gap: int) -> Effect:
-    if about.ends_life:  # which, if it is later than the recorded end, changes the time before it
+    if about.ends_life:  # An end that is later than the recorded one changes the time before it.
         recorded_end = max(each.last_seen_at for each in records.objects[about.cluster_id])
         about = evolve(about, start_at=min(about.start_at, recorded_end, records.life(about.cluster_id).end))
     before = _quantities(records, about, max_gap)

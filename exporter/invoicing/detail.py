@@ -42,7 +42,8 @@ class Day(Struct, frozen=True, array_like=True, gc=False):
     estimated_seconds: int
     incomplete_seconds: int
     amended_seconds: int
-    shares: Sequence[Share]  # of each meter that the account is charged on, and always of vCPUs
+    # There are shares for each meter that the account is charged on, and always for vCPUs.
+    shares: Sequence[Share]
 
 
 class ClusterDetail(Struct, frozen=True):

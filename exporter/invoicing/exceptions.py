@@ -222,7 +222,8 @@ def not_accepted(found: Iterable[Problem], accepted: Iterable[Problem]) -> Itera
 
 def _time_of(problem: Problem) -> Span:
     start = parse_time(problem.start)
-    return Span(start, max(parse_time(problem.end), start + 1))  # format 1 stored some that last no time
+    # Format 1 stored some exceptions that last no time.
+    return Span(start, max(parse_time(problem.end), start + 1))
 
 
 def missing_price(charge: Charge) -> Problem:

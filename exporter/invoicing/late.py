@@ -21,7 +21,7 @@ class Late(NamedTuple):
     exceptions: Sequence[Problem]
     notes: Sequence[Note]
     leans_on_later_time: bool
-    mistake: str | None  # which keeps the charges from being reported
+    mistake: str | None  # A mistake keeps the charges from being reported.
 
 
 def late_months(records: Records, closed: ClosedMonths, accounts: Accounts) -> list[Late]:

@@ -40,7 +40,8 @@ class Margin(Struct, frozen=True):
     margin: Decimal | None
     currency: str | None
     shared_revenue: Decimal | None  # the part of the revenue that is minimums, credits and corrections
-    recorded_cost: Decimal | None = None  # of the time that is on record, in `cost_currency`
+    # This covers only the time that is on record, and is in `cost_currency`.
+    recorded_cost: Decimal | None = None
     cost_currency: str | None = None
     unrecorded_seconds: int = 0
     cpu_seconds: float | None = None
@@ -50,7 +51,7 @@ class Margin(Struct, frozen=True):
 
 class Margins(NamedTuple):
     clusters: Sequence[Margin]  # by currency, and then with the lowest margin first
-    exceptions: int  # of an open month, which put its revenue in doubt
+    exceptions: int  # An open month's exceptions put its revenue in doubt.
 
 
 def margins(

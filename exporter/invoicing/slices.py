@@ -15,7 +15,8 @@ from exporter.rating.prices import Contract, Prices
 class Slice(Struct):
     """What a report has for the accounts whose names differ at most by case."""
 
-    clusters: list[ClusterUsage] = []  # also the rows of others that paid for the same clusters
+    # These include the rows of other accounts that paid for the same clusters.
+    clusters: list[ClusterUsage] = []
     invoices: list[Invoice] = []
     join_gains: list[JoinGain] = []
     contracts: dict[str, Contract] = {}

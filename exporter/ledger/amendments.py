@@ -27,7 +27,7 @@ class Amendment:
     made_at: int
     note: str | None = None  # the only text of it that a customer sees
     revokes: int | None = None
-    extends_life: bool | None = None  # of a cluster that is known only from imports
+    extends_life: bool | None = None  # This concerns a cluster that is known only from imports.
 
     @property
     def until(self) -> int:

@@ -143,7 +143,8 @@ class Database:
             self._backend.prepare_to_write(connection)
 
     def _create_or_migrate(self, connection: Connection, least_format: int) -> None:
-        stored = self._stored_format(connection) or 0  # again: another process may have come first
+        # It is read again, since another process may have come first.
+        stored = self._stored_format(connection) or 0
         if not stored and least_format == schema.FORMAT:
             schema.metadata.create_all(connection, checkfirst=False)
             connection.execute(insert(schema.header).values(format=schema.FORMAT))
@@ -191,7 +192,7 @@ def _backend(location: str | None, create: bool) -> Backend:
         state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
         path = state / "hypershift-exporter" / "ledger.db"
         if create:
-            with suppress(OSError):  # opening says what is wrong
+            with suppress(OSError):  # Opening the ledger will say what is wrong.
                 path.parent.mkdir(parents=True, exist_ok=True)
         return SQLiteFile(path)
     if file := file_at(location):

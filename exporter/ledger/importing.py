@@ -19,7 +19,8 @@ class Imported:
     cluster_ids: set[str] = Factory(set)
     new_seconds: int = 0
     sampled: list[Span] = Factory(list)  # the time for which any cluster had a sample
-    too_coarse: Span | None = None  # from the first to the last sample that was passed over as such
+    # This runs from the first to the last sample that was passed over as too coarse.
+    too_coarse: Span | None = None
     unidentified: set[frozenset[tuple[str, str]]] = Factory(set)  # the labels of series with no `_id`
 
     def note_coarse(self, moments: Sequence[int]) -> None:

@@ -151,7 +151,7 @@ def _note_census(row: _Row, census: Census, present: bool) -> None:
         row["last_seen_at"] = max(row["last_seen_at"], census.at)
     elif (
         row["gone_at"] is None
-        and row["created_at"] <= census.at  # an older list says nothing of a newer cluster
+        and row["created_at"] <= census.at  # An older list says nothing of a newer cluster.
         and census.coverage.covers(row["management_id"], row["namespace"], row["cluster_id"])
     ):
         row["gone_at"] = max(row["last_seen_at"], census.at)

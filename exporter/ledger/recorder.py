@@ -107,7 +107,7 @@ class Recorder:
         while not self._stopping.wait(self._commit_every):
             self._attempt(final=False)
         self._attempt(final=True)
-        if self._failure:  # perhaps only on a connection that had gone stale
+        if self._failure:  # It may have failed only because its connection had gone stale.
             self._attempt(final=True)
         self._disconnect()
 
@@ -115,7 +115,7 @@ class Recorder:
         self._busy_since = time.monotonic()
         try:
             self._commit(final)
-        except Exception as error:  # whatever it was, the intervals are kept for the next attempt
+        except Exception as error:  # Whatever it was, the intervals are kept for the next attempt.
             self._note_failure(error)
             self._disconnect()
         self._busy_since = None

@@ -90,6 +90,6 @@ def _busy_runs(spans: Sequence[StateSpan]) -> Iterator[Sequence[StateSpan]]:
 def _kind(state: State) -> Hashable | None:
     """A sum of states of one kind tells a report all that they would."""
     if state.each(UnbilledNode):
-        return None  # an episode needs its exact times
+        return None  # An episode needs its exact times.
     known = (meter.is_known_in(state) for meter in METERS.values())
     return state.setting, state.nodes_were_compared, *known

@@ -44,7 +44,7 @@ class ShowbackWriter:
         with self._turn:
             try:
                 self._write(spans)
-            except Exception as error:  # whatever it was, the spans are offered again
+            except Exception as error:  # Whatever it was, the spans are offered again.
                 if (failure := str(error) or repr(error)) != self.failure:
                     unexpected = not isinstance(error, InputError)
                     log.warning("cannot record showback; billing goes on", error=failure, exc_info=unexpected)

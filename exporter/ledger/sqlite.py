@@ -53,7 +53,7 @@ class SQLiteFile:
                 raise NoLedgerError(f"there is no ledger at {self.label}; `serve` and `import` create one")
         elif not self._path.is_file():
             raise InputError(f"{self.label} is not a file, so it is no ledger")
-        elif self._path.stat().st_size == 1:  # which SQLite would take for an empty database
+        elif self._path.stat().st_size == 1:  # SQLite would take a file of one byte for an empty database.
             raise InputError(f"{self.label} is not a ledger")
         elif write and not os.access(self._path, os.W_OK):
             raise InputError(f"the ledger {self.label} is not writable")

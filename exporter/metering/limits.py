@@ -90,4 +90,4 @@ class Churn:
             # Only time of one source can be averaged, so all that follows takes the least trusted so far.
             source = max(before.source, after.source, key=SOURCES.index)
             after = replace(after, source=source, known=before.known and after.known)
-        return self._seen.setdefault(after, after)  # a cluster that flaps repeats itself
+        return self._seen.setdefault(after, after)  # A cluster that flaps repeats itself.

@@ -31,7 +31,7 @@ Provisions = Mapping[
 ]  # levels by meter and storage class, of the meters that are known
 # Tenants make their own StorageClasses. Past this many, the smallest lose their name.
 _MAX_STORAGE_CLASSES = 50
-_MAX_LEVEL = 2**44  # so that a month's sum fits the ledger's integers
+_MAX_LEVEL = 2**44  # With this limit, a month's sum fits the ledger's integers.
 
 
 def account_of(cluster: HostedCluster) -> str:

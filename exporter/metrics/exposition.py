@@ -64,7 +64,7 @@ class _SingleFlight(Generic[Result]):
         if task is None or task.done():
             task = self._running[key] = asyncio.create_task(work())
         try:
-            return await asyncio.shield(task)  # one client's hanging up must not cancel the others' answer
+            return await asyncio.shield(task)  # One client's hanging up must not cancel the others' answer.
         finally:
             if task.done() and self._running.get(key) is task:
                 del self._running[key]
@@ -89,7 +89,7 @@ class Exposition:
     async def scrape(self, accept: str, accept_encoding: str) -> Scrape:
         try:
             encode_registry, content_type = choose_encoder(accept)
-        except (ValueError, TypeError):  # it trips over a version that is not a number
+        except (ValueError, TypeError):  # The library trips over a version that is not a number.
             encode_registry, content_type = choose_encoder("")
         gzipped = gzip_accepted(accept_encoding)
 

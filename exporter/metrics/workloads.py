@@ -72,7 +72,8 @@ class PlaneText:
         if known and view.plane.knows_namespaces(now):
             known += (Kind.Namespace,)
         outdated = self._outdated(view, known)
-        self._basis = None  # until we are through, so that an interrupted refresh is done again in full
+        # It stays unset until we are through, so that an interrupted refresh is done again in full.
+        self._basis = None
         async for workload in slicer.over(outdated):
             self._drop(workload)
             totals = view.plane.index.totals(workload, known)

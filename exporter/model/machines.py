@@ -41,7 +41,7 @@ class MachineClass(Struct, frozen=True, omit_defaults=True, cache_hash=True, gc=
     platform: str = ""
     region: str = ""
     labels: tuple[tuple[str, str], ...] = ()
-    storage_class: str = ""  # of a volume, which has only a platform and a region beside it
+    storage_class: str = ""  # Only a volume has this, and beside it only a platform and a region.
 
     def dimension(self, name: str) -> str:
         if name.startswith(LABEL_PREFIX):

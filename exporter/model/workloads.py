@@ -58,7 +58,7 @@ class Pod:
     local_volumes: tuple[str, ...] = ()
     kills: tuple[OomKill, ...] = ()
     eviction_message: str | None = None
-    problem: str = ""  # with the resource annotation, which is then ignored
+    problem: str = ""  # This says why the resource annotation is ignored.
     labels: Labels = ()
     claims_devices: bool = False  # through a ResourceClaim
 

@@ -73,7 +73,7 @@ def parse_thresholds(
     for severity, values in settings.items():
         for signal, amount in _parse_each(f"{severity} threshold", values, _parse_amount).items():
             if amount.share in (0, 1):
-                continue  # the kubelet's way to turn a threshold off
+                continue  # This is the kubelet's way to turn a threshold off.
             if severity == "soft" and signal not in graces:
                 raise ValueError(f"soft threshold for {signal} has no grace period")
             grace = graces[signal] if severity == "soft" else 0

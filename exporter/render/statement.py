@@ -45,7 +45,7 @@ class _Cluster(NamedTuple):
     row: ClusterUsage
     bars: Sequence[_Bar]
     charge: Decimal | None
-    days_differ: bool  # from the row, which only a late fact about a month of format 1 brings about
+    days_differ: bool  # The days can differ from the row only after a late fact about a month of format 1.
 
 
 def render(statements: Sequence[Statement]) -> str:

@@ -37,7 +37,7 @@ def table(
     width: int | None = None,
 ) -> str:
     """`right` names the columns to align right. A None cell is unknown and shows as `?`."""
-    from rich.cells import cell_len  # here, so that `serve` does not load it
+    from rich.cells import cell_len  # It is imported here, so that `serve` does not load it.
 
     cells = [[printable(header) for header in headers]]
     cells += [["?" if cell is None else printable(str(cell)) for cell in row] for row in rows]
@@ -93,7 +93,7 @@ def csv_text(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 def _as_text(cell: object) -> object:
     if isinstance(cell, Decimal):
-        return f"{cell:f}"  # never with an exponent
+        return f"{cell:f}"  # This form never has an exponent.
     if not isinstance(cell, str):
         return cell
     text = without_controls(cell)

@@ -75,7 +75,7 @@ class Life:
 
 
 def _recorded_account(span: BilledSpan) -> str:
-    return span.state.setting.account or span.account  # imported samples name none
+    return span.state.setting.account or span.account  # Imported samples name no account.
 
 
 class _Holding(NamedTuple):

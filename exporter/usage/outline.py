@@ -45,9 +45,9 @@ class Sums:
     vcpu_seconds: Counter[str] = Factory(Counter)  # by group, as far as they are known
     seconds: Counter[str] = Factory(Counter)  # by quality, with amended time as a quality of its own
     blank_seconds: int = 0  # the part of the incomplete time for which no vCPU at all is known
-    amended_seconds: int = 0  # of any quality, since an amendment can also change an estimate
+    amended_seconds: int = 0  # These may be of any quality, since an amendment can also change an estimate.
     unbilled_vcpu_seconds: int = 0
-    compared_seconds: int = 0  # in which the Nodes were compared with the bill
+    compared_seconds: int = 0  # For this long the Nodes were compared with the bill.
 
     @property
     def known_seconds(self) -> int:
@@ -81,7 +81,7 @@ class History:
     buckets: Sequence[Sums]  # in order, without those in which the cluster did not exist
     changes: Sequence[Change]  # the latest, in order
     change_count: int
-    averaged_seconds: int  # in which the cluster changed too often for each change to be read
+    averaged_seconds: int  # For this long the cluster changed too often for each change to be read.
 
 
 class Outline:

@@ -33,7 +33,8 @@ class Window:
     max_gap: int
     now: int
     is_running: bool  # its month has not ended, so a living cluster counts only up to its last record
-    format_1_until: int | None = None  # for a month closed under rules 1: when the last such month was closed
+    # If the month was closed under rules 1, this is when the last such month was closed.
+    format_1_until: int | None = None
     is_settled_before: bool = False  # no unknown span can cross an edge that has settled time beyond it
     is_settled_after: bool = False
 

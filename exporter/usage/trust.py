@@ -54,7 +54,7 @@ def _check_status(span: BilledSpan, refuted: set[Refuted]) -> tuple[BilledSpan, 
     state = span.state
     own, is_average = {item for item, _ in state.each(Refuted)}, state.seconds > 1
     if is_average:
-        refuted = refuted | own  # it may hold seconds of the join too
+        refuted = refuted | own  # It may hold seconds of the join too.
     if span.source == "pools_joined":
         refuted = {each for each in refuted if each.component in (KARPENTER, "")}
     stale = {each for each in refuted if each.component and _may_show(state, each)}

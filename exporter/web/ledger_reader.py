@@ -82,7 +82,7 @@ def _run(
         try:
             database = stack.enter_context(Database(location, "read" if check else "read_unchecked"))
             connection = stack.enter_context(database.reading())
-            if connection.dialect.name == "postgresql":  # whose statement would outlive a killed worker
+            if connection.dialect.name == "postgresql":  # There, a statement would outlive a killed worker.
                 connection.exec_driver_sql(f"SET LOCAL statement_timeout = {int(deadline * 1000)}")
         except InputError as error:
             raise UnreadableError(str(error)) from None

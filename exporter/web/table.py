@@ -27,7 +27,7 @@ class Column(Generic[Row]):
     title: str  # A column without one has no header, but can still be sorted by.
     value: Callable[[Row], Any] | None = None  # what it sorts by
     numeric: bool = False
-    newest_first: bool = False  # for a column that is no number, but starts in descending order too
+    newest_first: bool = False  # Such a column is no number, but starts in descending order too.
     unit: Callable[[Row], str] | None = None  # Numbers in different currencies are never ranked together.
 
     def sort_value(self, *, descending: bool) -> str:

@@ -14,7 +14,7 @@ _MIN_HEADROOM = 100 * 2**20 * NANO
 # A container in back-off dies 288 times a day, so this is some hundreds of loops in one cluster.
 _MAX_REMEMBERED = 100_000
 _TIME_BYTES = 32
-_HISTORY_BYTES = 320  # with its figures, and at worst a dict of its own
+_HISTORY_BYTES = 320  # This includes its figures, and at worst a dict of its own.
 
 
 @frozen

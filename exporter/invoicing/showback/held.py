@@ -22,7 +22,7 @@ class View(NamedTuple):
 
     of_recorded: Fraction | int = 1
     of_amended: Fraction | int = 1
-    recorded_part: Fraction | int = 1  # of the time in view, that which was not amended
+    recorded_part: Fraction | int = 1  # This fraction of the time in view was not amended.
 
     @property
     def is_whole(self) -> bool:
@@ -31,9 +31,10 @@ class View(NamedTuple):
 
 class Held(NamedTuple):
     blocks: Sequence[Block]
-    seconds: int  # of the account's time on that day, those in which this part was in view
+    seconds: int  # This part was in view for so many of the account's seconds on that day.
     view: View
-    with_time_without_bill: Sequence[Block]  # which the other fields leave out, except for the provider
+    # These include time that had no bill. The other fields leave it out, except for the provider.
+    with_time_without_bill: Sequence[Block]
 
 
 def held_by_day(

@@ -64,4 +64,4 @@ class Showback:
     idle_classes: Sequence[IdleClass]
     cluster_names: Mapping[tuple[str, str], str]  # by account and ID
     label_keys: Sequence[str]  # those that were recorded
-    exceptions: int  # of the month's report, which put its amounts in doubt
+    exceptions: int  # The exceptions of the month's report put these amounts in doubt.

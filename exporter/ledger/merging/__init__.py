@@ -17,7 +17,7 @@ from exporter.model.period import Period
 
 @frozen
 class Added:
-    objects: int  # also those of which the source knew more
+    objects: int  # This counts those of which the source only knew more, too.
     intervals: int
     numbers: Renumbering
     showback_rows: int

@@ -90,7 +90,7 @@ def _shared(theirs: Sequence[_Entry], ours: Sequence[_Entry]) -> dict[int, int]:
         if entry.revokes is None:
             if alike := unmatched[entry.identity]:
                 shared[entry.number] = alike.pop(0)
-        elif entry.revokes in shared and shared[entry.revokes] in revocations:  # nothing is revoked twice
+        elif entry.revokes in shared and shared[entry.revokes] in revocations:  # Nothing is revoked twice.
             shared[entry.number] = revocations[shared[entry.revokes]]
     return shared
 

@@ -180,7 +180,7 @@ def _decode(data: bytes | bytearray | msgspec.Raw, shape: type[Item]) -> Item:
 
 def _without_nulls(value: object) -> object:
     if isinstance(value, float) and not math.isfinite(value):
-        return str(value)  # as JSON it would turn into null, and so pass for absent
+        return str(value)  # As JSON it would turn into null, and so pass for absent.
     if isinstance(value, dict):
         return {str(key): _without_nulls(inner) for key, inner in value.items() if inner is not None}
     return [_without_nulls(inner) for inner in value] if isinstance(value, list) else value

@@ -129,7 +129,7 @@ def _levels(node: _Node) -> dict[str, SignalLevel]:
     ):
         if fs:
             levels[f"{name}.available"] = SignalLevel(fs.available_bytes, fs.capacity_bytes)
-            if fs.inodes != 0:  # btrfs and others have no fixed number, and report 0 free of 0
+            if fs.inodes != 0:  # Filesystems such as btrfs have no fixed number, and report 0 free of 0.
                 levels[f"{name}.inodesFree"] = SignalLevel(fs.inodes_free, fs.inodes)
     return {signal: level for signal, level in levels.items() if level != (None, None)}
 

@@ -157,7 +157,7 @@ def pod(source: PodObject, resource_annotation: str | None, label_keys: Sequence
 
 def _controller(meta: _Metadata) -> Ref:
     owner = controller_of(meta)
-    if owner is None or owner.kind == "Node":  # a static pod's mirror is owned by its Node
+    if owner is None or owner.kind == "Node":  # A static pod's mirror is owned by its Node.
         return Ref(meta.namespace, "Pod", meta.name)
     if owner.kind == "ReplicaSet":
         # These controllers name a ReplicaSet after themselves and the hash that they put on its pods.
@@ -196,7 +196,7 @@ def _resize_infeasible(status: _Status) -> bool:
 
 def _is_local(volume: _Volume) -> bool:
     if volume.empty_dir is not None:
-        return not volume.empty_dir.medium  # else memory or huge pages
+        return not volume.empty_dir.medium  # Any other medium is memory or huge pages.
     return volume.host_path is not None or volume.config_map is not None
 
 

@@ -110,7 +110,7 @@ def node_pool(source: NodePoolObject) -> NodePool:
         replicas=source.status.replicas,
         spec_may_differ=(
             is_true(source.status.conditions, "UpdatingPlatformMachineTemplate")
-            or source.spec.management.upgrade_type == "InPlace"  # machines outlive a change of type
+            or source.spec.management.upgrade_type == "InPlace"  # Machines outlive a change of type.
             or meta.annotations.vm_patch is not None
         ),
         deleting=bool(meta.deletion_timestamp),

@@ -15,7 +15,7 @@ class Contents:
     )  # by key; a kind that is missing is unknown, not empty
     gaps: list[Gap] = Factory(list)
     dumps: list[Dump] = Factory(list)
-    taken_at: int | None = None  # of a guest's objects, if their dump says
+    taken_at: int | None = None  # This is when a guest's objects were saved, if their dump says.
 
     def __bool__(self) -> bool:
         return bool(self.records or self.gaps or self.dumps)

@@ -144,4 +144,4 @@ def _fill(store: Store[Any], contents: Contents, namespace: str = "") -> None:
                 if namespace in ("", key.partition("/")[0])
             }
         )
-        store.confirm(math.inf, trusted_for=0)  # a dump never goes stale
+        store.confirm(math.inf, trusted_for=0)  # A dump never goes stale.

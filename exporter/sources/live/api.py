@@ -59,7 +59,8 @@ class Endpoint:
 class Api:
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
-        self.unreachable: Failure | None = None  # since the last request that got no answer at all
+        # It is set while the latest request has had no answer at all.
+        self.unreachable: Failure | None = None
         self._refused = False
         self._open: set[aiohttp.ClientResponse] = set()
         self._session = aiohttp.ClientSession(
@@ -109,7 +110,7 @@ class Api:
                 pending += chunk
                 if b"\n" in chunk:
                     *complete, pending = pending.split(b"\n")
-                    while complete:  # popped, so that a quiet watch does not hold its last event
+                    while complete:  # Lines are popped, so that a quiet watch does not hold its last event.
                         if line := complete.pop(0):
                             yield line
                 if len(pending) > MAX_LINE_BYTES:
@@ -142,7 +143,8 @@ class Api:
         # After a refusal, a kept connection would go on showing the client certificate that it began with.
         if self._refused or not keep_alive:
             headers.append(("Connection", "close"))
-        if proxy and endpoint.server.startswith("http://"):  # aiohttp sends proxy_headers only for a tunnel
+        # For plain HTTP there is no tunnel, and aiohttp sends no proxy_headers.
+        if proxy and endpoint.server.startswith("http://"):
             headers += proxy.headers.items()
         answered = False
         try:
@@ -192,7 +194,7 @@ async def _status_error(response: aiohttp.ClientResponse) -> ApiError:
     try:
         message = msgspec.json.decode(await response.content.read(4096), type=_Status).message
     except (msgspec.DecodeError, ValueError, RecursionError):
-        message = _phrase(response.status)  # a proxy's page, or the plain-text 404 of a missing CRD
+        message = _phrase(response.status)  # It is a proxy's page, or the plain-text 404 of a missing CRD.
     delay = response.headers.get("Retry-After", "")
     retry_after = min(float(delay), _MAX_RETRY_AFTER) if delay.isdecimal() else 0
     return ApiError.from_status(response.status, message, retry_after)
@@ -211,7 +213,7 @@ def _transport_failure(server: str, proxy: Proxy | None, cause: Exception) -> Fa
     if isinstance(cause, aiohttp.ClientHttpProxyError):
         detail = f"the proxy answered {cause.status} {_phrase(cause.status)}"
     elif proxy and isinstance(cause, aiohttp.ClientResponseError | aiohttp.ServerDisconnectedError):
-        detail = "the reply was cut short, or was not HTTP"  # these errors quote the reply
+        detail = "the reply was cut short, or was not HTTP"  # These errors quote the reply.
     else:
         # Never the exception's repr, which can hold the request's headers.
         detail = cause.message if isinstance(cause, aiohttp.ClientResponseError) else str(cause)

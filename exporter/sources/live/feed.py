@@ -31,12 +31,12 @@ _PAGE_SIZE = 500
 _PAGE_DEADLINE = 30
 _MAX_PAGES = 5000
 _MAX_VALUES = 1_000_000  # in a guest's page or event
-_MAX_PAGE_ITEMS = 20_000  # which leaves room for a server that ignores the page size
+_MAX_PAGE_ITEMS = 20_000  # This leaves room for a server that ignores the page size.
 # A continue token lives for five minutes, so no honest list takes much longer.
 _LIST_DEADLINE = 600
 _METADATA_ONLY = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1,application/json"
 _TICK = 5
-_FINE_TICK = 0.5  # also the longest that a change just after a list is delayed
+_FINE_TICK = 0.5  # A change just after a list is delayed by at most this long.
 _CUTS_THAT_ARE_NO_ACCIDENT = 2
 
 
@@ -89,7 +89,7 @@ class Feed:
         self._page_size = _PAGE_SIZE
         self._long_watches_cut = 0
         self._logged: tuple[str, bool] | None = None  # a failure's reason, and whether its kind was unused
-        self._found_objects = False  # in the last list, counting those that hold nothing
+        self._found_objects = False  # Whether the last list had any, even such as hold nothing.
 
     async def run(self) -> None:
         started, looks_for_crd = time.monotonic(), Backoff(self._timing.watch_seconds)
@@ -116,7 +116,7 @@ class Feed:
                 delay = self._failed(error)
             except GarbledError as error:
                 delay = self._failed(ApiError("garbled", str(error)))
-            except Exception as error:  # our own fault must not end the feed unnoticed
+            except Exception as error:  # Our own fault must not end the feed unnoticed.
                 delay = self._failed(ApiError("internal", log_fault(error, **self._context())))
             if self._timing.once and self._gives_up(time.monotonic() + delay - started):
                 return
@@ -222,7 +222,8 @@ class Feed:
             except ApiError as error:
                 self._long_watches_cut += time.monotonic() - started > timing.short_watch_seconds
                 if error.reason == "timeout" and timing.probes:
-                    self._api.hang_up()  # the long watches are probably silent too, and would take minutes to tell
+                    # The long watches are probably silent too, and would take minutes to tell.
+                    self._api.hang_up()
                 raise
             if seconds == timing.watch_seconds == period:
                 self._long_watches_cut = 0
@@ -318,5 +319,5 @@ async def _first_watch_seconds(period: int) -> int:
     """Spread the feeds over the period, but in groups. Later watches last whole periods, which keeps the groups."""
     if period < 2 * _TICK:
         return random.randint(1, period)
-    await asyncio.sleep(aligned_delay(0, _FINE_TICK))  # the server counts whole seconds only
+    await asyncio.sleep(aligned_delay(0, _FINE_TICK))  # The server counts whole seconds only.
     return max(round(aligned_delay(random.uniform(0, period - _TICK), _TICK)), 1)

@@ -22,7 +22,7 @@ from exporter.sources.pacing import Backoff, aligned_delay
 
 log = structlog.get_logger()
 
-_POLL_TICKS = 20  # in each --stale-after, within which a Secret is read again
+_POLL_TICKS = 20  # A Secret is read again within each --stale-after, which is cut into this many ticks.
 
 
 class GuestLink:

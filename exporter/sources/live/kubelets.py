@@ -98,7 +98,7 @@ class KubeletPoller:
         stats = await ask("stats/summary", node_stats)
         if stats is None:
             guest.set_pressure(node, None)
-            kubelet.configured_at = -math.inf  # it may be restarting with other thresholds
+            kubelet.configured_at = -math.inf  # It may be restarting with other thresholds.
             return
         outdated = time.monotonic() - kubelet.configured_at > _CONFIG_MAX_AGE
         if outdated and (thresholds := await ask("configz", kubelet_thresholds)) is not None:

@@ -67,7 +67,7 @@ class Ec2Sizes:
                 async with asyncio.timeout(_ROUND_DEADLINE), self._client() as client:
                     for instance_type in wanted:
                         await self._look_up(client, instance_type)
-        except Exception as error:  # botocore has no common base for network, credential and API errors
+        except Exception as error:  # Network, credential and API errors have no common base in botocore.
             self._inventory.read_counts.ec2_errors += 1
             log.warning("cannot ask EC2 for instance sizes", error=_error_code(error) or type(error).__name__)
             return False
@@ -81,7 +81,7 @@ class Ec2Sizes:
     def _client(self) -> contextlib.AbstractAsyncContextManager[Any]:
         from aiobotocore.config import AioConfig
 
-        config = AioConfig(retries={"total_max_attempts": 1})  # we retry ourselves
+        config = AioConfig(retries={"total_max_attempts": 1})  # We retry ourselves.
         client: contextlib.AbstractAsyncContextManager[Any]
         client = self._session.create_client("ec2", region_name=self._region, config=config)
         return client

@@ -22,7 +22,7 @@ _VMSELECT_TENANT = re.compile(r"[0-9]+(:[0-9]+)?|multitenant")
 
 @frozen
 class StoreAccess:
-    url: str  # without credentials or parameters, so it may be shown
+    url: str  # It has no credentials or parameters, so it may be shown.
     tenant: str | None
     parameters: Mapping[str, str] = field(repr=False)
     headers: Mapping[str, str] = field(repr=False)

@@ -44,7 +44,7 @@ class StatementView:
     report: Report  # of this account alone
     forecast: Report | None
     budget: Budget | None
-    comparisons: Sequence[Comparison]  # of the forecast, where there is one
+    comparisons: Sequence[Comparison]  # Where there is a forecast, that is what is compared.
     clusters: Sequence[ClusterRow]
     plot: Plot | None
     holders: Holders | None

@@ -22,7 +22,7 @@ Totals = Mapping[tuple[str, str | None], Decimal | None]  # by account and curre
 
 @frozen
 class MonthSummary:
-    report: Report  # without its invoices' lines, which are most of its size
+    report: Report  # It lacks its invoices' lines, which are most of its size.
     problems: Sequence[tuple[bool, Group]]  # the exceptions first, each with whether it is one
     in_doubt: frozenset[str]  # the accounts that have an exception
     clusters: Mapping[str, Sequence[ClusterUsage]]  # by account

@@ -174,7 +174,7 @@ def _read(path: Path) -> _File:
         file = msgspec.convert(_without_nulls({} if document is None else document), _File)
     except OSError as error:
         raise KubeconfigError(f"{path}: {error.strerror}") from None
-    except yaml.MarkedYAMLError as error:  # its own message goes on to quote the file
+    except yaml.MarkedYAMLError as error:  # Its own message goes on to quote the file.
         line = error.problem_mark.line + 1 if error.problem_mark else "?"
         raise KubeconfigError(f"{path} is not valid YAML at line {line}") from None
     except msgspec.ValidationError as error:
@@ -205,7 +205,7 @@ def _resolve_paths(file: _File, folder: Path) -> None:
         user.client_certificate = resolve(user.client_certificate)
         user.client_key = resolve(user.client_key)
         user.token_file = resolve(user.token_file)
-        if user.plugin and os.sep in user.plugin.command:  # a bare name is looked up in PATH
+        if user.plugin and os.sep in user.plugin.command:  # A bare name is looked up in PATH.
             user.plugin.command = resolve(user.plugin.command)
 
 

@@ -92,7 +92,7 @@ class KubeconfigLogin:
 
     def _follow_files(self) -> None:
         """What is in hand stays in use while the files are broken, or lead elsewhere."""
-        if not all(path.is_file() for path in self._paths):  # a pipe can be read only once
+        if not all(path.is_file() for path in self._paths):  # A pipe can be read only once.
             return
         with contextlib.suppress(KubeconfigError):
             latest = select_context(self._paths, self._selection.context)
@@ -109,7 +109,7 @@ def _user_section(user: User) -> dict[str, Any]:
         msgspec.structs.replace(user, plugin=None, auth_provider=None)
     )
     if user.token and os.access(user.token_file, os.R_OK):
-        del section["token"]  # kubectl prefers the file, and the library the token
+        del section["token"]  # The library prefers the token, but kubectl prefers the file.
     if user.username:
         section.setdefault("password", "")
     return section

@@ -25,7 +25,7 @@ _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
 
 async def management_endpoint(kubeconfig: str | None, context: str | None) -> Endpoint:
-    logging.getLogger("kubernetes_asyncio").setLevel(logging.CRITICAL)  # it logs what it also raises
+    logging.getLogger("kubernetes_asyncio").setLevel(logging.CRITICAL)  # It logs what it also raises.
     wanted = kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
     paths = _existing_files([kubeconfig] if kubeconfig else wanted.split(os.pathsep))
     may_use_pod = not kubeconfig and not context and bool(os.environ.get("KUBERNETES_SERVICE_HOST"))
@@ -43,7 +43,7 @@ async def management_endpoint(kubeconfig: str | None, context: str | None) -> En
                 raise
             login, source = ServiceAccountLogin(), "the pod's service account"
         return _endpoint(login, await login.load(refused=False))
-    except Exception as error:  # the loader raises whatever its input provokes
+    except Exception as error:  # The loader raises whatever its input provokes.
         raise InputError(f"cannot use {source}: {_describe(error)}") from None
 
 

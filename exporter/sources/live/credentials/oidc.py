@@ -70,7 +70,7 @@ class OidcTokens:
         try:
             headers = {"Authorization": f"Basic {login}"}
             return await self._ask("POST", discovery.token_endpoint, _Tokens, data=form, headers=headers)
-        except _RejectedError:  # some issuers want the client named in the form
+        except _RejectedError:  # Some issuers want the client named in the form.
             form |= {"client_id": client} | ({"client_secret": secret} if secret else {})
             return await self._ask("POST", discovery.token_endpoint, _Tokens, data=form)
 
