@@ -42,7 +42,7 @@ def compare(
         return Balance(component, pool, nodes, duplicates, running + doubled)
     excess, overbilled = max(running - billed, 0), max(billed - running, 0)
     in_flux = [node for node in nodes if leaving or not node.in_service]
-    settled = [] if leaving else [node for node in nodes if node.in_service]
+    settled = [node for node in nodes if node.in_service]
 
     def above_bill(candidates: Iterable[Node]) -> list[tuple[Node, int]]:
         return [(node, (node.vcpus or 0) - covered.get(node.name, 0)) for node in candidates]

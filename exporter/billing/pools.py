@@ -13,7 +13,7 @@ from exporter.model.machines import CountedBy, Machine, MachineClass, Size, Size
 class PoolBill(NamedTuple):
     part: Part
     covered: Mapping[str, int]  # the vCPUs that are billed for each Node, by its name
-    vcpus_by_spec: int | None = None  # where the Nodes gave the size although the spec has one
+    vcpus_by_spec: int | None = None  # None if the spec has no size
 
 
 def bill_pool(
@@ -37,8 +37,9 @@ def bill_pool(
 
     def size_of(node: Node) -> Size:
         size = sizes.of_node(node, node.vcpus or 0, pool.platform, node.labels.instance_type)
-        as_declared = declared and declared[0].vcpus == size.vcpus and not node.labels.instance_type
-        return declared[0].completed_by(size) if declared and as_declared else size
+        if declared and declared[0].vcpus == size.vcpus and not node.labels.instance_type:
+            return declared[0].completed_by(size)
+        return size
 
     sized_by: SizedBy
     if sized and (declared is None or pool.spec_may_differ):
@@ -58,7 +59,7 @@ def bill_pool(
     return PoolBill(
         Part(NODEPOOLS, pool.name, machines),
         {name: size.vcpus for name, size in covered.items()},
-        count * declared[0].vcpus if declared and sized_by == "nodes" else None,
+        count * declared[0].vcpus if declared else None,
     )
 
 
