@@ -1,0 +1,113 @@
+"""What a price file is read as, and the edges of what is refused."""
+
+from decimal import Decimal
+from pathlib import Path
+
+import pytest
+
+from exporter.errors import InputError
+from exporter.rating.price_file import parse_price_file
+from exporter.rating.prices import CostList, Costs, Tier
+
+START = "currency: USD\nrates:\n  - {from: 2025-01-01, vcpu: {price: 1}}\n"
+
+
+def read(text):
+    return parse_price_file(text.encode(), Path("prices.yaml"))
+
+
+def rate(fields):
+    return f"{START}  - {{from: 2025-02-01, {fields}}}"
+
+
+def account(fields):
+    return f"{START}accounts: {{acme: {{{fields}}}}}"
+
+
+def test_what_is_left_out_costs_and_gives_nothing():
+    prices, costs = read(account("terms: [{from: 2025-01-01}], rates: "))
+    acme = prices.accounts["acme"]
+    assert (acme.terms[0].minimum, acme.terms[0].discount_percent, acme.prepaid_vcpu_hours) == (0, 0, 0)
+    assert (acme.name, acme.budget, acme.rates, costs) == (None, None, [], CostList(None, {}))
+
+
+def test_names_and_the_budget_are_read():
+    prices, _ = read(account("name: Acme Ltd, budget: 80.50") + "\nprovider: Cloud Co")
+    acme = prices.accounts["acme"]
+    assert (prices.provider, acme.name, acme.budget) == ("Cloud Co", "Acme Ltd", Decimal("80.50"))
+
+
+@pytest.mark.parametrize(("currency", "amount"), [("KWD", "6.125"), ("JPY", "600.00")])
+def test_an_amount_may_have_the_places_of_the_accounts_currency_or_two_noughts(currency, amount):
+    prices, _ = read(account(f"currency: {currency}, budget: {amount}"))
+    assert prices.accounts["acme"].budget == Decimal(amount)
+
+
+def test_costs_are_in_the_currency_of_whoever_has_them():
+    accounts = "accounts: {a: {costs: {cpu: 2}}, b: {currency: JPY, costs: {memory: 3}}, c: }"
+    assert read(f"{START}costs: {{storage: 1}}\n{accounts}")[1] == CostList(
+        Costs("USD", 2, {"storage": 1}),
+        {"a": Costs("USD", 2, {"cpu": 2}), "b": Costs("JPY", 0, {"memory": 3})},
+    )
+
+
+def test_the_first_tier_may_be_one_unit():
+    prices, _ = read(rate("vcpu: {tiers: [{up_to: 1, price: 0}, {price: 2}]}"))
+    assert prices.rates[1].tiers == [Tier(1, 0), Tier(None, 2)]
+
+
+def test_a_match_takes_labels_stars_and_the_unknown_value():
+    prices, _ = read(rate("match: {'label:team': ml, capacity_type: ['', 's*']}, vcpu: {price: 1}"))
+    assert prices.rates[1].match == {"label:team": ["ml"], "capacity_type": ["", "s*"]}
+
+
+def test_of_merged_mappings_the_own_key_wins_and_then_the_first():
+    prices, _ = read(
+        rate("vcpu: {<<: [{price: 2, per: 3}, {price: 4, per: 5}], price: 6}, gpu: {<<: {price: 7}}")
+    )
+    assert [(each.price, each.per) for each in prices.rates[1:]] == [(6, 3), (7, 1)]
+
+
+MISTAKES = {
+    "the price file prices.yaml is empty": "# nothing",
+    "line 2: rates is empty": "currency: USD\nrates: []",
+    "line 2: rates must be a list": "currency: USD\nrates: {from: 2025-01-01}",
+    "line 4: costs is empty": f"{START}costs:\n  {{}}",
+    "line 4: vcpu must be a mapping": rate("vcpu: 1"),
+    "line 4: vcpu lacks price": rate("vcpu: {per: 4}"),
+    "line 4: 'price' appears twice": rate("vcpu: {price: 1, price: 2}"),
+    "line 4: price must be a single value": rate("vcpu: {price: [1]}"),
+    "line 4: price -0.1 is negative": rate("vcpu: {price: -0.1}"),
+    "line 4: price 'one' is not a plain number": rate("vcpu: {price: one}"),
+    "line 4: price '0,1' has a comma": rate("vcpu: {price: '0,1'}"),
+    "line 4: the number that ends in ',1' has a comma": rate("vcpu: {price: 0,1}"),
+    "line 4: unknown key '1' in vcpu; it takes price": rate("vcpu: {price: 0, 1: 2}"),
+    "line 4: price 1234567890123 has over 12 digits": rate("vcpu: {price: 1234567890123}"),
+    "line 4: price 0.1234567890123 has over 12 digits": rate("vcpu: {price: 0.1234567890123}"),
+    "line 4: per must be above 0": rate("vcpu: {price: 1, per: 0}"),
+    "line 4: until 2025-02-01T00:00:00Z is not after": rate("until: 2025-02-01, vcpu: {price: 1}"),
+    "line 4: up_to 1.5 must be a whole number": rate("vcpu: {tiers: [{up_to: 1.5, price: 1}, {price: 1}]}"),
+    "up_to 0 is not above 0": rate("vcpu: {tiers: [{up_to: 0, price: 1}, {price: 1}]}"),
+    "line 4: unknown dimension 'label:'": rate("match: {'label:': a}, vcpu: {price: 1}"),
+    "line 4: pool is an empty list": rate("match: {pool: []}, vcpu: {price: 1}"),
+    "line 4: budget 0.50 has more decimal places": account("currency: JPY, budget: 0.50"),
+    "line 4: two rates start at 2025-01-01T00:00:00Z; the other is on line 3": (
+        f"{START}  - {{from: 2025-01-01, vcpu: {{price: 2}}}}"
+    ),
+    "line 5: two terms start at 2025-01-01T00:00:00Z; the other is on line 4": (
+        account("terms: [{from: 2025-01-01},\n {from: 2025-01-01}]")
+    ),
+}
+
+
+@pytest.mark.parametrize("message", MISTAKES)
+def test_a_mistake_is_refused(message):
+    with pytest.raises(InputError) as refusal:
+        read(MISTAKES[message])
+    assert message in str(refusal.value)
+
+
+def test_only_a_star_is_met_with_advice_on_quotes():
+    with pytest.raises(InputError, match="line 4: not valid YAML") as refusal:
+        read(f"{START}\taccounts:")
+    assert "quotes" not in str(refusal.value)
