@@ -25,7 +25,15 @@ SWAPPED_OPERATORS = {
     ast.Is: ast.IsNot,
     ast.IsNot: ast.Is,
 }
-SWAPPED_NAMES = {"min": "max", "max": "min", "any": "all", "all": "any", "sorted": "list"}
+SWAPPED_NAMES = {
+    "min": "max",
+    "max": "min",
+    "any": "all",
+    "all": "any",
+    "sorted": "list",
+    "ceil": "int",
+    "floor": "round",
+}
 
 
 class Mutant(NamedTuple):

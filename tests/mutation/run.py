@@ -28,7 +28,14 @@ import exporter
 from tests.mutation.mutants import mutants_of
 
 RULES = ("exporter/billing", "exporter/rating")
-TESTS = ("tests/unit/billing", "tests/unit/contracts")
+TESTS = (  # These need no ledger, which would make a run many times as long.
+    "tests/unit/billing",
+    "tests/unit/contracts/test_money.py",
+    "tests/unit/contracts/test_price_files.py::test_a_mistake_is_refused_with_its_line_and_cause",
+    "tests/unit/contracts/test_rating.py",
+    "tests/unit/contracts/test_reading_prices.py",
+    "tests/unit/ledger/test_price_file.py",
+)
 MOST_BYTES = 2**31
 SPARE_SECONDS = 10  # A mutant that needs this much more than three times its tests loops for ever.
 
