@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-newest test-node lint format dashboards pins bench chaos mutate bench-ledger focus
+.PHONY: demo test test-newest test-node lint format dashboards pins bench chaos mutate focus
 
 demo: .venv/installed-runtime ## Serve the sample fleet on 127.0.0.1:8080
 	$(BIN)/hypershift-exporter serve --demo
@@ -28,9 +28,9 @@ format: .venv/installed-dev
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 
-bench: .venv/installed-dev ## Measure against kube-scheduler, then with 500 clusters (Linux; about 15 minutes)
-	$(BIN)/python -m tests.bench.peer
-	$(BIN)/python -m tests.bench.fleet
+BENCH ?= peer fleet
+bench: .venv/installed-dev ## Run benchmarks (Linux); BENCH='soak shards' picks others of docs/performance.md
+	for name in $(BENCH); do $(BIN)/python -m tests.bench.$$name $(ARGS) || exit; done
 
 chaos: .venv/installed-dev ## Inject 200 faults (about 15 minutes); ARGS='--faults 24 --seed 2'
 	$(BIN)/python -m tests.chaos.run $(ARGS)
@@ -40,9 +40,6 @@ mutate: .venv/installed-dev ## List changes to the billing and rating rules that
 
 dashboards: .venv/installed-dev ## Write dashboards/*.json from dashboards/generator
 	$(BIN)/python -m dashboards.generator
-
-bench-ledger: .venv/installed-dev ## Time the ledger on 2.2 million intervals; ARGS='--postgres --months 12'
-	$(BIN)/python -m tests.bench.ledger $(ARGS)
 
 focus: .venv/installed-dev ## Check the FOCUS export with the official validator
 	$(BIN)/python -m tests.focus.check
