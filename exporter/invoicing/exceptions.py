@@ -78,7 +78,7 @@ _UNMETERED = ProblemCause(
     "unmetered",
     "unmetered",
     "the meter {meter} has a price, but was not recorded for all of the cluster, so too little may be charged",
-    ["start the {meter} rate after {end}", "close with --accept-gaps REASON"],
+    ["start the {meter} rate no earlier than {end}", "close with --accept-gaps REASON"],
 )
 _UNCOUNTED = ProblemCause(
     "unmetered",
@@ -86,7 +86,7 @@ _UNCOUNTED = ProblemCause(
     "the meter {meter} has a price, but the guest's workloads were not read, so too little may be charged",
     [
         "for later time, check `serve --workloads` and the guest identity's rights",
-        "start the {meter} rate after {end}",
+        "start the {meter} rate no earlier than {end}",
         "close with --accept-gaps REASON",
     ],
 )
