@@ -1,6 +1,6 @@
 """Time and memory of a provider's month: 5,000 clusters and accounts that each change every 10 minutes.
 
-python -m tests.bench.provider [--postgres] [--months 12] [--keep FOLDER]
+python -m tests.bench.provider [--postgres] [--months 12] [--copies 1] [--keep FOLDER]
 
 It records 500 clusters as tests.bench.ledger does, and copies each nine times under another name and account.
 """
@@ -25,7 +25,6 @@ from tests.bench.busy_clusters import BusyCluster
 from tests.bench.ledger import CLUSTERS, MONTH, describe, measure_command, repeat_backwards, write_month
 from tests.support.postgres import Postgres
 
-COPIES = 10
 RATES = """currency: USD
 rates:
   - {from: 2020-01-01, vcpu: {price: 0.171, per: 4}, cluster: {price: 0.25}, storage: {price: 0.0001}}
@@ -40,12 +39,12 @@ CONTRACT = """  tenant-{0}:
 """
 
 
-def price_file():
+def price_file(copies):
     """Every tenth account has a contract of its own."""
-    return RATES + "".join(CONTRACT.format(number) for number in range(0, CLUSTERS * COPIES, 10))
+    return RATES + "".join(CONTRACT.format(number) for number in range(0, CLUSTERS * copies, 10))
 
 
-def copy_cluster(database, connection, held, track):
+def copy_cluster(database, connection, held, track, times):
     stored = {
         table: connection.execute(select(table).where(table.c.track_id == track.id)).all()
         for table in (intervals, settled_days)
@@ -55,7 +54,7 @@ def copy_cluster(database, connection, held, track):
     }
     items = ItemTable(connection)
     state = items.decode_all([track.state])[track.state]
-    for shift in range(CLUSTERS, COPIES * CLUSTERS, CLUSTERS):
+    for shift in range(CLUSTERS, times * CLUSTERS, CLUSTERS):
         number = int(held.name.removeprefix("cluster-")) + shift
         account = f"tenant-{number}"
         renamed = replace(state, setting=replace(state.setting, account=account))
@@ -71,7 +70,7 @@ def copy_cluster(database, connection, held, track):
             database.load(connection, list(table.columns), copies)
 
 
-def build(location, months):
+def build(location, months, times):
     with Database(location, "create") as database:
         # A month is reported after its end, by when its last day has been settled too.
         fleet = [BusyCluster(number, MONTH.start, CLUSTERS) for number in range(CLUSTERS)]
@@ -81,7 +80,7 @@ def build(location, months):
             their_tracks = connection.execute(select(tracks).order_by(tracks.c.object_id)).all()
         for held, track in zip(originals, their_tracks, strict=True):
             with database.writing() as connection:
-                copy_cluster(database, connection, held, track)
+                copy_cluster(database, connection, held, track, times)
         repeat_backwards(database, MONTH.start, MONTH.end, months - 1)
         describe(database, location)
 
@@ -132,7 +131,8 @@ def measure(location, prices, months):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--months", type=int, default=1, help="each takes 1 GB")
+    parser.add_argument("--months", type=int, default=1, help="each takes 1.8 GB and some minutes")
+    parser.add_argument("--copies", type=int, default=10, help="of the 500 clusters, with the original")
     parser.add_argument("--postgres", action="store_true")
     parser.add_argument("--keep", metavar="FOLDER", help="only make the ledger and the price file, there")
     options = parser.parse_args()
@@ -141,8 +141,8 @@ def main():
         location = str(folder / "ledger.db")
         if options.postgres:
             location = stack.enter_context(Postgres()).fresh_database()
-        (folder / "prices.yaml").write_text(price_file())
-        build(location, options.months)
+        (folder / "prices.yaml").write_text(price_file(options.copies))
+        build(location, options.months, options.copies)
         if not options.keep:
             measure(location, folder / "prices.yaml", options.months)
 
