@@ -177,7 +177,7 @@ def measure_command(label, *arguments):
     wall, (_, status, usage) = time.perf_counter() - began, finished
     assert status == 0, process.stderr.read()
     cpu = usage.ru_utime + usage.ru_stime
-    print(f"  {label:28} {wall:6.2f} s wall {cpu:6.2f} s CPU {peak / 1024:4.0f} MB")
+    print(f"  {label:28} {wall:6.2f} s wall {cpu:6.2f} s CPU {peak * 1024 / 1e6:4.0f} MB")
 
 
 def measure_reading(location):
@@ -207,7 +207,7 @@ def describe(database, location):
             size = connection.scalar(text("SELECT pg_database_size(current_database())"))
         with psycopg.connect(location, autocommit=True) as connection:
             connection.execute("VACUUM ANALYZE")
-    print(f"{count_intervals(database):,} intervals, {size / 2**20:,.0f} MB")
+    print(f"{count_intervals(database):,} intervals, {size / 1e6:,.0f} MB")
 
 
 def measure_fleet(location, months, keep):

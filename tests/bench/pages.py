@@ -5,7 +5,6 @@ python -m tests.bench.pages [--postgres]
 
 import contextlib
 import json
-import re
 import sys
 import tempfile
 import time
@@ -14,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from exporter.model.period import Period
+from tests.bench.measure import megabytes
 from tests.support.busy_ledger import write_format_1
 from tests.support.exporter import Exporter
 from tests.support.objects import hosted_cluster
@@ -22,12 +22,6 @@ from tests.unit.ledger.helpers import Ledger
 
 INTERVALS = 2_000_000
 MONTH = Period.containing(time.time()).previous
-
-
-def peak_megabytes(exporter):
-    return (
-        int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{exporter.popen.pid}/status").read_text())[1]) // 1024
-    )
 
 
 def view(exporter):
@@ -49,7 +43,7 @@ def measure(case, exporter, views):
             exporter.get("/metrics")
             delays.append(time.monotonic() - started)
             time.sleep(0.05)
-    print(f"{case}: peak {peak_megabytes(exporter)} MB, slowest /metrics {max(delays):.2f} s")
+    print(f"{case}: peak {megabytes(exporter):.0f} MB, slowest /metrics {max(delays):.2f} s")
     print("   ", "; ".join(sorted(page.result() for page in pages)), flush=True)
 
 
@@ -64,7 +58,7 @@ def main():
         (folder / "cluster.json").write_text(json.dumps(cluster))
         exporter = Exporter(folder, "--from", folder / "cluster.json", "--ledger", location)
         stack.enter_context(exporter).wait_ready().expect("exporter_ledger_up", 1)
-        print(f"before: peak {peak_megabytes(exporter)} MB")
+        print(f"before: peak {megabytes(exporter):.0f} MB")
         measure("one view", exporter, 1)
         measure("20 views at once", exporter, 20)
         # No sum can stand in for amended time, so every interval has to be resolved.

@@ -58,9 +58,7 @@ def build(location):
         for day in range(MONTH.start, MONTH.end, DAY):
             with database.writing("showback") as connection:
                 write_held(connection, [each for pair in enumerate(readings) for each in held_on(day, *pair)])
-    print(
-        f"Showback adds {(Path(location).stat().st_size - before) / 2**20:.0f} MB to {before / 2**20:.0f} MB"
-    )
+    print(f"Showback adds {(Path(location).stat().st_size - before) / 1e6:.0f} MB to {before / 1e6:.0f} MB")
 
 
 def measure(location):
