@@ -209,9 +209,7 @@ def test_a_bug_fails_one_guest_and_is_retried(world, hostile, tmp_path, owner, n
 
         switch.unlink()
 
-        assert (
-            exporter.expect("workload_pods", 1, cluster_name="hostile").value("cluster_vcpus", name="hostile")
-            == 8
-        )
+        exporter.expect("workload_pods", 1, cluster_name="hostile")
+        exporter.expect("cluster_vcpus", 8, name="hostile")
         assert "KeyError" in exporter.log
         assert "s3cret" not in exporter.log + series.text
