@@ -31,7 +31,7 @@ class Section:
 
 
 SECTIONS = web.AppKey("sections", Sequence[Section])
-SIGNED_IN = "exporter.signed_in"  # a request's key: whether a cookie admitted it
+SIGNED_IN = web.RequestKey("signed_in", bool)  # whether a cookie admitted the request
 
 
 def is_for_machines(request: web.Request) -> bool:
