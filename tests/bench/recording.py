@@ -16,11 +16,12 @@ from tests.support import objects
 from tests.support.world import World
 
 CLUSTERS, SECONDS = 500, 120
+EVENTS_OF_A_STEP = 2  # A pod is created and gets its status, or is marked for deletion and goes.
 
 
 def start_and_end_pods(world, exporters):
-    """Each event changes what a namespace holds, and every cluster sees it."""
-    began, pause = time.monotonic(), CLUSTERS / EVENTS_A_SECOND
+    """Each step changes what a namespace holds, and every cluster sees it."""
+    began, pause = time.monotonic(), EVENTS_OF_A_STEP * CLUSTERS / EVENTS_A_SECOND
     for step in itertools.takewhile(lambda step: step * pause < SECONDS, itertools.count()):
         pod = realistic_pod(f"job-{step // 2}", objects.of_deployment("batch"), step // 2)
         (world.guest.delete if step % 2 else world.guest.apply)(pod)
