@@ -25,6 +25,8 @@ def main():
     )
     # uv writes no bytecode, and without any, each process that a test starts compiles the libraries again.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    # Checkouts share the environment, so the project is not installed in it. Scripts must still find it.
+    os.environ["PYTHONPATH"] = str(ROOT)
     sys.exit(subprocess.run([python, "-m", "pytest", *sys.argv[1:]], cwd=ROOT).returncode)
 
 
