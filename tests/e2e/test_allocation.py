@@ -125,7 +125,9 @@ def test_that_identity_keeps_its_meters_and_showback_and_no_gpu_is_called_idle(w
 
     options = "--period", time.strftime("%Y-%m", time.gmtime()), "--by", "label:team", "--format", "json"
     rows = {row["kind"]: row for row in json.loads(run_command("showback", *both, *options).stdout)["rows"]}
-    assert (rows["workload"]["label:team"], rows["workload"]["amount"]) == ("(unknown)", "11.00")
+    assert rows["workload"]["label:team"] == "(unknown)"
+    # Storage and the balancer round up to an hour each. Seconds before showback began are unallocated.
+    assert 2 < float(rows["workload"]["amount"]) <= 2 + 9
     assert (rows["idle"]["amount"], float(rows["unallocated"]["amount"]) > 0) == ("0.00", True)
 
 
