@@ -3,6 +3,7 @@
 import asyncio
 import json
 import time
+from decimal import Decimal
 
 from exporter.fleet.read_counts import ReadCounts
 from exporter.fleet.settings import Settings
@@ -124,11 +125,21 @@ def test_that_identity_keeps_its_meters_and_showback_and_no_gpu_is_called_idle(w
     assert exporter.terminate() == 0
 
     options = "--period", time.strftime("%Y-%m", time.gmtime()), "--by", "label:team", "--format", "json"
-    rows = {row["kind"]: row for row in json.loads(run_command("showback", *both, *options).stdout)["rows"]}
+
+    def rows_by_kind():
+        report = json.loads(run_command("showback", *both, *options).stdout)
+        return {row["kind"]: row for row in report["rows"]}
+
+    rows = rows_by_kind()
     assert rows["workload"]["label:team"] == "(unknown)"
     # Storage and the balancer round up to an hour each. Seconds before showback began are unallocated.
     assert 2 < float(rows["workload"]["amount"]) <= 2 + 9
     assert (rows["idle"]["amount"], float(rows["unallocated"]["amount"]) > 0) == ("0.00", True)
+    for meter, price in (("storage", 2), ("load_balancer", 9)):
+        prices.write_text(f"{{currency: USD, rates: [{{from: 2025-01-01, {meter}: {{price: {price}}}}}]}}")
+        amounts = {kind: Decimal(row["amount"]) for kind, row in rows_by_kind().items()}
+        assert amounts["workload"] > 0
+        assert amounts["workload"] + amounts.get("unallocated", 0) == price
 
 
 def test_labels_follow_namespaces_in_both_planes_and_into_a_dump(world, serve, tmp_path):
