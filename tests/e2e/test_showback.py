@@ -29,22 +29,37 @@ def has_rows(ledger):
         return connection.execute("SELECT count(*) FROM showback_days WHERE part = 'pods'").fetchone()[0]
 
 
-def churn(guest, seconds, log, chance):
-    """Start and delete pods. The log gets each one's team, CPUs and the seconds in which it came and went."""
-    running, until = [], time.monotonic() + seconds
-    while running or time.monotonic() < until:
-        if time.monotonic() < until and (len(running) < 2 or chance.random() < 0.5):
-            namespace, team = chance.choice([("sb-shop", None), ("sb-shop", "own"), ("sb-plain", None)])
-            cpu, labels = chance.randint(1, 3), {"labels": {"team": team} if team else {}}
-            name = f"p{chance.getrandbits(32)}"
-            each = pod(name, container(requests={"cpu": cpu}), namespace=namespace, node="a", metadata=labels)
-            guest.apply(each)
-            running.append((each, team or {"sb-shop": "inherited"}.get(namespace, ""), cpu, time.time()))
-        else:
-            each, *facts = running.pop(0)
-            guest.delete(each)
-            log.append((*facts, time.time()))
-        time.sleep(chance.uniform(0.3, 0.8) if time.monotonic() < until else 0)
+class Churn:
+    """Starts and deletes pods. The log gets each one's team, CPUs and the moments at which it came and went."""
+
+    def __init__(self, guest):
+        self.log = []
+        self._guest, self._running, self._chance = guest, [], random.Random(1)
+
+    def run(self, seconds):
+        for _ in range(seconds):
+            time.sleep(1 - time.time() % 1)  # The exporter then has a whole second to see each event.
+            if len(self._running) == 5:
+                self._delete_oldest()
+            self._start()
+
+    def finish(self):
+        time.sleep(1 - time.time() % 1)
+        while self._running:
+            self._delete_oldest()
+
+    def _start(self):
+        namespace, label = self._chance.choice([("sb-shop", None), ("sb-shop", "own"), ("sb-plain", None)])
+        cpu, labels = self._chance.randint(1, 3), {"labels": {"team": label} if label else {}}
+        name = f"p{self._chance.getrandbits(32)}"
+        each = pod(name, container(requests={"cpu": cpu}), namespace=namespace, node="a", metadata=labels)
+        self._guest.apply(each)
+        self._running.append((each, label or {"sb-shop": "inherited"}.get(namespace, ""), cpu, time.time()))
+
+    def _delete_oldest(self):
+        each, *facts = self._running.pop(0)
+        self._guest.delete(each)
+        self.log.append((*facts, time.time()))
 
 
 def test_churning_pods_are_counted_once_through_a_change_of_shards_and_a_locked_table(world, serve, tmp_path):
@@ -61,7 +76,7 @@ def test_churning_pods_are_counted_once_through_a_change_of_shards_and_a_locked_
         {"metadata": {"labels": {"team": "inherited"}}},
     )
     (prices := tmp_path / "prices.yaml").write_text(PRICES)
-    log, chance = [], random.Random(1)
+    churn = Churn(world.guest)
     with Postgres("fsync=off") as postgres:
         ledger = postgres.fresh_database()
         options = "--ledger", ledger, "--allocation-label", "team"
@@ -71,29 +86,32 @@ def test_churning_pods_are_counted_once_through_a_change_of_shards_and_a_locked_
         with psycopg.connect(ledger) as connection:
             connection.execute("LOCK TABLE showback_days")
             writes = old.scrape().value("exporter_ledger_writes_total")
-            churn(world.guest, 6, log, chance)
+            churn.run(7)
             eventually(lambda: old.scrape().value("exporter_ledger_writes_total") >= writes + 2)
         for shard in new:
             shard.wait_ready()
-        churn(world.guest, 2, log, chance)
+        churn.run(2)
         assert old.terminate() == 0
-        churn(world.guest, 3, log, chance)
+        churn.run(3)
+        churn.finish()
+        time.sleep(2)  # Showback counts whole seconds.
         assert new[0].scrape().value("exporter_showback_up") == 1
         assert [shard.terminate() for shard in new] == [0, 0]
 
         rows = ask(ledger, "showback", "--prices", prices, "--by", "label:team")["rows"]
-        [invoice] = ask(ledger, "report", "--prices", prices)["accounts"]
+        report = ask(ledger, "report", "--prices", prices)
         [margin] = ask(ledger, "margin", "--prices", prices)["clusters"]
 
+    [invoice], [cluster] = report["accounts"], report["clusters"]
     truth, slack = Counter(), Counter()
-    for team, cpu, start, end in log:
+    for team, cpu, start, end in churn.log:
         truth[team] += cpu * (int(end) - int(start))
-        # Only an event near the turn of a second can fall into another second for the exporter than for this log.
-        slack[team] += cpu * sum(not 0.25 < moment % 1 < 0.75 for moment in (start, end))
+        slack[team] += cpu  # A busy exporter may see a pod come or go a second later.
     recorded = {row["label:team"]: row["cpu_seconds"] for row in rows if row["kind"] == "workload"}
-    assert recorded.keys() >= {team for team in truth if truth[team] > slack[team]}
-    assert all(abs(recorded.get(team, 0) - truth[team]) <= slack[team] for team in truth), (recorded, truth)
+    assert recorded.keys() == truth.keys() == {"own", "inherited", ""}
+    assert all(abs(recorded[team] - truth[team]) <= slack[team] for team in truth), (recorded, truth)
     assert sum(int(row["amount"].replace(".", "")) for row in rows) == int(invoice["total"].replace(".", ""))
     assert {line["meter"] for line in invoice["lines"]} == {"vcpu", "storage", "load_balancer"}
-    assert (margin["revenue"], float(margin["cost"])) == (invoice["total"], margin["cpu_seconds"])
-    assert margin["cpu_seconds"] >= 2 * 11
+    assert margin["revenue"] == invoice["total"]
+    # etcd held two CPUs all the time, and a CPU-second costs 1.
+    assert float(margin["cost"]) == margin["cpu_seconds"] == 2 * cluster["cluster_seconds"]

@@ -13,7 +13,8 @@ from exporter.metering.holdings.days import AccountSection, Block
 from exporter.metering.holdings.keys import Part
 from exporter.model.spans import DAY, Span, within
 
-# Bills and pods are written apart, so either may be some seconds ahead. That is no reason to scale a day's sums.
+# Bills and pods are written apart, so either may be some seconds ahead. That is no reason to scale a team's sums,
+# since they only divide the bill. The provider's sums are priced as they stand, so they must match its time exactly.
 _MAX_LEAD = 60
 
 
@@ -71,7 +72,7 @@ def _own(sections: Iterable[AccountSection], tenures: Sequence[Tenure], for_prov
                 others += common * (not tenure.is_own)
         if inside and (for_provider or not others):
             seconds, amended, whole = seconds + inside, amended + inside_amended, section.seconds
-            is_whole = not others and whole - inside <= _MAX_LEAD
+            is_whole = not others and whole - inside <= (0 if for_provider else _MAX_LEAD)
             blocks += (
                 section.blocks if is_whole else (_part_of(each, inside, whole) for each in section.blocks)
             )

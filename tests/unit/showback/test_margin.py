@@ -63,6 +63,18 @@ def test_a_short_gap_is_estimated_and_a_long_one_leaves_the_cost_unknown(ledger,
     }
 
 
+@pytest.mark.parametrize("begins", [-30, 0, 20])
+@pytest.mark.parametrize("ends", [-20, 0, 3, 30, 200])
+def test_the_cost_is_of_the_billed_time_though_the_record_begins_or_ends_apart(ledger, margins, begins, ends):
+    start, end, brief = T0 + HOUR, T0 + HOUR + 600, cluster(created_at=T0 + HOUR)
+    ledger.write(brief, start, end, departed=True)
+    plane = ("cp", MachineClass(), {"vcpu": 2})
+    hold(ledger, brief, start + begins, end + ends, plane, part="control_plane_pods")
+    costs = TEXT[: TEXT.index("costs")] + "costs: {cpu: 36}"
+    # Two cores for a sixth of an hour.
+    assert margins(costs, "cpu_seconds", "cost") == {"c1": (1200, "12.00")}
+
+
 def test_a_day_that_an_amendment_divides_costs_each_account_its_hours(ledger, tmp_path):
     run(ledger, cluster(), (T0, APRIL.end))
     ledger.amend(T0 + 6 * HOUR, APRIL.end, account="globex")
