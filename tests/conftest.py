@@ -1,9 +1,9 @@
 import pytest
 from hypothesis import settings
 
-from tests.support.clock import mid_month
+from tests.support.clock import mid_month, within_one_month
 
-__all__ = ["mid_month"]
+__all__ = ["mid_month", "within_one_month"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -5,6 +5,8 @@ import json
 import time
 from decimal import Decimal
 
+import pytest
+
 from exporter.fleet.read_counts import ReadCounts
 from exporter.fleet.settings import Settings
 from exporter.fleet.store import Origin, Store
@@ -103,6 +105,7 @@ def test_an_identity_without_the_rights_loses_only_devices_and_inherited_labels(
     eventually(lambda: "warning" in plain.log)
 
 
+@pytest.mark.usefixtures("within_one_month")
 def test_that_identity_keeps_its_meters_and_showback_and_no_gpu_is_called_idle(world, serve, tmp_path):
     token = world.guest.account("first-reader-2", may_read(*FIRST_READER.split()))
     world.add_cluster(kubeconfig=world.guest.kubeconfig(token))

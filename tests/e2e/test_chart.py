@@ -234,6 +234,7 @@ def test_an_upgrade_to_shards_and_replicas_serves_and_records_every_cluster(worl
     assert world.management.request("GET", CLAIM)
 
 
+@pytest.mark.usefixtures("within_one_month")
 def test_prices_reach_the_exporter_and_a_console_without_credentials_and_change_without_a_restart(
     world, release, start_exporter, tmp_path
 ):

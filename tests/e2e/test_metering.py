@@ -12,6 +12,8 @@ from tests.support.processes import eventually, free_port, run_command
 from tests.support.recorded import observed_intervals
 from tests.support.stored_ledgers import all_rows, load_format_1, run
 
+pytestmark = pytest.mark.usefixtures("within_one_month")
+
 
 @pytest.fixture(scope="module")
 def postgres():

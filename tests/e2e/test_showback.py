@@ -6,10 +6,13 @@ import time
 from collections import Counter
 
 import psycopg
+import pytest
 
 from tests.support.objects import container, node, node_pool, pod, service, volume_claim
 from tests.support.postgres import Postgres
 from tests.support.processes import eventually, run_command
+
+pytestmark = pytest.mark.usefixtures("within_one_month")
 
 PRICES = """currency: USD
 rates: [{from: 2025-01-01, vcpu: {price: 1, per: 0.001}, storage: {price: 1, per: 0.001}, load_balancer: {price: 9}}]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from exporter.model.period import Period
 from exporter.model.times import parse_time
 
 real_time = time.time
@@ -33,3 +34,10 @@ def mid_month():
     """For a module that needs some of the running month behind it, or must not see it end."""
     with clock_from(MID_MONTH):
         yield
+
+
+@pytest.fixture
+def within_one_month():
+    """For a test that must share the real clock with other servers. It waits out a month's last two minutes."""
+    if (left := Period.containing(time.time()).end - time.time()) < 120:
+        time.sleep(left + 1)

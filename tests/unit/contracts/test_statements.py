@@ -209,6 +209,7 @@ def test_compare_names_the_pool_the_day_and_the_price(ledger, priced):
     assert ["acme", "USD", "591.67", "1,016.28", "+424.61", "+71.8%"] in map(str.split, dry_run.splitlines())
 
 
+@pytest.mark.usefixtures("mid_month")
 def test_a_forecast_runs_each_living_cluster_to_the_months_end(ledger, priced):
     now = int(time.time())
     month = Period.containing(now)
