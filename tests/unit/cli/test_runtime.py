@@ -16,6 +16,7 @@ import pytest
 import trustme
 
 from exporter.cli import runtime
+from tests.support.event_loop import let_tasks_run
 
 KIB = 2**10
 
@@ -97,8 +98,7 @@ def test_a_closed_connection_is_freed_without_a_collection():
         async with tls_pairs() as connect:
             await connect()
             while_open = transports()
-        for _ in range(10):
-            await asyncio.sleep(0)
+        await let_tasks_run()
         return while_open - transports()
 
     gc.collect()

@@ -13,6 +13,7 @@ from exporter.ledger.shared_work import shared_result
 from exporter.money import running_month
 from exporter.money.month import MonthFigures, WorkedOutMonth
 from exporter.money.running_month import RunningMonth
+from tests.support.event_loop import let_tasks_run
 from tests.unit.ledger.helpers import APRIL, PRICES, T0, reading
 
 
@@ -91,11 +92,11 @@ async def test_figures_vanish_rather_than_go_stale(clock, monkeypatch, event):
             raise reply
         return reply
 
-    monkeypatch.setattr(running_month, "_LOOK_EVERY", 0.001)
+    monkeypatch.setattr(running_month, "_LOOK_EVERY", 0)
     prices = SimpleNamespace(current=SimpleNamespace(prices=PRICES))
     month = RunningMonth(None, prices, 60, run, serves_accounts=True)
     task = asyncio.create_task(month.keep_current(lambda: True))
-    await asyncio.sleep(0.02)
+    await let_tasks_run()
     assert month.current().as_of == start
 
     if event == "new prices":
@@ -105,7 +106,7 @@ async def test_figures_vanish_rather_than_go_stale(clock, monkeypatch, event):
     if event in ("a failure", "a fault"):
         assert month.current()
         replies.put_nowait(InputError("the ledger is away") if event == "a failure" else KeyError())
-    await asyncio.sleep(0.05)
+    await let_tasks_run()
 
     assert (month.current(), task.done()) == (None, False)
     task.cancel()

@@ -7,6 +7,7 @@ from exporter.web.gate import BusyError
 from exporter.web.ledger_reader import TooMuchError, UnreadableError
 from exporter.web.problems import PendingError
 from exporter.web.slow_reads import SlowReads
+from tests.support.event_loop import let_tasks_run
 
 
 class HeldLedger:
@@ -28,7 +29,7 @@ class HeldLedger:
 
     async def finish(self, seconds, outcome):
         self._outcomes.put_nowait((seconds, outcome))
-        await asyncio.sleep(0.01)
+        await let_tasks_run()
 
 
 @pytest.fixture
