@@ -23,11 +23,11 @@ def test_a_start_without_the_database_and_then_names_full_of_markup(new_page, tm
         """By itself, as time passes."""
 
         def check():
-            if not asking:  # A leap of the clock would time the request out.
-                page.clock.fast_forward("05:00")
+            # This cuts the script's rest short. A fake clock would count its leaps as the next page's load time.
+            page.evaluate("if (dueAt < Infinity) dueAt = 0")
             assert words in page.inner_text(place)
 
-        eventually(check, 60)
+        eventually(check, 120)
 
     def is_sound():
         return MARKUP in page.inner_text("main") and not page.locator("main img").count() and fits(page)
@@ -36,11 +36,6 @@ def test_a_start_without_the_database_and_then_names_full_of_markup(new_page, tm
     (tmp_path / "token").write_text("s3cret")
     options = ("--prices", tmp_path / "prices.yaml", "--auth-token-file", tmp_path / "token")
     page = new_page(viewport=PHONE)
-    page.clock.install()
-    asking = set()
-    page.on("request", lambda request: asking.add(request))
-    for end in ("requestfinished", "requestfailed"):
-        page.on(end, lambda request: asking.discard(request))
     with Postgres("fsync=off") as postgres:
         ledger = Ledger(postgres.fresh_database())
         odd = reading(8, id=MARKUP, namespace="n" * 63, account=MARKUP, nodes=[Node(MARKUP + "n" * 200, 16)])

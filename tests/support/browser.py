@@ -1,7 +1,7 @@
 """Chromium, and what a user does in it."""
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from tests.support.programs import system_program
 
@@ -9,6 +9,8 @@ MARKUP = '<img src=x onerror="document.title=1">/?#{{7*7}}'
 PHONE = {"width": 390, "height": 800}
 # Browsers treat loopback addresses as secure. Under this name, one is plain HTTP like any other.
 PLAIN_HOST = "pages.test"
+
+expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="module")
@@ -42,6 +44,8 @@ def first_column(page, table):
 def follow(page, name, role="link"):
     with page.expect_navigation():
         page.get_by_role(role, name=name).first.click()
+    # On a busy machine, a page of the ledger first says that it is being worked out.
+    expect(page.locator("main[data-refreshes=soon]")).to_have_count(0)
 
 
 def fits(page):

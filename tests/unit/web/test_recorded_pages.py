@@ -11,6 +11,7 @@ import pytest_asyncio
 from exporter.model.clusters import Node
 from exporter.model.period import Period
 from exporter.money.prices_in_force import PricesInForce
+from exporter.web import slow_reads
 from exporter.web.ledger_reader import LedgerReader
 from exporter.web.ledger_sections import ledger_sections
 from tests.support.clock import clock_from
@@ -33,6 +34,14 @@ accounts:
   swiss: {currency: CHF, rates: [{from: 2025-01-01, cluster: {price: 1}}]}
   today: {budget: 1000}
 """
+
+
+@pytest.fixture(autouse=True)
+def _every_read_is_awaited(monkeypatch):
+    """However busy the machine is, no page here is put off or made from an earlier read."""
+    get = slow_reads.SlowReads.get
+    monkeypatch.setattr(slow_reads.SlowReads, "get", lambda reads, key, job, _: get(reads, key, job, 120))
+    monkeypatch.setattr(slow_reads, "_QUICK", 120)
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
