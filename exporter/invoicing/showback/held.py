@@ -72,7 +72,7 @@ def _own(sections: Iterable[AccountSection], tenures: Sequence[Tenure], for_prov
                 others += common * (not tenure.is_own)
         if inside and (for_provider or not others):
             seconds, amended, whole = seconds + inside, amended + inside_amended, section.seconds
-            is_whole = not others and whole - inside <= (0 if for_provider else _MAX_LEAD)
+            is_whole = whole - inside <= (0 if for_provider else _MAX_LEAD)
             blocks += (
                 section.blocks if is_whole else (_part_of(each, inside, whole) for each in section.blocks)
             )
