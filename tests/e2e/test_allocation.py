@@ -19,6 +19,7 @@ from tests.support.kube import ADMIN_TOKEN, may_read
 from tests.support.objects import container, namespace, pod, resource_claim, using_claim
 from tests.support.processes import eventually, run_command
 from tests.support.standin import StandIn, reply
+from tests.support.this_month import ledger_says
 
 REQUESTS = "workload_resource_requests"
 DEVICES = ".deviceclass.resource.k8s.io/devices"
@@ -119,18 +120,16 @@ def test_that_identity_keeps_its_meters_and_showback_and_no_gpu_is_called_idle(w
     )
     rate = "from: 2025-01-01, gpu: {price: 1, per: 0.0001}, storage: {price: 2}, load_balancer: {price: 9}"
     (prices := tmp_path / "prices.yaml").write_text(f"{{currency: USD, rates: [{{{rate}}}]}}")
-    both = "--ledger", tmp_path / "ledger.db", "--prices", prices
-    exporter = serve(*both, "--allocation-label", "team")
+    ledger = tmp_path / "ledger.db"
+    exporter = serve("--ledger", ledger, "--prices", prices, "--allocation-label", "team")
 
     series = exporter.expect("cluster_hourly_charge", 10_000 + 5 * 2 + 9)
     assert series.by("kind", "exporter_watch_failing") == {"Namespace": 1, "ResourceClaim": 1}
     time.sleep(2)  # Showback counts whole seconds.
     assert exporter.terminate() == 0
 
-    options = "--period", time.strftime("%Y-%m", time.gmtime()), "--by", "label:team", "--format", "json"
-
     def rows_by_kind():
-        report = json.loads(run_command("showback", *both, *options).stdout)
+        report = ledger_says(ledger, "showback", "--prices", prices, "--by", "label:team")
         return {row["kind"]: row for row in report["rows"]}
 
     rows = rows_by_kind()

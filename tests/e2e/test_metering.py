@@ -1,6 +1,5 @@
 """Real exporter processes that record into one ledger."""
 
-import json
 import time
 
 import pytest
@@ -11,6 +10,7 @@ from tests.support.postgres import Postgres
 from tests.support.processes import eventually, free_port, run_command
 from tests.support.recorded import observed_intervals
 from tests.support.stored_ledgers import all_rows, load_format_1, run
+from tests.support.this_month import ledger_says
 
 pytestmark = pytest.mark.usefixtures("within_one_month")
 
@@ -19,14 +19,6 @@ pytestmark = pytest.mark.usefixtures("within_one_month")
 def postgres():
     with Postgres() as server:
         yield server
-
-
-def ledger_says(ledger, *command):
-    result = run_command(
-        *command, "--ledger", ledger, "--period", time.strftime("%Y-%m", time.gmtime()), "--format", "json"
-    )
-    assert result.returncode == 0, result.stderr
-    return json.loads(result.stdout)
 
 
 def await_commit(exporter):

@@ -1,6 +1,5 @@
 """Showback, from pods on a real API server to the command's rows."""
 
-import json
 import random
 import time
 from collections import Counter
@@ -10,7 +9,8 @@ import pytest
 
 from tests.support.objects import container, node, node_pool, pod, service, volume_claim
 from tests.support.postgres import Postgres
-from tests.support.processes import eventually, run_command
+from tests.support.processes import eventually
+from tests.support.this_month import ledger_says
 
 pytestmark = pytest.mark.usefixtures("within_one_month")
 
@@ -18,13 +18,6 @@ PRICES = """currency: USD
 rates: [{from: 2025-01-01, vcpu: {price: 1, per: 0.001}, storage: {price: 1, per: 0.001}, load_balancer: {price: 9}}]
 costs: {cpu: 3600}
 """
-
-
-def ask(ledger, *command):
-    month = time.strftime("%Y-%m", time.gmtime())
-    result = run_command(*command, "--ledger", ledger, "--period", month, "--format", "json")
-    assert result.returncode == 0, result.stderr
-    return json.loads(result.stdout)
 
 
 def has_rows(ledger):
@@ -101,9 +94,9 @@ def test_churning_pods_are_counted_once_through_a_change_of_shards_and_a_locked_
         assert new[0].scrape().value("exporter_showback_up") == 1
         assert [shard.terminate() for shard in new] == [0, 0]
 
-        rows = ask(ledger, "showback", "--prices", prices, "--by", "label:team")["rows"]
-        report = ask(ledger, "report", "--prices", prices)
-        [margin] = ask(ledger, "margin", "--prices", prices)["clusters"]
+        rows = ledger_says(ledger, "showback", "--prices", prices, "--by", "label:team")["rows"]
+        report = ledger_says(ledger, "report", "--prices", prices)
+        [margin] = ledger_says(ledger, "margin", "--prices", prices)["clusters"]
 
     [invoice], [cluster] = report["accounts"], report["clusters"]
     truth, slack = Counter(), Counter()
