@@ -27,7 +27,7 @@ def test_a_start_without_the_database_and_then_names_full_of_markup(new_page, tm
             page.evaluate("if (dueAt < Infinity) dueAt = 0")
             assert words in page.inner_text(place)
 
-        eventually(check, 120)
+        eventually(check, 60)
 
     def is_sound():
         return MARKUP in page.inner_text("main") and not page.locator("main img").count() and fits(page)

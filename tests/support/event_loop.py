@@ -3,6 +3,6 @@
 import asyncio
 
 
-async def let_tasks_run():
-    for _ in range(50):
+async def let_tasks_run(passes=10):
+    for _ in range(passes):
         await asyncio.sleep(0)

@@ -11,6 +11,7 @@ import pytest
 from exporter.errors import InputError
 from exporter.model.period import Period
 from exporter.questions.files import file_names
+from tests.support.clock import MID_MONTH, clock_from
 from tests.unit.contracts.helpers import cluster, command, credit, document, prices, sheet
 from tests.unit.ledger.helpers import APRIL, DAY, HOUR, JUNE, MAY, T0, Ledger
 
@@ -209,7 +210,7 @@ def test_compare_names_the_pool_the_day_and_the_price(ledger, priced):
     assert ["acme", "USD", "591.67", "1,016.28", "+424.61", "+71.8%"] in map(str.split, dry_run.splitlines())
 
 
-@pytest.mark.usefixtures("mid_month")
+@clock_from(MID_MONTH)
 def test_a_forecast_runs_each_living_cluster_to_the_months_end(ledger, priced):
     now = int(time.time())
     month = Period.containing(now)
