@@ -97,7 +97,7 @@ def import_(
     token = _read(token_file, "token") if token_file else None
     from_file = _read(header_file, "header").splitlines() if header_file else []
     access = store_access(prometheus, token, [*headers, *from_file], tenant)
-    client = PrometheusClient(access, ca_file, selector, resolution)
+    client = PrometheusClient(access, ca_file, selector, resolution, on_retry=print_note)
     chunks = range(start, end, int(chunk))
     imported = import_samples(ledger, client.samples, chunks, resolution)
 

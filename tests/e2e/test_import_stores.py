@@ -1,17 +1,20 @@
 """`import` from a real VictoriaMetrics, and from stand-ins for Thanos and Mimir."""
 
+import gzip
 import json
 import sys
 import threading
 import time
 import urllib.parse
 import urllib.request
+from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from attrs import Factory, define
 
 from exporter.cli.main import main
+from exporter.sources.services import prometheus, retries
 from tests.support.processes import run_command
 from tests.support.prometheus import Prometheus
 from tests.support.remote_write import STALE, remote_write
@@ -34,8 +37,33 @@ def ledger(tmp_path):
     ledger.database.close()
 
 
+@define
+class Clock:
+    """Its time passes only in sleep."""
+
+    waits: list = Factory(list)
+    on_sleep: object = None
+
+    def sleep(self, seconds):
+        self.waits.append(seconds)
+        if self.on_sleep:
+            self.on_sleep()
+
+    def monotonic(self):
+        return sum(self.waits)
+
+    def time(self):
+        return T0 + sum(self.waits)
+
+
 @pytest.fixture
-def import_(ledger, monkeypatch, capsys):
+def clock(monkeypatch):
+    monkeypatch.setattr(retries, "time", Clock())
+    return retries.time
+
+
+@pytest.fixture
+def import_(ledger, clock, monkeypatch, capsys):
     """Run the command in this process, over the first six hours of April. Return its status and all it printed."""
     monkeypatch.setattr("exporter.cli.main.guard_streams", lambda: None)
     monkeypatch.setattr("exporter.cli.main.configure_logging", lambda: None)
@@ -161,6 +189,8 @@ class StandIn:
     headers: dict = Factory(dict)
     body: dict = Factory(dict)
     sound_answers: int = 0  # how many come before the three above apply
+    mishaps: dict = Factory(dict)  # by the number of a request, what answers it in the store's place
+    server: object = None
 
 
 @pytest.fixture
@@ -172,6 +202,9 @@ def store(blocks):
         def do_GET(self):
             asked = dict(urllib.parse.parse_qsl(urllib.parse.urlsplit(self.path).query))
             stand_in.requests.append((self.headers, asked))
+            if mishap := stand_in.mishaps.get(len(stand_in.requests)):
+                mishap(self)
+                return
             aggregate = "min" if "min_over_time" in asked["query"] else "mean"
             block = aggregate if int(asked["max_source_resolution"].removesuffix("s")) >= HOUR else "raw"
             query = asked["query"].replace("_vcpus", f'_vcpus{{block="{block}"}}')
@@ -191,7 +224,7 @@ def store(blocks):
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        stand_in.url = f"http://127.0.0.1:{server.server_port}"
+        stand_in.url, stand_in.server = f"http://127.0.0.1:{server.server_port}", server
         yield stand_in
         server.shutdown()
 
@@ -249,6 +282,94 @@ def test_a_failure_midway_says_how_far_the_import_came(store, import_, ledger):
     status, printed = import_(store.url, "--start", "2025-04-01T05:00Z", "--chunk", "20m")
     assert (status, "the time before 2025-04-01T05:20:00Z is imported" in printed) == (2, True), printed
     assert ledger.spans() == [(5 * HOUR, 5 * HOUR + 1200, 20, "estimated")]
+
+
+def refusal(status, headers=(), body=b"<html>Busy</html>"):
+    def answer(handler):
+        handler.send_response(status)
+        for name, value in ({"Content-Length": len(body)} | dict(headers)).items():
+            handler.send_header(name, value)
+        handler.end_headers()
+        handler.wfile.write(body)
+
+    return answer
+
+
+NO_SERIES = b'{"status": "success", "data": {"result": []}}'
+IN_THREE_QUERIES = ("--start", "2025-04-01T05:00Z", "--chunk", "20m")
+
+
+@pytest.mark.parametrize(
+    ("mishap", "cause"),
+    [
+        (refusal(429), "HTTP 429, Too Many Requests"),
+        (refusal(502), "HTTP 502"),
+        (refusal(503, body=b'{"status": "error", "error": "no room for secret"}'), "no room for ***"),
+        (refusal(504, body=NO_SERIES), "HTTP 504"),
+        (refusal(200, {"Content-Length": 999}, NO_SERIES), "IncompleteRead"),
+        (refusal(200, {"Content-Encoding": "gzip"}, gzip.compress(NO_SERIES)[:-9]), "ended before"),
+        (lambda handler: None, "closed connection"),
+    ],
+)
+def test_a_failure_that_passes_is_noted_and_costs_no_sample(store, import_, ledger, mishap, cause):
+    store.mishaps = {1: mishap, 3: mishap, 4: mishap}
+    status, printed = import_(store.url, *IN_THREE_QUERIES, "--header", "X-Key: secret")
+    assert (status, printed.count(cause), printed.count("trying again in")) == (0, 3, 3), printed
+    assert ledger.spans(show="basis") == [
+        (5 * HOUR, 5 * HOUR + 1800, 20, "imported"),
+        (5 * HOUR + 1800, 6 * HOUR, 10, "imported"),
+    ]
+
+
+def test_a_query_that_times_out_is_sent_again(store, import_, clock, monkeypatch):
+    given_up = threading.Event()
+    monkeypatch.setattr(prometheus, "_TIMEOUT_SECONDS", 1)
+    store.mishaps, clock.on_sleep = {1: lambda handler: given_up.wait(30)}, given_up.set
+    status, printed = import_(store.url, *IN_THREE_QUERIES)
+    assert (status, "timed out; trying again" in printed) == (0, True), printed
+
+
+def test_a_store_that_has_answered_is_waited_for_while_it_refuses_connections(store, import_, clock):
+    def go_away():
+        store.server.shutdown()
+        store.server.socket.close()
+
+    store.mishaps, clock.on_sleep = {2: refusal(503)}, go_away
+    status, printed = import_(store.url, *IN_THREE_QUERIES)
+    assert (status, printed.count("refused; trying again")) == (2, 10), printed
+    assert "gave up after 12 tries; the time before 2025-04-01T05:20:00Z is imported" in printed
+    assert clock.waits[0] <= 0.5
+    assert 30 <= clock.waits[-1] <= 60
+
+    clock.waits.clear()
+    assert (import_(store.url)[0], clock.waits) == (2, [])
+
+
+@pytest.mark.parametrize(
+    ("retry_after", "least"),
+    [("90", 90), (formatdate(T0 + 90, usegmt=True), 90), (formatdate(T0 - 90, usegmt=True), 0), ("soon", 0)],
+)
+def test_the_wait_is_as_long_as_the_store_asks(store, import_, clock, retry_after, least):
+    store.mishaps = {1: refusal(429, {"Retry-After": retry_after})}
+    assert import_(store.url)[0] == 0
+    [wait] = clock.waits
+    assert least < wait <= least + 0.5
+
+
+@pytest.mark.parametrize(
+    ("retry_after", "requests", "cause"),
+    [("250", 3, "gave up after 3 tries"), ("9" * 400, 1, "it asks for a wait of 10m or more")],
+)
+def test_no_store_keeps_an_import_waiting_past_ten_minutes(store, import_, retry_after, requests, cause):
+    store.status, store.headers = 429, {"Retry-After": retry_after}
+    status, printed = import_(store.url)
+    assert (status, len(store.requests), cause in printed) == (2, requests, True), printed
+
+
+@pytest.mark.parametrize("status", [206, 302, 400, 401, 403, 404, 422, 500])
+def test_a_failure_that_will_not_pass_is_not_retried(store, import_, status):
+    store.status, store.headers = status, {"Retry-After": "1"}
+    assert (import_(store.url)[0], len(store.requests)) == (2, 1)
 
 
 def test_headers_come_from_options_a_file_or_the_environment(store, import_, tmp_path, monkeypatch):

@@ -9,7 +9,7 @@ import urllib.parse
 import urllib.request
 import zlib
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from email.message import Message
 from math import ceil
 from pathlib import Path
@@ -18,6 +18,7 @@ import msgspec
 
 from exporter.errors import InputError
 from exporter.metering.samples import UNKNOWN, Series
+from exporter.sources.services.retries import TransientError, seconds_to_wait, with_retries
 from exporter.sources.services.store_access import StoreAccess
 
 # Prometheus gives up on a query after two minutes, and its own message is the more useful one.
@@ -29,6 +30,17 @@ _WHOLE_ANSWER_PARAMETERS = {
     "nocache": "1",  # VictoriaMetrics, whose cache can lack samples that came late
 }
 _WHOLE_ANSWER_HEADERS = {"m3-limit-require-exhaustive": "true"}
+_TRANSIENT_STATUSES = (408, 429, 502, 503, 504)
+# EOFError is a compressed body that was cut short.
+_BROKEN_OFF = (
+    TimeoutError,
+    ConnectionResetError,
+    ConnectionAbortedError,
+    BrokenPipeError,
+    ssl.SSLEOFError,
+    http.client.IncompleteRead,
+    EOFError,
+)
 _LIMITED_HEADER = "M3-Results-Limited"
 _THANOS_TENANT_LABEL = "tenant_id"
 _QUOTED = r""" "(?:[^"\\]|\\.)*" | '(?:[^'\\]|\\.)*' | `[^`]*` """
@@ -62,7 +74,14 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
 
 
 class PrometheusClient:
-    def __init__(self, access: StoreAccess, ca_file: Path | None, selector: str, resolution: int = 0) -> None:
+    def __init__(
+        self,
+        access: StoreAccess,
+        ca_file: Path | None,
+        selector: str,
+        resolution: int,
+        on_retry: Callable[[str], object],
+    ) -> None:
         """`resolution` is the coarsest that the store may answer with, in seconds. At 0 it is raw."""
         # VictoriaMetrics would take any expression, and make up samples of it at steps of its own.
         if not _SELECTOR.fullmatch(selector):
@@ -70,6 +89,8 @@ class PrometheusClient:
                 'parse error in --selector: it takes a name and label matchers, like NAME{label="value"}'
             )
         self._access, self._selector, self._resolution = access, selector, resolution
+        self._on_retry = on_retry
+        self._has_answered = False
         try:
             context = ssl.create_default_context(cafile=ca_file)
         except OSError as error:
@@ -105,15 +126,21 @@ class PrometheusClient:
         ]
 
     def _query(self, expression: str, at: int) -> list[Series]:
+        return with_retries(lambda: self._query_once(expression, at), self._on_retry)
+
+    def _query_once(self, expression: str, at: int) -> list[Series]:
         query = {"query": expression, "time": str(at), "max_source_resolution": f"{self._resolution}s"}
         status, headers, body = self._get({**self._access.parameters, **query, **_WHOLE_ANSWER_PARAMETERS})
         try:
             answer = msgspec.json.decode(body, type=_Answer, strict=False)
         except msgspec.DecodeError:
-            raise self._failure(_describe(status)) from None
+            answer = _Answer("error")
         if answer.status != "success" or answer.data is None or status >= 300:
             said = self._access.without_secrets(answer.error)
-            raise self._failure(f"{said} (HTTP {status})" if said else _describe(status))
+            cause = f"{said} (HTTP {status})" if said else _describe(status)
+            if status in _TRANSIENT_STATUSES:
+                raise TransientError(self._message(cause), seconds_to_wait(headers.get("Retry-After", "")))
+            raise self._failure(cause)
         if mark := _mark_of_partial(status, headers, answer):
             raise self._failure(f"its answer may be incomplete: {self._access.without_secrets(mark)}")
         return [Series(each.metric, each.values) for each in answer.data.result or ()]
@@ -128,17 +155,29 @@ class PrometheusClient:
                 response = self._opener.open(request, timeout=_TIMEOUT_SECONDS)
             except urllib.error.HTTPError as refusal:
                 response = refusal
+            self._has_answered = True
             with response:
                 body = response.read()
                 packed = response.headers.get("Content-Encoding") == "gzip"
                 return response.status, response.headers, gzip.decompress(body) if packed else body
         except (OSError, EOFError, ValueError, zlib.error, http.client.HTTPException) as error:
             cause = getattr(error, "reason", error)
+            said = self._access.without_secrets(str(cause))
+            if self._may_pass(cause):
+                raise TransientError(self._message(said)) from None
             advice = "; give its CA with --ca-file" if isinstance(cause, ssl.SSLCertVerificationError) else ""
-            raise self._failure(self._access.without_secrets(str(cause)) + advice) from None
+            raise self._failure(said + advice) from None
+
+    def _may_pass(self, cause: object) -> bool:
+        """A store that cannot be reached is restarting if it has answered before. If not, its URL is wrong."""
+        unreachable = isinstance(cause, OSError) and not isinstance(cause, ssl.SSLError | gzip.BadGzipFile)
+        return isinstance(cause, _BROKEN_OFF) or (unreachable and self._has_answered)
 
     def _failure(self, cause: str) -> InputError:
-        return InputError(f"cannot query {self._access.url}: {cause[:500]}")
+        return InputError(self._message(cause))
+
+    def _message(self, cause: str) -> str:
+        return f"cannot query {self._access.url}: {cause[:500]}"
 
 
 def _identity(labels: Mapping[str, str]) -> object:
@@ -161,6 +200,8 @@ def _describe(status: int) -> str:
         return (
             f"HTTP {status}; it needs valid credentials, given with --token-file or --header, or a --tenant"
         )
+    if status in _TRANSIENT_STATUSES:
+        return f"HTTP {status}, {http.client.responses[status]}"
     if 300 <= status < 400:
         return f"HTTP {status}, a redirect, which is not followed; give the final URL"
     advice = "; the URL of Mimir usually ends in /prometheus, and that of vmselect in /select, with --tenant"
