@@ -8,15 +8,16 @@ import click
 import structlog
 
 from exporter.cli import runtime
+from exporter.cli.jobs import Job, running, stop_signal
 from exporter.cli.ledger_options import ledger_location, ledger_or_demo_options
-from exporter.cli.listening import Listener, listener_options, listening, running, stop_signal
+from exporter.cli.listening import Listener, listener_options, listening
 from exporter.cli.logs import configure_logging, log_options
 from exporter.cli.options import FILE, option
+from exporter.errors import InputError
 from exporter.ledger.database import Database
 from exporter.ledger.errors import NoLedgerError, UnavailableError
 from exporter.money.prices_in_force import PricesInForce
 from exporter.rating.price_file import EXAMPLE
-from exporter.web.app import build_app
 from exporter.web.ledger_reader import LedgerReader
 from exporter.web.ledger_sections import ledger_sections
 
@@ -27,15 +28,25 @@ log = structlog.get_logger()
 @ledger_or_demo_options
 @option("--prices", type=FILE, help="Add money to the open months. Reloaded when it changes.")
 @listener_options
+@option(
+    "--kubeconfig",
+    metavar="FILE",
+    help="For --auth-kubernetes, the cluster that reviews tokens. Default: as kubectl finds it, or the pod's own.",
+)
+@option("--context", metavar="NAME", help="The kubeconfig's context to use.")
 @log_options
 def console(ledger: str | None, demo: bool, prices: Path | None, **options: Any) -> None:
     """Serve the ledger's pages and API, for the clusters of every shard.
 
-    It needs no cluster credentials, and only reads the ledger.
+    It only reads the ledger, and needs cluster credentials only for --auth-kubernetes.
     """
     configure_logging(options["log_level"] or "info", options["log_format"])
-    listener = Listener.from_options(options)
+    listener = Listener.from_options(options | {"demo": demo})
     in_force = PricesInForce(prices or EXAMPLE) if prices or demo else None
+    # Unlike `serve`, it loses nothing by ending, and a rollout then keeps the last console that worked.
+    for failure in (in_force and in_force.failure, *(files.failure for files in listener.files)):
+        if failure:
+            raise InputError(failure)
     with ledger_location(ledger, demo, int(time.time())) as location:
         _check(location)
         runtime.run(_run(LedgerReader(location, memory=listener.query_memory), in_force, listener))
@@ -52,9 +63,8 @@ def _check(location: str | None) -> None:
 async def _run(ledger: LedgerReader, prices: PricesInForce | None, listener: Listener) -> None:
     stop = stop_signal()
     # It is ready also without the ledger. Otherwise a proxy's error would hide the one that names the cause.
-    app = build_app(ledger_sections(ledger, prices), listener.token)
-    async with listening(app, listener):
-        jobs = [file.keep_current() for file in (listener.certificate, listener.token, prices) if file]
-        async with running(jobs):
+    async with listening(ledger_sections(ledger, prices), listener):
+        jobs: list[Job] = [files.keep_current for files in (*listener.files, prices) if files]
+        async with running(side=jobs):
             await stop.wait()
             log.info("stopping")

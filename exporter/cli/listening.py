@@ -1,11 +1,12 @@
-"""What `serve` and `console` share: where and for whom they listen, and running until they are told to stop."""
+"""What `serve` and `console` share: where and for whom they listen."""
 
 import asyncio
 import contextlib
+import ipaddress
 import os
 import re
-import signal
-from collections.abc import AsyncIterator, Coroutine, Mapping, Sequence
+import socket
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from typing import Any
 
 import structlog
@@ -16,12 +17,19 @@ from exporter import __version__
 from exporter.cli.options import FILE, Parsed, option, option_group, size
 from exporter.errors import InputError
 from exporter.fleet.budget import in_units
+from exporter.sources.live.api import Api, Endpoint
+from exporter.sources.live.reviews import AccessReviews
+from exporter.web.access.connections import LONGEST_HEADER, Connection
+from exporter.web.access.files import Certificate, WatchedFiles
+from exporter.web.access.identity import Authenticator
+from exporter.web.access.kubernetes import KubernetesTokens
+from exporter.web.access.shared_token import SharedToken
+from exporter.web.app import build_app
 from exporter.web.ledger_reader import DEFAULT_MEMORY
-from exporter.web.security import BearerToken, Certificate
+from exporter.web.pages import Section
 
 log = structlog.get_logger()
 
-Job = Coroutine[Any, Any, None]
 _REQUESTS_FINISH_WITHIN = 2
 _LEAST_QUERY_MEMORY = 128 * 2**20
 
@@ -42,7 +50,18 @@ listener_options = option_group(
     option(
         "--auth-token-file",
         type=FILE,
-        help="Require this bearer token everywhere but on /healthz and /readyz.",
+        help="Admit whoever has this bearer token. Only /healthz and /readyz need none.",
+    ),
+    option(
+        "--auth-kubernetes",
+        is_flag=True,
+        help="Admit a Kubernetes token whose user may get `metrics`, for scrapes, or `accounts`, for all else, "
+        "in the API group hypershift-exporter.io.",
+    ),
+    option(
+        "--allow-anonymous",
+        is_flag=True,
+        help="Show everything to whoever can reach the port, on any address and under any host name.",
     ),
     option(
         "--max-query-memory",
@@ -58,7 +77,11 @@ class Listener:
     host: str
     port: int
     certificate: Certificate | None
-    token: BearerToken | None
+    token: SharedToken | None
+    reviews_tokens: bool
+    is_local_only: bool  # Nobody signs in, and nobody chose to let everyone in.
+    kubeconfig: str | None
+    context: str | None
     query_memory: int
 
     @classmethod
@@ -72,41 +95,94 @@ class Listener:
             host,
             port,
             Certificate(certificate, key) if key else None,
-            BearerToken(token) if token else None,
+            SharedToken(token) if token else None,
+            options["auth_kubernetes"],
+            _is_local_only(options),
+            options["kubeconfig"],
+            options["context"],
             options["max_query_memory"],
         )
 
-
-def stop_signal() -> asyncio.Event:
-    stop = asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    return stop
-
-
-@contextlib.asynccontextmanager
-async def running(jobs: Sequence[Job]) -> AsyncIterator[None]:
-    async with asyncio.TaskGroup() as group:
-        tasks = [group.create_task(job) for job in jobs]
-        yield
-        for task in tasks:
-            task.cancel()
+    @property
+    def files(self) -> list[WatchedFiles]:
+        return [
+            *([self.certificate.files] if self.certificate else ()),
+            *([self.token.file] if self.token else ()),
+        ]
 
 
-@contextlib.asynccontextmanager
-async def listening(app: web.Application, listener: Listener) -> AsyncIterator[None]:
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=_REQUESTS_FINISH_WITHIN)
-    await runner.setup()
+def _is_local_only(options: Mapping[str, Any]) -> bool:
+    """Raises InputError rather than leave a port open that nobody chose to open."""
+    host, _ = options["listen"]
+    if options["auth_kubernetes"] or options["auth_token_file"]:
+        if options["allow_anonymous"]:
+            sign_in = "--auth-kubernetes" if options["auth_kubernetes"] else "--auth-token-file"
+            raise InputError(f"--allow-anonymous and {sign_in} contradict each other")
+        return False
+    if options["allow_anonymous"]:
+        return False
+    return _is_loopback(host)
+
+
+def _is_loopback(host: str) -> bool:
+    """Whether all of its addresses are. An empty host stands for every interface."""
     try:
-        tls = listener.certificate.context if listener.certificate else None
-        try:
-            await web.TCPSite(runner, listener.host or None, listener.port, ssl_context=tls).start()
-        except OSError as error:
-            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
-            raise InputError(f"cannot listen on {listener.host}:{listener.port}: {cause}") from None
-        host, port = runner.addresses[0][:2]
-        url = f"{'https' if tls else 'http'}://{f'[{host}]' if ':' in host else host}:{port}/"
+        addresses = socket.getaddrinfo(host or None, 0, flags=socket.AI_PASSIVE)
+    except (OSError, UnicodeError):
+        raise InputError(f"cannot listen on {host}: it is not a known host name") from None
+    return all(ipaddress.ip_address(address[0]).is_loopback for *_, address in addresses)
+
+
+@contextlib.asynccontextmanager
+async def listening(
+    sections: Sequence[Section],
+    listener: Listener,
+    awaited: Callable[[], str | None] = lambda: None,
+    management: Endpoint | None = None,
+) -> AsyncIterator[None]:
+    """Tokens are reviewed by `management`, or else by the cluster that kubectl would use."""
+    async with contextlib.AsyncExitStack() as stack:
+        # The shared token comes first, so that it is never sent to the API server.
+        authenticators: list[Authenticator] = [listener.token] if listener.token else []
+        if listener.reviews_tokens:
+            api = await stack.enter_async_context(Api(management or await _find_cluster(listener)))
+            authenticators.append(KubernetesTokens(AccessReviews(api)))
+        local_name = listener.host if listener.is_local_only else None
+        runner = web.AppRunner(
+            build_app(sections, authenticators, awaited, local_name=local_name),
+            access_log=None,
+            shutdown_timeout=_REQUESTS_FINISH_WITHIN,
+            max_field_size=LONGEST_HEADER,
+        )
+        await runner.setup()
+        stack.push_async_callback(runner.cleanup)
+        assert runner.server
+        server = await _bind(runner.server, listener)
+        stack.callback(server.close)
+        host, port = server.sockets[0].getsockname()[:2]
+        url = (
+            f"{'https' if listener.certificate else 'http'}://{f'[{host}]' if ':' in host else host}:{port}/"
+        )
         log.info("serving", url=url, version=__version__)
         yield
-    finally:
-        await runner.cleanup()
+
+
+async def _find_cluster(listener: Listener) -> Endpoint:
+    # Imported here because kubernetes-asyncio takes half a second.
+    from exporter.sources.live.credentials.management import management_endpoint
+
+    return await management_endpoint(
+        listener.kubeconfig, listener.context, otherwise="leave out --auth-kubernetes"
+    )
+
+
+async def _bind(http: web.Server, listener: Listener) -> asyncio.Server:
+    strangers: dict[Connection, str] = {}
+    tls = listener.certificate.context if listener.certificate else None
+    try:
+        return await asyncio.get_running_loop().create_server(
+            lambda: Connection(http(), strangers), listener.host or None, listener.port, ssl=tls
+        )
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+        raise InputError(f"cannot listen on {listener.host}:{listener.port}: {cause}") from None

@@ -81,7 +81,7 @@ _SETTINGS = Parsed("signal=value,...", partial(split_flag, separator="="))
 def serve(**options: Any) -> None:
     """Watch the fleet, serve its metrics and record its usage."""
     configure_logging(options["log_level"] or "info", options["log_format"])
-    source, metering = Source.from_options(options), _metering(options)
+    source, metering = _source(options), _metering(options)
     live_options = evolve(
         source.live_options, kubelets=_kubelets(options), identify_management=metering is not None
     )
@@ -96,6 +96,13 @@ def serve(**options: Any) -> None:
     runtime.run(
         run_service(source, listener, metering, prices, shadow=options["shadow"], money_interval=interval)
     )
+
+
+def _source(options: Mapping[str, Any]) -> Source:
+    if options["auth_kubernetes"] and (options["demo"] or options["dumps"]):
+        # The kubeconfig then names only the cluster that reviews tokens.
+        options = {**options, "kubeconfig": None, "context": None}
+    return Source.from_options(options)
 
 
 def _prices(options: Mapping[str, Any]) -> PricesInForce | None:

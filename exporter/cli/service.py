@@ -5,14 +5,14 @@ from functools import partial
 
 import structlog
 
-from exporter.cli.listening import Job, Listener, listening, running, stop_signal
+from exporter.cli.jobs import Job, running, stop_signal
+from exporter.cli.listening import Listener, listening
 from exporter.cli.recording import LedgerChoice, open_recording
 from exporter.cli.runtime import collect_garbage
 from exporter.cli.source import Source
 from exporter.metrics.collector import Collector
 from exporter.metrics.exposition import Exposition
 from exporter.money.prices_in_force import PricesInForce
-from exporter.web.app import build_app
 from exporter.web.ledger_reader import LedgerReader
 from exporter.web.ledger_sections import ledger_sections
 from exporter.web.live.freshness import awaited
@@ -57,17 +57,18 @@ async def run_service(
             *ledger_sections(ledger, prices, fleet),
             metrics_section(exposition),
         ]
-        app = build_app(sections, listener.token, partial(awaited, fleet))
-        await stack.enter_async_context(listening(app, listener))
+        # Reviews share the fleet's login, since a second one could spend its refresh token.
+        management = live.endpoint if live else None
+        await stack.enter_async_context(listening(sections, listener, partial(awaited, fleet), management))
 
-        jobs: list[Job] = [exposition.measure_loop_lag(), collect_garbage()]
-        jobs += [reader.run() for reader in (ec2, live) if reader]
-        jobs += [file.keep_current() for file in (listener.certificate, listener.token, prices) if file]
-        if recording:
-            jobs.append(recording.run())
+        vital: list[Job] = [part.run for part in (live, recording) if part]
+        side: list[Job] = [exposition.measure_loop_lag, collect_garbage]
+        side += [files.keep_current for files in (*listener.files, prices) if files]
+        if ec2:
+            side.append(ec2.run)
         if recording and money and money.month:
-            jobs.append(money.month.keep_current(recording.has_recorded))
-        async with running(jobs):
+            side.append(partial(money.month.keep_current, recording.has_recorded))
+        async with running(vital=vital, side=side):
             await stop.wait()
             log.info("stopping")
             if recording:

@@ -1,5 +1,7 @@
 """Gather the whole fleet's sample lines, reusing those that have not changed. It does no I/O."""
 
+import asyncio
+import enum
 import math
 import time
 from collections import defaultdict
@@ -26,6 +28,14 @@ if TYPE_CHECKING:
 Lines = dict[Family, list[bytes]]
 
 
+class Half(enum.Flag):
+    """How many series the workloads' half has is up to the tenants. The billing half has a few for each cluster."""
+
+    BILLING = enum.auto()
+    WORKLOADS = enum.auto()
+    BOTH = BILLING | WORKLOADS
+
+
 class Collector:
     """Each cache is rebuilt from what exists, so a deleted object's lines go with it."""
 
@@ -47,37 +57,49 @@ class Collector:
         self._clusters: dict[BilledCluster, Blocks] = {}
         self._planes: dict[Plane, PlaneText] = {}
         self._nodes: dict[MemoryAccount, NodesText] = {}
+        self._over_limit: set[Tenant] = set()  # as of the last scrape of workloads
+        self._locks = {half: asyncio.Lock() for half in Half.BOTH}
 
-    async def collect(self) -> Lines:
-        """Not for concurrent use. A fault in one tenant's series costs those series, and never the scrape."""
+    async def collect(self, halves: Half = Half.BOTH) -> Lines:
+        """A fault in one tenant's series costs those series, and never the scrape. Neither half waits for the other."""
+        lines: Lines = defaultdict(list)
         slicer = TimeSlicer()
-        over_limit = await self._refresh_planes(slicer)
+        # The bills come last, so that they are the freshest.
+        for half, add in ((Half.WORKLOADS, self._add_workloads), (Half.BILLING, self._add_billing)):
+            if half in halves:
+                async with self._locks[half]:
+                    await add(lines, slicer)
+        return lines
+
+    async def _add_workloads(self, lines: Lines, slicer: TimeSlicer) -> None:
+        self._over_limit = await self._refresh_planes(slicer)
         await self._refresh_nodes(slicer)
-        # The bills come last, so that they are the freshest, and with the same clock as their health.
-        now = time.monotonic()
+        await _add(
+            lines, [blocks for text in self._nodes.values() for blocks in text.blocks.values()], slicer
+        )
+        async for text in slicer.over(self._planes.values()):
+            for family, by_workload in text.lines.items():
+                lines[family].extend(by_workload.values())
+
+    async def _add_billing(self, lines: Lines, slicer: TimeSlicer) -> None:
+        now = time.monotonic()  # The bills and their health go by the same clock.
         self._clusters = {
             billed: blocks
             async for billed in slicer.over(self._fleet.billed(now))
             if (blocks := self._clusters.get(billed) or self._format_bill(billed))
         }
         own = [
-            health_blocks(self._fleet, len(self._clusters), over_limit, now),
-            *(each() for each in self._others),
+            health_blocks(self._fleet, len(self._clusters), self._over_limit, now),
+            *(other() for other in self._others),
         ]
         if self._recorder:
             own.append(ledger_blocks(self._recorder, self._clusters))
         if self._money:
-            own += [blocks async for blocks in slicer.over(self._money(self._clusters))]
-
-        lines: Lines = defaultdict(list)
-        nodes = (blocks for text in self._nodes.values() for blocks in text.blocks.values())
-        async for blocks in slicer.over([*self._clusters.values(), *own, *nodes]):
-            for family, block in blocks.items():
-                lines[family].append(block)
-        async for text in slicer.over(self._planes.values()):
-            for family, by_workload in text.lines.items():
-                lines[family].extend(by_workload.values())
-        return lines
+            try:
+                own += [blocks async for blocks in slicer.over(self._money(self._clusters))]
+            except Exception as fault:  # No price may cost the bills their scrape.
+                log_fault(fault)
+        await _add(lines, [*self._clusters.values(), *own], slicer)
 
     def _format_bill(self, billed: BilledCluster) -> Blocks | None:
         try:
@@ -86,8 +108,8 @@ class Collector:
             log_fault(fault, cluster=f"{billed.cluster.namespace}/{billed.cluster.name}")
             return None
 
-    async def _refresh_planes(self, slicer: TimeSlicer) -> list[Tenant]:
-        planes, over_limit = {}, []
+    async def _refresh_planes(self, slicer: TimeSlicer) -> set[Tenant]:
+        planes, over_limit = {}, set()
         guests = tenant_guests(self._fleet)
         async for view in slicer.over(plane_views(self._fleet)):
             guest = guests.get(view.tenant) if view.name == "guest" else None
@@ -103,7 +125,7 @@ class Collector:
                     log_fault(fault, plane=view.name)
                     self._fleet.read_counts.watch_errors[view.name, Kind.Pod.name, "internal"] += 1
             if text.over_limit_at is not None:
-                over_limit.append(view.tenant)
+                over_limit.add(view.tenant)
         for plane in self._planes.keys() - planes.keys():
             self._planes[plane].release()
         self._planes = planes
@@ -122,3 +144,9 @@ class Collector:
         for account in self._nodes.keys() - nodes.keys():
             self._nodes[account].release()
         self._nodes = nodes
+
+
+async def _add(lines: Lines, all_blocks: Iterable[Blocks], slicer: TimeSlicer) -> None:
+    async for blocks in slicer.over(all_blocks):
+        for family, block in blocks.items():
+            lines[family].append(block)

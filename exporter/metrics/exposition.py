@@ -18,7 +18,7 @@ from prometheus_client import (
 from prometheus_client.exposition import choose_encoder, gzip_accepted
 
 from exporter.metrics import families
-from exporter.metrics.collector import Collector, Lines
+from exporter.metrics.collector import Collector, Half, Lines
 
 Result = TypeVar("Result")
 
@@ -86,7 +86,7 @@ class Exposition:
             for family in (families.RENDER_SECONDS, families.LOOP_LAG)
         )
 
-    async def scrape(self, accept: str, accept_encoding: str) -> Scrape:
+    async def scrape(self, accept: str, accept_encoding: str, halves: Half = Half.BOTH) -> Scrape:
         try:
             encode_registry, content_type = choose_encoder(accept)
         except (ValueError, TypeError):  # The library trips over a version that is not a number.
@@ -94,17 +94,18 @@ class Exposition:
         gzipped = gzip_accepted(accept_encoding)
 
         async def encode() -> Scrape:
-            lines = await self._collecting.run(None, self._collect)
+            lines = await self._collecting.run(halves, lambda: self._collect(halves))
             openmetrics = "openmetrics" in content_type
 
             # The library's part comes last, because in OpenMetrics it brings the closing `# EOF`.
             loop = asyncio.get_running_loop()
-            ending = await loop.run_in_executor(self._threads, encode_registry, self._registry)
+            registry = self._registry if Half.BILLING in halves else CollectorRegistry()
+            ending = await loop.run_in_executor(self._threads, encode_registry, registry)
             return Scrape(
                 _in_order(lines, ending, openmetrics=openmetrics), content_type, gzipped, self._threads
             )
 
-        return await self._encoding.run((content_type, gzipped), encode)
+        return await self._encoding.run((halves, content_type, gzipped), encode)
 
     async def measure_loop_lag(self) -> None:
         """A probe misses the part of a hold before it is due, so it runs often while there is work."""
@@ -115,9 +116,9 @@ class Exposition:
             self._loop_lag.observe(max(time.monotonic() - due, 0))
             pause = _PROBE_WHEN_BUSY if time.thread_time() - worked > pause / 2 else _PROBE_WHEN_IDLE
 
-    async def _collect(self) -> Lines:
+    async def _collect(self, halves: Half) -> Lines:
         with self._render_seconds.time():
-            return await self._collector.collect()
+            return await self._collector.collect(halves)
 
 
 def _in_order(lines: Lines, ending: bytes, *, openmetrics: bool) -> list[bytes]:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:  # --no-ledger should not pay for SQLAlchemy
     from exporter.ledger.recorder import Recorder
 
 
-def health_blocks(fleet: Fleet, served: int, over_limit: Iterable[Tenant], now: float) -> Blocks:
+def health_blocks(fleet: Fleet, served: int, over_limit: Collection[Tenant], now: float) -> Blocks:
     samples, read_counts = Samples(), fleet.read_counts
     samples.add(f.BUILD_INFO, 1, __version__, str(fleet.settings.shard))
     samples.add(f.GUESTS_ENABLED, fleet.settings.read_guests)
@@ -51,9 +51,8 @@ def health_blocks(fleet: Fleet, served: int, over_limit: Iterable[Tenant], now: 
         samples.add(f.GUEST_MEMORY, guest.share.used)
         if guest.dropped:
             samples.add(f.WORKLOADS_DROPPED, 1, guest.dropped.reason)
-    for tenant in over_limit:
-        samples.subject = label_pairs(f.PLANE, ("guest", *tenant))
-        samples.add(f.SERIES_DROPPED, 1)
+        if tenant in over_limit:
+            samples.add(f.SERIES_DROPPED, 1)
     return samples.blocks()
 
 

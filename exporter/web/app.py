@@ -6,12 +6,14 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from exporter.web import assets
+from exporter.web.access.connections import close_unless_admitted, trust_connection
+from exporter.web.access.hosts import only_local_hosts
+from exporter.web.access.identity import IDENTITY, Authenticator
+from exporter.web.access.sign_in import SignIn
 from exporter.web.delivery import DELIVERY, Delivery
 from exporter.web.links import redirect
 from exporter.web.pages import SECTIONS, Section
 from exporter.web.problems import explain_problems
-from exporter.web.security import BearerToken
-from exporter.web.sign_in import SignIn
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -25,10 +27,18 @@ _HEADERS = {
 
 
 def build_app(
-    sections: Sequence[Section], token: BearerToken | None, awaited: Callable[[], str | None] = lambda: None
+    sections: Sequence[Section],
+    authenticators: Sequence[Authenticator],
+    awaited: Callable[[], str | None] = lambda: None,
+    *,
+    local_name: str | None = None,
 ) -> web.Application:
-    """`awaited` names what the process still waits for before it is ready."""
-    sign_in = SignIn(token)
+    """`awaited` names what the process still waits for before it is ready.
+
+    With `local_name`, a request's Host must be that, or another name of loopback.
+    """
+    sign_in = SignIn(authenticators)
+    rights = {route.handler: section.right for section in sections for route in section.routes}
 
     async def alive(_request: web.Request) -> web.Response:
         return web.Response(text="ok\n")
@@ -46,8 +56,12 @@ def build_app(
         # Public answers are small and stay out of the delivery, where strangers could push out a scrape.
         if request.match_info.handler in public_handlers:
             return await handler(request)
-        if not sign_in.admits(request):
-            return await sign_in.refuse(request)
+        right = rights.get(request.match_info.handler, "accounts")
+        identity = await sign_in.identify(request, right)
+        if not identity or right not in identity.rights:
+            return await sign_in.refuse(request, identity, right)
+        request[IDENTITY] = identity
+        trust_connection(request)
         response = await handler(request)
         if isinstance(response, web.Response):
             await app[DELIVERY].send(request, response)
@@ -59,7 +73,8 @@ def build_app(
     if any(section.title for section in sections) and all(route.path != "/" for route in routes):
         routes.append(web.get("/", first_section))
 
-    app = web.Application(middlewares=[explain_problems, guard])
+    host_check = [only_local_hosts(local_name)] if local_name else []
+    app = web.Application(middlewares=[close_unless_admitted, explain_problems, *host_check, guard])
     app[SECTIONS] = sections
     app[DELIVERY] = Delivery()
     app.on_response_prepare.append(_add_headers)

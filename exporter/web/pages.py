@@ -13,6 +13,7 @@ from exporter import __version__
 from exporter.model.display import format_age, hours
 from exporter.model.times import format_time, parse_time
 from exporter.web import assets, wording
+from exporter.web.access.identity import Right
 from exporter.web.links import Links
 
 if TYPE_CHECKING:
@@ -28,16 +29,19 @@ class Section:
     path: str = ""  # without a leading slash
     is_for_people: bool = True  # The others are named in the footer.
     keeps: Sequence[str] = ()  # parameters that its entry takes along from the page that is shown
+    right: Right = "accounts"  # what a client needs for these routes
 
 
 SECTIONS = web.AppKey("sections", Sequence[Section])
 SIGNED_IN = web.RequestKey("signed_in", bool)  # whether a cookie admitted the request
 
 
-def is_for_machines(request: web.Request) -> bool:
-    """Whether an error should be answered without a page."""
-    is_browser = "text/html" in request.headers.get(hdrs.ACCEPT, "")
-    return not is_browser or request.path == "/metrics" or is_api(request)
+def is_browser(request: web.Request) -> bool:
+    return "text/html" in request.headers.get(hdrs.ACCEPT, "")
+
+
+def is_scrape(request: web.Request) -> bool:
+    return request.path == "/metrics" or request.path.startswith("/metrics/")
 
 
 def is_api(request: web.Request) -> bool:

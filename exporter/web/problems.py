@@ -9,7 +9,7 @@ from aiohttp.typedefs import Handler
 
 from exporter.errors import InputError
 from exporter.faults import log_fault
-from exporter.web.pages import is_api, is_for_machines, render
+from exporter.web.pages import is_api, is_browser, is_scrape, render
 
 Value = TypeVar("Value")
 _RETRY_AFTER = 5
@@ -41,6 +41,10 @@ class RequestError(Exception):
         self.parameter = parameter
         self.link = link
         self.headers: dict[str, str] = {hdrs.RETRY_AFTER: str(_RETRY_AFTER)} if status == 503 else {}
+
+    @property
+    def text(self) -> str:
+        return ". ".join(filter(None, (self.message, self.advice)))
 
 
 class PendingError(RequestError):
@@ -94,10 +98,10 @@ async def explain_problems(request: web.Request, handler: Handler) -> web.Stream
 
 
 async def _answer(request: web.Request, error: RequestError) -> web.Response:
-    status, text = error.status, ". ".join(filter(None, (error.message, error.advice)))
+    status, text = error.status, error.text
     if is_api(request):
         response = web.json_response({"error": text, "parameter": error.parameter}, status=status)
-    elif is_for_machines(request):
+    elif is_scrape(request) or not is_browser(request):
         response = web.Response(
             body=f"{text}\n".encode(errors="replace"),
             status=status,

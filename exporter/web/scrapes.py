@@ -1,16 +1,23 @@
-"""The route that Prometheus scrapes."""
+"""The routes that Prometheus scrapes."""
+
+from functools import partial
 
 from aiohttp import hdrs, web
 
+from exporter.metrics.collector import Half
 from exporter.metrics.exposition import Exposition
 from exporter.web.delivery import DELIVERY
 from exporter.web.pages import Section
 
+_ROUTES = {"/metrics": Half.BOTH, "/metrics/billing": Half.BILLING, "/metrics/workloads": Half.WORKLOADS}
+
 
 def metrics_section(exposition: Exposition) -> Section:
-    async def metrics(request: web.Request) -> web.StreamResponse:
+    async def metrics(halves: Half, request: web.Request) -> web.StreamResponse:
         headers = request.headers
-        scrape = await exposition.scrape(headers.get(hdrs.ACCEPT, ""), headers.get(hdrs.ACCEPT_ENCODING, ""))
+        scrape = await exposition.scrape(
+            headers.get(hdrs.ACCEPT, ""), headers.get(hdrs.ACCEPT_ENCODING, ""), halves
+        )
         response = web.StreamResponse(
             headers={"Content-Type": scrape.content_type, "Vary": "Accept, Accept-Encoding"}
         )
@@ -20,4 +27,5 @@ def metrics_section(exposition: Exposition) -> Section:
         await request.app[DELIVERY].send(request, response, scrape)
         return response
 
-    return Section([web.get("/metrics", metrics)], "Metrics", "metrics", is_for_people=False)
+    routes = [web.get(path, partial(metrics, halves)) for path, halves in _ROUTES.items()]
+    return Section(routes, "Metrics", "metrics", is_for_people=False, right="metrics")

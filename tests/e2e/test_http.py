@@ -1,6 +1,7 @@
 """Exposition, TLS and the bearer token, on the demo fleet."""
 
 import gzip
+import re
 import socket
 import ssl
 import subprocess
@@ -36,6 +37,21 @@ def test_promtool_finds_no_fault(start_exporter):
     text = start_exporter("--demo").get("/metrics")
     result = subprocess.run([system_program("promtool"), "check", "metrics"], input=text, capture_output=True)
     assert (result.returncode, result.stdout + result.stderr) == (0, b"")
+
+
+@pytest.mark.parametrize("accept", ["text/plain", "application/openmetrics-text; version=1.0.0"])
+def test_the_halves_add_up_to_the_whole_and_only_one_names_workloads(start_exporter, accept):
+    exporter = start_exporter("--demo", "--no-ledger")
+    texts = [
+        exporter.get(f"/metrics{half}", {"Accept": accept}).decode()
+        for half in ("/billing", "/workloads", "")
+    ]
+    billing, workloads, whole = (
+        {line.rpartition(" ")[0] for line in text.splitlines() if not line.startswith("#")} for text in texts
+    )
+    assert (billing | workloads, billing & workloads) == (whole, set())
+    assert workloads == {series for series in whole if re.search('[{,](workload|node)="', series)} != set()
+    assert {text.endswith("# EOF\n") for text in texts} == {"openmetrics" in accept}
 
 
 def status(exporter, path, token=None):

@@ -16,9 +16,9 @@ from tests.support.processes import free_port
 BROWSER = {"Accept": "text/html,*/*;q=0.8"}
 
 
-def site(sections, token=None):
+def site(sections, *authenticators):
     """Use it in an `async with`. It keeps no cookies."""
-    return TestClient(TestServer(build_app(sections, token)), cookie_jar=aiohttp.DummyCookieJar())
+    return TestClient(TestServer(build_app(sections, authenticators)), cookie_jar=aiohttp.DummyCookieJar())
 
 
 def text_of(markup):

@@ -1,4 +1,4 @@
-"""GET requests to one API server, each bounded in time and size.
+"""Requests to one API server, each bounded in time and size.
 
 kubernetes-asyncio's own client follows redirects, wants keys in files and has no deadline, so it only
 loads the user's kubeconfig and the requests go straight through aiohttp.
@@ -6,6 +6,7 @@ loads the user's kubeconfig and the requests go straight through aiohttp.
 
 import contextlib
 import functools
+import hashlib
 import http.client
 import socket
 import ssl
@@ -55,6 +56,11 @@ class Endpoint:
     proxy: str | None = field(default=None, repr=False)
     headers: tuple[tuple[str, str], ...] = ()  # sent with every request; a name may repeat
 
+    def digest(self) -> str:
+        """Tell this cluster from others. The address alone won't do: in a pod, all clusters have the same."""
+        trusted = sorted(self.tls.get_ca_certs(binary_form=True))
+        return hashlib.sha256(b"".join([self.server.encode(), *trusted])).hexdigest()
+
 
 class Api:
     def __init__(self, endpoint: Endpoint) -> None:
@@ -94,12 +100,11 @@ class Api:
         keep_alive: bool = True,
     ) -> bytearray:
         async with self._request(path, query, deadline, accept, keep_alive=keep_alive) as response:
-            body = bytearray()
-            async for chunk in response.content.iter_any():
-                body += chunk
-                if len(body) > MAX_BODY_BYTES:
-                    raise ApiError("too_large", f"a reply is larger than {MAX_BODY_BYTES} bytes")
-            return body
+            return await _body(response)
+
+    async def post(self, path: str, json: bytes, *, deadline: float) -> bytearray:
+        async with self._request(path, None, deadline, "application/json", json=json) as response:
+            return await _body(response)
 
     async def lines(
         self, path: str, query: Mapping[str, str], *, deadline: float, accept: str
@@ -134,12 +139,15 @@ class Api:
         accept: str,
         *,
         keep_alive: bool = True,
+        json: bytes | None = None,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         endpoint = self.endpoint
         proxy = self._proxy
         headers = [("Accept", accept), *endpoint.headers]
         if authorization := await endpoint.authorize(self._refused):
             headers.append(("Authorization", authorization))
+        if json:
+            headers.append(("Content-Type", "application/json"))
         # After a refusal, a kept connection would go on showing the client certificate that it began with.
         if self._refused or not keep_alive:
             headers.append(("Connection", "close"))
@@ -148,8 +156,10 @@ class Api:
             headers += proxy.headers.items()
         answered = False
         try:
-            async with self._session.get(
+            async with self._session.request(
+                "POST" if json else "GET",
                 endpoint.server + path,
+                data=json,
                 params=query,
                 headers=headers,
                 allow_redirects=False,
@@ -161,7 +171,7 @@ class Api:
                 answered = True
                 self.unreachable = None
                 self._refused = response.status == HTTPStatus.UNAUTHORIZED
-                if response.status != HTTPStatus.OK:
+                if response.status != (HTTPStatus.CREATED if json else HTTPStatus.OK):
                     raise await _status_error(response)
                 self._open.add(response)
                 try:
@@ -173,6 +183,15 @@ class Api:
             if not answered:
                 self.unreachable = failure
             raise ApiError(*failure) from None
+
+
+async def _body(response: aiohttp.ClientResponse) -> bytearray:
+    body = bytearray()
+    async for chunk in response.content.iter_any():
+        body += chunk
+        if len(body) > MAX_BODY_BYTES:
+            raise ApiError("too_large", f"a reply is larger than {MAX_BODY_BYTES} bytes")
+    return body
 
 
 def _probed_socket(address: AddrInfoType) -> socket.socket:

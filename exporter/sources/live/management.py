@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import hashlib
 
 import msgspec
 import structlog
@@ -40,7 +39,7 @@ class LiveSource:
         self, inventory: Inventory, endpoint: Endpoint, options: LiveOptions, *, once: bool = False
     ) -> None:
         self._inventory = inventory
-        self._endpoint = endpoint
+        self.endpoint = endpoint
         self._options = options
         self._reader = Reader(inventory.settings, once=once)
         self._links: dict[str, GuestLink] = {}
@@ -50,7 +49,7 @@ class LiveSource:
     async def run(self) -> None:
         """Keep the fleet current until cancelled."""
         inventory, reader = self._inventory, self._reader
-        async with Api(self._endpoint) as api, TidyTaskGroup() as tasks:
+        async with Api(self.endpoint) as api, TidyTaskGroup() as tasks:
             for namespace, store in inventory.scoped_roster_stores():
                 tasks.create_task(reader.follow(api, store, namespace))
             tasks.create_task(reader.follow(api, inventory.size_store))
@@ -85,7 +84,7 @@ class LiveSource:
     def _management_is_listed(self) -> bool:
         for store in self._inventory.roster_stores():
             if store.tried and (failure := store.failure):
-                what = f"{store.kind.plural} at {self._endpoint.server}"
+                what = f"{store.kind.plural} at {self.endpoint.server}"
                 hint = "; is HyperShift installed there?" if failure.reason == "not_found" else ""
                 raise InputError(f"cannot list {what}: {failure.message}{hint}")
         return self._inventory.listed
@@ -149,9 +148,7 @@ class LiveSource:
                     await asyncio.sleep(backoff.next())
                     continue
                 log.info("the ledger will know the management cluster by its address and CA", why=str(error))
-                trusted = sorted(self._endpoint.tls.get_ca_certs(binary_form=True))
-                digest = hashlib.sha256(b"".join([self._endpoint.server.encode(), *trusted]))
-                self._inventory.identify_management(digest.hexdigest()[:32])
+                self._inventory.identify_management(self.endpoint.digest()[:32])
 
 
 class _Uid(msgspec.Struct):

@@ -32,7 +32,8 @@ def describe(endpoints: Sequence[Operation]) -> Json:
             ("503", "The source cannot be read, the answer took too long, or too many are being made."),
         )
     }
-    refusals["401"] = {"description": "The server has a bearer token, and the request lacks it."}
+    refusals["401"] = {"description": "The server needs a bearer token, and the request lacks a valid one."}
+    refusals["403"] = {"description": "The token's user may not get `accounts`, or the Host is not allowed."}
     return {
         "openapi": "3.1.0",
         "info": {

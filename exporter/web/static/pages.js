@@ -61,7 +61,7 @@ async function refresh() {
     const page = new DOMParser().parseFromString(await reply.text(), "text/html");
     pause = pauseAfter(Date.now() - askedAt, page);
     const showsError = Boolean(document.getElementById("error"));
-    if (reply.status === 401) {
+    if (reply.status === 401 || reply.status === 403) {
       location.reload();
     } else if (page.getElementById("outdated") && (reply.status < 500 || showsError || !page.getElementById("error"))) {
       // It is one of our pages, and not a passing error that would take the place of the last figures.

@@ -29,7 +29,7 @@ def test_the_docs_list_every_family_with_its_labels():
 class SlowCollector:
     collections = 0
 
-    async def collect(self):
+    async def collect(self, _halves):
         self.collections += 1
         await asyncio.sleep(0.01)
         return {families.TASKS: [b"hypershift_exporter_tasks %d\n" % self.collections]}

@@ -31,7 +31,7 @@ class Site:
         self.sockets = contextlib.ExitStack()
         self._delivery, self._exposition = delivery, Exposition(self)
 
-    async def collect(self):
+    async def collect(self, _halves):
         return {families.TASKS: list(self.blocks)}
 
     async def answer(self, request):

@@ -1,14 +1,16 @@
 """On a site with no fleet, as a console's is."""
 
+import html
+import re
 import time
 
 import pytest
 from aiohttp import web
-from aiohttp.test_utils import make_mocked_request
+from yarl import URL
 
+from exporter.web.access.identity import SESSION_SECONDS
+from exporter.web.access.shared_token import SharedToken
 from exporter.web.pages import Section
-from exporter.web.security import BearerToken
-from exporter.web.sign_in import SESSION_SECONDS, SignIn
 from tests.support.pages import BROWSER, site, visit
 
 TOKEN = "s3cret &=+é"
@@ -23,9 +25,9 @@ SECTIONS = [Section([web.get(path, secret) for path in ("/a/b", "/metrics", "/ap
 
 @pytest.fixture
 def token(tmp_path):
-    def write(text=TOKEN):
+    def write(text=TOKEN, later=0):
         (tmp_path / "token").write_text(text, encoding="utf-8")
-        return BearerToken(tmp_path / "token")
+        return SharedToken(tmp_path / "token", lambda: time.time() + later)
 
     return write
 
@@ -53,7 +55,8 @@ async def session(client):
         ("/nowhere", BROWSER, True),
         ("/a/b", {"Accept": "*/*"}, False),
         ("/metrics", BROWSER, False),
-        ("/api/v1/x", BROWSER, False),
+        ("/api/v1/x", BROWSER, True),
+        ("/api/v1/x", {"Accept": "application/json"}, False),
     ],
 )
 async def test_everybody_gets_401_and_a_browser_the_form_too(client, path, headers, has_form):
@@ -77,20 +80,38 @@ async def test_the_cookie_holds_no_token_and_admits_to_any_replica_with_that_tok
 async def test_a_session_expires_and_cannot_be_lengthened(client, token):
     cookie = (await session(client))["Cookie"]
 
-    def admits(cookie, later):
-        sign_in = SignIn(token(), lambda: time.time() + later)
-        return sign_in.admits(make_mocked_request("GET", "/", {"Cookie": cookie}))
+    async def status(cookie, later=0):
+        async with site(SECTIONS, token(later=later)) as replica:
+            return (await visit(replica, "/a/b", {"Cookie": cookie})).status
 
-    assert [admits(cookie, later) for later in (0, SESSION_SECONDS)] == [True, False]
-    assert not any(admits(cookie.replace("=", f"={more}"), 0) for more in ("9", "x", "é", "."))
+    assert [await status(cookie, later) for later in (0, SESSION_SECONDS)] == [200, 401]
+    assert {await status(cookie.replace("=", f"={more}")) for more in ("9", "x", "é", ".")} == {401}
+
+
+@pytest.mark.parametrize("query", ["account=&compare", "by=label:a%2Fb,c&q=x+y"])
+async def test_the_form_leads_back_to_the_very_address(client, query):
+    page = await visit(client, URL(f"/api/v1/x?{query}", encoded=True))
+    target = html.unescape(re.search('name="next" value="(.*?)"', page.html)[1])
+    assert (await post(client, next=target)).headers["Location"] == f"./api/v1/x?{query}"
+
+
+async def test_until_its_file_loads_the_token_admits_nobody_not_even_a_session_signed_with_nothing(token):
+    unloaded = token("")
+    [forged] = (f"{name}={value}" for name, value in unloaded.session_cookies("").items())
+    async with site(SECTIONS, unloaded) as client:
+        for headers in ({"Cookie": forged}, {"Authorization": "Bearer "}, {"Authorization": "Bearer x"}):
+            page = await visit(client, "/a/b", headers)
+            assert (page.status, "must hold a token" in page.html) == (503, True)
+        assert (await post(client, token="")).status == 503
+        assert (await visit(client, "/a/b")).status == 401
 
 
 @pytest.mark.parametrize("wrong", ["", "s3cret", "<b>s3cret"])
 async def test_a_wrong_token_is_said_so_and_never_repeated(client, wrong):
     reply = await post(client, token=wrong, next="a/b")
-    html = await reply.text()
-    assert (reply.status, "That is not the token" in html, "s3cret" in html) == (401, True, False)
-    assert 'name="next" value="a/b"' in html
+    page = await reply.text()
+    assert (reply.status, "That token is wrong" in page, "s3cret" in page) == (401, True, False)
+    assert 'name="next" value="a/b"' in page
     assert list(reply.cookies) == ["hypershift_exporter_form"]
 
 

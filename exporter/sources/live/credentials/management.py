@@ -24,7 +24,10 @@ _RELOAD_DEADLINE = 30
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
 
-async def management_endpoint(kubeconfig: str | None, context: str | None) -> Endpoint:
+async def management_endpoint(
+    kubeconfig: str | None, context: str | None, *, otherwise: str = "use --from or --demo"
+) -> Endpoint:
+    """`otherwise` tells a user who has no kubeconfig what else they can do."""
     logging.getLogger("kubernetes_asyncio").setLevel(logging.CRITICAL)  # It logs what it also raises.
     wanted = kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
     paths = _existing_files([kubeconfig] if kubeconfig else wanted.split(os.pathsep))
@@ -32,7 +35,7 @@ async def management_endpoint(kubeconfig: str | None, context: str | None) -> En
     if not paths and kubeconfig and os.pathsep in kubeconfig:
         raise InputError(f"no kubeconfig at {wanted}; --kubeconfig takes one file, and KUBECONFIG several")
     if not paths and not may_use_pod:
-        raise InputError(f"no kubeconfig at {wanted}; name one with --kubeconfig, or use --from or --demo")
+        raise InputError(f"no kubeconfig at {wanted}; name one with --kubeconfig, or {otherwise}")
 
     source = f"kubeconfig {wanted}"
     try:

@@ -1,0 +1,72 @@
+"""`--auth-token-file`: one token that admits to everything.
+
+A session is an expiry time signed with the token. So no replica stores anything, and a new token ends every session.
+"""
+
+import hashlib
+import hmac
+import re
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from exporter.errors import InputError
+from exporter.web.access.files import WatchedFiles
+from exporter.web.access.identity import SESSION_SECONDS, Identity, Right
+from exporter.web.problems import RequestError
+
+_HOLDER = Identity("the holder of --auth-token-file")
+_SESSION = re.compile(r"([0-9]{1,12})\.([0-9a-f]{64})")
+
+
+class SharedToken:
+    """It admits nobody until its file has been loaded."""
+
+    advice = "Enter the token that this exporter reads from its `--auth-token-file`."
+
+    def __init__(self, path: Path, clock: Callable[[], float] = time.time) -> None:
+        self._path = path
+        self._clock = clock
+        self._digest = b""
+        self.file = WatchedFiles("bearer token", [path], self._load)
+
+    @property
+    def cookie_name(self) -> str:
+        """Ports share cookies, so exporters with different tokens on one host need different names."""
+        return f"hypershift_exporter_{self._sign('cookie name')[:8]}"
+
+    async def identify_token(self, token: str, right: Right, client: str) -> Identity | None:
+        self._require_loaded()
+        # Digests are of one length, so the time taken does not even tell the token's.
+        offered = hashlib.sha256(token.encode(errors="surrogateescape")).digest()
+        return _HOLDER if hmac.compare_digest(offered, self._digest) else None
+
+    async def identify_session(
+        self, cookies: Mapping[str, str], right: Right, client: str
+    ) -> Identity | None:
+        match = _SESSION.fullmatch(cookies.get(self.cookie_name, ""))
+        if not match:
+            return None
+        self._require_loaded()  # Anyone could sign with an empty key.
+        is_genuine = hmac.compare_digest(match[0], self._session(match[1]))
+        return _HOLDER if is_genuine and self._clock() < int(match[1]) else None
+
+    def session_cookies(self, token: str) -> Mapping[str, str]:
+        return {self.cookie_name: self._session(str(int(self._clock()) + SESSION_SECONDS))}
+
+    def _session(self, expiry: str) -> str:
+        return f"{expiry}.{self._sign(f'session until {expiry}')}"
+
+    def _sign(self, message: str) -> str:
+        """Every process that has this token gives the same signature, and no other can."""
+        return hmac.new(self._digest, message.encode(), hashlib.sha256).hexdigest()
+
+    def _require_loaded(self) -> None:
+        if not self._digest:
+            raise RequestError(503, f"the token cannot be checked: {self.file.failure}")
+
+    def _load(self) -> None:
+        token = self._path.read_bytes().removeprefix(b"\xef\xbb\xbf").strip()
+        if not token or b"\n" in token or b"\0" in token:
+            raise InputError(f"{self._path} must hold a token on one line, in UTF-8")
+        self._digest = hashlib.sha256(token).digest()

@@ -1,0 +1,186 @@
+"""Who may see the site: a client with a bearer token, or a browser that has traded one for cookies."""
+
+import re
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from functools import partial
+from urllib.parse import parse_qsl, quote, unquote
+
+from aiohttp import hdrs, web
+
+from exporter.sources.live.reviews import GROUP
+from exporter.web.access.identity import ANONYMOUS, SESSION_SECONDS, Authenticator, Identity, Right
+from exporter.web.links import redirect
+from exporter.web.pages import SIGNED_IN, is_browser, is_scrape, render
+from exporter.web.problems import RequestError
+
+_FORM_COOKIE = "hypershift_exporter_form"
+_CHALLENGE = {hdrs.WWW_AUTHENTICATE: "Bearer"}
+_IN_ADDRESSES = "%!$&'()*+,;=:@/?"
+
+_Attempt = Callable[[Right, str], Awaitable[Identity | None]]
+
+
+class SignIn:
+    """With no authenticator, everybody is admitted."""
+
+    def __init__(self, authenticators: Sequence[Authenticator]) -> None:
+        self._authenticators = authenticators
+
+    def routes(self) -> list[web.RouteDef]:
+        # These stay at the top level, because the browser takes the cookie's path from their address.
+        return [
+            web.get("/sign-in", self._show_form),
+            web.post("/sign-in", self._sign_in),
+            web.post("/sign-out", self._sign_out),
+        ]
+
+    async def identify(self, request: web.Request, right: Right) -> Identity | None:
+        """Cookies and the header both count, since a proxy may add a token of its own to a browser's session."""
+        if not self._authenticators:
+            return ANONYMOUS
+        scheme, _, token = request.headers.get(hdrs.AUTHORIZATION, "").partition(" ")
+        attempts: dict[_Attempt, bool] = {}
+        for authenticator in self._authenticators:
+            attempts[partial(authenticator.identify_session, request.cookies)] = True
+            if scheme.lower() == "bearer":
+                attempts[partial(authenticator.identify_token, token.strip())] = False
+        identity, admitting = await _try_in_order(attempts, request, right)
+        request[SIGNED_IN] = bool(admitting and attempts[admitting])
+        return identity
+
+    async def refuse(self, request: web.Request, identity: Identity | None, right: Right) -> web.Response:
+        """A browser gets the form in the body of the refusal, and so keeps its address."""
+        if is_browser(request) and not is_scrape(request):
+            # The query is kept as it came: to the API, an empty parameter is not an absent one.
+            target = quote(request.rel_url.raw_path_qs.removeprefix("/"), _IN_ADDRESSES, errors="replace")
+            if identity:
+                return await self._form(request, target, 403, _lacks(identity, right))
+            return await self._form(request, target, 401)
+        if identity:
+            return web.Response(status=403, text=f"{_lacks(identity, right)}\n")
+        return web.Response(status=401, text="a valid bearer token is required\n", headers=_CHALLENGE)
+
+    async def _show_form(self, request: web.Request) -> web.Response:
+        identity = await self.identify(request, "accounts")
+        if identity and "accounts" in identity.rights:
+            return redirect(request, "")
+        return await self._form(request, "", 200)
+
+    async def _sign_in(self, request: web.Request) -> web.Response:
+        if not self._authenticators:
+            return redirect(request, "")
+        self._refuse_other_sites(request)
+        try:
+            body = await request.read()
+        except ConnectionError:
+            raise RequestError(400, "the form was cut short") from None
+        fields = dict(parse_qsl(body.decode(errors="replace")))
+        target, token = _own_page(fields.get("next", "")), fields.get("token", "").strip()
+        attempts: dict[_Attempt, Authenticator] = {
+            partial(authenticator.identify_token, token): authenticator
+            for authenticator in self._authenticators
+        }
+        try:
+            identity, admitting = await _try_in_order(attempts, request, "accounts")
+            if admitting:
+                return self._with_session(request, target, attempts[admitting].session_cookies(token))
+        except RequestError as error:  # An error page would lose the target.
+            response = await self._form(request, target, error.status, error.text)
+            response.headers.update(error.headers)
+            return response
+        if identity:
+            return await self._form(request, target, 403, _lacks(identity, "accounts"))
+        return await self._form(request, target, 401, "That token is wrong, or has expired")
+
+    async def _sign_out(self, request: web.Request) -> web.Response:
+        if self._authenticators:
+            self._refuse_other_sites(request)
+        return self._with_session(request, "sign-in", {})
+
+    def _with_session(self, request: web.Request, target: str, cookies: Mapping[str, str]) -> web.Response:
+        """A redirect that leaves the browser with just these cookies of ours."""
+        response = redirect(request, target)
+        for name in self._session_cookies(request):
+            _set_cookie(request, response, name, "", 0)
+        for name, value in cookies.items():
+            _set_cookie(request, response, name, value, SESSION_SECONDS)
+        return response
+
+    def _session_cookies(self, request: web.Request) -> list[str]:
+        ours = "|".join(authenticator.cookie_name for authenticator in self._authenticators)
+        return [name for name in request.cookies if ours and re.fullmatch(f"({ours})(_[0-9])?", name)]
+
+    def _refuse_other_sites(self, request: web.Request) -> None:
+        """Comparing Origin with Host would not do, since proxies rewrite Host."""
+        if site := request.headers.get("Sec-Fetch-Site"):
+            is_own = site in ("same-origin", "none")
+        else:
+            # Over plain HTTP browsers leave that header out, but send SameSite cookies only with our own posts.
+            has_cookie = _FORM_COOKIE in request.cookies or bool(self._session_cookies(request))
+            is_own = has_cookie or hdrs.ORIGIN not in request.headers
+        if not is_own:
+            advice = "Use the form on this site, with cookies allowed."
+            raise RequestError(403, "this form was sent from another site", advice)
+
+    async def _form(self, request: web.Request, target: str, status: int, problem: str = "") -> web.Response:
+        advice = [authenticator.advice for authenticator in self._authenticators]
+        response = await render(
+            request, "sign_in.html", status=status, target=target, problem=problem, advice=advice
+        )
+        if status == 401:
+            response.headers.update(_CHALLENGE)
+        # It holds nothing secret, and the form may be shown at any depth, so it is for the whole host.
+        response.set_cookie(_FORM_COOKIE, "1", path="/", httponly=True, samesite="Strict")
+        return response
+
+
+async def _try_in_order(
+    attempts: Iterable[_Attempt], request: web.Request, right: Right
+) -> tuple[Identity | None, _Attempt | None]:
+    """Return the first identity that has the right, with its attempt; or else one that lacks it, if any.
+
+    An authenticator that cannot tell keeps no other from admitting.
+    """
+    known, failure = None, None
+    for attempt in attempts:
+        try:
+            identity = await attempt(right, request.remote or "")
+        except RequestError as error:
+            failure = error
+            continue
+        if identity and right in identity.rights:
+            return identity, attempt
+        known = known or identity
+    if failure and not known:
+        try:
+            raise failure
+        finally:
+            failure = None  # Its traceback holds this frame, and full collections are rare here.
+    return known, None
+
+
+def _lacks(identity: Identity, right: Right) -> str:
+    return f"the user {identity.name} may not get {right}.{GROUP}"
+
+
+def _set_cookie(request: web.Request, response: web.Response, name: str, value: str, max_age: int) -> None:
+    # With no path, the browser confines the cookie to whatever prefix it sees the site under.
+    response.set_cookie(
+        name, value, max_age=max_age, path="", httponly=True, samesite="Lax", secure=_is_https(request)
+    )
+
+
+def _is_https(request: web.Request) -> bool:
+    """At the browser's end, whatever lies between. Its own word comes first."""
+    if "://" in (origin := request.headers.get(hdrs.ORIGIN, "")):
+        return origin.startswith("https://")
+    forwarded = [each.get("proto", "") for each in request.forwarded]
+    forwarded += request.headers.get(hdrs.X_FORWARDED_PROTO, "").split(",")
+    return request.secure or "https" in (each.strip().lower() for each in forwarded)
+
+
+def _own_page(target: str) -> str:
+    """The target if it stays below the site's root, and else the first page."""
+    segments = unquote(target.partition("?")[0]).split("/")
+    is_plain = re.fullmatch(r"[\w.~%!$&'()*+,;=:@/?-]{0,4000}", target, re.ASCII)
+    return target if is_plain and all(segments[:-1]) and {".", ".."}.isdisjoint(segments) else ""
