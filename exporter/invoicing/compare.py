@@ -14,7 +14,7 @@ from msgspec import Struct
 from exporter.invoicing import changes
 from exporter.invoicing.detail import ClusterDetail, Detail
 from exporter.invoicing.report import Report
-from exporter.invoicing.valuation import Valuation
+from exporter.invoicing.valuation import Usage, Valuation
 from exporter.metering.meters import METERS
 from exporter.model.spans import DAY
 from exporter.rating.lines import Invoice, LineKind
@@ -174,12 +174,22 @@ class _Pair:
             value = each.value if price is None else each.amount * price
             values[self._part_of(usage)] += value
             if (is_exempt := self._new.is_exempt(usage)) == self._old.is_exempt(usage):
-                self.prices[usage[0]] += each.value - value
+                by_length = value * self._change_by_length(usage) if price else Fraction()
+                self.days += by_length
+                self.prices[usage[0]] += each.value - value - by_length
             else:
                 exemptions[self._part_of(usage), is_exempt] += each.value - value
         for (part, is_exempt), amount in exemptions.items():
             self._add("prices", changes.of_exemption(part, self._later.name, is_exempt), amount, part.pool)
         return values
+
+    def _change_by_length(self, usage: Usage) -> Fraction:
+        """At a price for a month, a second costs less in a longer month, though the price is the same."""
+        old, new = self._old.period, self._new.period
+        chosen = self._old.tariff.rate_for(METERS[usage[0]], usage[1], old.end - 1)
+        if not (chosen and chosen.rate.per_month):
+            return Fraction()
+        return Fraction(old.end - old.start, new.end - new.start) - 1
 
     def _add_parts(self, values: Mapping[changes.SentenceSubject, Fraction]) -> Fraction:
         """Compare each part in the time in which it is known, and return what a second of all of them cost."""
@@ -226,7 +236,7 @@ class _Pair:
         else:
             self._add(*changes.of_start(earlier), a_second * late)
             self._add(*changes.of_end(later), -a_second * early)
-            self.days = a_second * days
+            self.days += a_second * days
         absent = old.period.end - earlier.start - _seconds(earlier)
         self._add(*changes.of_absence(earlier, absent, old), a_second * absent)
         absent = later.end - new.period.start - _seconds(later)

@@ -12,7 +12,7 @@ from exporter.invoicing.months import Months
 from exporter.ledger.amendments import next_number
 from exporter.ledger.credits import Credit, append_credit, credits_in_force, read_credits
 from exporter.model.period import Period
-from exporter.rating.money import places, rounded
+from exporter.rating.money import rounded
 from exporter.rating.price_file import decimals_of
 from exporter.rating.prices import Prices
 from exporter.rating.tariff import Tariff
@@ -30,10 +30,8 @@ def grant(connection: Connection, draft: Credit, prices: Prices | None, *, dry_r
     decimals = decimals_of(draft.currency)
     if not draft.amount:
         raise InputError("--amount must be above 0")
-    if places(draft.amount) > max(decimals, 2) or rounded(Fraction(draft.amount), decimals) != draft.amount:
-        raise InputError(
-            f"--amount {draft.amount} has more decimal places than {draft.currency}; write no thousands separator"
-        )
+    if rounded(Fraction(draft.amount), decimals) != draft.amount:
+        raise InputError(f"--amount {draft.amount} has more decimal places than {draft.currency}")
     months = Months(connection, draft.made_at)
     if draft.period in months.closed:
         prices, mend = months.closed.prices(draft.period), "give that currency"

@@ -18,7 +18,7 @@ from exporter.model.period import Period
 from exporter.model.spans import Span, within
 from exporter.rating.lines import Charge
 from exporter.rating.prices import Prices
-from exporter.rating.rate import Metered, TierPrices, rate_month, worth
+from exporter.rating.rate import Metered, TierCounts, rate_month, worth
 from exporter.rating.tariff import Tariff
 from exporter.usage.billed import BilledSpan
 from exporter.usage.life import Life
@@ -133,7 +133,7 @@ class Measurement:
             for account, usage in self._usage.items()
         }
 
-    def join_gains(self, reached: TierPrices) -> Iterator[JoinGain]:
+    def join_gains(self, reached: TierCounts) -> Iterator[JoinGain]:
         """Status knows no classes, so the gain is valued like vCPUs that have none."""
         for account, usage in sorted(self._usage.items()):
             if any(REPORTED in sums for sums in usage.item_seconds.values()):

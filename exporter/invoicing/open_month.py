@@ -20,7 +20,7 @@ from exporter.rating.lines import Charge, Invoice, invoices
 from exporter.rating.money import rounded
 from exporter.rating.price_file import decimals_of
 from exporter.rating.prices import Prices
-from exporter.rating.rate import tier_prices
+from exporter.rating.rate import tier_counts
 from exporter.rating.review import refuse_accounts_that_differ_by_case
 from exporter.rating.tariff import Tariff
 from exporter.usage.records import Records
@@ -47,7 +47,7 @@ class OpenMonths:
         for late in self._late_in(period):
             found += [each for each in late.exceptions if not _is_among(each, found)]
             notes += late.notes
-        gains, balances = list(measured.join_gains(tier_prices(charges))), CreditBalances(self._credits)
+        gains, balances = list(measured.join_gains(tier_counts(charges))), CreditBalances(self._credits)
         if prices and checked:
             self._refuse_mistakes(period, prices, measured.accounts)
         if prices:

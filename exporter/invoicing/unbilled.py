@@ -12,7 +12,7 @@ from exporter.model.period import Period
 from exporter.model.spans import within
 from exporter.model.times import format_time
 from exporter.rating.prices import Prices
-from exporter.rating.rate import TierPrices, tier_prices, worth
+from exporter.rating.rate import TierCounts, tier_counts, worth
 from exporter.rating.tariff import Tariff
 from exporter.usage.episodes import Episode, episodes_of, unchecked_seconds
 from exporter.usage.tally import quantities
@@ -45,7 +45,7 @@ def unbilled_episodes(
     prices: Prices | None,
     max_gap: int,
     min_duration: int,
-    reached: TierPrices | None = None,
+    reached: TierCounts | None = None,
 ) -> list[PricedEpisode]:
     """The largest first. Each is cut to the month, but its duration is judged by its whole length.
 
@@ -74,13 +74,13 @@ def unchecked_clusters(months: Months, period: Period, max_gap: int) -> list[str
     return sorted(each.life.subject for each in timelines if unchecked_seconds(each.spans) > window.max_gap)
 
 
-def _tiers_reached(months: Months, period: Period, prices: Prices | None, max_gap: int) -> TierPrices:
+def _tiers_reached(months: Months, period: Period, prices: Prices | None, max_gap: int) -> TierCounts:
     if not (prices and prices.has_tiers()):
         return {}
-    return tier_prices(months.report(period, prices, max_gap).charges())
+    return tier_counts(months.report(period, prices, max_gap).charges())
 
 
-def _worth(episode: Episode, tariff: Tariff, reached: TierPrices) -> Decimal | None:
+def _worth(episode: Episode, tariff: Tariff, reached: TierCounts) -> Decimal | None:
     rate_spans = {
         each: episode.machine_seconds(each.start, each.end)
         for each in tariff.rate_spans(episode.start, episode.end)
@@ -92,7 +92,7 @@ def _worth(episode: Episode, tariff: Tariff, reached: TierPrices) -> Decimal | N
     return worth(tariff, usage, reached)
 
 
-def _priced(episode: Episode, tariff: Tariff | None, reached: TierPrices) -> PricedEpisode:
+def _priced(episode: Episode, tariff: Tariff | None, reached: TierCounts) -> PricedEpisode:
     nodes: dict[tuple[str, str, str], int] = {}
     for node, seconds in episode.node_seconds(episode.start, episode.end).items():
         key = node.name, node.provider_id, node.machine.machine_class.instance_type

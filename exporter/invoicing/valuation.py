@@ -90,8 +90,8 @@ def _unit_prices(lines: Iterable[Line]) -> dict[tuple[str | None, str], Fraction
             by_rate[line.meter, line.rate.id].append(line)
     prices: dict[tuple[str | None, str], Fraction] = {}
     for (meter, rate_id), tiers in by_rate.items():
-        units = sum(line.units or 0 for line in tiers)
-        value = sum((line.units or 0) * Fraction(line.price or 0) for line in tiers)
+        units = exact_sum(line.quantity for line in tiers)
+        value = sum(Fraction(line.quantity or 0) * Fraction(line.price or 0) for line in tiers)
         each = Fraction(value, units) if units else Fraction(tiers[0].price or 0)
         prices[meter, rate_id] = each / (Fraction(tiers[0].per or 1) * HOUR * METERS[meter].scale)
     return prices

@@ -9,7 +9,7 @@ from exporter.metering.observations import Reading
 from exporter.metering.states import ControlPlane, Item, State, UnbilledNode
 from exporter.model.machines import MachineClass
 from exporter.model.spans import HOUR, Span
-from exporter.rating.rate import TierPrices, exact_worth
+from exporter.rating.rate import TierCounts, exact_worth
 from exporter.rating.tariff import Tariff
 from exporter.usage.tally import quantities
 
@@ -24,7 +24,7 @@ class Hourly(NamedTuple):
 
 
 def hourly_charge(
-    reading: Reading, tariff: Tariff, reached: TierPrices | None, moment: int
+    reading: Reading, tariff: Tariff, reached: TierCounts | None, moment: int
 ) -> Fraction | None:
     """None if any part is unknown. `reached` is None while it is unknown which tiers were reached."""
     state = reading.state
@@ -39,7 +39,7 @@ def hourly_charge(
 
 
 def unbilled_hourly_charge(
-    reading: Reading, tariff: Tariff, reached: TierPrices | None, moment: int
+    reading: Reading, tariff: Tariff, reached: TierCounts | None, moment: int
 ) -> Fraction | None:
     """If part of the bill is unknown this is a floor, and a floor of 0 is no knowledge."""
     state = reading.state
@@ -55,7 +55,7 @@ def _lacks(meter: Meter, state: State, tariff: Tariff, moment: int) -> bool:
 
 
 def _an_hour_of(
-    counts: Iterable[tuple[Item, int]], tariff: Tariff, reached: TierPrices | None, moment: int
+    counts: Iterable[tuple[Item, int]], tariff: Tariff, reached: TierCounts | None, moment: int
 ) -> Fraction | None:
     seconds, hour = [(item, count * HOUR) for item, count in counts], Span(moment, moment + HOUR)
     return exact_worth(

@@ -23,7 +23,7 @@ class MonthFigures(Struct, frozen=True):
     ledger: str  # tells one ledger from another
     accounts: Sequence[AccountMonth]
     exceptions: dict[str, int]  # by account
-    tiers_reached: Sequence[tuple[tuple[str, str | None, str], Decimal]]  # the items of TierPrices
+    tiers_reached: Sequence[tuple[tuple[str, str | None, str], int]]  # the items of TierCounts
 
 
 class WorkedOutMonth(Struct, frozen=True):

@@ -18,7 +18,7 @@ from exporter.model.period import Period
 from exporter.money.month import AccountMonth, MonthFigures, WorkedOutMonth, short_digest
 from exporter.rating.money import total
 from exporter.rating.prices import Prices
-from exporter.rating.rate import tier_prices
+from exporter.rating.rate import tier_counts
 from exporter.rating.tariff import Tariff
 from exporter.usage.episodes import DEFAULT_MIN_DURATION
 from exporter.usage.records import Records
@@ -43,7 +43,7 @@ def month_figures(months: Months, prices: Prices) -> MonthFigures:
     period = Period.containing(months.records.now)
     so_far = months.report(period, prices, DEFAULT_MAX_GAP)
     forecast = months.report(period, prices, DEFAULT_MAX_GAP, forecast=True)
-    reached = tier_prices(so_far.charges())
+    reached = tier_counts(so_far.charges())
 
     open_amounts = defaultdict[str, list[Decimal | None]](list)
     for episode in unbilled_episodes(months, period, prices, DEFAULT_MAX_GAP, DEFAULT_MIN_DURATION, reached):

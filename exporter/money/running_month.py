@@ -16,7 +16,7 @@ from exporter.money.month import MonthFigures, WorkedOutMonth
 from exporter.money.prices_in_force import PricesInForce
 from exporter.money.reckoning import shared_figures
 from exporter.rating.prices import Prices
-from exporter.rating.rate import TierPrices
+from exporter.rating.rate import TierCounts
 
 _GIVE_UP_AFTER = 1800
 _GRACE = 60
@@ -29,7 +29,7 @@ log = structlog.get_logger()
 @frozen(eq=False)
 class Current:
     figures: MonthFigures
-    tiers_reached: TierPrices
+    tiers_reached: TierCounts
     as_of: float
     prices: Prices
     expires_at: float  # on the monotonic clock

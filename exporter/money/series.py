@@ -16,7 +16,7 @@ from exporter.money.month import short_digest
 from exporter.money.prices_in_force import Loaded, PricesInForce
 from exporter.money.running_month import Current, RunningMonth
 from exporter.rating.prices import Prices
-from exporter.rating.rate import TierPrices
+from exporter.rating.rate import TierCounts
 from exporter.rating.tariff import Tariff
 
 
@@ -85,7 +85,7 @@ class MoneySeries:
             yield samples.blocks()
 
     def _cluster_blocks(
-        self, clusters: Iterable[BilledCluster], loaded: Loaded, reached: TierPrices | None
+        self, clusters: Iterable[BilledCluster], loaded: Loaded, reached: TierCounts | None
     ) -> Iterator[Blocks]:
         now = int(time.time())
         basis = (
@@ -102,13 +102,13 @@ class MoneySeries:
         self._hourly_basis, self._hourly = basis, fresh
 
 
-def _hourly(billed: BilledCluster, prices: Prices, reached: TierPrices | None, now: int) -> Hourly:
+def _hourly(billed: BilledCluster, prices: Prices, reached: TierCounts | None, now: int) -> Hourly:
     tariff = Tariff(prices, billed.reading.state.setting.account)
     basis = billed.reading, tariff, reached, now
     return Hourly(hourly_charge(*basis), unbilled_hourly_charge(*basis), tariff.currency)
 
 
-def _hourly_blocks(billed: BilledCluster, prices: Prices, reached: TierPrices | None, now: int) -> Blocks:
+def _hourly_blocks(billed: BilledCluster, prices: Prices, reached: TierCounts | None, now: int) -> Blocks:
     samples = Samples(cluster_labels(billed.cluster))
     try:
         hourly = _hourly(billed, prices, reached, now)

@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
 from fractions import Fraction
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from exporter.rating.lines import Charge, Line
@@ -19,7 +21,7 @@ def corrections(due: Iterable[Charge], charged: Iterable[Charge]) -> list[Charge
             signed[account, currency][_identity(line)].append((sign, line))
     found = []
     for (account, currency), by_line in signed.items():
-        lines = [line for line in map(_difference, by_line.values()) if line.units or line.amount]
+        lines = [line for line in map(_difference, by_line.values()) if line.quantity or line.amount]
         # Late usage that stays below the minimum only moves an amount from one line to another.
         if exact_sum(line.amount for line in lines) or not any(line.about == "minimum" for line in lines):
             found += [Charge(account, currency, line) for line in lines]
@@ -40,5 +42,8 @@ def _difference(lines: Sequence[tuple[int, Line]]) -> Line:
         seconds=sum(sign * line.seconds for sign, line in lines),
         prepaid_seconds=sum(sign * line.prepaid_seconds for sign, line in lines),
         units=None if first.units is None else sum(sign * (line.units or 0) for sign, line in lines),
+        months=sum((sign * (line.months or 0) for sign, line in lines), Decimal())
+        if first.per_month
+        else UNSET,
         amount=rounded(sum(sign * Fraction(line.amount or 0) for sign, line in lines), places(first.amount)),
     )

@@ -6,7 +6,7 @@ from fractions import Fraction
 from itertools import groupby
 from typing import Literal, NamedTuple, get_args
 
-from msgspec import Struct, field
+from msgspec import UNSET, Struct, UnsetType, field
 
 from exporter.metering.meters import METERS
 from exporter.model.machines import MachineClass
@@ -52,6 +52,19 @@ class Line(Struct, frozen=True):
     list_price: Decimal | None = None  # of one such unit at the general rates
     corrects: LineKind | None = None  # the kind of line that a correction changes
     note: str | None = None
+    # In place of `units`, at a price for a month. `per` then has that month's hours.
+    months: Decimal | UnsetType = UNSET
+
+    @property
+    def quantity(self) -> Decimal | None:
+        """What the price is multiplied by."""
+        if self.months is not UNSET:
+            return self.months
+        return None if self.units is None else Decimal(self.units)
+
+    @property
+    def per_month(self) -> bool:
+        return self.months is not UNSET
 
     @property
     def about(self) -> LineKind:

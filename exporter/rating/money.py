@@ -12,6 +12,12 @@ def rounded(exact: Fraction | int, decimals: int) -> Decimal:
     return from_minor_units(minor_units if numerator >= 0 else -minor_units, decimals)
 
 
+def trimmed(exact: Fraction | int, decimals: int) -> Decimal:
+    """Rounded to at most so many places, with no trailing zeros."""
+    text = f"{rounded(exact, decimals):f}"
+    return Decimal(text.rstrip("0").rstrip(".") if decimals else text)
+
+
 def places(number: Decimal) -> int:
     return max(-int(number.as_tuple().exponent), 0)
 

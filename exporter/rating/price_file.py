@@ -9,16 +9,26 @@ from pathlib import Path
 import yaml
 from iso4217 import Currency
 from msgspec.structs import replace
-from yaml import Node, ScalarNode, SequenceNode
+from yaml import Node
 
 from exporter.errors import InputError
-from exporter.metering.meters import METERS
-from exporter.model.machines import DIMENSIONS, LABEL_PREFIX
+from exporter.metering.meters import METERS, VCPU
 from exporter.model.period import Period
 from exporter.model.times import format_time
+from exporter.rating.match_values import match_of
 from exporter.rating.matching import identity
-from exporter.rating.money import places
-from exporter.rating.prices import Contract, CostList, Costs, Match, Mode, Prices, Rate, Terms, Tier
+from exporter.rating.prices import (
+    AVERAGE_MONTH_HOURS,
+    Contract,
+    CostList,
+    Costs,
+    Mode,
+    Prices,
+    Rate,
+    Terms,
+    Tier,
+)
+from exporter.rating.review import overridden
 from exporter.rating.yaml_values import (
     MistakeError,
     compose,
@@ -26,7 +36,6 @@ from exporter.rating.yaml_values import (
     entries_of,
     fields_of,
     hint,
-    is_null,
     items_of,
     line_of,
     number_of,
@@ -36,8 +45,6 @@ from exporter.rating.yaml_values import (
 EXAMPLE = Path(__file__).with_name("prices.example.yaml")
 SCHEMA = Path(__file__).with_name("prices.schema.json")
 
-# A misspelt value would fit nothing, and the usage would quietly take another rate.
-_VALUES_OF = {"component": ("nodepools", "karpenter"), "capacity_type": ("on-demand", "spot", "reserved")}
 _TIER_MODES: Mapping[str, Mode] = {"graduated": "graduated", "volume": "volume"}
 
 
@@ -102,7 +109,7 @@ def _prices(root: Node) -> Prices:
         provider=text_of(fields["provider"], "provider") if "provider" in fields else "HyperShift",
         rates=rates,
         accounts={name: _contract(name, key, node, decimals) for name, (key, node) in accounts.items()},
-        exempt=[_match(node, "an exemption") for node in exempt],
+        exempt=[match_of(node, "an exemption", [VCPU]) for node in exempt],
     )
 
 
@@ -166,7 +173,7 @@ def _all_terms(node: Node, decimals: int) -> list[Terms]:
             raise MistakeError(
                 entry, f"two terms start at {format_time(dates[0])}; the other is on line {other}"
             )
-        discount = _number_or_0(fields, "discount_percent")
+        discount = _number_or_0(fields, "discount_percent", may_be_thousands=False)
         if discount > 100:
             raise MistakeError(fields["discount_percent"], f"discount_percent {discount} is over 100")
         minimum = _amount(fields["minimum"], "minimum", decimals) if "minimum" in fields else Decimal(0)
@@ -190,13 +197,15 @@ def _dates(fields: Mapping[str, Node]) -> tuple[int, int | None]:
 
 def _rates(node: Node) -> list[Rate]:
     rates: dict[object, Rate] = {}
-    for position, entry in enumerate(items_of(node, "rates", "from:")):
+    entries = items_of(node, "rates", "from:")
+    for position, entry in enumerate(entries):
         fields = fields_of(entry, "a rate", ("from",), ("until", "match", *METERS))
         since, until = _dates(fields)
-        match = _match(fields["match"], "match") if "match" in fields else None
-        if not fields.keys() & METERS.keys():
+        meters = [meter for meter in METERS.values() if meter.key in fields]
+        match = match_of(fields["match"], "match", meters) if "match" in fields else None
+        if not meters:
             raise MistakeError(entry, f"a rate needs at least one of {', '.join(METERS)}")
-        for meter in (meter for meter in METERS if meter in fields):
+        for meter in (meter.key for meter in meters):
             key = meter, since, until, identity(match)
             if key in rates:
                 cause = f"two rates start at {format_time(since)}; the other is on line {rates[key].line}"
@@ -204,6 +213,11 @@ def _rates(node: Node) -> list[Rate]:
             rates[key] = _rate(
                 Rate(meter, since, None, Decimal(1), until, match, position=position), fields[meter]
             )
+    for rate, first in overridden(list(rates.values())):
+        cause = (
+            f"this {rate.meter} rate would never apply: the one on line {first.line} comes first and fits all"
+        )
+        raise MistakeError(entries[rate.position], f"{cause} that it does; put the narrower match first")
     return sorted(rates.values(), key=lambda rate: rate.since)
 
 
@@ -211,20 +225,42 @@ def _rate(dated: Rate, node: Node) -> Rate:
     """Complete a rate with its price."""
     has_tiers = "tiers" in entries_of(node, dated.meter)
     fields = fields_of(node, dated.meter, () if has_tiers else ("price",), ("per", "tiers", "mode", "price"))
-    per = number_of(fields["per"], "per") if "per" in fields else dated.per
-    if not per:
-        raise MistakeError(fields["per"], "per must be above 0")
-    rate = replace(dated, per=per, per_is_stated="per" in fields, line=line_of(node))
+    rate = replace(dated, per_is_stated="per" in fields, line=line_of(node))
+    if "per" in fields:
+        rate = _with_unit(rate, fields["per"])
     if not has_tiers:
         if "mode" in fields:
             raise MistakeError(fields["mode"], "mode needs tiers")
         return replace(rate, price=number_of(fields["price"], "price"))
     if "price" in fields:
         raise MistakeError(fields["price"], "give a price or tiers, not both")
-    mode = text_of(fields["mode"], "mode") if "mode" in fields else "graduated"
+    mode = text_of(fields["mode"], "mode").lower() if "mode" in fields else "graduated"
     if mode not in _TIER_MODES:
         raise MistakeError(fields["mode"], f"unknown mode {mode!r}; {hint(mode, _TIER_MODES)}")
     return replace(rate, mode=_TIER_MODES[mode], tiers=_tiers(fields["tiers"]))
+
+
+def _with_unit(rate: Rate, node: Node) -> Rate:
+    text = text_of(node, "per")
+    if text.lower() == "month":
+        return replace(rate, per=AVERAGE_MONTH_HOURS, per_month=True)
+    if text[-1].isalpha():
+        raise MistakeError(node, f"per {text!r} must be a number of hours, like 4, or the word month")
+    per = number_of(node, "per")
+    if not per:
+        raise MistakeError(node, "per must be above 0")
+    if _stands_for_months(per):
+        raise MistakeError(
+            node,
+            f"per {per} looks like months in hours, but months differ in length and such a unit is rounded up; "
+            f"write `per: month`, with the price of one {METERS[rate.meter].unit} for one month",
+        )
+    return replace(rate, per=per)
+
+
+def _stands_for_months(hours: Decimal) -> bool:
+    """One month, a month of 2, 4 or 8 vCPUs, a quarter or a year."""
+    return hours in (28 * 24, 29 * 24) or any(720 <= hours / months <= 744 for months in (1, 2, 3, 4, 8, 12))
 
 
 def _tiers(node: Node) -> list[Tier]:
@@ -236,8 +272,7 @@ def _tiers(node: Node) -> list[Tier]:
         up_to = number_of(fields["up_to"], "up_to") if "up_to" in fields else None
         if up_to is None and number < len(entries):
             raise MistakeError(entry, "only the last tier may be open-ended; this one lacks up_to")
-        # Many write a thousand as 1.000, and one unit is no tier.
-        if up_to is not None and (up_to != int(up_to) or places(up_to) == 3):
+        if up_to is not None and up_to != int(up_to):
             raise MistakeError(fields["up_to"], f"up_to {up_to} must be a whole number of units, like 1000")
         if up_to is not None and up_to <= below:
             raise MistakeError(
@@ -252,40 +287,12 @@ def _tiers(node: Node) -> list[Tier]:
     return tiers
 
 
-def _match(node: Node, what: str) -> Match:
-    entries = entries_of(node, what)
-    if not entries:
-        raise MistakeError(node, f"{what} is empty, so it would fit everything")
-    for name, (key, _) in entries.items():
-        if name not in DIMENSIONS and not (name.startswith(LABEL_PREFIX) and name != LABEL_PREFIX):
-            raise MistakeError(key, f"unknown dimension {name!r}; {hint(name, (*DIMENSIONS, 'label:KEY'))}")
-    return {name: _patterns(name, value) for name, (_, value) in entries.items()}
-
-
-def _patterns(dimension: str, node: Node) -> list[str]:
-    values = node.value if isinstance(node, SequenceNode) else [node]
-    if not values:
-        raise MistakeError(node, f"{dimension} is an empty list, so it would fit nothing")
-    patterns = []
-    for value in values:
-        is_unknown = isinstance(value, ScalarNode) and value.value == "" and not is_null(value)
-        pattern = "" if is_unknown else text_of(value, dimension)
-        allowed = _VALUES_OF.get(dimension)
-        if allowed and pattern and "*" not in pattern and pattern not in allowed:
-            raise MistakeError(value, f"unknown {dimension} {pattern!r}; {hint(pattern, allowed)}")
-        patterns.append(pattern)
-    return patterns
-
-
-def _number_or_0(fields: Mapping[str, Node], key: str) -> Decimal:
-    return number_of(fields[key], key) if key in fields else Decimal(0)
+def _number_or_0(fields: Mapping[str, Node], key: str, *, may_be_thousands: bool = True) -> Decimal:
+    return number_of(fields[key], key, may_be_thousands=may_be_thousands) if key in fields else Decimal(0)
 
 
 def _amount(node: Node, what: str, decimals: int) -> Decimal:
-    """Also refuses 6.000 for six thousand, which has a place more than most currencies."""
     amount = number_of(node, what)
-    if places(amount) > max(decimals, 2) or (Fraction(amount) * 10**decimals).denominator > 1:
-        raise MistakeError(
-            node, f"{what} {amount} has more decimal places than its currency; write no thousands separator"
-        )
+    if (Fraction(amount) * 10**decimals).denominator > 1:
+        raise MistakeError(node, f"{what} {amount} has more decimal places than its currency")
     return amount

@@ -2,13 +2,17 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
+from fractions import Fraction
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
+
+from exporter.model.spans import HOUR
 
 # For each dimension, the values that fit. A value may hold *.
 Match = Mapping[str, Sequence[str]]
 Mode = Literal["flat", "graduated", "volume"]
+AVERAGE_MONTH_HOURS = Decimal(730)
 
 
 class Tier(Struct, frozen=True):
@@ -28,9 +32,19 @@ class Rate(Struct, frozen=True):
     position: int = 0  # of its entry in its list
     line: int | None = None  # in the price file
     per_is_stated: bool = True
+    # For `per: month`. Here `per` is then an average month's hours, and `Tariff` puts each month's own in its place.
+    per_month: bool | UnsetType = UNSET
 
     def in_force(self, moment: int) -> bool:
         return self.since <= moment and (self.until is None or moment < self.until)
+
+    def charges_like(self, other: "Rate") -> bool:
+        mine = self.price, self.per, self.per_month, self.mode, *self.tiers
+        return mine == (other.price, other.per, other.per_month, other.mode, *other.tiers)
+
+    @property
+    def unit_seconds(self) -> Fraction:
+        return Fraction(self.per) * HOUR
 
     @property
     def first_price(self) -> Decimal:

@@ -1,23 +1,25 @@
 """A month's usage and the contracts in, and its lines out."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
 from fractions import Fraction
 from math import ceil
 
-from exporter.metering.meters import CLUSTER, VCPU
+from exporter.metering.meters import CLUSTER, VCPU, Meter
 from exporter.model.period import Period
-from exporter.model.spans import HOUR
 from exporter.model.times import format_time
 from exporter.rating.adjustments import adjustment_lines
 from exporter.rating.lines import Charge, Line, Quantities
+from exporter.rating.models import tier_reached
 from exporter.rating.money import exact_sum, rounded
 from exporter.rating.prices import Prices
-from exporter.rating.tariff import Tariff
+from exporter.rating.tariff import ChosenRate, Tariff
 from exporter.rating.usage_lines import usage_lines
 
 Metered = Mapping[str, Mapping[str, Quantities]]  # by account and meter
-TierPrices = Mapping[tuple[str, str | None, str], Decimal]  # by account, meter and rate
+# What sets the price of one more unit: the seconds that count towards tiers, by account, meter and rate.
+TierCounts = Mapping[tuple[str, str | None, str], int]
 
 
 def rate_month(period: Period, metered: Metered, prices: Prices | None, *, rules: int = 2) -> list[Charge]:
@@ -55,23 +57,23 @@ def _unpriced(period: Period, usage: Mapping[str, Quantities]) -> Iterator[Line]
             yield Line("usage", str(period), meter.key, *times, ceil(seconds))
 
 
-def tier_prices(charges: Iterable[Charge]) -> TierPrices:
-    """What one more unit costs at each rate that has tiers, which is the price of the last tier reached."""
-    return {
-        (account, line.meter, line.rate.id): line.price
-        for account, _, line in charges
-        if line.kind == "usage" and line.rate and line.rate.tier and line.price is not None
-    }
+def tier_counts(charges: Iterable[Charge]) -> TierCounts:
+    """How far the month's tiers have come."""
+    counted = Counter[tuple[str, str | None, str]]()
+    for account, _, line in charges:
+        if line.kind == "usage" and line.rate and line.rate.tier:
+            counted[account, line.meter, line.rate.id] += line.seconds - line.prepaid_seconds
+    return dict(counted)
 
 
-def worth(tariff: Tariff, usage: Mapping[str, Quantities], reached: TierPrices) -> Decimal | None:
+def worth(tariff: Tariff, usage: Mapping[str, Quantities], reached: TierCounts) -> Decimal | None:
     """Exact units at the account's rates, before cover and terms. None if some of it has no price."""
     exact = exact_worth(tariff, usage, reached)
     return None if exact is None else rounded(exact, tariff.decimals)
 
 
 def exact_worth(
-    tariff: Tariff, usage: Mapping[str, Quantities], reached: TierPrices | None
+    tariff: Tariff, usage: Mapping[str, Quantities], reached: TierCounts | None
 ) -> Fraction | None:
     """Where it is unknown which tiers were `reached`, so is the worth of usage at a rate that has tiers."""
     exact = Fraction()
@@ -85,6 +87,16 @@ def exact_worth(
                 rate = chosen.rate
                 if rate.tiers and reached is None:
                     return None
-                price = (reached or {}).get((tariff.account, meter.key, chosen.id), rate.first_price)
-                exact += seconds / (Fraction(rate.per) * HOUR) * Fraction(price)
+                count = _count(tariff, meter, chosen, reached) if rate.tiers and reached else 0
+                _, tier = tier_reached(rate, count)
+                exact += seconds / rate.unit_seconds * Fraction(tier.price)
     return exact
+
+
+def _count(tariff: Tariff, meter: Meter, chosen: ChosenRate, reached: TierCounts) -> int:
+    """The month's seconds at all rates that share this one's count."""
+    return sum(
+        reached.get((tariff.account, meter.key, rate_id), 0)
+        for rate_id, other in tariff.rates_by_id(meter).items()
+        if other.count_key == chosen.count_key
+    )

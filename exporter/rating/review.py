@@ -1,10 +1,12 @@
 """Mistakes in a price file that show only beside its other rates, or beside what was recorded."""
 
 from collections.abc import Collection, Iterator, Sequence
+from itertools import combinations, product
 from typing import NamedTuple
 
 from exporter.errors import InputError
-from exporter.rating.matching import identity
+from exporter.model.spans import FOREVER
+from exporter.rating.matching import covers, identity
 from exporter.rating.prices import Match, Prices, Rate
 from exporter.rating.tariff import Tariff
 
@@ -15,9 +17,10 @@ class MissingPer(NamedTuple):
     replaced: Rate
 
     def __str__(self) -> str:
+        unit = "a month" if self.replaced.per_month else f"{self.replaced.per:f}"
         return (
             f"the {self.rate.meter} rate on line {self.rate.line} leaves out `per`, so its price is for 1 hour; "
-            f"the rate that it replaces, on line {self.replaced.line}, is for {self.replaced.per:f}"
+            f"the rate that it replaces, on line {self.replaced.line}, is for {unit}"
         )
 
 
@@ -49,6 +52,20 @@ def _in_place(new: Rate, match: Match | None, rates: Sequence[Rate]) -> Rate | N
         and (rate.in_force(new.since) or rate.until == new.since)
     )
     return max(alike, key=lambda rate: rate.since, default=None)
+
+
+def overridden(rates: Sequence[Rate]) -> Iterator[tuple[Rate, Rate]]:
+    """Each rate of a list that can never apply, with the one whose match comes first and takes all its usage."""
+    by_meter: dict[str, dict[object, list[Rate]]] = {}
+    for rate in sorted(rates, key=lambda rate: rate.position):
+        if rate.match:
+            by_meter.setdefault(rate.meter, {}).setdefault(identity(rate.match), []).append(rate)
+    for by_match in by_meter.values():
+        for earlier, later in combinations(by_match.values(), 2):
+            if covers(earlier[0].match or {}, later[0].match or {}):
+                for first, rate in product(earlier, later):
+                    if first.since <= rate.since and (rate.until or FOREVER) <= (first.until or FOREVER):
+                        yield rate, first
 
 
 def differing_by_case(prices: Prices, recorded: Collection[str]) -> Iterator[tuple[str, str]]:

@@ -1,13 +1,16 @@
 """The part of a price file that applies to one account."""
 
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
 from itertools import pairwise
 from typing import Literal, NamedTuple, TypeVar
+
+from msgspec.structs import replace
 
 from exporter.metering.meters import METERS, Meter
 from exporter.model.machines import Machine, MachineClass
 from exporter.model.period import Period
-from exporter.model.spans import FOREVER, Span
+from exporter.model.spans import FOREVER, HOUR, Span
 from exporter.rating.matching import fits, identity
 from exporter.rating.prices import Contract, Prices, Rate, Terms, changes_of
 
@@ -27,6 +30,11 @@ class ChosenRate(NamedTuple):
         """Tells the rates of one account, meter and price file apart."""
         return f"{self.scope}/{self.rate.position}/{self.rate.since}"
 
+    @property
+    def count_key(self) -> object:
+        """Equal for the rates of one meter that share the month's count: tiered ones of one scope and match."""
+        return (self.scope, identity(self.rate.match)) if self.rate.tiers else self.id
+
 
 class Tariff:
     def __init__(self, prices: Prices, account: str) -> None:
@@ -40,6 +48,7 @@ class Tariff:
         self._changes = changes_of([*contract.rates, *self.general_rates])
         named = {rate.meter for rate in (*prices.rates, *contract.rates)}
         self.meters = [meter for meter in METERS.values() if meter.key in named]
+        self._in_months: dict[tuple[str, str, Period], ChosenRate] = {}
 
     def rate_spans(self, start: int, end: int) -> list[Span]:
         """The window, cut wherever one of the account's rates begins or ends."""
@@ -53,9 +62,38 @@ class Tariff:
 
     def rate_for(self, meter: Meter, machine_class: MachineClass, moment: int) -> ChosenRate | None:
         if rate := choose(self.contract.rates, meter.key, machine_class, moment):
-            return ChosenRate("account", rate)
+            return self._in_month(ChosenRate("account", rate), moment)
+        return self.general_rate_for(meter, machine_class, moment)
+
+    def general_rate_for(self, meter: Meter, machine_class: MachineClass, moment: int) -> ChosenRate | None:
         rate = choose(self.general_rates, meter.key, machine_class, moment)
-        return ChosenRate("general", rate) if rate else None
+        return self._in_month(ChosenRate("general", rate), moment) if rate else None
+
+    def _in_month(self, chosen: ChosenRate, moment: int) -> ChosenRate:
+        """The rate as it is charged in the month of that moment."""
+        period = Period.containing(moment)
+        key = chosen.rate.meter, chosen.id, period
+        if key not in self._in_months:
+            rate = self._as_first_issued(chosen, period)
+            if rate.per_month:
+                rate = replace(rate, per=Decimal((period.end - period.start) // HOUR))
+            self._in_months[key] = ChosenRate(chosen.scope, rate)
+        return self._in_months[key]
+
+    def _as_first_issued(self, chosen: ChosenRate, period: Period) -> Rate:
+        """A rate that is issued again unchanged within a month stays one rate, with one line and one rounding."""
+        rate = chosen.rate
+        rates = self.contract.rates if chosen.scope == "account" else self.general_rates
+        of_meter = [other for other in rates if other.meter == rate.meter]
+        if sum(map(rate.charges_like, of_meter)) == 1:
+            return rate
+        alike = [other for other in of_meter if identity(other.match) == identity(rate.match)]
+        in_turn = (
+            _latest(other for other in alike if other.in_force(rate_span.start))
+            for rate_span in self.rate_spans(period.start, period.end)
+        )
+        issues = [other for other in in_turn if other and other.charges_like(rate)]
+        return replace(issues[0], until=issues[-1].until)
 
     def rate_id_for(self, meter: Meter, machine_class: MachineClass, moment: int) -> str:
         """Which line this usage goes into."""

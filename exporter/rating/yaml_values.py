@@ -16,6 +16,8 @@ from exporter.model.text import storable
 from exporter.model.times import parse_time
 
 _NUMBER = re.compile(r"[-+]?([0-9]+(_[0-9]+)*\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2})?")
+# Much of the world writes five thousand as 5.000. No thousands start with 0, so 0.171 is safe.
+_MAYBE_THOUSANDS = re.compile(r"\+?[1-9][0-9]{0,2}\.[0-9]{3}")
 _MAX_DIGITS = 12  # on each side of the point
 # Never a day and a month both in figures before the year: 01/02/2026 could be either.
 _DATE_FORMATS = (
@@ -95,16 +97,19 @@ def text_of(node: Node, what: str) -> str:
     return storable(node.value.strip())
 
 
-def number_of(node: Node, what: str) -> Decimal:
+def number_of(node: Node, what: str, *, may_be_thousands: bool = True) -> Decimal:
     try:
-        return parse_number(text_of(node, what))
+        return parse_number(text_of(node, what), may_be_thousands=may_be_thousands)
     except ValueError as error:
         raise MistakeError(node, f"{what} {error}") from None
 
 
-def parse_number(text: str) -> Decimal:
+def parse_number(text: str, *, may_be_thousands: bool = True) -> Decimal:
     if not _NUMBER.fullmatch(text):
         raise ValueError(f"{text!r} {_COMMA if ',' in text else 'is not a plain number, like 0.171 or 1000'}")
+    if may_be_thousands and _MAYBE_THOUSANDS.fullmatch(text):
+        small = text.rstrip("0").rstrip(".") if text.endswith("0") else f"{text}0"
+        raise ValueError(f"{text} may have a thousands separator; write {text.replace('.', '')} or {small}")
     number = Decimal(text)
     if number < 0:
         raise ValueError(f"{text} is negative")

@@ -91,7 +91,7 @@ def _rows(
     if line.meter is None:
         yield whole | _costs(line.amount, line.amount, line.amount)
         return
-    quantities = _hours(line.seconds), _hours(line.prepaid_seconds), Decimal(line.units or 0)
+    quantities = _hours(line.seconds), _hours(line.prepaid_seconds), line.quantity or Decimal(0)
     if not allotments:
         yield whole | _of_usage(line, line.amount, *quantities)
         return

@@ -133,8 +133,10 @@ def _figures(line: Line) -> tuple[object, ...]:
     return (
         hours(line.seconds),
         hours(line.prepaid_seconds) if line.prepaid_seconds else "",
-        None if line.units is None else f"{line.units:,}",
-        None if line.price is None else f"{line.price:f}/{line.per:f}h",
+        None if line.quantity is None else f"{line.quantity:,f}",
+        None
+        if line.price is None
+        else f"{line.price:f}/" + ("month" if line.per_month else f"{line.per:f}h"),
         money(line.amount),
     )
 
@@ -144,7 +146,7 @@ def _as_csv(report: Report) -> str:
     rows = [msgspec.structs.asdict(row) | {"kind": "cluster"} for row in report.clusters]
     rows += [
         msgspec.structs.asdict(line)
-        | {"account": invoice.account, "currency": invoice.currency}
+        | {"account": invoice.account, "currency": invoice.currency, "units": line.quantity}
         | {"line_period": line.period, "description": words.item(line), "rate": words.basis(line)}
         for invoice, line in report.lines()
     ]

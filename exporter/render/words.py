@@ -48,7 +48,8 @@ def item(line: Line) -> str:
 
 def basis(line: Line) -> str:
     """Which rate or term made a line."""
-    return line.note or "" if line.rate is None else _line_rate(line.rate)
+    by_month = f"a month of {line.per:f} hours" if line.per_month else None
+    return ", ".join(filter(None, (_line_rate(line.rate) if line.rate else None, by_month, line.note)))
 
 
 def _line_rate(rate: LineRate) -> str:
@@ -61,13 +62,16 @@ def _line_rate(rate: LineRate) -> str:
     return text
 
 
-def unit(meter: str, per: Decimal) -> str:
+def unit(meter: str, per: Decimal, per_month: bool = False) -> str:
     name = METERS[meter].unit
+    if per_month:
+        return f"{name}-month"
     return f"{name}-hour" if per == 1 else f"{per:f} {name}-hours"
 
 
 def price_text(rate: Rate, currency: str) -> str:
-    each = f"{currency} for {'each ' if rate.per == 1 else ''}{unit(rate.meter, rate.per)}"
+    is_one = rate.per == 1 or rate.per_month
+    each = f"{currency} for {'each ' if is_one else ''}{unit(rate.meter, rate.per, bool(rate.per_month))}"
     if rate.price is not None:
         return f"{rate.price:f} {each}" if rate.price else "free"
     steps = [

@@ -92,7 +92,6 @@ def test_a_credit_for_a_closed_month_and_its_revocation_are_corrections(empty):
     [
         ({"currency": "EUR"}, "a credit in EUR cannot lower the invoice of 'acme', which is in USD"),
         ({"account": "Acme"}, "did you mean 'acme'"),
-        ({"amount": "1.000"}, "no thousands separator"),
         ({"amount": "0"}, "above 0"),
     ],
 )

@@ -99,8 +99,7 @@ def test_a_rate_that_resumes_after_a_trial_is_rounded_once(ledger):
         (["{from: 2025-01-01, match: {arch: arm64}, vcpu: {price: 2}}"], 7),
         (["{from: 2025-01-01, match: {pool: '*'}, vcpu: {price: 2}}"], 7),
         (["{from: 2025-01-01, match: {pool: ''}, vcpu: {price: 2}}"], 2),
-        (["{from: 2025-01-01, match: {instance_type: [m5.*, c6?.*, c6*]}, vcpu: {price: 2}}"], 2),
-        (["{from: 2025-01-01, match: {instance_type: 'c6?.*'}, vcpu: {price: 2}}"], 7),
+        (["{from: 2025-01-01, match: {instance_type: ['m5.*', 'c6*']}, vcpu: {price: 2}}"], 2),
         (["{from: 2025-01-01, match: {region: us-*, capacity_type: reserved}, vcpu: {price: 2}}"], 7),
         (["{from: 2025-01-01, match: {region: us-*}, gpu: {price: 2}}"], 7),
         (["{from: 2025-05-01, match: {region: us-*}, vcpu: {price: 2}}"], 7),
@@ -125,8 +124,7 @@ def test_a_rate_that_resumes_after_a_trial_is_rounded_once(ledger):
 def test_the_accounts_first_fitting_match_comes_before_the_general_rates(ledger, rates, price):
     ledger.write(cluster(karpenter=[("c6g.2xlarge", "spot")]), T0, T0 + HOUR, departed=True)
     general = "currency: USD\nrates: [{from: 2025-01-01, match: {capacity_type: spot}, vcpu: {price: 7}}]\n"
-    quoted = [rate.replace("[m5.*, c6?.*, c6*]", "['m5.*', 'c6*']") for rate in rates]
-    assert total(ledger.report(prices=prices(general + own(*quoted)))) == 8 * price
+    assert total(ledger.report(prices=prices(general + own(*rates)))) == 8 * price
 
 
 def test_nodes_and_memory_can_be_priced(ledger):

@@ -13,55 +13,25 @@ from exporter.rating.adjustments import credit_used
 from exporter.rating.corrections import corrections
 from exporter.rating.lines import invoices
 from exporter.rating.matching import fits
-from exporter.rating.rate import exact_worth, rate_month, tier_prices, worth
+from exporter.rating.rate import exact_worth, rate_month, tier_counts, worth
 from exporter.rating.review import differing_by_case, missing_pers
 from exporter.rating.tariff import Tariff
-from tests.unit.contracts.helpers import prices
+from tests.unit.contracts.steady import (
+    DAY,
+    INFRA,
+    ONE,
+    PLAIN,
+    SPOT,
+    TIERS,
+    charges,
+    file,
+    invoice,
+    on_spot,
+    rate,
+    steady,
+    terms,
+)
 from tests.unit.ledger.helpers import APRIL
-
-PLAIN = MachineClass(pool="workers")
-SPOT = MachineClass(capacity_type="spot")
-INFRA = MachineClass(pool="infra")
-DAY = 24 * HOUR
-ONE = "vcpu: {price: 1}"
-TIERS = "vcpu: {tiers: [{up_to: 100, price: 3}, {up_to: 1000, price: 2}, {price: 1}]}"
-
-
-def rate(fields, since="01-01", until=None):
-    return f"{{from: 2025-{since}, {f'until: 2025-{until}, ' if until else ''}{fields}}}"
-
-
-def on_spot(fields, *dates):
-    return rate(f"match: {{capacity_type: spot}}, {fields}", *dates)
-
-
-def file(*general, own=(), account=""):
-    return prices(
-        f"currency: USD\nrates: [{', '.join(general)}]\nexempt: [{{pool: infra}}, {{region: free}}]\n"
-        f"accounts: {{acme: {{rates: [{', '.join(own)}], {account}}}}}"
-    )
-
-
-def steady(contracts, levels):
-    spans = Tariff(contracts, "acme").rate_spans(APRIL.start, APRIL.end)
-    return {
-        span: {each: Fraction(level) * (span.end - span.start) for each, level in levels.items()}
-        for span in spans
-    }
-
-
-def charges(contracts, vcpu, *, rules=2, **others):
-    usage = {meter: steady(contracts, levels) for meter, levels in {"vcpu": vcpu, **others}.items()}
-    return rate_month(APRIL, {"acme": usage}, contracts, rules=rules)
-
-
-def invoice(contracts, vcpu, **options):
-    [found] = invoices(charges(contracts, vcpu, **options))
-    return found
-
-
-def terms(*each):
-    return f"terms: [{', '.join(each)}]"
 
 
 def test_cover_goes_to_the_dearest_hour_and_not_the_dearest_unit():
@@ -300,19 +270,19 @@ def test_worth_is_exact_units_at_the_accounts_rates(general, levels, expected):
 
 def test_one_more_unit_is_worth_the_last_tier_reached_and_is_unknown_if_that_is():
     contracts = file(rate(TIERS), on_spot(ONE), account=terms(rate("minimum: 9000")))
-    tariff, reached = Tariff(contracts, "acme"), tier_prices(charges(contracts, {PLAIN: 1, SPOT: 1}))
-    assert list(reached.values()) == [2]
+    tariff, reached = Tariff(contracts, "acme"), tier_counts(charges(contracts, {PLAIN: 1, SPOT: 1}))
+    assert list(reached.values()) == [720 * HOUR]
     assert exact_worth(tariff, {"vcpu": steady(contracts, {PLAIN: 1})}, reached) == 720 * 2
     assert exact_worth(tariff, {"vcpu": steady(contracts, {PLAIN: 1})}, None) is None
     assert exact_worth(tariff, {"vcpu": steady(contracts, {SPOT: 1})}, None) == 720
 
 
 def test_usage_with_no_price_reaches_no_tier():
-    assert not tier_prices(charges(file(on_spot(TIERS)), {PLAIN: 1}))
+    assert not tier_counts(charges(file(on_spot(TIERS)), {PLAIN: 1}))
 
 
 def test_a_correction_does_not_say_which_tier_this_month_has_reached():
-    assert not tier_prices(corrections(charges(file(rate(TIERS)), {PLAIN: 1}), []))
+    assert not tier_counts(corrections(charges(file(rate(TIERS)), {PLAIN: 1}), []))
 
 
 PAID, FREE = "gpu: {price: 1}", "gpu: {price: 0}"

@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 
 from exporter.errors import InputError
+from exporter.model.machines import MachineClass
+from exporter.rating.matching import fits
 from exporter.rating.price_file import parse_price_file
 from exporter.rating.prices import CostList, Costs, Tier
 
@@ -37,7 +39,7 @@ def test_names_and_the_budget_are_read():
     assert (prices.provider, acme.name, acme.budget) == ("Cloud Co", "Acme Ltd", Decimal("80.50"))
 
 
-@pytest.mark.parametrize(("currency", "amount"), [("KWD", "6.125"), ("JPY", "600.00")])
+@pytest.mark.parametrize(("currency", "amount"), [("KWD", "1006.125"), ("JPY", "600.00")])
 def test_an_amount_may_have_the_places_of_the_accounts_currency_or_two_noughts(currency, amount):
     prices, _ = read(account(f"currency: {currency}, budget: {amount}"))
     assert prices.accounts["acme"].budget == Decimal(amount)
@@ -111,3 +113,93 @@ def test_only_a_star_is_met_with_advice_on_quotes():
     with pytest.raises(InputError, match="line 4: not valid YAML") as refusal:
         read(f"{START}\taccounts:")
     assert "quotes" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        account("prepaid_vcpu_hours: 5.000"),
+        account("budget: 5.000"),
+        account("currency: KWD, terms: [{from: 2025-01-01, minimum: 5.000}]"),
+        account("costs: {cpu: 5.000}"),
+        rate("vcpu: {price: 5.000}"),
+        rate("vcpu: {price: 1, per: 5.000}"),
+        rate("vcpu: {tiers: [{up_to: 5.000, price: 2}, {price: 1}]}"),
+    ],
+)
+def test_what_may_be_a_thousands_separator_is_never_guessed(text):
+    with pytest.raises(
+        InputError, match=r"line 4: \w+ 5\.000 may have a thousands separator; write 5000 or 5$"
+    ):
+        read(text)
+
+
+@pytest.mark.parametrize("price", ["0.171", "1.1250", "1234.567", "12.5", "5_000"])
+def test_a_number_that_can_be_read_only_one_way_is_taken(price):
+    assert read(rate(f"vcpu: {{price: {price}}}"))[0].rates[1].price == Decimal(price)
+
+
+@pytest.mark.parametrize(
+    "match",
+    [
+        "platform: aws",
+        "arch: ARM64",
+        "capacity_type: Spot",
+        "component: NodePools",
+        "instance_type: M6G.*",
+        "region: US-East-1",
+        "pool: Workers",
+    ],
+)
+def test_a_match_ignores_case(match):
+    machine = MachineClass("nodepools", "workers", "", "m6g.large", "arm64", "spot", "AWS", "us-east-1")
+    assert fits(read(rate(f"match: {{{match}}}, vcpu: {{price: 1}}"))[0].rates[1].match, machine)
+
+
+def test_case_counts_in_a_label():
+    assert not fits({"label:team": ["ML"]}, MachineClass(labels=(("team", "ml"),)))
+
+
+@pytest.mark.parametrize(
+    ("match", "cause"),
+    [
+        ("platform: amazon", "unknown platform 'amazon'; it takes AWS, Azure, "),
+        ("arch: x86_64", "it takes amd64, arm64, "),
+        ("arch: 'x*'", "it takes amd64, arm64, "),
+        ("capacity_type: ondemand", "it takes on-demand, spot, reserved"),
+        ("component: nodepool", "it takes nodepools, karpenter"),
+        ("region: 'us-east-1, us-west-2'", 'has a comma; write a list, like ["us-east-1", "us-west-2"]'),
+        ("region: us-east-1, us-west-2", "follows a comma; write several values as a list"),
+        ("instance_type: 'm[56].*'", "only * is special"),
+        ("instance_type: 'm5.large|m6i.large'", "only * is special"),
+        ("pool: clusters/workers", "would fit nothing"),
+        ("'label:team': 'a b'", "would fit nothing"),
+        ("storage_class: gp3", "vcpu has no storage_class"),
+        ("pool: a, component: Karpenter", "only a NodePool's machines have pool"),
+    ],
+)
+def test_a_match_that_can_fit_nothing_is_refused(match, cause):
+    with pytest.raises(InputError, match="line 4: ") as refusal:
+        read(rate(f"match: {{{match}}}, vcpu: {{price: 1}}"))
+    assert cause in str(refusal.value)
+
+
+def test_a_meter_is_refused_beside_a_dimension_that_it_lacks():
+    with pytest.raises(InputError, match=r"cluster has no capacity_type.*give cluster an entry of its own"):
+        read(rate("match: {capacity_type: spot}, vcpu: {price: 1}, cluster: {price: 1}"))
+
+
+def test_a_rate_that_a_wider_match_always_overrides_is_refused():
+    wide, narrow = (
+        f"  - {{from: 2025-01-01, match: {{instance_type: '{pattern}'}}, vcpu: {{price: 1}}}}\n"
+        for pattern in ("m5*", "m5.metal")
+    )
+    assert len(read(START + narrow + wide)[0].rates) == 3
+    with pytest.raises(InputError, match=r"line 5: this vcpu rate would never apply: the one on line 4"):
+        read(START + wide + narrow)
+
+
+@pytest.mark.parametrize("per", ["720", "730", "744", "2920", "8760", "monthly", "1 month"])
+def test_a_month_in_other_words_is_refused(per):
+    with pytest.raises(InputError, match=r"`per: month`|the word month"):
+        read(rate(f"cluster: {{price: 100, per: {per}}}"))

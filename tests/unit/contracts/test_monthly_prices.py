@@ -1,0 +1,76 @@
+"""`per: month` prices by the calendar month, in proportion to the seconds used."""
+
+from decimal import Decimal
+from fractions import Fraction
+
+import pytest
+
+from exporter.model.period import Period
+from exporter.model.spans import HOUR, Span
+from exporter.rating.corrections import corrections
+from exporter.rating.rate import exact_worth, rate_month
+from exporter.rating.tariff import Tariff
+from tests.unit.contracts.helpers import cluster, command, document, sheet
+from tests.unit.contracts.steady import DAY, PLAIN, charges, file, invoice, rate
+from tests.unit.ledger.helpers import APRIL
+
+MONTHLY = "vcpu: {price: 100, per: month}"
+
+
+@pytest.mark.parametrize("month", ["2025-02", "2025-04", "2025-12", "2028-02"])
+def test_a_whole_month_costs_the_price_however_long_it_is(month):
+    period = Period.parse(month)
+    usage = {"vcpu": {Span(period.start, period.end): {PLAIN: Fraction(period.end - period.start)}}}
+    [(*_, line)] = rate_month(period, {"acme": usage}, file(rate(MONTHLY)))
+    assert (line.months, line.units, line.amount) == (1, None, 100)
+
+
+def test_a_part_of_a_month_is_not_rounded_up():
+    assert invoice(file(rate(MONTHLY)), {PLAIN: Fraction(1, 3)}).total == Decimal("33.33")
+
+
+def test_each_price_is_due_for_its_part_of_the_month():
+    assert (
+        invoice(file(rate(MONTHLY), rate("vcpu: {price: 40, per: Month}", "04-16")), {PLAIN: 3}).total == 210
+    )
+
+
+def test_tiers_count_months_and_cover_counts_hours():
+    tiers = "vcpu: {per: month, tiers: [{up_to: 2, price: 100}, {price: 10}]}"
+    assert invoice(file(rate(tiers), account="prepaid_vcpu_hours: 360"), {PLAIN: 4}).total == 200 + 15
+
+
+def test_an_hour_is_worth_its_part_of_its_month():
+    hour = {Span(APRIL.start, APRIL.start + HOUR): {PLAIN: Fraction(HOUR)}}
+    assert exact_worth(Tariff(file(rate(MONTHLY)), "acme"), {"vcpu": hour}, {}) == Fraction(100, 720)
+
+
+def test_a_correction_is_in_months():
+    contracts = file(rate(MONTHLY))
+    [(*_, line)] = corrections(charges(contracts, {PLAIN: 1.5}), charges(contracts, {PLAIN: 2}))
+    assert (line.months, line.amount) == (Decimal("-0.5"), -50)
+
+
+@pytest.fixture
+def by_month(tmp_path):
+    (path := tmp_path / "prices.yaml").write_text(
+        "currency: USD\nrates: [{from: 2025-01-01, cluster: {price: 180, per: month}}]"
+    )
+    return "--prices", path
+
+
+def test_every_format_says_that_the_price_is_for_a_month(ledger, by_month):
+    ledger.write(cluster({"workers": 1}), APRIL.start, APRIL.start + 15 * DAY, departed=True)
+    command(ledger, "close", "--period", APRIL, *by_month)
+    report = "report", "--period", APRIL, "--account", "acme"
+    [line] = document(ledger, *report)["accounts"][0]["lines"]
+    assert (line["months"], line["per"], line["amount"]) == ("0.5", "720", "90.00")
+    assert "180/month" in command(ledger, *report)
+    assert "per cluster-month" in command(ledger, *report, "--format", "html")
+    assert sheet(command(ledger, *report, "--format", "csv"))[-1]["units"] == "0.5"
+
+
+def test_a_longer_month_is_no_change_of_price(ledger, by_month):
+    ledger.write(cluster({"workers": 1}), APRIL.start, APRIL.next.end + DAY)
+    [change] = document(ledger, "report", "--period", APRIL.next, *by_month, "--compare")["comparisons"]
+    assert (change["difference"], change["causes"]) == ("0.00", [])
