@@ -101,6 +101,12 @@ def test_a_mistaken_credit_is_refused(empty, change, cause):
         credit(empty, **{"amount": "5", "period": MAY} | change)
 
 
+def test_a_credit_with_what_may_be_a_thousands_separator_is_refused(empty):
+    asked = "ledger", "credit", "acme", "--currency", "USD", "--period", MAY, "--reason", "SLA", "--amount"
+    command(empty, *asked, "1.000", status=2)
+    command(empty, *asked, "1000")
+
+
 def test_a_credit_in_another_currency_that_could_not_be_checked_stops_the_report(empty):
     credit(empty, "5", APRIL)
     with pytest.raises(InputError, match=r"in EUR \(line 3 of the price file\).*ledger revoke 1"):
