@@ -125,7 +125,7 @@ source_options = option_group(
         "--max-workload-memory",
         type=size(least=2**20),
         default=in_units(_DEFAULTS.max_workload_memory),
-        help="Most memory for those of all guests together. Past it the largest guests' are dropped.",
+        help="Most memory for all guests' workloads and Nodes together. Past it the largest are dropped.",
     ),
     log_options,
 )

@@ -32,7 +32,11 @@ class BilledCluster:
             findings.append(Finding("duplicate_id", message, next_step=next_step))
         if self.guest and not self.bill.claims_known and (trouble := self.guest.trouble()):
             message = f"the guest cannot be read in full: {trouble}"
-            next_step = "Check the guest's API server, its kubeconfig Secret and that identity's rights."
+            next_step = (
+                "Find what creates so many Nodes or NodeClaims, or raise --max-workload-memory."
+                if self.guest.lacks_room_for_nodes
+                else "Check the guest's API server, its kubeconfig Secret and that identity's rights."
+            )
             findings.append(Finding("guest_trouble", message, next_step=next_step))
         return findings
 

@@ -1,13 +1,14 @@
 """What is known of one hosted cluster's own API server."""
 
 from collections.abc import Hashable, Iterator, Mapping
+from functools import partial
 from typing import Any, TypeVar
 
 import structlog
 
 from exporter.billing.bill import GuestView
 from exporter.faults import log_fault
-from exporter.fleet.budget import GuestAllowance, MemoryAccount, MemoryBudget
+from exporter.fleet.budget import GuestAllowance, MemoryBudget
 from exporter.fleet.journals import Journals
 from exporter.fleet.plane import Plane, WallClock
 from exporter.fleet.provisioned import ProvisionCount
@@ -28,14 +29,15 @@ class Guest:
         self, origin: Origin, budget: MemoryBudget, wall_clock: WallClock, settings: Settings
     ) -> None:
         self.origin = origin
-        # These two make the bill, so they are no part of the budget and nothing else can push them out.
-        self.nodes: Store[Node] = Store(Kind.Node, origin, account=MemoryAccount())
-        self.claims: Store[NodeClaim] = Store(Kind.NodeClaim, origin, account=MemoryAccount())
+        self._budget = budget
+        self.node_shares: dict[Kind, GuestAllowance] = {}
+        self.nodes: Store[Node] = Store(Kind.Node, origin, account=self._allow(Kind.Node, 0))
+        self.claims: Store[NodeClaim] = Store(Kind.NodeClaim, origin, account=self._allow(Kind.NodeClaim, 0))
+        self.discarded = False
         self._credentials_failure: Failure | None = None
         self._waited_enough = False
         self.dumped_at: int | None = None  # on the wall clock; its Nodes grow no older than they were then
         self.dropped: Failure | None = None  # why its workloads were dropped, until they are back
-        self._budget = budget
         self._wall_clock = wall_clock
         self._settings = settings
         self._start_workloads(earlier_need=0)
@@ -43,6 +45,10 @@ class Guest:
     @property
     def tried(self) -> bool:
         return self._waited_enough or (self.nodes.tried and self.claims.tried)
+
+    @property
+    def lacks_room_for_nodes(self) -> bool:
+        return any(s.failure and s.failure.reason == "fleet_memory" for s in (self.nodes, self.claims))
 
     @property
     def credentials_failure(self) -> Failure | None:
@@ -85,7 +91,7 @@ class Guest:
 
         The plane is replaced, so that a reader which has not yet stopped cannot make part of it look whole.
         """
-        if self.share.closed:  # The guest has been discarded.
+        if self.discarded:
             return
         if not (self.dropped and self.dropped.reason == reason):
             log.warning(
@@ -93,9 +99,8 @@ class Guest:
             )
         self.dropped = Failure(reason, message)
         self.origin.read_counts.workload_drops[reason,] += 1
-        need = self.share.need
         self.share.close()
-        self._start_workloads(need)
+        self._start_workloads(self.share.need)
         for store in self.plane.stores.values() if self.plane else ():
             store.failure = self.dropped
 
@@ -103,7 +108,13 @@ class Guest:
         """A bug may have left them half changed, so they are read afresh."""
         self.drop_workloads("internal", log_fault(fault, cluster=self.origin.cluster))
 
+    def reopen(self, store: Store[Any]) -> None:
+        """Let Nodes or NodeClaims that were dropped be listed again."""
+        if not self.discarded:
+            store.reopen(self._allow(store.kind, self.node_shares[store.kind].need))
+
     def discard(self) -> None:
+        self.discarded = True
         for account in (self.nodes.account, self.claims.account, self.share):
             account.close()
 
@@ -136,8 +147,27 @@ class Guest:
                 return failure.message
         return self.nodes.first_malformed() or self.claims.first_malformed()
 
+    def _allow(self, kind: Kind, earlier_need: int) -> GuestAllowance:
+        share = GuestAllowance(self._budget.nodes, partial(self._drop_kind, kind), earlier_need)
+        self.node_shares[kind] = share
+        return share
+
+    def _drop_kind(self, kind: Kind, reason: str, message: str) -> None:
+        """Free the Nodes or the NodeClaims. They are then unknown, so status stands in for them."""
+        store = self.nodes if kind is Kind.Node else self.claims
+        if not (store.failure and store.failure.reason == reason):
+            log.warning(
+                f"dropping a guest's {kind.name}s",
+                cluster=self.origin.cluster,
+                reason=reason,
+                message=message,
+            )
+        self.origin.read_counts.watch_errors["guest", kind.name, reason] += 1
+        store.account.close()
+        store.failure = Failure(reason, message)
+
     def _start_workloads(self, earlier_need: int) -> None:
-        self.share: GuestAllowance = GuestAllowance(self._budget, self.drop_workloads, earlier_need)
+        self.share: GuestAllowance = GuestAllowance(self._budget.workloads, self.drop_workloads, earlier_need)
         self.plane: Plane | None = None
         self.journals: Journals | None = None
         self._provisions: ProvisionCount | None = None

@@ -158,6 +158,11 @@ class Store(Generic[Record]):
         async for key in TimeSlicer().over(list(self.records)):
             self.put(key, None)
 
+    def reopen(self, account: MemoryAccount) -> None:
+        """Take records again after the old account was closed. Whatever fed the store must have stopped."""
+        self.account, self._pool = account, RecordPool(account)
+        account.on_close.add(self._discard)
+
     def _assign(
         self, records: dict[str, Record | Malformed], key: str, record: Record | Malformed | None
     ) -> Record | Malformed | None:
@@ -173,6 +178,7 @@ class Store(Generic[Record]):
     def _discard(self) -> None:
         """Free the records, and break the reference cycle through the store's owner."""
         self.confirmed_at = self._on_change = None
+        self.version += 1
         self.records.clear()
         self.listed.clear()
         if self._pool:

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import json
 import sys
 
 import pytest
@@ -10,7 +11,7 @@ from aiohttp import web
 from tests.support.exporter import Exporter
 from tests.support.greedy import greedy_pod, list_pages
 from tests.support.objects import karpenter_node, node, pod
-from tests.support.processes import eventually
+from tests.support.processes import eventually, run_command
 from tests.support.standin import StandIn, reply, stream
 
 
@@ -163,6 +164,35 @@ def test_large_nodes_meet_a_limit_of_their_own_and_the_bill_falls_back(hostile, 
 
     assert series.by("name", "cluster_vcpus") == {"hostile": 20, "honest": 8}
     assert series.by("cluster_name", "workload_pods").get("honest") == 1
+
+
+def test_nodes_past_the_limit_for_all_guests_cost_only_their_own_guest_its_join_until_they_are_gone(
+    world, hostile, serve
+):
+    wide = "😀" * 500
+    hostile.handlers["/nodes"] = list_pages(lambda n: node(f"{wide}{n}", pool=wide, provider_id=wide), 600)
+    limit = ("--max-workload-memory", "2Mi")
+
+    audit = run_command("audit", "--kubeconfig", world.kubeconfig, "--format", "json", *limit)
+    assert {row["name"]: row["vcpus"] for row in json.loads(audit.stdout)["clusters"]} == {
+        "hostile": 20,
+        "honest": 8,
+    }
+    assert "--max-workload-memory, 2Mi" in audit.stdout
+
+    exporter = serve(*limit, "--stale-after", "3s")
+
+    series = exporter.expect(
+        "exporter_watch_failing", 1, cluster_name="hostile", kind="Node", reason="fleet_memory"
+    )
+    assert series.by("name", "cluster_vcpus") == {"hostile": 20, "honest": 8}
+    exporter.expect("workload_pods", 1, cluster_name="honest")
+    exporter.expect("exporter_workload_drops_total", None)
+
+    del hostile.handlers["/nodes"]
+
+    exporter.expect("cluster_vcpus", 8, name="hostile")
+    exporter.expect("exporter_watch_failing", None, reason="fleet_memory")
 
 
 # No known input sets off a bug, so this puts one in. It strikes the guest `hostile` while a file exists.

@@ -14,6 +14,7 @@ from exporter.sources.live.api import Api, ApiError, Endpoint
 from exporter.sources.live.credentials.guest import RefusedError
 from exporter.sources.live.feed import FIRST_TRY_SECONDS
 from exporter.sources.live.guest_access import GuestAccess, endpoint_from, fetch_kubeconfig, server_of
+from exporter.sources.live.guest_nodes import NodeKeeper
 from exporter.sources.live.guest_workloads import WorkloadKeeper
 from exporter.sources.live.kubelets import KubeletPoller
 from exporter.sources.live.reader import Reader
@@ -40,6 +41,7 @@ class GuestLink:
         self._management = management
         self._reader = reader
         self._access = access
+        self._node_keepers = [NodeKeeper(guest, store, reader) for store in (guest.nodes, guest.claims)]
         self._workloads = WorkloadKeeper(guest, reader, kubelets)
         self._recheck = asyncio.Event()
         self._session: asyncio.Task[None] | None = None
@@ -106,10 +108,10 @@ class GuestLink:
         return self._guest.credentials_failure is None
 
     async def _read_guest(self, endpoint: Endpoint) -> None:
-        guest, reader = self._guest, self._reader
+        guest = self._guest
         async with Api(endpoint) as api, TidyTaskGroup() as tasks:
-            for store in (guest.nodes, guest.claims):
-                tasks.create_task(reader.follow(api, store, on_failure=self._feed_failed))
+            for keeper in self._node_keepers:
+                tasks.create_task(keeper.run(api, self._feed_failed))
             await guest.origin.progress.until(lambda: guest.tried)  # The bill comes first.
             await self._workloads.run(api)
 

@@ -9,16 +9,10 @@ from exporter.fleet.guest import Guest
 from exporter.sources.live.api import Api, ApiError
 from exporter.sources.live.kubelets import KubeletPoller
 from exporter.sources.live.reader import Reader
+from exporter.sources.live.room import RoomWait
 from exporter.sources.live.supervision import TidyTaskGroup, run_apart
-from exporter.sources.pacing import jittered
 
 log = structlog.get_logger()
-
-# A dropped guest looks for room once in each --stale-after. After some looks it is read even without room,
-# because it may have shrunk, which only a new list can tell.
-_FEWEST_LOOKS_BEFORE_A_TRY = 2
-_MOST_LOOKS_BEFORE_A_TRY = 16
-_LOOKS_TO_SETTLE = 5
 
 
 class WorkloadKeeper:
@@ -26,23 +20,15 @@ class WorkloadKeeper:
         self._guest = guest
         self._reader = reader
         self._kubelets = kubelets
-        self._look_every = reader.settings.stale_after
-        self._looks_before_a_try = _FEWEST_LOOKS_BEFORE_A_TRY
+        self._room = RoomWait(reader.settings.stale_after)
 
     async def run(self, api: Api) -> None:
         guest = self._guest
-        while not guest.share.closed:
+        while not guest.discarded:
             if guest.dropped:
-                await self._wait_for_room()
+                await self._room.wait(guest.share)
             if fault := await run_apart(self._read_until_dropped(api)):
                 guest.drop_workloads_after(fault)
-
-    async def _wait_for_room(self) -> None:
-        for _ in range(self._looks_before_a_try):
-            await asyncio.sleep(jittered(self._look_every))
-            if self._guest.share.has_room:
-                return
-        self._looks_before_a_try = min(2 * self._looks_before_a_try, _MOST_LOOKS_BEFORE_A_TRY)
 
     async def _read_until_dropped(self, api: Api) -> None:
         guest, share, dropped = self._guest, self._guest.share, asyncio.Event()
@@ -82,6 +68,4 @@ class WorkloadKeeper:
                 return
             guest.dropped = None
             log.info("reading a guest's workloads again", cluster=guest.origin.cluster)
-        # Its series and node stats are still to come, so its earlier size counts for a while longer.
-        await asyncio.sleep(_LOOKS_TO_SETTLE * self._look_every)
-        share.earlier_need, self._looks_before_a_try = 0, _FEWEST_LOOKS_BEFORE_A_TRY
+        await self._room.settle(share)

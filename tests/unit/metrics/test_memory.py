@@ -90,9 +90,9 @@ def test_all_that_was_counted_is_given_back():
                 pods.add_listed(key, record)
         if rng.random() < 0.2:
             fed.scrape()
-    assert fed.fleet.budget.used == fed.guest.share.used > 0
+    assert fed.fleet.budget.workloads.used == fed.guest.share.used > 0
 
-    fed.to_guest(*items, event="DELETED")
+    fed.to_guest(*items, *objects.karpenter_node("k"), event="DELETED")
     fed.guest.set_pressure("k", None)
     fed.wall_time += 2 * 86400
     fed.guest.plane.expire()
@@ -179,7 +179,7 @@ def test_a_reader_that_has_not_yet_stopped_cannot_make_a_dropped_plane_look_whol
     pods.confirm(time.monotonic(), 60)
 
     assert_dropped(fed.scrape(), "fleet_memory")
-    assert (pods.records, fed.fleet.budget.used) == ({}, 0)
+    assert (pods.records, fed.fleet.budget.workloads.used) == ({}, 0)
 
 
 @pytest.mark.parametrize(
@@ -196,13 +196,13 @@ class Tenants:
     def __init__(self, budget):
         self.budget, self.shares, self.dropped = budget, {}, []
 
-    def grow(self, name, size, earlier_need=0):
+    def grow(self, name, size, earlier_need=0, purpose="workloads"):
         def drop(reason, _message):
             self.dropped.append((name, reason))
             self.shares.pop(name).close()
 
         if name not in self.shares:
-            self.shares[name] = GuestAllowance(self.budget, drop, earlier_need)
+            self.shares[name] = GuestAllowance(getattr(self.budget, purpose), drop, earlier_need)
         self.shares[name].add(size)
         self.shares[name].enforce()
 
@@ -222,6 +222,78 @@ def test_a_guest_that_tries_to_come_back_does_not_push_out_a_smaller_one():
     tenants.grow("staying", 60)
     tenants.grow("returning", 41, earlier_need=70)
     assert tenants.dropped == [("returning", "fleet_memory")]
+
+
+def test_other_guests_nodes_cannot_push_out_workloads_that_keep_to_their_half():
+    tenants = Tenants(MemoryBudget(for_each=100, for_all=100))
+    tenants.grow("pods", 45)
+    for name, size in (("most nodes", 30), ("many nodes", 20), ("few nodes", 6)):
+        tenants.grow(name, size, purpose="nodes")
+    assert (tenants.dropped, tenants.budget.used) == ([("most nodes", "fleet_memory")], 71)
+
+
+def test_other_guests_workloads_cannot_push_out_nodes_that_keep_to_their_half():
+    tenants = Tenants(MemoryBudget(for_each=40, for_all=100))
+    tenants.grow("nodes", 45, purpose="nodes")
+    for name, size in (("most pods", 30), ("many pods", 20), ("few pods", 6)):
+        tenants.grow(name, size)
+    assert (tenants.dropped, tenants.budget.used) == ([("most pods", "fleet_memory")], 71)
+
+
+def test_an_ordinary_guest_loses_nothing_however_the_others_grow():
+    tenants, rng = Tenants(MemoryBudget(for_each=500, for_all=1000)), random.Random(1)
+    purposes = ("nodes", "workloads")
+    for purpose in purposes:
+        tenants.grow(("ordinary", purpose), 500 // 11, purpose=purpose)
+    for _ in range(2000):
+        purpose = rng.choice(purposes)
+        tenants.grow((rng.randrange(10), purpose), rng.randrange(300), rng.randrange(900), purpose)
+        assert tenants.budget.used == sum(share.used for share in tenants.shares.values()) <= 1000
+    assert {name for (name, _), _ in tenants.dropped} == set(range(10))
+
+
+def test_there_is_room_to_come_back_in_what_is_free_or_within_the_own_half():
+    tenants = Tenants(MemoryBudget(for_each=100, for_all=100))
+    tenants.grow("pods", 80)
+    tenants.grow("nodes", 10, purpose="nodes")
+
+    def room(purpose):
+        return max(filter(purpose.has_room_for, range(101)))
+
+    assert (room(tenants.budget.nodes), room(tenants.budget.workloads)) == (40, 10)
+
+
+@pytest.mark.parametrize("kind", [Kind.Node, Kind.NodeClaim])
+def test_a_guest_whose_nodes_or_claims_are_dropped_is_billed_from_status_and_says_why(kind):
+    machines = [item for number in range(3) for item in objects.karpenter_node(f"k{number}")]
+    fed = FedFleet([objects.hosted_cluster(status_vcpus=20)], machines)
+    store = fed.guest_store(kind)
+    records = dict(store.records)
+    assert fed.scrape().value("cluster_vcpus") == 12
+
+    store.account.add(Settings().max_workload_memory)
+    store.account.enforce()
+    # Its feed has not yet stopped.
+    store.put(*next(iter(records.items())))
+    store.confirm(time.monotonic(), 60)
+
+    series = fed.scrape()
+    assert series.value("cluster_vcpus") == 20
+    assert series.by("kind", "exporter_watch_failing", reason="fleet_memory") == {kind.name: 1}
+    [billed] = fed.fleet.last_billed()
+    [finding] = [finding for finding in billed.findings(time.time()) if finding.kind == "guest_trouble"]
+    assert "--max-workload-memory, 256Mi" in finding.message
+    assert "--max-workload-memory" in finding.next_step
+
+    fed.guest.reopen(store)
+    store.replace(records)
+    assert fed.scrape().value("cluster_vcpus") == 20
+    store.confirm(time.monotonic(), 60)
+    assert fed.scrape().value("cluster_vcpus") == 12
+
+    fed.fleet.remove_guest(billed.cluster.key)
+    fed.guest.reopen(store)
+    assert (fed.fleet.budget.used, fed.fleet.budget.nodes.shares) == (0, set())
 
 
 def test_a_cache_is_bounded_by_the_size_of_its_entries():
