@@ -38,6 +38,7 @@ class Guest:
         self._waited_enough = False
         self.dumped_at: int | None = None  # on the wall clock; its Nodes grow no older than they were then
         self.dropped: Failure | None = None  # why its workloads were dropped, until they are back
+        self._provisions_apart: ProvisionCount | None = None
         self._wall_clock = wall_clock
         self._settings = settings
         self._start_workloads(earlier_need=0)
@@ -108,6 +109,26 @@ class Guest:
         """A bug may have left them half changed, so they are read afresh."""
         self.drop_workloads("internal", log_fault(fault, cluster=self.origin.cluster))
 
+    def count_provisions_apart(self, earlier_need: int) -> tuple[GuestAllowance, list[Store[Any]]]:
+        """Return a share of their own for volumes and load balancers, and the stores to fill until it closes."""
+
+        def drop(reason: str, message: str) -> None:
+            log.warning(
+                "dropping a guest's volume claims and Services",
+                cluster=self.origin.cluster,
+                reason=reason,
+                message=message,
+            )
+            share.close()
+
+        def forget() -> None:
+            self._provisions_apart = None
+
+        share = GuestAllowance(self._budget.workloads, drop, earlier_need)
+        share.on_close.add(forget)
+        self._provisions_apart = ProvisionCount(Plane(self.origin, self._wall_clock, share))
+        return share, list(self._provisions_apart.stores.values())
+
     def reopen(self, store: Store[Any]) -> None:
         """Let Nodes or NodeClaims that were dropped be listed again."""
         if not self.discarded:
@@ -121,18 +142,19 @@ class Guest:
     def revision(self, now: float) -> Hashable:
         """Changes whenever `view` or `provisions` would."""
         nodes, claims = self.nodes, self.claims
-        provisions = self._provisions and self._provisions.revision(now)
         return (
             nodes.version,
             nodes.is_current(now),
             claims.version,
             claims.is_current(now),
             claims.crd_absent,
-            provisions,
+            *(count.revision(now) for count in self._provision_counts()),
         )
 
     def provisions(self, now: float) -> Provisions:
-        return self._provisions.known(now) if self._provisions else {}
+        return {
+            meter: levels for count in self._provision_counts() for meter, levels in count.known(now).items()
+        }
 
     def view(self, now: float) -> GuestView:
         malformed = any(s.is_current(now) and s.first_malformed() for s in (self.nodes, self.claims))
@@ -146,6 +168,9 @@ class Guest:
             if failure:
                 return failure.message
         return self.nodes.first_malformed() or self.claims.first_malformed()
+
+    def _provision_counts(self) -> Iterator[ProvisionCount]:
+        return filter(None, (self._provisions_apart, self._provisions))
 
     def _allow(self, kind: Kind, earlier_need: int) -> GuestAllowance:
         share = GuestAllowance(self._budget.nodes, partial(self._drop_kind, kind), earlier_need)
@@ -177,7 +202,6 @@ class Guest:
                 self.origin, self._wall_clock, self.share, reads_namespaces=bool(labels)
             )
             self._provisions = ProvisionCount(plane)
-            plane.followers.append(self._provisions.apply)
             if self._settings.records_showback:
                 self.journals = Journals(plane, labels)
                 plane.followers.append(self.journals.apply)

@@ -15,25 +15,26 @@ _KIND_OF_METER = {STORAGE.key: Kind.PersistentVolumeClaim, LOAD_BALANCER.key: Ki
 
 class ProvisionCount:
     def __init__(self, plane: Plane) -> None:
-        self._stores = {meter: plane.stores[kind] for meter, kind in _KIND_OF_METER.items()}
+        self.stores = {meter: plane.stores[kind] for meter, kind in _KIND_OF_METER.items()}
         self._levels = {meter: Counter[str]() for meter in _KIND_OF_METER}
-
-    def apply(self, old: object, new: object) -> None:
-        if isinstance(old, Holding):
-            self._add(old, -1)
-        if isinstance(new, Holding):
-            self._add(new, 1)
+        plane.followers.append(self._apply)
 
     def revision(self, now: float) -> Hashable:
         """Changes whenever `known` would."""
-        return tuple([store.is_current(now) and (store, store.version) for store in self._stores.values()])
+        return tuple([store.is_current(now) and (store, store.version) for store in self.stores.values()])
 
     def known(self, now: float) -> Provisions:
         return {
             meter: self._levels[meter]
-            for meter, store in self._stores.items()
+            for meter, store in self.stores.items()
             if store.is_current(now) and not store.first_malformed()
         }
+
+    def _apply(self, old: object, new: object) -> None:
+        if isinstance(old, Holding):
+            self._add(old, -1)
+        if isinstance(new, Holding):
+            self._add(new, 1)
 
     def _add(self, holding: Holding, sign: int) -> None:
         for request in holding_requests(holding):

@@ -10,7 +10,7 @@ from aiohttp import web
 
 from tests.support.exporter import Exporter
 from tests.support.greedy import greedy_pod, list_pages
-from tests.support.objects import karpenter_node, node, pod
+from tests.support.objects import karpenter_node, node, pod, service, volume_claim
 from tests.support.processes import eventually, run_command
 from tests.support.standin import StandIn, reply, stream
 
@@ -136,6 +136,37 @@ def test_large_pods_cost_a_guest_its_workloads_until_they_are_gone(hostile, serv
     series = exporter.expect("exporter_workloads_dropped", None)
     assert series.by("cluster_name", "workload_pods") == {"hostile": 1, "honest": 1}
     assert not series.select("exporter_watch_failing", reason=reason)
+
+
+def test_volumes_and_balancers_are_billed_while_the_workloads_are_dropped(world, hostile, serve, tmp_path):
+    hostile.handlers["/pods"] = list_pages(greedy_pod, 300)
+    world.guest.apply(volume_claim("data", "5Gi"), service("web", ips=["192.0.2.1"]))
+    rate = "from: 2025-01-01, vcpu: {price: 100}, storage: {price: 2}, load_balancer: {price: 9}"
+    (prices := tmp_path / "prices.yaml").write_text(f"{{currency: USD, rates: [{{{rate}}}]}}")
+
+    exporter = serve("--max-guest-memory", "2Mi", "--stale-after", "3s", "--prices", prices)
+
+    def billed_while_dropped(gibibytes):
+        series = exporter.scrape()
+        assert_only_its_workloads_are_gone(series)
+        return series.value("cluster_hourly_charge", name="hostile") == 8 * 100 + gibibytes * 2 + 9
+
+    exporter.expect("exporter_workloads_dropped", 1, cluster_name="hostile")
+    eventually(lambda: billed_while_dropped(5))
+    world.guest.apply(volume_claim("more", "3Gi"))
+    eventually(lambda: billed_while_dropped(8))
+
+    del hostile.handlers["/pods"]
+
+    events = {"plane": "guest", "kind": "PersistentVolumeClaim"}
+    before = exporter.expect("exporter_workloads_dropped", None).total(
+        "exporter_watch_events_total", **events
+    )
+    world.guest.apply(volume_claim("last", "2Gi"))
+    for name in ("hostile", "honest"):
+        series = exporter.expect("cluster_hourly_charge", 8 * 100 + 10 * 2 + 9, name=name)
+    # The claim and then its status reach each guest through one watch.
+    assert series.total("exporter_watch_events_total", **events) == before + 2 * 2
 
 
 def test_of_two_guests_that_do_not_both_fit_the_smaller_is_served_and_the_larger_gets_its_room(world, serve):

@@ -1,14 +1,30 @@
-"""When to read again what the memory limits have dropped."""
+"""Stop reading what the memory limits drop, and tell when to read it again."""
 
 import asyncio
+from collections.abc import Coroutine
 
 from exporter.fleet.budget import GuestAllowance
+from exporter.sources.live.supervision import TidyTaskGroup
 from exporter.sources.pacing import jittered
 
 # After some looks a guest is read even without room, because it may have shrunk, which only a new list can tell.
 _FEWEST_LOOKS_BEFORE_A_TRY = 2
 _MOST_LOOKS_BEFORE_A_TRY = 16
 _LOOKS_TO_SETTLE = 5
+
+
+async def run_until_closed(share: GuestAllowance, *work: Coroutine[None, None, None]) -> None:
+    closed = asyncio.Event()
+    share.on_close.add(closed.set)
+    try:
+        async with TidyTaskGroup() as group:
+            tasks = list(map(group.create_task, work))
+            if not share.closed:
+                await closed.wait()
+            for task in tasks:
+                task.cancel()
+    finally:
+        share.on_close.discard(closed.set)
 
 
 class RoomWait:

@@ -1,6 +1,7 @@
 """What guests hold is counted truly, and the limits on it cost only the largest their workloads."""
 
 import asyncio
+import copy
 import gc
 import json
 import random
@@ -294,6 +295,27 @@ def test_a_guest_whose_nodes_or_claims_are_dropped_is_billed_from_status_and_say
     fed.fleet.remove_guest(billed.cluster.key)
     fed.guest.reopen(store)
     assert (fed.fleet.budget.used, fed.fleet.budget.nodes.shares) == (0, set())
+
+
+def test_volumes_that_are_counted_apart_meet_the_limits_too_and_are_then_unknown():
+    fed = FedFleet([objects.hosted_cluster()], [objects.volume_claim("data", "5Gi")])
+    guest, now = fed.guest, time.monotonic()
+    known, records = (
+        copy.deepcopy(guest.provisions(now)),
+        dict(fed.guest_store(Kind.PersistentVolumeClaim).records),
+    )
+    guest.drop_workloads("guest_memory", "too many pods")
+    assert guest.provisions(now) == {}
+
+    share, (volumes, _services) = guest.count_provisions_apart(0)
+    volumes.replace(records)
+    volumes.confirm(now, 60)
+    assert guest.provisions(now) == {"storage": known["storage"]}
+    assert fed.fleet.budget.workloads.used == share.used > 0
+
+    share.add(Settings().max_guest_memory)
+    share.enforce()
+    assert (guest.provisions(now), fed.fleet.budget.workloads.used) == ({}, 0)
 
 
 def test_a_cache_is_bounded_by_the_size_of_its_entries():
