@@ -44,9 +44,9 @@ def console(ledger: str | None, demo: bool, prices: Path | None, **options: Any)
     listener = Listener.from_options(options | {"demo": demo})
     in_force = PricesInForce(prices or EXAMPLE) if prices or demo else None
     # Unlike `serve`, it loses nothing by ending, and a rollout then keeps the last console that worked.
-    for failure in (in_force and in_force.failure, *(files.failure for files in listener.files)):
-        if failure:
-            raise InputError(failure)
+    listener.require_files()
+    if in_force and in_force.failure:
+        raise InputError(in_force.failure.cause)
     with ledger_location(ledger, demo, int(time.time())) as location:
         _check(location)
         runtime.run(_run(LedgerReader(location, memory=listener.query_memory), in_force, listener))

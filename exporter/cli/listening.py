@@ -14,7 +14,7 @@ from aiohttp import web
 from attrs import frozen
 
 from exporter import __version__
-from exporter.cli.options import FILE, Parsed, option, option_group, size
+from exporter.cli.options import RELOADED_FILE, Parsed, option, option_group, size
 from exporter.errors import InputError
 from exporter.fleet.budget import in_units
 from exporter.sources.live.api import Api, Endpoint
@@ -45,11 +45,17 @@ listener_options = option_group(
     option(
         "--listen", type=Parsed("host:port", _address), default="127.0.0.1:8080", help="Where to serve HTTP."
     ),
-    option("--tls-cert", type=FILE, help="Serve HTTPS with this PEM certificate, reloaded when it changes."),
-    option("--tls-key", type=FILE, help="The certificate's key."),
+    option(
+        "--tls-cert",
+        type=RELOADED_FILE,
+        metavar="FILE",
+        help="Serve HTTPS with this PEM certificate, reloaded when it changes.",
+    ),
+    option("--tls-key", type=RELOADED_FILE, metavar="FILE", help="The certificate's key."),
     option(
         "--auth-token-file",
-        type=FILE,
+        type=RELOADED_FILE,
+        metavar="FILE",
         help="Admit whoever has this bearer token. Only /healthz and /readyz need none.",
     ),
     option(
@@ -109,6 +115,12 @@ class Listener:
             *([self.certificate.files] if self.certificate else ()),
             *([self.token.file] if self.token else ()),
         ]
+
+    def require_files(self) -> None:
+        """Raise InputError if one could not be loaded. Without this, clients are refused until it can be."""
+        for files in self.files:
+            if files.failure:
+                raise InputError(files.failure)
 
 
 def _is_local_only(options: Mapping[str, Any]) -> bool:

@@ -55,9 +55,11 @@ class Recording:
         return self._fleet.ready and self.recorder.health().writes > 0
 
     async def run(self) -> None:
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(_each_second(self._observe))
-            if self._showback:
+        await _each_second(self._observe)
+
+    async def run_showback(self) -> None:
+        if self._showback:
+            async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(_each_second(partial(self._observe_showback, self._showback)))
                 tasks.create_task(self._keep_writing_showback(self._showback))
 

@@ -10,7 +10,15 @@ from attrs import evolve
 from exporter.cli import runtime
 from exporter.cli.listening import Listener, listener_options
 from exporter.cli.logs import configure_logging
-from exporter.cli.options import DURATION, FILE, LABEL_KEY, Parsed, ledger_option, on_command_line, option
+from exporter.cli.options import (
+    DURATION,
+    LABEL_KEY,
+    RELOADED_FILE,
+    Parsed,
+    ledger_option,
+    on_command_line,
+    option,
+)
 from exporter.cli.recording import LedgerChoice
 from exporter.cli.service import run_service
 from exporter.cli.source import Source, billing_options, source_options, workload_options
@@ -48,7 +56,12 @@ _SETTINGS = Parsed("signal=value,...", partial(split_flag, separator="="))
 )
 @ledger_option
 @option("--no-ledger", is_flag=True, help="Record nothing.")
-@option("--prices", type=FILE, help="Add money to the pages and metrics. Reloaded when it changes.")
+@option(
+    "--prices",
+    type=RELOADED_FILE,
+    metavar="FILE",
+    help="Add money to the pages and metrics. Reloaded when it changes.",
+)
 @option(
     "--money-interval",
     type=DURATION,
@@ -93,6 +106,8 @@ def serve(**options: Any) -> None:
     if (interval := options["money_interval"]) < 1:
         raise InputError("--money-interval must be at least 1s")
     listener, prices = Listener.from_options(options), _prices(options)
+    if not metering or metering.throw_away:
+        listener.require_files()  # Nothing is lost by ending.
     runtime.run(
         run_service(source, listener, metering, prices, shadow=options["shadow"], money_interval=interval)
     )

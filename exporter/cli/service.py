@@ -64,6 +64,8 @@ async def run_service(
         vital: list[Job] = [part.run for part in (live, recording) if part]
         side: list[Job] = [exposition.measure_loop_lag, collect_garbage]
         side += [files.keep_current for files in (*listener.files, prices) if files]
+        if recording:
+            side.append(recording.run_showback)
         if ec2:
             side.append(ec2.run)
         if recording and money and money.month:

@@ -141,7 +141,7 @@ SHOWBACK_UP = _exporter("showback_up", "1 if the last write of what pods hold su
 SHOWBACK_DROPPED = _exporter(
     "showback_dropped_seconds_total", "Seconds of recorded requests given up because the ledger fell behind."
 )
-PRICES_UP = _exporter("prices_up", "0 while the price file cannot be loaded, and older prices stay in force.")
+PRICES_UP = _exporter("prices_up", "0 while the price file cannot be loaded. Any older prices stay in force.")
 PRICES_LOADED = _exporter("prices_loaded_timestamp_seconds", "When the prices in force were loaded.")
 MONTH_UP = _exporter("month_figures_up", "1 while the running month's figures are current.")
 MONTH_AS_OF = _exporter("month_figures_timestamp_seconds", "When the ledger was read for them.")

@@ -9,6 +9,7 @@ from exporter.metering.observations import Reading
 from exporter.metering.states import ControlPlane, Item, State, UnbilledNode
 from exporter.model.machines import MachineClass
 from exporter.model.spans import HOUR, Span
+from exporter.money.prices_in_force import PriceFailure
 from exporter.rating.rate import TierCounts, exact_worth
 from exporter.rating.tariff import Tariff
 from exporter.usage.tally import quantities
@@ -20,7 +21,7 @@ class Hourly(NamedTuple):
     charge: Fraction | None
     unbilled: Fraction | None
     currency: str
-    price_failure: str | None = None  # why these are not the prices in the file
+    price_failure: PriceFailure | None = None  # why these are not the prices in the file
 
 
 def hourly_charge(

@@ -23,37 +23,59 @@ class Loaded:
     at: float
 
 
-class PricesInForce:
-    """Loads at once, which may raise InputError. After a later failure, what was loaded stays in force.
+@frozen
+class PriceFailure:
+    cause: str
+    keeps_earlier: bool  # Otherwise there are no prices at all.
 
-    `current` is replaced whole, so take it once for each answer. `failure` says why the file is not what is in force.
+
+class PricesInForce:
+    """Loads at once, and never raises: no price file may stop the recording of usage.
+
+    `current` is the last good file, or None if there has been none. It is replaced whole, so take it once for each
+    answer. `failure` says why the file is not what is in force.
     """
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._judged: bytes | None = read_price_file(path)
-        self._last_read: bytes | None = self._judged
-        self.current = self._load(self._judged)
-        self.failure: str | None = None
+        self._judged: bytes | None = None
+        self._last_read: bytes | None = None
+        self.current: Loaded | None = None
+        self.failure: PriceFailure | None = None
+        self._check(is_settled=True)
+
+    @property
+    def prices(self) -> Prices | None:
+        return loaded.prices if (loaded := self.current) else None
 
     async def keep_current(self, every: float = 1) -> None:
+        logged = None
         while True:
+            if self.failure and self.failure != logged:
+                event = "keeping the old prices" if self.failure.keeps_earlier else "running without prices"
+                log.warning(event, error=self.failure.cause)
+            logged = self.failure
             await asyncio.sleep(every)
             await asyncio.to_thread(self.check)
 
     def check(self) -> None:
         """The first half of a price file is often valid, so only what two checks in a row have read is loaded."""
+        earlier = self.current
+        self._check(is_settled=False)
+        if self.current is not earlier:
+            log.info("reloaded the price file")
+
+    def _check(self, *, is_settled: bool) -> None:
         before, self._last_read = self._last_read, None
         try:
             # Contents are compared, since a swapped link or a copy that keeps its time may change nothing else.
             self._last_read = content = read_price_file(self._path)
-            if content == before and content != self._judged:
+            if (is_settled or content == before) and content != self._judged:
                 self._judged = content
                 self.current, self.failure = self._load(content), None
-                log.info("reloaded the price file")
         except InputError as error:
             self._fail(str(error))
-        except Exception as fault:  # No price file may stop the recording of usage.
+        except Exception as fault:
             self._fail(f"the price file {self._path} could not be loaded: {log_fault(fault)}")
 
     def _load(self, content: bytes) -> Loaded:
@@ -65,6 +87,4 @@ class PricesInForce:
     def _fail(self, cause: str) -> None:
         if self._last_read is None:
             self._judged = None  # A file that comes back as it was ends the failure.
-        if cause != self.failure:
-            log.warning("keeping the old prices", error=cause)
-        self.failure = cause
+        self.failure = PriceFailure(cause, keeps_earlier=self.current is not None)

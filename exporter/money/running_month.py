@@ -58,7 +58,8 @@ class RunningMonth:
 
     @property
     def is_wanted(self) -> bool:
-        return self._serves_accounts or self._prices.current.prices.has_tiers()
+        prices = self._prices.prices
+        return prices is not None and (self._serves_accounts or prices.has_tiers())
 
     def current(self) -> Current | None:
         """None rather than figures that are overdue, of another month, or at other prices."""
@@ -73,15 +74,15 @@ class RunningMonth:
         while not has_recorded() and time.monotonic() < patience:
             await asyncio.sleep(_LOOK_EVERY)
         while True:
-            prices, period = self._prices.current.prices, str(Period.containing(time.time()))
-            pause = await self._refresh(prices) if self.is_wanted else self._interval
+            prices, period = self._prices.prices, str(Period.containing(time.time()))
+            pause = await self._refresh(prices) if prices and self.is_wanted else self._interval
             until = time.monotonic() + pause
             while self._holds(prices, period, until):
                 await asyncio.sleep(_LOOK_EVERY)
 
-    def _holds(self, prices: Prices, period: str, until: float) -> bool:
+    def _holds(self, prices: Prices | None, period: str, until: float) -> bool:
         return (
-            prices is self._prices.current.prices
+            prices is self._prices.prices
             and period == str(Period.containing(time.time()))
             and time.monotonic() < until
         )

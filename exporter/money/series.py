@@ -34,6 +34,8 @@ class MoneySeries:
         """Each step is short, so that the caller can pause between them."""
         loaded, current = self._prices.current, self.month.current() if self.month else None
         yield self._health(loaded, current)
+        if not loaded:
+            return
         if (loaded, current) != self._accounts_basis:
             accounts = []
             for blocks in self._account_blocks(loaded.prices, current):
@@ -47,15 +49,15 @@ class MoneySeries:
 
     def hourly(self, billed: BilledCluster) -> Hourly:
         """What the cluster's series say, for its page."""
-        current = self.month.current() if self.month else None
+        prices, current = self._prices.prices, self.month.current() if self.month else None
         reached = current.tiers_reached if current else None
-        found = _hourly(billed, self._prices.current.prices, reached, int(time.time()))
+        found = _hourly(billed, prices, reached, int(time.time())) if prices else Hourly(None, None, "")
         return found._replace(price_failure=self._prices.failure)
 
-    def _health(self, loaded: Loaded, current: Current | None) -> Blocks:
+    def _health(self, loaded: Loaded | None, current: Current | None) -> Blocks:
         samples = Samples()
         samples.add(f.PRICES_UP, self._prices.failure is None)
-        samples.add(f.PRICES_LOADED, round(loaded.at, 3))
+        samples.add(f.PRICES_LOADED, round(loaded.at, 3) if loaded else None)
         if self.month and self.month.is_wanted:
             samples.add(f.MONTH_UP, current is not None)
             samples.add(f.MONTH_AS_OF, round(current.as_of, 3) if current else None)

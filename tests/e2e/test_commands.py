@@ -114,8 +114,10 @@ def assert_refused(result, cause):
         ("serve --demo --shard 2/2", "counts from 0"),
         ("serve --demo --stale-after 60", "like 30s"),
         ("serve --demo --tls-cert a.pem", "--tls-key is missing"),
-        ("console --demo --tls-cert /dev/null --tls-key /dev/null", "not a certificate"),
+        ("serve --demo --tls-cert /dev/null --tls-key /dev/null", "not a certificate"),
+        ("serve --demo --auth-token-file /dev/null", "must hold a token"),
         ("console --demo --auth-token-file /dev/null", "must hold a token"),
+        ("console --demo --prices /dev/null", "is empty"),
         ("serve --demo --eviction-soft nodefs.inodesFree<5%", "no grace period"),
     ],
 )

@@ -43,10 +43,10 @@ def ledger_endpoints(ledger: LedgerReader, prices: PricesInForce | None) -> list
     async def reply(narrower: str, question: Question) -> Reply:
         loaded = prices and prices.current
         pricing = Pricing(loaded.prices, loaded.costs) if loaded else None
-        is_outdated = bool(prices and prices.failure)
+        has_bad_file = bool(prices and prices.failure)
         try:
             async with gate:
-                return await ledger.read(partial(_reply, question, pricing, is_outdated), deadline=_DEADLINE)
+                return await ledger.read(partial(_reply, question, pricing, has_bad_file), deadline=_DEADLINE)
         except TooMuchError as error:
             advice = f"{narrower}; or run the command `{question.name}`, which has no limit."
             raise RequestError(error.status, error.message, advice) from None
@@ -57,15 +57,20 @@ def ledger_endpoints(ledger: LedgerReader, prices: PricesInForce | None) -> list
     ]
 
 
-def _reply(question: Question, pricing: Pricing | None, is_outdated: bool, connection: Connection) -> Reply:
+def _reply(question: Question, pricing: Pricing | None, has_bad_file: bool, connection: Connection) -> Reply:
     months = Months(connection, int(time.time()))
     if (rows := question.rough_rows(months)) > MOST_ROWS:
         raise TooMuchError(400, f"the answer would have about {rows:,} rows, and the limit is {MOST_ROWS:,}")
+    is_affected = has_bad_file and question.reads_prices(months)
+    if is_affected and not pricing:
+        # A script that expects money would take quantities alone for a complete answer.
+        advice = "The server's log has the cause. `usage` and closed months need no prices."
+        raise RequestError(503, "the server's price file cannot be loaded", advice)
     answer = question.answer(months, pricing)
     body = answer.text.encode(errors="backslashreplace")
     if len(body) > MOST_BYTES:
         raise TooMuchError(400, f"the answer would have more than {MOST_BYTES // 2**20} MiB")
     notes = list(answer.notes)
-    if is_outdated and question.reads_prices(months):
+    if is_affected:
         notes.append("the price file has changed but cannot be loaded, so the prices from before apply")
     return Reply(body, answer.file_name, notes)

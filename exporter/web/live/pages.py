@@ -9,6 +9,7 @@ from exporter.fleet.billed import BilledCluster
 from exporter.fleet.fleet import Fleet
 from exporter.model.clusters import HostedCluster
 from exporter.model.shard import Shard
+from exporter.money.prices_in_force import PriceFailure
 from exporter.time_slices import TimeSlicer
 from exporter.web.figures import total
 from exporter.web.gate import BusyError, RequestQueue
@@ -117,7 +118,7 @@ class LivePages:
             response.headers.update(month.error.headers)
         return response
 
-    async def _unbilled_worth(self, rows: Sequence[FleetRow]) -> tuple[str, str | None]:
+    async def _unbilled_worth(self, rows: Sequence[FleetRow]) -> tuple[str, PriceFailure | None]:
         """With the reason why it is not at the prices in the file, if there is one."""
         if not self._hourly:
             return "", None

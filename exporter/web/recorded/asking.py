@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 
 from exporter.invoicing.months import Months
 from exporter.model.period import Period
-from exporter.money.prices_in_force import PricesInForce
+from exporter.money.prices_in_force import PriceFailure, PricesInForce
 from exporter.questions.question import Pricing
 from exporter.usage.unrecorded import Unrecorded, unrecorded_clusters
 from exporter.web.calendar import Calendar
@@ -58,7 +58,7 @@ class Asker:
         self._prices = prices
 
     @property
-    def price_failure(self) -> str | None:
+    def price_failure(self) -> PriceFailure | None:
         return self._prices.failure if self._prices else None
 
     async def ask(

@@ -2,7 +2,6 @@ from decimal import Decimal
 
 import pytest
 
-from exporter.errors import InputError
 from exporter.money.prices_in_force import PricesInForce
 
 GENERAL = "currency: USD\nrates:\n  - {from: 2026-01-01, vcpu: {price: %s}}\n"
@@ -19,12 +18,6 @@ def price_after_settling(in_force):
 def path(tmp_path):
     (path := tmp_path / "prices.yaml").write_text(WHOLE % 1)
     return path
-
-
-def test_a_bad_file_at_the_start_is_an_error(path):
-    path.write_text("currency: USD\n")
-    with pytest.raises(InputError, match=r"prices\.yaml.*rates"):
-        PricesInForce(path)
 
 
 def test_it_follows_the_links_that_a_kubelet_swaps(tmp_path):
@@ -44,7 +37,7 @@ def test_it_follows_the_links_that_a_kubelet_swaps(tmp_path):
     assert in_force.current.costs.general.prices == {"cpu": Decimal("0.04")}
 
 
-@pytest.mark.parametrize(
+each_bad_file = pytest.mark.parametrize(
     ("spoil", "cause"),
     [
         (lambda path: path.write_text(""), "is empty"),
@@ -53,13 +46,29 @@ def test_it_follows_the_links_that_a_kubelet_swaps(tmp_path):
         (lambda path: path.unlink(), "No such file"),
     ],
 )
+
+
+@each_bad_file
+def test_a_bad_file_at_the_start_gives_no_prices_until_it_is_mended(path, spoil, cause):
+    spoil(path)
+    in_force = PricesInForce(path)
+    for _ in range(3):
+        assert (in_force.prices, in_force.failure.keeps_earlier) == (None, False)
+        assert cause in in_force.failure.cause
+        in_force.check()
+
+    path.write_text(WHOLE % 3)
+    assert (price_after_settling(in_force), in_force.failure) == (3, None)
+
+
+@each_bad_file
 @pytest.mark.parametrize("mended", [1, 3])
 def test_a_bad_file_leaves_the_old_prices_and_says_why_until_it_is_mended(path, spoil, cause, mended):
     in_force = PricesInForce(path)
     spoil(path)
     for _ in range(2):
         assert price_after_settling(in_force) == 1
-        assert cause in in_force.failure
+        assert (cause in in_force.failure.cause, in_force.failure.keeps_earlier) == (True, True)
 
     path.write_text(WHOLE % mended)
     assert price_after_settling(in_force) == mended

@@ -93,14 +93,14 @@ async def test_figures_vanish_rather_than_go_stale(clock, monkeypatch, event):
         return reply
 
     monkeypatch.setattr(running_month, "_LOOK_EVERY", 0)
-    prices = SimpleNamespace(current=SimpleNamespace(prices=PRICES))
+    prices = SimpleNamespace(prices=PRICES)
     month = RunningMonth(None, prices, 60, run, serves_accounts=True)
     task = asyncio.create_task(month.keep_current(lambda: True))
     await let_tasks_run()
     assert month.current().as_of == start
 
     if event == "new prices":
-        prices.current = SimpleNamespace(prices=object())
+        prices.prices = object()
     else:
         clock.sleep({"overdue": 181, "a new month": 10}.get(event, 61))
     if event in ("a failure", "a fault"):
