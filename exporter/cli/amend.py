@@ -63,6 +63,7 @@ _decision_options = option_group(
     help="Bill this many more, or fewer.",
 )
 @option("--account", type=TEXT, help="Bill this account.")
+@option("--new-account", is_flag=True, help="The account is new, though its name is like a known one.")
 @option("--ended", is_flag=True, help="Bill nothing: the cluster no longer existed.")
 @_note_option
 @_change_options
@@ -73,6 +74,7 @@ def amend(
     vcpus: int | None,
     add_vcpus: int | None,
     account: str | None,
+    new_account: bool,
     ended: bool,
     note: str | None,
     reason: str,
@@ -99,7 +101,7 @@ def amend(
     if end is None and kinds[0] in ("vcpus", "add_vcpus"):
         end = now  # An amendment with no end would hide every later observation.
     draft = Amendment(0, "", kinds[0], start, end, add_vcpus or vcpus, account, reason, now, note)
-    _append(cluster, draft, max_gap, ledger, dry_run)
+    _append(cluster, draft, max_gap, ledger, dry_run, new_account=new_account)
 
 
 @click.command()
@@ -178,9 +180,17 @@ def _decide(
     _append(cluster, draft, max_gap, ledger, dry_run)
 
 
-def _append(cluster: str, draft: Amendment, max_gap: int, ledger: str | None, dry_run: bool) -> None:
+def _append(
+    cluster: str,
+    draft: Amendment,
+    max_gap: int,
+    ledger: str | None,
+    dry_run: bool,
+    *,
+    new_account: bool = False,
+) -> None:
     with ledger_options.changing(ledger, dry_run=dry_run) as connection:
-        effect = amending.amend(connection, cluster, draft, max_gap, dry_run=dry_run)
+        effect = amending.amend(connection, cluster, draft, max_gap, dry_run=dry_run, new_account=new_account)
     _report(effect, dry_run)
     for note in _notes(effect, max_gap):
         print_note(note)
@@ -202,8 +212,6 @@ def _notes(effect: amending.Effect, max_gap: int) -> Iterator[str]:
         yield f"--end is {counted(days, 'day')} ahead, and until then this overrides what is recorded"
     if amendment.kind == "vcpus" and amendment.vcpus and effect.before.billed.total():
         yield "these vCPUs have no class, so no `match` or exemption applies; --add-vcpus keeps the classes"
-    if effect.alike_account:
-        yield f"{amendment.account!r} is a new account, and not the same as {effect.alike_account!r}"
 
 
 def _report(effect: amending.Effect, dry_run: bool) -> None:

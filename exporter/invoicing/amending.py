@@ -7,6 +7,7 @@ from attrs import Factory, define, evolve, frozen
 from sqlalchemy import Connection
 
 from exporter.errors import InputError
+from exporter.invoicing.payers import closest_account
 from exporter.ledger.amendments import Amendment, append_amendment, in_force, next_number
 from exporter.ledger.objects import RecordedObject
 from exporter.metering.observations import IMPORTED_UID
@@ -37,7 +38,6 @@ class Effect:
     before: Quantities
     after: Quantities
     corrected_in: Period | None  # if it bears on a closed month
-    alike_account: str | None = None  # a recorded one that differs from the amendment's only by case
 
     @property
     def is_idle(self) -> bool:
@@ -46,7 +46,13 @@ class Effect:
 
 
 def amend(
-    connection: Connection, reference: str, draft: Amendment, max_gap: int, *, dry_run: bool = False
+    connection: Connection,
+    reference: str,
+    draft: Amendment,
+    max_gap: int,
+    *,
+    dry_run: bool = False,
+    new_account: bool = False,
 ) -> Effect:
     """Append `draft`, whose `id` and `cluster_id` are filled in here."""
     start = draft.start_at
@@ -56,6 +62,8 @@ def amend(
         raise InputError(f"--start must be before the end, {format_time(draft.until)}")
     records = Records(connection, draft.made_at)
     life = records.life(records.find(reference, start, draft.until))
+    if draft.account and not new_account:
+        _refuse_mistyped_account(draft.account, records)
     # Retention may have cut the samples, and then only a person can say what came before or after them.
     extends_life = (life.only_imported and draft.kind == "vcpus") or None
     amendment = evolve(draft, id=next_number(connection), cluster_id=life.id, extends_life=extends_life)
@@ -70,7 +78,7 @@ def amend(
         )
     if not (dry_run or effect.is_idle):
         append_amendment(connection, amendment)
-    return evolve(effect, alike_account=_alike_account(amendment.account, records, effect.before))
+    return effect
 
 
 def revoke(
@@ -104,14 +112,12 @@ def revoke(
     return effect
 
 
-def _alike_account(account: str | None, records: Records, before: Quantities) -> str | None:
-    known = {
-        *before.billed,
-        *(each.first_account for objects in records.objects.values() for each in objects),
-    }
-    if account is None or account in known:
-        return None
-    return min((each for each in known if each.casefold() == account.casefold()), default=None)
+def _refuse_mistyped_account(account: str, records: Records) -> None:
+    known = records.known_accounts
+    if account not in known and (meant := closest_account(account, known)):
+        raise InputError(
+            f"the ledger has no account {account!r}; did you mean {meant!r}? If it is a new one, add --new-account"
+        )
 
 
 def _effect(records: Records, amendment: Amendment, about: Amendment, max_gap: int) -> Effect:

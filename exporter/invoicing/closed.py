@@ -11,6 +11,7 @@ from exporter.invoicing.detail import Detail, details_of
 from exporter.invoicing.forecast import month_timelines
 from exporter.invoicing.format_1 import with_rates
 from exporter.invoicing.report import Report
+from exporter.invoicing.statement import numbered
 from exporter.ledger import changes, closings
 from exporter.ledger.closings import ClosedUnder, Closing, PackedText
 from exporter.ledger.errors import CorruptError
@@ -102,7 +103,13 @@ class ClosedMonths:
         """All that must be stored to close the month of this open report."""
         period, records = Period.parse(report.period), self._records
         closed_at = format_time(records.now)
-        closed = replace(report, status="closed", closed_at=closed_at, accepted_gaps=accepted_gaps)
+        closed = replace(
+            report,
+            status="closed",
+            closed_at=closed_at,
+            accepted_gaps=accepted_gaps,
+            accounts=numbered(report),
+        )
         shared, by_account = slices.cut(closed)
 
         def pack(name: str, value: object) -> PackedText:

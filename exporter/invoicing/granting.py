@@ -1,6 +1,5 @@
 """Granting a credit, and withdrawing one."""
 
-import difflib
 from fractions import Fraction
 
 from attrs import evolve, frozen
@@ -9,6 +8,7 @@ from sqlalchemy import Connection
 from exporter.errors import InputError
 from exporter.invoicing.credits import refuse_other_currency
 from exporter.invoicing.months import Months
+from exporter.invoicing.payers import closest_account
 from exporter.ledger.amendments import next_number
 from exporter.ledger.credits import Credit, append_credit, credits_in_force, read_credits
 from exporter.model.period import Period
@@ -73,6 +73,6 @@ def _refuse_unknown_account(months: Months, credit: Credit, prices: Prices | Non
     """A credit to a misspelt account would never be seen again."""
     known = months.records.accounts_of(months.records.objects).union(prices.accounts if prices else ())
     if credit.account not in known:
-        close = difflib.get_close_matches(credit.account.lower(), known, n=1)
-        hint = f"did you mean {close[0]!r}?" if close else "for a new one, give --prices that name it"
+        meant = closest_account(credit.account, known)
+        hint = f"did you mean {meant!r}?" if meant else "for a new one, give --prices that name it"
         raise InputError(f"the ledger has no account {credit.account!r}; {hint}")

@@ -63,10 +63,13 @@ def work_out_again(records: Records, closed: ClosedMonths, period: Period, accou
     accepted = [each for report in later_reports for each in report.exceptions]
     told = {note for report in later_reports for note in report.notes}
     corrected = {charge.account for charge in charges}
+    # Who pays for a closed month is in doubt again only if there is more to pay.
+    doubted = {row.id for row in measured.clusters if row.account in corrected}
+    found = [each for each in measured.exceptions if each.kind != "unassigned" or each.id in doubted]
     return Late(
         charges,
         [
-            *exceptions.not_accepted(measured.exceptions, accepted),
+            *exceptions.not_accepted(found, accepted),
             *map(exceptions.late_without_price, unpriced),
         ],
         [note for note in measured.notes if note not in told and note.account in corrected],

@@ -6,7 +6,7 @@ from fractions import Fraction
 
 from msgspec.structs import replace
 
-from exporter.invoicing import audience, exceptions, warnings
+from exporter.invoicing import audience, exceptions, payers, warnings
 from exporter.invoicing.forecast import month_timelines
 from exporter.invoicing.report import ClusterUsage, JoinGain, Note, Problem
 from exporter.invoicing.slices import with_contracts_of
@@ -162,11 +162,15 @@ class Measurement:
             if usage.tariff:
                 found += exceptions.unmetered(life, spans, whole, usage.tariff, self.window)
                 self.warnings += warnings.of_unclassed(life, spans, usage.tariff, self.window)
+            is_listed = self.prices is not None and account in self.prices.accounts
+            (self.warnings if is_listed else found).extend(
+                payers.unassigned(self._records, life, spans, is_listed=is_listed)
+            )
             self.warnings += warnings.of_unverified(life, row, spans, self.window)
         found += exceptions.of_cluster(timeline, self.window)
         self.exceptions += (audience.with_parts(each, timeline.life, timeline.spans, known) for each in found)
         amendments = self._records.amendments[timeline.life.id]
-        self.warnings += warnings.of_cluster(timeline, amendments)
+        self.warnings += warnings.of_cluster(timeline)
         self.notes += audience.notes(timeline, amendments, self.window)
         last = timeline.spans[-1] if timeline.spans else None
         if last and last.end == self.window.end and last.basis not in ("recorded", "amended"):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from exporter.errors import InputError
-from exporter.invoicing import exceptions, warnings
+from exporter.invoicing import exceptions, payers, warnings
 from exporter.invoicing.closed import ClosedMonths
 from exporter.invoicing.credits import CreditBalances, refuse_other_currency
 from exporter.invoicing.late import Late, late_months
@@ -52,6 +52,7 @@ class OpenMonths:
             self._refuse_mistakes(period, prices, measured.accounts)
         if prices:
             found += [exceptions.missing_price(charge) for charge in charges if charge.line.amount is None]
+            found += payers.unknown_accounts(charges, self._records.known_accounts)
             charges = self._with_corrections_and_credits(period, charges, balances, prices, window.max_gap)
             own_prices = with_contracts_of(prices, self._accounts)
             warned += warnings.of_prices(own_prices, measured.clusters, balances.left, window)

@@ -1,6 +1,7 @@
 """Making exceptions and warnings, with the commands that mend them, and showing alike ones as one."""
 
 import shlex
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -43,23 +44,26 @@ class Group(NamedTuple):
 
 def grouped(problems: Iterable[Problem]) -> list[Group]:
     """For people: the problems of several clusters that have one cause and time become one, with one mend."""
-    groups: dict[tuple[str, str], list[list[Problem]]] = {}
+    groups: list[list[Problem]] = []
+    # By cause and the slot in which they end: when each group begins and ends, and its members.
+    recent: defaultdict[tuple[str, str, int], list[tuple[int, int, list[Problem]]]] = defaultdict(list)
     for problem in sorted(problems, key=lambda each: (each.start, each.subject)):
-        alike = groups.setdefault((problem.kind, problem.detail), [])
-        if problem.id is None or not (
-            group := next((each for each in alike if _same_time(each[0], problem)), None)
-        ):
-            alike.append(group := [])
+        start, end = parse_time(problem.start), parse_time(problem.end)
+        keys = [(problem.kind, problem.detail, end // _SAME_TIME_WITHIN + step) for step in (0, -1, 1)]
+        for key in keys:
+            recent[key] = [entry for entry in recent[key] if start - entry[0] <= _SAME_TIME_WITHIN]
+        alike = (
+            members
+            for key in keys
+            for _, until, members in recent[key]
+            if abs(until - end) <= _SAME_TIME_WITHIN
+        )
+        if (group := next(alike, None) if problem.id else None) is None:
+            groups.append(group := [])
+            if problem.id:
+                recent[keys[0]].append((start, end, group))
         group.append(problem)
-    merged = [_merged(group) for alike in groups.values() for group in alike]
-    return sorted(merged, key=lambda group: (group.problem.start, group.problem.subject))
-
-
-def _same_time(one: Problem, other: Problem) -> bool:
-    return all(
-        a == b or abs(parse_time(a) - parse_time(b)) <= _SAME_TIME_WITHIN
-        for a, b in ((one.start, other.start), (one.end, other.end))
-    )
+    return sorted(map(_merged, groups), key=lambda group: (group.problem.start, group.problem.subject))
 
 
 def _merged(group: Sequence[Problem]) -> Group:

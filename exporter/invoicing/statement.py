@@ -1,9 +1,11 @@
 """One account's part of a report. It holds nothing of another customer, and nothing internal."""
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import TypeVar
 
+import msgspec
 from msgspec import UNSET
 from msgspec.structs import replace
 
@@ -17,7 +19,21 @@ Row = TypeVar("Row")
 
 def invoice_number(report: Report, invoice: Invoice) -> str | None:
     """Only a closed month is invoiced."""
-    return f"{report.period}/{invoice.account}/{invoice.currency}" if report.status == "closed" else None
+    if report.status != "closed":
+        return None
+    return invoice.number or f"{report.period}/{invoice.account}/{invoice.currency}"
+
+
+def numbered(report: Report) -> list[Invoice]:
+    """Each number ends in a digest of what is charged for what, so no two ledgers give one to different invoices."""
+    rows = _grouped(report.clusters, lambda row: row.account)
+
+    def number(invoice: Invoice) -> str:
+        usage = [(row.id, row.vcpu_seconds, row.cluster_seconds) for row in rows[invoice.account]]
+        digest = hashlib.sha256(msgspec.json.encode([invoice, usage])).hexdigest()[:10]
+        return f"{report.period}/{invoice.account}/{invoice.currency}/{digest}"
+
+    return [replace(invoice, number=number(invoice)) for invoice in report.accounts]
 
 
 def statements(report: Report) -> dict[str, Report]:

@@ -6,11 +6,11 @@ from fractions import Fraction
 from exporter.invoicing.credits import Payer
 from exporter.invoicing.problems import AMEND_ENDED, COMMAND, IMPORT, ProblemCause
 from exporter.invoicing.report import ClusterUsage, Problem
-from exporter.ledger.amendments import Amendment, in_force
+from exporter.ledger.amendments import in_force
 from exporter.model.accounts import Accounts
 from exporter.model.display import hours
 from exporter.model.period import Period
-from exporter.model.spans import FOREVER, Span, union
+from exporter.model.spans import FOREVER, Span
 from exporter.model.times import format_time
 from exporter.rating.prices import Prices
 from exporter.rating.review import missing_pers
@@ -24,12 +24,6 @@ from exporter.usage.unrecorded import unrecorded_clusters
 
 _DECIDE = f"{COMMAND} ledger %s {{cluster}} --start {{start}} --end {{end}} --reason TEXT"
 
-_NO_ACCOUNT_LABEL = ProblemCause(
-    "no_account_label",
-    "no_account_label",
-    "it lacked the account label, so it is billed to its namespace",
-    [_DECIDE.replace("--reason", "--account A --reason") % "amend"],
-)
 _UNVERIFIED = ProblemCause(
     "unverified",
     "unverified",
@@ -77,16 +71,8 @@ def of_unverified(
         yield _UNVERIFIED.of(life, unverified[0].start, unverified[-1].end)
 
 
-def of_cluster(timeline: Timeline, amendments: Sequence[Amendment]) -> Iterator[Problem]:
-    account_amendments = {each.id for each in amendments if each.kind == "account"}
+def of_cluster(timeline: Timeline) -> Iterator[Problem]:
     life = timeline.life
-    unlabelled = (
-        span
-        for span in timeline.spans
-        if span.state.setting.lacks_account_label and account_amendments.isdisjoint(span.amendments)
-    )
-    for span in union(unlabelled):
-        yield _NO_ACCOUNT_LABEL.of(life, span.start, span.end)
     for episode in episodes_of(timeline):
         if episode.decision == "open" and episode.end - episode.start >= DEFAULT_MIN_DURATION:
             yield _OPEN_UNBILLED.of(life, episode.start, episode.end, hours=hours(episode.vcpu_seconds))

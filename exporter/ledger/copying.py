@@ -14,7 +14,7 @@ from sqlalchemy import Column, Connection, Table, select, update
 
 from exporter.errors import InputError
 from exporter.ledger import changes, closings, schema
-from exporter.ledger.database import Database, Rows, file_at, format_of
+from exporter.ledger.database import Database, Rows, created_at, file_at, format_of
 from exporter.ledger.errors import CorruptError
 from exporter.ledger.later_accounts import later_accounts, note_later_accounts
 from exporter.progress import tracked
@@ -90,7 +90,9 @@ def _fill(source: Database, location: str) -> Copied:
                 for table in tracked(_tables(stored_format), "Copying tables")
             )
             writer.execute(update(schema.header).values(changed_since=changes.format_1_mark(reader)))
-            if stored_format < format_of(writer):
+            if stored_format > 2:
+                writer.execute(update(schema.header).values(created_at=created_at(reader)))
+            if stored_format == 1 < format_of(writer):
                 note_later_accounts(writer, later_accounts(reader))
             return Copied(target.label, rows, len(closings.closed_periods(writer)))
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -58,6 +59,7 @@ class Database:
         event.listen(self._engine, "handle_error", self._translate)
         try:
             stored = self._check(access)
+            self.is_new = stored is None
             if write and upgrade:
                 self._prepare_to_write()
                 if stored != schema.FORMAT:
@@ -147,7 +149,9 @@ class Database:
         stored = self._stored_format(connection) or 0
         if not stored and least_format == schema.FORMAT:
             schema.metadata.create_all(connection, checkfirst=False)
-            connection.execute(insert(schema.header).values(format=schema.FORMAT))
+            connection.execute(
+                insert(schema.header).values(format=schema.FORMAT, created_at=int(time.time()))
+            )
         elif stored < least_format:
             from exporter.ledger import migrations
 
@@ -180,6 +184,12 @@ class Database:
 def format_of(connection: Connection) -> int:
     stored: int = connection.execute(select(schema.header.c.format)).scalar_one()
     return stored
+
+
+def created_at(connection: Connection) -> int:
+    """A copy keeps its original's, so it changes only when a ledger is begun again."""
+    moment: int = connection.execute(select(schema.header.c.created_at)).scalar_one()
+    return moment
 
 
 def among(column: ColumnElement[int], numbers: Iterable[int]) -> ColumnElement[bool]:

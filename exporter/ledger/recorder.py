@@ -10,7 +10,7 @@ import structlog
 from attrs import frozen
 
 from exporter.errors import InputError
-from exporter.ledger.database import Database
+from exporter.ledger.database import Database, created_at
 from exporter.ledger.errors import NoLedgerError, UnavailableError
 from exporter.ledger.items import ItemTable
 from exporter.ledger.objects import refuse_dump_among_live_clusters
@@ -37,6 +37,7 @@ class Health:
     pending_intervals: int
     dropped_intervals: int
     last_commit_at: float | None
+    created_at: int | None
 
 
 class Recorder:
@@ -53,7 +54,7 @@ class Recorder:
         self._stopping = threading.Event()
         self._database: Database | None = None
         self._items: ItemTable | None = None
-        self._has_opened = False
+        self._created_at: int | None = None
         self._failure: str | None = None
         self._writes = 0
         self._write_errors = 0
@@ -86,7 +87,9 @@ class Recorder:
             # While commits work, an interval that is still growing is not waiting for anything.
             pending = self._tracker.finished_count + (0 if up else self._tracker.open_count)
             dropped = self._tracker.dropped
-        return Health(up, self._writes, self._write_errors, pending, dropped, self._last_commit_at)
+        return Health(
+            up, self._writes, self._write_errors, pending, dropped, self._last_commit_at, self._created_at
+        )
 
     def close(self) -> None:
         """Commit what is left, or give up after a few seconds. It is an error if anything was lost."""
@@ -149,8 +152,11 @@ class Recorder:
     def _connect(self) -> Database:
         if self._database is None:
             # A ledger that has vanished must not be replaced by an empty one, which would look healthy.
-            self._database = Database(self._location, "write" if self._has_opened else "create")
-            self._has_opened = True
+            self._database = Database(self._location, "write" if self._created_at else "create")
+            if self._database.is_new:
+                log.warning("there was no ledger, so an empty one was begun", ledger=self._database.label)
+            with self._database.reading() as connection:
+                self._created_at = created_at(connection)
         return self._database
 
     def _disconnect(self) -> None:

@@ -18,7 +18,7 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
-FORMAT = 2
+FORMAT = 3
 
 metadata = MetaData()
 
@@ -37,7 +37,13 @@ def _span() -> list[Column[Any]]:
 
 
 # One row. Only format 1 set `changed_since`, which marks every cluster as `changes` marks one.
-header = Table("hypershift_ledger", metadata, _key("format"), Column("changed_since", BigInteger))
+header = Table(
+    "hypershift_ledger",
+    metadata,
+    _key("format"),
+    Column("changed_since", BigInteger),
+    Column("created_at", BigInteger),
+)
 
 objects = Table(
     "objects",

@@ -4,6 +4,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ _LOCK_WAIT_SECONDS = 60
 # Checking every page of a larger file would slow each start. `ledger verify` does it.
 _FULL_CHECK_BYTES = 8 * 2**20
 _PASSING = {sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR}
+_NO_ROOM_FOR_INDEX = {sqlite3.SQLITE_IOERR_SHMSIZE, sqlite3.SQLITE_IOERR_SHMOPEN}
 
 
 class SQLiteFile:
@@ -36,16 +38,29 @@ class SQLiteFile:
         if not (write or os.access(self._path.parent, os.W_OK) or Path(f"{self._path}-wal").exists()):
             mode += "&immutable=1"
 
-        def connect() -> sqlite3.Connection:
-            return sqlite3.connect(
-                f"{self._path.as_uri()}?mode={mode}",
-                uri=True,
-                timeout=_LOCK_WAIT_SECONDS,
-                isolation_level=None,  # `begin` says which kind of transaction
-                check_same_thread=False,
-            )
+        return create_engine("sqlite://", creator=partial(self._connect, mode), poolclass=QueuePool)
 
-        return create_engine("sqlite://", creator=connect, poolclass=QueuePool)
+    def _connect(self, mode: str) -> sqlite3.Connection:
+        connection = self._open(mode)
+        try:
+            connection.execute("PRAGMA schema_version")
+        except sqlite3.Error as error:
+            connection.close()
+            if mode != "ro" or error.sqlite_errorcode not in _NO_ROOM_FOR_INDEX:
+                raise
+            # With the file to itself, SQLite keeps the log's index in memory. On a full volume nobody can write anyway.
+            connection = self._open("rw")
+            connection.executescript("PRAGMA locking_mode=EXCLUSIVE; PRAGMA query_only=ON")
+        return connection
+
+    def _open(self, mode: str) -> sqlite3.Connection:
+        return sqlite3.connect(
+            f"{self._path.as_uri()}?mode={mode}",
+            uri=True,
+            timeout=_LOCK_WAIT_SECONDS,
+            isolation_level=None,  # `begin` says which kind of transaction
+            check_same_thread=False,
+        )
 
     def _check_path(self, *, write: bool, create: bool) -> None:
         if not self._path.exists():

@@ -57,6 +57,7 @@ def reading_of(
         platform=cluster.platform,
         region=cluster.region,
         lacks_account_label=has_account_label and not cluster.account,
+        has_account_label=bool(cluster.account),
     )
     counts = [*_billed(bill), *_against_status(bill), *_against_nodes(cluster, bill, sizes)]
     counts += _provisioned(cluster, provisions or {})

@@ -28,6 +28,7 @@ class Setting(_Item, frozen=True, tag="setting"):
     platform: str = ""
     region: str = ""
     lacks_account_label: bool = False
+    has_account_label: bool = False  # Both are false where no label is in use.
 
 
 class ControlPlane(_Item, frozen=True, tag="control_plane"):

@@ -137,6 +137,7 @@ LEDGER_ERRORS = _exporter("ledger_write_errors_total", "Ledger commits that fail
 LEDGER_PENDING = _exporter("ledger_pending_intervals", "Intervals that wait in memory for the ledger.")
 LEDGER_DROPPED = _exporter("ledger_dropped_intervals_total", "Intervals lost because too many were waiting.")
 LEDGER_LAST_COMMIT = _exporter("ledger_last_commit_timestamp_seconds", "When the ledger last committed.")
+LEDGER_CREATED = _exporter("ledger_created_timestamp_seconds", "When the ledger was begun.")
 SHOWBACK_UP = _exporter("showback_up", "1 if the last write of what pods hold succeeded.")
 SHOWBACK_DROPPED = _exporter(
     "showback_dropped_seconds_total", "Seconds of recorded requests given up because the ledger fell behind."

@@ -64,6 +64,7 @@ def ledger_blocks(recorder: "Recorder", clusters: Collection[BilledCluster]) -> 
     samples.add(f.LEDGER_PENDING, health.pending_intervals)
     samples.add(f.LEDGER_DROPPED, health.dropped_intervals)
     samples.add(f.LEDGER_LAST_COMMIT, health.last_commit_at)
+    samples.add(f.LEDGER_CREATED, health.created_at)
     observed = recorder.vcpu_seconds
     for billed in clusters:
         samples.subject = cluster_labels(billed.cluster)

@@ -78,6 +78,7 @@ class Invoice(Struct, frozen=True):
     lines: Sequence[Line]
     name: str | None = None
     credit_left: Decimal | None = None  # carried over to the next month
+    number: str | UnsetType = UNSET  # given when its month is closed
 
 
 class Charge(NamedTuple):

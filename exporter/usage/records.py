@@ -103,6 +103,24 @@ class Records:
             known |= stated | recorded or {objects[0].account_at_first}
         return known
 
+    def recorded_accounts(self, cluster_ids: Iterable[str] | None = None) -> set[str]:
+        """Those that HostedClusters were recorded with, whatever amendments say."""
+        held = (
+            each
+            for key in cluster_ids or self.objects
+            for each in self.objects[key]
+            if each.uid != IMPORTED_UID
+        )
+        return {
+            name for each in held for name in (each.first_account, *self._later_by_object.get(each.id, ()))
+        }
+
+    @functools.cached_property
+    def labels_are_in_use(self) -> bool:
+        return not self.recorded_accounts() <= {
+            each.namespace for its in self.objects.values() for each in its
+        }
+
     def tracks_of(self, cluster_id: str) -> list[Track]:
         self._load_tracks([cluster_id])
         return self._tracks[cluster_id]
@@ -196,10 +214,15 @@ class Records:
         return later_accounts(self._connection)
 
     @functools.cached_property
-    def _accounts(self) -> dict[str, set[str]]:
+    def _later_by_object(self) -> dict[int, list[str]]:
         later = defaultdict[int, list[str]](list)
         for number, name in self._later_accounts:
             later[number].append(name)
+        return later
+
+    @functools.cached_property
+    def _accounts(self) -> dict[str, set[str]]:
+        later = self._later_by_object
         return {
             cluster_id: {
                 *(name for each in objects for name in (each.account_at_first, *later.get(each.id, ()))),

@@ -87,6 +87,7 @@ def test_a_meter_that_was_not_recorded_is_unknown_and_an_exception_only_if_it_ha
         {(): 2},
         {(): None},
     )
+    ledger.amend(T0, account="acme")
     assert ledger.report().exceptions == []
     with_gpus = replace(PRICES, rates=[*PRICES.rates, Rate("gpu", 0, Decimal(1), Decimal(1))])
     assert [each.kind for each in ledger.report(prices=with_gpus).exceptions] == ["unmetered"]

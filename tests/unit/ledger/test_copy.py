@@ -1,5 +1,8 @@
 """`ledger copy` and `ledger backup`."""
 
+import subprocess
+import sys
+
 import pytest
 
 from exporter.errors import InputError
@@ -7,7 +10,7 @@ from exporter.ledger import schema
 from exporter.ledger.database import Database
 from exporter.model.period import Period
 from tests.support.postgres import PASSWORD
-from tests.support.processes import run_command
+from tests.support.processes import COMMAND, run_command
 from tests.support.stored_ledgers import all_rows, corrections, is_postgres, load_format_1, report, run
 from tests.unit.ledger.helpers import DAY, HOUR, LATER, T0, Ledger, reading
 from tests.unit.showback.helpers import hold
@@ -141,3 +144,19 @@ def test_no_refusal_quotes_a_password(postgres, old_file):
         assert "hunter2" not in str(refusal.value)
     surplus = run_command("ledger", "copy", "merge", old_file, wrong)
     assert (surplus.returncode, surplus.stderr) == (2, "error: give just two ledgers, SOURCE and TARGET\n")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a mount namespace")
+@pytest.mark.parametrize("files", [["ledger.db"], ["ledger.db", "ledger.db-wal"]], ids=["stopped", "crashed"])
+def test_a_ledger_on_a_full_volume_can_be_backed_up_to_another(tmp_path, files):
+    ledger = Ledger(str(tmp_path / "ledger.db"))
+    ledger.write(reading(), T0, T0 + DAY)
+    rows = all_rows(ledger.location)
+    if len(files) == 1:
+        ledger.database.close()
+    (tmp_path / "volume").mkdir()
+    script = f'mount -t tmpfs -o size=2m tmpfs volume && cp {" ".join(files)} volume && ! cat /dev/zero >volume/rest && "$@"'
+    backup = [*COMMAND, "ledger", "backup", "backup.db", "--ledger", "volume/ledger.db"]
+    subprocess.run(["unshare", "-rm", "sh", "-c", script, "sh", *backup], cwd=tmp_path, check=True)
+    assert all_rows(tmp_path / "backup.db") == rows
+    ledger.database.close()

@@ -5,14 +5,16 @@ import time
 from pathlib import Path
 
 import pytest
+from structlog.testing import capture_logs
 
 from exporter.errors import InputError
 from exporter.invoicing.verify import find_faults
 from exporter.ledger import recorder as recorder_module
+from exporter.ledger.copying import copy_ledger
 from exporter.ledger.recorder import Recorder
 from tests.support.postgres import PASSWORD, Postgres
 from tests.support.processes import Process, eventually, run_command
-from tests.unit.ledger.helpers import APRIL, T0, Ledger, reading, snapshot
+from tests.unit.ledger.helpers import APRIL, LATER, T0, Ledger, reading, snapshot
 
 # Records from second FIRST on, a hundred times faster than life, changing size every minute.
 WRITER = """
@@ -180,6 +182,22 @@ def test_a_ledger_that_vanishes_is_not_replaced_and_takes_what_waited_when_it_is
 def test_recording_loads_no_library_that_only_reports_need(tmp_path):
     with start_writer(tmp_path / "ledger.db", tmp_path / "log") as writer:
         eventually(lambda: "up\n" in writer.log)
-    loaded = set(writer.log.splitlines()[0].split())
+    loaded = set(writer.log.split())
     assert "sqlalchemy" in loaded
     assert not loaded & {"alembic", "psycopg", "iso4217", "sqlalchemy.orm", "exporter.invoicing.months"}
+
+
+def test_a_ledger_that_was_begun_again_has_another_time_of_creation_and_a_restored_one_has_not(tmp_path):
+    def created_at(name):
+        recorder = Recorder(str(tmp_path / name))
+        recorder.close()
+        return recorder.health().created_at
+
+    first = Ledger(str(tmp_path / "first.db"))
+    first.sql("UPDATE hypershift_ledger SET created_at = 1000")
+    copy_ledger(first.database, str(tmp_path / "restored.db"))
+    first.database.close()
+    with capture_logs() as logged:
+        assert (created_at("first.db"), created_at("restored.db"), logged) == (1000, 1000, [])
+        assert created_at("lost.db") > LATER
+    assert "an empty one was begun" in logged[0]["event"]

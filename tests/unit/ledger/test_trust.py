@@ -184,17 +184,13 @@ def test_verify_checks_a_month_that_was_closed_just_after_its_end(ledger):
     assert "2025-04 no longer adds up" in "\n".join(find_faults(ledger.database, LATER))
 
 
-def test_warnings_name_a_missing_label_and_an_amendment_that_outlived_its_reason(ledger):
-    ledger.write(reading(id="unlabelled", account_label=True), T0, APRIL.end)
+def test_warnings_name_an_amendment_that_outlived_its_reason(ledger):
     ledger.write(reading(account="acme", account_label=True), T0, T0 + DAY)
     ledger.amend(T0, T0 + 3 * DAY, vcpus=8, now=T0 + DAY)
     ledger.write(reading(16, account="acme", account_label=True), T0 + DAY, APRIL.end)
     assert [(each.kind, each.id, each.start[8:10], each.end[8:10]) for each in ledger.report().warnings] == [
         ("amendment_overrides", "c1", "02", "04"),
-        ("no_account_label", "unlabelled", "01", "01"),
     ]
-    ledger.amend(T0, id="unlabelled", account="acme")
-    ledger.revoke(1)
     assert ledger.report().warnings == []
 
 
