@@ -155,7 +155,8 @@ def test_a_ledger_on_a_full_volume_can_be_backed_up_to_another(tmp_path, files):
     if len(files) == 1:
         ledger.database.close()
     (tmp_path / "volume").mkdir()
-    script = f'mount -t tmpfs -o size=2m tmpfs volume && cp {" ".join(files)} volume && ! cat /dev/zero >volume/rest && "$@"'
+    fill = f"cp {' '.join(files)} volume && ! cat /dev/zero >volume/rest"
+    script = f'mount -t tmpfs -o size=2m tmpfs volume && {fill} && "$@"'
     backup = [*COMMAND, "ledger", "backup", "backup.db", "--ledger", "volume/ledger.db"]
     subprocess.run(["unshare", "-rm", "sh", "-c", script, "sh", *backup], cwd=tmp_path, check=True)
     assert all_rows(tmp_path / "backup.db") == rows

@@ -191,6 +191,7 @@ def test_warnings_name_an_amendment_that_outlived_its_reason(ledger):
     assert [(each.kind, each.id, each.start[8:10], each.end[8:10]) for each in ledger.report().warnings] == [
         ("amendment_overrides", "c1", "02", "04"),
     ]
+    ledger.revoke(1)
     assert ledger.report().warnings == []
 
 
