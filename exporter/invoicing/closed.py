@@ -1,6 +1,6 @@
 """The closed months: what is stored of each, and for which clusters the record has changed since."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 
 import msgspec
 from msgspec.structs import replace
@@ -21,7 +21,7 @@ from exporter.model.times import format_time, parse_time
 from exporter.rating.prices import Prices
 from exporter.usage.records import Records
 
-Render = Callable[[Report], Iterable[tuple[str, str]]]  # the names and texts to store
+Render = Callable[[Report, Mapping[str, Detail]], Iterable[tuple[str, str]]]  # the names and texts to store
 _SHARED = "shared"
 # The name of an account follows each of these.
 _SLICE = "slice:"
@@ -98,7 +98,7 @@ class ClosedMonths:
         }
 
     def closing(
-        self, report: Report, details: Iterable[tuple[str, Detail]], accepted_gaps: str | None, render: Render
+        self, report: Report, details: Mapping[str, Detail], accepted_gaps: str | None, render: Render
     ) -> Closing:
         """All that must be stored to close the month of this open report."""
         period, records = Period.parse(report.period), self._records
@@ -119,8 +119,8 @@ class ClosedMonths:
             pack(closings.TERMS, ClosedUnder(report.max_gap_seconds, closed_at, report.rules)),
             pack(_SHARED, shared),
             *(pack(_SLICE + name, each) for name, each in by_account.items()),
-            *(pack(_DETAIL + name, each) for name, each in details),
-            *(PackedText.of(name, text.encode()) for name, text in render(closed)),
+            *(pack(_DETAIL + name, each) for name, each in details.items()),
+            *(PackedText.of(name, text.encode()) for name, text in render(closed, details)),
         ]
         takes_corrections = self.corrected_in in (None, period)
         outdated = [each for each in self if takes_corrections and self._with_other_lives(each, ALL_ACCOUNTS)]

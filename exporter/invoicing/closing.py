@@ -55,7 +55,7 @@ def close_month(
         report = months.open_report(period, request.prices, request.max_gap, detailed=True)
         if refusal := _refusal(report, period, request, now):
             return Outcome(report, refusal)
-        closing = months.closed.closing(report, months.details(report).items(), request.accept_gaps, render)
+        closing = months.closed.closing(report, months.details(report), request.accept_gaps, render)
     with database.writing() as connection:
         if decisions(connection) != closing.made_after:
             return Outcome(None, "somebody amended, credited or closed the ledger meanwhile; run this again")

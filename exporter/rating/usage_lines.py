@@ -24,7 +24,7 @@ from exporter.rating.money import rounded, trimmed
 from exporter.rating.prices import Rate
 from exporter.rating.tariff import EXEMPT, ChosenRate, Tariff
 
-_LIST_PRICE_DECIMALS = 10
+LIST_PRICE_DECIMALS = 10
 _MONTHS_DECIMALS = 6
 _Seconds = Mapping[tuple[Span, MachineClass], Fraction]
 
@@ -172,7 +172,7 @@ def _average(listed: _Seconds, seconds: _Seconds, own: Rate) -> Decimal | None:
     if not seconds.keys() <= listed.keys():
         return None
     value = sum(listed[key] * amount for key, amount in seconds.items())
-    return trimmed(value * own.unit_seconds / sum(seconds.values()), _LIST_PRICE_DECIMALS)
+    return trimmed(value * own.unit_seconds / sum(seconds.values()), LIST_PRICE_DECIMALS)
 
 
 def _list_prices(tariff: Tariff, meter: Meter, seconds: _Seconds) -> _Seconds:

@@ -20,12 +20,12 @@ from exporter.ledger.errors import CorruptError
 from exporter.model.machines import LABEL_PREFIX
 from exporter.model.period import Period
 from exporter.render import comparison, focus, statement
-from exporter.render.report import FORMATS, as_table
+from exporter.render.report import FORMATS, STORED_FORMATS, as_table
 from exporter.render.text import json_text
 
 log = structlog.get_logger()
 
-ALL_FORMATS = (*FORMATS, "html")
+ALL_FORMATS = (*STORED_FORMATS, "html")
 
 
 @frozen
@@ -65,7 +65,7 @@ class Documents:
     def is_stored(self, account: str | None) -> bool:
         """Whether the text is one that was frozen when the month was closed."""
         layout = self._layout
-        is_plain = layout.output_format in FORMATS and not (layout.compare or layout.daily)
+        is_plain = layout.output_format in STORED_FORMATS and not (layout.compare or layout.daily)
         return self._report.status == "closed" and is_plain and account is None
 
     def text(self, account: str | None = None) -> str:
@@ -79,8 +79,8 @@ class Documents:
             )
         if layout.compare:
             return self._compared(report, self._comparisons_of(account))
-        if layout.daily:
-            return focus.render(report, self._details)
+        if layout.output_format == "focus":
+            return focus.render(report, self._details, self._report.prices, daily=layout.daily)
         if layout.output_format == "json" and account is not None:
             return self._statement_json(account)
         return (

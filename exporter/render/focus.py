@@ -1,20 +1,25 @@
 """A report as rows of FOCUS 1.2, the FinOps Open Cost and Usage Specification."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 from fractions import Fraction
+from typing import NamedTuple
 
 from exporter.errors import InputError
-from exporter.invoicing.detail import Allotment, Detail, allot
+from exporter.invoicing.detail import Detail
 from exporter.invoicing.report import Report
 from exporter.invoicing.statement import invoice_number
 from exporter.metering.meters import METERS
 from exporter.model.period import Period
-from exporter.model.spans import DAY, HOUR
-from exporter.model.times import format_time
+from exporter.model.spans import HOUR
+from exporter.model.times import format_time, parse_time
 from exporter.rating.lines import Invoice, Line, LineKind
-from exporter.rating.money import places, rounded, split
+from exporter.rating.money import exact_sum, in_minor_units, places, rounded, split, trimmed
+from exporter.rating.prices import Prices
+from exporter.rating.tariff import Tariff
 from exporter.render import words
+from exporter.render.focus_usage import AccountUsage, Part, amounts_of
 from exporter.render.text import csv_text
 
 COLUMNS = (
@@ -26,16 +31,17 @@ COLUMNS = (
     *("ConsumedQuantity", "ConsumedUnit", "PricingCategory", "PricingQuantity", "PricingUnit"),
     *("ListUnitPrice", "ListCost", "ContractedUnitPrice", "ContractedCost", "EffectiveCost", "BilledCost"),
     *("PricingCurrency", "PricingCurrencyListUnitPrice", "PricingCurrencyContractedUnitPrice"),
-    *("PricingCurrencyEffectiveCost", "SkuPriceDetails", "CommitmentDiscountStatus", "x_PrepaidQuantity"),
-    *("ResourceId", "ResourceName", "ResourceType", "x_LineKind", "x_Rate"),
+    *("PricingCurrencyEffectiveCost", "SkuPriceDetails", "CommitmentDiscountStatus"),
+    *("RegionId", "RegionName", "ResourceId", "ResourceName", "ResourceType"),
+    *("x_DiscountPercent", "x_PrepaidQuantity", "x_LineKind", "x_Rate"),
 )
 _QUANTITY_PLACES = 6
 # Where FOCUS has other words than a meter's own title and unit.
 _NAMES = {
-    "vcpu": ("Worker vCPUs", "Core-Hours"),
-    "cluster": ("Hosted control planes", "Hours"),
-    "storage": ("Volumes", "GiB-Hours"),
-    "load_balancer": ("Load balancers", "Hours"),
+    "vcpu": ("Worker vCPUs", "Core"),
+    "cluster": ("Hosted control planes", ""),
+    "storage": ("Volumes", "GiB"),
+    "load_balancer": ("Load balancers", ""),
 }
 _CATEGORIES: Mapping[LineKind, tuple[str, str]] = {
     "usage": ("Usage", "Usage-Based"),
@@ -47,22 +53,51 @@ _CATEGORIES: Mapping[LineKind, tuple[str, str]] = {
 Row = dict[str, object]
 
 
-def render(report: Report, details: Mapping[str, Detail] | None = None) -> str:
-    """A row for each invoice line or, given the details, for each cluster, day and line."""
-    if report.prices is None:
+class _Charge(NamedTuple):
+    """A line, or its prepaid or its paid part."""
+
+    consumed: Decimal
+    units: Decimal
+    price: Decimal | None  # after the discount; None if a correction's is not known
+    amount: Decimal
+    is_prepaid: bool = False
+
+
+def render(
+    report: Report, details: Mapping[str, Detail], prices: Prices | None, *, daily: bool = False
+) -> str:
+    """A row for each cluster and line, or for each day of that. `prices` are whole, which a statement's are not."""
+    if prices is None:
         raise InputError("FOCUS rows are charges, so an open month needs --prices")
     if report.status == "forecast":
         raise InputError("FOCUS has no way to mark a forecast; choose another format")
-    provider = report.prices.provider
     # The details keep the namespaces that a statement's rows leave out.
-    names = {(row.account, row.id): row.subject for row in report.clusters}
-    rows = (
-        _of_invoice(report, provider, invoice) | row
-        for invoice in report.accounts
-        for line, allotments in allot(invoice.lines, (details or {}).get(invoice.account, Detail()))
-        for row in _rows(invoice, line, allotments, names)
+    names = defaultdict[str, dict[str, str]](dict)
+    for cluster in report.clusters:
+        names[cluster.account][cluster.id] = cluster.subject
+
+    def rows(invoice: Invoice) -> Iterator[Row]:
+        tariff, common = Tariff(prices, invoice.account), _of_invoice(report, prices.provider, invoice)
+        usage = AccountUsage(tariff, details.get(invoice.account, Detail()), daily=daily)
+        terms = tariff.terms_in(Period.parse(report.period))
+        for line, amount, has_discount in _after_discounts(invoice):
+            whole = common | _of_line(line)
+            if line.meter is None:
+                yield whole | _costs(amount, amount, amount)
+                continue
+            percent: Decimal | None = terms.discount_percent if terms else Decimal(0)
+            if line.kind == "correction":  # Its month had terms of its own.
+                percent = None if has_discount else Decimal(0)
+            parts = usage.parts_of(line, parse_time(line.start))
+            for charge in _charges(line, amount, percent):
+                discount = {"x_DiscountPercent": percent} if percent and charge.price else {}
+                for row in _divided(line, charge, parts, names[invoice.account]):
+                    yield whole | discount | row
+
+    cells = (
+        [_cell(row.get(column)) for column in COLUMNS] for invoice in report.accounts for row in rows(invoice)
     )
-    return csv_text(COLUMNS, ([_cell(row.get(column)) for column in COLUMNS] for row in rows))
+    return csv_text(COLUMNS, cells)
 
 
 def _of_invoice(report: Report, provider: str, invoice: Invoice) -> Row:
@@ -82,36 +117,72 @@ def _of_invoice(report: Report, provider: str, invoice: Invoice) -> Row:
     }
 
 
-def _rows(
-    invoice: Invoice, line: Line, allotments: Sequence[Allotment], names: Mapping[tuple[str, str], str]
-) -> Iterator[Row]:
-    if line.amount is None:
-        raise InputError(f"the price file has no {line.meter} rate for {invoice.account} from {line.start}")
-    whole = _of_line(invoice, line)
-    if line.meter is None:
-        yield whole | _costs(line.amount, line.amount, line.amount)
-        return
-    quantities = _hours(line.seconds), _hours(line.prepaid_seconds), line.quantity or Decimal(0)
-    if not allotments:
-        yield whole | _of_usage(line, line.amount, *quantities)
-        return
-    weights = [each.weight for each in allotments]
-    shares = (split(rounded(Fraction(quantity), _QUANTITY_PLACES), weights) for quantity in quantities)
-    for each, *its_quantities in zip(allotments, *shares, strict=True):
-        yield (
-            whole
-            | _of_usage(line, each.amount, *its_quantities)
-            | {
-                "ChargePeriodStart": format_time(each.day.start),
-                "ChargePeriodEnd": format_time(each.day.start + DAY),
-                "ResourceId": each.cluster.id,
-                "ResourceName": names[invoice.account, each.cluster.id],
-                "ResourceType": "Hosted cluster",
-            }
-        )
+def _after_discounts(invoice: Invoice) -> Iterator[tuple[Line, Decimal, bool]]:
+    """Each line with its amount, and whether a discount is in that. FOCUS wants it on the rows that it lowers."""
+    amounts: dict[int, Decimal] = {}
+    usage_of = defaultdict[str, list[int]](list)  # by month
+    for index, line in enumerate(invoice.lines):
+        if line.amount is None:
+            raise InputError(
+                f"the price file has no {line.meter} rate for {invoice.account} from {line.start}"
+            )
+        amounts[index] = line.amount
+        if line.about == "usage":
+            usage_of[line.period].append(index)
+    lowered = set()
+    for index, line in enumerate(invoice.lines):
+        usage = usage_of[line.period]
+        if line.about == "discount" and (subtotal := exact_sum(amounts[number] for number in usage)):
+            discount = amounts.pop(index)
+            decimals, sign = places(discount), 1 if subtotal > 0 else -1
+            weights = [sign * in_minor_units(amounts[number], decimals) for number in usage]
+            for number, share in zip(usage, split(discount, weights), strict=True):
+                amounts[number] = rounded(exact_sum((amounts[number], share)), decimals)
+            lowered.update(usage)
+    return ((invoice.lines[index], amount, index in lowered) for index, amount in amounts.items())
 
 
-def _of_line(invoice: Invoice, line: Line) -> Row:
+def _charges(line: Line, amount: Decimal, percent: Decimal | None) -> Iterator[_Charge]:
+    """A discount must hold for a whole row, so prepaid usage has its own."""
+
+    def units_in(seconds: int) -> Decimal:
+        return trimmed(Fraction(seconds, HOUR) / Fraction(line.per or 1), _QUANTITY_PLACES)
+
+    if prepaid := line.prepaid_seconds:
+        yield _Charge(_hours(prepaid), units_in(prepaid), Decimal(0), rounded(0, places(amount)), True)
+    if line.price is None:  # It is exempt.
+        yield _Charge(_hours(line.seconds), units_in(line.seconds), Decimal(0), amount)
+    elif line.seconds != prepaid or line.quantity or amount:
+        price = None if percent is None else _less(line.price, percent)
+        yield _Charge(_hours(line.seconds - prepaid), line.quantity or Decimal(0), price, amount)
+
+
+def _divided(line: Line, charge: _Charge, parts: Sequence[Part], names: Mapping[str, str]) -> Iterator[Row]:
+    if not parts:
+        sku = {} if line.kind == "correction" else {"SkuPriceId": line.meter}
+        yield _of_usage(charge, _known(line.list_price, line.price)) | sku
+        return
+    weights = [part.weight for part in parts]
+    consumed, units = (
+        split(rounded(Fraction(quantity), _QUANTITY_PLACES), weights) if len(parts) > 1 else [quantity]
+        for quantity in (charge.consumed, charge.units)
+    )
+    shares = zip(parts, consumed, units, amounts_of(parts, charge.amount), strict=True)
+    for part, its_hours, its_units, its_amount in shares:
+        share = _Charge(its_hours, its_units, charge.price, its_amount, charge.is_prepaid)
+        name = names[part.cluster_id]
+        yield _of_usage(share, _known(part.sku.list_price, line.price)) | {
+            "SkuPriceId": part.sku.price_id,
+            "ChargePeriodStart": format_time(part.start),
+            "ChargePeriodEnd": format_time(part.end),
+            **dict.fromkeys(("RegionId", "RegionName"), part.region or None),
+            "ResourceId": part.cluster_id,
+            "ResourceName": None if name == part.cluster_id else name,
+            "ResourceType": "Hosted cluster",
+        }
+
+
+def _of_line(line: Line) -> Row:
     category, frequency = _CATEGORIES[line.about]
     row: Row = {
         "ChargeCategory": category,
@@ -125,33 +196,51 @@ def _of_line(invoice: Invoice, line: Line) -> Row:
     }
     if line.meter is None:
         return row
-    meter, per = METERS[line.meter], line.per or Decimal(1)
-    sku, unit = _NAMES.get(
-        meter.key, (f"Worker {meter.title}", f"{meter.unit[0].upper()}{meter.unit[1:]}-Hours")
-    )
+    meter = METERS[line.meter]
+    sku, noun = _NAMES.get(meter.key, (f"Worker {meter.title}", meter.unit[0].upper() + meter.unit[1:]))
     return row | {
         "ChargeDescription": sku + words.item(line).removeprefix(meter.title),
         "SkuId": meter.key,
         "SkuMeter": sku,
-        "SkuPriceId": f"{meter.key}/{line.price or Decimal(0):f}-{invoice.currency}-per-{per:f}",
-        "ConsumedUnit": unit,
-        "PricingCategory": "Standard",
-        # FOCUS has a form for a block of a plain unit, but none for a block of a hyphenated one.
-        "PricingUnit": unit if per == 1 else f"{per:f} {unit.replace('-', ' ')}",
+        "ConsumedUnit": _unit(noun, 1, "Hours"),
+        "PricingUnit": _unit(noun, *_pricing_time(line)),
     }
 
 
-def _of_usage(line: Line, amount: Decimal, consumed: Decimal, prepaid: Decimal, units: Decimal) -> Row:
-    """List prices are the general rates, and contracted prices the account's."""
-    price = Decimal(0) if line.price is None else line.price
-    list_price = price if line.list_price is None else line.list_price
-    return _costs(_product(list_price, units), _product(price, units), amount) | {
-        "ConsumedQuantity": consumed,
-        "x_PrepaidQuantity": prepaid,
-        "PricingQuantity": units,
+def _pricing_time(line: Line) -> tuple[Fraction | int, str]:
+    """The size of a block must be a whole number, so half an hour is 30 minutes."""
+    if line.per_month:
+        return 1, "Months"
+    hours = Fraction(line.per or 1)
+    sizes = (hours, "Hours"), (hours * 60, "Minutes"), (hours * HOUR, "Seconds")
+    return next(((count, name) for count, name in sizes if count.denominator == 1), sizes[-1])
+
+
+def _unit(noun: str, count: Fraction | int, time_unit: str) -> str:
+    """FOCUS has a form for a block of a plain unit, but none for a block of a hyphenated one."""
+    names = [noun, time_unit] if noun else [time_unit]
+    return "-".join(names) if count == 1 else " ".join([str(count), *names])
+
+
+def _of_usage(charge: _Charge, list_price: Decimal) -> Row:
+    contracted = charge.amount if charge.price is None else _product(charge.price, charge.units)
+    return _costs(_product(list_price, charge.units), contracted, charge.amount) | {
+        "ConsumedQuantity": charge.consumed,
+        "x_PrepaidQuantity": charge.consumed if charge.is_prepaid else Decimal(0),
+        "PricingCategory": "Other" if charge.is_prepaid else "Standard",
+        "PricingQuantity": charge.units,
         **dict.fromkeys(("ListUnitPrice", "PricingCurrencyListUnitPrice"), list_price),
-        **dict.fromkeys(("ContractedUnitPrice", "PricingCurrencyContractedUnitPrice"), price),
+        **dict.fromkeys(("ContractedUnitPrice", "PricingCurrencyContractedUnitPrice"), charge.price),
     }
+
+
+def _known(*prices: Decimal | None) -> Decimal:
+    return next((price for price in prices if price is not None), Decimal(0))
+
+
+def _less(price: Decimal, percent: Decimal) -> Decimal:
+    exact = Fraction(price) * (1 - Fraction(percent) / 100)
+    return trimmed(exact, places(price) + places(percent) + 2) if percent else price
 
 
 def _costs(listed: Decimal, contracted: Decimal, billed: Decimal) -> Row:

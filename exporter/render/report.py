@@ -6,6 +6,7 @@ from decimal import Decimal
 import msgspec
 
 from exporter.invoicing.closed import STATEMENT
+from exporter.invoicing.detail import Detail
 from exporter.invoicing.report import ClusterUsage, Report
 from exporter.invoicing.statement import statements
 from exporter.model.display import counted, hours
@@ -158,13 +159,14 @@ FORMATS: Mapping[str, Callable[[Report], str]] = {
     "table": as_table,
     "json": lambda report: json_text(msgspec.to_builtins(report)),
     "csv": _as_csv,
-    "focus": focus.render,
 }
+STORED_FORMATS = (*FORMATS, "focus")
 
 
-def render_all(report: Report) -> Iterator[tuple[str, str]]:
+def render_all(report: Report, details: Mapping[str, Detail]) -> Iterator[tuple[str, str]]:
     """What a closed month stores. Each statement's JSON is among it, so that its checksum holds for ever."""
     for account, each in tracked(statements(report).items(), "Storing statements"):
         yield STATEMENT + account, FORMATS["json"](each)
     for name, render in tracked(FORMATS.items(), "Storing formats"):
         yield name, render(report)
+    yield "focus", focus.render(report, details, report.prices)

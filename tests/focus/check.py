@@ -19,7 +19,7 @@ from tests.support.programs import fetch
 
 APPLICABLE = (
     *("ACCOUNT_NAMING", "USAGE_MEASUREMENT", "UNIT_PRICING", "PUBLIC_PRICE_LIST", "NEGOTIATED_PRICING"),
-    *("BILLING_BASED_ON_PROVISIONED_RESOURCES", "RESOURCE_TYPE_ASSIGNMENT"),
+    *("BILLING_BASED_ON_PROVISIONED_RESOURCES", "RESOURCE_TYPE_ASSIGNMENT", "REGION"),
 )
 # "Null without an invoice" and "not null with one". The validator cannot tell which applies, so it tests
 # both and one always fails. Their parent rule, which needs either, is checked like any other.
@@ -49,7 +49,7 @@ def exports(folder):
     seed_history(str(ledger[1]), sample_fleet(), int(time.time()))
     contracts = EXAMPLE.read_text().replace("minimum: 6000", "minimum: 9000").replace("*-infra", "*-preview")
     prices.write_text(
-        contracts.replace("    gpu:", "    node: {price: 0.01}\n    gpu:", 1).replace(
+        contracts.replace("    gpu:", "    node: {price: 7, per: month}\n    gpu:", 1).replace(
             "        cluster:", "        node: {price: 0.01}\n        cluster:"
         )
     )
@@ -95,7 +95,8 @@ def main():
         folder = Path(name)
         found = exports(folder)
         closed, *_, corrected = found.values()
-        assert all(f",{kind}," in closed for kind in ("usage", "exempt", "discount", "minimum", "credit"))
+        assert all(f",{kind}," in closed for kind in ("usage", "exempt", "minimum", "credit"))
+        assert ",Other," in closed, "no prepaid usage"
         assert all(f",{category},Correction," in corrected for category in ("Usage", "Adjustment", "Credit"))
         cases = {
             **{label: (export, False) for label, export in found.items()},

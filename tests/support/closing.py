@@ -13,7 +13,7 @@ def close_regardless(database, period, prices, max_gap, now):
         months = Months(connection, now)
         report = checked_report(months, period, prices, max_gap)
         accepted = "accepted" if report.exceptions else None
-        closing = months.closed.closing(report, months.details(report).items(), accepted, render_all)
+        closing = months.closed.closing(report, months.details(report), accepted, render_all)
         save_closing(database, connection, closing)
         months = Months(connection, now)
         _compare(

@@ -150,14 +150,13 @@ def test_focus_has_list_prices_and_a_category_for_each_kind_of_line(may):
     assert {(row["x_LineKind"], row["ChargeCategory"]) for row in rows} == {
         ("usage", "Usage"),
         ("exempt", "Usage"),
-        ("discount", "Adjustment"),
         ("minimum", "Adjustment"),
         ("credit", "Credit"),
     }
-    own = [
+    own = {
         (row["ListUnitPrice"], row["ContractedUnitPrice"]) for row in rows if row["x_Rate"].startswith("own")
-    ]
-    assert own == [("0.171", "0.15"), ("0.171", "0.13")]
+    }
+    assert own == {("0.171", "0.135"), ("0.171", "0.117")}  # 10% off 0.15 and 0.13
 
 
 def test_the_causes_of_a_change_add_up_to_it(may):

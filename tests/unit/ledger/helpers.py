@@ -65,6 +65,7 @@ def reading(
     created_at=T0,
     deleting_at=None,
     account_label=False,
+    region="us-east-1",
 ):
     """A cluster as the real rules bill it.
 
@@ -86,7 +87,7 @@ def reading(
         name or id,
         id=id,
         platform="AWS",
-        region="us-east-1",
+        region=region,
         account=account,
         created_at=created_at,
         deleting_at=deleting_at,

@@ -20,9 +20,9 @@ from tests.unit.ledger.test_corrections import DOLLAR, corrections
 def close(ledger, period, meanwhile=lambda: None):
     """`meanwhile` runs after the month was read and before it is stored."""
 
-    def render(report):
+    def render(report, details):
         meanwhile()
-        return render_all(report)
+        return render_all(report, details)
 
     return close_month(
         ledger.database, period, CloseRequest(DOLLAR, DEFAULT_MAX_GAP, "accepted"), LATER, render
@@ -59,9 +59,9 @@ def test_a_deletion_that_is_found_while_a_month_closes_becomes_a_correction(ledg
     ledger.write(reading(4, id="c2"), T0, MAY.end)
     prices = replace(PRICES, rates=[Rate("cluster", 0, Decimal(1), Decimal(1))])
 
-    def render(report):
+    def render(report, details):
         ledger.list_without_clusters(MAY.end)
-        return render_all(report)
+        return render_all(report, details)
 
     close_month(ledger.database, APRIL, CloseRequest(prices, DEFAULT_MAX_GAP, "accepted"), LATER, render)
     assert corrections(ledger.report(MAY)) == [("acme", "2025-04", "cluster", f"-{29 * 24}.00", "USD")]
