@@ -1,15 +1,16 @@
 """What the fleet is billed, and what it is not."""
 
 from grafana_foundation_sdk.builders.dashboard import TextBoxVariable
-from grafana_foundation_sdk.models.dashboard import Dashboard, VariableOption
+from grafana_foundation_sdk.models.dashboard import Dashboard
 
 from .panels import NONE_SEEN, UNCOMPUTABLE, Column, Panel, board, coverage, graph, listing, number
 from .queries import bill, guest_sum, idle_vcpus, in_full, requested_vcpus, total
 
-_EXAMPLE_PRICE = "0.04275"
 _CLUSTER = "name, _id"
 _TOP = 20
 _PART = "_id, component"
+# With no price, `+ 0` is still a number, and the product has no series.
+_FOR_A_DAY = "* 24 * on () group_left () (vector($price + 0) > 0)"
 _BILLED = f"sum({bill()} >= 0)"
 _UNBILLED = total("hypershift_cluster_unbilled_vcpus", _PART)
 _UNCHECKED = f"({bill()} unless {in_full('hypershift_cluster_unbilled_vcpus')})"
@@ -19,9 +20,8 @@ def build() -> Dashboard:
     price = (
         TextBoxVariable("price")
         .label("Price of a vCPU-hour")
-        .description("In your own currency. The default is only an example.")
-        .default_value(_EXAMPLE_PRICE)
-        .current(VariableOption(text=_EXAMPLE_PRICE, value=_EXAMPLE_PRICE))
+        .description("In your own currency, such as 0.04. Without it, costs are unknown.")
+        .default_value("")
     )
     return board(
         "hypershift-fleet",
@@ -49,7 +49,7 @@ def _headlines() -> list[Panel]:
         number(
             "Unbilled cost a day",
             "The unbilled vCPUs for 24 hours, at the price above.",
-            f"{_UNBILLED} * 24 * $price",
+            f"{_UNBILLED} {_FOR_A_DAY}",
             unit="locale",
             decimals=2,
             warn_above_zero=True,
@@ -82,7 +82,7 @@ def _clusters() -> list[Panel]:
             "Every cluster, the most unbilled vCPUs first. Reported is what the management cluster alone gives.",
             _CLUSTER,
             Column("Unbilled, at least", unbilled),
-            Column("Cost a day, at least", f"round({unbilled} * 24 * $price, 0.01)", "locale"),
+            Column("Cost a day, at least", f"round({unbilled} {_FOR_A_DAY}, 0.01)", "locale"),
             Column("Billed", bill(by=_CLUSTER), words=UNCOMPUTABLE),
             Column("Live", in_full("hypershift_cluster_live_vcpus", by=_CLUSTER)),
             Column(
@@ -112,7 +112,7 @@ def _idle() -> list[Panel]:
             "Billed vCPUs that no pod requests, the most first. They are unknown while a guest's pods are.",
             _CLUSTER,
             Column("Idle", idle),
-            Column("Cost a day", f"round({idle} * 24 * $price, 0.01)", "locale"),
+            Column("Cost a day", f"round({idle} {_FOR_A_DAY}, 0.01)", "locale"),
             Column("Idle share", f"{idle} / ({billed} > 0)", "percentunit"),
             Column("Requested", requested_vcpus()),
             Column("Billed", bill(by=_CLUSTER), words=UNCOMPUTABLE),

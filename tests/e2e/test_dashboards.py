@@ -170,7 +170,7 @@ class Viewer:
 
 @pytest.mark.parametrize("name", DASHBOARDS)
 def test_every_query_has_data_with_the_labels_that_its_panel_shows(prometheus, name):
-    viewer = Viewer(prometheus, name, cluster="shop", currency="USD")
+    viewer = Viewer(prometheus, name, cluster="shop", currency="USD", price="2")
 
     def check(title, panel):
         for target, series in zip(panel["targets"], viewer.results(title), strict=True):
@@ -186,7 +186,7 @@ def test_every_query_has_data_with_the_labels_that_its_panel_shows(prometheus, n
 
 
 def test_the_fleet_counts_each_cluster_once_and_never_adds_minus_one(prometheus):
-    viewer = Viewer(prometheus, "fleet")
+    viewer = Viewer(prometheus, "fleet", price="0.04275")
 
     assert viewer.headlines() == FLEET_HEADLINES
     assert viewer.values("Billed vCPUs by component", "component") == [{"karpenter": 16, "nodepools": 20}]
@@ -194,7 +194,7 @@ def test_the_fleet_counts_each_cluster_once_and_never_adds_minus_one(prometheus)
     unbilled, cost, billed, live, *_ = viewer.values("Worst clusters", "name")
     assert (unbilled, cost, live) == ({"shop": 8}, {"shop": 8.21}, {"shop": 32})
     assert billed == {"shop": 24, "dark": 12, "lab": -1}
-    assert Viewer(prometheus, "fleet", price="2").headlines()["Unbilled cost a day"] == 384
+    assert Viewer(prometheus, "fleet").headlines()["Unbilled cost a day"] is None
 
 
 def test_a_cluster_shows_its_own_figures(prometheus):
@@ -211,7 +211,7 @@ def test_a_cluster_shows_its_own_figures(prometheus):
 
 def test_idle_is_billed_less_requested_and_only_where_pods_are_known(prometheus):
     fleet, shop, dark = (
-        Viewer(prometheus, "fleet"),
+        Viewer(prometheus, "fleet", price="0.04275"),
         *(Viewer(prometheus, "cluster", cluster=name) for name in ("shop", "dark")),
     )
 
