@@ -30,4 +30,4 @@ ENV PATH=/opt/hypershift-exporter/bin:$PATH \
 USER 65532:65532
 EXPOSE 8080
 ENTRYPOINT ["hypershift-exporter"]
-CMD ["serve"]
+CMD ["serve", "--auth-kubernetes"]

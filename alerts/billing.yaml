@@ -4,9 +4,14 @@
 groups:
   - name: hypershift-exporter.billing
     rules:
+      # A replica that has lost the management cluster would hide a decrease, so it counts only where no other does.
       - record: cluster:hypershift_cluster_vcpus:max
         expr: |
           max by (_id, name) (
+            (hypershift_shadow_cluster_vcpus or (hypershift_cluster_vcpus and hypershift_cluster_reported_vcpus))
+            unless on (job, instance) hypershift_exporter_management_up == 0
+          )
+          or max by (_id, name) (
             hypershift_shadow_cluster_vcpus or (hypershift_cluster_vcpus and hypershift_cluster_reported_vcpus)
           )
 

@@ -76,3 +76,16 @@ groups:
           summary: All workload series of cluster {{ $labels.cluster_name }} are dropped, because there are too many.
           description: Its bill is still served, but no workload alert can fire for it.
           runbook: docs/alerts.md#hypershiftworkloadseriesdropped
+
+      # Leaves out an exporter that is not scraped at all, which HyperShiftExporterAbsent reports.
+      - alert: HyperShiftWorkloadScrapeFailing
+        expr: |
+          max without (metrics_path) (up{metrics_path="/metrics/workloads"} == 0)
+          and on (job, instance) hypershift_exporter_build_info
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: Prometheus cannot scrape the workloads of exporter {{ $labels.instance }}.
+          description: Its bills are still scraped, but no workload alert can fire. The usual cause is a sample limit.
+          runbook: docs/alerts.md#hypershiftworkloadscrapefailing

@@ -19,8 +19,9 @@ replicas: 1
 
 # Only the HostedClusters of these namespaces, which must exist. Empty: all.
 namespaces: []
-# Serve the bill as hypershift_shadow_cluster_vcpus, so that a sum does not add it to the operator's.
-shadow: false
+# true: serve the bill as hypershift_shadow_cluster_vcpus, so that a sum does not add it to the operator's.
+# It must be given where a ServiceMonitor is made.
+shadow: null
 # join: bill by live Nodes. status: bill as the HyperShift operator does.
 count: join
 # Whose pods, volume claims, Services and ResourceClaims to read: all, management, guests or none.
@@ -43,9 +44,9 @@ guests:
   #
   # [NAMESPACE/]NAME of the Secret with each guest's kubeconfig, as a template over {namespace}, {name}, {id}
   # and {control_plane_namespace}. If only this is set, the address is the one in that kubeconfig.
+  # Either NAME is the same for all guests, or NAMESPACE is one that holds only these Secrets.
   secret: ""
-  # Each guest's address, as such a template; {service_port} is that Service's port. If only this is set, the Secret
-  # is the one that the HostedCluster names, and the exporter may get EVERY Secret in `namespaces`.
+  # Each guest's address, as such a template; {service_port} is that Service's port.
   server: ""
   # An HTTP proxy for all guests: its URL or, if that has a password, a Secret with the URL.
   proxy:
@@ -82,7 +83,7 @@ prices:
   configMapName: ""
   configMapKey: prices.yaml
 
-# The ledger's pages and API for all shards, in pods with no cluster credentials. It needs PostgreSQL.
+# The ledger's pages and API for all shards, in pods that can read nothing in any cluster. It needs PostgreSQL.
 console:
   enabled: false
   replicas: 1
@@ -90,18 +91,24 @@ console:
   postgresql:
     secretName: ""
     secretKey: url
-  # The token that people sign in with. Empty: authToken.
+  # The token that people sign in with. Empty: authToken, or else Kubernetes tokens.
   authToken:
     secretName: ""
     secretKey: token
-  # true: allow an Ingress or Route with no token, because a proxy signs people in.
+  # true: with no token, ask nobody to sign in, because a proxy signs people in.
   allowAnonymous: false
   tls:
-    # A Secret with tls.crt and tls.key, for the pods themselves.
+    # For the pods themselves, as for the exporter's. true, false, or auto: on, unless an Ingress leads here and
+    # there is no secretName.
+    enabled: auto
     secretName: ""
   service:
     port: 8080
+    targetPort: ""
     annotations: {}
+  networkPolicy:
+    # Empty: anybody with an Ingress, OpenShift's routers with a Route, and otherwise nobody.
+    from: []
   ingress:
     enabled: false
     className: ""
@@ -110,13 +117,15 @@ console:
     path: /
     pathType: Prefix
     tlsSecretName: ""
+    # true: do without tlsSecretName, because TLS ends before the controller.
+    allowHttp: false
     annotations: {}
-  # OpenShift's router ends TLS, and with console.tls encrypts again.
+  # OpenShift's router ends TLS, and encrypts again on the way to the pods.
   route:
     enabled: false
     # Empty: the router chooses.
     host: ""
-    # The CA of console.tls, as PEM. Not needed for OpenShift's service CA.
+    # The CA of console.tls.secretName, as PEM. Not needed for OpenShift's service CA.
     destinationCACertificate: ""
     annotations: {}
   resources:
@@ -129,29 +138,52 @@ console:
       memory: 2Gi
   podLabels: {}
   podAnnotations: {}
+  extraContainers: []
   extraEnv: []
   extraVolumes: []
   extraVolumeMounts: []
 
 tls:
-  # A Secret with tls.crt and tls.key.
+  # false: tokens and figures cross the pod network in the clear.
+  enabled: true
+  # A Secret with tls.crt, tls.key and ca.crt. Empty: one from OpenShift's service CA, and elsewhere a self-signed one.
   secretName: ""
 authToken:
-  # A Secret with the bearer token that everything but the probes then requires.
+  # A Secret with one bearer token for people and Prometheus. Empty: each signs in with a Kubernetes token.
   secretName: ""
   secretKey: token
+# true: ask nobody to sign in. Whatever reaches the pod then sees every account.
+allowAnonymous: false
 
 service:
   port: 8080
+  # The name of a port in extraContainers, to send clients through that sidecar.
+  targetPort: ""
   annotations: {}
+
+networkPolicy:
+  # For the console's pods too.
+  enabled: true
+  # Who may connect to the exporter. `kubectl port-forward` and the kubelet's probes always can.
+  from:
+    - namespaceSelector:
+        matchLabels: {network.openshift.io/policy-group: monitoring}
+    - namespaceSelector: {}
+      podSelector:
+        matchExpressions:
+          - {key: app.kubernetes.io/name, operator: In, values: [prometheus, prometheus-agent, vmagent]}
+
+# The API group of the ServiceMonitor and the PrometheusRule. ROSA's is monitoring.rhobs.
+monitoringApiGroup: monitoring.coreos.com
 
 serviceMonitor:
   # true, false, or auto: where its CRD is installed.
   enabled: auto
   labels: {}
   interval: 30s
-  scrapeTimeout: 20s
-  # Empty, with TLS on: trust ca.crt of tls.secretName, and expect the name SERVICE.NAMESPACE.svc.
+  # Empty: 20s, or the interval if that is shorter.
+  scrapeTimeout: ""
+  # Empty: trust the certificate's CA, and expect the name SERVICE.NAMESPACE.svc.
   tlsConfig: {}
   metricRelabelings: []
 
@@ -179,7 +211,7 @@ serviceAccount:
   name: ""
   annotations: {}
 
-# true, false, or auto: where the OpenShift API is served. OpenShift assigns the user and group IDs itself.
+# true, false, or auto: where the OpenShift API is served. OpenShift assigns user IDs and certificates itself.
 openshift: auto
 resources:
   requests:
@@ -200,6 +232,8 @@ priorityClassName: ""
 nodeSelector: {}
 tolerations: []
 affinity: {}
+# Sidecars. One with no securityContext gets the exporter's.
+extraContainers: []
 
 # For the options of `hypershift-exporter serve` that have no value of their own.
 extraArgs: []

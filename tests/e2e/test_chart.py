@@ -3,12 +3,10 @@
 import base64
 import json
 import os
-import ssl
 import subprocess
 import sys
 import time
 import urllib.error
-import urllib.request
 from functools import partial
 from pathlib import Path
 
@@ -17,8 +15,8 @@ import trustme
 import yaml
 
 from tests.support import objects
-from tests.support.alerts.rules import GROUPS, ROOT
-from tests.support.chart import NAMESPACE, RELEASE, Release, secret_data
+from tests.support.alerts.rules import ROOT
+from tests.support.chart import CHART, NAMESPACE, RELEASE, ROUTABLE_GROUPS, Release, helm, secret_data
 from tests.support.crds import crd, open_crd
 from tests.support.exporter import Console
 from tests.support.kube import ADMIN_TOKEN, ApiServer, KubeError
@@ -34,6 +32,8 @@ MONITORING = [
     for kind in ("ServiceMonitor", "PrometheusRule")
 ]
 CLAIM = f"/api/v1/namespaces/{NAMESPACE}/persistentvolumeclaims/{RELEASE}-ledger"
+HYPERSHIFT = "hypershift.openshift.io"
+SAMPLE_LIMIT = 300
 SERVICE = "kube-apiserver.clusters-c1.svc"
 
 
@@ -44,6 +44,26 @@ def release(world, tmp_path):
     yield release
     release.helm("uninstall", "--ignore-not-found", RELEASE)
     world.management.delete(objects.volume_claim(f"{RELEASE}-ledger", "1Gi", namespace=NAMESPACE))
+
+
+@pytest.fixture
+def start_pod(start_exporter):
+    """Start a pod's container, and wait until it is ready."""
+    return lambda process, **options: process.start(start_exporter, wait=False, **options).wait_ready()
+
+
+def token_controller(server, folder):
+    """Fills in the Secrets of ServiceAccounts."""
+    (folder / "controller.kubeconfig").write_text(server.kubeconfig(ADMIN_TOKEN))
+    command = [
+        program("kube-controller-manager"),
+        f"--kubeconfig={folder / 'controller.kubeconfig'}",
+        f"--service-account-private-key-file={server.folder / 'key.pem'}",
+        "--controllers=serviceaccount-token",
+        "--leader-elect=false",
+        "--secure-port=0",
+    ]
+    return Process(command, folder / "controller.log")
 
 
 @pytest.fixture(scope="module")
@@ -95,7 +115,7 @@ def assert_reads_everything(exporter, plane):
 
 
 def test_a_plain_install_bills_a_private_cluster_and_keeps_its_ledger_when_uninstalled(
-    world, private_guest, release, start_exporter
+    world, private_guest, release, start_pod
 ):
     add_private_cluster(world, private_guest, karpenter=True)
     world.management.apply(objects.secret("etcd-client-tls", "clusters-c1", key="private"))
@@ -109,7 +129,7 @@ def test_a_plain_install_bills_a_private_cluster_and_keeps_its_ledger_when_unins
     assert "No ServiceMonitor was made" in notes
     assert "ADMIN kubeconfig" in notes
     [process] = release.pods()
-    exporter = process.start(start_exporter, command=with_service(private_guest, 6443))
+    exporter = start_pod(process, command=with_service(private_guest, 6443))
     exporter.expect("cluster_vcpus", 148)
     token = world.management.token(NAMESPACE, RELEASE)
     for path in (
@@ -133,8 +153,25 @@ def test_a_plain_install_bills_a_private_cluster_and_keeps_its_ledger_when_unins
     assert world.management.request("GET", CLAIM)["metadata"]["uid"] == uid
 
 
-def test_selected_namespaces_on_ibm_cloud_are_reached_without_a_right_elsewhere(
-    world, private_guest, release, start_exporter
+def test_an_upgrade_keeps_the_certificate_and_refuses_a_name_that_would_leave_the_ledger_behind(
+    world, release, tmp_path
+):
+    release.install()
+    certificate = secret_data(world.management, f"{RELEASE}-self-signed")
+    release.install(logLevel="debug")
+    assert secret_data(world.management, f"{RELEASE}-self-signed") == certificate
+
+    upgrade = ("--kubeconfig", world.kubeconfig, "upgrade", RELEASE, CHART)
+    refused = helm(tmp_path, *upgrade, values={"fullnameOverride": "meter"})
+
+    assert f"set ledger.volume.existingClaim={RELEASE}-ledger" in refused.stderr
+    release.install(fullnameOverride="1st.meter", ledger={"volume": {"existingClaim": f"{RELEASE}-ledger"}})
+    [service] = world.management.items(f"/api/v1/namespaces/{NAMESPACE}/services")
+    assert service["metadata"]["name"] == "x1st-meter"
+
+
+def test_selected_namespaces_on_ibm_cloud_are_reached_without_a_right_to_their_secrets(
+    world, private_guest, release, start_pod
 ):
     add_private_cluster(world, private_guest, platform="IBMCloud")
     world.guest.apply(*objects.karpenter_node("k1", 4))
@@ -142,8 +179,8 @@ def test_selected_namespaces_on_ibm_cloud_are_reached_without_a_right_elsewhere(
     release.install(namespaces=["clusters"], workloads="none")
 
     [process] = release.pods()
-    process.start(start_exporter, command=with_service(private_guest, 2040)).expect("cluster_vcpus", 4)
-    assert not release.may("get", "secrets", "unselected-c2", "admin-kubeconfig")
+    start_pod(process, command=with_service(private_guest, 2040)).expect("cluster_vcpus", 4)
+    assert not release.may("get", "secrets", "clusters", "pull-secret")
 
 
 def test_the_restricted_pod_security_standard_admits_the_pod(world, release):
@@ -152,7 +189,7 @@ def test_the_restricted_pod_security_standard_admits_the_pod(world, release):
         {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}},
         {"metadata": {"labels": labels}},
     )
-    release.install(tls={"secretName": "tls"}, authToken={"secretName": "token"})
+    release.install(extraContainers=[{"name": "sidecar", "image": "localhost/sidecar"}])
     [deployment] = release.items("apps/v1", "deployments")
     spec = deployment["spec"]["template"]["spec"]
 
@@ -170,7 +207,8 @@ def test_the_restricted_pod_security_standard_admits_the_pod(world, release):
     [
         ({}, {"clusters/admin-kubeconfig", "other/admin-kubeconfig"}),
         ({"guests": {"enabled": False}}, set()),
-        ({"namespaces": ["clusters"]}, {"clusters/admin-kubeconfig", "clusters/reader"}),
+        ({"namespaces": ["clusters"]}, {"clusters/admin-kubeconfig", "other/admin-kubeconfig"}),
+        ({"namespaces": ["clusters"], "guests": {"secret": "reader"}}, {"clusters/reader"}),
         ({"guests": {"secret": "other/{id}"}}, {"other/admin-kubeconfig", "other/reader"}),
         ({"guests": {"secret": "{control_plane_namespace}/reader"}}, {"clusters/reader", "other/reader"}),
     ],
@@ -181,7 +219,7 @@ def test_rights_go_only_as_far_as_the_values_need(world, release, values, readab
 
     release.install(workloads="none", **values)
 
-    eventually(lambda: release.may("watch", "nodepools", "clusters", group="hypershift.openshift.io"))
+    eventually(lambda: release.may("watch", "nodepools", "clusters", group=HYPERSHIFT))
     names = ("admin-kubeconfig", "reader")
     secrets = {f"{namespace}/{name}" for namespace in ("clusters", "other") for name in names}
     assert {secret for secret in secrets if release.may("get", "secrets", *secret.split("/"))} == readable
@@ -194,13 +232,13 @@ def test_rights_go_only_as_far_as_the_values_need(world, release, values, readab
         assert not release.may(verb, resource, "clusters")
 
 
-def test_without_guests_the_selected_namespaces_are_billed_from_status(world, release, start_exporter):
+def test_without_guests_the_selected_namespaces_are_billed_from_status(world, release, start_pod):
     for namespace in ("one", "two", "unselected"):
         world.add_cluster(namespace, namespace, status_vcpus=4)
     release.install(namespaces=["one", "two"], guests={"enabled": False}, shadow=True)
     [process] = release.pods()
 
-    series = process.start(start_exporter).scrape()
+    series = start_pod(process).scrape()
 
     assert series.by("name", "shadow_cluster_vcpus") == {"one": 4, "two": 4}
     assert not series.select("exporter_watch_errors_total")
@@ -235,7 +273,7 @@ def test_an_upgrade_to_shards_and_replicas_serves_and_records_every_cluster(worl
 
 
 @pytest.mark.usefixtures("within_one_month")
-def test_prices_reach_the_exporter_and_a_console_without_credentials_and_change_without_a_restart(
+def test_prices_reach_the_exporter_and_a_console_that_can_read_no_cluster_and_change_without_a_restart(
     world, release, start_exporter, tmp_path
 ):
     world.add_cluster(status_vcpus=4)
@@ -247,7 +285,6 @@ def test_prices_reach_the_exporter_and_a_console_without_credentials_and_change_
         "console": {
             "enabled": True,
             "postgresql": {"secretName": "ledger", "secretKey": "reader"},
-            "authToken": {"secretName": "people"},
             "ingress": {"enabled": True, "host": "billing.example", "tlsSecretName": "billing"},
         },
     }
@@ -258,29 +295,28 @@ def test_prices_reach_the_exporter_and_a_console_without_credentials_and_change_
     with Postgres("fsync=off") as postgres:
         url = postgres.fresh_database()
         read_only = f"{url}?options=-cdefault_transaction_read_only%3Don"
-        world.management.apply(
-            objects.secret("ledger", NAMESPACE, url=url, reader=read_only),
-            objects.secret("people", NAMESPACE, token="open-sesame"),
-        )
+        world.management.apply(objects.secret("ledger", NAMESPACE, url=url, reader=read_only))
         release.install(prices={"content": prices}, **values)
         serving, showing = release.pods()
-        assert (showing.env.get("KUBECONFIG"), showing.env["HYPERSHIFT_EXPORTER_LEDGER"]) == (None, read_only)
+        assert showing.env["HYPERSHIFT_EXPORTER_LEDGER"] == read_only
+        assert not release.may("list", "hostedclusters", group=HYPERSHIFT, account=f"{RELEASE}-console")
         exporter = serving.start(start_exporter, wait=False)
         with showing.start(partial(Console, tmp_path), "console") as console:
 
             def shown():
                 path = f"/api/v1/report?period={time.strftime('%Y-%m', time.gmtime())}"
-                report = json.loads(console.get(path, {"Authorization": "Bearer open-sesame"}))
+                report = json.loads(console.get(path))
                 return [each["total"] for each in report["accounts"]]
 
             exporter.wait_ready().expect("account_month_charge", 0.1, currency="EUR")
             eventually(lambda: shown() == ["0.10"])
             with pytest.raises(urllib.error.HTTPError, match="401"):
-                console.get("/accounts")
+                console.get("/accounts", headers={})
 
             before = generations()
             release.install(prices={"content": prices.replace("0.10", "0.30")}, **values)
             serving.sync_volumes()
+            showing.sync_volumes()
 
             exporter.expect("cluster_hourly_charge", 0.3)
             eventually(lambda: shown() == ["0.30"])
@@ -302,10 +338,137 @@ def monitoring_crds(world, release):
     eventually(lambda: "monitoring.coreos.com" not in json.dumps(world.management.request("GET", "/apis")))
 
 
-@pytest.mark.usefixtures("monitoring_crds")
-def test_prometheus_can_scrape_with_tls_and_a_token_as_the_service_monitor_says(
-    world, release, start_exporter, tmp_path
+def prometheus_for(world, release, exporter, folder):
+    """Configured as the Prometheus Operator would do it from the release's ServiceMonitor and PrometheusRule."""
+
+    def resolve(reference):
+        return eventually(lambda: secret_data(world.management, reference["name"])[reference["key"]])
+
+    [rule] = release.items("monitoring.coreos.com/v1", "prometheusrules")
+    [monitor] = release.items("monitoring.coreos.com/v1", "servicemonitors")
+    [service] = world.management.items(f"/api/v1/namespaces/{NAMESPACE}/services")
+    assert rule["spec"]["groups"] == ROUTABLE_GROUPS
+    assert monitor["spec"]["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
+    (folder / "rules.json").write_text(json.dumps(rule["spec"]))
+    jobs = []
+    for endpoint in monitor["spec"]["endpoints"]:
+        assert endpoint["port"] == service["spec"]["ports"][0]["name"]
+        tls = endpoint["tlsConfig"]
+        (folder / "ca.crt").write_text(resolve(tls["ca"]["secret"]))
+        target_labels = {"job": service["metadata"]["name"], "namespace": NAMESPACE}
+        job = {
+            "job_name": endpoint["path"],
+            "metrics_path": endpoint["path"],
+            "scheme": endpoint["scheme"],
+            "honor_labels": endpoint["honorLabels"],
+            "tls_config": {"ca_file": str(folder / "ca.crt"), "server_name": tls["serverName"]},
+            "authorization": {"credentials": resolve(endpoint["authorization"]["credentials"])},
+            "relabel_configs": [
+                {"source_labels": step["sourceLabels"], "target_label": step["targetLabel"]}
+                for step in endpoint["relabelings"]
+            ],
+            "sample_limit": SAMPLE_LIMIT,
+            "static_configs": [{"targets": [exporter.address], "labels": target_labels}],
+        }
+        jobs.append(job)
+    config = {"scrape_configs": jobs, "rule_files": [str(folder / "rules.json")]}
+    return Prometheus(folder / "prometheus", config=config)
+
+
+def status_of(exporter, path, token):
+    try:
+        exporter.get(path, {"Authorization": f"Bearer {token}"} if token else {})
+    except urllib.error.HTTPError as error:
+        with error:
+            return error.code
+    return 200
+
+
+def values_of(prometheus, query, label=None):
+    return {labels.get(label): value for labels, value in prometheus.query(query)}
+
+
+@pytest.mark.usefixtures("monitoring_crds", "within_one_month")
+def test_the_defaults_bill_a_live_fleet_for_prometheus_and_staff_and_let_nobody_else_in(
+    world, private_guest, release, start_pod, tmp_path
 ):
+    api = world.management
+    add_private_cluster(world, private_guest, karpenter=True)
+    api.apply(node_pool(replicas=2))
+    world.guest.apply(node("w1", pool="workers"), node("w2", pool="workers"), pod("web"))
+    world.guest.apply(*objects.karpenter_node("k1", 16))
+    vcpus = 2 * 4 + 16
+    undecided = helm(tmp_path, "--kubeconfig", world.kubeconfig, "install", RELEASE, CHART)
+    assert "set shadow to true or false" in undecided.stderr
+
+    with token_controller(api, tmp_path):
+        notes = release.install(shadow=True)
+        scraper = eventually(lambda: secret_data(api, f"{RELEASE}-scraper")["token"])
+    [process] = release.pods()
+    exporter = start_pod(process, command=with_service(private_guest, 6443))
+
+    with prometheus_for(world, release, exporter, tmp_path) as prometheus:
+        total = "fleet:hypershift_cluster_vcpus:sum"
+        eventually(lambda: values_of(prometheus, total) == {None: vcpus})
+        eventually(lambda: bool(prometheus.query('hypershift_workload_pods{plane="guest"}')))
+        assert values_of(prometheus, "hypershift_shadow_cluster_vcpus", "namespace") == {"clusters": vcpus}
+        assert not prometheus.query("hypershift_cluster_vcpus")
+
+        # A tenant's workloads trip the sample limit, and its bill still follows.
+        sized = objects.container(requests={"cpu": "1", "memory": "1Gi"})
+        world.guest.apply(*(pod(f"flood-{number}", sized) for number in range(SAMPLE_LIMIT // 3)))
+        scraped = {"/metrics/billing": 1, "/metrics/workloads": 0}
+        eventually(lambda: values_of(prometheus, "up", "metrics_path") == scraped)
+        world.guest.apply(*objects.karpenter_node("k2", 8))
+        eventually(lambda: values_of(prometheus, total) == {None: vcpus + 8})
+        failing = 'ALERTS{alertname="HyperShiftWorkloadScrapeFailing"}'
+        eventually(lambda: values_of(prometheus, failing, "namespace") == {NAMESPACE: 1})
+
+    staff_role = f"{NAMESPACE}:{RELEASE}:accounts"
+    assert f"--clusterrole {staff_role}" in notes
+    callers = {
+        "anonymous": None,
+        "mistyped": "no-such-token",
+        "any pod": api.account("any-pod", []),
+        "the exporter": api.token(NAMESPACE, RELEASE),
+        "prometheus": scraper,
+        "staff": api.account("staff", []),
+    }
+    binding = {
+        "apiVersion": "rbac.authorization.k8s.io/v1",
+        "kind": "ClusterRoleBinding",
+        "metadata": {"name": "billing-staff"},
+        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": staff_role},
+        "subjects": [{"kind": "ServiceAccount", "name": "staff", "namespace": "default"}],
+    }
+    api.apply(binding)
+    month = time.strftime("%Y-%m", time.gmtime())
+    report = f"/api/v1/report?period={month}"
+    eventually(lambda: status_of(exporter, report, callers["staff"]) == 200)
+    paths = ("/metrics", "/metrics/billing", "/metrics/workloads", "/", report)
+    assert {
+        name: [status_of(exporter, path, token) for path in paths] for name, token in callers.items()
+    } == {
+        "anonymous": [401] * 5,
+        "mistyped": [401] * 5,
+        "any pod": [403] * 5,
+        "the exporter": [403] * 5,
+        "prometheus": [200, 200, 200, 403, 403],
+        "staff": [403, 403, 403, 200, 200],
+    }
+    with pytest.raises(KubeError, match="HTTP 403"):
+        api.request("GET", f"/apis/{HYPERSHIFT}/v1beta1/hostedclusters", token=scraper)
+
+    assert exporter.terminate() == 0
+    recorded = run_command("report", f"--period={month}", "--format=json", env=process.env)
+    [usage] = json.loads(recorded.stdout)["clusters"]
+    seconds = usage["observed_seconds"]
+    assert 0 < vcpus * seconds <= usage["vcpu_seconds"] <= (vcpus + 8) * usage["cluster_seconds"]
+    assert scraper not in exporter.log
+
+
+@pytest.mark.usefixtures("monitoring_crds")
+def test_prometheus_can_scrape_with_a_given_certificate_and_token(world, release, start_pod, tmp_path):
     world.add_cluster()
     authority = trustme.CA()
     issued = authority.issue_cert(f"{RELEASE}.{NAMESPACE}.svc", "127.0.0.1")
@@ -318,59 +481,29 @@ def test_prometheus_can_scrape_with_tls_and_a_token_as_the_service_monitor_says(
         objects.secret("tls", NAMESPACE, **{key: pem.bytes().decode() for key, pem in pems.items()}),
         objects.secret("scraper", NAMESPACE, bearer="open-sesame"),
     )
-    release.install(tls={"secretName": "tls"}, authToken={"secretName": "scraper", "secretKey": "bearer"})
+    token = {"secretName": "scraper", "secretKey": "bearer"}
+    notes = release.install(shadow=False, openshift=True, tls={"secretName": "tls"}, authToken=token)
+    assert "until user-workload monitoring is on" in notes
     [process] = release.pods()
-    exporter = process.start(start_exporter, wait=False)
+    exporter = start_pod(process)
 
-    def resolve(reference):
-        return secret_data(world.management, reference["name"])[reference["key"]]
-
-    [rule] = release.items("monitoring.coreos.com/v1", "prometheusrules")
-    [monitor] = release.items("monitoring.coreos.com/v1", "servicemonitors")
-    [endpoint] = monitor["spec"]["endpoints"]
-    [service] = world.management.items(f"/api/v1/namespaces/{NAMESPACE}/services")
-    assert rule["spec"]["groups"] == GROUPS
-    assert monitor["spec"]["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
-    assert endpoint["port"] == service["spec"]["ports"][0]["name"]
-    (tmp_path / "ca.crt").write_text(resolve(endpoint["tlsConfig"]["ca"]["secret"]))
-    job = {
-        "job_name": RELEASE,
-        "scheme": endpoint["scheme"],
-        "honor_labels": endpoint["honorLabels"],
-        "tls_config": {
-            "ca_file": str(tmp_path / "ca.crt"),
-            "server_name": endpoint["tlsConfig"]["serverName"],
-        },
-        "authorization": {"credentials": resolve(endpoint["authorization"]["credentials"])},
-        "static_configs": [{"targets": [exporter.address], "labels": {"namespace": NAMESPACE}}],
-    }
-    with Prometheus(tmp_path / "prometheus", config={"scrape_configs": [job]}) as prometheus:
+    with prometheus_for(world, release, exporter, tmp_path) as prometheus:
         eventually(lambda: bool(prometheus.query('hypershift_cluster_vcpus{namespace="clusters"}')))
 
-    trust = ssl.create_default_context(cafile=tmp_path / "ca.crt")
     probe = process.container["livenessProbe"]["httpGet"]
-    base = f"{probe['scheme'].lower()}://{exporter.address}"
-    assert urllib.request.urlopen(base + probe["path"], context=trust).status == 200
-    with pytest.raises(urllib.error.HTTPError, match="401"):
-        urllib.request.urlopen(f"{base}/metrics", context=trust)
+    assert (probe["scheme"], status_of(exporter, probe["path"], None)) == ("HTTPS", 200)
+    assert [status_of(exporter, "/metrics", token) for token in (None, ADMIN_TOKEN)] == [401, 401]
+    assert not release.may("create", "tokenreviews", group="authentication.k8s.io")
 
 
-def test_the_read_only_guest_identity_is_enough(world, release, start_exporter, tmp_path):
+def test_the_read_only_guest_identity_is_enough(world, release, start_pod, tmp_path):
     admin = tmp_path / "guest.kubeconfig"
     admin.write_text(world.guest.kubeconfig(ADMIN_TOKEN))
-    token_controller = [
-        program("kube-controller-manager"),
-        f"--kubeconfig={admin}",
-        f"--service-account-private-key-file={world.guest.folder / 'key.pem'}",
-        "--controllers=serviceaccount-token",
-        "--leader-elect=false",
-        "--secure-port=0",
-    ]
     env = {
         "HOME": str(tmp_path),
         "PATH": f"{Path(program('kubectl')).parent}{os.pathsep}{os.environ['PATH']}",
     }
-    with Process(token_controller, tmp_path / "controller.log"):
+    with token_controller(world.guest, tmp_path):
         kubeconfig = subprocess.check_output(
             [ROOT / "deploy/guest/create-reader.sh", admin], env=env, text=True
         )
@@ -390,7 +523,7 @@ def test_the_read_only_guest_identity_is_enough(world, release, start_exporter, 
     )
 
     [process] = release.pods()
-    exporter = process.start(start_exporter)
+    exporter = start_pod(process)
     exporter.expect("cluster_vcpus", 12)
     assert_reads_everything(exporter, "guest")
     assert exporter.scrape().select("workload_labels", plane="guest", label_team="", label_a_test_b="")
@@ -408,9 +541,7 @@ def test_the_read_only_guest_identity_is_enough(world, release, start_exporter, 
     assert not kubectl("auth", "can-i", "list", "secrets", reader)
 
 
-def test_a_proxy_from_a_secret_and_memory_limits_reach_the_exporter(
-    world, private_guest, release, start_exporter
-):
+def test_a_proxy_from_a_secret_and_memory_limits_reach_the_exporter(world, private_guest, release, start_pod):
     add_private_cluster(world, private_guest, karpenter=True)
     world.guest.apply(*objects.karpenter_node("k1", 4))
     with HttpProxy(private_guest.port, login="me:pr0xy-pass") as proxy:
@@ -423,7 +554,7 @@ def test_a_proxy_from_a_secret_and_memory_limits_reach_the_exporter(
         [process] = release.pods()
 
         # Only the proxy knows the way to the Service's port.
-        exporter = process.start(start_exporter, command=with_service(private_guest, 1))
+        exporter = start_pod(process, command=with_service(private_guest, 1))
 
         series = exporter.expect("cluster_vcpus", 4)
     assert set(proxy.targets) == {f"{SERVICE}:6443"}

@@ -1,6 +1,7 @@
 """What Helm makes of the chart, without a cluster."""
 
 import json
+import re
 
 import pytest
 import yaml
@@ -8,13 +9,39 @@ import yaml
 from exporter import __version__
 from exporter.cli.money import WORKER_MIB
 from exporter.web.ledger_reader import DEFAULT_MEMORY, WORKERS
-from tests.support.alerts.rules import ALERTS, GROUPS, ROOT
-from tests.support.chart import CHART, RELEASE, container_of, environment_of, helm, of_kind, pod_of, render
+from tests.support.alerts.rules import ALERTS, ROOT
+from tests.support.chart import (
+    CHART,
+    NAMESPACE,
+    RELEASE,
+    ROUTABLE_GROUPS,
+    container_of,
+    environment_of,
+    helm,
+    of_kind,
+    pod_of,
+    render,
+)
 from tests.support.dashboards import DASHBOARDS
 
 POSTGRES = {"postgresql": {"secretName": "ledger"}}
 CONSOLE = {"enabled": True}
 ROUTE = {"route": {"enabled": True}}
+INGRESS = {"enabled": True, "host": "billing.example", "tlsSecretName": "billing"}
+MONITORED = {"serviceMonitor": {"enabled": True}, "shadow": True}
+SIDECAR = {"name": "proxy", "image": "localhost/proxy", "ports": [{"name": "proxy", "containerPort": 4180}]}
+
+
+def scraped(**settings):
+    return MONITORED | {"serviceMonitor": {"enabled": True, **settings}}
+
+
+def with_console(**settings):
+    return {"ledger": POSTGRES, "console": CONSOLE | settings}
+
+
+def of_console(items):
+    return [item for item in items if item["metadata"]["name"] == f"{RELEASE}-console"]
 
 
 def test_the_chart_passes_lint_and_has_the_exporters_version(tmp_path):
@@ -49,7 +76,23 @@ def test_the_memory_limits_hold_the_server_with_all_its_workers_at_their_own_lim
         ({"guests": {"proxy": {"url": "http://p.test", "secretName": "p"}}}, "only one of guests.proxy.url"),
         ({"guests": {"proxy": {"url": "me:s3cr3t@p.test"}}}, "put the URL in a Secret"),
         ({"guests": {"proxy": {"url": "https://p.test:3128"}}}, "must begin with http://"),
-        ({"serviceMonitor": {"tlsConfig": {"serverName": "x"}}}, "without tls.secretName"),
+        ({"guests": {"secret": "{name}-admin-kubeconfig"}}, "every Secret in the cluster"),
+        ({"guests": {"secret": "{control_plane_namespace}/{name}"}}, "every Secret in the cluster"),
+        ({"guests": {"secret": "{name}-reader"}, "namespaces": ["a", "b"]}, "every Secret in a, b"),
+        ({"guests": {"secret": "a/{name}"}, "namespaces": ["a"]}, "every Secret in a"),
+        ({"guests": {"secret": "clusters/{name}"}}, "every Secret in clusters"),
+        ({"guests": {"secret": NAMESPACE + "/{name}"}}, f"every Secret in {NAMESPACE}"),
+        ({"guests": {"server": "https://{cluster}.example"}}, "guests.server must be a template over"),
+        ({"extraArgs": ["--guest-server", "https://a.example"]}, "use the value guests.server"),
+        ({"extraEnv": [{"name": "HYPERSHIFT_EXPORTER_GUEST_SECRET"}]}, "use the value guests.secret"),
+        ({"extraArgs": ["--allow-anonymous"]}, "use the value allowAnonymous"),
+        ({"allowAnonymous": True, "authToken": {"secretName": "t"}}, "only one of allowAnonymous"),
+        ({"tls": {"enabled": False, "secretName": "tls"}}, "tls.enabled=false rules out"),
+        ({"serviceMonitor": {"enabled": True}}, "set shadow to true or false"),
+        (scraped(interval="1m", scrapeTimeout="1m1s"), "scrapeTimeout is longer than"),
+        (scraped(interval="5m"), "under 5m"),
+        (scraped(interval="30s1m"), "/serviceMonitor/interval"),
+        ({"service": {"targetPort": "proxy"}}, "must be the name of a port in extraContainers"),
         ({"serviceAccount": {"create": False}}, "needs serviceAccount.name"),
         ({"extraArgs": ["--shard=1/2"]}, "use the value shards"),
         ({"prometheusRule": {"enabled": True, "disabledAlerts": ["Typo"]}}, "there is no alert Typo"),
@@ -62,11 +105,11 @@ def test_the_memory_limits_hold_the_server_with_all_its_workers_at_their_own_lim
         ({"console": CONSOLE}, "the console needs a ledger in PostgreSQL"),
         ({"console": CONSOLE | POSTGRES}, "would not show the exporter's ledger"),
         ({"console": ROUTE}, "no effect without console.enabled"),
-        ({"console": CONSOLE | ROUTE, "ledger": POSTGRES}, "anybody could read every account's charges"),
-        (
-            {"console": CONSOLE | {"allowAnonymous": True, "ingress": {"enabled": True}}, "ledger": POSTGRES},
-            "needs console.ingress.host",
-        ),
+        (with_console(ingress={"enabled": True}), "needs console.ingress.host"),
+        (with_console(ingress=INGRESS | {"tlsSecretName": ""}), "in the clear"),
+        (with_console(ingress=INGRESS, allowAnonymous=True), "any pod could go around the proxy"),
+        (with_console(**ROUTE, allowAnonymous=True), "anybody could read every account's charges"),
+        (with_console(**ROUTE) | {"fullnameOverride": "n" * 50}, "set console.route.host"),
         ({"console": {"route": {"destinationCACertificate": "pem"}}}, "without console.tls.secretName"),
         ({"replicaCount": 2}, "replicaCount"),
         ({"shards": 0}, "shards"),
@@ -83,7 +126,7 @@ def test_contradictory_or_unknown_values_are_refused(tmp_path, values, message):
 ADMIN = "{control_plane_namespace}/admin-kubeconfig"
 SERVICE = "https://kube-apiserver.{control_plane_namespace}.svc:{service_port}"
 OTHER = "https://api.{name}.example"
-ANY_SECRET_ANYWHERE = {None: None}
+ONLY_ADMIN = {None: ["admin-kubeconfig"]}
 
 
 def guest_access(items):
@@ -101,33 +144,142 @@ def guest_access(items):
 @pytest.mark.parametrize(
     ("values", "access"),
     [
-        ({}, (ADMIN, SERVICE, {None: ["admin-kubeconfig"]})),
-        ({"namespaces": ["a", "b"]}, (None, SERVICE, {"a": None, "b": None})),
+        ({}, (ADMIN, SERVICE, ONLY_ADMIN)),
+        ({"namespaces": ["a", "b"]}, (ADMIN, SERVICE, ONLY_ADMIN)),
         ({"guests": {"enabled": False}}, (None, None, {})),
+        ({"guests": {"server": OTHER}}, (ADMIN, OTHER, ONLY_ADMIN)),
+        ({"guests": {"server": OTHER}, "namespaces": ["a"]}, (ADMIN, OTHER, ONLY_ADMIN)),
+        ({"guests": {"secret": "readers/{id}"}}, ("readers/{id}", None, {"readers": None})),
+        ({"guests": {"secret": "reader"}, "namespaces": ["a"]}, ("reader", None, {"a": ["reader"]})),
     ],
 )
-def test_by_default_guests_are_reached_through_their_control_planes(tmp_path, values, access):
+def test_the_right_to_secrets_is_for_one_name_or_for_a_namespace_of_their_own(tmp_path, values, access):
     assert guest_access(render(tmp_path, **values)) == access
+
+
+REVIEWS = {"tokenreviews", "subjectaccessreviews"}
+TOKEN = {"authToken": {"secretName": "token"}}
 
 
 @pytest.mark.parametrize(
-    ("values", "access"),
+    ("values", "flags", "rights"),
     [
-        ({"guests": {"secret": "readers/{id}"}}, ("readers/{id}", None, {"readers": None})),
-        ({"guests": {"secret": "reader"}, "namespaces": ["a"]}, ("reader", None, {"a": ["reader"]})),
-        ({"guests": {"server": OTHER}}, (None, OTHER, ANY_SECRET_ANYWHERE)),
-        ({"guests": {"server": SERVICE}}, (None, SERVICE, ANY_SECRET_ANYWHERE)),
-        ({"guests": {"server": OTHER}, "namespaces": ["a"]}, (None, OTHER, {"a": None})),
-        ({"guests": {"secret": ADMIN, "server": OTHER}}, (ADMIN, OTHER, {None: ["admin-kubeconfig"]})),
-        ({"extraArgs": ["--guest-server", OTHER]}, (None, None, ANY_SECRET_ANYWHERE)),
+        ({}, ["--auth-kubernetes"], {RELEASE: REVIEWS, None: {"metrics", "accounts"}}),
         (
-            {"extraEnv": [{"name": "HYPERSHIFT_EXPORTER_GUEST_SECRET", "value": "reader"}]},
-            ("reader", None, ANY_SECRET_ANYWHERE),
+            with_console() | MONITORED,
+            ["--auth-kubernetes"] * 2,
+            {
+                RELEASE: REVIEWS,
+                f"{RELEASE}-console": REVIEWS,
+                f"{RELEASE}-scraper": {"metrics"},
+                None: {"accounts"},
+            },
+        ),
+        (with_console() | MONITORED | TOKEN, ["--auth-token-file"] * 2, {}),
+        (
+            with_console() | MONITORED | {"allowAnonymous": True},
+            ["--auth-kubernetes", "--allow-anonymous"],
+            {f"{RELEASE}-console": REVIEWS, None: {"accounts"}},
         ),
     ],
 )
-def test_a_release_that_sets_the_secret_or_the_server_gets_no_default_for_the_other(tmp_path, values, access):
-    assert guest_access(render(tmp_path, **values)) == access
+def test_each_pod_has_one_way_to_sign_in_and_only_the_rights_for_that(tmp_path, values, flags, rights):
+    items = render(tmp_path, **values)
+
+    arguments = [word for pod in of_kind("Deployment", items) for word in container_of([pod])["args"]]
+    assert [word.split("=")[0] for word in arguments if word.startswith(("--auth", "--allow"))] == flags
+    holders = {
+        binding["roleRef"]["name"]: binding["subjects"][0]["name"]
+        for binding in of_kind("ClusterRoleBinding", items)
+    }
+    held = {}
+    for role in of_kind("ClusterRole", items):
+        holder = holders.get(role["metadata"]["name"])
+        resources = {resource for rule in role["rules"] for resource in rule["resources"]}
+        if holder == RELEASE:
+            resources &= REVIEWS | {"metrics", "accounts"}
+        if resources:
+            held.setdefault(holder, set()).update(resources)
+    assert held == rights
+    accounts = {account["metadata"]["name"] for account in of_kind("ServiceAccount", items)}
+    assert accounts == set(holders.values())
+
+
+@pytest.mark.parametrize(("interval", "timeout"), [("30s", "20s"), ("15s", "15s"), ("1m30s", "20s")])
+def test_the_default_timeout_of_a_scrape_fits_its_interval(tmp_path, interval, timeout):
+    [monitor] = of_kind("ServiceMonitor", render(tmp_path, **scraped(interval=interval)))
+
+    assert {endpoint["path"]: endpoint["scrapeTimeout"] for endpoint in monitor["spec"]["endpoints"]} == {
+        "/metrics/billing": timeout,
+        "/metrics/workloads": timeout,
+    }
+
+
+def test_the_monitoring_api_group_is_a_value(tmp_path):
+    served = [f"--api-versions=monitoring.rhobs/v1/{kind}" for kind in ("ServiceMonitor", "PrometheusRule")]
+
+    def monitoring(**values):
+        items = render(tmp_path, *served, shadow=True, **values)
+        return {item["kind"]: item["apiVersion"] for item in items if "monitoring" in item["apiVersion"]}
+
+    assert monitoring() == {}
+    assert monitoring(monitoringApiGroup="monitoring.rhobs") == {
+        "ServiceMonitor": "monitoring.rhobs/v1",
+        "PrometheusRule": "monitoring.rhobs/v1",
+    }
+
+
+@pytest.mark.parametrize("release", ["metering.eu", "1st", "9" + ".r" * 26])
+def test_any_release_name_gives_names_that_a_service_can_have(tmp_path, release):
+    services = of_kind("Service", render(tmp_path, release=release, **with_console()))
+
+    names = {service["metadata"]["name"] for service in services}
+    assert len(names) == 2
+    assert all(re.fullmatch("[a-z]([a-z0-9-]{0,61}[a-z0-9])?", name) for name in names), names
+
+
+def test_on_openshift_the_service_ca_signs_and_the_route_waits_for_the_slowest_answer(tmp_path):
+    items = render(tmp_path, openshift=True, **MONITORED, **with_console(**ROUTE))
+
+    for service in of_kind("Service", items):
+        own = [item for item in items if item["metadata"]["name"] == service["metadata"]["name"]]
+        secret = service["metadata"]["annotations"]["service.beta.openshift.io/serving-cert-secret-name"]
+        assert {"name": "tls", "secret": {"secretName": secret}} in pod_of(own)["spec"]["volumes"]
+    assert [secret["type"] for secret in of_kind("Secret", items)] == ["kubernetes.io/service-account-token"]
+    for endpoint in of_kind("ServiceMonitor", items)[0]["spec"]["endpoints"]:
+        assert endpoint["tlsConfig"] == {
+            "ca": {"configMap": {"name": "openshift-service-ca.crt", "key": "service-ca.crt"}},
+            "serverName": f"{RELEASE}.{NAMESPACE}.svc",
+        }
+    [route] = of_kind("Route", items)
+    assert route["spec"]["tls"]["termination"] == "reencrypt"
+    assert route["metadata"]["annotations"] == {"haproxy.router.openshift.io/timeout": "200s"}
+
+
+def test_a_network_policy_with_no_peers_admits_nobody(tmp_path):
+    items = render(tmp_path, networkPolicy={"from": []}, **with_console())
+
+    policies = [policy["spec"] for policy in of_kind("NetworkPolicy", items)]
+    assert [(policy["policyTypes"], policy.get("ingress")) for policy in policies] == [
+        (["Ingress"], None)
+    ] * 2
+    assert [policy["podSelector"]["matchLabels"] for policy in policies] == [
+        service["spec"]["selector"] for service in of_kind("Service", items)
+    ]
+
+
+def test_a_sidecar_can_be_the_only_way_in(tmp_path):
+    behind = {"extraContainers": [SIDECAR], "service": {"targetPort": "proxy"}, "allowAnonymous": True}
+
+    own = of_console(render(tmp_path, **with_console(**ROUTE, **behind)))
+
+    console, sidecar = pod_of(own)["spec"]["containers"]
+    assert sidecar == SIDECAR | {"securityContext": console["securityContext"]}
+    assert of_kind("Service", own)[0]["spec"]["ports"][0]["targetPort"] == "proxy"
+    routers = {"namespaceSelector": {"matchLabels": {"policy-group.network.openshift.io/ingress": ""}}}
+    assert of_kind("NetworkPolicy", own)[0]["spec"]["ingress"] == [
+        {"from": [routers], "ports": [{"protocol": "TCP", "port": "proxy"}]}
+    ]
 
 
 def test_the_proxy_and_the_memory_limits_are_passed_only_when_set(tmp_path):
@@ -156,7 +308,9 @@ def test_replicas_without_a_ledger_need_no_database_and_no_volume(tmp_path):
     assert not of_kind("PersistentVolumeClaim", items)
 
 
-def test_the_console_has_no_credentials_and_is_neither_scraped_nor_behind_the_exporters_service(tmp_path):
+def test_with_a_token_the_console_has_no_credentials_and_is_neither_scraped_nor_behind_the_exporters_service(
+    tmp_path,
+):
     items = render(
         tmp_path,
         ledger=POSTGRES,
@@ -165,16 +319,22 @@ def test_the_console_has_no_credentials_and_is_neither_scraped_nor_behind_the_ex
         extraEnv=[{"name": "AWS_SECRET_ACCESS_KEY", "value": "private"}],
         extraVolumes=[{"name": "private", "secret": {"secretName": "private"}}],
         prices={"configMapName": "mine", "configMapKey": "2026.yaml"},
-        serviceMonitor={"enabled": True},
         console=CONSOLE | ROUTE | {"replicas": 2, "tls": {"secretName": "serving"}},
+        **MONITORED,
     )
-    own = [item for item in items if item["metadata"]["name"] == f"{RELEASE}-console"]
+    own = of_console(items)
     pod = pod_of(own)
 
     def picked(selector, candidates):
         return [each for each in candidates if selector.items() <= each["metadata"]["labels"].items()]
 
-    assert sorted(item["kind"] for item in own) == ["Deployment", "PodDisruptionBudget", "Route", "Service"]
+    assert {item["kind"] for item in own} == {
+        "Deployment",
+        "NetworkPolicy",
+        "PodDisruptionBudget",
+        "Route",
+        "Service",
+    }
     assert (pod["spec"]["automountServiceAccountToken"], pod["spec"].get("serviceAccountName")) == (
         False,
         None,
@@ -185,6 +345,7 @@ def test_the_console_has_no_credentials_and_is_neither_scraped_nor_behind_the_ex
     assert volumes["price-file"]["configMap"] == {
         "name": "mine",
         "items": [{"key": "2026.yaml", "path": "prices.yaml"}],
+        "optional": True,
     }
     assert not any("subPath" in mount for mount in container_of(own)["volumeMounts"])
     assert container_of(own)["readinessProbe"]["httpGet"]["scheme"] == "HTTPS"
@@ -194,10 +355,10 @@ def test_the_console_has_no_credentials_and_is_neither_scraped_nor_behind_the_ex
     for service in of_kind("Service", items):
         [backend] = picked(service["spec"]["selector"], pods)
         assert (backend is pod) == (service in own)
-    scraped = picked(
+    monitored = picked(
         of_kind("ServiceMonitor", items)[0]["spec"]["selector"]["matchLabels"], of_kind("Service", items)
     )
-    assert [each["metadata"]["name"] for each in scraped] == [RELEASE]
+    assert [each["metadata"]["name"] for each in monitored] == [RELEASE]
 
 
 def test_a_packaged_chart_holds_the_repositorys_rules_and_dashboards(tmp_path):
@@ -207,7 +368,7 @@ def test_a_packaged_chart_holds_the_repositorys_rules_and_dashboards(tmp_path):
     output = helm(tmp_path, "template", RELEASE, package, "--set", "prometheusRule.enabled=true").stdout
 
     items = list(yaml.load_all(output, yaml.CSafeLoader))
-    assert [rule["spec"]["groups"] for rule in of_kind("PrometheusRule", items)] == [GROUPS]
+    assert [rule["spec"]["groups"] for rule in of_kind("PrometheusRule", items)] == [ROUTABLE_GROUPS]
     files = {name: text for item in of_kind("ConfigMap", items) for name, text in item["data"].items()}
     assert {name: json.loads(text) for name, text in files.items()} == {
         f"hypershift-{name}.json": board for name, board in DASHBOARDS.items()

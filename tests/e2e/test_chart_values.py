@@ -125,7 +125,7 @@ def test_a_null_section_or_value_has_its_default(tmp_path):
         }
 
     leaves = emptied(yaml.safe_load((CHART / "values.yaml").read_text()))
-    with_crds = ["--api-versions", "monitoring.coreos.com/v1/ServiceMonitor"]
+    with_crds = ["--api-versions", "monitoring.coreos.com/v1/ServiceMonitor", "--set=shadow=true"]
     plain = render(tmp_path, *with_crds)
 
     assert render(tmp_path, *with_crds, **leaves) == plain
@@ -152,6 +152,10 @@ def test_null_removes_a_key_and_turns_a_switch_off(tmp_path):
     assert container_of(render(tmp_path, resources=None))["resources"] == {}
 
 
+def test_null_takes_no_guard_away(tmp_path):
+    assert render(tmp_path, tls={"enabled": None}, networkPolicy={"enabled": None}) == render(tmp_path)
+
+
 def test_each_meter_label_becomes_an_option(tmp_path):
     items = render(tmp_path, *from_file(tmp_path, "ledger: {meterLabels: [team, example.com/tier]}"))
     options = [each for each in container_of(items)["args"] if each.startswith("--meter-label")]
@@ -159,7 +163,6 @@ def test_each_meter_label_becomes_an_option(tmp_path):
 
 
 def test_showback_is_on_unless_it_is_turned_off(tmp_path):
-    """A release that is upgraded with --reuse-values lacks the key, as it does after a null."""
     for value in (True, None):
         arguments = container_of(render(tmp_path, ledger={"noShowback": value}))["args"]
         assert ("--no-showback" in arguments) == bool(value)

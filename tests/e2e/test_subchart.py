@@ -4,8 +4,7 @@ import pytest
 import yaml
 
 from exporter import __version__
-from tests.support.alerts.rules import GROUPS
-from tests.support.chart import CHART, container_of, helm, of_kind, pod_of, render
+from tests.support.chart import CHART, ROUTABLE_GROUPS, container_of, helm, of_kind, pod_of, render
 from tests.support.dashboards import DASHBOARDS
 
 NAME = "hypershift-exporter"
@@ -47,7 +46,7 @@ def test_a_packaged_wrapper_of_the_same_name_renders_what_the_chart_does(tmp_pat
     items = render(tmp_path, chart=tmp_path / f"{NAME}-1.0.0.tgz")
 
     assert items == render(tmp_path, **own)
-    assert [rule["spec"]["groups"] for rule in of_kind("PrometheusRule", items)] == [GROUPS]
+    assert [rule["spec"]["groups"] for rule in of_kind("PrometheusRule", items)] == [ROUTABLE_GROUPS]
     assert len(of_kind("ConfigMap", items)) == len(DASHBOARDS)
 
 

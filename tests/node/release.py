@@ -1,16 +1,18 @@
 """The chart, installed with Helm, and its pod on the node."""
 
+import ssl
+
 from tests.node.images import EXPORTER
-from tests.node.sandbox import NODE_ADDRESS
-from tests.support.chart import NAMESPACE, RELEASE, helm
+from tests.support.chart import NAMESPACE, RELEASE, helm, secret_data
 from tests.support.exporter import Exporter
+from tests.support.kube import ADMIN_TOKEN
 
 # The node has no network plugin. This is the only change to what the chart renders.
 _USE_NODE_NETWORK = r"s/^\( *\)enableServiceLinks:.*/&\n\1hostNetwork: true/"
 
 
 class RunningRelease:
-    url = f"http://{NODE_ADDRESS}:8080"
+    token = ADMIN_TOKEN
     get, scrape, expect = Exporter.get, Exporter.scrape, Exporter.expect
 
     def __init__(self, cluster):
@@ -23,6 +25,11 @@ class RunningRelease:
             *("--post-renderer=sed", f"--post-renderer-args={_USE_NODE_NETWORK}"),
             values={"image": {"repository": EXPORTER, "tag": tag, "pullPolicy": "Never"}, **values},
         )
+        self.url, self.trust = "http://127.0.0.1:8080", None
+        for volume in self.pod["spec"]["volumes"]:
+            if volume["name"] == "tls":
+                authority = secret_data(self._cluster.management, volume["secret"]["secretName"])["ca.crt"]
+                self.url, self.trust = "https://127.0.0.1:8080", ssl.create_default_context(cadata=authority)
 
     def uninstall(self):
         self._helm("uninstall", "--ignore-not-found", "--wait", "--cascade=foreground", RELEASE)

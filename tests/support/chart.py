@@ -3,16 +3,28 @@
 import base64
 import json
 import os
+import ssl
 import subprocess
 
 import yaml
 
-from tests.support.alerts.rules import ROOT
+from tests.support.alerts.rules import GROUPS, ROOT
+from tests.support.kube import ADMIN_TOKEN
 from tests.support.programs import program
 
 CHART = ROOT / "deploy/chart"
 RELEASE = "hypershift-exporter"
 NAMESPACE = "metering"
+ROUTABLE_GROUPS = [
+    group
+    | {
+        "rules": [
+            rule | {"labels": rule["labels"] | {"namespace": NAMESPACE}} if "alert" in rule else rule
+            for rule in group["rules"]
+        ]
+    }
+    for group in GROUPS
+]
 
 
 def helm(folder, *arguments, values=None):
@@ -31,7 +43,10 @@ def helm(folder, *arguments, values=None):
 def render(folder, *flags, chart=CHART, release=RELEASE, **values):
     result = helm(folder, "template", release, chart, *flags, values=values)
     assert result.returncode == 0, result.stderr
-    return [item for item in yaml.load_all(result.stdout, yaml.CSafeLoader) if item]
+    items = [item for item in yaml.load_all(result.stdout, yaml.CSafeLoader) if item]
+    for secret in of_kind("Secret", items):
+        secret.pop("data", None)  # A self-signed certificate differs each time.
+    return items
 
 
 def of_kind(kind, items):
@@ -70,12 +85,14 @@ class PodProcess:
         [self.container] = spec["containers"]
         self._server = world.management
         self._volumes = {volume["name"]: volume for volume in spec["volumes"]}
-        self._folder = folder
+        self._folder = folder / deployment["metadata"]["name"]
         self.sync_volumes()
         self.env = {variable["name"]: self._value(variable) for variable in self.container["env"]}
         if spec.get("automountServiceAccountToken", True):
-            token = self._server.token(NAMESPACE, spec["serviceAccountName"])
-            self.env["KUBECONFIG"] = str(world.write_kubeconfig("pod", token))
+            account = spec["serviceAccountName"]
+            self.env["KUBECONFIG"] = str(
+                world.write_kubeconfig(account, self._server.token(NAMESPACE, account))
+            )
 
     def sync_volumes(self):
         self._mounts = {
@@ -84,24 +101,32 @@ class PodProcess:
         }
 
     def start(self, start_exporter, subcommand="serve", **options):
-        """The chart's arguments, but on a free loopback port."""
+        """The chart's arguments, but on a free loopback port. Requests go as a cluster administrator's."""
         command, *arguments = self.container["args"]
         assert command == subcommand
         arguments.remove(f"--listen=:{self.container['ports'][0]['containerPort']}")
         flags = [
             flag + sign + self._on_host(value) for flag, sign, value in (a.partition("=") for a in arguments)
         ]
-        return start_exporter(*flags, env=os.environ | self.env, **options)
+        process = start_exporter(*flags, env=os.environ | self.env, **options)
+        process.token = ADMIN_TOKEN
+        if tls := self._mounts.get("/etc/hypershift-exporter/tls"):
+            process.url = f"https://{process.address}"
+            process.trust = ssl.create_default_context(cafile=tls / "ca.crt")
+        return process
 
     def _mount(self, volume, folder):
         path = folder / volume["name"]
-        path.mkdir(exist_ok=True)
+        path.mkdir(parents=True, exist_ok=True)
         if secret := volume.get("secret"):
             data = secret_data(self._server, secret["secretName"])
         elif config := volume.get("configMap"):
-            data = self._server.request("GET", f"/api/v1/namespaces/{NAMESPACE}/configmaps/{config['name']}")[
-                "data"
-            ]
+            named = f"/api/v1/namespaces/{NAMESPACE}/configmaps?fieldSelector=metadata.name={config['name']}"
+            found = self._server.items(named)
+            if not found:
+                assert config.get("optional"), "a kubelet would not start the pod"
+                return path
+            data = found[0]["data"]
         else:
             return path
         for item in (secret or config).get("items") or [{"key": key, "path": key} for key in data]:
@@ -146,11 +171,11 @@ class Release:
             for _ in range(deployment["spec"]["replicas"])
         ]
 
-    def may(self, verb, resource, namespace="", name="", group=""):
+    def may(self, verb, resource, namespace="", name="", group="", account=RELEASE):
         resource, _, subresource = resource.partition("/")
         asked = {"verb": verb, "group": group, "resource": resource, "subresource": subresource}
         spec = {
-            "user": f"system:serviceaccount:{NAMESPACE}:{RELEASE}",
+            "user": f"system:serviceaccount:{NAMESPACE}:{account}",
             "resourceAttributes": asked | {"namespace": namespace, "name": name},
         }
         path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"

@@ -40,6 +40,8 @@ class Series:
 
 class Exporter(Process):
     subcommand = "serve"
+    trust = None  # an SSL context, for an https URL
+    token = None  # sent unless a request has headers of its own
 
     def __init__(self, folder, *arguments, command=COMMAND, **popen_options):
         self.port = free_port()
@@ -51,9 +53,10 @@ class Exporter(Process):
         )
 
     def get(self, path, headers=None):
-        with urllib.request.urlopen(
-            urllib.request.Request(self.url + path, headers=headers or {}), timeout=60
-        ) as reply:
+        if headers is None:
+            headers = {"Authorization": f"Bearer {self.token}"} if self.token else {}
+        request = urllib.request.Request(self.url + path, headers=headers)
+        with urllib.request.urlopen(request, timeout=60, context=self.trust) as reply:
             return reply.read()
 
     def wait_ready(self, timeout=60):

@@ -11,7 +11,7 @@ import pytest
 from exporter.cli.main import cli
 from tests.support.alerts.rules import ALERTS, RECORDS, ROOT, RULE_FILES, RULES, SERVED, metrics_in
 from tests.support.alerts.simulation import SetUp, State, input_series
-from tests.support.alerts.stories import MONEY, ORDINARY, STORIES
+from tests.support.alerts.stories import MONEY, ORDINARY, STALE, STORIES
 from tests.support.programs import system_program
 
 SET_UPS = {
@@ -32,8 +32,8 @@ def promtool(*arguments):
     assert result.returncode == 0, result.stdout + result.stderr
 
 
-def run_rule_tests(folder, tests):
-    document = {"rule_files": list(map(str, RULE_FILES)), "evaluation_interval": "1m", "tests": tests}
+def run_rule_tests(folder, tests, rule_files=RULE_FILES):
+    document = {"rule_files": list(map(str, rule_files)), "evaluation_interval": "1m", "tests": tests}
     (folder / "tests.json").write_text(json.dumps(document))
     promtool("test", "rules", folder / "tests.json")
 
@@ -88,6 +88,20 @@ def test_the_fleet_total_counts_each_cluster_once_and_leaves_out_minus_one(tmp_p
     tests = [
         {"interval": "1m", "input_series": input_series(story, set_up), "promql_expr_test": checks}
         for set_up in SET_UPS.values()
+    ]
+    run_rule_tests(tmp_path, tests)
+
+
+def test_a_stale_replica_hides_no_decrease_and_counts_where_it_is_alone(tmp_path):
+    story = [(1, State(replicas=1, pool_nodes=1, first_replica=STALE))]
+    bill = 'sum(cluster:hypershift_cluster_vcpus:max{name="shop"})'
+    tests = [
+        {
+            "interval": "1m",
+            "input_series": input_series(story, SetUp(replicas=replicas)),
+            "promql_expr_test": [{"eval_time": "0m", "expr": bill, "exp_samples": [{"value": vcpus}]}],
+        }
+        for replicas, vcpus in ((2, 12), (1, 16))
     ]
     run_rule_tests(tmp_path, tests)
 

@@ -16,12 +16,9 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
   "annotations" (last .))) }}
 {{- end }}
 
-{{/* The console's own Secrets, or else the exporter's. */}}
-{{- define "hypershift-exporter/console/secrets" -}}
-{{- with .Values -}}
-authToken: {{ empty .console.authToken.secretName | ternary .authToken .console.authToken | toJson }}
-postgresql: {{ empty .console.postgresql.secretName | ternary .ledger.postgresql .console.postgresql | toJson }}
-{{- end }}
+{{/* The values that name the Secret with its URL of the ledger: its own, or else the exporter's. */}}
+{{- define "hypershift-exporter/console/postgresql" -}}
+{{- empty .Values.console.postgresql.secretName | ternary .Values.ledger.postgresql .Values.console.postgresql | toJson }}
 {{- end }}
 
 {{- define "hypershift-exporter/console/args" -}}
@@ -29,11 +26,11 @@ postgresql: {{ empty .console.postgresql.secretName | ternary .ledger.postgresql
 - --listen=:8080
 - --log-level={{ .Values.logLevel }}
 - --log-format={{ .Values.logFormat }}
-{{- include "hypershift-exporter/securityArgs" (list .Values.console.tls (include "hypershift-exporter/console/secrets" . | fromYaml).authToken) }}
+{{- include "hypershift-exporter/accessArgs" (include "hypershift-exporter/console/access" . | fromYaml) }}
 {{- end }}
 
 {{- define "hypershift-exporter/console/env" -}}
-{{- include "hypershift-exporter/secretEnv" (dict "LEDGER" (include "hypershift-exporter/console/secrets" . | fromYaml).postgresql) }}
+{{- include "hypershift-exporter/secretEnv" (dict "LEDGER" (include "hypershift-exporter/console/postgresql" . | fromJson)) }}
 {{- include "hypershift-exporter/pricesEnv" . }}
 {{- with .Values.console.extraEnv }}
 {{ toYaml . }}

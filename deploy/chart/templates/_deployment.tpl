@@ -1,19 +1,20 @@
 {{/*
 A Deployment, and a PodDisruptionBudget if it has replicas. Takes the root and a dict of:
   name, labels, selector
-  own        the values with its replicas, tls, resources, podLabels, podAnnotations and extraVolumes
+  own        the values with its replicas, resources, podLabels, podAnnotations, extraContainers and extraVolumes
   pod        further fields of the pod
   container  the container's name, args and env
   port       the name of its port
   claim      the ledger's volume claim, if it mounts one
-  authToken  the values of its token
+  access     how its port is guarded
 */}}
 {{- define "hypershift-exporter/deployment" }}
 {{- $it := last . }}
 {{- $own := $it.own }}
 {{- with first . }}
 {{- $storage := include "hypershift-exporter/storage" (list . $it) | fromYaml }}
-{{- $scheme := empty $own.tls.secretName | ternary "HTTP" "HTTPS" }}
+{{- $scheme := empty $it.access.issuer | ternary "HTTP" "HTTPS" }}
+{{- $confined := dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -42,7 +43,7 @@ spec:
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
-        {{- if not (include "hypershift-exporter/isOn" (list . .Values.openshift "security.openshift.io/v1")) }}
+        {{- if not (include "hypershift-exporter/onOpenShift" .) }}
         fsGroup: 65532
         {{- end }}
       containers:
@@ -67,12 +68,12 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 5
           resources: {{- toYaml $own.resources | nindent 12 }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
+          securityContext: {{- toYaml $confined | nindent 12 }}
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts: {{- concat $storage.mounts $own.extraVolumeMounts | toYaml | nindent 12 }}
+        {{- range $own.extraContainers }}
+        - {{ set (deepCopy .) "securityContext" (.securityContext | default $confined) | toJson }}
+        {{- end }}
       volumes: {{- concat $storage.volumes $own.extraVolumes | toYaml | nindent 8 }}
       {{- if gt (int $own.replicas) 1 }}
       topologySpreadConstraints:

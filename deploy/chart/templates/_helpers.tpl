@@ -5,14 +5,18 @@ hypershift-exporter.name and the like. Hence the slash.
 
 {{/* Under an alias, .Chart.Name is the alias. */}}
 {{- define "hypershift-exporter/application" -}}
-{{- .Values.nameOverride | default .Chart.Name | trunc 63 | trimSuffix "-" }}
+{{- .Values.nameOverride | default .Chart.Name | trunc 63 | trimAll "-._" }}
 {{- end }}
 
-{{/* Short enough for the suffixes that are added to it. An alias may have characters that a name may not. */}}
+{{/*
+Short enough for the suffixes that are added to it, and fit for a Service: a release or an alias may have a dot,
+an underscore or a leading digit, and a Service may not.
+*/}}
 {{- define "hypershift-exporter/name" -}}
 {{- $application := include "hypershift-exporter/application" . | lower | replace "_" "-" }}
 {{- $name := contains $application .Release.Name | ternary .Release.Name (printf "%s-%s" .Release.Name $application) }}
-{{- .Values.fullnameOverride | default $name | trunc 52 | trimSuffix "-" }}
+{{- $name = regexReplaceAll "[^a-z0-9]" (.Values.fullnameOverride | default $name | lower) "-" }}
+{{- regexReplaceAll "^[^a-z]" $name "x${0}" | trunc 52 | trimAll "-" }}
 {{- end }}
 
 {{- define "hypershift-exporter/selector" -}}
@@ -47,12 +51,26 @@ helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" | 
 {{- if or (eq $switch "true") (and (eq $switch "auto") ((first .).Capabilities.APIVersions.Has (last .))) }}on{{ end }}
 {{- end }}
 
+{{- define "hypershift-exporter/onOpenShift" -}}
+{{- include "hypershift-exporter/isOn" (list . .Values.openshift "security.openshift.io/v1") }}
+{{- end }}
+
 {{- define "hypershift-exporter/hasServiceMonitor" -}}
-{{- include "hypershift-exporter/isOn" (list . .Values.serviceMonitor.enabled "monitoring.coreos.com/v1/ServiceMonitor") }}
+{{- include "hypershift-exporter/isOn" (list . .Values.serviceMonitor.enabled (print .Values.monitoringApiGroup "/v1/ServiceMonitor")) }}
 {{- end }}
 
 {{- define "hypershift-exporter/hasPrometheusRule" -}}
-{{- include "hypershift-exporter/isOn" (list . .Values.prometheusRule.enabled "monitoring.coreos.com/v1/PrometheusRule") }}
+{{- include "hypershift-exporter/isOn" (list . .Values.prometheusRule.enabled (print .Values.monitoringApiGroup "/v1/PrometheusRule")) }}
+{{- end }}
+
+{{/* Takes a duration of Prometheus's, such as 1m30s. */}}
+{{- define "hypershift-exporter/milliseconds" -}}
+{{- $units := dict "ms" 1 "s" 1000 "m" 60000 "h" 3600000 }}
+{{- $sum := 0 }}
+{{- range regexFindAll "[0-9]+[a-z]+" . -1 }}
+  {{- $sum = regexFind "[0-9]+" . | atoi | mul (regexFind "[a-z]+" . | get $units) | add $sum }}
+{{- end }}
+{{- $sum }}
 {{- end }}
 
 {{- define "hypershift-exporter/serviceAccount" -}}

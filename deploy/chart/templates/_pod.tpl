@@ -44,20 +44,10 @@
 {{- end }}
 {{- end }}
 
-{{/* Takes the values of TLS and of the token. */}}
-{{- define "hypershift-exporter/securityArgs" }}
-{{- if (first .).secretName }}
-- --tls-cert=/etc/hypershift-exporter/tls/tls.crt
-- --tls-key=/etc/hypershift-exporter/tls/tls.key
-{{- end }}
-{{- if (last .).secretName }}
-- --auth-token-file=/etc/hypershift-exporter/auth/token
-{{- end }}
-{{- end }}
-
 {{/* Takes the root and the shard's index. */}}
 {{- define "hypershift-exporter/args" -}}
 {{- $shard := last . }}
+{{- $access := include "hypershift-exporter/access" (first .) | fromYaml }}
 {{- with (first .).Values -}}
 - serve
 - --listen=:8080
@@ -88,7 +78,7 @@
 {{- with .maxWorkloadMemory }}
 - {{ printf "--max-workload-memory=%s" . | quote }}
 {{- end }}
-{{- include "hypershift-exporter/securityArgs" (list .tls .authToken) }}
+{{- include "hypershift-exporter/accessArgs" $access }}
 {{- with .extraArgs }}
 {{ toYaml . }}
 {{- end }}
@@ -107,25 +97,29 @@ volumes:
   {{- with $it.claim }}
   - {name: ledger, persistentVolumeClaim: {claimName: {{ quote . }}}}
   {{- end }}
-  {{- with $it.own.tls.secretName }}
+  {{- with $it.access.tlsSecret }}
   - {name: tls, secret: {secretName: {{ quote . }}}}
   {{- end }}
-  {{- with $it.authToken.secretName }}
-  - {name: auth, secret: {secretName: {{ quote . }}, items: [{key: {{ quote $it.authToken.secretKey }}, path: token}]}}
+  {{- with $it.access.authToken.secretName }}
+  - {name: auth, secret: {secretName: {{ quote . }}, items: [{key: {{ quote $it.access.authToken.secretKey }}, path: token}]}}
   {{- end }}
   {{- if $prices }}
   - name: price-file
-    configMap: {name: {{ quote $prices }}, items: [{key: {{ quote (first .).Values.prices.configMapKey }}, path: prices.yaml}]}
+    configMap:
+      name: {{ quote $prices }}
+      items: [{key: {{ quote (first .).Values.prices.configMapKey }}, path: prices.yaml}]
+      {{- /* Usage is recorded without prices, but not without a pod. */}}
+      optional: true
   {{- end }}
 mounts:
   - {name: tmp, mountPath: /tmp}
   {{- if $it.claim }}
   - {name: ledger, mountPath: /var/lib/hypershift-exporter}
   {{- end }}
-  {{- if $it.own.tls.secretName }}
+  {{- if $it.access.tlsSecret }}
   - {name: tls, mountPath: /etc/hypershift-exporter/tls, readOnly: true}
   {{- end }}
-  {{- if $it.authToken.secretName }}
+  {{- if $it.access.authToken.secretName }}
   - {name: auth, mountPath: /etc/hypershift-exporter/auth, readOnly: true}
   {{- end }}
   {{- if $prices }}

@@ -16,24 +16,26 @@ Templates cannot read values.yaml, so defaults.yaml is a link to it.
 {{/*
 Takes a dict of a value, its default, its path and whether it is text, and replaces the value in that dict.
 Nulls are dropped, and what should be text becomes text. What is missing gets its default: Helm removes a key that
-is set to null, and --reuse-values leaves out the keys that are newer than the release.
+is null, as is a section whose lines are all comments.
 */}}
 {{- define "hypershift-exporter/tidy" }}
 {{- /* All that lies under these keys is text, in the chart's values and in the Kubernetes objects that they hold. */}}
 {{- $textKeys := list
-  "annotations" "claimName" "extraArgs" "imagePullSecrets" "key" "labels" "matchLabels" "name" "namespaces" "nodeSelector"
-  "path" "podAnnotations" "podLabels" "regex" "replacement" "secretName" "subPath" "value" "values" "volumeAttributes" }}
+  "annotations" "args" "claimName" "command" "extraArgs" "imagePullSecrets" "key" "labels" "matchLabels" "name" "namespaces"
+  "nodeSelector" "path" "podAnnotations" "podLabels" "regex" "replacement" "secretName" "subPath" "value" "values"
+  "volumeAttributes" }}
 {{- $_ := "" }}
 {{- if kindIs "map" .value }}
   {{- /* The keys of these maps are the user's, so what was removed from them must not come back. */}}
   {{- $freeMaps := list ".resources" ".console.resources" ".dashboards.labels" }}
   {{- $defaults := and (kindIs "map" .default) (not (has .path $freeMaps)) | ternary .default dict }}
+  {{- $guards := list ".tls" ".console.tls" ".networkPolicy" }}
   {{- $tidy := dict }}
   {{- range $key, $default := $defaults }}
     {{- if has (print $.path "." $key) $freeMaps }}
       {{- $default = dict }}
-    {{- else if has (toString $default) (list "true" "auto") }}
-      {{- /* By Helm's convention, a switch that is set to null is off. */}}
+    {{- else if and (has (toString $default) (list "true" "auto")) (not (has $.path $guards)) }}
+      {{- /* By Helm's convention, a switch that is set to null is off. Only `false` takes a guard away. */}}
       {{- $default = false }}
     {{- end }}
     {{- $_ = set $tidy $key $default }}

@@ -1,37 +1,52 @@
 {{- if and (include "hypershift-exporter/begin" .) .Values.console.enabled }}
 {{- $console := .Values.console }}
-{{- $name := include "hypershift-exporter/console/name" . }}
+{{- $access := include "hypershift-exporter/console/access" . | fromYaml }}
+{{- $name := $access.name }}
 {{- $selector := include "hypershift-exporter/console/selector" . | fromYaml }}
-{{- $port := empty $console.tls.secretName | ternary "http" "https" }}
+{{- $port := empty $access.issuer | ternary "http" "https" }}
+{{- $pod := dict "automountServiceAccountToken" false }}
+{{- if eq $access.signIn "kubernetes" }}
+{{- $pod = dict "serviceAccountName" $name }}
+apiVersion: v1
+kind: ServiceAccount
+{{ include "hypershift-exporter/console/metadata" (list . dict) }}
+{{- end }}
 {{- include "hypershift-exporter/deployment" (list . (dict
   "name" $name
   "labels" $selector
   "selector" $selector
   "own" $console
-  "pod" (dict "automountServiceAccountToken" false)
+  "pod" $pod
   "container" (dict
     "name" "console"
     "args" (include "hypershift-exporter/console/args" .)
     "env" (include "hypershift-exporter/console/env" .))
   "port" $port
-  "authToken" (include "hypershift-exporter/console/secrets" . | fromYaml).authToken)) }}
----
-apiVersion: v1
-kind: Service
-{{ include "hypershift-exporter/console/metadata" (list . $console.service.annotations) }}
-spec:
-  selector: {{- toYaml $selector | nindent 4 }}
-  ports:
-    - name: {{ $port }}
-      port: {{ $console.service.port }}
-      targetPort: {{ $port }}
+  "access" $access)) }}
+
+{{- $rules := list }}
+{{- if $console.networkPolicy.from }}
+  {{- $rules = list (dict "from" $console.networkPolicy.from) }}
+{{- else if $console.ingress.enabled }}
+  {{- /* The controller could be anywhere, and passes on everybody's requests anyway. */}}
+  {{- $rules = list dict }}
+{{- else if $console.route.enabled }}
+  {{- $routers := dict "matchLabels" (dict "policy-group.network.openshift.io/ingress" "") }}
+  {{- $rules = list (dict "from" (list (dict "namespaceSelector" $routers))) }}
+{{- end }}
+{{- include "hypershift-exporter/service" (list . (dict
+  "access" $access "labels" $selector "selector" $selector "service" $console.service "port" $port "ingress" $rules)) }}
+
+{{- /* A question may wait 60 s, take 120 s and wait 10 s to be sent. The router gives up after 30 s, and nginx after 60 s. */}}
+{{- $routerTimeout := dict "haproxy.router.openshift.io/timeout" "200s" }}
+{{- $nginxTimeout := dict "nginx.ingress.kubernetes.io/proxy-read-timeout" "200" }}
 
 {{- with $console.ingress }}
 {{- if .enabled }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: Ingress
-{{ include "hypershift-exporter/console/metadata" (list $ .annotations) }}
+{{ include "hypershift-exporter/console/metadata" (list $ (merge dict .annotations $routerTimeout $nginxTimeout)) }}
 spec:
   {{- with .className }}
   ingressClassName: {{ quote . }}
@@ -57,7 +72,7 @@ spec:
 ---
 apiVersion: route.openshift.io/v1
 kind: Route
-{{ include "hypershift-exporter/console/metadata" (list $ .annotations) }}
+{{ include "hypershift-exporter/console/metadata" (list $ (merge dict .annotations $routerTimeout)) }}
 spec:
   {{- with .host }}
   host: {{ quote . }}

@@ -13,7 +13,7 @@
     "env" (include "hypershift-exporter/env" .))
   "port" "metrics"
   "claim" (include "hypershift-exporter/claim" .)
-  "authToken" .Values.authToken)) }}
+  "access" (include "hypershift-exporter/access" . | fromYaml))) }}
 {{- end }}
 {{- end }}
 {{- end }}

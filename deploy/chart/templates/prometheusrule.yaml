@@ -6,6 +6,10 @@
   {{- range $group := ($.Files.Get $path | fromYaml).groups }}
     {{- $rules := list }}
     {{- range $rule := $group.rules }}
+      {{- if $rule.alert }}
+        {{- /* An AlertmanagerConfig matches only the alerts that have its own namespace. */}}
+        {{- $_ := set $rule.labels "namespace" $.Release.Namespace }}
+      {{- end }}
       {{- if and $rule.alert $settings.runbookUrl }}
         {{- $_ := set $rule.annotations "runbook_url" (printf "%s#%s" $settings.runbookUrl (lower $rule.alert)) }}
       {{- end }}
@@ -23,7 +27,7 @@
 {{- with $unknown }}
   {{- fail (printf "prometheusRule.disabledAlerts: there is no alert %s" (join ", " .)) }}
 {{- end }}
-apiVersion: monitoring.coreos.com/v1
+apiVersion: {{ .Values.monitoringApiGroup }}/v1
 kind: PrometheusRule
 {{ include "hypershift-exporter/metadata" (list . (dict "labels" $settings.labels)) }}
 spec:

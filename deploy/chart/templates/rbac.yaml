@@ -7,13 +7,14 @@ kind: ServiceAccount
 {{- end }}
 
 {{- if .Values.rbac.create }}
+{{- range $role := (include "hypershift-exporter/roles" . | fromYaml).roles }}
 {{- $rules := dict }}
-{{- range $grant := (include "hypershift-exporter/grants" . | fromYaml).grants }}
+{{- range $grant := $role.grants }}
   {{- range $grant.in }}
     {{- $_ := set $rules . (append (get $rules . | default list) $grant.rule) }}
   {{- end }}
 {{- end }}
-{{- $name := printf "%s:%s" .Release.Namespace (include "hypershift-exporter/name" .) }}
+{{- $name := print (include "hypershift-exporter/role" $) $role.suffix }}
 {{- range $namespace, $granted := $rules }}
 {{- $kind := empty $namespace | ternary "ClusterRole" "Role" }}
 {{- $metadata := include "hypershift-exporter/metadata" (list $ (dict "name" $name "namespace" $namespace "clusterScoped" (empty $namespace))) }}
@@ -22,6 +23,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}
 {{ $metadata }}
 rules: {{- toYaml $granted | nindent 2 }}
+{{- with $role.holder }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}Binding
@@ -32,8 +34,10 @@ roleRef:
   name: {{ $name | quote }}
 subjects:
   - kind: ServiceAccount
-    name: {{ include "hypershift-exporter/serviceAccount" $ | quote }}
+    name: {{ quote . }}
     namespace: {{ $.Release.Namespace | quote }}
+{{- end }}
+{{- end }}
 {{- end }}
 {{- end }}
 {{- end }}

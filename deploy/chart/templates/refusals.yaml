@@ -29,8 +29,19 @@
 {{- if and .allocationLabels (eq .workloads "none") }}
   {{- fail "allocationLabels has no effect with workloads=none" }}
 {{- end }}
-{{- if and .serviceMonitor.tlsConfig (not .tls.secretName) }}
-  {{- fail "serviceMonitor.tlsConfig has no effect without tls.secretName" }}
+{{- range $value, $template := pick .guests "secret" "server" }}
+  {{- if regexReplaceAll "[{](namespace|name|id|control_plane_namespace|service_port)[}]" $template "" | regexMatch "[{}]" }}
+    {{- fail (printf "guests.%s must be a template over {namespace}, {name}, {id}, {control_plane_namespace} and {service_port}" $value) }}
+  {{- end }}
+{{- end }}
+{{- if and (not .tls.enabled) (or .tls.secretName .serviceMonitor.tlsConfig) }}
+  {{- fail "tls.enabled=false rules out tls.secretName and serviceMonitor.tlsConfig" }}
+{{- end }}
+{{- if and (not .console.tls.enabled) .console.tls.secretName }}
+  {{- fail "console.tls.enabled=false rules out console.tls.secretName" }}
+{{- end }}
+{{- if and .allowAnonymous .authToken.secretName }}
+  {{- fail "set only one of allowAnonymous and authToken.secretName" }}
 {{- end }}
 {{- if not (or .serviceAccount.create .serviceAccount.name) }}
   {{- fail "serviceAccount.create=false needs serviceAccount.name" }}
@@ -42,19 +53,29 @@
   {{- fail "prices.content must be the file's text, since Helm would round its numbers: write `content: |`, or use --set-file" }}
 {{- end }}
 {{- /* A second pod on the volume could keep the exporter from moving to another node. */}}
-{{- $secrets := include "hypershift-exporter/console/secrets" $ | fromYaml }}
-{{- if and .console.enabled (not $secrets.postgresql.secretName) }}
+{{- if and .console.enabled (not (include "hypershift-exporter/console/postgresql" $ | fromJson).secretName) }}
   {{- fail "the console needs a ledger in PostgreSQL: set ledger.postgresql.secretName. With SQLite, the exporter serves the same pages" }}
 {{- end }}
 {{- if and .console.enabled (include "hypershift-exporter/claim" $) }}
   {{- fail "the console would not show the exporter's ledger, which is in SQLite: set ledger.postgresql.secretName" }}
 {{- end }}
-{{- $isExposed := and .console.enabled (or .console.ingress.enabled .console.route.enabled) }}
-{{- if and $isExposed (not $secrets.authToken.secretName) (not .console.allowAnonymous) }}
-  {{- fail "anybody could read every account's charges: set console.authToken.secretName, or console.allowAnonymous=true if a proxy signs people in" }}
+{{- $console := include "hypershift-exporter/console/access" $ | fromYaml }}
+{{- if and .console.enabled .console.ingress.enabled }}
+  {{- if not .console.ingress.host }}
+    {{- fail "console.ingress.enabled needs console.ingress.host" }}
+  {{- end }}
+  {{- if not (or .console.ingress.tlsSecretName .console.ingress.allowHttp) }}
+    {{- fail "tokens and charges would cross the network in the clear: set console.ingress.tlsSecretName, or console.ingress.allowHttp=true if TLS ends before the controller" }}
+  {{- end }}
+  {{- if and (eq $console.signIn "anonymous") .networkPolicy.enabled (not (or .console.networkPolicy.from .console.service.targetPort)) }}
+    {{- fail "any pod could go around the proxy that signs people in: name it in console.networkPolicy.from" }}
+  {{- end }}
 {{- end }}
-{{- if and $isExposed .console.ingress.enabled (not .console.ingress.host) }}
-  {{- fail "console.ingress.enabled needs console.ingress.host" }}
+{{- if and .console.route.enabled (eq $console.signIn "anonymous") (not .console.service.targetPort) }}
+  {{- fail "anybody could read every account's charges, since a Route signs nobody in: put a proxy in console.extraContainers, and its port in console.service.targetPort" }}
+{{- end }}
+{{- if and .console.route.enabled (not .console.route.host) (gt (printf "%s-%s" $console.name $.Release.Namespace | len) 63) }}
+  {{- fail "the Route's default host, NAME-NAMESPACE, would be over 63 characters, which the router rejects: set console.route.host" }}
 {{- end }}
 {{- if and .console.route.destinationCACertificate (not .console.tls.secretName) }}
   {{- fail "console.route.destinationCACertificate has no effect without console.tls.secretName" }}
@@ -63,19 +84,35 @@
   {{- fail "console.ingress and console.route have no effect without console.enabled" }}
 {{- end }}
 
-{{- /* The RBAC, volumes, probes and ServiceMonitor follow these values, and would not follow the flag. */}}
+{{- /* The RBAC, volumes, probes and ServiceMonitor follow these values, and would not follow the option. */}}
 {{- $valueOf := dict
-  "--listen" "service.port" "--shard" "shards" "--namespace" "namespaces" "--workloads" "workloads"
-  "--allocation-label" "allocationLabels"
-  "--no-guests" "guests.enabled" "--guest-secret" "guests.secret" "--ledger" "ledger" "--no-ledger" "ledger.enabled"
-  "--tls-cert" "tls.secretName" "--tls-key" "tls.secretName" "--auth-token-file" "authToken.secretName" }}
+  "listen" "service.port" "shard" "shards" "namespace" "namespaces" "workloads" "workloads" "shadow" "shadow"
+  "allocation-label" "allocationLabels" "ledger" "ledger" "no-ledger" "ledger.enabled"
+  "no-guests" "guests.enabled" "guest-secret" "guests.secret" "guest-server" "guests.server"
+  "tls-cert" "tls.secretName" "tls-key" "tls.secretName"
+  "auth-token-file" "authToken.secretName" "auth-kubernetes" "authToken.secretName" "allow-anonymous" "allowAnonymous" }}
 {{- if include "hypershift-exporter/prices" $ }}
-  {{- $_ := set $valueOf "--prices" "prices" }}
+  {{- $_ := set $valueOf "prices" "prices" }}
 {{- end }}
 {{- range .extraArgs }}
   {{- $flag := splitList "=" . | first }}
-  {{- with get $valueOf $flag }}
+  {{- with and (hasPrefix "--" $flag) (trimPrefix "--" $flag | get $valueOf) }}
     {{- fail (printf "extraArgs cannot hold %s: use the value %s" $flag .) }}
+  {{- end }}
+{{- end }}
+{{- range $prefix, $own := dict "" . "console." .console }}
+  {{- range $variable := $own.extraEnv }}
+    {{- $option := regexFind "^HYPERSHIFT_EXPORTER_.+" (toString .name) | trimPrefix "HYPERSHIFT_EXPORTER_" | lower | replace "_" "-" }}
+    {{- with get $valueOf $option }}
+      {{- fail (printf "%sextraEnv cannot hold %s: use the value %s" $prefix $variable.name .) }}
+    {{- end }}
+  {{- end }}
+  {{- $ports := list }}
+  {{- range $own.extraContainers }}
+    {{- range .ports }}{{ $ports = append $ports .name }}{{ end }}
+  {{- end }}
+  {{- if and $own.service.targetPort (not (has $own.service.targetPort $ports)) }}
+    {{- fail (printf "%sservice.targetPort must be the name of a port in %sextraContainers" $prefix $prefix) }}
   {{- end }}
 {{- end }}
 {{- end }}

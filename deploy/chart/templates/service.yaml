@@ -1,11 +1,12 @@
 {{- if include "hypershift-exporter/begin" . }}
-apiVersion: v1
-kind: Service
-{{ include "hypershift-exporter/metadata" (list . (dict "annotations" .Values.service.annotations)) }}
-spec:
-  selector: {{- include "hypershift-exporter/selector" . | nindent 4 }}
-  ports:
-    - name: metrics
-      port: {{ .Values.service.port }}
-      targetPort: metrics
+{{- $peers := .Values.networkPolicy.from }}
+{{- $selector := include "hypershift-exporter/selector" . | fromYaml }}
+{{- /* A rule with no peers would admit everybody. */}}
+{{- include "hypershift-exporter/service" (list . (dict
+  "access" (include "hypershift-exporter/access" . | fromYaml)
+  "labels" $selector
+  "selector" $selector
+  "service" .Values.service
+  "port" "metrics"
+  "ingress" (empty $peers | ternary list (list (dict "from" $peers))))) }}
 {{- end }}

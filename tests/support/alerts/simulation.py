@@ -55,6 +55,7 @@ class State:
     first_replica: "State | None" = None  # where it sees something else
     shard_up: bool = True  # the shard that has the cluster
     other_shards_up: bool = True
+    workloads_scraped: bool = True  # on the shard that has the cluster
 
 
 NEIGHBOUR = State(name="neighbour")
@@ -85,7 +86,12 @@ def _scrape_all(state, set_up):
         has_cluster = shard == set_up.shards - 1
         for replica, instance in enumerate(set_up.instances(shard)):
             seen = state.first_replica if state.first_replica and replica == 0 else state
-            if not (seen.shard_up if has_cluster else seen.other_shards_up):
+            is_up = seen.shard_up if has_cluster else seen.other_shards_up
+            workloads_up = is_up and (seen.workloads_scraped or not has_cluster)
+            scraped |= _relabel(
+                f'up{{metrics_path="/metrics/workloads"}} {workloads_up:d}', "exporter", instance, set_up
+            )
+            if not is_up:
                 continue
             text = _health(f"{shard}/{set_up.shards}", set_up)
             if shard == 0:

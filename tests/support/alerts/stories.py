@@ -340,6 +340,14 @@ WORKLOAD_TROUBLE = {
             "InstaSlice skipped 2 containers of web/api in shop.",
         ),
     ),
+    "a sample limit that the workloads trip": story(
+        (17, State(workloads_scraped=False)),
+        Fires(
+            "HyperShiftWorkloadScrapeFailing",
+            {},
+            "Prometheus cannot scrape the workloads of exporter {instance}.",
+        ),
+    ),
     "too many workloads": story(
         (17, serving((f.SERIES_DROPPED, GUEST, 1))),
         Fires(
