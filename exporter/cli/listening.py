@@ -124,8 +124,8 @@ class Listener:
 
 
 def _is_local_only(options: Mapping[str, Any]) -> bool:
-    """Raises InputError rather than leave a port open that nobody chose to open."""
-    host, _ = options["listen"]
+    """Return whether only this machine is let in. Raise InputError for a port that nobody chose to open."""
+    host, port = options["listen"]
     if options["auth_kubernetes"] or options["auth_token_file"]:
         if options["allow_anonymous"]:
             sign_in = "--auth-kubernetes" if options["auth_kubernetes"] else "--auth-token-file"
@@ -133,7 +133,18 @@ def _is_local_only(options: Mapping[str, Any]) -> bool:
         return False
     if options["allow_anonymous"]:
         return False
-    return _is_loopback(host)
+    if _is_loopback(host):
+        return True
+    if options["demo"]:
+        return False
+    raise InputError(
+        f"anyone who can reach {_authority(host, port)} would see every account; add --auth-kubernetes or "
+        "--auth-token-file, or --allow-anonymous if something else guards the port"
+    )
+
+
+def _authority(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
 def _is_loopback(host: str) -> bool:
@@ -171,11 +182,9 @@ async def listening(
         assert runner.server
         server = await _bind(runner.server, listener)
         stack.callback(server.close)
-        host, port = server.sockets[0].getsockname()[:2]
-        url = (
-            f"{'https' if listener.certificate else 'http'}://{f'[{host}]' if ':' in host else host}:{port}/"
-        )
-        log.info("serving", url=url, version=__version__)
+        scheme = "https" if listener.certificate else "http"
+        address = _authority(*server.sockets[0].getsockname()[:2])
+        log.info("serving", url=f"{scheme}://{address}/", version=__version__)
         yield
 
 
@@ -197,4 +206,4 @@ async def _bind(http: web.Server, listener: Listener) -> asyncio.Server:
         )
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
-        raise InputError(f"cannot listen on {listener.host}:{listener.port}: {cause}") from None
+        raise InputError(f"cannot listen on {_authority(listener.host, listener.port)}: {cause}") from None

@@ -117,6 +117,8 @@ def assert_refused(result, cause):
         ("serve --demo --tls-cert /dev/null --tls-key /dev/null", "not a certificate"),
         ("serve --demo --auth-token-file /dev/null", "must hold a token"),
         ("console --demo --auth-token-file /dev/null", "must hold a token"),
+        ("serve --kubeconfig absent --no-ledger --listen :8080", "would see every account"),
+        ("console --ledger /dev/null --prices absent --listen :8080", "would see every account"),
         ("console --demo --prices /dev/null", "is empty"),
         ("serve --demo --eviction-soft nodefs.inodesFree<5%", "no grace period"),
     ],

@@ -3,7 +3,11 @@ import re
 from pathlib import Path
 
 from exporter.metrics import families
+from exporter.metrics.collector import Collector, Half
 from exporter.metrics.exposition import Exposition
+from tests.support.event_loop import let_tasks_run
+from tests.support.fleets import FedFleet
+from tests.support.objects import pod
 
 DOCS = Path(__file__).parents[3] / "docs" / "metrics.md"
 SUBJECTS = {
@@ -48,3 +52,23 @@ async def test_overlapping_scrapes_share_their_work_and_the_next_is_fresh():
 
     assert (first is second, zipped.gzipped, collector.collections) == (True, True, 1)
     assert b"hypershift_exporter_tasks 2\n" in (await exposition.scrape("", "")).blocks
+
+
+async def test_the_bills_wait_for_no_scrape_of_workloads_and_do_not_grow_with_them(monkeypatch):
+    fed = FedFleet()
+    collector = Collector(fed.fleet)
+
+    async def count(half):
+        return sum(b"".join(blocks).count(b"\n") for blocks in (await collector.collect(half)).values())
+
+    fed.to_guest(pod("first"))
+    billing, workloads = await count(Half.BILLING), await count(Half.WORKLOADS)
+    fed.to_guest(*(pod(f"pod-{number}", namespace=f"team-{number}") for number in range(49)))
+    assert (await count(Half.WORKLOADS), await count(Half.BILLING)) == (50 * workloads, billing)
+    assert workloads > 0
+
+    monkeypatch.setattr(collector, "_refresh_nodes", lambda _slicer: asyncio.Future())
+    stuck = asyncio.create_task(collector.collect(Half.BOTH))
+    await let_tasks_run()
+    assert await asyncio.wait_for(count(Half.BILLING), 30) == billing
+    stuck.cancel()
