@@ -16,6 +16,7 @@ import yaml
 
 from exporter.sources.live.api import Api
 from exporter.sources.live.credentials import management as management_credentials
+from exporter.sources.live.credentials.kubeconfig import replace_values
 from exporter.sources.live.credentials.management import management_endpoint
 from tests.support.issuer import Issuer
 from tests.support.kube import ADMIN_TOKEN, Etcd, kubeconfig_text
@@ -168,9 +169,32 @@ def test_an_id_token_is_renewed_only_when_expired_and_only_at_a_trusted_issuer(s
 
         write(document(server, oidc_user(issuer.url)))
         ours = server.ask_exporter()
-        issuer.unused = {"refresh-s3cr3t"}
-        assert ours == server.ask_kubectl()
-        assert ours["username"] == ROBOT
+        assert ours == server.ask_kubectl()  # The issuer would not take the first refresh token again.
+        assert (ours["username"], issuer.unused) == (ROBOT, {"refresh-s3cr3t+"})
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("# old\r\né: old  # mine\r\nb: older\r\n", '# old\r\né: "new: 1"  # mine\r\nb: older\r\n'),
+        ("\ufeffa: 'old'\nb: >-\n  old\nc: d\n", '\ufeffa: "new: 1"\nb: "new: 1"\nc: d\n'),
+        ('{\n\t"a": "old"\n}', '{\n\t"a": "new: 1"\n}'),
+    ],
+)
+def test_saving_a_token_changes_nothing_else(tmp_path, before, after):
+    (path := tmp_path / "config").write_bytes(before.encode())
+    replace_values(path, {"old": "new: 1"})
+    assert (path.read_bytes().decode(), list(tmp_path.glob("*.lock"))) == (after, [])
+
+
+def test_a_kubeconfig_that_kubectl_is_writing_is_left_alone(server):
+    with Issuer(server.ca, server.robot_token) as issuer:
+        write(document(server, oidc_user(issuer.url)))
+        path = Path(os.environ["KUBECONFIG"])
+        before = path.read_bytes()
+        (lock := path.with_name(f"{path.name}.lock")).touch()
+        assert server.ask_exporter()["username"] == ROBOT
+        assert (path.read_bytes(), lock.exists()) == (before, True)
 
 
 def test_impersonation_carries_the_uid_groups_and_extras(server):

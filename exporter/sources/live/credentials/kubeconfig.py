@@ -4,8 +4,9 @@ kubernetes-asyncio merges in another order and resolves paths against other fold
 one cluster and user that are chosen here.
 """
 
+import json
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -146,6 +147,27 @@ def select_context(paths: Sequence[Path], wanted: str | None) -> ChosenContext:
             "with a token, a client certificate or an exec plugin"
         )
     return ChosenContext(name, cluster, user)
+
+
+def replace_values(path: Path, replacements: Mapping[str, str]) -> None:
+    """Replace these scalars wherever the file has them, and keep every other byte, its owner and its mode."""
+    if not path.is_file() or not any(old.encode() in path.read_bytes() for old in replacements):
+        return
+    lock = path.with_name(f"{path.name}.lock")  # kubectl's
+    lock.touch(exist_ok=False)
+    try:
+        with path.open("r+", encoding="utf-8", newline="") as file:
+            text = file.read()
+            for token in reversed(list(yaml.scan(text.replace("\t", " ")))):
+                if isinstance(token, yaml.ScalarToken) and token.value in replacements:
+                    start = token.start_mark.index
+                    end = start + len(text[start : token.end_mark.index].rstrip())
+                    text = text[:start] + json.dumps(replacements[token.value]) + text[end:]
+            file.seek(0)
+            file.write(text)
+            file.truncate()
+    finally:
+        lock.unlink()
 
 
 _Found = TypeVar("_Found")

@@ -87,7 +87,9 @@ class KubeconfigLogin:
         user, provider = selection.user, selection.user.auth_provider
         # What the file itself holds comes first.
         self._plugin = None if user.has_token_or_password or user.has_certificate else user.plugin
-        self._oidc = OidcTokens(provider.config) if provider and not user.has_token_or_password else None
+        self._oidc = None
+        if provider and not user.has_token_or_password:
+            self._oidc = OidcTokens(provider.config, self._paths)
         self._issued = None
 
     def _follow_files(self) -> None:

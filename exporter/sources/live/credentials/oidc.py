@@ -6,19 +6,24 @@ kubernetes-asyncio would send the refresh token without checking the issuer's ce
 import base64
 import os
 import ssl
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from http import HTTPStatus
+from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import quote_plus
 
 import aiohttp
 import msgspec
+import structlog
+import yaml
 from yarl import URL
 
-from exporter.sources.live.credentials.kubeconfig import KubeconfigError
+from exporter.sources.live.credentials.kubeconfig import KubeconfigError, replace_values
 from exporter.sources.live.credentials.plugin import Issued
 from exporter.sources.live.proxies import Proxy, proxy_from_environment
+
+log = structlog.get_logger()
 
 _DEADLINE = 20
 _CLOCK_SKEW = 10
@@ -43,17 +48,29 @@ class _RejectedError(KubeconfigError):
 
 
 class OidcTokens:
-    """Renewed tokens are kept in memory. The kubeconfig is never written."""
+    """Renewed tokens go back into the kubeconfig, as with kubectl: many issuers take a refresh token only once."""
 
-    def __init__(self, config: Mapping[str, str]) -> None:
+    def __init__(self, config: Mapping[str, str], paths: Sequence[Path]) -> None:
         self._config = config
+        self._paths = paths
         self._tokens = _Tokens(config.get("id-token", ""), config.get("refresh-token", ""))
 
     async def current(self) -> Issued:
         if not self._tokens.id_token or _with_expiry(self._tokens.id_token).expired:
             renewed = await self._renew()
             self._tokens = _Tokens(renewed.id_token, renewed.refresh_token or self._tokens.refresh_token)
+            self._save()
         return _with_expiry(self._tokens.id_token)
+
+    def _save(self) -> None:
+        renewed = {"id-token": self._tokens.id_token, "refresh-token": self._tokens.refresh_token}
+        replacements = {self._config[key]: token for key, token in renewed.items() if self._config.get(key)}
+        for path in self._paths:
+            try:
+                replace_values(path, replacements)
+            except (OSError, UnicodeError, yaml.YAMLError) as error:  # YAML's message would quote the file.
+                cause = error.strerror if isinstance(error, OSError) else "it is not YAML in UTF-8"
+                log.warning("cannot save the renewed OIDC tokens", kubeconfig=str(path), error=cause)
 
     async def _renew(self) -> _Tokens:
         issuer, client = self._config.get("idp-issuer-url"), self._config.get("client-id")
