@@ -27,10 +27,12 @@ class Kind(Enum):
         self.plural = plural
         self.api_version = f"{group}/{version}" if group else version
 
-    def path(self, namespace: str = "") -> str:
+    def paths(self, namespace: str = "") -> list[str]:
+        """One for each version that the decoder understands, the newest first."""
         root = "/apis" if self.group else "/api"
         scope = f"/namespaces/{namespace}" if namespace and self is not Kind.Namespace else ""
-        return f"{root}/{self.api_version}{scope}/{self.plural}"
+        versions = (self.api_version, *_OLDER_VERSIONS.get(self, ()))
+        return [f"{root}/{version}{scope}/{self.plural}" for version in versions]
 
     def field_selector(self, namespace: str = "") -> str:
         """What narrows a list where its path cannot."""
@@ -38,6 +40,7 @@ class Kind(Enum):
         return f"metadata.name={name}" if name else ""
 
 
+_OLDER_VERSIONS = {Kind.ResourceClaim: ("resource.k8s.io/v1beta2", "resource.k8s.io/v1beta1")}
 HOLDER_KINDS = (Kind.Pod, Kind.PersistentVolumeClaim, Kind.Service, Kind.ResourceClaim)
 # Most clusters have none of these, and a watch costs a connection, so they are watched only while in use.
 RARE_KINDS = (Kind.ResourceClaim,)

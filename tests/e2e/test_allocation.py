@@ -6,6 +6,7 @@ import time
 from decimal import Decimal
 
 import pytest
+from aiohttp import web
 
 from exporter.fleet.read_counts import ReadCounts
 from exporter.fleet.settings import Settings
@@ -79,6 +80,32 @@ async def test_a_claim_that_no_pod_names_is_found_once_the_server_has_the_api(wo
             following.cancel()
             await asyncio.wait([following])
     assert list(store.records) == ["default/alone"]
+
+
+@pytest.mark.parametrize("version", ["v1beta1", "v1beta2"])
+def test_claims_that_are_served_only_in_a_beta_version_count_live_and_in_a_dump(
+    world, serve, tmp_path, version
+):
+    requests = [{"name": "gpu", "deviceClassName": "gpu.nvidia.com"}] if version == "v1beta1" else None
+    claim = resource_claim("old", "gpu-0", "gpu-1", requests=requests)
+    claim["apiVersion"] = f"resource.k8s.io/{version}"
+
+    async def only_the_beta(request):
+        if f"/{version}/" not in request.path:
+            return web.Response(status=404)
+        if "watch" in request.query:
+            await asyncio.Future()
+        return web.json_response({"metadata": {"resourceVersion": "1"}, "items": [claim]})
+
+    with StandIn(world.guest) as front:
+        front.handlers["/resourceclaims"] = only_the_beta
+        world.add_cluster(kubeconfig=front.kubeconfig())
+        serve().expect(REQUESTS, 2, resource=f"gpu.nvidia.com{DEVICES}")
+        eventually(lambda: any(f"/{version}/" in r.path and "watch" in r.query for r in front.requests))
+        run_command("dump", tmp_path / "dump", "--kubeconfig", world.kubeconfig)
+
+    listed = json.loads(run_command("workloads", "--from", tmp_path / "dump", "--format", "json").stdout)
+    assert (listed["total"]["requests"], listed["unknown"]) == ({f"gpu.nvidia.com{DEVICES}": 2}, [])
 
 
 def test_an_identity_without_the_rights_loses_only_devices_and_inherited_labels(world, serve):

@@ -32,7 +32,7 @@ class _OfClass(Wire, frozen=True):
 
 
 class _Request(_OfClass, frozen=True):
-    """In v1beta1, which a dump may hold, the request names its class itself."""
+    """In v1beta1 the request names its class itself."""
 
     exactly: _OfClass | None = None
     first_available: Annotated[tuple[_OfClass, ...], _FEW] = ()

@@ -52,20 +52,25 @@ class RecordingApi(Api):
         super().__init__(endpoint)
         self._folder = folder
         self._redactors = redactors
-        self._files: dict[tuple[str, str], _ListFile] = {}  # by the list's path and field selector
+        self._files: dict[tuple[str, str], _ListFile] = {}  # by the list's newest path and field selector
+        self._newest_paths: dict[str, str] = {}  # by the path of any version
         self._disk_error: OSError | None = None
 
     def record(self, kinds: Iterable[Kind], namespace: str = "") -> None:
         """Save these lists when they are asked for. No other reply, such as a Secret, is ever saved."""
         folder = self._folder / "namespaces" / namespace if namespace else self._folder
         for kind in kinds:
+            paths = kind.paths(namespace)
+            self._newest_paths |= dict.fromkeys(paths, paths[0])
             self._files[_address(kind, namespace)] = _ListFile(
                 folder / f"{kind.plural}.json", kind, self._redactors[kind]
             )
 
     async def get(self, path: str, query: Mapping[str, str] | None = None, **options: Any) -> bytearray:
         body = await super().get(path, query, **options)
-        if file := self._files.get((path, (query or {}).get("fieldSelector", ""))):
+        if file := self._files.get(
+            (self._newest_paths.get(path, ""), (query or {}).get("fieldSelector", ""))
+        ):
             try:
                 if "continue" not in (query or {}):
                     file.start()
@@ -96,4 +101,4 @@ class RecordingApi(Api):
 
 
 def _address(kind: Kind, namespace: str) -> tuple[str, str]:
-    return kind.path(namespace), kind.field_selector(namespace)
+    return kind.paths(namespace)[0], kind.field_selector(namespace)

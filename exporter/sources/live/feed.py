@@ -81,7 +81,8 @@ class Feed:
         self._timing = timing
         self._selection = selection
         self._on_failure = on_failure
-        self._path = store.kind.path(selection.namespace)
+        self._paths = store.kind.paths(selection.namespace)
+        self._path = self._paths[0]  # of the version that was last listed
         selector = store.kind.field_selector(selection.namespace)
         self._query = {"fieldSelector": selector} if selector else {}
         self._labels = store.origin.plane, store.kind.name
@@ -147,7 +148,7 @@ class Feed:
         try:
             with store.listing():
                 async with asyncio.timeout(_LIST_DEADLINE):
-                    version = await self._read_pages()
+                    version = await self._read_served_version()
                 store.replace(store.listed)
         except TimeoutError:
             raise ApiError("timeout", f"a list did not end in {_LIST_DEADLINE} s") from None
@@ -160,6 +161,20 @@ class Feed:
         store.origin.read_counts.lists[self._labels] += 1
         self._confirm()
         return version
+
+    async def _read_served_version(self) -> str:
+        # Each try costs a connection, too much for a kind that was absent and that no pod has come to need.
+        still_absent = self._store.crd_absent and self._store.unused
+        *newer, oldest = self._paths[:1] if still_absent else self._paths
+        for path in newer:
+            self._path = path
+            try:
+                return await self._read_pages()
+            except ApiError as error:
+                if error.reason != "not_found":
+                    raise
+        self._path = oldest
+        return await self._read_pages()
 
     async def _read_pages(self) -> str:
         token, self._found_objects = "", False
