@@ -1,10 +1,11 @@
 """What a dump holds of one API server."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from attrs import Factory, define
 
-from exporter.model.kinds import Kind
+from exporter.model.kinds import HOLDER_KINDS, Kind
 from exporter.sources.dump.notes import CREDENTIALS, Dump, Gap
 
 
@@ -15,7 +16,7 @@ class Contents:
     )  # by key; a kind that is missing is unknown, not empty
     gaps: list[Gap] = Factory(list)
     dumps: list[Dump] = Factory(list)
-    taken_at: int | None = None  # This is when a guest's objects were saved, if their dump says.
+    taken_at: int | None = None  # This is when a guest's objects were saved, if their dump tells.
 
     def __bool__(self) -> bool:
         return bool(self.records or self.gaps or self.dumps)
@@ -25,6 +26,11 @@ class Contents:
             self.records.setdefault(kind, {}).update(records)
         self.gaps += more.gaps
         self.dumps += more.dumps
+        self.note_time(more.taken_at)
+
+    def note_time(self, moment: int | None) -> None:
+        """The objects were saved at `moment` or later."""
+        self.taken_at = max(filter(None, (self.taken_at, moment)), default=None)
 
     def supersede(self, later: "Contents") -> None:
         """As `add`, but what the later dump could list is no longer missing."""
@@ -32,6 +38,21 @@ class Contents:
         self.gaps = [gap for gap in self.gaps if gap.of not in listed or gap.namespace]
         self.add(later)
         self.taken_at = later.taken_at
+
+    def forget_workloads(self, later: "Contents") -> None:
+        """Of each kind that the later dump has, in each namespace where it has any workload."""
+        kinds = later.records.keys() & set(HOLDER_KINDS)
+        namespaces = {key.partition("/")[0] for kind in kinds for key in later.records[kind]}
+        for kind in kinds & self.records.keys():
+            self.records[kind] = {
+                key: record
+                for key, record in self.records[kind].items()
+                if key.partition("/")[0] not in namespaces
+            }
+
+    def forget(self, kinds: Iterable[Kind]) -> None:
+        for kind in kinds:
+            self.records.pop(kind, None)
 
     def gap(self, name: str, namespace: str = "") -> Gap | None:
         """The latest that touches the namespace. The empty one stands for all."""

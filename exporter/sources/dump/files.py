@@ -113,8 +113,8 @@ def _read_archive(
             with _explained(name):
                 if content := member.open():
                     read(_from_stream(name, parts, decompressed(content, name, allowance)[1]))
-                else:
-                    log.warning("passing over a link; unpack the archive to follow it", file=name)
+                elif (resource := layout.resource_at(parts)) is None or resource.kind:
+                    raise InputError(f"{name} is a link; unpack the archive and name the folder")
 
 
 def _from_stream(name: str, parts: tuple[str, ...], stream: IO[bytes]) -> DumpFile:

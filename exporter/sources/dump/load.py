@@ -15,7 +15,7 @@ from exporter.fleet.plane import Plane
 from exporter.fleet.settings import Settings
 from exporter.fleet.store import Store
 from exporter.metering.observations import DUMP_MANAGEMENT_ID
-from exporter.model.clusters import HostedCluster
+from exporter.model.clusters import HostedCluster, NodePool
 from exporter.model.kinds import OWNER_KINDS, Kind
 from exporter.model.workloads import Placed, Pod, unplaced
 from exporter.sources.decode.codec import codecs
@@ -41,16 +41,42 @@ def load_dumps(inventory: Inventory, paths: Sequence[Path]) -> None:
         dump.read(path)
         _honour_notes(path, dump, inventory.settings)
         broken += dump.broken
+        _forget_outdated(path, management, dump.management)
         management.supersede(dump.management)
+        taken_at = max((note.taken_at for note in dump.management.dumps), default=None)
         for folder, contents in dump.guests.items():
-            contents.taken_at = max((note.taken_at for note in dump.management.dumps), default=None)
-            guests.setdefault(_owner_of_folder(path, folder, dump.management), Contents()).supersede(contents)
+            contents.taken_at = taken_at or contents.taken_at
+            earlier = guests.setdefault(_owner_of_folder(path, folder, dump.management), Contents())
+            # Another tool may have saved only some of a guest's namespaces.
+            whole_kinds = set(Kind) if dump.management.dumps else {Kind.Node, Kind.NodeClaim}
+            earlier.forget(whole_kinds & contents.records.keys())
+            earlier.forget_workloads(contents)
+            earlier.supersede(contents)
     if not management.records:
         names = ", ".join(map(str, paths))
         raise InputError("; ".join([f"found no HostedCluster, NodePool or workload in {names}", *broken[:1]]))
     if management.records.get(Kind.HostedCluster) and Kind.NodePool not in management.records:
         log.warning("the dump has no NodePools, so none are billed; add `kubectl get nodepools -A -o yaml`")
     _fill_inventory(inventory, management, guests)
+
+
+def _forget_outdated(path: Path, earlier: Contents, later: Contents) -> None:
+    """Two dumps with the same HostedCluster show two moments, and what was deleted in between must not count."""
+    shared = earlier.records.get(Kind.HostedCluster, {}).keys() & later.records.get(Kind.HostedCluster, {})
+    if not shared:
+        return
+    earlier.forget_workloads(later)
+    if Kind.NodePool not in later.records:
+        return
+    pools: dict[str, NodePool] = earlier.records.get(Kind.NodePool, {})
+    for key in sorted(pools.keys() - later.records[Kind.NodePool].keys()):
+        if (cluster := f"{pools[key].namespace}/{pools[key].cluster_name}") in shared:
+            if not later.dumps:
+                raise InputError(
+                    f"{path} has the HostedCluster {cluster} but not its NodePool {key}, which an earlier "
+                    "--from has; if the pool was deleted, leave out the older dump, and if not, add the pool"
+                )
+            del pools[key]
 
 
 def _honour_notes(path: Path, dump: DumpReader, settings: Settings) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 
 from exporter.model.kinds import Kind
 from exporter.sources.decode.codec import Codec
+from exporter.sources.decode.lenient import time_if_valid
 from exporter.sources.decode.wire import text_at
 from exporter.sources.documents import DocumentError, read_documents
 from exporter.sources.dump import kinds, notes
@@ -105,6 +106,17 @@ class ObjectReader:
         if kind is not Kind.ConfigMap or kinds.is_size_table(document):
             key, record, _ = self._decoders[kind].document(document)
             records[key] = record
+        if kind is Kind.Node:
+            self.contents.note_time(_last_heartbeat(document))
+
+
+def _last_heartbeat(node: object) -> int | None:
+    """A kubelet renews it at least every five minutes, so the newest tells when a dump was taken."""
+    match node:
+        case {"status": {"conditions": list(conditions)}}:
+            beats = (time_if_valid(text_at(condition, "lastHeartbeatTime")) for condition in conditions)
+            return max(filter(None, beats), default=None)
+    return None
 
 
 def _is_list(document: object) -> bool:

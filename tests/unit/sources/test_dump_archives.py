@@ -95,12 +95,18 @@ def test_an_archive_through_a_pipe(tmp_path):
 def test_what_an_archive_hides_is_named(tmp_path):
     files = FILES | {
         "inner.zip": ARCHIVES["zip"],
-        "link.yaml": "dump/m.yaml",
         "w.yaml": b"kind: Widget\na: *",
     }
     with capture_logs() as logs:
         assert bill_of(tmp_path, tar_of(files)) == 16
-    assert [entry["file"].rpartition(":")[2] for entry in logs] == ["inner.zip", "link.yaml", "w.yaml"]
+    assert [entry["file"].rpartition(":")[2] for entry in logs] == ["inner.zip", "w.yaml"]
+
+
+def test_a_link_is_refused_unless_its_place_is_of_another_kind(tmp_path):
+    assert bill_of(tmp_path, tar_of(FILES | {"dump/namespaces/n/core/secrets.yaml": "../elsewhere"})) == 16
+    for name in ("pools.yaml", "dump/namespaces/n/hypershift.openshift.io/nodepools/p.yaml"):
+        with pytest.raises(InputError, match=f"{name} is a link; unpack"):
+            bill_of(tmp_path, tar_of(FILES | {name: "../elsewhere"}))
 
 
 def test_the_headers_of_a_long_archive_are_not_kept():

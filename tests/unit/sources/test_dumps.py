@@ -84,6 +84,82 @@ def test_the_later_dump_wins(full_dump, tmp_path):
     assert (bills(full_dump, later)["c1"].vcpus, bills(later, full_dump)["c1"].vcpus) == (28, 16)
 
 
+OWN_NOTE = {
+    "apiVersion": "hypershift-exporter/v1",
+    "kind": "Dump",
+    "finished": True,
+    "takenAt": 1_800_000_000,
+    "resourceAnnotation": None,
+}
+
+
+def fleet_of(*paths):
+    fleet = Fleet(Settings(), SIZES, lambda: None)
+    load_dumps(fleet, paths)
+    return fleet
+
+
+def test_a_node_that_was_deleted_between_two_dumps_does_not_count(full_dump, tmp_path):
+    later = write(
+        tmp_path / "later", {"m.yaml": OBJECTS, "hostedcluster-c1/g.yaml": [*karpenter_node("new", 32)]}
+    )
+    bill = bills(full_dump, later)["c1"]
+    assert (bill.vcpus, bill.live_vcpus) == (32 + 2 * 4, 32)
+
+
+def test_a_later_dump_without_the_guest_keeps_the_earlier_ones(full_dump, tmp_path):
+    later = write(tmp_path / "later", {"m.yaml": [*OBJECTS, hosted_cluster("c2", status_vcpus=2)]})
+    assert {name: bill.vcpus for name, bill in bills(full_dump, later).items()} == {"c1": 16, "c2": 2}
+
+
+def test_a_pool_that_a_later_dump_lacks_is_deleted_if_the_dump_is_whole_and_else_refused(full_dump, tmp_path):
+    later = write(tmp_path / "later", {"m.yaml": [OBJECTS[0], node_pool("other", replicas=1)]})
+    with pytest.raises(InputError, match="has the HostedCluster clusters/c1 but not its NodePool clusters/"):
+        bills(full_dump, later)
+    write(later, {"dump.json": [OWN_NOTE]})
+    assert bills(full_dump, later)["c1"].vcpus == 8 + 4
+
+
+@pytest.mark.parametrize(
+    ("later_objects", "management", "guest"),
+    [
+        (OBJECTS, {"a/new", "b/old"}, {"a/new", "b/old"}),
+        ([*OBJECTS, OWN_NOTE], {"a/new", "b/old"}, {"a/new"}),
+        ([hosted_cluster("c2")], {"a/old", "a/new", "b/old"}, {"a/old", "b/old"}),
+    ],
+)
+def test_a_newer_view_of_a_cluster_replaces_the_pods_of_the_namespaces_that_it_covers(
+    tmp_path, later_objects, management, guest
+):
+    def dump(name, objects, pods):
+        folder = f"hostedcluster-{objects[0]['metadata']['name']}"
+        return write(tmp_path / name, {"m.yaml": [*objects, *pods], f"{folder}/g.yaml": pods})
+
+    fleet = fleet_of(
+        dump("earlier", OBJECTS, [pod("old", namespace="a"), pod("old", namespace="b")]),
+        dump("later", later_objects, [pod("new", namespace="a")]),
+    )
+    pods = [set(plane.stores[Kind.Pod].records) for plane in fleet.planes()]
+    assert pods[:2] == [management, guest]
+
+
+def test_in_another_tools_dump_a_node_is_as_old_as_it_was_at_the_last_heartbeat(tmp_path):
+    orphan, other = node("orphan"), node("other", pool=OBJECTS[1]["metadata"]["name"])
+    orphan["metadata"]["creationTimestamp"] = "2025-03-01T10:00:00Z"
+    orphan["status"]["conditions"][0]["lastHeartbeatTime"] = "2025-03-01T12:56:00Z"
+    other["status"]["conditions"][0]["lastHeartbeatTime"] = "2025-03-01T13:00:00Z"
+    files = {
+        "m.yaml": [hosted_cluster(), node_pool(replicas=1)],
+        "hostedcluster-c1/a.yaml": yaml.safe_dump(other).replace(
+            "'2025-03-01T13:00:00Z'", "2025-03-01T13:00:00Z"
+        ),
+        "hostedcluster-c1/b.yaml": [orphan],
+    }
+    [billed] = fleet_of(write(tmp_path, files)).billed(time.monotonic())
+    [finding] = billed.findings(time.time())
+    assert "age 3h0m" in finding.message
+
+
 def test_options_apply_to_dumps(full_dump):
     assert bills(full_dump, read_guests=False)["c1"].vcpus == 28
     assert bills(full_dump, namespaces=frozenset({"other"})) == {}
