@@ -1,7 +1,7 @@
 """The fleet's workloads as rows: each alone or in groups, with a total and what it lacks."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
 
 from attrs import Factory, define, frozen
 
@@ -12,8 +12,10 @@ from exporter.model.workloads import Ref
 from exporter.workloads.labels import label_value
 from exporter.workloads.totals import Totals
 
+Workload = TypeVar("Workload")
 LABEL = "label:"
 _NO_WORKLOAD = Ref("", "", "")
+_VM_KINDS = ("VirtualMachine", "VirtualMachineInstance")
 
 
 @frozen
@@ -58,15 +60,13 @@ class Listing:
     rows: Sequence[Row]
     folded: Sequence[Row]  # those past `top`
     planes: Sequence[Row]  # each plane's total
+    total: Row  # of both planes
+    vms_left_out: int  # of that total, since it has the guests' pods that run in them
     gaps: Sequence[UnreadKinds]
 
     @property
     def rest(self) -> Row | None:
         return _sum(self.folded) if self.folded else None
-
-    @property
-    def total(self) -> Row:
-        return _sum(self.planes)
 
     def is_complete(self, plane: str = "") -> bool:
         """Otherwise the total, of one plane or of both, is a lower bound."""
@@ -97,9 +97,41 @@ def list_workloads(views: Sequence[PlaneView], query: WorkloadQuery, now: float)
         key=lambda r: (-r.totals.requests.get(query.sort, 0), r.tenant.name, r.plane, r.workload, r.labels)
     )
     top = len(rows) if query.top is None else query.top
+    planes, counted = _plane_totals(views, rows, now), without_guests_vms(chosen, _describe)
+    total = Row(pods_known=any(plane.pods_known for plane in planes))
+    for _, _, totals in counted:
+        total.totals.absorb(totals)
     return Listing(
-        query, keys, rows[:top], rows[top:], _plane_totals(views, rows, now), list(_gaps(views, now))
+        query,
+        keys,
+        rows[:top],
+        rows[top:],
+        planes,
+        total,
+        len(chosen) - len(counted),
+        list(_gaps(views, now)),
     )
+
+
+def without_guests_vms(
+    workloads: Sequence[Workload], describe: Callable[[Workload], tuple[str, Hashable, str, bool]]
+) -> list[Workload]:
+    """What a total over both planes adds up. On KubeVirt a guest's pods run inside VMs, and would count twice.
+
+    `describe` gives a workload's plane, its cluster, its kind, and whether it has pods.
+    """
+    described = list(map(describe, workloads))
+    with_pods = {cluster for plane, cluster, _, has_pods in described if plane == "guest" and has_pods}
+    return [
+        workload
+        for workload, (plane, cluster, kind, _) in zip(workloads, described, strict=True)
+        if not (plane == "management" and kind in _VM_KINDS and cluster in with_pods)
+    ]
+
+
+def _describe(entry: tuple[PlaneView, Ref, Totals]) -> tuple[str, Tenant, str, bool]:
+    view, workload, totals = entry
+    return view.name, view.tenant_of(workload.namespace), workload.kind, bool(totals.pods)
 
 
 def _check_sort(sort: str, everything: Iterable[Totals]) -> None:

@@ -38,7 +38,11 @@ def as_json(listing: Listing) -> str:
             "groups" if listing.query.by else "workloads": list(map(document, listing.rows)),
             "unknown": unknown,
             "rest": rest and {"rows": len(listing.folded), **_figures(rest)},
-            "total": summed(listing.total) | {"planes": {row.plane: summed(row) for row in listing.planes}},
+            "total": {
+                **summed(listing.total),
+                "planes": {row.plane: summed(row) for row in listing.planes},
+                "vms_left_out": listing.vms_left_out,
+            },
         }
     )
 
@@ -66,7 +70,7 @@ def as_csv(listing: Listing, *, with_total: bool) -> str:
     if rest:
         rows.append(cells(rest, "rest", _others(listing)))
     if with_total:
-        rows.append(cells(total, "total", " ".join(_unknown(listing))))
+        rows.append(cells(total, "total", " ".join(_notes_on_total(listing))))
     return csv_text(list(cells(total, "")), (list(row.values()) for row in rows))
 
 
@@ -97,7 +101,7 @@ def as_table(listing: Listing, width: int | None) -> str:
         rows.append(total("Total", listing.total))
         if len(listing.planes) > 1:
             rows += [total(f"  {row.plane}", row) for row in listing.planes]
-        notes += _unknown(listing)
+        notes += _notes_on_total(listing)
     text = table(headers, (list(row.values()) for row in rows), _FIGURES, width)
     return text + lines("", *notes) if notes else text
 
@@ -109,6 +113,13 @@ def _noun(listing: Listing) -> str:
 def _others(listing: Listing) -> str:
     troubled = 0 if listing.query.by else sum(bool(row.totals.trouble()) for row in listing.folded)
     return counted(len(listing.folded), _noun(listing)) + (f", {troubled} in trouble" if troubled else "")
+
+
+def _notes_on_total(listing: Listing) -> Iterator[str]:
+    if listing.vms_left_out:
+        vms = counted(listing.vms_left_out, "KubeVirt VM")
+        yield f"Not in the total: {vms}, since the guests' pods inside are counted."
+    yield from _unknown(listing)
 
 
 def _unknown(listing: Listing) -> Iterator[str]:

@@ -83,6 +83,23 @@ def test_workloads_filters_and_sorts():
     assert (len(lines), lines[1]["requests_cpu"], lines[1]["pods_ready"]) == (len(rows), "6.3", "3")
 
 
+def test_the_total_counts_pods_that_run_in_kubevirt_vms_once():
+    def listed(*arguments):
+        return run_command("workloads", "--demo", "--cluster", "initech-virt", *arguments).stdout
+
+    # The guest's pods request 2 CPUs, the control plane 1, and each of three VMs 0.4.
+    for arguments in ((), ("--by", "namespace")):
+        total = json.loads(listed("--format", "json", *arguments))["total"]
+        planes = {name: plane["requests"]["cpu"] for name, plane in total["planes"].items()}
+        assert (total["requests"]["cpu"], planes) == (3, {"guest": 2, "management": 2.2})
+        assert total["vms_left_out"] == 3
+    assert "Not in the total: 3 KubeVirt VMs" in listed()
+    assert "Not in the total: 3 KubeVirt VMs" in listed("--format", "csv", "--total")
+
+    total = json.loads(listed("--format", "json", "--workloads", "management"))["total"]
+    assert (total["requests"]["cpu"], total["vms_left_out"]) == (2.2, 0)
+
+
 def test_workloads_says_whose_pods_it_could_not_see(tmp_path):
     result = run_command("workloads", *dump(tmp_path, hosted_cluster(), pod("p")), "--format", "json")
     assert "Pod" in json.loads(result.stdout)["unknown"][1]["kinds"]

@@ -9,6 +9,7 @@ from attrs import evolve, frozen
 
 from exporter.fleet.fleet import Fleet
 from exporter.fleet.views import PlaneView, Tenant, plane_views
+from exporter.fleet.workload_rows import without_guests_vms
 from exporter.model.clusters import HostedCluster
 from exporter.model.display import format_amount, short_name
 from exporter.model.kinds import HOLDER_KINDS, Kind
@@ -49,14 +50,18 @@ class MissingWorkloads(NamedTuple):
 class Workloads:
     view: TableView[WorkloadRow]
     gaps: Sequence[MissingWorkloads]
+    summed: Sequence[WorkloadRow]  # what matches on all pages, less the VMs that guests' pods run in
+
+    @property
+    def vms_left_out(self) -> int:
+        return len(self.view.matching) - len(self.summed)
 
     def total(self, resource: str) -> str:
-        """Of the rows that match, on all pages."""
-        amount = sum(_requested(resource, row) for row in self.view.matching)
+        amount = sum(_requested(resource, row) for row in self.summed)
         return self._at_least(amount, format_amount(resource, amount))
 
     def pods(self, *states: str) -> str:
-        count = sum(row.pods.get(state, 0) for row in self.view.matching for state in states)
+        count = sum(row.pods.get(state, 0) for row in self.summed for state in states)
         return self._at_least(count, f"{count:,}")
 
     def in_trouble(self) -> str:
@@ -135,7 +140,12 @@ async def read_workloads(fleet: Fleet, links: Links, only: HostedCluster | None 
     if resource.startswith("requests:"):
         column = Column(resource, "", partial(_requested, resource.removeprefix("requests:")), numeric=True)
         table = evolve(table, columns=[*table.columns, column])
-    return Workloads(await table.view(links, rows), gaps)
+    shown = await table.view(links, rows)
+    summed = without_guests_vms(
+        shown.matching,
+        lambda row: (row.plane, row.cluster and row.cluster.key, row.workload.kind, bool(row.pods)),
+    )
+    return Workloads(shown, gaps, summed)
 
 
 def _views(fleet: Fleet, only: HostedCluster | None) -> list[PlaneView]:
