@@ -8,6 +8,10 @@ groups:
             max by (shard, shards) (label_replace(hypershift_exporter_build_info, "shards", "$1", "shard", ".+/(.+)"))
           )
 
+      # One series for each ledger, whichever pods serve it.
+      - record: job_created:hypershift_exporter_ledger_created_timestamp_seconds:count
+        expr: count_values by (job) ("created", hypershift_exporter_ledger_created_timestamp_seconds)
+
       - alert: HyperShiftExporterAbsent
         expr: absent(hypershift_exporter_build_info)
         for: 5m
@@ -69,6 +73,25 @@ groups:
           summary: Exporter {{ $labels.instance }} lost {{ $value }} intervals of usage in the last hour.
           description: Too many waited for the ledger. Their time is a gap unless another replica recorded it.
           runbook: docs/alerts.md#hypershiftexporterledgerintervalslost
+
+      # A ledger has appeared within a day, and one of the last week is gone. Either alone is an installation or an outage.
+      # The 5 minutes keep a restart from resolving the alert.
+      - alert: HyperShiftExporterLedgerReplaced
+        expr: |
+          (
+            last_over_time(job_created:hypershift_exporter_ledger_created_timestamp_seconds:count[5m])
+            unless on (created) last_over_time(job_created:hypershift_exporter_ledger_created_timestamp_seconds:count[6d] offset 1d)
+          )
+          and on () (
+            last_over_time(job_created:hypershift_exporter_ledger_created_timestamp_seconds:count[7d])
+            unless on (created) last_over_time(job_created:hypershift_exporter_ledger_created_timestamp_seconds:count[5m])
+          )
+        labels:
+          severity: critical
+        annotations:
+          summary: The ledger of {{ $labels.job }} has been replaced by one created at {{ $labels.created | humanizeTimestamp }}.
+          description: The earlier one's usage, amendments and closed months are not in it. Close no month until they are back.
+          runbook: docs/alerts.md#hypershiftexporterledgerreplaced
 
       # Leaves out what HyperShiftExporterLedgerUnwritable reports.
       - alert: HyperShiftExporterShowbackFailing

@@ -83,8 +83,8 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: Exporter {{ $labels.instance }} cannot load its price file, and keeps the old prices.
-          description: With that file it would not start again, so a restart would stop the recording of usage.
+          summary: Exporter {{ $labels.instance }} cannot load its price file.
+          description: Usage is still recorded. Money is shown at the last good prices or, after a restart, not at all.
           runbook: docs/alerts.md#hypershiftexporterpricesrejected
 
       # Leaves out what HyperShiftExporterPricesRejected reports.

@@ -109,7 +109,7 @@ def _completeness() -> list[Panel]:
         ),
         number(
             "Price file",
-            "An exporter that cannot load a new price file keeps the old prices.",
+            "An exporter that cannot load its price file keeps the last good one, if it has had any.",
             "min(hypershift_exporter_prices_up)",
             words={0: ("rejected", "red"), 1: ("in force", "green")},
         ),

@@ -170,6 +170,22 @@ def test_an_upgrade_keeps_the_certificate_and_refuses_a_name_that_would_leave_th
     assert service["metadata"]["name"] == "x1st-meter"
 
 
+def test_usage_is_recorded_while_the_price_config_map_is_missing(world, release, start_pod):
+    world.add_cluster(status_vcpus=4)
+    release.install(prices={"configMapName": "mine"}, guests={"enabled": False}, workloads="none")
+    [process] = release.pods()
+
+    exporter = start_pod(process)
+
+    exporter.expect("exporter_prices_up", 0)
+    eventually(lambda: exporter.scrape().value("exporter_ledger_writes_total") > 0)
+    prices = {"prices.yaml": "{currency: EUR, rates: [{from: 2025-01-01, cluster: {price: 0.10}}]}"}
+    metadata = {"name": "mine", "namespace": NAMESPACE}
+    world.management.apply({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": prices})
+    process.sync_volumes()
+    exporter.expect("cluster_hourly_charge", 0.1)
+
+
 def test_selected_namespaces_on_ibm_cloud_are_reached_without_a_right_to_their_secrets(
     world, private_guest, release, start_pod
 ):

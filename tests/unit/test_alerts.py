@@ -9,6 +9,7 @@ import click
 import pytest
 
 from exporter.cli.main import cli
+from exporter.metrics.families import LEDGER_CREATED
 from tests.support.alerts.rules import ALERTS, RECORDS, ROOT, RULE_FILES, RULES, SERVED, metrics_in
 from tests.support.alerts.simulation import SetUp, State, input_series
 from tests.support.alerts.stories import MONEY, ORDINARY, STALE, STORIES
@@ -104,6 +105,53 @@ def test_a_stale_replica_hides_no_decrease_and_counts_where_it_is_alone(tmp_path
         for replicas, vcpus in ((2, 12), (1, 16))
     ]
     run_rule_tests(tmp_path, tests)
+
+
+def test_a_replaced_ledger_is_noticed_across_pods_and_long_outages_for_a_day(tmp_path):
+    day = 1440
+    # Each pod as (first minute, last minute, when its ledger was created), and the ledgers named at some minutes.
+    histories = {
+        "a new pod": ([(0, 9, 100), (12, 30, 100)], {11: [], 30: []}),
+        "a new pod with a new ledger": (
+            [(0, 9, 100), (12, 30, 700), (33, 2 * day, 700)],
+            {11: [], 16: [700], 32: [700], day: [700], day + 20: []},
+        ),
+        "a new ledger after a weekend": (
+            [(0, 9, 100), (2 * day, 2 * day + 9, 700)],
+            {day: [], 2 * day: [700]},
+        ),
+        "the wrong, older ledger": ([(0, 9, 700), (12, 30, 100)], {30: [100]}),
+        "a restored backup": (
+            [(0, day, 100), (day + 2, day + 30, 700), (day + 32, day + 60, 100)],
+            {day + 30: [700], day + 40: []},
+        ),
+        "a second management cluster": ([(0, 30, 100), (12, 30, 700)], {30: []}),
+        "one of two ledgers is away": ([(0, day + 9, 100), (0, day + 30, 700)], {day + 30: []}),
+    }
+    firing = 'count by (created) (ALERTS{alertname="HyperShiftExporterLedgerReplaced", alertstate="firing"})'
+    tests = [
+        {
+            "name": name,
+            "interval": "1m",
+            "input_series": [
+                {
+                    "series": f'{LEDGER_CREATED.name}{{job="exporter", pod="p{pod}", instance="i{pod}"}}',
+                    "values": f"{'_ ' * first}{created}x{last - first} stale",
+                }
+                for pod, (first, last, created) in enumerate(pods)
+            ],
+            "promql_expr_test": [
+                {
+                    "eval_time": f"{minute}m",
+                    "expr": f"{firing} # {name}",
+                    "exp_samples": [{"labels": f'{{created="{created}"}}', "value": 1} for created in named],
+                }
+                for minute, named in expected.items()
+            ],
+        }
+        for name, (pods, expected) in histories.items()
+    ]
+    run_rule_tests(tmp_path, tests, [ROOT / "alerts/exporter.yaml"])
 
 
 def test_money_counts_each_ledger_once_and_keeps_currencies_apart(tmp_path):

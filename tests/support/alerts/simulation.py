@@ -55,6 +55,7 @@ class State:
     first_replica: "State | None" = None  # where it sees something else
     shard_up: bool = True  # the shard that has the cluster
     other_shards_up: bool = True
+    ledger_created_at: int = 1_700_000_000
     workloads_scraped: bool = True  # on the shard that has the cluster
 
 
@@ -94,6 +95,7 @@ def _scrape_all(state, set_up):
             if not is_up:
                 continue
             text = _health(f"{shard}/{set_up.shards}", set_up)
+            text += _line(f.LEDGER_CREATED, (), seen.ledger_created_at)
             if shard == 0:
                 text += _cluster(NEIGHBOUR, set_up) + "".join(_line(*series) for series in seen.money)
             if has_cluster:

@@ -298,6 +298,16 @@ EXPORTER_TROUBLE = {
             "Exporter {instance} lost 9 intervals of usage in the last hour.",
         ),
     ),
+    "a ledger that is begun again": story(
+        HEALTHY,
+        (2, NO_EXPORTER),
+        (7, State(ledger_created_at=1_800_000_000)),
+        Fires(
+            "HyperShiftExporterLedgerReplaced",
+            {"job": "exporter", "created": "1800000000"},
+            "The ledger of exporter has been replaced by one created at 2027-01-15 08:00:00 +0000 UTC.",
+        ),
+    ),
     "clusters without an ID": story(
         (32, serving((f.CLUSTERS, ("waiting",), 2))),
         Fires("HyperShiftExporterClustersWaiting", {}, "2 HostedClusters have no bill yet."),
@@ -380,7 +390,7 @@ MONEY = {
         Fires(
             "HyperShiftExporterPricesRejected",
             {},
-            "Exporter {instance} cannot load its price file, and keeps the old prices.",
+            "Exporter {instance} cannot load its price file.",
         ),
     ),
     "a replica with other prices": story(
