@@ -4,12 +4,13 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from datetime import datetime
 from fractions import Fraction
+from itertools import pairwise
 
 from tests.simulation import pricing
 from tests.simulation.history import JOIN, SAMPLE_HOLD, Cover
 from tests.simulation.rules import dues
-from tests.simulation.scenario import END, MONTH_EDGES, MONTHS, START
-from tests.simulation.world import NODE_METERS
+from tests.simulation.scenario import END, START
+from tests.simulation.world import ACCOUNTS, MONTH_EDGES, MONTHS, NODE_METERS
 
 _ROW_KEYS = (
     *("vcpu_seconds", "cluster_seconds", "observed_seconds", "estimated_seconds", "incomplete_seconds"),
@@ -18,9 +19,9 @@ _ROW_KEYS = (
 
 
 class Judge:
-    def __init__(self, scenario, ledger):
+    def __init__(self, scenario, contracts, ledger):
         self.seen = Counter()  # how much of each kind was compared, so that a run cannot pass by being empty
-        self._scenario, self._ledger = scenario, ledger
+        self._scenario, self._contracts, self._ledger = scenario, contracts, ledger
         self._rows = defaultdict(Counter)  # by month, cluster ID and account
         self._usage = defaultdict(list)  # by month
         self._observed = Counter()  # by meter, cluster ID and class
@@ -45,7 +46,7 @@ class Judge:
         for span in spans:
             assert span.start not in alive, f"{id}: {span} is billed twice"
             alive.add(span.start, span.end)
-        edges = {START - 1, pricing.RATE_CHANGE, *MONTH_EDGES, *history.edges()}
+        edges = {START - 1, *self._contracts.changes, *MONTH_EDGES, *history.edges()}
         edges.update(*((span.start, span.end) for span in spans))
         edges.update(*(replica.owed.edges for replica in self._scenario.replicas))
         # The last month is calm, so nothing in it depends on what follows.
@@ -132,16 +133,18 @@ class Judge:
         row["unverified_seconds"] += seconds * span.unverified
         if span.quality == "incomplete":
             self._incomplete[id].add(span.start, span.end)
-        before_change = min(max(pricing.RATE_CHANGE - span.start, 0), seconds)
-        early = span.vcpu_seconds * before_change // seconds
+        changes = (moment for moment in self._contracts.changes if span.start < moment < span.end)
+        # A span that crosses a change of rate has one size. Only a slot is an average.
         self._usage[month] += [
-            (span.start, span.account, "vcpu", early),
-            (span.end - 1, span.account, "vcpu", span.vcpu_seconds - early),
+            pricing.Usage(start, span.account, "vcpu", span.vcpu_seconds * (end - start) // seconds)
+            for start, end in pairwise([span.start, *changes, span.end])
         ]
         for due in inside:
             if not _is_known_to_be_deleting(history, due):
                 row["cluster_seconds"] += due.end - due.start
-                self._usage[month].append((due.start, span.account, "cluster", due.end - due.start))
+                self._usage[month].append(
+                    pricing.Usage(due.start, span.account, "cluster", due.end - due.start)
+                )
             if span.quality == "observed" and not span.amended:
                 for (meter, of_class), level in due.cluster.levels().items():
                     self._observed[meter, id, of_class] += level * (due.end - due.start)
@@ -175,18 +178,56 @@ class Judge:
             assert found == due, f"wrong {meter} by class: {set(found.items()) ^ set(due.items())}"
 
     def _check_charges(self):
-        charged = defaultdict(Counter)
+        """The closed months with their corrections equal the truth as it is known at the end."""
+        charged, totals = defaultdict(Counter), {}
         for report in self._scenario.closed_reports:
             for invoice in report["accounts"]:
-                assert Fraction(invoice["total"]) == sum(
-                    Fraction(line["amount"]) for line in invoice["lines"]
-                )
+                assert Fraction(invoice["total"]) == _sum(invoice["lines"])
                 for line in invoice["lines"]:
-                    charged[line["period"]][invoice["account"]] += Fraction(line["amount"])
+                    charged[line["period"]][invoice["account"]] += 0 if _is_credit(line) else _sum([line])
                     self.seen["corrections"] += line["kind"] == "correction"
-        for (start, _), report in zip(MONTHS, self._scenario.closed_reports, strict=True):
-            found, due = charged[report["period"]], pricing.month_totals(self._usage[start])
+        for month, report in zip(MONTHS, self._scenario.closed_reports, strict=True):
+            due = totals[month[0]] = pricing.month_totals(
+                self._contracts, month, self._usage[month[0]], self.seen
+            )
+            found = charged[report["period"]]
             assert found == due, f"wrong charges for {report['period']}: {found} against {due}"
+        for account in ACCOUNTS:
+            self._check_credits(account, {start: due[account] for start, due in totals.items()})
+
+    def _check_credits(self, account, totals):
+        """At each close, what is left of the credits then in force lowers the invoice, as far as 0."""
+        used, moved_between_months = Counter(), False  # `used` is by the month that a line is about
+        reports = self._scenario.closed_reports
+        for start, report, credits in zip(totals, reports, self._scenario.credits_at_closings, strict=True):
+            granted = Counter()
+            for owner, month, amount in credits:
+                granted[month] += Fraction(amount) if owner == account and month <= start else 0
+            invoice = next((found for found in report["accounts"] if found["account"] == account), None)
+            lines, where = invoice["lines"] if invoice else [], f"{account} in {report['period']}"
+            for line in filter(_is_credit, lines):
+                used[line["period"]] -= _sum([line])
+            own = used[report["period"]]
+            balance, subtotal = granted.total() - used.total() + own, _sum(lines) + own
+            assert balance >= 0, f"more was credited than granted: {where}"
+            assert own == min(balance, max(subtotal, 0)), f"wrong credit: {where}"
+            assert not invoice or Fraction(invoice["credit_left"] or 0) == balance - own, (
+                f"wrong rest: {where}"
+            )
+            moved_between_months |= _sum(line for line in lines if line["kind"] == "correction") != 0
+            self.seen["credits"] += own > 0
+        assert used.total() <= sum(totals.values()), f"a credit of {account} was paid out"
+        if not moved_between_months:
+            by_month = [used[report["period"]] for report in reports]
+            assert by_month == pricing.credits_used(granted, totals), f"wrong credits for {account}: {used}"
+
+
+def _sum(lines):
+    return sum(Fraction(line["amount"]) for line in lines)
+
+
+def _is_credit(line):
+    return "credit" in (line["kind"], line["corrects"])
 
 
 def _is_sampled(history, due):

@@ -1,6 +1,8 @@
 """The exporter's own code, as the simulation drives it. No other module here imports it."""
 
 import json
+from collections import Counter
+from fractions import Fraction
 from typing import NamedTuple
 from unittest import mock
 
@@ -8,10 +10,12 @@ from exporter.billing.bill import GuestView, compute_bill
 from exporter.billing.sizes import Sizes
 from exporter.errors import InputError
 from exporter.invoicing.amending import amend, revoke
+from exporter.invoicing.granting import grant, withdraw
 from exporter.invoicing.months import Months
 from exporter.invoicing.verify import find_faults
 from exporter.ledger import schema
 from exporter.ledger.amendments import Amendment
+from exporter.ledger.credits import Credit
 from exporter.ledger.database import Database
 from exporter.ledger.items import ItemTable
 from exporter.ledger.writing import Replica, record
@@ -21,9 +25,12 @@ from exporter.metering.readings import reading_of
 from exporter.metering.samples import Series, observations_from
 from exporter.metering.snapshots import Coverage, Snapshot
 from exporter.model.clusters import HostedCluster, MachineLabels, Node, NodeClaim, NodePool
+from exporter.model.machines import MachineClass
 from exporter.model.period import Period
 from exporter.model.shard import Shard
 from exporter.rating.price_file import load_prices
+from exporter.rating.rate import rate_month
+from exporter.rating.tariff import Tariff
 from exporter.render.report import FORMATS
 from exporter.sources.services.ec2 import packaged_sizes
 from exporter.usage.query import UsageQuery, query_usage
@@ -83,6 +90,24 @@ def read(cluster, view):
             claims.append(NodeClaim(name, size.vcpu, name, f"aws:///{name}", labels=labels))
     guest = GuestView(nodes if view in (JOIN, NODES) else None, claims if view == JOIN else None)
     return reading_of(hosted, compute_bill(hosted, pools, guest, SIZES), SIZES)
+
+
+def totals(price_file, month, usage):
+    """By account, rated with no ledger."""
+    prices, metered = load_prices(price_file), {}
+    for use in usage:
+        spans = Tariff(prices, use.account).rate_spans(*month)
+        by_span = metered.setdefault(use.account, {}).setdefault(
+            use.meter, {span: Counter() for span in spans}
+        )
+        [span] = (span for span in spans if span.start <= use.moment < span.end)
+        by_span[span][MachineClass(capacity_type="spot" if use.is_spot else "on-demand")] += Fraction(
+            use.seconds
+        )
+    found = Counter()
+    for account, _, line in rate_month(Period.containing(month[0]), metered, prices):
+        found[account] += Fraction(line.amount)
+    return found
 
 
 class Process:
@@ -161,6 +186,16 @@ class Ledger:
     def revoke(self, number, now):
         with self.database.writing() as connection:
             revoke(connection, number, "a mistake", now, MAX_GAP)
+
+    def grant_credit(self, account, month, amount, now):
+        """Return its number."""
+        draft = Credit(0, account, Period.containing(month), amount, "USD", "why", now)
+        with self.database.writing() as connection:
+            return grant(connection, draft, self._prices).credit.id
+
+    def withdraw_credit(self, number, now):
+        with self.database.writing() as connection:
+            withdraw(connection, number, "a mistake", now)
 
     def close(self, month, now):
         report = close_regardless(self.database, Period.containing(month), self._prices, MAX_GAP, now)

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import random
 import sys
 import tempfile
 import traceback
@@ -9,7 +10,7 @@ from collections import Counter
 from pathlib import Path
 
 from tests.simulation.checks import Judge
-from tests.simulation.pricing import PRICE_FILE
+from tests.simulation.contracts import Contracts
 from tests.simulation.product import Ledger
 from tests.simulation.scenario import Scenario
 from tests.support.postgres import Postgres
@@ -18,12 +19,14 @@ from tests.support.postgres import Postgres
 def simulate(seed, folder, location=None):
     """Return how much of each kind was compared."""
     price_file = folder / "prices.yaml"
-    price_file.write_text(PRICE_FILE)
+    # The model does not know the class of estimated time, so no rate here has a match.
+    contracts = Contracts(random.Random(f"contracts {seed}"), with_matches=False)
+    price_file.write_text(contracts.price_file())
     ledger = Ledger(location or str(folder / f"{seed}.db"), price_file)
     with ledger.database:
         scenario = Scenario(ledger, seed)
         scenario.play()
-        return Judge(scenario, ledger).check_all()
+        return Judge(scenario, contracts, ledger).check_all()
 
 
 def main():

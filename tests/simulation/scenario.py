@@ -4,19 +4,16 @@ import heapq
 import itertools
 import random
 from collections import defaultdict
-from datetime import UTC, datetime
+from decimal import Decimal
 from functools import partial
 
 from tests.simulation.history import NODES, SAMPLE_HOLD, SLOT, STATUS, ClusterHistory, Statement
 from tests.simulation.replica import Replica
 from tests.simulation.rules import MAX_GAP
-from tests.simulation.world import DAY, HOUR, TYPES, Cluster, Instance, Pool
+from tests.simulation.world import ACCOUNTS, DAY, HOUR, MONTH_EDGES, MONTHS, TYPES, Cluster, Instance, Pool
 
-MONTH_EDGES = [int(datetime(2025, month, 1, tzinfo=UTC).timestamp()) for month in range(4, 9)]
-MONTHS = list(itertools.pairwise(MONTH_EDGES))
 START, CALM, END = MONTH_EDGES[0], MONTH_EDGES[-2] + 10 * DAY, MONTH_EDGES[-1] + DAY
 IDS = ("a", "b", "c")
-ACCOUNTS = ("acme", "globex", "initech")
 DURATIONS = (30, 200, 1500, 2 * HOUR, 5 * HOUR, MAX_GAP, MAX_GAP + 1, 9 * HOUR, 2 * DAY)
 BUSY_STRETCHES = 16
 
@@ -25,10 +22,14 @@ class Scenario:
     def __init__(self, ledger, seed):
         self.histories = defaultdict(ClusterHistory)
         self.closed_reports = []
+        self.credits_at_closings = []
+        self._credits = {}  # by number, those in force: the account, the month's start and the amount
         self._ledger, self._rng = ledger, random.Random(seed)
         self.replicas = [
             Replica(name, ledger, self.histories, self._rng) for name in range(self._rng.choice([1, 2, 2]))
         ]
+        self._credit_rng = random.Random(f"credits {seed}")  # apart, so that credits change no other event
+        self._due_credits = defaultdict(list)  # by the month before whose closing they are granted
         self._now = START
         self._clusters = {}
         self._stuck = set()  # the clusters whose status does not follow
@@ -81,6 +82,16 @@ class Scenario:
         self._at(CALM + 15 * DAY, self._amend, rng.choice(IDS))
         self._at(END - HOUR, self._stop)
         self._at(END, self._close, MONTHS[-1][0])
+        self._plan_credits()
+
+    def _plan_credits(self):
+        """Each is granted just before a close: for that month, a later one or a closed one."""
+        rng = self._credit_rng
+        for account in ACCOUNTS:
+            months = rng.choice([MONTH_EDGES[:1], MONTH_EDGES[:-1]])
+            for _ in range(rng.randrange(4)):
+                amount = Decimal(rng.randrange(1, rng.choice([10**4, 10**6, 10**7]))).scaleb(-2)
+                self._due_credits[rng.choice(MONTH_EDGES[:-1])].append((account, rng.choice(months), amount))
 
     def _at(self, moment, action, *arguments):
         assert moment >= self._now
@@ -280,5 +291,11 @@ class Scenario:
         del self.histories[id].statements[number]
 
     def _close(self, month):
+        for number in [number for number in self._credits if self._credit_rng.random() < 0.1]:
+            self._ledger.withdraw_credit(number, self._now)
+            del self._credits[number]
+        for credit in self._due_credits[month]:
+            self._credits[self._ledger.grant_credit(*credit, self._now)] = credit
+        self.credits_at_closings.append(list(self._credits.values()))
         self.closed_reports.append(self._ledger.close(month, self._now))
         assert self._ledger.faults(self._now) == []

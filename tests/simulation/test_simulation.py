@@ -16,6 +16,8 @@ def test_every_month_is_the_truth_or_marked(tmp_path):
             "refuted seconds",
         ),
         *("unbilled vCPU-seconds", "averages", "corrections", "settled days", "IDs used again"),
+        *("later graduated tiers", "later volume tiers", "counts across a change of rate"),
+        *("discounts", "minimums", "credits"),
     }
     assert seen["seconds that are only marked"] < seen["estimated seconds"] / 4
 

@@ -1,9 +1,14 @@
 """Clusters as they really are, and what each ought to be billed. This shares no code with the exporter."""
 
 from collections import Counter
+from datetime import UTC, datetime
+from itertools import pairwise
 from typing import NamedTuple
 
 HOUR, DAY = 3600, 86400
+MONTH_EDGES = [int(datetime(2025, month, 1, tzinfo=UTC).timestamp()) for month in range(4, 9)]
+MONTHS = list(pairwise(MONTH_EDGES))
+ACCOUNTS = ("acme", "globex", "initech")
 KARPENTER = ""  # the name of its part of a bill; the other parts are named after their pools
 REGION = "eu-west-1"
 
