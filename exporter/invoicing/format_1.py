@@ -1,7 +1,6 @@
 """Adds to a month that was closed in format 1 what its stored prices imply, and its report did not yet say."""
 
 from collections.abc import Callable
-from fractions import Fraction
 
 from msgspec.structs import replace
 
@@ -27,9 +26,9 @@ def with_rates(report: Report, prices_of: Callable[[str], Prices]) -> Report:
         chosen = tariff.rate_for(METERS[line.meter or ""], MachineClass(), span.start)
         assert chosen, "every line of a closed month has a price"
         evenly = {
-            (each, MachineClass()): Fraction(each.seconds) for each in tariff.rate_spans(span.start, span.end)
+            (each.start, MachineClass()): each.seconds for each in tariff.rate_spans(span.start, span.end)
         }
-        list_price = average_list_price(tariff, chosen.rate, evenly) if chosen.scope == "account" else None
+        list_price = average_list_price(tariff, chosen, evenly) if chosen.scope == "account" else None
         return replace(
             line, rate=line_rate(chosen), list_price=line.price if list_price is None else list_price
         )

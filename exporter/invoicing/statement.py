@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from exporter.invoicing.report import ClusterUsage, Problem, Report
 from exporter.rating.lines import Invoice
 from exporter.rating.prices import Prices, Rate
-from exporter.rating.tariff import ChosenRate, Scope
+from exporter.rating.rate_list import Scope, rate_id
 
 Row = TypeVar("Row")
 
@@ -112,7 +112,7 @@ def _own_prices(prices: Prices, account: str, invoices: Sequence[Invoice], perio
     used = {(line.meter, line.rate.id): line.rate.match for line in lines if line.rate}
 
     def that_made_lines(scope: Scope, rates: Sequence[Rate]) -> list[Rate]:
-        keyed = (((rate.meter, ChosenRate(scope, rate).id), rate) for rate in rates)
+        keyed = (((rate.meter, rate_id(scope, rate)), rate) for rate in rates)
         return [replace(rate, match=used[key], line=None) for key, rate in keyed if key in used]
 
     contracts = {}

@@ -1,29 +1,28 @@
 """Prepaid cover."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from fractions import Fraction
+from collections.abc import Iterable, Iterator
 
-from exporter.rating.tariff import ChosenRate
+from exporter.rating.rate_list import ChosenRate
 
 
 def spend_cover(
-    cover: int, in_order: Iterable[Mapping[str, int]], rates: Mapping[str, ChosenRate], *, on_free_usage: bool
-) -> Iterator[dict[str, int]]:
-    """The seconds that are covered of each rate, for each span in turn.
+    cover: int, in_order: Iterable[dict[ChosenRate, int]], ticks_in_second: int, *, on_free_usage: bool
+) -> Iterator[tuple[ChosenRate, int]]:
+    """Take `cover` seconds out of the usage, and yield how many went to which rate.
 
-    `in_order` has the seconds of each rate for each span between two changes of rate. The earliest usage is
-    covered first, and within a span the dearest.
+    `in_order` has the ticks at each rate for each time between two changes of rate. The earliest usage is
+    covered first, and within such a time the dearest.
     """
+    for ticks in in_order:
+        for chosen in sorted(ticks, key=_dearest_first) if len(ticks) > 1 else ticks:
+            if on_free_usage or chosen.rate.highest_price:
+                seconds = min(cover, ticks[chosen] // ticks_in_second)
+                ticks[chosen] -= seconds * ticks_in_second
+                cover -= seconds
+                yield chosen, seconds
+        if not cover:
+            return
 
-    def price_of_a_second(rate_id: str) -> Fraction:
-        rate = rates[rate_id].rate
-        return Fraction(rate.highest_price) / rate.unit_seconds
 
-    for seconds in in_order:
-        covered = {}
-        priced = seconds.keys() & rates.keys() if cover else ()
-        for rate_id in sorted(priced, key=lambda rate_id: (-price_of_a_second(rate_id), rate_id)):
-            if on_free_usage or price_of_a_second(rate_id):
-                covered[rate_id] = min(cover, seconds[rate_id])
-                cover -= covered[rate_id]
-        yield covered
+def _dearest_first(chosen: ChosenRate) -> tuple[object, ...]:
+    return -chosen.price_of_a_second(chosen.rate.highest_price), chosen.id

@@ -13,7 +13,7 @@ from exporter.model.machines import MachineClass
 from exporter.model.spans import Span
 from exporter.rating.money import total
 from exporter.rating.prices import Match, Mode
-from exporter.rating.tariff import Scope
+from exporter.rating.rate_list import Scope
 
 # Seconds of a meter's unit, by the span between two changes of rate and by class.
 Quantities = Mapping[Span, Mapping[MachineClass, Fraction]]

@@ -1,7 +1,9 @@
 """Whether a class of machine fits a `match`."""
 
-from collections.abc import Collection
-from fnmatch import fnmatchcase
+import fnmatch
+import functools
+import re
+from collections.abc import Callable, Collection
 
 from exporter.model.machines import LABEL_PREFIX, MachineClass
 from exporter.rating.prices import Match
@@ -10,7 +12,10 @@ from exporter.rating.prices import Match
 def fits(match: Match, machine_class: MachineClass) -> bool:
     for name, patterns in match.items():
         value = machine_class.dimension(name)
-        if value not in patterns and not any(value_fits(name, pattern, value) for pattern in patterns):
+        for pattern in patterns:
+            if value_fits(name, pattern, value):
+                break
+        else:
             return False
     return True
 
@@ -50,8 +55,13 @@ def _folded(dimension: str, text: str) -> str:
 
 
 def value_fits(dimension: str, pattern: str, value: str) -> bool:
-    pattern, value = _folded(dimension, pattern), _folded(dimension, value)
     # An empty value is unknown, and * must not exempt or discount what nobody knows.
-    if not value or "*" not in pattern:
-        return pattern == value
-    return fnmatchcase(value, pattern.replace("[", "[[]").replace("?", "[?]"))
+    return _matcher(dimension, pattern)(value) is not None if value else not pattern
+
+
+@functools.lru_cache(4096)
+def _matcher(dimension: str, pattern: str) -> Callable[[str], object]:
+    only_stars = pattern.replace("[", "[[]").replace("?", "[?]")
+    return re.compile(
+        fnmatch.translate(only_stars), 0 if dimension.startswith(LABEL_PREFIX) else re.IGNORECASE
+    ).match

@@ -1,22 +1,14 @@
 """Price models: how the usage that shares one count in a month becomes units at prices."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from decimal import Decimal
 from fractions import Fraction
-from math import ceil
-from typing import NamedTuple
 
 from attrs import define
 
-from exporter.rating.prices import Rate, Tier
-from exporter.rating.tariff import ChosenRate
+from exporter.rating.rate_list import ChosenRate
 
-
-class Run(NamedTuple):
-    """Usage at one rate, between two changes of rate."""
-
-    chosen: ChosenRate
-    seconds: Fraction | int
+Run = tuple[ChosenRate, int]  # seconds at one rate, between two changes of rate
 
 
 @define
@@ -36,50 +28,50 @@ def price_runs(runs: Sequence[Run]) -> list[Step]:
     The count is kept in seconds, so that it goes on when `per` changes. A unit costs the price in force when it
     begins, and the next run's usage fills it up, so only the month's last unit is rounded up.
     """
-    total = sum(run.seconds for run in runs)
+    total = sum([seconds for _, seconds in runs])
     steps: dict[tuple[str, int | None], Step] = {}
-    used: Fraction | int = 0
+    used = 0
     charged: Fraction | int = 0  # the seconds in all units so far
     last: Step | None = None
-
-    def step_of(chosen: ChosenRate, number: int | None, tier: Tier) -> Step:
-        return steps.setdefault((chosen.id, number), Step(chosen, number, tier.price))
-
+    uncharged: list[tuple[ChosenRate, int]] = []
     for chosen, seconds in runs:
-        rate, end = chosen.rate, used + seconds
+        unit, end = chosen.unit_seconds, used + seconds
         if last:
             last.seconds += min(charged, end) - used
-        for number, tier in _tiers_in_turn(rate, total):
-            reach = end if tier.up_to is None else min(end, tier.up_to * rate.unit_seconds)
-            exact = (reach - charged) / rate.unit_seconds
-            if (units := exact if rate.per_month else ceil(exact)) > 0:
-                last = step_of(chosen, number, tier)
+        if end <= charged:
+            uncharged.append((chosen, total if chosen.rate.mode == "volume" else end))
+        for number, up_to, price in _tiers_in_turn(chosen, total):
+            reach = end if up_to is None else min(end, up_to * unit)
+            if (due := reach - charged) > 0:
+                units = Fraction(due, unit) if chosen.rate.per_month else rounded_up(due, unit)
+                last = steps.setdefault((chosen.id, number), Step(chosen, number, price))
                 last.units += units
-                last.seconds += min(units * rate.unit_seconds, end - charged)
-                charged += units * rate.unit_seconds
+                last.seconds += min(units * unit, end - charged)
+                charged += units * unit
         used = end
-
-    priced = {rate_id for rate_id, _ in steps}
-    used = 0
-    for chosen, seconds in runs:  # All of a rate's usage may be prepaid.
-        used += seconds
-        if chosen.id not in priced:
-            priced.add(chosen.id)
-            step_of(chosen, *tier_reached(chosen.rate, total if chosen.rate.mode == "volume" else used))
+    for chosen, count in uncharged:  # All of a rate's usage may be prepaid.
+        if not any(rate_id == chosen.id for rate_id, _ in steps):
+            number, price = tier_reached(chosen, count)
+            steps[chosen.id, number] = Step(chosen, number, price)
     return list(steps.values())
 
 
-def tier_reached(rate: Rate, seconds: Fraction | int) -> tuple[int | None, Tier]:
-    """The tier that a count of so many seconds ends in, with its number. A flat rate is one tier with no number."""
-    for number, tier in enumerate(rate.tiers, 1):
-        if tier.up_to is None or seconds <= tier.up_to * rate.unit_seconds:
-            return number, tier
-    return None, Tier(None, rate.first_price)
+def rounded_up(amount: Fraction | int, unit: Fraction | int) -> int:
+    """How many units it takes to hold the amount."""
+    return -(-amount // unit)
 
 
-def _tiers_in_turn(rate: Rate, total: Fraction | int) -> Iterator[tuple[int | None, Tier]]:
-    if rate.mode == "graduated":
-        yield from enumerate(rate.tiers, 1)
-    else:
-        number, tier = tier_reached(rate, total)
-        yield number, Tier(None, tier.price)
+def tier_reached(chosen: ChosenRate, seconds: int) -> tuple[int | None, Decimal]:
+    """The number and price of the tier that a count of so many seconds ends in. A flat rate has no number."""
+    for number, tier in enumerate(chosen.rate.tiers, 1):
+        if tier.up_to is None or seconds <= tier.up_to * chosen.unit_seconds:
+            return number, tier.price
+    return None, chosen.rate.first_price
+
+
+def _tiers_in_turn(chosen: ChosenRate, total: int) -> list[tuple[int | None, int | None, Decimal]]:
+    """Each tier's number, last unit and price. Unless they are graduated, one takes all units."""
+    if chosen.rate.mode == "graduated":
+        return [(number, tier.up_to, tier.price) for number, tier in enumerate(chosen.rate.tiers, 1)]
+    number, price = tier_reached(chosen, total)
+    return [(number, None, price)]

@@ -7,7 +7,16 @@ from fractions import Fraction
 
 def rounded(exact: Fraction | int, decimals: int) -> Decimal:
     """Round half away from 0."""
-    numerator, denominator = exact.as_integer_ratio()
+    return _rounded(*exact.as_integer_ratio(), decimals)
+
+
+def priced(quantity: Fraction | int, price: Decimal, decimals: int) -> Decimal:
+    """The exact product, rounded half away from 0."""
+    (units, unit_parts), (cost, price_parts) = quantity.as_integer_ratio(), price.as_integer_ratio()
+    return _rounded(units * cost, unit_parts * price_parts, decimals)
+
+
+def _rounded(numerator: int, denominator: int, decimals: int) -> Decimal:
     minor_units = (2 * abs(numerator) * 10**decimals + denominator) // (2 * denominator)
     return from_minor_units(minor_units if numerator >= 0 else -minor_units, decimals)
 

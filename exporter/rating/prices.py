@@ -2,12 +2,9 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
-from fractions import Fraction
 from typing import Literal
 
 from msgspec import UNSET, Struct, UnsetType
-
-from exporter.model.spans import HOUR
 
 # For each dimension, the values that fit. A value may hold *.
 Match = Mapping[str, Sequence[str]]
@@ -32,7 +29,7 @@ class Rate(Struct, frozen=True):
     position: int = 0  # of its entry in its list
     line: int | None = None  # in the price file
     per_is_stated: bool = True
-    # For `per: month`. Here `per` is then an average month's hours, and `Tariff` puts each month's own in its place.
+    # For `per: month`. Here `per` is then an average month's hours, and `RateList` puts each month's own in its place.
     per_month: bool | UnsetType = UNSET
 
     def in_force(self, moment: int) -> bool:
@@ -41,10 +38,6 @@ class Rate(Struct, frozen=True):
     def charges_like(self, other: "Rate") -> bool:
         mine = self.price, self.per, self.per_month, self.mode, *self.tiers
         return mine == (other.price, other.per, other.per_month, other.mode, *other.tiers)
-
-    @property
-    def unit_seconds(self) -> Fraction:
-        return Fraction(self.per) * HOUR
 
     @property
     def first_price(self) -> Decimal:

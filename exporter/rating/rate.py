@@ -14,7 +14,8 @@ from exporter.rating.lines import Charge, Line, Quantities
 from exporter.rating.models import tier_reached
 from exporter.rating.money import exact_sum, rounded
 from exporter.rating.prices import Prices
-from exporter.rating.tariff import ChosenRate, Tariff
+from exporter.rating.rate_list import ChosenRate, RateList, count_key, rate_id
+from exporter.rating.tariff import Tariff
 from exporter.rating.usage_lines import usage_lines
 
 Metered = Mapping[str, Mapping[str, Quantities]]  # by account and meter
@@ -28,9 +29,9 @@ def rate_month(period: Period, metered: Metered, prices: Prices | None, *, rules
         return [
             Charge(account, None, line) for account in metered for line in _unpriced(period, metered[account])
         ]
-    tariffs = (
-        Tariff(prices, account) for account in {**metered, **prices.accounts}
-    )  # a minimum needs no usage
+    general = RateList("general", prices.rates)
+    accounts = {**metered, **prices.accounts}  # A minimum needs no usage.
+    tariffs = (Tariff(prices, account, general) for account in accounts)
     return [
         Charge(tariff.account, tariff.currency, line)
         for tariff in tariffs
@@ -42,7 +43,8 @@ def _account_lines(tariff: Tariff, period: Period, usage: Mapping[str, Quantitie
     lines = [
         line
         for meter in tariff.meters
-        for line in usage_lines(tariff, period, meter, usage.get(meter.key, {}), cover_free_usage=rules == 1)
+        if meter.key in usage
+        for line in usage_lines(tariff, period, meter, usage[meter.key], cover_free_usage=rules == 1)
     ]
     terms = tariff.terms_in(period)
     if terms and all(line.amount is not None for line in lines):
@@ -88,15 +90,16 @@ def exact_worth(
                 if rate.tiers and reached is None:
                     return None
                 count = _count(tariff, meter, chosen, reached) if rate.tiers and reached else 0
-                _, tier = tier_reached(rate, count)
-                exact += seconds / rate.unit_seconds * Fraction(tier.price)
+                _, price = tier_reached(chosen, count)
+                exact += seconds * chosen.price_of_a_second(price)
     return exact
 
 
 def _count(tariff: Tariff, meter: Meter, chosen: ChosenRate, reached: TierCounts) -> int:
     """The month's seconds at all rates that share this one's count."""
+    rates = tariff.own.rates if chosen.scope == "account" else tariff.general.rates
     return sum(
-        reached.get((tariff.account, meter.key, rate_id), 0)
-        for rate_id, other in tariff.rates_by_id(meter).items()
-        if other.count_key == chosen.count_key
+        reached.get((tariff.account, meter.key, rate_id(chosen.scope, rate)), 0)
+        for rate in rates
+        if rate.meter == meter.key and count_key(chosen.scope, rate) == chosen.count_key
     )

@@ -1,196 +1,223 @@
 """Prices one account's use of one meter. Units are rounded up once for each count, and amounts for each line."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from fractions import Fraction
-from itertools import groupby
-from math import ceil, floor
+from math import lcm
 
 from attrs import Factory, define
 from msgspec import UNSET
-from msgspec.structs import replace
 
 from exporter.metering.meters import METERS, VCPU, Meter
 from exporter.model.machines import MachineClass
 from exporter.model.period import Period
-from exporter.model.spans import HOUR, START, Span
+from exporter.model.spans import HOUR, START
 from exporter.model.times import format_time
 from exporter.rating.cover import spend_cover
 from exporter.rating.lines import Line, LineRate, Quantities
 from exporter.rating.matching import narrowed
-from exporter.rating.models import Run, Step, price_runs
-from exporter.rating.money import rounded, trimmed
-from exporter.rating.prices import Rate
-from exporter.rating.tariff import EXEMPT, ChosenRate, Tariff
+from exporter.rating.models import Run, Step, price_runs, rounded_up
+from exporter.rating.money import priced, rounded, trimmed
+from exporter.rating.rate_list import ChosenRate
+from exporter.rating.tariff import EXEMPT, NO_PRICE, Tariff, first_fitting
 
 LIST_PRICE_DECIMALS = 10
 _MONTHS_DECIMALS = 6
-_Seconds = Mapping[tuple[Span, MachineClass], Fraction]
+_time_text = functools.lru_cache(format_time)
 
 
-@define
+@define(eq=False)
 class _Use:
-    """All that goes into the lines of one rate."""
+    """All that goes into the lines of one rate. Usage is in ticks, the largest part of a second that keeps it whole."""
 
-    # With or without usage, so that a line's times follow from the rates.
-    applies_in: list[Span] = Factory(list)
-    seconds: dict[tuple[Span, MachineClass], Fraction] = Factory(dict)
+    chosen: ChosenRate | None
+    # When the rate applies to any class, with or without usage, so that a line's times follow from the rates.
+    start: int
+    end: int
+    ticks: dict[tuple[int, MachineClass], int] = Factory(dict)  # by the start of the rate span, and class
     prepaid_seconds: int = 0
 
 
 def usage_lines(
     tariff: Tariff, period: Period, meter: Meter, quantities: Quantities, *, cover_free_usage: bool = False
-) -> Iterator[Line]:
+) -> list[Line]:
     """`quantities` has every rate span of the month, also those with no usage."""
-    classes = {machine_class for by_class in quantities.values() for machine_class in by_class}
-    rate_ids = {
-        rate_span: {
-            machine_class: tariff.rate_id_for(meter, machine_class, rate_span.start)
-            for machine_class in classes
-        }
-        for rate_span in sorted(quantities, key=START)
-    }
-    uses: defaultdict[str, _Use] = defaultdict(_Use)
-    rates: dict[str, ChosenRate] = {}
-    for rate_span, of_class in rate_ids.items():
-        for machine_class, rate_id in of_class.items():
-            use = uses[rate_id]
-            use.applies_in.append(rate_span)
-            if seconds := quantities[rate_span].get(machine_class):
-                is_new = not use.seconds and rate_id != EXEMPT
-                if is_new and (chosen := tariff.rate_for(meter, machine_class, rate_span.start)):
-                    rates[rate_id] = chosen
-                use.seconds[rate_span, machine_class] = seconds
-
-    def blank_line(use: _Use) -> Line:
-        times = format_time(use.applies_in[0].start), format_time(use.applies_in[-1].end)
-        return Line("usage", str(period), meter.key, *times)
+    ticks_in_second = lcm(
+        *[amount.denominator for by_class in quantities.values() for amount in by_class.values()]
+    )
+    uses, in_order = _sorted_by_rate(tariff, meter, quantities, ticks_in_second)
+    month, lines = str(period), []
 
     for rate_id, use in uses.items():
-        if use.seconds and rate_id not in rates:
-            line = replace(blank_line(use), seconds=ceil(sum(use.seconds.values())))
-            yield (
-                replace(line, kind="exempt", amount=rounded(0, tariff.decimals))
-                if rate_id == EXEMPT
-                else line
+        if use.ticks and not use.chosen:
+            is_exempt = rate_id == EXEMPT
+            lines.append(
+                Line(
+                    "exempt" if is_exempt else "usage",
+                    month,
+                    meter.key,
+                    _time_text(use.start),
+                    _time_text(use.end),
+                    rounded_up(sum(use.ticks.values()), ticks_in_second),
+                    amount=rounded(0, tariff.decimals) if is_exempt else None,
+                )
             )
 
-    cover = floor(Fraction(tariff.contract.prepaid_vcpu_hours) * HOUR) if meter is VCPU else 0
-    in_order = list(_between_changes(rate_ids, quantities))
-    whole_seconds = ({rate_id: floor(amount) for rate_id, amount in part.items()} for part in in_order)
-    covers = spend_cover(cover, whole_seconds, rates, on_free_usage=cover_free_usage)
-    runs = []
-    for part, covered in zip(in_order, covers, strict=True):
-        for rate_id in filter(rates.__contains__, part):
-            uses[rate_id].prepaid_seconds += covered.get(rate_id, 0)
-            runs.append(Run(rates[rate_id], part[rate_id] - covered.get(rate_id, 0)))
+    if meter is VCPU and (hours := tariff.contract.prepaid_vcpu_hours):
+        cover = int(hours * HOUR)
+        for chosen, seconds in spend_cover(cover, in_order, ticks_in_second, on_free_usage=cover_free_usage):
+            uses[chosen.id].prepaid_seconds += seconds
 
-    at_own_rates = {
-        key: seconds
-        for rate_id, chosen in rates.items()
-        if chosen.scope == "account"
-        for key, seconds in uses[rate_id].seconds.items()
-    }
-    listed = _list_prices(tariff, meter, at_own_rates)
-    for count in _by_count(runs):
-        steps = price_runs(list(_in_whole_seconds(count)))
-        rate_ids_in_count = dict.fromkeys(step.chosen.id for step in steps)
-        note = "tiers count the whole month" if len(rate_ids_in_count) > 1 else None
-        for rate_id in rate_ids_in_count:
-            use, own_steps = uses[rate_id], [step for step in steps if step.chosen.id == rate_id]
-            yield from _priced(replace(blank_line(use), note=note), own_steps, use, listed, tariff.decimals)
+    at_own_rates = [
+        use for use in uses.values() if use.ticks and use.chosen and use.chosen.scope == "account"
+    ]
+    list_prices = _list_prices(tariff, meter, at_own_rates, ticks_in_second) if at_own_rates else {}
+    for runs in _by_count(run for ticks in in_order for run in ticks.items()):
+        by_rate = _steps_by_rate(_in_whole_seconds(runs, ticks_in_second))
+        note = "tiers count the whole month" if len(by_rate) > 1 else None
+        for rate_id, steps in by_rate.items():
+            use = uses[rate_id]
+            lines += _priced(month, use, steps, list_prices.get(use), note, tariff.decimals)
+    return lines
 
 
-def _between_changes(
-    rate_ids: Mapping[Span, Mapping[MachineClass, str]], quantities: Quantities
-) -> Iterator[Mapping[str, Fraction]]:
-    """A rate that begins or ends without touching any of the account's classes is no change for it."""
-    for of_class, rate_spans in groupby(rate_ids, key=rate_ids.__getitem__):
-        seconds = defaultdict[str, Fraction](Fraction)
-        for rate_span in rate_spans:
-            for machine_class, amount in quantities[rate_span].items():
-                if amount:
-                    seconds[of_class[machine_class]] += amount
-        yield seconds
+def _sorted_by_rate(
+    tariff: Tariff, meter: Meter, quantities: Quantities, ticks_in_second: int
+) -> tuple[dict[str, _Use], list[dict[ChosenRate, int]]]:
+    """Return the uses by rate ID, and the ticks at each rate for each time between two changes.
+
+    A rate that begins or ends without touching any of the account's classes is no change for it.
+    """
+    classes = {machine_class for by_class in quantities.values() for machine_class in by_class}
+    exempt = {machine_class for machine_class in classes if tariff.is_exempt(meter, machine_class)}
+    uses: dict[str, _Use] = {}
+    in_order: list[dict[ChosenRate, int]] = []
+    uses_before = None
+    for rate_span in sorted(quantities, key=START):
+        start, end, amounts = rate_span.start, rate_span.end, quantities[rate_span]
+        rates, uses_now = tariff.rates_at(meter, start), []
+        for machine_class in classes:
+            is_exempt = machine_class in exempt
+            chosen = None if is_exempt else first_fitting(rates, machine_class)
+            rate_id = chosen.id if chosen else EXEMPT if is_exempt else NO_PRICE
+            if (use := uses.get(rate_id)) is None:
+                use = uses[rate_id] = _Use(chosen, start, end)
+            use.end = end
+            uses_now.append(use)
+        if uses_now != uses_before:
+            in_order.append({})
+        uses_before, by_rate = uses_now, in_order[-1]
+        for machine_class, use in zip(classes, uses_now, strict=True):
+            seconds, parts = amounts.get(machine_class, 0).as_integer_ratio()
+            if seconds:
+                ticks = use.ticks[start, machine_class] = seconds * ticks_in_second // parts
+                if use.chosen:
+                    by_rate[use.chosen] = by_rate.get(use.chosen, 0) + ticks
+    return uses, in_order
 
 
-def _by_count(runs: Iterable[Run]) -> Iterable[Sequence[Run]]:
-    counts = defaultdict[object, list[Run]](list)
+def _by_count(runs: Iterable[tuple[ChosenRate, int]]) -> Iterable[Sequence[tuple[ChosenRate, int]]]:
+    counts = defaultdict[object, list[tuple[ChosenRate, int]]](list)
     for run in runs:
-        counts[run.chosen.count_key].append(run)
+        counts[run[0].count_key].append(run)
     return counts.values()
 
 
-def _in_whole_seconds(runs: Iterable[Run]) -> Iterator[Run]:
+def _in_whole_seconds(runs: Iterable[tuple[ChosenRate, int]], ticks_in_second: int) -> list[Run]:
     """A part of a second is charged as a whole one, once in all."""
-    before: Fraction | int = 0
-    for chosen, seconds in runs:
-        yield Run(chosen, ceil(before + seconds) - ceil(before))
-        before += seconds
+    found, all_ticks, seconds_before = [], 0, 0
+    for chosen, ticks in runs:
+        all_ticks += ticks
+        seconds = rounded_up(all_ticks, ticks_in_second)
+        found.append((chosen, seconds - seconds_before))
+        seconds_before = seconds
+    return found
 
 
-def line_rate(chosen: ChosenRate, classes: Sequence[MachineClass] = ()) -> LineRate:
+def _steps_by_rate(runs: Sequence[Run]) -> dict[str, list[Step]]:
+    by_rate: dict[str, list[Step]] = {}
+    for step in price_runs(runs):
+        by_rate.setdefault(step.chosen.id, []).append(step)
+    return by_rate
+
+
+def line_rate(chosen: ChosenRate, classes: Sequence[MachineClass] = (), tier: int | None = None) -> LineRate:
     rate = chosen.rate
-    until = None if rate.until is None else format_time(rate.until)
+    until = None if rate.until is None else _time_text(rate.until)
     match = rate.match and narrowed(rate.match, classes)
-    return LineRate(chosen.id, chosen.scope, format_time(rate.since), until, match, rate.mode)
+    up_to = rate.tiers[tier - 1].up_to if tier else None
+    return LineRate(chosen.id, chosen.scope, _time_text(rate.since), until, match, rate.mode, tier, up_to)
 
 
-def _priced(blank: Line, steps: Sequence[Step], use: _Use, listed: _Seconds, decimals: int) -> Iterator[Line]:
+def _priced(
+    month: str, use: _Use, steps: Sequence[Step], list_price: Decimal | None, note: str | None, decimals: int
+) -> Iterator[Line]:
     """A line for each step of one rate. The first has the cover."""
-    chosen = steps[0].chosen
-    rate = chosen.rate
-    made_by = line_rate(chosen, [machine_class for _, machine_class in use.seconds])
-    list_price = _average(listed, use.seconds, rate) if chosen.scope == "account" else None
-    prepaid = use.prepaid_seconds
+    rate, prepaid = steps[0].chosen.rate, use.prepaid_seconds
+    classes = [machine_class for _, machine_class in use.ticks] if rate.match else ()
     before: Fraction | int = 0
     for step in steps:
-        yield replace(
-            blank,
-            seconds=prepaid + ceil(before + step.seconds) - ceil(before),
+        yield Line(
+            "usage",
+            month,
+            rate.meter,
+            _time_text(use.start),
+            _time_text(use.end),
+            seconds=prepaid + rounded_up(before + step.seconds, 1) - rounded_up(before, 1),
             prepaid_seconds=prepaid,
             units=None if rate.per_month else int(step.units),
             months=trimmed(step.units, _MONTHS_DECIMALS) if rate.per_month else UNSET,
             per=rate.per,
             price=step.price,
-            amount=rounded(step.units * Fraction(step.price), decimals),
-            rate=replace(
-                made_by, tier=step.tier, up_to=rate.tiers[step.tier - 1].up_to if step.tier else None
-            ),
+            amount=priced(step.units, step.price, decimals),
+            rate=line_rate(step.chosen, classes, step.tier),
             list_price=step.price if list_price is None else list_price,
+            note=note,
         )
         before, prepaid = before + step.seconds, 0
 
 
-def average_list_price(tariff: Tariff, own: Rate, seconds: _Seconds) -> Decimal | None:
+def average_list_price(
+    tariff: Tariff, own: ChosenRate, seconds: Mapping[tuple[int, MachineClass], int]
+) -> Decimal | None:
     """What a unit of the account's own rate costs at the general rates. None if they do not cover it."""
-    return _average(_list_prices(tariff, METERS[own.meter], seconds), seconds, own)
+    use = _Use(own, 0, 0, dict(seconds))
+    return _list_prices(tariff, METERS[own.rate.meter], [use], 1).get(use)
 
 
-def _average(listed: _Seconds, seconds: _Seconds, own: Rate) -> Decimal | None:
-    if not seconds.keys() <= listed.keys():
-        return None
-    value = sum(listed[key] * amount for key, amount in seconds.items())
-    return trimmed(value * own.unit_seconds / sum(seconds.values()), LIST_PRICE_DECIMALS)
-
-
-def _list_prices(tariff: Tariff, meter: Meter, seconds: _Seconds) -> _Seconds:
-    """What a second of each part costs if all are charged at the general rates, averaged over a rate's tiers."""
-    rates = {
-        (rate_span, machine_class): chosen
-        for rate_span, machine_class in sorted(seconds, key=lambda key: key[0].start)
-        if (chosen := tariff.general_rate_for(meter, machine_class, rate_span.start))
+def _list_prices(
+    tariff: Tariff, meter: Meter, uses: Sequence[_Use], ticks_in_second: int
+) -> dict[_Use, Decimal]:
+    """The average price of a unit if all these uses were at the general rates, for each use that those cover."""
+    in_order = defaultdict[int, dict[ChosenRate, int]](dict)
+    of_uses = {use: defaultdict[str, int](int) for use in uses}  # ticks by general rate
+    for use, by_rate in of_uses.items():
+        for (start, machine_class), ticks in use.ticks.items():
+            chosen = tariff.general_rate_for(meter, machine_class, start)
+            by_rate[chosen.id if chosen else NO_PRICE] += ticks
+            if chosen:
+                in_order[start][chosen] = in_order[start].get(chosen, 0) + ticks
+    of_a_second: dict[str, Fraction] = {}
+    for runs in _by_count(run for start in sorted(in_order) for run in in_order[start].items()):
+        for rate_id, steps in _steps_by_rate(_in_whole_seconds(runs, ticks_in_second)).items():
+            of_a_second[rate_id] = _price_of_a_second(steps)
+    return {
+        use: trimmed(
+            sum(of_a_second[rate_id] * ticks for rate_id, ticks in by_rate.items())
+            * Fraction(use.chosen.unit_seconds, sum(by_rate.values())),
+            LIST_PRICE_DECIMALS,
+        )
+        for use, by_rate in of_uses.items()
+        if use.chosen and NO_PRICE not in by_rate
     }
-    by_rate = defaultdict[str, list[Step]](list)
-    for count in _by_count(Run(chosen, seconds[key]) for key, chosen in rates.items()):
-        for step in price_runs(count):
-            by_rate[step.chosen.id].append(step)
-    prices = {rate_id: _price_of_a_second(steps) for rate_id, steps in by_rate.items()}
-    return {key: prices[chosen.id] for key, chosen in rates.items()}
 
 
 def _price_of_a_second(steps: Sequence[Step]) -> Fraction:
-    units = sum(step.units for step in steps)
-    value = sum((step.units * Fraction(step.price) for step in steps), Fraction())
-    return (value / units if units else Fraction(steps[0].price)) / steps[0].chosen.rate.unit_seconds
+    """The average over a rate's tiers."""
+    first = steps[0]
+    if len(steps) == 1:
+        return first.chosen.price_of_a_second(first.price)
+    value = sum(step.units * first.chosen.price_of_a_second(step.price) for step in steps)
+    return Fraction(value, sum(step.units for step in steps))

@@ -33,6 +33,8 @@ TESTS = (  # These need no ledger, which would make a run many times as long.
     "tests/unit/contracts/test_money.py",
     "tests/unit/contracts/test_price_files.py::test_a_mistake_is_refused_with_its_line_and_cause",
     "tests/unit/contracts/test_rating.py",
+    "tests/unit/contracts/test_tiers.py",
+    "tests/unit/contracts/test_monthly_prices.py",
     "tests/unit/contracts/test_reading_prices.py",
     "tests/unit/ledger/test_price_file.py",
 )
