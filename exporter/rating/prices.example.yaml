@@ -5,7 +5,7 @@ provider: Example Cloud                   # optional: who issues the invoice
 rates:                                    # the general rates, which are also the list prices
   - from: 2026-01-01
     vcpu: {price: 0.171, per: 4}          # for 4 vCPU-hours
-    cluster: {price: 0.25}                # for one control-plane hour, with or without workers
+    cluster: {price: 0.25}                # for one control-plane hour; `per: month` would make it a monthly fee
     gpu: {price: 0.50}
   - from: 2026-01-01
     match: {capacity_type: spot}          # any dimensions; a value may be a list, and may hold *

@@ -13,10 +13,11 @@ from exporter.invoicing.statement import invoice_number
 from exporter.metering.meters import METERS
 from exporter.model.period import Period
 from exporter.model.spans import HOUR
-from exporter.model.times import format_time, parse_time
+from exporter.model.times import format_time
 from exporter.rating.lines import Invoice, Line, LineKind
 from exporter.rating.money import exact_sum, in_minor_units, places, rounded, split, trimmed
 from exporter.rating.prices import Prices
+from exporter.rating.rate_list import RateList
 from exporter.rating.tariff import Tariff
 from exporter.render import words
 from exporter.render.focus_usage import AccountUsage, Part, amounts_of
@@ -76,8 +77,13 @@ def render(
     for cluster in report.clusters:
         names[cluster.account][cluster.id] = cluster.subject
 
+    general = RateList("general", prices.rates)
+
     def rows(invoice: Invoice) -> Iterator[Row]:
-        tariff, common = Tariff(prices, invoice.account), _of_invoice(report, prices.provider, invoice)
+        tariff, common = (
+            Tariff(prices, invoice.account, general),
+            _of_invoice(report, prices.provider, invoice),
+        )
         usage = AccountUsage(tariff, details.get(invoice.account, Detail()), daily=daily)
         terms = tariff.terms_in(Period.parse(report.period))
         for line, amount, has_discount in _after_discounts(invoice):
@@ -88,7 +94,7 @@ def render(
             percent: Decimal | None = terms.discount_percent if terms else Decimal(0)
             if line.kind == "correction":  # Its month had terms of its own.
                 percent = None if has_discount else Decimal(0)
-            parts = usage.parts_of(line, parse_time(line.start))
+            parts = usage.parts_of(line)
             for charge in _charges(line, amount, percent):
                 discount = {"x_DiscountPercent": percent} if percent and charge.price else {}
                 for row in _divided(line, charge, parts, names[invoice.account]):

@@ -103,3 +103,28 @@ def test_open_unbilled_usage_stops_only_a_strict_close(ledger, closing):
         "11520.00",
         "lost",
     )
+
+
+@pytest.fixture
+def by_month(tmp_path):
+    (path := tmp_path / "prices.yaml").write_text(
+        "currency: USD\nrates: [{from: 2025-01-01, cluster: {price: 180, per: month}}]"
+    )
+    return "--prices", path
+
+
+def test_every_format_says_that_a_price_is_for_a_month(ledger, by_month):
+    ledger.write(cluster({"workers": 1}), APRIL.start, APRIL.start + 15 * DAY, departed=True)
+    command(ledger, "close", "--period", APRIL, *by_month)
+    report = "report", "--period", APRIL, "--account", "acme"
+    [line] = document(ledger, *report)["accounts"][0]["lines"]
+    assert (line["months"], line["per"], line["amount"]) == ("0.5", "720", "90.00")
+    assert "180/month" in command(ledger, *report)
+    assert "per cluster-month" in command(ledger, *report, "--format", "html")
+    assert sheet(command(ledger, *report, "--format", "csv"))[-1]["units"] == "0.5"
+
+
+def test_a_longer_month_is_no_change_of_a_price_for_a_month(ledger, by_month):
+    ledger.write(cluster({"workers": 1}), APRIL.start, APRIL.next.end + DAY)
+    [change] = document(ledger, "report", "--period", APRIL.next, *by_month, "--compare")["comparisons"]
+    assert (change["difference"], change["causes"]) == ("0.00", [])

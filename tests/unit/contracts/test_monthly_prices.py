@@ -10,8 +10,7 @@ from exporter.model.spans import HOUR, Span
 from exporter.rating.corrections import corrections
 from exporter.rating.rate import exact_worth, rate_month
 from exporter.rating.tariff import Tariff
-from tests.unit.contracts.helpers import cluster, command, document, sheet
-from tests.unit.contracts.steady import DAY, PLAIN, charges, file, invoice, rate
+from tests.unit.contracts.steady import PLAIN, charges, file, invoice, rate
 from tests.unit.ledger.helpers import APRIL
 
 MONTHLY = "vcpu: {price: 100, per: month}"
@@ -49,28 +48,3 @@ def test_a_correction_is_in_months():
     contracts = file(rate(MONTHLY))
     [(*_, line)] = corrections(charges(contracts, {PLAIN: 1.5}), charges(contracts, {PLAIN: 2}))
     assert (line.months, line.amount) == (Decimal("-0.5"), -50)
-
-
-@pytest.fixture
-def by_month(tmp_path):
-    (path := tmp_path / "prices.yaml").write_text(
-        "currency: USD\nrates: [{from: 2025-01-01, cluster: {price: 180, per: month}}]"
-    )
-    return "--prices", path
-
-
-def test_every_format_says_that_the_price_is_for_a_month(ledger, by_month):
-    ledger.write(cluster({"workers": 1}), APRIL.start, APRIL.start + 15 * DAY, departed=True)
-    command(ledger, "close", "--period", APRIL, *by_month)
-    report = "report", "--period", APRIL, "--account", "acme"
-    [line] = document(ledger, *report)["accounts"][0]["lines"]
-    assert (line["months"], line["per"], line["amount"]) == ("0.5", "720", "90.00")
-    assert "180/month" in command(ledger, *report)
-    assert "per cluster-month" in command(ledger, *report, "--format", "html")
-    assert sheet(command(ledger, *report, "--format", "csv"))[-1]["units"] == "0.5"
-
-
-def test_a_longer_month_is_no_change_of_price(ledger, by_month):
-    ledger.write(cluster({"workers": 1}), APRIL.start, APRIL.next.end + DAY)
-    [change] = document(ledger, "report", "--period", APRIL.next, *by_month, "--compare")["comparisons"]
-    assert (change["difference"], change["causes"]) == ("0.00", [])

@@ -9,7 +9,6 @@ from exporter.model.spans import HOUR, Span
 from exporter.rating.corrections import corrections
 from exporter.rating.rate import exact_worth, tier_counts
 from exporter.rating.tariff import Tariff
-from tests.unit.contracts.helpers import cluster, prices, total
 from tests.unit.contracts.steady import DAY, PLAIN, SPOT, charges, file, invoice, on_spot, rate
 from tests.unit.ledger.helpers import APRIL
 
@@ -33,11 +32,8 @@ CONTRACT = [
 
 
 @pytest.mark.parametrize(("mode", "later", "expected"), CONTRACT)
-def test_a_new_list_on_the_16th_goes_on_with_the_months_count(ledger, mode, later, expected):
-    ledger.write(cluster({"workers": 3}), APRIL.start, APRIL.end, departed=True)
-    lists = rate(tiers(mode=mode, per=4)), rate(tiers(*later, mode, per=4), "04-16")
-    report = ledger.report(prices=prices(f"currency: USD\nrates: [{', '.join(lists)}]"))
-    assert str(total(report)) == expected
+def test_a_new_list_on_the_16th_goes_on_with_the_months_count(mode, later, expected):
+    assert str(due(rate(tiers(mode=mode)), rate(tiers(*later, mode), "04-16"))) == expected
 
 
 def test_each_unit_has_its_tier_and_the_price_then_in_force():
