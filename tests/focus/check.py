@@ -19,7 +19,12 @@ from tests.support.programs import fetch
 
 APPLICABLE = (
     *("ACCOUNT_NAMING", "USAGE_MEASUREMENT", "UNIT_PRICING", "PUBLIC_PRICE_LIST", "NEGOTIATED_PRICING"),
-    *("BILLING_BASED_ON_PROVISIONED_RESOURCES", "RESOURCE_TYPE_ASSIGNMENT", "REGION"),
+    *(
+        "BILLING_BASED_ON_PROVISIONED_RESOURCES",
+        "RESOURCE_TYPE_ASSIGNMENT",
+        "REGION",
+        "MULTIPLE_PRICING_CATEGORIES",
+    ),
 )
 # "Null without an invoice" and "not null with one". The validator cannot tell which applies, so it tests
 # both and one always fails. Their parent rule, which needs either, is checked like any other.
