@@ -3,3 +3,19 @@
 
 class InputError(Exception):
     """Bad input or an unreachable source. The message names the cause and holds no credential."""
+
+
+class UnavailableError(InputError):
+    """The ledger's database is away, busy or out of space. Trying again may work."""
+
+
+class OutdatedError(UnavailableError):
+    """The ledger has not been migrated to this version's format yet."""
+
+
+class CorruptError(InputError):
+    """The ledger is damaged."""
+
+
+class NoLedgerError(InputError):
+    """No ledger is there yet, or no longer."""

@@ -159,7 +159,7 @@ def amendments(
             a for key in wanted for a in records.amendments[key] if a.start_at < end and a.until > start
         ]
         found += [each for each in months.credits if not cluster and period in (None, each.period)]
-        names = records.names()
+        names = {life.id: (life.namespace, life.name) for life in records.lives()}
     print_text(listing(sorted(found, key=lambda each: each.id), names, output_format, terminal_width()))
 
 

@@ -10,7 +10,7 @@ from exporter.cli import ledger_options
 from exporter.cli.options import ledger_option, option
 from exporter.cli.output import already_done, print_line, print_note, print_text, terminal_width
 from exporter.invoicing.closing import CloseRequest, close_month, try_closing
-from exporter.ledger.database import Database
+from exporter.migrations import open_ledger
 from exporter.model.display import counted
 from exporter.model.period import Period
 from exporter.rating.price_file import load_prices
@@ -48,7 +48,7 @@ def close(
     Facts that arrive later become corrections in the next open month. Exits with 1 if it refuses.
     """
     request = CloseRequest(load_prices(prices_path), max_gap, accept_gaps, strict)
-    with Database(ledger, "read" if dry_run else "write") as database:
+    with open_ledger(ledger, "read" if dry_run else "write") as database:
         if dry_run:
             with database.reading() as connection:
                 outcome = try_closing(connection, period, request, int(time.time()))

@@ -1,6 +1,7 @@
 """`console`: the ledger's pages and API, without any cluster."""
 
 import time
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,9 @@ from exporter.cli.ledger_options import ledger_location, ledger_or_demo_options
 from exporter.cli.listening import Listener, listener_options, listening
 from exporter.cli.logs import configure_logging, log_options
 from exporter.cli.options import FILE, option
-from exporter.errors import InputError
+from exporter.errors import InputError, NoLedgerError, UnavailableError
 from exporter.ledger.database import Database
-from exporter.ledger.errors import NoLedgerError, UnavailableError
+from exporter.migrations import readable_location
 from exporter.money.prices_in_force import PricesInForce
 from exporter.rating.price_file import EXAMPLE
 from exporter.web.ledger_reader import LedgerReader
@@ -47,17 +48,22 @@ def console(ledger: str | None, demo: bool, prices: Path | None, **options: Any)
     listener.require_files()
     if in_force and in_force.failure:
         raise InputError(in_force.failure.cause)
-    with ledger_location(ledger, demo, int(time.time())) as location:
-        _check(location)
+    with ledger_location(ledger, demo, int(time.time())) as named, ExitStack() as stack:
+        location = _readable(named, stack)
         runtime.run(_run(LedgerReader(location, memory=listener.query_memory), in_force, listener))
 
 
-def _check(location: str | None) -> None:
+def _readable(location: str | None, stack: ExitStack) -> str | None:
     """What waiting cannot mend, such as a wrong password, ends the command."""
     try:
-        Database(location, "read").close()
+        readable = stack.enter_context(readable_location(location))
+        Database(readable, "read").close()
     except (NoLedgerError, UnavailableError) as error:
         log.warning("answering with 503 until the ledger can be read", error=str(error))
+        return location
+    if readable != location:
+        log.warning("the ledger is from an earlier version, so this shows a copy of it as it is now")
+    return readable
 
 
 async def _run(ledger: LedgerReader, prices: PricesInForce | None, listener: Listener) -> None:

@@ -1,6 +1,7 @@
 """`import`: fill the ledger's gaps from a store of metrics."""
 
 import time
+from functools import partial
 from pathlib import Path
 
 import click
@@ -11,11 +12,13 @@ from exporter.cli.output import print_line, print_note
 from exporter.errors import InputError
 from exporter.ledger.importing import Imported, import_samples
 from exporter.metering.samples import longest_step
+from exporter.migrations import open_ledger
 from exporter.model.display import counted, format_age, hours
 from exporter.model.spans import DAY, START, Span, uncovered
 from exporter.model.times import format_time
 from exporter.sources.services.prometheus import PrometheusClient
 from exporter.sources.services.store_access import store_access
+from exporter.usage.settling import settle
 
 _MOST_STRETCHES_NAMED = 10
 
@@ -99,7 +102,7 @@ def import_(
     access = store_access(prometheus, token, [*headers, *from_file], tenant)
     client = PrometheusClient(access, ca_file, selector, resolution, on_retry=print_note)
     chunks = range(start, end, int(chunk))
-    imported = import_samples(ledger, client.samples, chunks, resolution)
+    imported = import_samples(partial(open_ledger, ledger, "create"), client.samples, chunks, resolution)
 
     if imported.unidentified:
         print_note(f"passed over {len(imported.unidentified)} series without the label _id")
@@ -108,6 +111,8 @@ def import_(
             raise InputError(f"nothing was imported: {_too_coarse(imported.too_coarse, resolution)}")
         asked = _from_to(Span(start, end))
         raise InputError(f"{access.url} has no samples of {selector} {asked}; {_advice(resolution)}")
+    with open_ledger(ledger, "write") as database:
+        settle(database, int(time.time()))
     _print_result(imported, Span(start, end), resolution)
 
 

@@ -8,20 +8,21 @@ import click
 
 from exporter.cli import amend
 from exporter.cli.credit import credit
-from exporter.cli.ledger_options import changing
 from exporter.cli.options import DURATION, ledger_option, option
 from exporter.cli.output import already_done, print_line, print_note
-from exporter.errors import InputError
+from exporter.errors import CorruptError, InputError
 from exporter.invoicing.verify import find_faults
-from exporter.ledger.copying import back_up, copy_ledger
-from exporter.ledger.database import Database
-from exporter.ledger.errors import CorruptError
+from exporter.ledger.database import Database, is_outdated
 from exporter.ledger.merging import Merged, merge_ledger
-from exporter.ledger.settled_days import settle_anew
+from exporter.ledger.rollups import outdate_all
+from exporter.ledger.schema import FORMAT
 from exporter.ledger.showback_days import count_before, prune_before
+from exporter.migrations import open_ledger
+from exporter.migrations.copying import back_up, copy_ledger
 from exporter.model.display import counted
 from exporter.model.period import Period
 from exporter.model.spans import DAY
+from exporter.usage import settling
 
 _MAX_FAULTS = 100
 _LEAST_AGE_TO_PRUNE = 31 * DAY
@@ -29,19 +30,24 @@ _LEAST_AGE_TO_PRUNE = 31 * DAY
 
 @click.group(commands=[amend.amend, amend.amendments, amend.recover, amend.waive, amend.revoke, credit])
 def ledger() -> None:
-    """Amend, verify, copy, prune or back up the ledger."""
+    """Amend, verify, migrate, copy, prune or back up the ledger."""
 
 
 @ledger.command()
+@option(
+    "--deep", is_flag=True, help="Also resolve all usage again, and check that closed months still add up."
+)
 @ledger_option
-def verify(ledger: str | None) -> None:
+def verify(deep: bool, ledger: str | None) -> None:
     """Check the ledger. Exits with 1 if it finds a fault.
 
-    It checks every page and interval, each closed report's checksum, and that closed months still add up.
+    It checks the database's pages, and the checksums of the intervals, the stored usage and the closed months.
     """
     try:
-        with Database(ledger, "read") as database:
-            found = find_faults(database, int(time.time()))
+        with Database(ledger, "read", as_stored=True) as original, original.reading() as connection:
+            deep = deep or is_outdated(connection)  # Its checksums would be made only now.
+        with open_ledger(ledger, "read") as database:
+            found = find_faults(database, int(time.time()), deep=deep)
             faults = list(islice(found, _MAX_FAULTS))
             found.close()
     except CorruptError as error:
@@ -50,7 +56,7 @@ def verify(ledger: str | None) -> None:
         print_line(fault)
     if faults:
         sys.exit(1)
-    print_line(f"The ledger {database.label} is sound.")
+    print_line(f"The ledger {original.label} is sound.")
 
 
 @ledger.command()
@@ -58,7 +64,7 @@ def verify(ledger: str | None) -> None:
 @ledger_option
 def backup(file: str, ledger: str | None) -> None:
     """Copy the ledger, while it is in use, to a new SQLite FILE."""
-    with Database(ledger, "read") as database:
+    with Database(ledger, "read", as_stored=True) as database:
         back_up(database, file)
     already_done(f"{file} was written")
     print_line(f"Copied {database.label} to {file}")
@@ -76,9 +82,15 @@ def copy(source: str, target: str, merge: bool) -> None:
     """
     if click.get_current_context().args:
         raise InputError("give just two ledgers, SOURCE and TARGET")
-    with Database(source, "read") as database:
+    with Database(source, "read", as_stored=True) as database:
         if merge:
-            _print_merge(merge_ledger(database, target), database.label)
+            with Database(target, "read", as_stored=True) as other:
+                if other.identity() == database.identity():
+                    raise InputError(f"the source and the target are the same ledger, {other.label}")
+            with open_ledger(source, "read") as readable, open_ledger(target, "write") as writable:
+                merged = merge_ledger(readable, writable)
+                settling.settle(writable, int(time.time()))
+            _print_merge(merged, database.label)
             return
         copied = copy_ledger(database, target)
     already_done("the ledger was copied")
@@ -111,11 +123,26 @@ def _print_merge(merged: Merged, source_label: str) -> None:
 @ledger.command()
 @ledger_option
 def settle(ledger: str | None) -> None:
-    """Work out the daily sums anew from the intervals. Needed only if `verify` says so."""
-    with changing(ledger, dry_run=False) as connection:
-        sums = settle_anew(connection)
-    already_done("the sums were stored")
-    print_line(f"Stored {counted(sums, 'sum')}.")
+    """Work out the stored usage anew from the record. Needed only if `verify` says so."""
+    with open_ledger(ledger, "write") as database:
+        with database.writing() as connection:
+            outdate_all(connection)
+        settling.settle(database, int(time.time()))
+    already_done("the usage was stored")
+    print_line(f"Stored the usage of {database.label} anew.")
+
+
+@ledger.command()
+@ledger_option
+def migrate(ledger: str | None) -> None:
+    """Migrate a ledger of an earlier version, which then cannot open it. Take a backup first.
+
+    Exporters of this version go on recording meanwhile. If it is interrupted, run it again.
+    """
+    with open_ledger(ledger, "write") as database:
+        settling.settle(database, int(time.time()))
+    already_done("the ledger was migrated")
+    print_line(f"The ledger {database.label} has format {FORMAT}.")
 
 
 @ledger.command()
@@ -136,10 +163,10 @@ def prune(age: float, dry_run: bool, ledger: str | None) -> None:
     if age < _LEAST_AGE_TO_PRUNE:
         raise InputError("--older-than must be at least 31d; write it in days, since 13m is 13 minutes")
     kept = Period.containing(max(time.time() - age, 0))
-    with Database(ledger, "read") as database, database.reading() as connection:
+    with open_ledger(ledger, "read") as database, database.reading() as connection:
         days = count_before(connection, kept.start)
     if days and not dry_run:
-        with Database(ledger, "write") as database:
+        with open_ledger(ledger, "write") as database:
             prune_before(database, kept.start)
         already_done("the detail was deleted")
     verb = "Would delete" if dry_run else "Deleted"

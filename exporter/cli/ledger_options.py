@@ -13,7 +13,7 @@ from sqlalchemy import Connection
 from exporter.cli.options import FILE, Parsed, ledger_option, on_command_line, option, option_group
 from exporter.errors import InputError
 from exporter.invoicing.months import Months
-from exporter.ledger.database import Database
+from exporter.migrations import open_ledger
 from exporter.model.period import Period
 from exporter.questions.options import FLAG, MONTH, Option, nonblank
 from exporter.questions.question import MAX_GAP, PERIOD, required_month
@@ -63,7 +63,7 @@ def read_months(ledger: str | None, demo: bool) -> Iterator[Months]:
     now = int(time.time())
     with (
         ledger_location(ledger, demo, now) as location,
-        Database(location, "read") as database,
+        open_ledger(location, "read") as database,
         database.reading() as connection,
     ):
         yield Months(connection, now)
@@ -73,7 +73,7 @@ def read_months(ledger: str | None, demo: bool) -> Iterator[Months]:
 def changing(ledger: str | None, *, dry_run: bool) -> Iterator[Connection]:
     """Print nothing inside: a blocked pipe would keep every writer waiting."""
     with (
-        Database(ledger, "read" if dry_run else "write") as database,
+        open_ledger(ledger, "read" if dry_run else "write") as database,
         database.reading() if dry_run else database.writing() as connection,
     ):
         yield connection

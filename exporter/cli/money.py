@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from exporter.cli.recording import Recording
+from exporter.cli.upkeep import WORKER_MIB
 from exporter.errors import InputError
 from exporter.fleet.fleet import Fleet
 from exporter.money.month import WorkedOutMonth
@@ -11,8 +12,6 @@ from exporter.money.running_month import RunningMonth
 from exporter.money.series import MoneySeries
 from exporter.web.problems import RequestError
 from exporter.web.workers import WorkerEndedError, Workers
-
-WORKER_MIB = 512  # The chart's memory limit allows for this.
 
 
 def money_series(

@@ -34,9 +34,12 @@ class Recording:
         # These are imported here because SQLAlchemy is a third of the start-up time.
         from exporter.ledger.recorder import Recorder
         from exporter.ledger.showback_writer import ShowbackWriter
+        from exporter.migrations import open_for_recording
 
         self.location = location
-        self.recorder = Recorder(location, of_dump=fleet.management_id == DUMP_MANAGEMENT_ID)
+        self.recorder = Recorder(
+            location, of_dump=fleet.management_id == DUMP_MANAGEMENT_ID, opener=open_for_recording
+        )
         self._fleet = fleet
         self._showback = ShowbackTracker(fleet) if fleet.settings.records_showback else None
         self._showback_writer = ShowbackWriter(location)

@@ -65,7 +65,9 @@ async def run_service(
         side: list[Job] = [exposition.measure_loop_lag, collect_garbage]
         side += [files.keep_current for files in (*listener.files, prices) if files]
         if recording:
-            side.append(recording.run_showback)
+            from exporter.cli.upkeep import keep_up
+
+            side += [recording.run_showback, partial(keep_up, recording.recorder, recording.location)]
         if ec2:
             side.append(ec2.run)
         if recording and money and money.month:

@@ -8,7 +8,7 @@ from exporter.model.period import Period
 from exporter.model.spans import DAY, HOUR
 from exporter.rating.price_file import EXAMPLE, load_prices
 from exporter.render.report import render_all
-from exporter.usage.timeline import DEFAULT_MAX_GAP
+from exporter.usage.billed import DEFAULT_MAX_GAP
 
 
 def seed_decisions(location: str, now: int) -> None:

@@ -18,6 +18,7 @@ from exporter.model.spans import DAY, FOREVER
 from exporter.model.times import format_time
 from exporter.usage.episodes import episodes_of, unchecked_seconds
 from exporter.usage.life import MAX_RECORD_AFTER_END, Life
+from exporter.usage.query import timelines
 from exporter.usage.records import Records
 
 
@@ -125,7 +126,7 @@ def _effect(records: Records, amendment: Amendment, about: Amendment, max_gap: i
         recorded_end = max(each.last_seen_at for each in records.objects[about.cluster_id])
         about = evolve(about, start_at=min(about.start_at, recorded_end, records.life(about.cluster_id).end))
     before = _quantities(records, about, max_gap)
-    records.amendments[amendment.cluster_id].append(amendment)
+    records = records.assuming({amendment.cluster_id: [*records.amendments[amendment.cluster_id], amendment]})
     is_closed = any(about.start_at < period.end and about.until > period.start for period in records.closed)
     return Effect(
         amendment,
@@ -139,7 +140,7 @@ def _effect(records: Records, amendment: Amendment, about: Amendment, max_gap: i
 def _quantities(records: Records, amendment: Amendment, max_gap: int) -> Quantities:
     found = Quantities()
     for window in records.windows(amendment.start_at, amendment.until, max_gap):
-        for timeline in records.timelines(window, only=amendment.cluster_id):
+        for timeline in timelines(records, window, cluster_ids=[amendment.cluster_id]):
             for span in timeline.spans:
                 found.billed[span.account] += span.vcpu_seconds
                 found.incomplete_seconds += span.seconds if span.quality == "incomplete" else 0

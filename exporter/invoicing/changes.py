@@ -96,7 +96,7 @@ def has_kinds(part: SentenceSubject) -> bool:
 
 
 def parts_for(*months: Mapping[Usage, Valued]) -> Callable[[Usage], SentenceSubject]:
-    """Pools can be compared only if both months know them. Imported months and those of format 1 do not."""
+    """Pools can be compared only if both months know them. Imported ones do not."""
 
     def knows_pools(month: Mapping[Usage, Valued]) -> bool:
         amounts = [

@@ -1,41 +1,55 @@
-"""The closed months: what is stored of each, and for which clusters the record has changed since."""
+"""The closed months, stored by account so that work on a few need not read the invoices of thousands."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import TypeVar
 
 import msgspec
+from msgspec import Struct
 from msgspec.structs import replace
-from sqlalchemy import Connection
 
-from exporter.invoicing import lives_digest, slices
-from exporter.invoicing.detail import Detail, details_of
-from exporter.invoicing.forecast import month_timelines
-from exporter.invoicing.format_1 import with_rates
-from exporter.invoicing.report import Report
-from exporter.invoicing.statement import numbered
-from exporter.ledger import changes, closings
-from exporter.ledger.closings import ClosedUnder, Closing, PackedText
-from exporter.ledger.errors import CorruptError
+from exporter.errors import CorruptError
+from exporter.invoicing.detail import Detail
+from exporter.invoicing.report import ClusterUsage, JoinGain, Problem, Report
+from exporter.ledger import closings
+from exporter.ledger.closings import PackedText
 from exporter.model.accounts import ALL_ACCOUNTS, Accounts
 from exporter.model.period import Period
-from exporter.model.times import format_time, parse_time
-from exporter.rating.prices import Prices
+from exporter.rating.lines import Charge, Invoice
+from exporter.rating.prices import Contract, Prices
+from exporter.usage.query import digests
 from exporter.usage.records import Records
 
-Render = Callable[[Report, Mapping[str, Detail]], Iterable[tuple[str, str]]]  # the names and texts to store
-_SHARED = "shared"
-# The name of an account follows each of these.
-_SLICE = "slice:"
-_DETAIL = "detail:"
-STATEMENT = "statement:"
+Stored = TypeVar("Stored")
+
+# The names of a month's texts. That of an account follows each but the first.
+SHARED, SLICE, DETAIL, STATEMENT, BASELINE = "shared", "slice:", "detail:", "statement:", "baseline:"
+
+
+class Slice(Struct):
+    """What a report has for the accounts whose names differ at most by case."""
+
+    clusters: list[ClusterUsage] = []
+    invoices: list[Invoice] = []
+    join_gains: list[JoinGain] = []
+    contracts: dict[str, Contract] = {}
+
+
+class Baseline(Struct):
+    """What an account's month came to when the rules last changed. Only a difference from this is corrected."""
+
+    through: str  # It stands for all that was charged for the month up to this one.
+    charges: Sequence[Charge]
+    exceptions: Sequence[Problem]
 
 
 class ClosedMonths:
     """It holds their periods, in order."""
 
-    def __init__(self, connection: Connection, records: Records) -> None:
-        self._connection = connection
+    def __init__(self, records: Records) -> None:
+        self._connection = records.connection
         self._records = records
-        self._periods = records.closed
+        self._periods = list(records.closed)
         self._reports: dict[tuple[Period, Accounts], Report] = {}
 
     def __iter__(self) -> Iterator[Period]:
@@ -55,105 +69,73 @@ class ClosedMonths:
     def body(self, period: Period, name: str) -> str:
         return closings.closed_body(self._connection, period, name)
 
-    def statement_json(self, period: Period, account: str) -> str:
-        """Format 1 stored none."""
-        return self.body(period, STATEMENT + account)
+    def report(self, period: Period, scope: Accounts = ALL_ACCOUNTS) -> Report:
+        """With the rows, invoices and contracts of the accounts in scope, and all exceptions and notes."""
+        if (period, scope) not in self._reports:
+            shared = msgspec.json.decode(self.body(period, SHARED), type=Report)
+            slices = self._of_accounts(period, SLICE, scope.folded, Slice).values()
+            rows = {
+                (row.account, row.id): row for its in slices for row in its.clusters if row.account in scope
+            }
+            contracts = {name: contract for its in slices for name, contract in its.contracts.items()}
+            self._reports[period, scope] = replace(
+                shared,
+                clusters=sorted(rows.values(), key=ClusterUsage.order),
+                accounts=sorted((i for its in slices for i in its.invoices), key=lambda i: i.account),
+                join_gains=sorted((g for its in slices for g in its.join_gains), key=lambda g: g.account),
+                prices=shared.prices and replace(shared.prices, accounts=contracts),
+            )
+        return self._reports[period, scope]
 
-    def report(self, period: Period, accounts: Accounts = ALL_ACCOUNTS) -> Report:
-        """It has at least these accounts' rows, invoices and contracts, and all exceptions and notes."""
-        if self._records.closed_under(period).rules == 1:
-            accounts = ALL_ACCOUNTS
-        key = period, accounts
-        if key not in self._reports:
-            report = self._reports[key] = self._read(period, accounts)
-            if report.rules == 1:
-                self._reports[key] = with_rates(report, lambda about: self.prices(Period.parse(about)))
-        return self._reports[key]
-
-    def prices(self, period: Period, accounts: Accounts = ALL_ACCOUNTS) -> Prices:
-        prices = self.report(period, accounts).prices
+    def prices(self, period: Period, scope: Accounts = ALL_ACCOUNTS) -> Prices:
+        prices = self.report(period, scope).prices
         assert prices, "a month cannot close without prices"
         return prices
 
+    def statements(self, report: Report) -> dict[str, Report]:
+        return self._of_accounts(Period.parse(report.period), STATEMENT, report.chosen_accounts(), Report)
+
     def details(self, report: Report, accounts: Collection[str] | None) -> dict[str, Detail]:
-        period = Period.parse(report.period)
         wanted = {row.account for row in report.clusters if accounts is None or row.account in accounts}
-        if report.rules > 1:
-            bodies = closings.closed_bodies(self._connection, period, [_DETAIL + each for each in wanted])
-            found = {name[len(_DETAIL) :]: msgspec.json.decode(body, type=Detail) for name, body in bodies}
-            if lacking := wanted - found.keys():
-                raise CorruptError(f"the closed report of {period} lacks the detail of {min(lacking)!r}")
-            return found
-        # Format 1 stored no detail. The record without later amendments is as near to it as can be had.
-        records, closed_at = Records(self._connection, self._records.now), parse_time(report.closed_at or "")
-        for amendments in records.amendments.values():
-            amendments[:] = [each for each in amendments if each.made_at <= closed_at]
-        billed = {(row.account, row.id) for row in report.clusters}
-        timelines = month_timelines(records, records.window(period), report.prices, Accounts.named(wanted))
-        return {
-            account: replace(
-                detail, clusters=[each for each in detail.clusters if (account, each.id) in billed]
-            )
-            for account, detail in details_of(timelines, report.prices, wanted).items()
-        }
+        found = self._of_accounts(Period.parse(report.period), DETAIL, wanted, Detail)
+        if lacking := wanted - found.keys():
+            raise CorruptError(f"the closed report of {report.period} lacks the detail of {min(lacking)!r}")
+        return found
 
-    def closing(
-        self, report: Report, details: Mapping[str, Detail], accepted_gaps: str | None, render: Render
-    ) -> Closing:
-        """All that must be stored to close the month of this open report."""
-        period, records = Period.parse(report.period), self._records
-        closed_at = format_time(records.now)
-        closed = replace(
-            report,
-            status="closed",
-            closed_at=closed_at,
-            accepted_gaps=accepted_gaps,
-            accounts=numbered(report),
-        )
-        shared, by_account = slices.cut(closed)
+    def baselines(self, period: Period, accounts: Collection[str]) -> dict[str, Baseline]:
+        return self._of_accounts(period, BASELINE, accounts, Baseline)
 
-        def pack(name: str, value: object) -> PackedText:
-            return PackedText.of(name, msgspec.json.encode(value))
+    def changed_clusters(self, period: Period, scope: Accounts = ALL_ACCOUNTS) -> set[str]:
+        """Those whose usage in the month is not what it was when corrections were last charged."""
+        now = digests(self._records, self._records.window(period), scope)
+        charged = closings.charged_digests(self._connection, period)
+        return {key for key in self._records.clusters_of(scope) if now.get(key) != charged.get(key)}
 
-        texts = [
-            pack(closings.TERMS, ClosedUnder(report.max_gap_seconds, closed_at, report.rules)),
-            pack(_SHARED, shared),
-            *(pack(_SLICE + name, each) for name, each in by_account.items()),
-            *(pack(_DETAIL + name, each) for name, each in details.items()),
-            *(PackedText.of(name, text.encode()) for name, text in render(closed, details)),
-        ]
-        takes_corrections = self.corrected_in in (None, period)
-        outdated = [each for each in self if takes_corrections and self._with_other_lives(each, ALL_ACCOUNTS)]
-        windows = {each: records.window(each, report.max_gap_seconds) for each in (*outdated, period)}
-        return Closing(
-            period,
-            texts,
-            {each: lives_digest.of(records.lives(window), window) for each, window in windows.items()},
-            changes.last_batch(self._connection) if takes_corrections else None,
-            closings.decisions(self._connection),
-        )
+    def _of_accounts(
+        self, period: Period, prefix: str, accounts: Iterable[str] | None, kind: type[Stored]
+    ) -> dict[str, Stored]:
+        if accounts is None:
+            names = [
+                name for name in closings.text_names(self._connection, period) if name.startswith(prefix)
+            ]
+        else:
+            names = [prefix + account for account in accounts]
+        bodies = sorted(closings.closed_bodies(self._connection, period, names))
+        return {name.removeprefix(prefix): msgspec.json.decode(body, type=kind) for name, body in bodies}
 
-    def changed_clusters(
-        self, period: Period, accounts: Accounts = ALL_ACCOUNTS, *, leans_on_later_time: bool = True
-    ) -> set[str]:
-        """Of the accounts' clusters, at least those for which something is new since corrections were charged."""
-        window = self._records.window(period)
-        marked = changes.changed_before(
-            self._connection, window.reach[1] if leans_on_later_time else window.end
-        )
-        return marked.intersection(self._records.clusters_of(accounts)) | self._with_other_lives(
-            period, accounts
-        )
 
-    def _with_other_lives(self, period: Period, accounts: Accounts) -> set[str]:
-        window, stored = self._records.window(period), closings.lives_digest(self._connection, period)
-        return lives_digest.differing(stored, self._records.lives(window, accounts), window)
-
-    def _read(self, period: Period, accounts: Accounts) -> Report:
-        if accounts.folded is None:
-            return msgspec.json.decode(self.body(period, "json"), type=Report)
-        bodies = closings.closed_bodies(self._connection, period, [_SLICE + each for each in accounts.folded])
-        return slices.joined(
-            msgspec.json.decode(self.body(period, _SHARED), type=Report),
-            (msgspec.json.decode(body, type=slices.Slice) for _, body in bodies),
-        )
+def texts_of(report: Report, details: Mapping[str, Detail]) -> Iterator[PackedText]:
+    """What a closed month stores besides its printed forms."""
+    slices = defaultdict[str, Slice](Slice)
+    for row in report.clusters:
+        slices[row.account.casefold()].clusters.append(row)
+    for invoice in report.accounts:
+        slices[invoice.account.casefold()].invoices.append(invoice)
+    for gain in report.join_gains:
+        slices[gain.account.casefold()].join_gains.append(gain)
+    for account, contract in report.prices.accounts.items() if report.prices else ():
+        slices[account.casefold()].contracts[account] = contract
+    prices = report.prices and report.prices.of(())
+    yield PackedText.of(SHARED, replace(report, clusters=(), accounts=(), join_gains=(), prices=prices))
+    yield from (PackedText.of(SLICE + name, its) for name, its in slices.items())
+    yield from (PackedText.of(DETAIL + name, detail) for name, detail in details.items())

@@ -1,18 +1,28 @@
 """Closing a month, and the guards on it."""
 
+from collections.abc import Callable, Iterable, Mapping
+
 from attrs import frozen
+from msgspec import UNSET
+from msgspec.structs import replace
 from sqlalchemy import Connection
 
-from exporter.invoicing.closed import Render
+from exporter.invoicing.closed import texts_of
+from exporter.invoicing.detail import Detail
 from exporter.invoicing.months import Months
 from exporter.invoicing.report import Report
-from exporter.ledger.changes import begin_batch
-from exporter.ledger.closings import checksum, decisions, save_closing
+from exporter.invoicing.statement import numbered
+from exporter.ledger.closings import Closing, PackedText, checksum, decisions, save_closing
 from exporter.ledger.database import Database
 from exporter.model.display import counted
 from exporter.model.period import Period
 from exporter.model.times import format_time
 from exporter.rating.prices import Prices
+from exporter.usage.billed import DEFAULT_MAX_GAP
+from exporter.usage.query import digests
+from exporter.usage.settling import settle
+
+Render = Callable[[Report, Mapping[str, Detail]], Iterable[tuple[str, str]]]  # the names and texts to store
 
 
 @frozen
@@ -21,6 +31,7 @@ class CloseRequest:
     max_gap: int
     accept_gaps: str | None = None
     strict: bool = False
+    author: str | None = None
 
 
 @frozen
@@ -46,22 +57,41 @@ def close_month(
     database: Database, period: Period, request: CloseRequest, now: int, render: Render
 ) -> Outcome:
     """Exporters go on writing while the month is worked out. What they add to it becomes a correction."""
-    with database.writing() as connection:
-        begin_batch(connection)
+    settle(database, now, until=period.end)
     with database.reading() as connection:
         months = Months(connection, now)
         if period in months.closed:
             return _closed_before(months, period)
-        report = months.open_report(period, request.prices, request.max_gap, detailed=True)
+        report = months.open_report(period, request.prices, request.max_gap)
         if refusal := _refusal(report, period, request, now):
             return Outcome(report, refusal)
-        closing = months.closed.closing(report, months.details(report), request.accept_gaps, render)
+        closing = closing_of(months, report, request, render)
     with database.writing() as connection:
         if decisions(connection) != closing.made_after:
             return Outcome(None, "somebody amended, credited or closed the ledger meanwhile; run this again")
         save_closing(database, connection, closing)
+    if request.max_gap != DEFAULT_MAX_GAP:
+        settle(database, now, until=period.end)
     digest = next(each.checksum for each in closing.texts if each.name == "json")
     return Outcome(report, None, digest, skipped=_skipped(months, period))
+
+
+def closing_of(months: Months, report: Report, request: CloseRequest, render: Render) -> Closing:
+    """All that must be stored to close the month of this open report."""
+    period, records = Period.parse(report.period), months.records
+    closed = replace(
+        report,
+        status="closed",
+        closed_at=format_time(records.now),
+        accepted_gaps=request.accept_gaps,
+        accounts=numbered(report),
+        author=request.author or UNSET,
+    )
+    details = months.details(report)
+    texts = [*texts_of(closed, details), *(PackedText.of(*named) for named in render(closed, details))]
+    charged = [period, *(months.closed if months.closed.corrected_in == period else ())]
+    usage = {month: digests(records, records.window(month, report.max_gap_seconds)) for month in charged}
+    return Closing(period, report.max_gap_seconds, texts, usage, decisions(records.connection))
 
 
 def _closed_before(months: Months, period: Period) -> Outcome:

@@ -95,7 +95,7 @@ def _compare(old: Invoice, new: Invoice, before: Month, after: Month, now: int) 
         ]
         causes = sorted((each for each in causes if each.amount), key=lambda each: -abs(each.amount))
         if rest := Fraction(difference) - exact_sum(each.amount for each in causes):
-            is_rebuilt = 1 in (before.report.rules, after.report.rules)
+            is_rebuilt = any(month.details.get(new.account, Detail()).is_rebuilt for month in (before, after))
             text = "rounding" + (
                 ", and any facts that came after the month was closed" if is_rebuilt else " to whole units"
             )

@@ -2,26 +2,26 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
 from msgspec import Struct
 
-from exporter.invoicing.measuring import by_account
-from exporter.invoicing.tenures import Tenure, tenures_of
 from exporter.metering.meters import VCPU
 from exporter.metering.states import Item
+from exporter.model.accounts import Accounts
 from exporter.model.machines import MachineClass
 from exporter.model.spans import DAY, Span, within
 from exporter.rating.lines import Line
 from exporter.rating.money import split
 from exporter.rating.prices import Prices
 from exporter.rating.tariff import EXEMPT, Tariff
-from exporter.usage.billed import BilledSpan
+from exporter.usage import tally
+from exporter.usage.billed import BilledSpan, Window
 from exporter.usage.life import Life
-from exporter.usage.tally import item_seconds
-from exporter.usage.timeline import Timeline
+from exporter.usage.query import Extent, Tenure, timelines
+from exporter.usage.records import Records
 
 _UNCHARGED = "uncharged"  # the rate ID of no line
 
@@ -62,6 +62,7 @@ class ClusterDetail(Struct, frozen=True):
 class Detail(Struct, frozen=True):
     classes: Sequence[MachineClass] = ()
     clusters: Sequence[ClusterDetail] = ()
+    is_rebuilt: bool = False  # after its month was closed, so it may hold facts that the invoice does not
 
 
 class Allotment(NamedTuple):
@@ -74,34 +75,17 @@ class Allotment(NamedTuple):
 
 
 def details_of(
-    timelines: Iterable[Timeline], prices: Prices | None, accounts: Collection[str] | None = None
+    records: Records, window: Window, prices: Prices | None, scope: Accounts, *, forecast: bool = False
 ) -> dict[str, Detail]:
-    """By account; None asks for all of them."""
-    details = Details(prices, accounts)
-    for timeline in timelines:
-        details.add(timeline)
-    return details.by_account()
-
-
-class Details:
-    """Gathers them one cluster at a time."""
-
-    def __init__(self, prices: Prices | None, accounts: Collection[str] | None = None) -> None:
-        self._prices = prices
-        self._accounts = accounts
-        self._builders: dict[str, _Builder] = {}
-
-    def add(self, timeline: Timeline) -> None:
-        for account, spans in by_account(timeline.spans).items():
-            if self._accounts is None or account in self._accounts:
-                if account not in self._builders:
-                    self._builders[account] = _Builder(
-                        Tariff(self._prices, account) if self._prices else None
-                    )
-                self._builders[account].add(timeline.life, spans, tenures_of(timeline.spans, account))
-
-    def by_account(self) -> dict[str, Detail]:
-        return {account: builder.detail() for account, builder in self._builders.items()}
+    """By account."""
+    builders: dict[str, _Builder] = {}
+    extent: Extent = "forecast" if forecast else "last record"
+    cuts = prices.rate_changes if prices else None
+    for timeline in timelines(records, window, scope, grain="day", extent=extent, cuts=cuts):
+        if timeline.account not in builders:
+            builders[timeline.account] = _Builder(Tariff(prices, timeline.account) if prices else None)
+        builders[timeline.account].add(timeline.life, timeline.spans, timeline.tenures)
+    return {account: builder.detail() for account, builder in builders.items()}
 
 
 def rate_id_of(line: Line) -> str:
@@ -155,12 +139,12 @@ class _Builder:
         self._clusters: list[ClusterDetail] = []
 
     def add(self, life: Life, spans: Sequence[BilledSpan], tenures: Sequence[Tenure]) -> None:
-        life, start, end = life.named_for(spans), spans[0].start, spans[-1].end
+        start, end = spans[0].start, spans[-1].end
         shares = defaultdict[int, list[Share]](list)
         for rate_span in self._tariff.rate_spans(start, end) if self._tariff else [Span(start, end)]:
             levels = functools.cache(functools.partial(self._levels, moment=rate_span.start))
             for day, inside in _by_day(within(spans, rate_span.start, rate_span.end)):
-                shares[day] += _shares(life, inside, levels)
+                shares[day] += _shares(inside, levels)
         days = [_day(day, inside, shares[day]) for day, inside in _by_day(spans)]
         # Imported samples show where the history is cut, which need not be where the cluster came or went.
         began, ended = (not life.only_imported and each for each in (start == life.start, end == life.end))
@@ -191,11 +175,11 @@ def _by_day(spans: Sequence[BilledSpan]) -> Iterator[tuple[int, Sequence[BilledS
 
 
 def _shares(
-    life: Life, spans: Sequence[BilledSpan], levels: Callable[[Item], Sequence[tuple[_ShareKey, int]]]
+    spans: Sequence[BilledSpan], levels: Callable[[Item], Sequence[tuple[_ShareKey, int]]]
 ) -> list[Share]:
     def amounts(some: Sequence[BilledSpan]) -> dict[_ShareKey, int]:
         sums = defaultdict[_ShareKey, int](int)
-        for item, seconds in item_seconds(life, some).items():
+        for item, seconds in tally.amounts(some).items():
             for key, level in levels(item):
                 sums[key] += level * seconds
         return sums
@@ -211,9 +195,7 @@ def _shares(
 
 
 def _day(start: int, spans: Sequence[BilledSpan], shares: Sequence[Share]) -> Day:
-    seconds = dict.fromkeys(("observed", "amended", "estimated", "incomplete"), 0)
-    for span in spans:
-        seconds[span.quality_for_people] += span.seconds
+    seconds = tally.seconds_by_quality(spans)
     return Day(
         start=start,
         vcpu_seconds=sum([each.amount for each in shares if each.meter == VCPU.key]),

@@ -2,15 +2,22 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from fractions import Fraction
 
 from msgspec.structs import replace
 
 from exporter.billing.parts import KARPENTER, NO_COUNT
-from exporter.invoicing.problems import AMEND_ABSENT, AMEND_ENDED, AMEND_VCPUS, COMMAND, IMPORT, ProblemCause
+from exporter.invoicing.problems import (
+    AMEND_ABSENT,
+    AMEND_ENDED,
+    AMEND_VCPUS,
+    COMMAND,
+    IMPORT,
+    Doubt,
+    ProblemCause,
+    of_account,
+)
 from exporter.invoicing.report import Problem
-from exporter.ledger.amendments import in_force
-from exporter.metering.meters import VCPU, Meter
+from exporter.metering.meters import Meter
 from exporter.metering.samples import HOLD_SECONDS
 from exporter.metering.states import Missing
 from exporter.model.machines import Machine
@@ -18,11 +25,10 @@ from exporter.model.spans import FOREVER, Span, uncovered, union, within
 from exporter.model.times import format_time, parse_time
 from exporter.rating.lines import Charge
 from exporter.rating.tariff import Tariff
-from exporter.usage.billed import BilledSpan
+from exporter.usage.billed import BilledSpan, Window
 from exporter.usage.life import Life
+from exporter.usage.query import Timeline
 from exporter.usage.records import Records
-from exporter.usage.tally import Tally
-from exporter.usage.timeline import Timeline, Window
 from exporter.usage.trust import REFUTED_STATUS
 
 _UNRECORDED = ProblemCause(
@@ -92,21 +98,25 @@ _UNCOUNTED = ProblemCause(
 )
 
 
-def of_cluster(timeline: Timeline, window: Window) -> Iterator[Problem]:
-    life = timeline.life
+def of_timeline(records: Records, timeline: Timeline) -> Iterator[Doubt]:
+    life, account = timeline.life, timeline.account
     unknown = [span for span in timeline.spans if span.basis == "unknown"]
     for gap in union(unknown):
-        if life.end == FOREVER and timeline.recorded_until < gap.end:
-            yield _ABANDONED.of(life, gap.start, gap.end, last=format_time(timeline.recorded_until))
+        if life.end == FOREVER and (last := records.recorded_until(life)) < gap.end:
+            yield Doubt(_ABANDONED, life, account, gap, {"last": format_time(last)})
         else:
-            yield _main_cause(within(unknown, gap.start, gap.end)).of(life, gap.start, gap.end)
-    for span in timeline.contested:
-        yield _DUPLICATE_ID.of(life, span.start, span.end)
+            yield Doubt(_main_cause(within(unknown, gap.start, gap.end)), life, account, gap)
+    for time in union(span for span in timeline.spans if span.contested):
+        yield Doubt(_DUPLICATE_ID, life, account, time)
+
+
+def seen_after_end(life: Life, window: Window, last: Timeline | None) -> Iterator[Doubt]:
+    """It concerns the account that was billed `last` in the month."""
     ending = life.contradicted_end
     if ending and Span(ending.start_at, life.last_seen_at).overlaps(window.start, window.end):
-        yield _SEEN_AFTER_END.of(
-            life, ending.start_at, max(ending.made_at, ending.start_at + 1), number=ending.id
-        )
+        time = Span(ending.start_at, max(ending.made_at, ending.start_at + 1))
+        named, account = (last.life, last.account) if last else (life, None)
+        yield Doubt(_SEEN_AFTER_END, named, account, time, {"number": ending.id})
 
 
 def _main_cause(spans: Iterable[BilledSpan]) -> ProblemCause:
@@ -126,86 +136,63 @@ def _main_cause(spans: Iterable[BilledSpan]) -> ProblemCause:
     return causes[seconds.most_common(1)[0][0]]
 
 
-def unmetered(
-    life: Life, spans: Sequence[BilledSpan], tally: Tally, tariff: Tariff, window: Window
-) -> Iterator[Problem]:
-    """The spans are of one account. Time in which even the vCPUs are unknown has its own exception."""
+def unmetered(timeline: Timeline, tariff: Tariff, window: Window) -> Iterator[Doubt]:
+    """Time in which even the vCPUs are unknown has its own exception."""
     for meter in tariff.meters:
-        if meter is VCPU or not tally.unknown_seconds(meter):
-            continue
-        priced = [
-            each
-            for each in tariff.rate_spans(window.start, window.end)
-            if tariff.may_charge(meter, each.start)
+        lacking = [
+            span for span in timeline.spans if span.basis != "unknown" and not meter.is_known_in(span.state)
         ]
-        inside = (span for each in priced for span in within(spans, each.start, each.end))
-        for gap in union(span for span in inside if span.basis != "unknown" and _lacks(meter, span, tariff)):
-            if meter.measures is not Machine:
-                yield _UNCOUNTED.of(life, gap.start, gap.end, meter=meter.key)
-            elif not _is_estimated_rightly(life, meter, gap, spans, window.max_gap):
-                yield _UNMETERED.of(life, gap.start, gap.end, meter=meter.key)
+        if not lacking:
+            continue
+        priced = (
+            time
+            for time in tariff.rate_spans(window.start, window.end)
+            if tariff.may_charge(meter, time.start)
+        )
+        lacking = [
+            span
+            for time in priced
+            for span in within(lacking, time.start, time.end)
+            if _lacks(meter, span, tariff)
+        ]
+        for gap in union(lacking):
+            if not all(meter.key in span.estimated_meters for span in within(lacking, gap.start, gap.end)):
+                cause = _UNMETERED if meter.measures is Machine else _UNCOUNTED
+                yield Doubt(cause, timeline.life, timeline.account, gap, {"meter": meter.key})
 
 
 def _lacks(meter: Meter, span: BilledSpan, tariff: Tariff) -> bool:
     if meter.measures is not Machine:
-        return not meter.is_known_in(span.state)
-    return any(
-        count and meter.level(machine) is None and not tariff.is_exempt(meter, machine.machine_class)
-        for machine, count in span.state.each(Machine)
-    )
+        return True
+    return any(not tariff.is_exempt(meter, unknown) for unknown in meter.unknown_classes(span.state))
 
 
-def _is_estimated_rightly(
-    life: Life, meter: Meter, gap: Span, spans: Sequence[BilledSpan], max_gap: int
-) -> bool:
-    """Whether a guest was away briefly, and what is known is at least the lower of the levels on both sides."""
-
-    def level(span: BilledSpan) -> Fraction:
-        counts = span.state.each(Machine)
-        return Fraction(
-            sum((meter.level(machine) or 0) * count for machine, count in counts), span.state.seconds
-        )
-
-    # A cluster has nothing before it is created and after it has gone, and its guest is away at both ends.
-    sides = [
-        sum(map(level, within(spans, moment, moment + 1)))
-        for moment in (gap.start - 1, gap.end)
-        if within(spans, moment, moment + 1) or not life.overlaps(moment, moment + 1)
-    ]
-    inside = within(spans, gap.start, gap.end)
-    is_brief = gap.seconds <= max_gap and all(span.basis in ("unverified", "bridged") for span in inside)
-    return (
-        is_brief and len(spans) > len(inside) and all(level(span) >= min(sides, default=0) for span in inside)
-    )
-
-
-def without_history(records: Records, only_imported: Sequence[Life], window: Window) -> Iterator[Problem]:
+def without_history(records: Records, only_imported: Sequence[Timeline], window: Window) -> Iterator[Doubt]:
     """A cluster that begins or ends just where all data does was probably cut off there."""
-    lives = [life for life in only_imported if life.overlaps(window.start, window.end)]
-    cut_short = [life for life in lives if life.start > window.start or life.end < window.end]
-    if not cut_short or window.format_1_until is not None:
+    cut_short = [own for own in only_imported if own.life.start > window.start or own.life.end < window.end]
+    if not cut_short:
         return
     since, until = window.reach
     holes = [
         hole
-        for hole in records.without_any_data(since, min(until, window.now))
+        for hole in records.without_any_data(since, min(until, records.now))
         if hole.seconds > window.max_gap
     ]
-    for life in cut_short:
-        amendments = in_force(records.amendments[life.id])
+    for timeline in cut_short:
+        life, amendments = timeline.life, records.in_force(timeline.life.id)
         absences = union(Span(each.start_at, each.until) for each in amendments if each.kind == "ended")
         for hole in holes:
             # Series are scraped at different moments, so their edges differ by up to one sample's reach.
-            if hole.start < life.start <= hole.end + HOLD_SECONDS:
+            if hole.start < life.start == timeline.spans[0].start <= hole.end + HOLD_SECONDS:
                 edge, lacking = "begin", Span(max(hole.start, window.start), life.start)
                 is_stated = within(absences, life.start - 1, life.start)
-            elif hole.start - HOLD_SECONDS <= life.end < hole.end:
+            elif hole.start - HOLD_SECONDS <= life.end == timeline.spans[-1].end < hole.end:
                 edge, lacking = "end", Span(life.end, min(hole.end, window.end))
                 is_stated = within(absences, life.end, life.end + 1)
             else:
                 continue
             if lacking.seconds > HOLD_SECONDS and not is_stated:
-                yield _NO_HISTORY.of(life, lacking.start, lacking.end, edge=edge)
+                yield Doubt(_NO_HISTORY, life, timeline.account, lacking, {"edge": edge})
 
 
 def not_accepted(found: Iterable[Problem], accepted: Iterable[Problem]) -> Iterator[Problem]:
@@ -222,8 +209,7 @@ def not_accepted(found: Iterable[Problem], accepted: Iterable[Problem]) -> Itera
 
 def _time_of(problem: Problem) -> Span:
     start = parse_time(problem.start)
-    # Format 1 stored some exceptions that last no time.
-    return Span(start, max(parse_time(problem.end), start + 1))
+    return Span(start, parse_time(problem.end))
 
 
 def missing_price(charge: Charge) -> Problem:
@@ -232,13 +218,11 @@ def missing_price(charge: Charge) -> Problem:
     mend = [
         f"add a {line.meter} rate with `from: {line.start}` and no `match`; `prices check` shows what lacks one"
     ]
-    return Problem("no_price", f"account {charge.account}", None, line.start, line.end, detail, mend)
+    return of_account("no_price", charge.account, line.start, line.end, detail, *mend)
 
 
 def late_without_price(charge: Charge) -> Problem:
     line = charge.line
     detail = f"late usage is not charged: {line.period} was closed without a {line.meter} rate for it"
     mend = [f"{COMMAND} ledger amend CLUSTER --start {line.start} --end {line.end} --account A --reason TEXT"]
-    return Problem(
-        "late_without_price", f"account {charge.account}", None, line.start, line.end, detail, mend
-    )
+    return of_account("late_without_price", charge.account, line.start, line.end, detail, *mend)

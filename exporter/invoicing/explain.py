@@ -3,22 +3,26 @@
 from collections.abc import Sequence
 
 from attrs import frozen
+from msgspec import UNSET
+from msgspec.structs import replace
 
 from exporter.billing.parts import KARPENTER, Part
 from exporter.invoicing import exceptions
-from exporter.invoicing.measuring import by_account, cluster_row
+from exporter.invoicing.measuring import cluster_row
 from exporter.invoicing.months import Months
+from exporter.invoicing.problems import joined
 from exporter.invoicing.report import ClusterUsage, Problem
 from exporter.ledger.amendments import Amendment
 from exporter.ledger.objects import RecordedObject
 from exporter.metering.observations import IMPORTED_UID
-from exporter.metering.states import Format1Part, Missing, UnbilledNode
+from exporter.metering.states import Missing, Summand, UnbilledNode
 from exporter.model.machines import Machine
 from exporter.model.period import Period
-from exporter.model.spans import coalesce
+from exporter.model.spans import START, coalesce
 from exporter.usage.billed import BilledSpan
 from exporter.usage.life import Life
-from exporter.usage.tally import Tally
+from exporter.usage.query import timelines
+from exporter.usage.tally import amounts
 
 
 @frozen
@@ -45,37 +49,38 @@ def explain_cluster(months: Months, reference: str, period: Period, max_gap: int
     records = months.records
     cluster_id = records.find(reference, period.start, period.end)
     window = records.window(period, max_gap)
-    life = records.life(cluster_id, window)
-    timeline = records.timeline(life, window, with_words=True)
+    life = records.life(cluster_id)
+    parts = sorted(
+        timelines(records, window, cluster_ids=[cluster_id], grain="interval"), key=lambda own: own.account
+    )
+    doubts = [
+        *(doubt for own in parts for doubt in exceptions.of_timeline(records, own)),
+        *exceptions.seen_after_end(life, window, None),
+        *exceptions.without_history(records, parts if life.only_imported else [], window),
+    ]
     closed = months.closed.report(period) if period in months.closed else None
     return Explanation(
         period=period,
         life=life,
         objects=[each for each in records.objects[cluster_id] if each.uid != IMPORTED_UID],
-        intervals=coalesce(timeline.spans, key=_what_is_shown),
+        intervals=coalesce(
+            sorted((span for own in parts for span in own.spans), key=START), key=_what_is_shown
+        ),
         # Also those just outside the month, which can set an estimate inside it.
         amendments=[
             each
             for each in records.amendments[cluster_id]
             if each.start_at < window.reach[1] and each.until > window.reach[0]
         ],
-        exceptions=[
-            *exceptions.of_cluster(timeline, window),
-            *exceptions.without_history(records, [life] if life.only_imported else [], window),
-        ],
-        usage=[
-            cluster_row(life, name, Tally(life, spans))
-            for name, spans in sorted(by_account(timeline.spans).items())
-        ],
+        exceptions=[replace(problem, parts=UNSET) for problem in joined(doubts, ())],
+        usage=[cluster_row(own, amounts(own.spans)) for own in parts],
         closed_usage=[row for row in closed.clusters if row.id == cluster_id] if closed else None,
     )
 
 
 def _what_is_shown(span: BilledSpan) -> object:
     counts = [
-        pair
-        for pair in span.state.counts
-        if isinstance(pair[0], Machine | Missing | Format1Part | UnbilledNode)
+        pair for pair in span.state.counts if isinstance(pair[0], Machine | Missing | Summand | UnbilledNode)
     ]
     return counts, span.state.seconds, span.account, span.basis, span.uid, span.amendments
 
@@ -83,7 +88,7 @@ def _what_is_shown(span: BilledSpan) -> object:
 def parts_of(span: BilledSpan) -> list[ExplainedPart]:
     """The parts that were recorded, in words. An estimate or an amendment may bill something else."""
     state = span.state
-    if old := [ExplainedPart(p.component, p.name, p.vcpus, p.source) for p, _ in state.each(Format1Part)]:
+    if old := [ExplainedPart(p.component, p.name, p.vcpus, p.source) for p, _ in state.each(Summand)]:
         return old
     if span.basis in ("amended", "imported", "downsampled") or span.source is None:
         return []

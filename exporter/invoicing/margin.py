@@ -60,7 +60,7 @@ def margins(
     """An account's revenue adds up to its invoice."""
     if not (costs.general or costs.of_accounts):
         raise InputError("the price file has no costs; add a line like `costs: {cpu: 0.04, memory: 0.005}`")
-    report = months.report(period, prices, max_gap, detailed=True, account=only)
+    report = months.report(period, prices, max_gap, account=only)
     invoices, accounts = report.invoices_by_account(), report.chosen_accounts(only)
     details, found = months.details(report, accounts), list[Margin]()
     for account in sorted(accounts):

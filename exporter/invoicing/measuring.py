@@ -1,58 +1,52 @@
 """Measures a month: each cluster's row, each account's quantities, and what is wrong with either."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 
 from msgspec.structs import replace
 
-from exporter.invoicing import audience, exceptions, payers, warnings
-from exporter.invoicing.forecast import month_timelines
+from exporter.invoicing import exceptions, payers, warnings
+from exporter.invoicing.problems import Doubt, joined
 from exporter.invoicing.report import ClusterUsage, JoinGain, Note, Problem
-from exporter.invoicing.slices import with_contracts_of
+from exporter.ledger.amendments import Amendment, in_force
 from exporter.metering.meters import CLUSTER, VCPU
 from exporter.metering.states import JOIN_GAIN, OVERBILLED, REPORTED, Item
 from exporter.model.accounts import Accounts
 from exporter.model.machines import MachineClass
 from exporter.model.period import Period
 from exporter.model.spans import Span, within
+from exporter.model.times import format_time
 from exporter.rating.lines import Charge
 from exporter.rating.prices import Prices
-from exporter.rating.rate import Metered, TierCounts, rate_month, worth
+from exporter.rating.rate import TierCounts, rate_month, worth
 from exporter.rating.tariff import Tariff
-from exporter.usage.billed import BilledSpan
-from exporter.usage.life import Life
+from exporter.usage.amended import apply_statements
+from exporter.usage.billed import BilledSpan, Window
+from exporter.usage.query import Extent, Timeline, timelines
 from exporter.usage.records import Records
-from exporter.usage.tally import Tally, quantities
-from exporter.usage.timeline import RULES, Timeline, Window
+from exporter.usage.tally import amounts, levels, quantities, seconds_by_quality, unbilled_vcpu_seconds
 
 
-def by_account(spans: Sequence[BilledSpan]) -> dict[str, list[BilledSpan]]:
-    found: defaultdict[str, list[BilledSpan]] = defaultdict(list)
-    for span in spans:
-        found[span.account].append(span)
-    return found
-
-
-def cluster_row(life: Life, account: str, tally: Tally) -> ClusterUsage:
-    sums = tally.item_seconds
-    unbilled = tally.unbilled_vcpu_seconds()
+def cluster_row(timeline: Timeline, sums: Mapping[Item, int]) -> ClusterUsage:
+    life, spans = timeline.life, timeline.spans
+    seconds, unbilled = seconds_by_quality(spans), unbilled_vcpu_seconds(sums)
     return ClusterUsage(
         id=life.id,
         namespace=life.namespace,
         name=life.name,
-        account=account,
-        vcpu_seconds=int(tally.total(VCPU)),
-        observed_seconds=tally.of_quality("observed"),
-        estimated_seconds=tally.of_quality("estimated"),
-        incomplete_seconds=tally.of_quality("incomplete"),
-        cluster_seconds=int(tally.total(CLUSTER)),
-        amended_seconds=tally.amended_seconds,
-        unverified_seconds=tally.seconds["unverified"],
+        account=timeline.account,
+        vcpu_seconds=sum(levels(VCPU, sums.items()).values()),
+        observed_seconds=seconds["observed"] + seconds["amended"],
+        estimated_seconds=seconds["estimated"],
+        incomplete_seconds=seconds["incomplete"],
+        cluster_seconds=sum([span.seconds for span in spans if not span.deleting]),
+        amended_seconds=seconds["amended"],
+        unverified_seconds=sum([span.seconds for span in spans if span.basis == "unverified"]),
         unbilled_vcpu_seconds=unbilled if unbilled or OVERBILLED in sums else None,
         overbilled_vcpu_seconds=sums.get(OVERBILLED),
         reported_vcpu_seconds=sums.get(REPORTED),
-        join_gain_vcpu_seconds=sums[JOIN_GAIN] if REPORTED in sums else None,
+        join_gain_vcpu_seconds=sums.get(JOIN_GAIN, 0) if REPORTED in sums else None,
     )
 
 
@@ -63,115 +57,128 @@ class _AccountUsage:
         rate_spans = self.tariff.rate_spans(window.start, window.end) if self.tariff else whole
         self.item_seconds: dict[Span, Counter[Item]] = {rate_span: Counter() for rate_span in rate_spans}
 
-    def add(self, life: Life, spans: Sequence[BilledSpan], whole: Tally) -> None:
-        for rate_span, sums in self.item_seconds.items():
-            is_all = len(self.item_seconds) == 1
+    def add(self, spans: Sequence[BilledSpan], whole: Mapping[Item, int]) -> None:
+        for time, sums in self.item_seconds.items():
             sums.update(
-                (whole if is_all else Tally(life, within(spans, rate_span.start, rate_span.end))).item_seconds
+                whole if len(self.item_seconds) == 1 else amounts(within(spans, time.start, time.end))
             )
 
 
 class Measurement:
-    """It has the rows and problems of every cluster that the accounts ever had, but only their own quantities."""
+    """Of the accounts in a scope."""
 
     def __init__(
         self,
         records: Records,
         window: Window,
         prices: Prices | None,
-        accounts: Accounts,
+        scope: Accounts,
         *,
         forecast: bool = False,
-        on_timeline: Callable[[Timeline], None] | None = None,
     ) -> None:
         self.clusters: list[ClusterUsage] = []
-        self.exceptions: list[Problem] = []
         self.warnings: list[Problem] = []
         self.notes: list[Note] = []
-        self.leans_on_later_time = False  # whether a gap at the month's end is, or may yet be, estimated
-        self._records = records
         self.prices = prices
         self.window = window
         self.is_forecast = forecast
-        self._chosen = accounts
+        self._records = records
+        self._scope = scope
         self._usage: dict[str, _AccountUsage] = {}
+        self._doubts: list[Doubt] = []
         self._known_accounts = records.known_accounts.union(prices.accounts if prices else ())
-        only_imported = {}
-        for timeline in month_timelines(records, window, prices, accounts, forecast=forecast):
+        only_imported, last_of_ended = [], {}
+        extent: Extent = "forecast" if forecast else "last record"
+        for timeline in timelines(
+            records, window, scope, extent=extent, cuts=prices.rate_changes if prices else None
+        ):
             self._add(timeline)
-            if on_timeline:
-                on_timeline(timeline)
             if timeline.life.only_imported:
-                # Retention cuts only a life's ends, so no other span need stay in memory.
-                only_imported[timeline.life.id] = (
-                    timeline.life,
-                    [*timeline.spans[:1], *timeline.spans[1:][-1:]],
-                )
-        for each in exceptions.without_history(records, [life for life, _ in only_imported.values()], window):
-            self.exceptions.append(
-                audience.with_parts(each, *only_imported[each.id or ""], self._known_accounts)
-            )
+                only_imported.append(timeline)
+            if timeline.life.contradicted_end and timeline.spans[-1].end >= min(
+                timeline.life.end, window.end
+            ):
+                last_of_ended[timeline.life.id] = timeline
+        self._doubts += exceptions.without_history(records, only_imported, window)
+        for life in records.lives(scope):
+            self._doubts += exceptions.seen_after_end(life, window, last_of_ended.get(life.id))
+        self.exceptions = list(joined(self._doubts, self._known_accounts))
 
     @property
     def accounts(self) -> set[str]:
-        """Those of the chosen ones that have usage."""
+        """Those that have usage."""
         return set(self._usage)
 
-    def charges(self, period: Period, *, rules: int = RULES) -> list[Charge]:
-        prices = self.prices and with_contracts_of(self.prices, self._chosen)
-        return rate_month(period, self._metered(), prices, rules=rules)
-
-    def _metered(self) -> Metered:
-        return {
+    def charges(self, period: Period) -> list[Charge]:
+        metered = {
             account: {
                 meter.key: {
-                    rate_span: quantities(meter, sums.items())
-                    for rate_span, sums in usage.item_seconds.items()
+                    time: quantities(meter, sums.items()) for time, sums in usage.item_seconds.items()
                 }
                 for meter in (usage.tariff.meters if usage.tariff else (VCPU, CLUSTER))
             }
             for account, usage in self._usage.items()
         }
+        return rate_month(period, metered, self.prices and self.prices.of(self._scope))
 
     def join_gains(self, reached: TierCounts) -> Iterator[JoinGain]:
         """Status knows no classes, so the gain is valued like vCPUs that have none."""
         for account, usage in sorted(self._usage.items()):
             if any(REPORTED in sums for sums in usage.item_seconds.values()):
-                gains = {rate_span: sums[JOIN_GAIN] for rate_span, sums in usage.item_seconds.items()}
-                unclassed = {
-                    rate_span: {MachineClass(): Fraction(gain)} for rate_span, gain in gains.items() if gain
-                }
+                gains = {time: sums[JOIN_GAIN] for time, sums in usage.item_seconds.items()}
+                unclassed = {time: {MachineClass(): Fraction(gain)} for time, gain in gains.items() if gain}
                 tariff = usage.tariff
                 amount = worth(tariff, {VCPU.key: unclassed}, reached) if tariff else None
                 yield JoinGain(account, sum(gains.values()), amount, tariff.currency if tariff else None)
 
     def _add(self, timeline: Timeline) -> None:
-        found: list[Problem] = []
-        known = self._known_accounts
-        for account, spans in by_account(timeline.spans).items():
-            life = timeline.life.named_for(spans)
-            whole = Tally(life, spans)
-            row = cluster_row(life, account, whole)
-            if life.namespace != account and life.namespace in known:
-                row = replace(row, namespace_is_other_account=True)
-            self.clusters.append(row)
-            usage = self._usage.get(account) or _AccountUsage(account, self.prices, self.window)
-            if account in self._chosen:
-                self._usage[account] = usage
-            usage.add(life, spans, whole)
-            if usage.tariff:
-                found += exceptions.unmetered(life, spans, whole, usage.tariff, self.window)
-                self.warnings += warnings.of_unclassed(life, spans, usage.tariff, self.window)
-            is_listed = self.prices is not None and account in self.prices.accounts
-            (self.warnings if is_listed else found).extend(
-                payers.unassigned(self._records, life, spans, is_listed=is_listed)
-            )
-            self.warnings += warnings.of_unverified(life, row, spans, self.window)
-        found += exceptions.of_cluster(timeline, self.window)
-        self.exceptions += (audience.with_parts(each, timeline.life, timeline.spans, known) for each in found)
-        amendments = self._records.amendments[timeline.life.id]
-        self.warnings += warnings.of_cluster(timeline)
-        self.notes += audience.notes(timeline, amendments, self.window)
-        last = timeline.spans[-1] if timeline.spans else None
-        if last and last.end == self.window.end and last.basis not in ("recorded", "amended"):
-            self.leans_on_later_time = True
+        life, account, records = timeline.life, timeline.account, self._records
+        sums = amounts(timeline.spans)
+        row = cluster_row(timeline, sums)
+        if life.namespace != account and life.namespace in self._known_accounts:
+            row = replace(row, namespace_is_other_account=True)
+        self.clusters.append(row)
+        if account not in self._usage:
+            self._usage[account] = _AccountUsage(account, self.prices, self.window)
+        usage = self._usage[account]
+        usage.add(timeline.spans, sums)
+
+        self._doubts += exceptions.of_timeline(records, timeline)
+        if usage.tariff:
+            self._doubts += exceptions.unmetered(timeline, usage.tariff, self.window)
+        if self.prices and account in self.prices.accounts:
+            lacking = payers.unassigned(records, timeline, is_listed=True)
+            self.warnings += (doubt.cause.of(life, doubt.time.start, doubt.time.end) for doubt in lacking)
+        else:
+            self._doubts += payers.unassigned(records, timeline, is_listed=False)
+        self.warnings += warnings.of_timeline(timeline, usage.tariff, self.window)
+        if life.id in records.amendments:
+            self.notes += _notes(timeline, records.amendments[life.id], self.window)
+
+
+def _notes(timeline: Timeline, amendments: Sequence[Amendment], window: Window) -> Iterator[Note]:
+    """Each goes to the accounts that are billed for its time, or for the time next to an absence."""
+    for noted in in_force(amendments):
+        start, end = max(noted.start_at, window.start), min(noted.until, window.end)
+        if noted.note and start < end:
+            nearest = (start - 1, start) if start > window.start else (end, end + 1)
+            about = within(timeline.spans, *(nearest if noted.kind == "ended" else (start, end)))
+            if _was_written_for(noted, about, amendments):
+                times = map(format_time, (start, end, noted.made_at))
+                yield Note(timeline.account, timeline.life.id, timeline.life.name, noted.note, *times)
+
+
+def _was_written_for(noted: Amendment, spans: Sequence[BilledSpan], amendments: Sequence[Amendment]) -> bool:
+    """Not for an account that got the time only by a later amendment or revocation."""
+    then = [move for move in in_force([a for a in amendments if a.id <= noted.id]) if move.account]
+    now = [move for move in in_force(amendments) if move.account]
+    if then == now:
+        return bool(spans)
+
+    def as_recorded(span: BilledSpan) -> BilledSpan:
+        is_moved = any(move.id in span.amendments for move in now)
+        return replace(span, account=span.state.setting.account) if is_moved else span
+
+    return any(
+        old.account == span.account for span in spans for old in apply_statements([as_recorded(span)], then)
+    )

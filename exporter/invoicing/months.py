@@ -2,16 +2,16 @@
 
 from collections.abc import Collection
 
+from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from exporter.errors import InputError
 from exporter.invoicing.closed import ClosedMonths
-from exporter.invoicing.detail import Detail, Details, details_of
-from exporter.invoicing.forecast import month_timelines
+from exporter.invoicing.detail import Detail, details_of
 from exporter.invoicing.measuring import Measurement
 from exporter.invoicing.open_month import OpenMonths
-from exporter.invoicing.report import Report
-from exporter.invoicing.slices import narrowed
+from exporter.invoicing.report import Problem, Report
+from exporter.invoicing.statement import statements
 from exporter.ledger.credits import read_credits
 from exporter.ledger.showback_days import ShowbackDays
 from exporter.model.accounts import ALL_ACCOUNTS, Accounts
@@ -21,19 +21,13 @@ from exporter.usage.records import Records
 
 
 class Months:
-    """As one transaction sees them at `now`.
+    """As one transaction sees them at `now`. Given an `account`, nothing of any other is read."""
 
-    Given an `account`, a report costs only what that account's clusters do. It then has no invoice of another,
-    and of other accounts only the rows for those same clusters.
-    """
-
-    def __init__(self, connection: Connection, now: int) -> None:
-        self.records = Records(connection, now)
-        self.closed = ClosedMonths(connection, self.records)
+    def __init__(self, connection: Connection, now: int, records: Records | None = None) -> None:
+        self.records = records or Records(connection, now)
+        self.closed = ClosedMonths(self.records)
         self.credits = read_credits(connection)
         self.showback_days = ShowbackDays(connection)
-        self._open: dict[Accounts, OpenMonths] = {}
-        self._detailed: tuple[Report, dict[str, Detail]] | None = None
 
     def report(
         self,
@@ -43,37 +37,32 @@ class Months:
         *,
         account: str | None = None,
         forecast: bool = False,
-        detailed: bool = False,
         checked: bool = True,
     ) -> Report:
-        """A closed month keeps the prices that it was closed with. `detailed` prepares `details` in the same pass."""
+        """A closed month keeps the prices that it was closed with."""
         if forecast and period != Period.containing(self.records.now):
             raise InputError(f"only the running month, {Period.containing(self.records.now)}, has a forecast")
         if period in self.closed:
             return _of_account(self.closed.report(period, Accounts.one_or_all(account)), account)
-        return self.open_report(
-            period, prices, max_gap, account=account, forecast=forecast, detailed=detailed, checked=checked
-        )
+        return self.open_report(period, prices, max_gap, account=account, forecast=forecast, checked=checked)
 
     def previous(self, report: Report, account: str | None = None) -> Report:
         """The month before. If that is open, it is priced like this one."""
         period = Period.parse(report.period).previous
         return self.report(period, report.prices, report.max_gap_seconds, account=account, checked=False)
 
+    def statements(self, report: Report) -> dict[str, Report]:
+        """By account. Those of a closed month are the ones that were stored."""
+        return self.closed.statements(report) if report.status == "closed" else statements(report)
+
     def details(self, report: Report, accounts: Collection[str] | None = None) -> dict[str, Detail]:
         """What lies behind a report, for some of its accounts or all."""
         period = Period.parse(report.period)
         if period in self.closed:
             return self.closed.details(report, accounts)
-        if self._detailed and self._detailed[0] is report:
-            return {
-                name: each for name, each in self._detailed[1].items() if accounts is None or name in accounts
-            }
         window = self.records.window(period, report.max_gap_seconds)
-        chosen = ALL_ACCOUNTS if accounts is None else Accounts.named(accounts)
-        is_forecast = report.status == "forecast"
-        timelines = month_timelines(self.records, window, report.prices, chosen, forecast=is_forecast)
-        return details_of(timelines, report.prices, accounts)
+        scope = ALL_ACCOUNTS if accounts is None else Accounts.named(accounts)
+        return details_of(self.records, window, report.prices, scope, forecast=report.status == "forecast")
 
     def open_report(
         self,
@@ -83,24 +72,31 @@ class Months:
         *,
         account: str | None = None,
         forecast: bool = False,
-        detailed: bool = False,
         checked: bool = True,
     ) -> Report:
         """As the record stands now, even if the month is closed."""
-        accounts = Accounts.one_or_all(account)
-        if accounts not in self._open:
-            self._open[accounts] = OpenMonths(self.records, self.closed, self.credits, accounts)
-        window = self.records.window(period, max_gap)
-        details = Details(prices, None if account is None else [account])
-        on_timeline = details.add if detailed else None
-        measured = Measurement(
-            self.records, window, prices, accounts, forecast=forecast, on_timeline=on_timeline
-        )
-        report = _of_account(self._open[accounts].report(period, measured, checked=checked), account)
-        if detailed:
-            self._detailed = report, details.by_account()
-        return report
+        scope, window = Accounts.one_or_all(account), self.records.window(period, max_gap)
+        measured = Measurement(self.records, window, prices, scope, forecast=forecast)
+        months = OpenMonths(self.records, self.closed, self.credits, scope)
+        return _of_account(months.report(period, measured, checked=checked), account)
 
 
 def _of_account(report: Report, account: str | None) -> Report:
-    return report if account is None else narrowed(report, account)
+    """A scope ignores case, and a closed month keeps its exceptions and notes in one piece."""
+    if account is None:
+        return report
+    rows = [row for row in report.clusters if row.account == account]
+    ids = {row.id for row in rows}
+
+    def concerns_it(problem: Problem) -> bool:
+        return account in problem.accounts if problem.accounts else problem.id in ids
+
+    return replace(
+        report,
+        clusters=rows,
+        accounts=[invoice for invoice in report.accounts if invoice.account == account],
+        exceptions=list(filter(concerns_it, report.exceptions)),
+        warnings=list(filter(concerns_it, report.warnings)),
+        join_gains=[gain for gain in report.join_gains if gain.account == account],
+        notes=[note for note in report.notes if note.account == account],
+    )

@@ -8,11 +8,10 @@ from msgspec.structs import replace
 from exporter.errors import InputError
 from exporter.invoicing import exceptions, payers, warnings
 from exporter.invoicing.closed import ClosedMonths
+from exporter.invoicing.corrections import Late, late_months
 from exporter.invoicing.credits import CreditBalances, refuse_other_currency
-from exporter.invoicing.late import Late, late_months
 from exporter.invoicing.measuring import Measurement
 from exporter.invoicing.report import ClusterUsage, Problem, Report
-from exporter.invoicing.slices import with_contracts_of
 from exporter.ledger.credits import Credit, credits_in_force
 from exporter.model.accounts import Accounts
 from exporter.model.period import Period
@@ -24,7 +23,6 @@ from exporter.rating.rate import tier_counts
 from exporter.rating.review import refuse_accounts_that_differ_by_case
 from exporter.rating.tariff import Tariff
 from exporter.usage.records import Records
-from exporter.usage.timeline import RULES
 
 
 class OpenMonths:
@@ -54,8 +52,7 @@ class OpenMonths:
             found += [exceptions.missing_price(charge) for charge in charges if charge.line.amount is None]
             found += payers.unknown_accounts(charges, self._records.known_accounts)
             charges = self._with_corrections_and_credits(period, charges, balances, prices, window.max_gap)
-            own_prices = with_contracts_of(prices, self._accounts)
-            warned += warnings.of_prices(own_prices, measured.clusters, balances.left, window)
+            warned += warnings.of_prices(prices.of(self._accounts), measured.clusters, balances.left, window)
         return Report(
             period=str(period),
             status="forecast" if measured.is_forecast else "open",
@@ -66,13 +63,12 @@ class OpenMonths:
             prices=prices,
             warnings=sorted(warned, key=_order),
             join_gains=gains,
-            rules=RULES,
             notes=notes,
         )
 
     @functools.cached_property
     def _late(self) -> list[Late]:
-        return late_months(self._records, self._closed, self._accounts)
+        return list(late_months(self._records, self._closed, self._accounts))
 
     def _late_in(self, period: Period) -> list[Late]:
         return self._late if period == self._closed.corrected_in else []

@@ -1,15 +1,14 @@
 """An invoice goes to a known customer. These exceptions say where it might not."""
 
 import difflib
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 
-from exporter.invoicing.problems import COMMAND, ProblemCause
+from exporter.invoicing.problems import COMMAND, Doubt, ProblemCause, of_account
 from exporter.invoicing.report import Problem
 from exporter.metering.observations import IMPORTED_UID
 from exporter.model.spans import union
 from exporter.rating.lines import Charge
-from exporter.usage.billed import BilledSpan
-from exporter.usage.life import Life
+from exporter.usage.query import Timeline
 from exporter.usage.records import Records
 
 # Where HyperShift's CLI and the multicluster engine put every customer's clusters unless told otherwise.
@@ -28,25 +27,24 @@ _UNLABELLED = ProblemCause(
 _LISTED = ProblemCause("no_account_label", "no_account_label", _UNLABELLED.detail, [_ASSIGN])
 
 
-def unassigned(
-    records: Records, life: Life, spans: Sequence[BilledSpan], *, is_listed: bool
-) -> Iterator[Problem]:
-    """The spans are of one account. If the price file lists it, a lacking label is only a warning."""
-    account, objects = spans[0].account, records.objects[life.id]
+def unassigned(records: Records, timeline: Timeline, *, is_listed: bool) -> Iterator[Doubt]:
+    """If the price file lists the account, a lacking label is only a warning."""
+    life, account, spans = timeline.life, timeline.account, timeline.spans
+    objects = records.objects[life.id]
     namespaces = {held.namespace for held in objects}
     if account not in namespaces:
         return
     stated = {amendment.id for amendment in records.amendments[life.id] if amendment.account}
     spans = [s for s in spans if not s.state.setting.has_account_label and stated.isdisjoint(s.amendments)]
     if all(held.uid == IMPORTED_UID for held in objects):
-        has_label = records.labels_are_in_use and account not in records.recorded_accounts()
+        has_label = bool(records.accounts_if_labelled) and account not in records.accounts_if_labelled
     else:
         has_label = not namespaces.issuperset(records.recorded_accounts([life.id]))
     cause = _LISTED if is_listed else _SHARED if account in _SHARED_NAMESPACES else _UNLABELLED
     if is_listed or not (has_label or cause is _SHARED):
         spans = [span for span in spans if span.state.setting.lacks_account_label]
     for span in union(spans):
-        yield cause.of(life, span.start, span.end)
+        yield Doubt(cause, life, account, span)
 
 
 def unknown_accounts(charges: Iterable[Charge], known: Collection[str]) -> Iterator[Problem]:
@@ -57,16 +55,7 @@ def unknown_accounts(charges: Iterable[Charge], known: Collection[str]) -> Itera
                 "if it is billed from another ledger, take it out of this one's price file",
                 "if it is this ledger's, close with --accept-gaps REASON",
             ]
-            yield Problem(
-                "unknown_account",
-                f"account {account}",
-                None,
-                line.start,
-                line.end,
-                detail,
-                mend,
-                "unknown_account",
-            )
+            yield of_account("unknown_account", account, line.start, line.end, detail, *mend)
 
 
 def closest_account(name: str, known: Iterable[str]) -> str | None:

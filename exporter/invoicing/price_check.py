@@ -5,15 +5,15 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from attrs import frozen
 
-from exporter.invoicing.measuring import by_account
 from exporter.metering.meters import METERS, Meter
 from exporter.model.machines import MachineClass
 from exporter.model.period import Period
 from exporter.rating.matching import fits
 from exporter.rating.prices import Match, Prices
 from exporter.rating.review import refuse_accounts_that_differ_by_case
+from exporter.usage.query import timelines
 from exporter.usage.records import Records
-from exporter.usage.tally import Tally
+from exporter.usage.tally import amounts, quantities
 
 Recorded = Mapping[
     str, Mapping[MachineClass, Sequence[Meter]]
@@ -32,13 +32,12 @@ class IdleMatch:
 def recorded_classes(records: Records, prices: Prices, periods: Sequence[Period]) -> Recorded:
     found: defaultdict[str, dict[MachineClass, list[Meter]]] = defaultdict(dict)
     for period in periods:
-        for timeline in records.timelines(records.window(period)):
-            for account, spans in by_account(timeline.spans).items():
-                tally = Tally(timeline.life, spans)
-                for meter in METERS.values():
-                    for machine_class in tally.by_class(meter):
-                        meters = found[account].setdefault(machine_class, [])
-                        meters += [meter] * (meter not in meters)
+        for timeline in timelines(records, records.window(period)):
+            sums = amounts(timeline.spans).items()
+            for meter in METERS.values():
+                for machine_class in quantities(meter, sums):
+                    meters = found[timeline.account].setdefault(machine_class, [])
+                    meters += [meter] * (meter not in meters)
     refuse_accounts_that_differ_by_case(prices, found)
     return found
 

@@ -2,12 +2,13 @@
 
 import shlex
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from exporter.invoicing.report import Problem
+from exporter.invoicing.report import ExceptionSpan, Problem
+from exporter.model.spans import Span
 from exporter.model.times import format_time, parse_time
 from exporter.usage.life import Life
 
@@ -35,6 +36,43 @@ class ProblemCause(NamedTuple):
         return Problem(
             self.kind, life.subject, life.id, times["start"], times["end"], detail, mends, self.code
         )
+
+
+class Doubt(NamedTuple):
+    """One account's part of a cluster's exception."""
+
+    cause: ProblemCause
+    life: Life
+    account: str | None
+    time: Span
+    facts: Mapping[str, object] = {}
+
+
+def joined(doubts: Iterable[Doubt], accounts: Collection[str]) -> Iterator[Problem]:
+    """An exception stays in one piece where its cluster changes accounts. No part names another of `accounts`."""
+
+    def part(doubt: Doubt, account: str) -> ExceptionSpan:
+        life = doubt.life
+        subject = life.name if life.namespace != account and life.namespace in accounts else life.subject
+        return ExceptionSpan(account, subject, format_time(doubt.time.start), format_time(doubt.time.end))
+
+    def kind(doubt: Doubt) -> tuple[str, str, str]:
+        return doubt.life.id, doubt.cause.code, repr(doubt.facts)
+
+    runs: list[list[Doubt]] = []
+    for doubt in sorted(doubts, key=lambda doubt: (kind(doubt), doubt.time.start)):
+        if not (runs and (kind(runs[-1][-1]), runs[-1][-1].time.end) == (kind(doubt), doubt.time.start)):
+            runs.append([])
+        runs[-1].append(doubt)
+    for run in runs:
+        last = run[-1]
+        parts = [part(doubt, doubt.account) for doubt in run if doubt.account is not None]
+        whole = last.cause.of(last.life, run[0].time.start, last.time.end, **last.facts)
+        yield replace(whole, parts=tuple(sorted(parts, key=lambda part: part.account)))
+
+
+def of_account(kind: str, account: str, start: str, end: str, detail: str, *mends: str) -> Problem:
+    return Problem(kind, f"account {account}", None, start, end, detail, list(mends), kind, account=account)
 
 
 class Group(NamedTuple):

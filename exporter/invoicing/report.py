@@ -11,6 +11,8 @@ from exporter.errors import InputError
 from exporter.rating.lines import Charge, Invoice, Line
 from exporter.rating.prices import Prices
 
+RULES = 3  # the version of the rules for usage and prices
+
 
 class ClusterUsage(Struct):
     id: str
@@ -82,6 +84,12 @@ class Problem(Struct, frozen=True):
     mend: Sequence[str]  # any one of these will do
     cause: str | None = None  # a finer code, where a kind has several
     parts: Sequence[ExceptionSpan] | UnsetType = UNSET  # what the statements show of a cluster's exception
+    account: str | UnsetType = UNSET  # if it is about one, and no cluster
+
+    @property
+    def accounts(self) -> list[str]:
+        """Those whose statements show it."""
+        return [self.account] if self.account else [part.account for part in self.parts or ()]
 
 
 class Report(Struct, frozen=True):
@@ -96,9 +104,10 @@ class Report(Struct, frozen=True):
     accepted_gaps: str | None = None
     warnings: Sequence[Problem] = ()
     join_gains: Sequence[JoinGain] = ()
-    rules: int = 1  # months closed in format 1 lack this key
+    rules: int = RULES
     notes: Sequence[Note] = ()
     account: str | None = None  # set if this is one account's statement
+    author: str | UnsetType = UNSET  # who closed it
 
     def lines(self) -> Iterator[tuple[Invoice, Line]]:
         return ((invoice, line) for invoice in self.accounts for line in invoice.lines)

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 import msgspec
@@ -38,12 +38,10 @@ def numbered(report: Report) -> list[Invoice]:
 
 def statements(report: Report) -> dict[str, Report]:
     """By account. Each is built from named parts, so that what a report gains later stays out by default."""
-    names = _account_names(report)
-    rows = [_own_row(row, names, report.rules) for row in report.clusters]
-    clusters = _grouped(rows, lambda row: row.account)
+    clusters = _grouped(map(_own_row, report.clusters), lambda row: row.account)
     invoices = report.invoices_by_account()
     notes = _grouped(report.notes, lambda note: note.account)
-    exceptions = _grouped(_own_exceptions(report.exceptions, rows, names), lambda pair: pair[0])
+    exceptions = _grouped(_own_exceptions(report.exceptions), lambda pair: pair[0])
     return {
         account: Report(
             period=report.period,
@@ -69,41 +67,21 @@ def _grouped(rows: Iterable[Row], key: Callable[[Row], str]) -> defaultdict[str,
     return groups
 
 
-def _account_names(report: Report) -> set[str]:
-    names = report.chosen_accounts()
-    names |= {row.namespace for row in report.clusters if row.namespace_is_other_account is True}
-    # Format 1 marked no row. Where one namespace is an account, any may be.
-    if report.rules == 1 and any(row.namespace == row.account for row in report.clusters):
-        names |= {row.namespace for row in report.clusters}
-    return names.union(report.prices.accounts if report.prices else ())
+def _own_row(row: ClusterUsage) -> ClusterUsage:
+    return (
+        replace(row, namespace="", namespace_is_other_account=UNSET)
+        if row.namespace_is_other_account
+        else row
+    )
 
 
-def _own_row(row: ClusterUsage, names: Collection[str], rules: int) -> ClusterUsage:
-    if row.namespace == row.account or row.namespace not in names:
-        return row
-    # Format 1 named a row after the latest HostedCluster with its ID, so the name too may be the other's.
-    name = row.id if rules == 1 else row.name
-    return replace(row, namespace="", name=name, namespace_is_other_account=UNSET)
-
-
-def _own_exceptions(
-    exceptions: Iterable[Problem], rows: Iterable[ClusterUsage], names: Collection[str]
-) -> Iterator[tuple[str, Problem]]:
+def _own_exceptions(exceptions: Iterable[Problem]) -> Iterator[tuple[str, Problem]]:
     """With their accounts. They say that a figure is in doubt; how to mend it is the provider's business."""
-    by_id = _grouped(rows, lambda row: row.id)
-    for each in exceptions:
-        if each.id is None:
-            yield each.subject.removeprefix("account "), each
-        elif each.parts is UNSET:
-            # Format 1 stored no parts, but a row tells whether its account had incomplete time.
-            for row in by_id[each.id]:
-                if each.kind != "incomplete" or row.incomplete_seconds:
-                    yield row.account, replace(each, subject=row.subject)
-        else:
-            for part in each.parts:
-                namespace, _, name = part.subject.rpartition("/")
-                subject = name if namespace != part.account and namespace in names else part.subject
-                yield part.account, replace(each, subject=subject, start=part.start, end=part.end)
+    for exception in exceptions:
+        if exception.account:
+            yield exception.account, exception
+        for part in exception.parts or ():
+            yield part.account, replace(exception, subject=part.subject, start=part.start, end=part.end)
 
 
 def _own_prices(prices: Prices, account: str, invoices: Sequence[Invoice], period: str) -> Prices:

@@ -1,5 +1,6 @@
 """Unbilled episodes and their worth."""
 
+from collections import Counter
 from collections.abc import Sequence
 from decimal import Decimal
 
@@ -9,12 +10,14 @@ from msgspec import Struct
 from exporter.invoicing.months import Months
 from exporter.metering.states import Decision
 from exporter.model.period import Period
-from exporter.model.spans import within
 from exporter.model.times import format_time
 from exporter.rating.prices import Prices
 from exporter.rating.rate import TierCounts, tier_counts, worth
 from exporter.rating.tariff import Tariff
+from exporter.usage.billed import Window
 from exporter.usage.episodes import Episode, episodes_of, unchecked_seconds
+from exporter.usage.query import timelines
+from exporter.usage.records import Records
 from exporter.usage.tally import quantities
 
 
@@ -54,13 +57,11 @@ def unbilled_episodes(
     prices = months.closed.prices(period) if period in months.closed else prices
     reached = _tiers_reached(months, period, prices, max_gap) if reached is None else reached
     window = months.records.window(period, max_gap)
-    wider = evolve(window, start=window.start - min_duration, end=window.end + min_duration)
     found = [
-        _priced(evolve(episode, spans=inside), Tariff(prices, episode.account) if prices else None, reached)
-        for timeline in months.records.timelines(wider)
+        _priced(episode, Tariff(prices, episode.account) if prices else None, reached)
+        for timeline in timelines(months.records, window, cuts=prices.rate_changes if prices else None)
         for episode in episodes_of(timeline)
-        if episode.end - episode.start >= min_duration
-        and (inside := within(episode.spans, period.start, period.end))
+        if _lasts(months.records, episode, window, min_duration)
     ]
     # Amounts in different currencies cannot be ranked against each other.
     by_worth = len({each.currency for each in found}) == 1
@@ -70,8 +71,25 @@ def unbilled_episodes(
 def unchecked_clusters(months: Months, period: Period, max_gap: int) -> list[str]:
     """Those whose Nodes were not compared with the bill for longer than `max_gap` in all."""
     window = months.records.window(period, max_gap)
-    timelines = months.records.timelines(window)
-    return sorted(each.life.subject for each in timelines if unchecked_seconds(each.spans) > window.max_gap)
+    unchecked, names = Counter[str](), {}
+    for timeline in timelines(months.records, window):
+        unchecked[timeline.life.id] += unchecked_seconds(timeline.spans)
+        names[timeline.life.id] = timeline.life.subject
+    return sorted(names[key] for key, seconds in unchecked.items() if seconds > window.max_gap)
+
+
+def _lasts(records: Records, episode: Episode, month: Window, seconds: int) -> bool:
+    if episode.end - episode.start >= seconds:
+        return True
+    if month.start < episode.start and episode.end < month.end:
+        return False
+    around = evolve(month, start=episode.start - seconds, end=episode.end + seconds)
+    return any(
+        whole.end - whole.start >= seconds and whole.start <= episode.start < whole.end
+        for timeline in timelines(records, around, cluster_ids=[episode.life.id], grain="interval")
+        for whole in episodes_of(timeline)
+        if whole.decision == episode.decision
+    )
 
 
 def _tiers_reached(months: Months, period: Period, prices: Prices | None, max_gap: int) -> TierCounts:

@@ -3,24 +3,25 @@
 from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 
+from msgspec import UNSET
+from msgspec.structs import replace
+
 from exporter.invoicing.credits import Payer
-from exporter.invoicing.problems import AMEND_ENDED, COMMAND, IMPORT, ProblemCause
+from exporter.invoicing.problems import AMEND_ENDED, COMMAND, IMPORT, ProblemCause, of_account
 from exporter.invoicing.report import ClusterUsage, Problem
-from exporter.ledger.amendments import in_force
+from exporter.metering.meters import traits_of
+from exporter.metering.states import UNCLASSED_VCPU
 from exporter.model.accounts import Accounts
 from exporter.model.display import hours
-from exporter.model.period import Period
-from exporter.model.spans import FOREVER, Span
+from exporter.model.spans import FOREVER, Span, hull
 from exporter.model.times import format_time
 from exporter.rating.prices import Prices
 from exporter.rating.review import missing_pers
 from exporter.rating.tariff import Tariff
-from exporter.usage.billed import BilledSpan
+from exporter.usage.billed import Window
 from exporter.usage.episodes import DEFAULT_MIN_DURATION, episodes_of
-from exporter.usage.life import Life
+from exporter.usage.query import Timeline
 from exporter.usage.records import Records
-from exporter.usage.timeline import Timeline, Window
-from exporter.usage.unrecorded import unrecorded_clusters
 
 _DECIDE = f"{COMMAND} ledger %s {{cluster}} --start {{start}} --end {{end}} --reason TEXT"
 
@@ -62,25 +63,26 @@ _OVERRIDE = ProblemCause(
 )
 
 
-def of_unverified(
-    life: Life, row: ClusterUsage, spans: Sequence[BilledSpan], window: Window
-) -> Iterator[Problem]:
-    """The spans are those of one cluster and account."""
-    if row.unverified_seconds > window.max_gap:
-        unverified = [span for span in spans if span.basis == "unverified"]
-        yield _UNVERIFIED.of(life, unverified[0].start, unverified[-1].end)
-
-
-def of_cluster(timeline: Timeline) -> Iterator[Problem]:
-    life = timeline.life
+def of_timeline(timeline: Timeline, tariff: Tariff | None, window: Window) -> Iterator[Problem]:
+    life, spans = timeline.life, timeline.spans
+    lasting = {_UNVERIFIED.code: (_UNVERIFIED, [span for span in spans if span.basis == "unverified"])}
+    if tariff and (
+        tariff.prices.exempt or any(rate.match for rate in (*tariff.contract.rates, *tariff.general_rates))
+    ):
+        unclassed = (span for span in spans if UNCLASSED_VCPU in traits_of(span.state).unknown_parts)
+        lasting[_UNCLASSED.code] = _UNCLASSED, [span for span in unclassed if span.basis != "amended"]
+    for cause, some in lasting.values():
+        if sum(span.seconds for span in some) > window.max_gap:
+            yield cause.of(life, some[0].start, some[-1].end)
     for episode in episodes_of(timeline):
         if episode.decision == "open" and episode.end - episode.start >= DEFAULT_MIN_DURATION:
             yield _OPEN_UNBILLED.of(life, episode.start, episode.end, hours=hours(episode.vcpu_seconds))
     overridden: dict[int, Span] = {}
-    for amendment, span in timeline.overridden:
-        overridden[amendment.id] = Span(overridden.get(amendment.id, span).start, span.end)
-    for number, span in overridden.items():
-        yield _OVERRIDE.of(life, span.start, span.end, number=number)
+    for span in spans:
+        for number in span.overrides:
+            overridden[number] = hull(overridden.get(number, span), span)
+    for number, time in overridden.items():
+        yield _OVERRIDE.of(life, time.start, time.end, number=number)
 
 
 def of_unseen_ends(records: Records, window: Window, accounts: Accounts) -> Iterator[Problem]:
@@ -89,7 +91,7 @@ def of_unseen_ends(records: Records, window: Window, accounts: Accounts) -> Iter
         for gap in (Span(each.last_seen_at, each.gone_at) for each in objects if each.gone_at is not None):
             if gap.seconds <= window.max_gap or not gap.overlaps(window.start, window.end):
                 continue
-            life, amendments = records.life(cluster_id, window), in_force(records.amendments[cluster_id])
+            life, amendments = records.life(cluster_id), records.in_force(cluster_id)
             is_stated = any(each.ends_life and each.start_at == gap.start for each in amendments)
             if not is_stated and any(each.end == gap.start for each in life.existences):
                 yield _UNSEEN_END.of(life, gap.start, gap.end)
@@ -97,28 +99,19 @@ def of_unseen_ends(records: Records, window: Window, accounts: Accounts) -> Iter
 
 def of_stopped_records(records: Records, window: Window, accounts: Accounts) -> Iterator[Problem]:
     """Once the month has ended, such time is an exception."""
-    if window.is_running and window.start <= records.now:
-        for each in unrecorded_clusters(records, Period.containing(window.start), window.max_gap, accounts):
-            yield _RECORD_STOPPED.of(records.life(each.id), each.since, records.now)
-
-
-def of_unclassed(
-    life: Life, spans: Sequence[BilledSpan], tariff: Tariff, window: Window
-) -> Iterator[Problem]:
-    if tariff.prices.exempt or any(rate.match for rate in (*tariff.contract.rates, *tariff.general_rates)):
-        unclassed = [span for span in spans if span.of_format_1 or span.basis in ("imported", "downsampled")]
-        if sum(span.seconds for span in unclassed) > window.max_gap:
-            yield _UNCLASSED.of(life, unclassed[0].start, unclassed[-1].end)
+    if window.start <= records.now < window.end:
+        for life in records.silent(window.max_gap, accounts):
+            yield _RECORD_STOPPED.of(life, life.last_seen_at, records.now)
 
 
 def of_prices(
     prices: Prices, clusters: Sequence[ClusterUsage], credit_left: Mapping[Payer, Fraction], window: Window
 ) -> Iterator[Problem]:
     def warning(kind: str, account: str | None, detail: str, mend: str) -> Problem:
-        subject = "the general rates" if account is None else f"account {account}"
-        return Problem(
-            kind, subject, None, format_time(window.start), format_time(window.end), detail, [mend], kind
+        problem = of_account(
+            kind, account or "", format_time(window.start), format_time(window.end), detail, mend
         )
+        return problem if account else replace(problem, subject="the general rates", account=UNSET)
 
     # A misspelt account would silently lose its prepaid cover and its rates.
     for account in prices.accounts.keys() - {row.account for row in clusters}:

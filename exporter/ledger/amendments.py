@@ -7,9 +7,8 @@ from attrs import asdict, frozen
 from sqlalchemy import Connection, func, insert, select
 
 from exporter.ledger import schema
-from exporter.ledger.changes import note_change_of_cluster
-from exporter.ledger.database import format_of
-from exporter.model.spans import FOREVER
+from exporter.ledger.rollups import outdate
+from exporter.model.spans import FOREVER, Span
 
 Kind = Literal["vcpus", "add_vcpus", "account", "ended", "recover", "waive", "revoke"]
 
@@ -28,6 +27,7 @@ class Amendment:
     note: str | None = None  # the only text of it that a customer sees
     revokes: int | None = None
     extends_life: bool | None = None  # This concerns a cluster that is known only from imports.
+    author: str | None = None
 
     @property
     def until(self) -> int:
@@ -41,7 +41,7 @@ class Amendment:
 def read_amendments(connection: Connection, cluster_id: str | None = None) -> list[Amendment]:
     """In the order in which they were made."""
     table = schema.amendments
-    statement = select(*schema.columns_of(table, format_of(connection))).order_by(table.c.id)
+    statement = select(table).order_by(table.c.id)
     if cluster_id is not None:
         statement = statement.where(table.c.cluster_id == cluster_id)
     return [Amendment(**row._asdict()) for row in connection.execute(statement)]
@@ -54,10 +54,13 @@ def in_force(amendments: Sequence[Amendment]) -> list[Amendment]:
 
 def next_number(connection: Connection) -> int:
     """Amendments and credits share one sequence, so that a number names one thing to revoke."""
-    tables = {schema.amendments, schema.credits} & set(schema.tables_of(format_of(connection)))
+    tables = schema.amendments, schema.credits
     return max(connection.scalar(select(func.max(table.c.id))) or 0 for table in tables) + 1
 
 
 def append_amendment(connection: Connection, amendment: Amendment) -> None:
     connection.execute(insert(schema.amendments).values(asdict(amendment)))
-    note_change_of_cluster(connection, amendment.cluster_id, amendment.start_at)
+    # One that moves the cluster's start or end, or may revoke one that did, bears on more than its own time.
+    is_local = amendment.kind not in ("ended", "revoke") and not amendment.extends_life
+    touched = Span(amendment.start_at, amendment.until) if is_local else Span(-FOREVER, FOREVER)
+    outdate(connection, {amendment.cluster_id: touched})

@@ -7,7 +7,6 @@ from attrs import asdict, frozen
 from sqlalchemy import Connection, insert, select
 
 from exporter.ledger import schema
-from exporter.ledger.database import format_of
 from exporter.model.period import Period
 
 
@@ -22,12 +21,11 @@ class Credit:
     made_at: int
     note: str | None = None
     revokes: int | None = None
+    author: str | None = None
 
 
 def read_credits(connection: Connection) -> list[Credit]:
     """In the order in which they were made."""
-    if schema.credits not in schema.tables_of(format_of(connection)):
-        return []
     return [
         Credit(number, account, Period.parse(period), Decimal(amount), *rest)
         for number, account, period, amount, *rest in connection.execute(

@@ -3,8 +3,8 @@
 import os
 import re
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal, Protocol, Self, get_args
 
@@ -22,16 +22,16 @@ from sqlalchemy import (
 from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.exc import DBAPIError
 
-from exporter.errors import InputError
+from exporter.errors import CorruptError, InputError, NoLedgerError, OutdatedError
 from exporter.ledger import schema
-from exporter.ledger.errors import CorruptError, NoLedgerError
 from exporter.ledger.sqlite import SQLiteFile
 
-# "read_unchecked" does not look for damage first, and "create" also writes. Only a writer migrates.
+# "read_unchecked" does not look for damage first, and "create" also writes.
 Access = Literal["read_unchecked", "read", "write", "create"]
 # Writers of one kind take turns. Where the database allows, no kind waits for another.
 Lock = Literal["bills", "showback", "shared_work"]
 Rows = Sequence[Sequence[Any]]
+Depth = Literal["glance", "pages", "indexes"]
 
 
 class Backend(Protocol):
@@ -41,7 +41,7 @@ class Backend(Protocol):
     def begin(self, connection: Connection, locks: Sequence[Lock]) -> None: ...
     def prepare_to_write(self, connection: Connection) -> None: ...
     def load(self, connection: Connection, columns: Sequence[Column[Any]], rows: Rows) -> None: ...
-    def damage(self, connection: Connection, *, thorough: bool) -> list[str]: ...
+    def damage(self, connection: Connection, depth: Depth) -> list[str]: ...
     def identity(self, connection: Connection) -> object: ...
     def translate(self, error: BaseException) -> InputError: ...
 
@@ -49,8 +49,8 @@ class Backend(Protocol):
 class Database:
     """An open ledger. Every failure of the database leaves it as an InputError that holds no password."""
 
-    def __init__(self, location: str | None, access: Access, *, upgrade: bool = True) -> None:
-        """Without `upgrade`, a writer leaves the ledger as it is until `upgrading`."""
+    def __init__(self, location: str | None, access: Access, *, as_stored: bool = False) -> None:
+        """A ledger that needs migrating is refused, unless it is taken `as_stored`. Then none is created either."""
         write, create = access in ("write", "create"), access == "create"
         self._backend = _backend(location, create)
         self.label = self._backend.label
@@ -58,13 +58,11 @@ class Database:
         # Translated where it arises, an error names the right ledger also while two are open.
         event.listen(self._engine, "handle_error", self._translate)
         try:
-            stored = self._check(access)
-            self.is_new = stored is None
-            if write and upgrade:
-                self._prepare_to_write()
-                if stored != schema.FORMAT:
-                    with self._transaction(get_args(Lock)) as connection:
-                        self._create_or_migrate(connection, schema.FORMAT)
+            self.is_new = self._check(access) is None
+            if write and not (self.is_new and as_stored):
+                self.prepare_to_write()
+            if not as_stored:
+                self._require_current()
         except BaseException:
             self.close()
             raise
@@ -83,23 +81,23 @@ class Database:
             self._refuse_newer(format_of(connection))
             yield connection
 
-    @contextmanager
-    def upgrading(self, least_format: int) -> Iterator[Connection]:
-        """Write in the transaction that creates or migrates the ledger, so that a failure undoes that too."""
-        with self._transaction(get_args(Lock)) as connection:
-            self._create_or_migrate(connection, least_format)
-            yield connection
-        self._prepare_to_write()
+    def alone(self) -> AbstractContextManager[Connection]:
+        """A transaction that keeps every other writer waiting, to change the tables themselves."""
+        return self._transaction(get_args(Lock))
+
+    def prepare_to_write(self) -> None:
+        with self._engine.connect() as connection:
+            self._backend.prepare_to_write(connection)
 
     def load(self, connection: Connection, columns: Sequence[Column[Any]], rows: Rows) -> None:
         """Add rows to the columns' table, in the database's quickest way."""
         if rows:
             self._backend.load(connection, columns, rows)
 
-    def damage(self) -> list[str]:
+    def damage(self, depth: Depth) -> list[str]:
         """What the database's own check of every page finds."""
         with self.reading() as connection:
-            return self._backend.damage(connection, thorough=True)
+            return self._backend.damage(connection, depth)
 
     def identity(self) -> object:
         """Equal for one ledger, however it was named."""
@@ -129,35 +127,30 @@ class Database:
     def _check(self, access: Access) -> int | None:
         """Return the stored format, unless the ledger cannot be used."""
         with self.reading() as connection:
-            stored = self._stored_format(connection)
+            stored = self.stored_format(connection)
             if (
                 stored
                 and access != "read_unchecked"
-                and (damage := self._backend.damage(connection, thorough=False))
+                and (damage := self._backend.damage(connection, "glance"))
             ):
                 raise CorruptError(f"the ledger {self.label} is corrupt: {damage[0].splitlines()[-1]}")
         if stored is None and access != "create":
             raise NoLedgerError(f"{self.label} is empty, not a ledger; `serve` and `import` create one")
         return stored
 
-    def _prepare_to_write(self) -> None:
-        with self._engine.connect() as connection:
-            self._backend.prepare_to_write(connection)
+    def _require_current(self) -> None:
+        if self.is_new:
+            with self.alone() as connection:
+                if not self.stored_format(connection):  # Another process may have come first.
+                    create_tables(connection)
+        with self.reading() as connection:
+            if is_outdated(connection):
+                raise OutdatedError(
+                    f"the ledger {self.label} is from an earlier version and not migrated yet; "
+                    "`serve` and `ledger migrate` do that"
+                )
 
-    def _create_or_migrate(self, connection: Connection, least_format: int) -> None:
-        # It is read again, since another process may have come first.
-        stored = self._stored_format(connection) or 0
-        if not stored and least_format == schema.FORMAT:
-            schema.metadata.create_all(connection, checkfirst=False)
-            connection.execute(
-                insert(schema.header).values(format=schema.FORMAT, created_at=int(time.time()))
-            )
-        elif stored < least_format:
-            from exporter.ledger import migrations
-
-            migrations.upgrade(connection, stored, least_format)
-
-    def _stored_format(self, connection: Connection) -> int | None:
+    def stored_format(self, connection: Connection) -> int | None:
         """None for an empty database."""
         tables = set(inspect(connection).get_table_names())
         if not tables:
@@ -169,7 +162,7 @@ class Database:
             raise CorruptError(f"the ledger {self.label} is corrupt: it does not state its format")
         stored: int = formats[0]
         self._refuse_newer(stored)
-        if missing := {table.name for table in schema.tables_of(stored)} - tables:
+        if stored == schema.FORMAT and (missing := schema.metadata.tables.keys() - tables):
             raise CorruptError(f"the ledger {self.label} is corrupt: it lacks the table {min(missing)!r}")
         return stored
 
@@ -181,9 +174,21 @@ class Database:
             )
 
 
+Opener = Callable[[str | None, Access], Database]
+
+
 def format_of(connection: Connection) -> int:
     stored: int = connection.execute(select(schema.header.c.format)).scalar_one()
     return stored
+
+
+def create_tables(connection: Connection) -> None:
+    schema.metadata.create_all(connection, checkfirst=False)
+    connection.execute(insert(schema.header).values(format=schema.FORMAT, created_at=int(time.time())))
+
+
+def is_outdated(connection: Connection) -> bool:
+    return format_of(connection) < schema.FORMAT or bool(connection.scalar(select(schema.header.c.migrating)))
 
 
 def created_at(connection: Connection) -> int:

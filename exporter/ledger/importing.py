@@ -1,7 +1,7 @@
 """Fills the ledger from a store of metrics, one chunk of time to a transaction."""
 
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 
 from attrs import Factory, define
 
@@ -29,7 +29,7 @@ class Imported:
 
 
 def import_samples(
-    location: str | None,
+    open_ledger: Callable[[], AbstractContextManager[Database]],
     read_samples: Callable[[int, int], Sequence[Series]],
     chunks: range,
     resolution: int = 0,
@@ -53,7 +53,7 @@ def import_samples(
             imported.note_coarse([int(at) for at in coarse if start <= at < end])
             if observations := list(observations_from(usable, start, end, resolution)):
                 # Only now, so that a mistyped URL or selector leaves no ledger behind.
-                database = database or stack.enter_context(Database(location, "create"))
+                database = database or stack.enter_context(open_ledger())
                 with database.writing() as connection:
                     imported.new_seconds += record(connection, observations).new_seconds
                 imported.cluster_ids |= {each.reading.cluster.id for each in observations}

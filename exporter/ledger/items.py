@@ -8,8 +8,8 @@ from typing import Self
 import msgspec
 from sqlalchemy import Connection, bindparam, func, insert, select
 
+from exporter.errors import CorruptError
 from exporter.ledger.database import among
-from exporter.ledger.errors import CorruptError
 from exporter.ledger.schema import items
 from exporter.metering.states import Item, Setting, State
 
@@ -75,26 +75,30 @@ class ItemTable:
             rows = self._connection.execute(_NUMBERED, {"numbers": missing[start : start + _READ_AT_ONCE]})
             for number, stored_digest, document in rows.all():
                 if digest(document) == stored_digest:
-                    self._items[number] = _ITEM.decode(document)
+                    item = self._items[number] = _ITEM.decode(document)
+                    self._numbers[item] = number
 
     def _store(self, wanted: Collection[Item | Setting]) -> None:
         documents = {item: msgspec.json.encode(item).decode() for item in wanted if item not in self._numbers}
         if not documents:
             return
-        digests = {item: digest(document) for item, document in documents.items()}
-        found = select(items.c.digest, items.c.id).where(among(items.c.digest, digests.values()))
-        numbers: dict[int, int] = dict(self._connection.execute(found).all())
+        # A tenant chooses names, and so could make two digests alike. The digest only finds the candidates.
+        found = select(items.c.document, items.c.id).where(
+            among(items.c.digest, map(digest, documents.values()))
+        )
+        numbers: dict[str, int] = dict(self._connection.execute(found).all())
         # Short documents get the low numbers, which take fewer bytes. They are those that every state has.
-        if new := sorted(
-            (item for item in documents if digests[item] not in numbers), key=lambda i: len(documents[i])
-        ):
+        if new := sorted((document for document in documents.values() if document not in numbers), key=len):
             last = self._connection.scalar(select(func.max(items.c.id))) or 0
-            numbers |= {digests[item]: number for number, item in enumerate(new, last + 1)}
-            rows = [{"id": numbers[digests[i]], "digest": digests[i], "document": documents[i]} for i in new]
+            numbers |= {document: number for number, document in enumerate(new, last + 1)}
+            rows = [
+                {"id": numbers[document], "digest": digest(document), "document": document}
+                for document in new
+            ]
             self._connection.execute(insert(items), rows)
-        for item, key in digests.items():
-            self._numbers[item] = numbers[key]
-            self._items[numbers[key]] = item
+        for item, document in documents.items():
+            self._numbers[item] = numbers[document]
+            self._items[numbers[document]] = item
 
 
 def _items_of(state: State) -> list[Item | Setting]:

@@ -1,7 +1,7 @@
 """Keeps the table of HostedCluster objects: which exist, and when each was last seen."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from attrs import frozen
@@ -9,12 +9,14 @@ from sqlalchemy import ColumnElement, Connection, func, insert, select, update
 
 from exporter.errors import InputError
 from exporter.ledger.database import among
-from exporter.ledger.later_accounts import Pair, note_later_accounts
-from exporter.ledger.schema import objects
+from exporter.ledger.rollups import outdate
+from exporter.ledger.schema import later_accounts, objects
 from exporter.metering.observations import DUMP_MANAGEMENT_ID, IMPORTED_UID, Observation
 from exporter.metering.snapshots import Census
+from exporter.model.spans import FOREVER, Span
 
 Key = tuple[str, str]  # cluster ID and uid
+AccountOfObject = tuple[int, str]
 _Row = dict[str, Any]
 
 
@@ -63,9 +65,11 @@ def record_objects(
     if new := [sightings[0] for key, sightings in seen.items() if key not in stored]:
         stored |= _insert(connection, new, management_id)
 
+    created = {(first.reading.cluster.id, first.reading.cluster.uid) for first in new}
+    moved: list[tuple[Key, int]] = []
     current_ids = {each.reading.cluster.uid: each.reading.cluster.id for each in observations}
     changes: defaultdict[tuple[tuple[str, Any], ...], list[int]] = defaultdict(list)
-    accounts: set[Pair] = set()
+    accounts: set[AccountOfObject] = set()
     for key, before in stored.items():
         row = before.copy()
         for observation in seen.get(key, ()):
@@ -81,11 +85,73 @@ def record_objects(
             )
         if change := tuple(item for item in row.items() if item[1] != before[item[0]]):
             changes[change].append(row["id"])
+        if (at := _lifetime_change(None if key in created else before, row, seen.get(key, ()))) is not None:
+            moved.append((key, at))
+    _outdate_lifetimes(connection, moved)
     # Nearly every row has the same change, a later `last_seen_at`, which makes this one statement.
     for change, ids in changes.items():
         connection.execute(update(objects).where(among(objects.c.id, ids)).values(dict(change)))
     note_later_accounts(connection, accounts)
     return {key: stored[key]["id"] for key in seen}
+
+
+def read_later_accounts(connection: Connection) -> set[AccountOfObject]:
+    return {(number, account) for number, account in connection.execute(select(later_accounts)).all()}
+
+
+def note_later_accounts(connection: Connection, pairs: Collection[AccountOfObject]) -> None:
+    if pairs:
+        stored = select(later_accounts).where(
+            among(later_accounts.c.object_id, {number for number, _ in pairs})
+        )
+        if new := set(pairs) - set(map(tuple, connection.execute(stored))):
+            connection.execute(
+                insert(later_accounts), [{"object_id": key, "account": name} for key, name in new]
+            )
+
+
+def _lifetime_change(before: _Row | None, after: _Row, observations: Iterable[Observation]) -> int | None:
+    """The earliest moment about which this says when the cluster lived. None if it merely lives on."""
+    if after["uid"] == IMPORTED_UID:
+        renamed = before is not None and before["namespace"] != after["namespace"]
+        return -FOREVER if renamed else min((observation.start for observation in observations), default=None)
+    if before is None or before["created_at"] != after["created_at"]:
+        return -FOREVER
+    if (
+        before["deleting_at"] != after["deleting_at"]
+        or before["gone_at"] != after["gone_at"]
+        or (after["gone_at"] and before != after)
+    ):
+        moment: int = min(before["last_seen_at"], after["last_seen_at"], after["deleting_at"] or FOREVER)
+        return moment
+    return None
+
+
+def _outdate_lifetimes(connection: Connection, moved: Sequence[tuple[Key, int]]) -> None:
+    """Call it before the objects are updated. A change reaches back to where the cluster's other objects end."""
+    if not moved:
+        return
+    siblings = defaultdict[str, list[_Row]](list)
+    for row in _load(
+        connection, objects.c.cluster_id.in_({cluster_id for (cluster_id, _), _ in moved})
+    ).values():
+        siblings[row["cluster_id"]].append(row)
+    since: dict[str, int] = {}
+    for (cluster_id, uid), at in moved:
+        rows = [row for row in siblings[cluster_id] if row["uid"] != uid or uid == IMPORTED_UID]
+        held = [row for row in rows if row["uid"] != IMPORTED_UID]
+        # Samples from the time of a HostedCluster that is not gone say nothing new of when it lived.
+        if (
+            uid == IMPORTED_UID
+            and all(not row["gone_at"] and row["created_at"] <= at for row in held)
+            and held
+        ):
+            continue
+        ends = (row["last_seen_at"] if row["last_seen_at"] <= at else row["created_at"] for row in rows)
+        since[cluster_id] = min(
+            at, since.get(cluster_id, at), *ends, *filter(None, (row["deleting_at"] for row in rows))
+        )
+    outdate(connection, {cluster_id: Span(at, FOREVER) for cluster_id, at in since.items()})
 
 
 def _living(connection: Connection, management_id: str, census: Census | None) -> ColumnElement[bool]:

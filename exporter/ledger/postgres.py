@@ -6,8 +6,7 @@ from typing import Any
 
 from sqlalchemy import Column, Connection, Engine, create_engine
 
-from exporter.errors import InputError
-from exporter.ledger.errors import CorruptError, UnavailableError
+from exporter.errors import CorruptError, InputError, UnavailableError
 
 try:
     import psycopg
@@ -84,7 +83,7 @@ class PostgresServer:
         except psycopg.Error as error:
             raise self.translate(error) from None
 
-    def damage(self, connection: Connection, *, thorough: bool) -> list[str]:
+    def damage(self, connection: Connection, depth: str) -> list[str]:
         """None to look for: the server checks its own pages as it reads them."""
         return []
 

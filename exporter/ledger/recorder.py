@@ -8,12 +8,13 @@ from contextlib import suppress
 
 import structlog
 from attrs import frozen
+from sqlalchemy import Connection
 
-from exporter.errors import InputError
-from exporter.ledger.database import Database, created_at
-from exporter.ledger.errors import NoLedgerError, UnavailableError
+from exporter.errors import InputError, NoLedgerError, UnavailableError
+from exporter.ledger.database import Database, Opener, created_at, is_outdated
 from exporter.ledger.items import ItemTable
 from exporter.ledger.objects import refuse_dump_among_live_clusters
+from exporter.ledger.rollups import due_clusters
 from exporter.ledger.writing import Replica, record
 from exporter.metering.snapshots import Snapshot
 from exporter.metering.tracker import Tracker
@@ -25,6 +26,7 @@ COMMIT_EVERY_SECONDS = 5.0
 _STUCK_AFTER_SECONDS = 20
 # Well inside the 30 s that Kubernetes gives a pod to stop.
 _FINAL_COMMIT_SECONDS = 8
+_COMMITS_BETWEEN_LOOKS = 12
 
 log = structlog.get_logger()
 
@@ -44,9 +46,17 @@ class Recorder:
     """Only the constructor and `close` wait for the database."""
 
     def __init__(
-        self, location: str | None, commit_every: float = COMMIT_EVERY_SECONDS, *, of_dump: bool = False
+        self,
+        location: str | None,
+        commit_every: float = COMMIT_EVERY_SECONDS,
+        *,
+        of_dump: bool = False,
+        opener: Opener = Database,
     ) -> None:
         self._location = location
+        self._opener = opener
+        self.is_migrating = False
+        self.clusters_due = 0  # to be rolled up
         self._commit_every = commit_every
         self._id = secrets.randbits(63)
         self._tracker = Tracker()
@@ -133,6 +143,8 @@ class Recorder:
             with database.writing() as connection:
                 items = self._items = self._items or ItemTable(connection)
                 written = record(connection, batch.observations, management_id, batch.census, replica, items)
+                if self._writes % _COMMITS_BETWEEN_LOOKS == _COMMITS_BETWEEN_LOOKS - 1:
+                    self._look_for_upkeep(connection)
             with self._lock:
                 self._tracker.acknowledge(batch, written.until)
             self._writes += 1
@@ -140,6 +152,10 @@ class Recorder:
         if self._failure:
             log.info("the ledger is writable again")
         self._failure = None
+
+    def _look_for_upkeep(self, connection: Connection) -> None:
+        self.is_migrating = is_outdated(connection)
+        self.clusters_due = len(due_clusters(connection, int(time.time())))
 
     def _note_failure(self, error: Exception) -> None:
         self._write_errors += 1
@@ -152,11 +168,13 @@ class Recorder:
     def _connect(self) -> Database:
         if self._database is None:
             # A ledger that has vanished must not be replaced by an empty one, which would look healthy.
-            self._database = Database(self._location, "write" if self._created_at else "create")
+            self._database = self._opener(self._location, "write" if self._created_at else "create")
             if self._database.is_new:
                 log.warning("there was no ledger, so an empty one was begun", ledger=self._database.label)
             with self._database.reading() as connection:
                 self._created_at = created_at(connection)
+                if is_outdated(connection):
+                    self._look_for_upkeep(connection)
         return self._database
 
     def _disconnect(self) -> None:
@@ -170,7 +188,7 @@ def _refuse_live_ledger(location: str | None) -> None:
     """Look before opening to write, so that a ledger which is refused is not even migrated."""
     with (
         suppress(NoLedgerError),
-        Database(location, "read_unchecked") as database,
+        Database(location, "read_unchecked", as_stored=True) as database,
         database.reading() as connection,
     ):
         refuse_dump_among_live_clusters(connection)

@@ -36,13 +36,13 @@ def _span() -> list[Column[Any]]:
     return [_required("start_at", BigInteger), _required("end_at", BigInteger)]
 
 
-# One row. Only format 1 set `changed_since`, which marks every cluster as `changes` marks one.
+# One row. While `migrating` is set, usage can be recorded but not read.
 header = Table(
     "hypershift_ledger",
     metadata,
     _key("format"),
-    Column("changed_since", BigInteger),
     Column("created_at", BigInteger),
+    Column("migrating", Boolean),
 )
 
 objects = Table(
@@ -62,15 +62,7 @@ objects = Table(
     UniqueConstraint("cluster_id", "uid", name="objects_identity"),
 )
 
-# The earliest instant written for an object since corrections were last charged.
-changes = Table(
-    "changes",
-    metadata,
-    _key("batch"),
-    Column("object_id", Integer, ForeignKey("objects.id"), primary_key=True, autoincrement=False),
-    _required("since", BigInteger),
-)
-
+# The accounts that a HostedCluster has had besides its first. They lead from an account to its clusters.
 later_accounts = Table(
     "later_accounts",
     metadata,
@@ -85,7 +77,7 @@ items = Table(
     _key("id"),
     _required("digest", BigInteger),
     _required("document", Text),
-    UniqueConstraint("digest", name="items_digest"),
+    Index("items_by_digest", "digest"),
 )
 
 # A track is what one source says of one object, and its intervals never overlap. The one written last is kept
@@ -102,6 +94,7 @@ tracks = Table(
     _required("state", LargeBinary),
     _required("sealed_until", BigInteger),
     Column("writer", BigInteger),
+    Column("checksum", BigInteger),  # of the sealed intervals
     UniqueConstraint("object_id", "source", "known", "paused", name="state_tracks_identity"),
 )
 
@@ -116,14 +109,31 @@ intervals = Table(
     sqlite_with_rowid=False,
 )
 
-# The sum of a day that a track's sealed intervals cover in full. Those never change, so it is never out of date.
-settled_days = Table(
-    "settled_days",
+# The resolver's output for a cluster's day, or for its month so far. Any row may be deleted at any time, and is
+# when a fact arrives about the time that it depends on.
+rollups = Table(
+    "rollups",
     metadata,
-    _key("track_id"),
+    _key("cluster_id", Text),
+    _key("is_month", Boolean),
     _key("start_at", BigInteger),
-    _required("state", LargeBinary),
-    sqlite_with_rowid=False,
+    _required("end_at", BigInteger),
+    _required("max_gap", BigInteger),
+    _required("depends_from", BigInteger),
+    _required("depends_until", BigInteger),
+    _required("digest", Text),
+    _required("checksum", BigInteger),
+    _required("spans", LargeBinary),
+    _required("hourly", LargeBinary),
+)
+
+# For each cluster: when it next has a day to roll up, and the latest `depends_until` of its rollups.
+rollup_queue = Table(
+    "rollup_queue",
+    metadata,
+    _key("cluster_id", Text),
+    Column("due_at", BigInteger, nullable=False, index=True),
+    Column("depends_until", BigInteger, nullable=False, index=True),
 )
 
 # What workloads held in one part of a cluster on one day, as compressed MessagePack. No bill depends on it.
@@ -163,6 +173,7 @@ amendments = Table(
     Column("note", Text),
     Column("revokes", Integer),
     Column("extends_life", Boolean),
+    Column("author", Text),
 )
 
 # Credits to accounts, and their revocations. They are numbered in one sequence with the amendments.
@@ -178,10 +189,13 @@ credits = Table(
     _required("made_at", BigInteger),
     Column("note", Text),
     Column("revokes", Integer),
+    Column("author", Text),
 )
 
-# `lives_digest` covers when each cluster lived, as of the last time corrections were charged.
-closings = Table("closings", metadata, _key("period", Text), _required("lives_digest", Text))
+# `digests` has each cluster's usage in that month, as of the last time that corrections were charged.
+closings = Table(
+    "closings", metadata, _key("period", Text), Column("max_gap", BigInteger), Column("digests", Text)
+)
 
 # A closed month as printed, so that no later release can print it differently. Each body is compressed.
 closed_texts = Table(
@@ -192,70 +206,3 @@ closed_texts = Table(
     _required("body", LargeBinary),
     _required("checksum", Text),
 )
-
-
-def _format_1_interval() -> list[Column[Any]]:
-    return [
-        *_span(),
-        _required("vcpus", Integer),
-        _required("account", Text),
-        _required("parts_id", BigInteger),
-    ]
-
-
-# What format 1 recorded stays where it is, so a migration rewrites nothing. Only a merge adds to it.
-format_1_tracks = Table(
-    "tracks",
-    metadata,
-    _key("id"),
-    _required("object_id", Integer, ForeignKey("objects.id")),
-    _required("known", Boolean),
-    _required("paused", Boolean),
-    *_format_1_interval(),
-    _required("sealed_until", BigInteger),
-    Column("writer", BigInteger),
-    UniqueConstraint("object_id", "known", "paused", name="tracks_identity"),
-)
-format_1_intervals = Table(
-    "intervals",
-    metadata,
-    _required("track_id", Integer),
-    *_format_1_interval(),
-    PrimaryKeyConstraint(
-        "track_id", "end_at", postgresql_include=["start_at", "vcpus", "account", "parts_id"]
-    ),
-    sqlite_with_rowid=False,
-)
-format_1_parts = Table("parts", metadata, _key("id", BigInteger), _required("document", Text))
-format_1_reports = Table(
-    "closed_reports",
-    metadata,
-    Column("period", Text, ForeignKey("closings.period"), primary_key=True),
-    _key("format", Text),
-    _required("body", Text),
-    _required("checksum", Text),
-)
-
-_NEW_IN_FORMAT_2 = (
-    changes,
-    later_accounts,
-    items,
-    tracks,
-    intervals,
-    settled_days,
-    showback_days,
-    shared_work,
-    credits,
-    closed_texts,
-)
-_COLUMNS_NEW_IN_FORMAT_2 = amendments.c["note", "revokes", "extends_life"]
-
-
-def tables_of(stored_format: int) -> list[Table]:
-    """Each comes after those that it refers to."""
-    return [table for table in metadata.sorted_tables if stored_format > 1 or table not in _NEW_IN_FORMAT_2]
-
-
-def columns_of(table: Table, stored_format: int) -> list[Column[Any]]:
-    absent = set() if stored_format > 1 else set(_COLUMNS_NEW_IN_FORMAT_2)
-    return [column for column in table.columns if column not in absent]

@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 import msgspec
 from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
 
-from exporter.ledger.database import Database, among, format_of
-from exporter.ledger.errors import CorruptError
+from exporter.errors import CorruptError
+from exporter.ledger.database import Database, among
 from exporter.ledger.schema import showback_days
 from exporter.metering.holdings.days import AccountSection, covered_by, days_of, merged, with_span
 from exporter.metering.holdings.journal import HeldSpan
@@ -35,18 +35,15 @@ _REPLACE = update(showback_days).where(
 
 
 class ShowbackDays:
-    """As one transaction sees them. A ledger of format 1 has none."""
+    """As one transaction sees them."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self._exist = format_of(connection) > 1
 
     def of_cluster(
         self, cluster_id: str, parts: Collection[Part], start: int, end: int
     ) -> Mapping[tuple[int, Part], Sequence[AccountSection]]:
         """By the start of the day and the part."""
-        if not self._exist:
-            return {}
         rows = self._connection.execute(
             _OF_CLUSTER, {"cluster": cluster_id, "start": start, "end": end}
         ).all()
@@ -78,8 +75,6 @@ def merge_held(reader: Connection, writer: Connection) -> int:
 
 
 def count_before(connection: Connection, moment: int) -> int:
-    if format_of(connection) == 1:
-        return 0
     days = select(_column.cluster_id, _column.start_at).where(_column.start_at < moment).distinct()
     return connection.scalar(select(func.count()).select_from(days.subquery())) or 0
 
@@ -107,8 +102,6 @@ def held_faults(connection: Connection) -> Iterator[str]:
 
 
 def _batches(connection: Connection) -> Iterator[_Rows]:
-    if format_of(connection) == 1:
-        return
     with connection.execute(select(showback_days).execution_options(yield_per=_ROWS_AT_ONCE)) as result:
         for rows in result.partitions():
             yield {(cluster, day, part): _decode(body, cluster, day) for cluster, day, part, body in rows}

@@ -57,7 +57,7 @@ class ShowbackWriter:
             return True
 
     def _write(self, spans: Sequence[HeldSpan]) -> None:
-        database = self._database = self._database or Database(self._location, "write")
+        database = self._database = self._database or Database(self._location, "write", as_stored=True)
         chunk, entries = [], 0
         for number, span in enumerate(spans, 1):
             chunk.append(span)

@@ -1,83 +1,60 @@
-"""Checks that what a ledger stores is whole and agrees with itself."""
+"""Checks that the recorded facts are whole and agree with each other."""
 
 from collections.abc import Iterator, Sequence
 
-from sqlalchemy import Connection, Table, func, select
+from sqlalchemy import Connection, func, select
 
+from exporter.errors import CorruptError
 from exporter.ledger import schema
-from exporter.ledger.database import format_of
-from exporter.ledger.errors import CorruptError
-from exporter.ledger.later_accounts import later_accounts
-from exporter.ledger.settled_days import is_sum_of, settled_between
-from exporter.ledger.tracks import Track, TrackReader
-from exporter.metering.observations import IMPORTED_UID
-from exporter.metering.states import Format1Part, State, StateSpan
+from exporter.ledger.items import digest
+from exporter.ledger.objects import read_later_accounts
+from exporter.ledger.tracks import Track, TrackReader, checksum_of
+from exporter.metering.states import StateSpan
 from exporter.model.spans import FOREVER
 from exporter.model.times import format_time
 from exporter.progress import tracked
 
 
-def storage_faults(connection: Connection) -> Iterator[str]:
-    pairs = [(schema.format_1_tracks, schema.format_1_intervals), (schema.tracks, schema.intervals)]
-    for tracks, intervals in pairs[: format_of(connection)]:
-        if count := _count_strays(connection, tracks, intervals):
-            yield f"{count} intervals belong to no cluster"
+def checksum_faults(connection: Connection) -> Iterator[str]:
+    reader, read = TrackReader(connection), 0
+    for track in tracked(reader.tracks(), "Checking intervals"):
+        rows = reader.sealed(track.id)
+        read += len(rows)
+        if checksum_of(rows) != track.checksum or track.sealed_until != (rows[-1][1] if rows else 0):
+            yield f"cluster {track.key.cluster_id}: its intervals are not those that were written"
+    if strays := (connection.scalar(select(func.count()).select_from(schema.intervals)) or 0) - read:
+        yield f"{strays} intervals belong to no cluster"
+    with connection.execute(select(schema.items).execution_options(yield_per=10_000)) as items:
+        changed = [number for number, stored, document in items if digest(document) != stored]
+    lacking = connection.scalar(select(func.max(schema.items.c.id) - func.count()))
+    if changed or lacking:
+        yield "some items of the intervals are missing or changed"
+
+
+def interval_faults(connection: Connection) -> Iterator[str]:
+    """This decodes every interval."""
     reader = TrackReader(connection)
     firsts = connection.execute(select(schema.objects.c.id, schema.objects.c.first_account))
-    listed = later_accounts(connection) | set(map(tuple, firsts))
-    for track in tracked(list(reader.tracks()), "Checking intervals"):
+    listed = read_later_accounts(connection) | set(map(tuple, firsts))
+    for track in tracked(reader.tracks(), "Reading intervals"):
+        subject = f"cluster {track.key.cluster_id}"
         try:
-            spans = [StateSpan(*each) for each in reader.intervals(track, -FOREVER, FOREVER, with_words=True)]
-            for moment, fault in (
-                *_interval_faults(track, spans),
-                *_settled_faults(connection, reader, track, spans),
-            ):
-                yield f"cluster {track.cluster_id} at {format_time(moment)}: {fault}"
-            for account in sorted({span.state.setting.account for span in spans} - {""}):
-                if (track.object_id, account) not in listed:
-                    yield f"cluster {track.cluster_id}: it is not listed among the clusters of {account!r}"
+            spans = reader.intervals(track)
         except CorruptError as error:
-            yield f"cluster {track.cluster_id}: {error}"
+            yield f"{subject}: {error}"
+            continue
+        yield from (f"{subject} at {format_time(moment)}: {fault}" for moment, fault in _faults(track, spans))
+        for account in sorted({span.state.setting.account for span in spans} - {""}):
+            if (track.key.object_id, account) not in listed:
+                yield f"{subject}: it is not listed among the clusters of {account!r}"
 
 
-def _count_strays(connection: Connection, tracks: Table, intervals: Table) -> int | None:
-    owned = select(tracks.c.id).join(schema.objects)
-    return connection.scalar(select(func.count()).where(intervals.c.track_id.not_in(owned)))
-
-
-def _interval_faults(track: Track, spans: Sequence[StateSpan]) -> Iterator[tuple[int, str]]:
-    covered_until, sealed_until, checked = -FOREVER, 0, set[State]()
+def _faults(track: Track, spans: Sequence[StateSpan]) -> Iterator[tuple[int, str]]:
+    covered_until = -FOREVER
     for span in spans:
-        start, end, state = span.start, span.end, span.state
-        if not covered_until <= start < end:
-            yield start, "an interval overlaps another or is empty"
-        if state not in checked and (fault := _state_fault(track, state)):
-            yield start, fault
-        checked.add(state)
-        covered_until = end
-        if (start, end) != track.latest[:2]:
-            sealed_until = max(sealed_until, end)
-    if sealed_until != track.sealed_until:
-        yield track.sealed_until, "the intervals do not end where they were written to"
-
-
-def _state_fault(track: Track, state: State) -> str | None:
-    if track.of_format_1 and track.uid != IMPORTED_UID:
-        parts = sum(part.vcpus or 0 for part, _ in state.each(Format1Part))
-        return None if parts == state.vcpu_count else "an interval is not the sum of its parts"
-    if state.vcpu_count < 0 or (track.known and not state.known):
-        return "an interval is negative, or lacks a part of its bill"
-    return None
-
-
-def _settled_faults(
-    connection: Connection, reader: TrackReader, track: Track, spans: Sequence[StateSpan]
-) -> Iterator[tuple[int, str]]:
-    if track.of_format_1:
-        return
-    for each in settled_between(connection, reader.items, track.id, -FOREVER, FOREVER):
-        if not is_sum_of(each, spans):
-            yield (
-                each.start,
-                "a settled day is not the sum of its intervals; `ledger settle` works them out anew",
-            )
+        if not covered_until <= span.start < span.end:
+            yield span.start, "an interval overlaps another or is empty"
+        covered_until = span.end
+    for state, start in {span.state: span.start for span in spans}.items():
+        if state.vcpu_count < 0 or (track.key.known and not state.known):
+            yield start, "an interval is negative, or lacks a part of its bill"

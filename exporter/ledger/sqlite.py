@@ -10,9 +10,8 @@ from typing import Any
 
 from sqlalchemy import Column, Connection, Engine, QueuePool, create_engine
 
-from exporter.errors import InputError
+from exporter.errors import CorruptError, InputError, NoLedgerError, UnavailableError
 from exporter.ledger import schema
-from exporter.ledger.errors import CorruptError, NoLedgerError, UnavailableError
 
 # Longer than a merge holds the write lock for a large month.
 _LOCK_WAIT_SECONDS = 60
@@ -105,10 +104,10 @@ class SQLiteFile:
         statement = f"INSERT INTO {columns[0].table.name} ({names}) VALUES ({marks})"
         connection.exec_driver_sql(statement, list(map(tuple, rows)))
 
-    def damage(self, connection: Connection, *, thorough: bool) -> list[str]:
-        if thorough:
+    def damage(self, connection: Connection, depth: str) -> list[str]:
+        if depth == "indexes":
             checks = ["integrity_check"]
-        elif self._path.stat().st_size <= _FULL_CHECK_BYTES:
+        elif depth == "pages" or self._path.stat().st_size <= _FULL_CHECK_BYTES:
             checks = ["quick_check"]
         else:
             checks = [f"quick_check({table.name})" for table in (schema.objects, schema.closings)]

@@ -1,45 +1,51 @@
-"""Reads tracks and their intervals, of either format."""
+"""Reads tracks and their intervals."""
 
 from bisect import insort
-from collections.abc import Collection, Iterator, Sequence
-from typing import Any
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+from zlib import crc32
 
-from attrs import frozen
-from sqlalchemy import BigInteger, Connection, Select, Table, bindparam, func, literal, select
+from sqlalchemy import BigInteger, Connection, Select, bindparam, func, literal, select
 
-from exporter.ledger import schema
-from exporter.ledger.database import among, format_of
-from exporter.ledger.format_1 import Format1States
+from exporter.ledger.database import among
 from exporter.ledger.items import ItemTable
-from exporter.metering.observations import IMPORTED_UID, Source
-from exporter.metering.states import State
+from exporter.ledger.schema import intervals, objects, tracks
+from exporter.metering.observations import Source
+from exporter.metering.states import StateSpan
 from exporter.model.spans import FOREVER
 
 
-@frozen
-class Track:
-    """What one source says of one object."""
-
-    id: int
-    of_format_1: bool
-    object_id: int
+class TrackKey(NamedTuple):
     cluster_id: str
-    uid: str
+    object_id: int
     source: Source
     known: bool
     paused: bool
+
+
+class Track(NamedTuple):
+    """What one source says of one object."""
+
+    id: int
+    key: TrackKey
+    uid: str
     sealed_until: int
-    latest: tuple[Any, ...]  # the interval that is not sealed, as a row
+    checksum: int | None
+    latest: tuple[int, int, bytes]  # the interval that is not sealed
 
     @property
     def recorded_until(self) -> int:
-        end: int = self.latest[1]
-        return max(end, self.sealed_until)
+        return max(self.latest[1], self.sealed_until)
 
 
-def _around(table: Table) -> Select[Any]:
+def checksum_of(rows: Iterable[Sequence[Any]]) -> int:
+    """A sum over the intervals, so that they can be sealed in any order."""
+    return sum([crc32(state, (start * 65_599 + end) & 0xFFFFFFFF) for start, end, state in rows])
+
+
+def _around() -> Select[Any]:
     """A track's intervals from `since` to `until`, with the last one before: one range of the key."""
-    column, other = table.c, table.alias().c
+    column, other = intervals.c, intervals.alias().c
     of_track = other.track_id == bindparam("track")
     before = select(func.max(other.end_at)).where(of_track, other.end_at <= bindparam("since"))
     after = select(func.min(other.end_at)).where(of_track, other.end_at >= bindparam("until"))
@@ -54,14 +60,7 @@ def _around(table: Table) -> Select[Any]:
     )
 
 
-_AROUND = {False: _around(schema.intervals), True: _around(schema.format_1_intervals)}
-
-
-def sealed_intervals(
-    connection: Connection, track_id: int, since: int, until: int, *, of_format_1: bool = False
-) -> Sequence[Sequence[Any]]:
-    """Rows of start, end and the stored state."""
-    return connection.execute(_AROUND[of_format_1], {"track": track_id, "since": since, "until": until}).all()
+_AROUND = _around()
 
 
 class TrackReader:
@@ -69,49 +68,42 @@ class TrackReader:
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self._format = format_of(connection)
-        self._format_1_states = Format1States(connection)
         self.items = ItemTable(connection)
 
-    def tracks(self, object_ids: Collection[int] | None = None) -> Iterator[Track]:
-        """Those of format 1 come first, as they were committed first."""
-        objects = schema.objects
-        for table in (schema.format_1_tracks, schema.tracks)[: self._format]:
-            old = table is schema.format_1_tracks
-            statement = select(table, objects.c.cluster_id, objects.c.uid).join(objects).order_by(table.c.id)
-            if object_ids is not None:
-                statement = statement.where(among(table.c.object_id, object_ids))
-            for row in self._connection.execute(statement).all():
-                # Format 1 did not tell the join from status, and called both observed.
-                old_source: Source = "imported" if row.uid == IMPORTED_UID else "measured"
-                content = (row.vcpus, row.account, row.parts_id) if old else (row.state,)
-                yield Track(
-                    id=row.id,
-                    of_format_1=old,
-                    object_id=row.object_id,
-                    cluster_id=row.cluster_id,
-                    uid=row.uid,
-                    source=old_source if old else row.source,
-                    known=row.known,
-                    paused=row.paused,
-                    sealed_until=row.sealed_until,
-                    latest=(row.start_at, row.end_at, *content),
-                )
+    def tracks(self, object_ids: Collection[int] | None = None) -> list[Track]:
+        c = tracks.c
+        key = objects.c.cluster_id, c.object_id, c.source, c.known, c.paused
+        statement = select(
+            c.id, *key, objects.c.uid, c.sealed_until, c.checksum, c.start_at, c.end_at, c.state
+        )
+        if object_ids is not None:
+            statement = statement.where(among(c.object_id, object_ids))
+        rows = self._connection.execute(statement.join_from(tracks, objects).order_by(c.id)).all()
+        return [
+            Track(row[0], TrackKey(*row[1:6]), row[6], row[7], row[8], (row[9], row[10], row[11]))
+            for row in rows
+        ]
 
-    def rows(self, track: Track, since: int, until: int) -> list[Sequence[Any]]:
-        """At least the intervals that overlap the window and the last one before it, each from start to end."""
-        rows: list[Sequence[Any]] = []
-        if track.sealed_until:
-            rows += sealed_intervals(self._connection, track.id, since, until, of_format_1=track.of_format_1)
+    def sealed(self, track_id: int, since: int = -FOREVER, until: int = FOREVER) -> Sequence[Sequence[Any]]:
+        return self._connection.execute(_AROUND, {"track": track_id, "since": since, "until": until}).all()
+
+    def rows(self, track: Track, since: int = -FOREVER, until: int = FOREVER) -> list[Sequence[Any]]:
+        """Start, end and stored state of the intervals that overlap the window, and of the last one before it."""
+        rows = list(self.sealed(track.id, since, until)) if track.sealed_until else []
         insort(rows, track.latest, key=lambda row: row[0])
         return rows
 
-    def intervals(
-        self, track: Track, since: int, until: int, *, with_words: bool = False
-    ) -> Iterator[tuple[int, int, State]]:
-        """The same with their states. `with_words` adds the parts that format 1 stored as sentences."""
+    def intervals(self, track: Track, since: int = -FOREVER, until: int = FOREVER) -> list[StateSpan]:
         rows = self.rows(track, since, until)
-        if track.of_format_1:
-            return self._format_1_states.of_rows(rows, known=track.known, with_words=with_words)
-        states = self.items.decode_all(row[2] for row in rows)
-        return ((start, end, states[state]) for start, end, state in rows)
+        states = self.items.decode_all([row[2] for row in rows])
+        return [StateSpan(start, end, states[state]) for start, end, state in rows]
+
+    def last_ends(self, some: Iterable[Track], until: int, limit: int) -> Iterator[int]:
+        """For each track, when its last sealed intervals before a moment ended."""
+        end = intervals.c.end_at
+        for track in some:
+            ends = select(end).where(intervals.c.track_id == track.id, end <= until).order_by(end.desc())
+            yield from self._connection.scalars(ends.limit(limit)).all()
+
+    def first_recorded(self, some: Iterable[Track]) -> int:
+        return min((self.rows(track, -FOREVER, -FOREVER)[0][0] for track in some), default=FOREVER)

@@ -2,34 +2,37 @@
 
 from bisect import insort
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from attrs import Factory, define, frozen
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 from sqlalchemy import Connection, bindparam, func, insert, select, update
 
-from exporter.ledger.changes import note_changes
 from exporter.ledger.database import among
 from exporter.ledger.items import ItemTable
 from exporter.ledger.objects import record_objects, refuse_dump_among_live_clusters
+from exporter.ledger.rollups import outdate_if_late
 from exporter.ledger.schema import intervals, tracks
-from exporter.ledger.settled_days import SETTLED_TRACK, settle
+from exporter.ledger.tracks import TrackKey, checksum_of
 from exporter.metering.limits import averaged
 from exporter.metering.observations import DUMP_MANAGEMENT_ID, Observation
 from exporter.metering.snapshots import Census
 from exporter.metering.states import StateSpan
-from exporter.model.spans import DAY, FOREVER, START, Span, uncovered
+from exporter.model.spans import FOREVER, START, Span, hull, uncovered
 
 # Three commits. Until a track's writer has been silent for this long, a replica that disagrees with it
 # waits; if the two took turns, each commit would add a row.
 _PATIENCE_SECONDS = 15
 
-_TrackKey = tuple[int, str, bool, bool]  # object ID, source, known, paused
-
 
 class _Interval(Span, frozen=True, gc=False):
     state: bytes
+
+
+class Offer(StateSpan, frozen=True, gc=False):
+    track: TrackKey
+    to_average: bool = False
 
 
 @frozen
@@ -53,29 +56,30 @@ class _Track:
     latest: _Interval | None
     sealed_until: int = 0
     writer: int | None = None
+    checksum: int | None = 0  # None until a migration has worked it out
     covered: list[Span] = Factory(list)
     sealed: list[_Interval] = Factory(list)
     to_average: list[StateSpan] = Factory(list)
     waiting: bool = False
     new_seconds: int = 0
-    earliest_new: int = FOREVER
+    written: Span = Factory(
+        lambda: Span(FOREVER, -FOREVER)
+    )  # from the first to the last second that has changed
 
-    def offer(self, observation: Observation, items: ItemTable, replica: Replica | None) -> int:
+    def offer(self, offer: Offer, items: ItemTable, replica: Replica | None) -> int:
         """Take the time that is not covered yet, and return the first second that must be offered again."""
         if self.waiting:
-            return observation.start
-        state = observation.reading.state
-        for start, end in list(uncovered(self.covered, observation.start, observation.end)):
-            if observation.to_average:
-                self.to_average.append(StateSpan(start, end, state))
+            return offer.start
+        for start, end in list(uncovered(self.covered, offer.start, offer.end)):
+            if offer.to_average:
+                self.to_average.append(StateSpan(start, end, offer.state))
             else:
                 self.add_averages(items)
-                if not self._add(_Interval(start, end, items.encode(state)), replica):
+                if not self._add(_Interval(start, end, items.encode(offer.state)), replica):
                     return start
             insort(self.covered, Span(start, end), key=START)
             self.new_seconds += end - start
-            self.earliest_new = min(self.earliest_new, start)
-        return observation.end
+        return offer.end
 
     def add_averages(self, items: ItemTable) -> None:
         for span in averaged(self.to_average):
@@ -97,6 +101,7 @@ class _Track:
                 self.sealed_until = max(self.sealed_until, latest.end)
             self.latest = interval
         self.writer = replica.id if replica else None
+        self.written = hull(self.written, interval)
         return True
 
     def _is_led_by_another(self, replica: Replica, written_until: int) -> bool:
@@ -116,57 +121,65 @@ def record(
         refuse_dump_among_live_clusters(connection)
     object_ids = record_objects(connection, observations, census, management_id)
     offers = [
-        ((object_ids[r.cluster.id, r.cluster.uid], r.source, r.known, r.paused), observation)
-        for observation in observations
-        for r in [observation.reading]
+        Offer(seen.start, seen.end, r.state, key, seen.to_average)
+        for seen in observations
+        for r in [seen.reading]
+        for key in [
+            TrackKey(r.cluster.id, object_ids[r.cluster.id, r.cluster.uid], r.source, r.known, r.paused)
+        ]
     ]
     return write_intervals(connection, offers, replica, items)
 
 
 def write_intervals(
     connection: Connection,
-    offers: Sequence[tuple[_TrackKey, Observation]],
+    offers: Sequence[Offer],
     replica: Replica | None = None,
     items: ItemTable | None = None,
 ) -> Written:
-    """Add observations to the tracks of objects that the ledger already has."""
+    """Add to the tracks of objects that the ledger already has."""
     items = (items or ItemTable(connection)).use(connection)
-    items.prepare(each.reading.state for _, each in offers if not each.to_average)
-    loaded = _load_tracks(connection, [key for key, _ in offers])
-    _load_sealed(connection, [(loaded[key], each) for key, each in offers])
-    until = [loaded[key].offer(each, items, replica) for key, each in offers]
-    for track in loaded.values():
+    items.prepare(offer.state for offer in offers if not offer.to_average)
+    loaded = _load_tracks(connection, dict.fromkeys(offer.track for offer in offers))
+    _load_sealed(connection, [(loaded[offer.track], offer) for offer in offers])
+    until = [loaded[offer.track].offer(offer, items, replica) for offer in offers]
+    written: dict[str, Span] = {}
+    for key, track in loaded.items():
         track.add_averages(items)
-
-    new_seconds = sum(track.new_seconds for track in loaded.values())
-    if new_seconds:
+        if track.new_seconds:
+            written[key.cluster_id] = hull(written.get(key.cluster_id, track.written), track.written)
+    if written:
         _save(connection, loaded)
-        since: dict[int, int] = {}
-        for key, track in loaded.items():
-            if track.new_seconds:
-                since[key[0]] = min(since.get(key[0], FOREVER), track.earliest_new)
-            if key[1:] == SETTLED_TRACK:
-                days = {each.start - each.start % DAY for each in track.sealed}
-                settle(connection, items, track.id, [day for day in days if day + DAY <= track.sealed_until])
-        note_changes(connection, since)
-    return Written(until, new_seconds)
+        outdate_if_late(connection, written)
+    return Written(until, sum(track.new_seconds for track in loaded.values()))
 
 
-def _load_tracks(connection: Connection, keys: Sequence[_TrackKey]) -> dict[_TrackKey, _Track]:
-    loaded = {}
-    rows = connection.execute(select(tracks).where(among(tracks.c.object_id, {key[0] for key in keys})))
-    for number, object_id, source, known, paused, start, end, state, sealed_until, writer in rows.all():
+def _load_tracks(connection: Connection, keys: Collection[TrackKey]) -> dict[TrackKey, _Track]:
+    loaded, cluster_ids = {}, {key.object_id: key.cluster_id for key in keys}
+    rows = connection.execute(select(tracks).where(among(tracks.c.object_id, cluster_ids)))
+    for (
+        number,
+        object_id,
+        source,
+        known,
+        paused,
+        start,
+        end,
+        state,
+        sealed_until,
+        writer,
+        checksum,
+    ) in rows.all():
         latest = _Interval(start, end, state)
-        loaded[object_id, source, known, paused] = _Track(
-            number, latest, latest, sealed_until, writer, [latest]
-        )
-    if new := [key for key in dict.fromkeys(keys) if key not in loaded]:
+        key = TrackKey(cluster_ids[object_id], object_id, source, known, paused)
+        loaded[key] = _Track(number, latest, latest, sealed_until, writer, checksum, [latest])
+    if new := [key for key in keys if key not in loaded]:
         last_id = connection.scalar(select(func.max(tracks.c.id))) or 0
         loaded |= {key: _Track(number, None, None) for number, key in enumerate(new, last_id + 1)}
     return loaded
 
 
-def _load_sealed(connection: Connection, offers: Sequence[tuple[_Track, Observation]]) -> None:
+def _load_sealed(connection: Connection, offers: Sequence[tuple[_Track, Offer]]) -> None:
     """Find the sealed intervals in the way. Only a writer that is behind another has any to find."""
     late = [(track, each) for track, each in offers if each.start < track.sealed_until]
     if not late:
@@ -188,24 +201,29 @@ def _load_sealed(connection: Connection, offers: Sequence[tuple[_Track, Observat
         track.covered.sort(key=START)
 
 
-def _save(connection: Connection, loaded: dict[_TrackKey, _Track]) -> None:
+def _save(connection: Connection, loaded: dict[TrackKey, _Track]) -> None:
     new, replaced, sealed = [], [], []
     lengthened: defaultdict[tuple[int, int | None], list[int]] = defaultdict(list)
     for key, track in loaded.items():
         if track.latest is None or track.latest is track.stored:
             continue
-        if track.stored and not track.sealed:
+        if track.stored and not track.sealed and track.stored.state == track.latest.state:
             lengthened[track.latest.end, track.writer].append(track.id)
             continue
         sealed += [_columns(interval) | {"track_id": track.id} for interval in track.sealed]
         row = _columns(track.latest) | {"sealed_until": track.sealed_until, "writer": track.writer}
+        added = checksum_of(map(astuple, track.sealed))
+        row["checksum"] = None if track.checksum is None else track.checksum + added
         if track.stored:
             replaced.append(row | {"track": track.id})
         else:
-            new.append(
-                row | dict(zip(("object_id", "source", "known", "paused"), key, strict=True), id=track.id)
-            )
-
+            identity = {
+                "object_id": key.object_id,
+                "source": key.source,
+                "known": key.known,
+                "paused": key.paused,
+            }
+            new.append(row | identity | {"id": track.id})
     for (end, writer), numbers in lengthened.items():
         connection.execute(
             update(tracks).where(among(tracks.c.id, numbers)).values(end_at=end, writer=writer)

@@ -1,11 +1,23 @@
 """Every meter, declared once. Queries, prices, showback and exports all work from this table."""
 
+import functools
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from attrs import frozen
 
-from exporter.metering.states import ControlPlane, Counted, Missing, Provisioned, State
+from exporter.metering.states import (
+    OVERBILLED,
+    ControlPlane,
+    Counted,
+    Decision,
+    Figure,
+    Missing,
+    Provisioned,
+    Setting,
+    State,
+    UnbilledNode,
+)
 from exporter.model.machines import MILLI, Machine, MachineClass
 from exporter.workloads.mig import CARD
 
@@ -22,12 +34,7 @@ class Meter:
     split_like: str | None = None  # the meter whose requests share this one out in their place
 
     def is_known_in(self, state: State) -> bool:
-        if self.measures is Provisioned:
-            return (Counted(self.key), state.seconds) in state.counts
-        return self.measures is not Machine or not any(
-            isinstance(item, Missing) or (isinstance(item, Machine) and count and self.level(item) is None)
-            for item, count in state.counts
-        )
+        return self.key not in traits_of(state).unknown_meters
 
     def unknown_classes(self, state: State) -> list[MachineClass]:
         if self.measures is not Machine:
@@ -54,3 +61,38 @@ METERS: Mapping[str, Meter] = {
     meter.key: meter for meter in (VCPU, CLUSTER, NODE, MEMORY, GPU, STORAGE, LOAD_BALANCER)
 }
 PROVISIONED = tuple(meter for meter in METERS.values() if meter.measures is Provisioned)
+OF_MACHINES = tuple(meter for meter in METERS.values() if meter.measures is Machine)
+
+
+class Traits(NamedTuple):
+    """What a state says besides its quantities. A sum of states with the same traits tells all that they would."""
+
+    setting: Setting
+    unknown_meters: frozenset[str]
+    unknown_parts: frozenset[Machine | Missing]
+    nodes_were_compared: bool
+    decisions: frozenset[Decision]  # on its unbilled Nodes
+
+
+@functools.lru_cache(2048)
+def traits_of(state: State) -> Traits:
+    """The resolver asks this of every interval, so it takes one plain loop."""
+    unknown, compared = {meter.key for meter in PROVISIONED}, False
+    parts: set[Machine | Missing] = set()
+    decisions: set[Decision] = set()
+    for item, count in state.counts:
+        if type(item) is Machine:
+            if count and (item.nodes is None or None in item.size):
+                parts.add(item)
+                unknown.update(meter.key for meter in OF_MACHINES if meter.level(item) is None)
+        elif type(item) is Counted:
+            if count == state.seconds:
+                unknown.discard(item.meter)
+        elif type(item) is Figure:
+            compared = compared or item == OVERBILLED
+        elif type(item) is Missing:
+            parts.add(item)
+            unknown.update(meter.key for meter in OF_MACHINES)
+        elif type(item) is UnbilledNode and count:
+            decisions.add(item.decision)
+    return Traits(state.setting, frozenset(unknown), frozenset(parts), compared, frozenset(decisions))

@@ -79,8 +79,8 @@ class Figure(_Item, frozen=True, tag="figure"):
     name: str
 
 
-class Format1Part(_Item, frozen=True, tag="format_1_part"):
-    """A part of a bill as format 1 stored it, in words. It only explains, and counts for nothing."""
+class Summand(_Item, frozen=True, tag="summand"):
+    """A part of a bill in words, where its machines were not recorded. It explains, and counts for nothing."""
 
     component: str
     name: str
@@ -88,9 +88,7 @@ class Format1Part(_Item, frozen=True, tag="format_1_part"):
     source: str
 
 
-Item = (
-    Machine | ControlPlane | Provisioned | Counted | UnbilledNode | Missing | Refuted | Figure | Format1Part
-)
+Item = Machine | ControlPlane | Provisioned | Counted | UnbilledNode | Missing | Refuted | Figure | Summand
 AnyItem = TypeVar("AnyItem", bound=Item)
 
 REPORTED = Figure("reported")  # what status alone would bill

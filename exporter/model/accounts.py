@@ -19,8 +19,8 @@ class Accounts:
     def one_or_all(cls, name: str | None) -> "Accounts":
         return ALL_ACCOUNTS if name is None else cls.named([name])
 
-    def __contains__(self, name: str) -> bool:
-        return self.folded is None or name.casefold() in self.folded
+    def __contains__(self, name: object) -> bool:
+        return self.folded is None or str(name).casefold() in self.folded
 
 
 ALL_ACCOUNTS = Accounts(None)

@@ -98,3 +98,12 @@ def union(spans: Iterable[Span]) -> list[Span]:
         elif span.start < span.end:
             joined.append(Span(span.start, span.end))
     return joined
+
+
+def hull(one: Span, other: Span) -> Span:
+    return Span(min(one.start, other.start), max(one.end, other.end))
+
+
+def midnight(moment: int) -> int:
+    """The start of that UTC day."""
+    return moment - moment % DAY

@@ -20,15 +20,14 @@ from exporter.rating.money import total
 from exporter.rating.prices import Prices
 from exporter.rating.rate import tier_counts
 from exporter.rating.tariff import Tariff
+from exporter.usage.billed import DEFAULT_MAX_GAP
 from exporter.usage.episodes import DEFAULT_MIN_DURATION
 from exporter.usage.records import Records
-from exporter.usage.timeline import DEFAULT_MAX_GAP
-from exporter.usage.unrecorded import unrecorded_clusters
 
 
 def shared_figures(location: str | None, prices: Prices, interval: float) -> WorkedOutMonth:
     """Those that an exporter with the same prices has left in the ledger, unless they are due."""
-    with Database(location, "write", upgrade=False) as database:
+    with Database(location, "write") as database:
 
         def work() -> bytes:
             with database.reading() as connection:
@@ -50,11 +49,7 @@ def month_figures(months: Months, prices: Prices) -> MonthFigures:
         if episode.state == "open":
             open_amounts[episode.account].append(episode.amount)
     own_parts = statements(so_far)
-    silent = {
-        account
-        for each in unrecorded_clusters(months.records, period, DEFAULT_MAX_GAP)
-        for account in each.accounts
-    }
+    silent = months.records.accounts_of(life.id for life in months.records.silent(DEFAULT_MAX_GAP))
     unbilled = {
         (account, Tariff(prices, account).currency): _unbilled(
             open_amounts[account], own_parts.get(account), is_recorded=account not in silent

@@ -11,10 +11,10 @@ from attrs import frozen
 from exporter.errors import InputError
 from exporter.invoicing.months import Months
 from exporter.model.period import Period
-from exporter.model.spans import HOUR, Span, within
+from exporter.model.spans import HOUR
 from exporter.questions.options import MONTH, SECONDS, TEXT, Option, OptionError, choice
 from exporter.rating.prices import CostList, Prices
-from exporter.usage.timeline import DEFAULT_MAX_GAP
+from exporter.usage.billed import DEFAULT_MAX_GAP
 
 PERIOD = Option(MONTH, "The month, in UTC.")
 ACCOUNT = Option(TEXT, "Only this account.")
@@ -64,10 +64,6 @@ class Question(ABC):
         """A closed month keeps the prices that it was closed with."""
         return self.month not in months.closed
 
-    def rough_rows(self, months: Months) -> int:
-        """About how many rows the answer will have, or 0 if that is not quick to tell."""
-        return 0
-
     def prices(self, months: Months, pricing: Pricing | None) -> Prices | None:
         return pricing.prices if pricing and self.reads_prices(months) else None
 
@@ -82,12 +78,6 @@ def blaming(name: str) -> Iterator[None]:
         yield
     except InputError as error:
         raise OptionError(str(error), name) from None
-
-
-def lifetimes(months: Months, start: int, end: int, account: str | None) -> list[Span]:
-    """When each cluster existed, up to now. It counts for the account that it began with."""
-    lives = (life for life in months.records.lives() if account in (None, life.first_account))
-    return [span for life in lives for span in within(life.existences, start, min(end, months.records.now))]
 
 
 def required_month(period: Period | None) -> Period:

@@ -20,9 +20,10 @@ from exporter.questions.question import (
     Pricing,
     Question,
     blaming,
-    lifetimes,
 )
 from exporter.render.documents import ALL_FORMATS, Documents, Layout
+
+_WORK_OF_A_DAILY_ROW = 20
 
 
 @frozen(kw_only=True, slots=False)
@@ -65,6 +66,12 @@ class ReportQuestion(Question):
     def documents(self, months: Months, pricing: Pricing | None, width: int | None = None) -> Documents:
         report = self.result(months, pricing)
         report.chosen_accounts(self.account)
+        if self.detail == "daily":  # It has at least a row for each cluster and day, and each row is long.
+            seconds = sum(
+                row.observed_seconds + row.estimated_seconds + row.incomplete_seconds
+                for row in report.clusters
+            )
+            months.records.spend(_WORK_OF_A_DAILY_ROW * seconds // DAY)
         with blaming("compare" if self.compare else "format"):
             return Documents(months, report, self._layout(width), self.account)
 
@@ -77,13 +84,6 @@ class ReportQuestion(Question):
             () if shows_problems else tuple(problem_notes(documents.report_of(self.account))),
             is_file=documents.is_stored(self.account) or self.format == "html",
         )
-
-    def rough_rows(self, months: Months) -> int:
-        """Daily detail has at least a row for each cluster and day."""
-        if self.detail != "daily":
-            return 0
-        spans = lifetimes(months, self.month.start, self.month.end, self.account)
-        return sum(span.seconds for span in spans) // DAY
 
     def file_name(self, account: str) -> str:
         return file_name(self.format, self.month, self.forecast and "forecast", account or self.name)

@@ -5,7 +5,6 @@ from attrs import frozen
 from exporter.invoicing.months import Months
 from exporter.metering.meters import METERS
 from exporter.model.period import Period
-from exporter.model.spans import DAY, HOUR, union
 from exporter.model.times import format_time
 from exporter.questions.files import file_name, safe_name
 from exporter.questions.options import TIME, Option, OptionError, choice, keys
@@ -18,12 +17,9 @@ from exporter.questions.question import (
     Answer,
     Pricing,
     Question,
-    lifetimes,
 )
 from exporter.render.usage import render
-from exporter.usage.query import Step, UsageQuery, UsageRow, parse_keys, query_usage
-
-_STEP_SECONDS = {"hour": HOUR, "day": DAY}
+from exporter.usage.totals import Step, Totals, UsageQuery, parse_keys, query_usage
 
 
 @frozen(kw_only=True, slots=False)
@@ -71,20 +67,11 @@ class UsageQuestion(Question):
     def reads_prices(self, months: Months) -> bool:
         return False
 
-    def result(self, months: Months, pricing: Pricing | None = None) -> list[UsageRow]:
+    def result(self, months: Months, pricing: Pricing | None = None) -> Totals:
         return query_usage(months.records, self.query)
-
-    def rough_rows(self, months: Months) -> int:
-        """Steps times clusters. Classes add to that, but are not known before the intervals are read."""
-        query = self.query
-        if query.step not in _STEP_SECONDS or query.cluster:
-            return 0
-        spans = lifetimes(months, query.start, query.end, query.account)
-        counted = spans if "cluster" in query.keys else union(spans)
-        return sum(span.seconds for span in counted) // _STEP_SECONDS[query.step]
 
     def answer(self, months: Months, pricing: Pricing | None, width: int | None = None) -> Answer:
         query = self.query
-        text = render(query, self.result(months), months.records.names(), self.format, width)
+        text = render(query, self.result(months), self.format, width)
         when = self.period or format_time(query.start).partition("T")[0]
         return Answer(text, file_name(self.format, when, safe_name(self.account), self.name))

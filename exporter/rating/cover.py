@@ -6,7 +6,7 @@ from exporter.rating.rate_list import ChosenRate
 
 
 def spend_cover(
-    cover: int, in_order: Iterable[dict[ChosenRate, int]], ticks_in_second: int, *, on_free_usage: bool
+    cover: int, in_order: Iterable[dict[ChosenRate, int]], ticks_in_second: int
 ) -> Iterator[tuple[ChosenRate, int]]:
     """Take `cover` seconds out of the usage, and yield how many went to which rate.
 
@@ -15,7 +15,7 @@ def spend_cover(
     """
     for ticks in in_order:
         for chosen in sorted(ticks, key=_dearest_first) if len(ticks) > 1 else ticks:
-            if on_free_usage or chosen.rate.highest_price:
+            if chosen.rate.highest_price:
                 seconds = min(cover, ticks[chosen] // ticks_in_second)
                 ticks[chosen] -= seconds * ticks_in_second
                 cover -= seconds

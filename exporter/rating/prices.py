@@ -1,10 +1,11 @@
 """What a price file says. A closed month stores these as they are named here."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from decimal import Decimal
 from typing import Literal
 
 from msgspec import UNSET, Struct, UnsetType
+from msgspec.structs import replace
 
 # For each dimension, the values that fit. A value may hold *.
 Match = Mapping[str, Sequence[str]]
@@ -82,6 +83,12 @@ class Prices(Struct, frozen=True):
         """Every moment at which a rate of these accounts begins or ends."""
         own = (rate for name in accounts if name in self.accounts for rate in self.accounts[name].rates)
         return changes_of([*self.rates, *own])
+
+    def of(self, scope: Container[str]) -> "Prices":
+        """With only these accounts' contracts."""
+        return replace(
+            self, accounts={name: contract for name, contract in self.accounts.items() if name in scope}
+        )
 
     def has_tiers(self) -> bool:
         own = (rate for contract in self.accounts.values() for rate in contract.rates)

@@ -23,8 +23,8 @@ Metered = Mapping[str, Mapping[str, Quantities]]  # by account and meter
 TierCounts = Mapping[tuple[str, str | None, str], int]
 
 
-def rate_month(period: Period, metered: Metered, prices: Prices | None, *, rules: int = 2) -> list[Charge]:
-    """All but credits, which depend on other months. Rules 1 spent prepaid cover on free usage too."""
+def rate_month(period: Period, metered: Metered, prices: Prices | None) -> list[Charge]:
+    """All but credits, which depend on other months."""
     if prices is None:
         return [
             Charge(account, None, line) for account in metered for line in _unpriced(period, metered[account])
@@ -35,16 +35,16 @@ def rate_month(period: Period, metered: Metered, prices: Prices | None, *, rules
     return [
         Charge(tariff.account, tariff.currency, line)
         for tariff in tariffs
-        for line in _account_lines(tariff, period, metered.get(tariff.account, {}), rules)
+        for line in _account_lines(tariff, period, metered.get(tariff.account, {}))
     ]
 
 
-def _account_lines(tariff: Tariff, period: Period, usage: Mapping[str, Quantities], rules: int) -> list[Line]:
+def _account_lines(tariff: Tariff, period: Period, usage: Mapping[str, Quantities]) -> list[Line]:
     lines = [
         line
         for meter in tariff.meters
         if meter.key in usage
-        for line in usage_lines(tariff, period, meter, usage[meter.key], cover_free_usage=rules == 1)
+        for line in usage_lines(tariff, period, meter, usage[meter.key])
     ]
     terms = tariff.terms_in(period)
     if terms and all(line.amount is not None for line in lines):

@@ -40,9 +40,7 @@ class _Use:
     prepaid_seconds: int = 0
 
 
-def usage_lines(
-    tariff: Tariff, period: Period, meter: Meter, quantities: Quantities, *, cover_free_usage: bool = False
-) -> list[Line]:
+def usage_lines(tariff: Tariff, period: Period, meter: Meter, quantities: Quantities) -> list[Line]:
     """`quantities` has every rate span of the month, also those with no usage."""
     ticks_in_second = lcm(
         *[amount.denominator for by_class in quantities.values() for amount in by_class.values()]
@@ -67,7 +65,7 @@ def usage_lines(
 
     if meter is VCPU and (hours := tariff.contract.prepaid_vcpu_hours):
         cover = int(hours * HOUR)
-        for chosen, seconds in spend_cover(cover, in_order, ticks_in_second, on_free_usage=cover_free_usage):
+        for chosen, seconds in spend_cover(cover, in_order, ticks_in_second):
             uses[chosen.id].prepaid_seconds += seconds
 
     at_own_rates = [

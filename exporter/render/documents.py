@@ -7,16 +7,15 @@ import msgspec
 import structlog
 from attrs import frozen
 
-from exporter.errors import InputError
+from exporter.errors import CorruptError, InputError
+from exporter.invoicing.closed import STATEMENT
 from exporter.invoicing.compare import Comparison, Month, compare
 from exporter.invoicing.detail import Detail
 from exporter.invoicing.months import Months
 from exporter.invoicing.report import Report
 from exporter.invoicing.showback.query import DEFAULT_KEYS, Showback, ShowbackQuery
 from exporter.invoicing.showback.split import showback_of
-from exporter.invoicing.statement import statements
 from exporter.ledger.closings import checksum
-from exporter.ledger.errors import CorruptError
 from exporter.model.machines import LABEL_PREFIX
 from exporter.model.period import Period
 from exporter.render import comparison, focus, statement
@@ -135,8 +134,8 @@ class Documents:
         return [*(by(LABEL_PREFIX + key) for key in first.label_keys), first]
 
     def _statement_json(self, account: str) -> str:
-        if self._report.status == "closed" and self._report.rules > 1:
-            return self._months.closed.statement_json(self._period, account)
+        if self._report.status == "closed":
+            return self._months.closed.body(self._period, STATEMENT + account)
         return FORMATS["json"](self._statements[account])
 
     def _comparisons_of(self, account: str | None) -> Sequence[Comparison]:
@@ -146,7 +145,7 @@ class Documents:
 
     @functools.cached_property
     def _statements(self) -> dict[str, Report]:
-        return statements(self._report)
+        return self._months.statements(self._report)
 
     @functools.cached_property
     def _details(self) -> dict[str, Detail]:

@@ -45,7 +45,7 @@ class _Cluster(NamedTuple):
     row: ClusterUsage
     bars: Sequence[_Bar]
     charge: Decimal | None
-    days_differ: bool  # The days can differ from the row only after a late fact about a month of format 1.
+    days_differ: bool  # They can only where the detail was rebuilt.
 
 
 def render(statements: Sequence[Statement]) -> str:

@@ -7,7 +7,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from exporter.ledger.amendments import Amendment
-from exporter.metering.states import UNCLASSED_VCPU, Decision, Format1Part, Item, Missing, State, UnbilledNode
+from exporter.metering.states import UNCLASSED_VCPU, Decision, Item, Missing, State, Summand, UnbilledNode
 from exporter.model.machines import Machine, MachineClass, Size
 from exporter.model.spans import repaint
 from exporter.usage.billed import BilledSpan
@@ -68,7 +68,7 @@ def _with_vcpus(state: State, vcpus: int) -> State:
     kept = [
         (_without_vcpus(item), count)
         for item, count in state.counts
-        if not isinstance(item, Missing | Format1Part) and (item != UNCLASSED_VCPU or vcpus)
+        if not isinstance(item, Missing | Summand) and (item != UNCLASSED_VCPU or vcpus)
     ]
     raised_by = vcpus * state.seconds - state.vcpu_count if state.known else 0
     return _settle_unbilled(state.with_counts([*kept, (stated, vcpus * state.seconds)]), raised_by)

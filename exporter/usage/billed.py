@@ -1,10 +1,19 @@
 """A span of a cluster's time with what is billed for it, and how sure that is."""
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import pairwise, zip_longest
 from typing import Literal
 
+from attrs import frozen
+
+from exporter.metering.meters import traits_of
 from exporter.metering.observations import Source
-from exporter.metering.states import StateSpan
+from exporter.metering.states import ControlPlane, Item, Setting, StateSpan
+from exporter.model.machines import MachineClass
+from exporter.model.spans import HOUR
+
+DEFAULT_MAX_GAP = 6 * HOUR
 
 # "unverified" is status for want of the join, and "bridged" is an unknown span short enough to estimate.
 # "absent" is time in which the cluster did not exist.
@@ -36,10 +45,14 @@ class BilledSpan(StateSpan, frozen=True, gc=False):
     basis: Basis
     source: Source | None = None  # None where nothing was recorded
     uid: str | None = None  # of the HostedCluster that was read
-    of_format_1: bool = False
     amendments: tuple[int, ...] = ()  # the numbers of those that apply
     amended: bool = False  # whether one of them changed the quantity
     estimated_meters: tuple[str, ...] = ()  # those that are estimated, whatever the quality of the vCPUs
+    deleting: bool = False  # so its control plane is no longer billed
+    contested: bool = False  # two unpaused HostedClusters held the ID
+    overrides: tuple[int, ...] = ()  # the amendments that change this although it was recorded after them
+    # In a sum of a day: each item's part in each hour, or None for an item whose count did not change.
+    hourly: Sequence[Sequence[int] | None] = ()
 
     @property
     def quality(self) -> Quality:
@@ -52,8 +65,39 @@ class BilledSpan(StateSpan, frozen=True, gc=False):
     @property
     def has_view_of_nodes(self) -> bool:
         # Where status is the chosen measure, time without the guest is measured too.
-        return self.source == "measured" and self.state.nodes_were_compared
+        return self.source == "measured" and traits_of(self.state).nodes_were_compared
 
     @property
     def vcpu_seconds(self) -> int:
         return self.state.vcpu_seconds(self.start, self.end)
+
+    def hour_edges(self) -> list[int]:
+        return [self.start, *range(self.start - self.start % HOUR + HOUR, self.end, HOUR), self.end]
+
+    def amounts_by_hour(self, wanted: Callable[[Item], object]) -> Iterator[tuple[Item, Sequence[int]]]:
+        """The seconds of some items, the control plane too, between each two of `hour_edges`."""
+        hours, over = list(pairwise(self.hour_edges())), self.state.seconds
+        for (item, count), stored in zip_longest(self.state.counts, self.hourly):
+            if wanted(item):
+                yield item, stored or [count * end // over - count * start // over for start, end in hours]
+        if not self.deleting and wanted(item := control_plane(self.state.setting)):
+            yield item, [end - start for start, end in hours]
+
+
+@frozen
+class Window:
+    """Some time within one month, and the longest unknown span that is estimated in it."""
+
+    start: int
+    end: int
+    max_gap: int = DEFAULT_MAX_GAP
+
+    @property
+    def reach(self) -> tuple[int, int]:
+        """Wide enough to tell whether an unknown span that crosses an edge is within `max_gap`."""
+        return self.start - self.max_gap - 1, self.end + self.max_gap + 1
+
+
+@functools.lru_cache(64)
+def control_plane(setting: Setting) -> ControlPlane:
+    return ControlPlane(MachineClass(platform=setting.platform, region=setting.region))

@@ -6,11 +6,12 @@ from typing import get_args
 
 from attrs import frozen
 
-from exporter.metering.states import Decision, Item, State, UnbilledNode
-from exporter.model.spans import within
+from exporter.metering.meters import traits_of
+from exporter.metering.states import Decision, Item, UnbilledNode
+from exporter.model.spans import union, within
 from exporter.usage.billed import BilledSpan
 from exporter.usage.life import Life
-from exporter.usage.timeline import Timeline
+from exporter.usage.query import Timeline
 
 DEFAULT_MIN_DURATION = 300  # a new Node is unbilled for the moment in which it has no label
 
@@ -57,17 +58,9 @@ def unchecked_seconds(spans: Iterable[BilledSpan]) -> int:
 
 
 def episodes_of(timeline: Timeline) -> Iterator[Episode]:
-    """A change of account or of decision starts a new episode."""
-    decisions: dict[State, set[Decision]] = {}
-    for state in {span.state for span in timeline.spans}:
-        if found := {node.decision for node, count in state.each(UnbilledNode) if count}:
-            decisions[state] = found
-    for decision in get_args(Decision) if decisions else ():
-        spans: list[BilledSpan] = []
-        for span in (span for span in timeline.spans if decision in decisions.get(span.state, ())):
-            if spans and (spans[-1].end, spans[-1].account) != (span.start, span.account):
-                yield Episode(timeline.life, spans[0].account, decision, spans)
-                spans = []
-            spans.append(span)
-        if spans:
-            yield Episode(timeline.life, spans[0].account, decision, spans)
+    """A change of decision starts a new episode."""
+    unbilled = [(span, found) for span in timeline.spans if (found := traits_of(span.state).decisions)]
+    for decision in get_args(Decision) if unbilled else ():
+        spans = [span for span, decisions in unbilled if decision in decisions]
+        for time in union(spans):
+            yield Episode(timeline.life, timeline.account, decision, within(spans, time.start, time.end))

@@ -6,7 +6,7 @@ from itertools import groupby
 
 from msgspec.structs import replace
 
-from exporter.metering.meters import Meter
+from exporter.metering.meters import Meter, traits_of
 from exporter.metering.states import (
     JOIN_GAIN,
     OVERBILLED,
@@ -91,9 +91,33 @@ def provisioned_like(state: State, meter: Meter, seconds: int) -> list[tuple[Ite
     return [*((item, count * seconds // state.seconds) for item, count in own), (Counted(meter.key), seconds)]
 
 
+def mark_estimated(spans: list[BilledSpan], meter: Meter, max_gap: int, *, ends_with_life: bool) -> None:
+    """Status gives only vCPUs. While a guest is briefly away, what is known of another meter of machines passes for
+    an estimate if it is at least the lower of the levels on both sides. A cluster with no GPUs is the usual case.
+    """
+
+    def level(span: BilledSpan) -> Fraction:
+        counts = span.state.each(Machine)
+        return Fraction(
+            sum((meter.level(machine) or 0) * count for machine, count in counts), span.state.seconds
+        )
+
+    def lacks(span: BilledSpan) -> bool:
+        return span.basis in ("unverified", "bridged") and not meter.is_known_in(span.state)
+
+    for first, last in _short_stretches(spans, max_gap, lacks):
+        # A cluster has nothing before it is created and after it has gone, and its guest is away at both ends.
+        before = level(spans[first - 1]) if first else 0
+        after = level(spans[last + 1]) if last + 1 < len(spans) else 0 if ends_with_life else before
+        is_whole_life = last - first + 1 == len(spans)
+        if not is_whole_life and all(level(span) >= min(before, after) for span in spans[first : last + 1]):
+            for index, span in enumerate(spans[first : last + 1], first):
+                spans[index] = replace(span, estimated_meters=(*span.estimated_meters, meter.key))
+
+
 def bridge_unbilled(spans: list[BilledSpan], max_gap: int) -> None:
     """A Node that is unbilled on both sides of a short span with no view of the Nodes was so in between."""
-    if not any(map(_unbilled_by_node, {span.state for span in spans})):
+    if not any(traits_of(span.state).decisions for span in spans):
         return
     for first, last in _short_stretches(spans, max_gap, _lacks_view_of_nodes):
         if first == 0 or last == len(spans) - 1:

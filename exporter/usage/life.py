@@ -71,7 +71,7 @@ class Life:
             )
 
         holder = max(self.holders, key=fit)
-        return evolve(self, namespace=holder.namespace, name=holder.name)
+        return evolve(self, namespace=holder.namespace, name=holder.name, holders=[holder])
 
 
 def _recorded_account(span: BilledSpan) -> str:
@@ -90,12 +90,10 @@ def life_of(
     recorded: Sequence[RecordedObject],
     amendments: Sequence[Amendment],
     sampled_until: Callable[[int], int],
-    unbroken_until: int = -FOREVER,
 ) -> Life:
     """The objects and the amendments in force are of one cluster ID, in the order of their `id`.
 
-    `sampled_until` gives the end of the imported samples before a moment, or 0 if there are none. A month that
-    was closed in format 1 knows no break between the objects that were created up to `unbroken_until`.
+    `sampled_until` gives the end of the imported samples before a moment, or 0 if there are none.
     """
     objects = [each for each in recorded if each.uid != IMPORTED_UID]
     imported = next((each for each in recorded if each.uid == IMPORTED_UID), None)
@@ -108,12 +106,11 @@ def life_of(
         # Those from after the ID was created again are of the new object.
         sampled = 0
         if imported and held.gone_at > held.last_seen_at:
-            old_rules = held.created_at <= unbroken_until
             successors = (
                 o.created_at for o in objects if o is not held and o.created_at >= held.last_seen_at
             )
             limit = min([held.gone_at, *successors])
-            sampled = min(imported.last_seen_at, held.gone_at) if old_rules else sampled_until(limit)
+            sampled = sampled_until(limit)
         return _Holding(held.created_at, max(held.created_at, held.last_seen_at, sampled), held.deleting_at)
 
     holdings = sorted(map(holding, objects), key=lambda each: each.start)
@@ -124,7 +121,7 @@ def life_of(
     elif imported and imported.created_at < holdings[0].start:
         holdings.insert(0, _Holding(imported.created_at, sampled_until(holdings[0].start)))
 
-    existences, ending = _existences(holdings, [a for a in amendments if a.kind == "ended"], unbroken_until)
+    existences, ending = _existences(holdings, [a for a in amendments if a.kind == "ended"])
     last_seen_at = max((each.last_seen_at for each in objects), default=0)
     contradicted = ending and last_seen_at > min(ending.made_at, ending.start_at + MAX_RECORD_AFTER_END)
     return Life(
@@ -132,7 +129,7 @@ def life_of(
         namespace=latest.namespace,
         name=latest.name,
         first_account=objects[0].first_account if objects else latest.namespace,
-        creations=sorted((o.created_at, o.first_account) for o in objects if o.created_at > unbroken_until),
+        creations=sorted((o.created_at, o.first_account) for o in objects),
         existences=existences,
         only_imported=not objects,
         last_seen_at=last_seen_at,
@@ -142,24 +139,24 @@ def life_of(
 
 
 def _existences(
-    holdings: Sequence[_Holding], absences: Sequence[Amendment], unbroken_until: int
+    holdings: Sequence[_Holding], absences: Sequence[Amendment]
 ) -> tuple[list[Existence], Amendment | None]:
     """Also returns the amendment that ends the last of them."""
     for position, holding in enumerate(holdings[1:], 1):
         ending = _final_ending([each for each in absences if each.start_at < holding.start])
-        if ending and max(ending.made_at, unbroken_until) < holding.start:
+        if ending and ending.made_at < holding.start:
             # The cluster was declared ended, and afterwards it was created anew.
             later = [each for each in absences if each.start_at >= holding.start]
-            rest, final = _existences(holdings[position:], later, unbroken_until)
-            return _ended(_unbroken(holdings[:position], unbroken_until), ending) + rest, final
+            rest, final = _existences(holdings[position:], later)
+            return _ended(_unbroken(holdings[:position]), ending) + rest, final
     ending = _final_ending(absences)
-    return _ended(_unbroken(holdings, unbroken_until), ending), ending
+    return _ended(_unbroken(holdings), ending), ending
 
 
-def _unbroken(holdings: Sequence[_Holding], unbroken_until: int) -> list[Existence]:
+def _unbroken(holdings: Sequence[_Holding]) -> list[Existence]:
     groups: list[list[_Holding]] = []
     for holding in holdings:
-        if groups and (holding.start <= unbroken_until or _continues(_existence(groups[-1]), holding)):
+        if groups and _continues(_existence(groups[-1]), holding):
             groups[-1].append(holding)
         else:
             groups.append([holding])

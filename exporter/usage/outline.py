@@ -1,4 +1,4 @@
-"""Folds any number of spans into an outline of fixed size: sums, buckets of time and the latest changes."""
+"""One cluster's month as an outline of fixed size: sums, buckets of time and the latest changes."""
 
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence

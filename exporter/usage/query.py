@@ -1,160 +1,219 @@
-"""The one kind of question that usage answers: a meter over a window, in steps and by keys."""
+"""The one query over resolved usage. It returns nothing of an account outside the scope that it is given."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from fractions import Fraction
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from itertools import groupby
 from typing import Literal
 
-from attrs import define, evolve, frozen
+from attrs import evolve, frozen
 
-from exporter.errors import InputError
-from exporter.metering.meters import Meter
-from exporter.model.accounts import Accounts
-from exporter.model.machines import DIMENSIONS, LABEL_PREFIX, MachineClass
+from exporter.ledger.rollups import Rollup, month_digests, read_rollups
+from exporter.metering.states import Provisioned
+from exporter.model.accounts import ALL_ACCOUNTS, Accounts
+from exporter.model.machines import Machine
 from exporter.model.period import Period
-from exporter.model.spans import DAY, HOUR, within
-from exporter.usage.billed import BilledSpan
+from exporter.model.spans import DAY, FOREVER, HOUR, Span, midnight, within
+from exporter.progress import tracked
+from exporter.usage.billed import BilledSpan, Window
+from exporter.usage.forecast import rest_of_month
+from exporter.usage.life import Life
 from exporter.usage.records import Records
-from exporter.usage.tally import Tally
-from exporter.usage.timeline import DEFAULT_MAX_GAP, Timeline, Window
+from exporter.usage.resolver import resolve
+from exporter.usage.rollups import by_hour, cut_at, decode, digest_of, rolled_up
 
-Step = Literal["hour", "day", "month"]
-_SPAN_KEYS = ("account", "cluster", "quality")
+# How far spans are summed. At "hour" they are sums of a day that have their `hourly` parts.
+Grain = Literal["month", "day", "hour", "interval"]
+# How far a cluster that lives on is counted in the running month.
+Extent = Literal["last record", "now", "forecast"]
+Cuts = Callable[
+    [Iterable[str]], Collection[int]
+]  # for some accounts, the moments that no sum may reach across
+
+DAYS_AT_ONCE = 8
+_CLUSTERS_AT_ONCE = 100
+_WORK_OF_A_DAY = 2  # to read its rollup
+_WORK_OF_RESOLVING = 40  # besides that of the intervals
+_MOST_DAYS_KEPT = 20_000
+
+
+class Tenure(Span, frozen=True, gc=False):
+    """When a cluster was one account's, and under which account's name that time was recorded."""
+
+    recorded_as: str  # differs from the account that pays if an amendment moved this time
+    is_own: bool
+    is_amended: bool  # in its quantities
+    has_bill: bool = True  # False where nothing was recorded, estimated or amended
 
 
 @frozen
-class UsageQuery:
-    meter: Meter
-    start: int
-    end: int
-    step: Step | None = None  # None gives the whole window as one step
-    keys: Sequence[str] = ()
-    account: str | None = None
-    cluster: str | None = None  # an ID, NAME or NAMESPACE/NAME
-    max_gap: int = DEFAULT_MAX_GAP
-    for_people: bool = False  # who see amended time as a quality of its own
+class Timeline:
+    """One account's part of one cluster."""
+
+    life: Life  # under the name that this account knows
+    account: str
+    spans: Sequence[BilledSpan]
+    tenures: Sequence[Tenure]
 
 
-@frozen
-class UsageRow:
-    start: int
-    end: int
-    values: tuple[str, ...]  # one for each key
-    seconds: Fraction | None  # of the meter's unit, as far as they are known; None if none are
-    unknown_seconds: int  # cluster-seconds in which the meter was not recorded in full
+def timelines(
+    records: Records,
+    window: Window,
+    scope: Accounts = ALL_ACCOUNTS,
+    *,
+    cluster_ids: Iterable[str] | None = None,
+    grain: Grain = "month",
+    extent: Extent = "last record",
+    cuts: Cuts | None = None,
+) -> Iterator[Timeline]:
+    chosen = records.clusters_of(scope) if cluster_ids is None else cluster_ids
+    is_running = records.now < Period.containing(window.start).end
+    for life, spans in cluster_spans(records, window, chosen, grain, cuts):
+        if is_running and life.end == FOREVER and extent != "now":
+            spans = within(spans, window.start, records.recorded_until(life))
+            if extent == "forecast":
+                spans += rest_of_month(records, life, window)
+        by_account = defaultdict[str, list[BilledSpan]](list)
+        for span in spans:
+            by_account[span.account].append(span)
+        for account, own in by_account.items():
+            if account in scope:
+                yield Timeline(life.named_for(own), account, own, _tenures(spans, account))
 
 
-@define
-class _Sum:
-    seconds: Fraction = Fraction()
-    unknown_seconds: int = 0
-    has_known_time: bool = False
-
-
-def parse_keys(text: str) -> tuple[str, ...]:
-    return keys_among(text, (*_SPAN_KEYS, *DIMENSIONS))
-
-
-def keys_among(text: str, choices: Sequence[str]) -> tuple[str, ...]:
-    """Keys that are separated by commas. Any label:KEY is a choice too."""
-    keys = tuple(dict.fromkeys(key.strip() for key in text.split(",") if key.strip()))
-    for key in keys:
-        if key not in choices and not (key.startswith(LABEL_PREFIX) and key != LABEL_PREFIX):
-            raise ValueError(f"{key!r} is not a key; choose from {', '.join(choices)} and label:KEY")
-    return keys
-
-
-def query_usage(records: Records, query: UsageQuery) -> list[UsageRow]:
-    only = (
-        None if query.cluster is None else records.find(query.cluster, query.start, query.end, query.account)
+def digests(records: Records, window: Window, scope: Accounts = ALL_ACCOUNTS) -> dict[str, str]:
+    """For each cluster that lived in a month, a text that changes whenever its usage in that month does."""
+    stored, found, lacking = (
+        month_digests(records.connection, Period.containing(window.start), window.max_gap),
+        {},
+        [],
     )
-    chosen = records.clusters_of(Accounts.one_or_all(query.account)) if only is None else [only]
-    sums: defaultdict[tuple[int, int, tuple[str, ...]], _Sum] = defaultdict(_Sum)
-    accounts = set()
-    for window in records.windows(query.start, query.end, query.max_gap):
-        for timeline, steps in _timelines(records, query, window, chosen):
-            accounts |= {span.account for span in timeline.spans}
-            for start, end in steps:
-                for values, part in _sums_of(query, timeline, within(timeline.spans, start, end)):
-                    whole = sums[start, end, values]
-                    whole.seconds += part.seconds
-                    whole.unknown_seconds += part.unknown_seconds
-                    whole.has_known_time |= part.has_known_time
-    if query.account is not None and query.account not in accounts:
-        raise InputError(f"no usage in that time is of the account {query.account!r}")
-    return [
-        UsageRow(*key, each.seconds if each.seconds or each.has_known_time else None, each.unknown_seconds)
-        for key, each in sorted(sums.items())
-    ]
+    for life in records.lives(scope):
+        until, digest = stored.get(life.id, (-FOREVER, ""))
+        is_usable = life.id not in records.unlike_stored and until + window.max_gap < records.now
+        if is_usable and until >= min(window.end, life.end) and life.overlaps(window.start, window.end):
+            found[life.id] = digest
+        else:
+            lacking.append(life.id)
+    return found | {
+        life.id: digest_of(spans) for life, spans in cluster_spans(records, window, lacking, "month")
+    }
 
 
-def _timelines(
-    records: Records, query: UsageQuery, month: Window, cluster_ids: Sequence[str]
-) -> Iterator[tuple[Timeline, Sequence[tuple[int, int]]]]:
-    """Each with its steps. Hours need every interval, so they are read a day at a time to bound the memory."""
-    by_hour = query.step == "hour"
-    days = (
-        evolve(month, start=max(at, month.start), end=min(at + DAY, month.end)) for at in _starts(month, DAY)
-    )
-    windows = list(days) if by_hour else [month]
-    steps = [list(_steps(query, window)) for window in windows]
-    for life in records.lives_in(month, cluster_ids):
-        for window, its_steps in zip(windows, steps, strict=True):
-            yield records.timeline(life, window, None if by_hour else ()), its_steps
+def cluster_spans(
+    records: Records, window: Window, cluster_ids: Iterable[str], grain: Grain, cuts: Cuts | None = None
+) -> Iterator[tuple[Life, list[BilledSpan]]]:
+    """The spans of all accounts up to now. Whatever is not stored is resolved here, and gives the same."""
+    lives = [life for life in map(records.life, cluster_ids) if life.overlaps(window.start, window.end)]
+    if grain != "month":
+        records.spend(_WORK_OF_A_DAY * sum(len(_days(records, life, window)) for life in lives))
+    batches = [lives[at : at + _CLUSTERS_AT_ONCE] for at in range(0, len(lives), _CLUSTERS_AT_ONCE)]
+    for batch in tracked(batches, f"Reading {Period.containing(window.start)}"):
+        if grain == "interval":
+            yield from ((life, list(resolve(records, life, window).spans)) for life in batch)
+            continue
+        inner = {life.id: _inner_cuts(records, life, window, cuts) for life in batch}
+        months = _stored(
+            records, window, [key for key in inner if grain == "month" and not inner[key]], is_month=True
+        )
+        begin = {key: months[key][0][0].end_at if key in months else window.start for key in inner}
+        unfinished = [life.id for life in batch if begin[life.id] < min(life.end, window.end)]
+        hourly = grain == "hour" or any(at % DAY for its in inner.values() for at in its)
+        rest = evolve(window, start=midnight(min(map(begin.__getitem__, unfinished), default=0)))
+        days = _stored(records, rest, unfinished, hourly=hourly)
+        records.load_tracks(unfinished)
+        for life in batch:
+            spans = months[life.id][0][1] if life.id in months else []
+            later = _by_day(
+                records, life, evolve(window, start=begin[life.id]), days.get(life.id, ()), inner[life.id]
+            )
+            yield (
+                life,
+                rolled_up([*spans, *later], inner[life.id]) if grain == "month" and later else spans + later,
+            )
 
 
-def _steps(query: UsageQuery, window: Window) -> Iterator[tuple[int, int]]:
-    """Steps follow the UTC calendar, and are cut to the query's own ends."""
-    if query.step is None:
-        yield query.start, query.end
-    elif query.step == "month":
-        month = Period.containing(window.start)
-        yield max(month.start, query.start), min(month.end, query.end)
-    else:
-        length = HOUR if query.step == "hour" else DAY
-        for start in _starts(window, length):
-            yield max(start, query.start), min(start + length, query.end)
+def _days(records: Records, life: Life, window: Window) -> range:
+    start, end = max(window.start, life.start), min(window.end, life.end, records.now)
+    return range(midnight(start), end, DAY) if start < end else range(0)
 
 
-def _starts(window: Window, length: int) -> range:
-    return range(window.start - window.start % length, window.end, length)
+def _inner_cuts(records: Records, life: Life, window: Window, cuts: Cuts | None) -> set[int]:
+    """The window's own edges count too, unless they are the month's or lie beyond the cluster's time."""
+    month = Period.containing(window.start)
+    moments = {window.start, window.end, *(cuts(records.accounts_of([life.id])) if cuts else ())}
+    start, end = max(month.start, life.start), min(month.end, life.end, records.now)
+    return {at for at in moments if start < at < end and window.start <= at <= window.end}
 
 
-def _sums_of(
-    query: UsageQuery, timeline: Timeline, spans: Sequence[BilledSpan]
-) -> Iterator[tuple[tuple[str, ...], _Sum]]:
-    groups: defaultdict[tuple[str, str], list[BilledSpan]] = defaultdict(list)
+def _stored(
+    records: Records,
+    window: Window,
+    cluster_ids: Collection[str],
+    *,
+    is_month: bool = False,
+    hourly: bool = False,
+) -> dict[str, list[tuple[Rollup, list[BilledSpan]]]]:
+    if not (wanted := set(cluster_ids) - records.unlike_stored):
+        return {}
+    since = Period.containing(window.start).start if is_month else window.start
+    rows = read_rollups(records.connection, wanted, Span(since, window.end), is_month=is_month, hourly=hourly)
+    # A rollup was worked out with all of its reach in the past.
+    usable = [row for row in rows if row.max_gap == window.max_gap and row.end_at + row.max_gap < records.now]
+    decoded = decode(usable, records.reader.items)
+    return {key: list(its) for key, its in groupby(decoded, lambda pair: pair[0].cluster_id)}
+
+
+def _by_day(
+    records: Records,
+    life: Life,
+    window: Window,
+    stored: Iterable[tuple[Rollup, Sequence[BilledSpan]]],
+    cuts: Collection[int],
+) -> list[BilledSpan]:
+    days = {rollup.start_at: spans for rollup, spans in stored}
+    wanted = _days(records, life, window)
+    for day in wanted:
+        if (kept := records.resolved_days.get((life.id, day, window.max_gap))) is not None:
+            days[day] = kept
+    for day in wanted:
+        if day not in days:
+            lacking = range(day, min(day + DAYS_AT_ONCE * DAY, wanted.stop), DAY)
+            end = next((at for at in lacking if at in days), lacking[-1] + DAY)
+            records.spend(_WORK_OF_RESOLVING)
+            resolved = resolve(records, life, evolve(window, start=day, end=end)).spans
+            for at in range(day, end, DAY):
+                days[at] = rolled_up(within(resolved, at, at + DAY), hourly=True)
+                if len(records.resolved_days) < _MOST_DAYS_KEPT:
+                    records.resolved_days[life.id, at, window.max_gap] = days[at]
+    for day in {midnight(at) for at in cuts if at % DAY}.intersection(wanted):
+        edges = sorted(
+            {
+                at
+                for at in (day, *cuts, day + DAY)
+                if max(day, window.start) <= at <= min(day + DAY, window.end)
+            }
+        )
+        if any(at % HOUR for at in edges):
+            whole = resolve(records, life, evolve(window, start=day, end=day + DAY)).spans
+        else:
+            whole = list(by_hour(days[day]))
+        days[day] = rolled_up(cut_at(whole, edges), edges, hourly=True)
+    return [span for day in wanted for span in days[day]]
+
+
+def _tenures(spans: Sequence[BilledSpan], account: str) -> list[Tenure]:
+    """Showback needs to know when time that was recorded under one name went to two accounts."""
+    runs: list[tuple[int, tuple[str, bool, bool, bool]]] = []
+    ends: list[int] = []
     for span in spans:
-        if query.account in (None, span.account):
-            groups[span.account, _quality(query, span)].append(span)
-
-    for (account, quality), group in groups.items():
-        own = {"account": account, "cluster": timeline.life.id, "quality": quality}
-
-        def values(machine_class: MachineClass, own: dict[str, str] = own) -> tuple[str, ...]:
-            return tuple(own[key] if key in own else machine_class.dimension(key) for key in query.keys)
-
-        tally = Tally(timeline.life, group)
-        for machine_class, seconds in tally.by_class(query.meter).items():
-            yield values(machine_class), _Sum(seconds)
-        unknown = _unknown_by_values(query, group, values) if tally.unknown_seconds(query.meter) else {}
-        yield from ((key, _Sum(unknown_seconds=seconds)) for key, seconds in unknown.items())
-        # A known 0 has no class, but must still show as 0 where no class is asked for.
-        if own.keys() >= set(query.keys) and sum(unknown.values()) < tally.seconds.total():
-            yield values(MachineClass()), _Sum(has_known_time=True)
-
-
-def _quality(query: UsageQuery, span: BilledSpan) -> str:
-    if span.quality == "observed" and query.meter.key in span.estimated_meters:
-        return "estimated"
-    return span.quality_for_people if query.for_people else span.quality
-
-
-def _unknown_by_values(
-    query: UsageQuery, spans: Sequence[BilledSpan], values: Callable[[MachineClass], tuple[str, ...]]
-) -> dict[tuple[str, ...], int]:
-    unknown: defaultdict[tuple[str, ...], int] = defaultdict(int)
-    for span in spans:
-        for key in set(map(values, query.meter.unknown_classes(span.state))):
-            unknown[key] += span.seconds
-    return unknown
+        recorded_as = span.state.setting.account if span.amendments else span.account
+        has_bill = span.source is not None or any(
+            count and type(item) in (Machine, Provisioned) for item, count in span.state.counts
+        )
+        facts = recorded_as, span.account == account, span.amended, has_bill
+        if runs and ends[-1] == span.start and runs[-1][1] == facts:
+            ends[-1] = span.end
+        else:
+            runs.append((span.start, facts))
+            ends.append(span.end)
+    return [Tenure(start, end, *facts) for (start, facts), end in zip(runs, ends, strict=True)]

@@ -24,9 +24,7 @@ from exporter.usage.billed import BilledSpan
 REFUTED_STATUS = "refuted status"
 
 
-def apply_trust(
-    spans: Sequence[BilledSpan], samples: Sequence[BilledSpan], *, old_rules: bool
-) -> Iterator[BilledSpan]:
+def apply_trust(spans: Sequence[BilledSpan], samples: Sequence[BilledSpan]) -> Iterator[BilledSpan]:
     """`spans` has no holes, and begins no later than the last join that refuted anything."""
     last_joined: State | None = None  # not looked into until it matters, which is rare
     refuted: set[Refuted] = set()
@@ -41,9 +39,7 @@ def apply_trust(
         if span.source in ("pools_joined", "status"):
             span, refuted = _check_status(span, refuted)
         if span.basis == "unknown" and samples:
-            found = [
-                _from_sample(span, each, refuted, old_rules) for each in within(samples, span.start, span.end)
-            ]
+            found = [_from_sample(span, each, refuted) for each in within(samples, span.start, span.end)]
             yield from overlay([list(filter(None, found)), [span]])
         else:
             yield span
@@ -93,13 +89,9 @@ def _counts_as_0(missing: Missing) -> bool:
     return missing.reason == NO_COUNT or (missing.component == KARPENTER and missing.reason != REFUTED_STATUS)
 
 
-def _from_sample(
-    span: BilledSpan, sample: BilledSpan, refuted: set[Refuted], old_rules: bool
-) -> BilledSpan | None:
+def _from_sample(span: BilledSpan, sample: BilledSpan, refuted: set[Refuted]) -> BilledSpan | None:
     """The sample as part of the span, unless it cannot be believed."""
     state, vcpus = span.state, sample.state.vcpu_count
-    if old_rules and sample.of_format_1:
-        return replace(sample, account=span.account)
     if any(_counts_as_0(item) for item, _ in state.each(Missing)) or Refuted("", "", vcpus) in refuted:
         return None
     known = [

@@ -75,8 +75,8 @@ def _run(
     location: str | None, job: Callable[["Connection"], Result], deadline: float, *, check: bool
 ) -> Result:
     # SQLAlchemy is a third of the start-up time, and with --no-ledger is never needed.
+    from exporter.errors import CorruptError, UnavailableError
     from exporter.ledger.database import Database
-    from exporter.ledger.errors import CorruptError, UnavailableError
 
     with contextlib.ExitStack() as stack:
         try:

@@ -107,10 +107,11 @@ async def read_month(ledger: LedgerReader | None, links: Links, cluster_id: str)
 
 
 def _read(month: MonthView, cluster_id: str, connection: "Connection") -> tuple[MonthView, list[ChangeRow]]:
-    from exporter.usage.history import cluster_history  # It imports SQLAlchemy.
+    from exporter.usage.history import cluster_history  # These import SQLAlchemy.
+    from exporter.usage.records import Records
 
     period, now = month.calendar.period, month.calendar.now
-    history = cluster_history(connection, cluster_id, period, now, month.by)
+    history = cluster_history(Records(connection, now, cluster_id), cluster_id, period, month.by)
     if not history:
         return month, []
     rows = [_row(change, period) for change in history.changes]

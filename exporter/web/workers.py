@@ -6,6 +6,7 @@ Jobs and their outcomes go through pipes, since a ledger's URL may hold a passwo
 
 import asyncio
 import contextlib
+import gc
 import os
 import pickle
 import queue
@@ -30,6 +31,7 @@ Result = TypeVar("Result")
 
 _IDLE_SECONDS = 120
 _NICENESS = 5
+_NEW_OBJECTS_BETWEEN_COLLECTIONS = 50_000  # Reading a ledger makes very many objects, and hardly a cycle.
 # Python keeps most of the memory that it once needed, so a worker that has grown past this is replaced.
 _MOST_IDLE_BYTES = 128 * 2**20
 
@@ -134,6 +136,7 @@ def work(most_bytes: int) -> NoReturn:
     jobs = queue.SimpleQueue[bytes]()
     threading.Thread(target=_receive, args=[jobs], daemon=True).start()
     _give_way(most_bytes)
+    gc.set_threshold(_NEW_OBJECTS_BETWEEN_COLLECTIONS)
     with contextlib.suppress(BrokenPipeError):
         while True:
             outcomes.write(_outcome_of(jobs.get()))

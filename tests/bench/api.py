@@ -21,7 +21,7 @@ from exporter.model.period import Period
 from exporter.rating.price_file import EXAMPLE
 from tests.bench.busy_clusters import BusyCluster
 from tests.bench.measure import megabytes, timed_scrape
-from tests.support.busy_ledger import write_format_1
+from tests.support.busy_ledger import write_busy_month
 from tests.support.exporter import Console, Exporter, Series
 from tests.support.objects import hosted_cluster
 
@@ -86,7 +86,7 @@ def main():
         if "--large-fleet" in sys.argv:
             measure_large_fleet(folder)
             return
-        write_format_1(location := str(folder / "ledger.db"), MONTH, INTERVALS)
+        write_busy_month(location := str(folder / "ledger.db"), MONTH, INTERVALS)
         clusters = [
             hosted_cluster(f"c{n}", "acme", id=f"c{n}", uid=f"uid-c{n}") for n in range(1, CLUSTERS + 1)
         ]

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from exporter.model.period import Period
 from tests.bench.measure import megabytes
-from tests.support.busy_ledger import write_format_1
+from tests.support.busy_ledger import write_busy_month
 from tests.support.exporter import Exporter
 from tests.support.objects import hosted_cluster
 from tests.support.postgres import Postgres
@@ -53,7 +53,7 @@ def main():
         location = str(folder / "ledger.db")
         if "--postgres" in sys.argv:
             location = stack.enter_context(Postgres("fsync=off")).fresh_database()
-        write_format_1(location, MONTH, INTERVALS)
+        write_busy_month(location, MONTH, INTERVALS)
         cluster = hosted_cluster("c1", "acme", id="c1", uid="uid-c1")
         (folder / "cluster.json").write_text(json.dumps(cluster))
         exporter = Exporter(folder, "--from", folder / "cluster.json", "--ledger", location)

@@ -28,6 +28,7 @@ class Judge:
         self._incomplete = defaultdict(Cover)  # by cluster ID
 
     def check_all(self):
+        self._ledger.settle(END)
         by_month = [self._ledger.billed(start, END) for start, _ in MONTHS]
         for id, history in self._scenario.histories.items():
             self._check_cluster(id, history, [span for month in by_month for span in month.get(id, ())])
@@ -37,8 +38,8 @@ class Judge:
         self._check_classes()
         self._check_charges()
         assert self._ledger.faults(END) == []
-        self.seen["settled days"] += self._ledger.drop_settled_days()
-        assert reports == [self._ledger.report(start, END) for start, _ in MONTHS], "settled days differ"
+        self.seen["rollups"] += self._ledger.drop_rollups()
+        assert reports == [self._ledger.report(start, END) for start, _ in MONTHS], "rollups differ"
         return self.seen
 
     def _check_cluster(self, id, history, spans):

@@ -33,9 +33,11 @@ from exporter.rating.rate import rate_month
 from exporter.rating.tariff import Tariff
 from exporter.render.report import FORMATS
 from exporter.sources.services.ec2 import packaged_sizes
-from exporter.usage.query import UsageQuery, query_usage
+from exporter.usage.query import cluster_spans
 from exporter.usage.records import Records
-from exporter.usage.tally import Tally
+from exporter.usage.settling import settle
+from exporter.usage.tally import amounts, unbilled_vcpu_seconds
+from exporter.usage.totals import UsageQuery, query_usage
 from tests.simulation.history import JOIN, NODES
 from tests.simulation.rules import MAX_GAP
 from tests.simulation.world import DIMENSIONS, REGION, TYPES
@@ -211,16 +213,17 @@ class Ledger:
         """Every interval, by cluster ID."""
         with self.database.reading() as connection:
             records = Records(connection, now)
+            window = records.window(Period.containing(month))
             return {
-                timeline.life.id: [
+                life.id: [
                     Billed(
                         *(span.start, span.end, span.account, span.quality),
                         *(span.basis == "unverified", span.amended, span.vcpu_seconds),
-                        Tally(timeline.life, [span]).unbilled_vcpu_seconds(),
+                        unbilled_vcpu_seconds(amounts([span])),
                     )
-                    for span in timeline.spans
+                    for span in spans
                 ]
-                for timeline in records.timelines(records.window(Period.containing(month)), cuts=None)
+                for life, spans in cluster_spans(records, window, records.objects, "interval")
             }
 
     def observed_usage(self, meter, start, end, now):
@@ -229,13 +232,20 @@ class Ledger:
             METERS[meter], start, end, keys=("quality", "cluster", *DIMENSIONS), for_people=True
         )
         with self.database.reading() as connection:
-            rows = query_usage(Records(connection, now), query)
-        return {(row.values[1], row.values[2:]): row.seconds for row in rows if row.values[0] == "observed"}
+            rows = query_usage(Records(connection, now), query).rows()
+        return {
+            (cluster_id, tuple(rest)): amount and Fraction(amount, METERS[meter].scale)
+            for _, (quality, cluster_id, *rest), amount, _ in rows
+            if quality == "observed"
+        }
 
     def faults(self, now):
-        return list(find_faults(self.database, now))
+        return list(find_faults(self.database, now, deep=True))
 
-    def drop_settled_days(self):
+    def settle(self, now):
+        settle(self.database, now)
+
+    def drop_rollups(self):
         """Return how many there were."""
         with self.database.writing() as connection:
-            return connection.execute(schema.settled_days.delete()).rowcount
+            return connection.execute(schema.rollups.delete()).rowcount

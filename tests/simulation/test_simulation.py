@@ -15,7 +15,7 @@ def test_every_month_is_the_truth_or_marked(tmp_path):
             "amended seconds",
             "refuted seconds",
         ),
-        *("unbilled vCPU-seconds", "averages", "corrections", "settled days", "IDs used again"),
+        *("unbilled vCPU-seconds", "averages", "corrections", "rollups", "IDs used again"),
         *("later graduated tiers", "later volume tiers", "counts across a change of rate"),
         *("discounts", "minimums", "credits"),
     }

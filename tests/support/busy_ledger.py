@@ -1,33 +1,29 @@
-"""A format-1 ledger whose one cluster changes its size all the time."""
+"""A ledger whose one cluster changes its size all the time."""
 
+import time
 from itertools import islice, pairwise
 
-from sqlalchemy import insert
-
-from exporter.ledger import schema
 from exporter.ledger.database import Database
-from exporter.metering.observations import DUMP_MANAGEMENT_ID
+from exporter.ledger.writing import record
+from exporter.metering.observations import DUMP_MANAGEMENT_ID, ClusterObject, Observation, Reading
+from exporter.metering.states import UNCLASSED_VCPU, Setting, State
+from exporter.usage.settling import settle
 
 
-def write_format_1(location, month, count):
+def write_busy_month(location, month, count):
     """The cluster acme/c1 has this many intervals of 8 to 32 vCPUs, which fill the month. Returns their sum."""
+    cluster = ClusterObject("c1", "uid-c1", "acme", "c1", month.start)
+    states = [State(Setting("acme"), ((UNCLASSED_VCPU, 8 + 4 * step),)) for step in range(7)]
     edges = (month.start + (month.end - month.start) * number // count for number in range(count + 1))
-    rows = ((1, start, end, 8 + 4 * (n % 7), "acme", 0) for n, (start, end) in enumerate(pairwise(edges)))
-    identity = {
-        "cluster_id": "c1",
-        "uid": "uid-c1",
-        "namespace": "acme",
-        "name": "c1",
-        "first_account": "acme",
-    }
-    life = {"management_id": DUMP_MANAGEMENT_ID, "created_at": month.start, "last_seen_at": month.end + 1}
-    latest = {"start_at": month.end, "end_at": month.end + 1, "vcpus": 8, "account": "acme", "parts_id": 0}
-    track = {"object_id": 1, "known": True, "paused": False, "sealed_until": month.end}
+    seen = (
+        Observation(Reading(cluster, states[n % 7], "measured", True), *pair)
+        for n, pair in enumerate(pairwise(edges))
+    )
     vcpu_seconds = 0
-    with Database(location, "create", upgrade=False) as database, database.upgrading(1) as connection:
-        connection.execute(insert(schema.objects).values(id=1, **identity, **life))
-        connection.execute(insert(schema.format_1_tracks).values(id=1, **track, **latest))
-        while batch := list(islice(rows, 50_000)):
-            database.load(connection, list(schema.format_1_intervals.c), batch)
-            vcpu_seconds += sum((end - start) * vcpus for _, start, end, vcpus, *_ in batch)
+    with Database(location, "create") as database:
+        while batch := list(islice(seen, 5000)):
+            with database.writing() as connection:
+                record(connection, batch, DUMP_MANAGEMENT_ID)
+            vcpu_seconds += sum((one.end - one.start) * one.reading.state.vcpu_count for one in batch)
+        settle(database, int(time.time()), until=month.end)
     return vcpu_seconds

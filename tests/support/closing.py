@@ -1,20 +1,18 @@
-"""Closes a month past the guards of `close`, and compares one account's report with the whole."""
+"""Closes a month past the guards of `close`, and checks a report against other ways to work it out."""
 
+from exporter.invoicing.closing import CloseRequest, closing_of
 from exporter.invoicing.months import Months
 from exporter.invoicing.statement import statements
-from exporter.ledger.changes import begin_batch
 from exporter.ledger.closings import save_closing
 from exporter.render.report import render_all
+from exporter.usage.settling import settle
 
 
 def close_regardless(database, period, prices, max_gap, now):
+    report = checked_report(database, period, prices, max_gap, now)
+    request = CloseRequest(prices, max_gap, "accepted" if report.exceptions else None)
     with database.writing() as connection:
-        begin_batch(connection)
-        months = Months(connection, now)
-        report = checked_report(months, period, prices, max_gap)
-        accepted = "accepted" if report.exceptions else None
-        closing = months.closed.closing(report, months.details(report), accepted, render_all)
-        save_closing(database, connection, closing)
+        save_closing(database, connection, closing_of(Months(connection, now), report, request, render_all))
         months = Months(connection, now)
         _compare(
             months.closed.report(period), lambda name: months.report(period, None, max_gap, account=name)
@@ -22,10 +20,17 @@ def close_regardless(database, period, prices, max_gap, now):
     return report
 
 
-def checked_report(months, period, prices, max_gap):
-    """The open report. Each account must get the same statement when it is worked out alone."""
-    report = months.open_report(period, prices, max_gap)
-    _compare(report, lambda name: months.open_report(period, prices, max_gap, account=name))
+def checked_report(database, period, prices, max_gap, now):
+    """The open report. It must be the same without the stored usage, and for each account alone."""
+    settle(database, now, until=period.end)
+    with database.reading() as connection:
+        months = Months(connection, now)
+        report = months.open_report(period, prices, max_gap)
+        _compare(report, lambda name: months.open_report(period, prices, max_gap, account=name))
+        afresh = months.records.assuming(
+            {key: months.records.amendments[key] for key in months.records.objects}
+        )
+        assert Months(connection, now, afresh).open_report(period, prices, max_gap) == report
     return report
 
 

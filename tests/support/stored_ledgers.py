@@ -9,6 +9,7 @@ import psycopg
 from click.testing import CliRunner
 
 from exporter.cli.main import cli
+from exporter.ledger.database import Database
 
 FORMAT_1 = Path(__file__).parents[1] / "unit/ledger/format_1"
 PRICE_FILE = FORMAT_1 / "prices.yaml"
@@ -27,6 +28,11 @@ def load_format_1(location):
         with closing(sqlite3.connect(location)) as connection:
             connection.executescript((FORMAT_1 / "sqlite.sql").read_bytes().decode())
     return location
+
+
+def execute(location, statement):
+    with Database(str(location), "write", as_stored=True) as database, database.alone() as connection:
+        connection.exec_driver_sql(statement)
 
 
 def all_rows(location):

@@ -7,11 +7,11 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from exporter.invoicing.detail import ClusterDetail, Day
-from exporter.invoicing.tenures import Tenure
 from exporter.ledger.showback_days import ShowbackDays
 from exporter.metering.holdings.days import AccountSection, Block
 from exporter.metering.holdings.keys import Part
 from exporter.model.spans import DAY, Span, within
+from exporter.usage.query import Tenure
 
 # Bills and pods are written apart, so either may be some seconds ahead. That is no reason to scale a team's sums,
 # since they only divide the bill. The provider's sums are priced as they stand, so they must match its time exactly.

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from attrs import frozen
 
 from exporter.model.machines import DIMENSIONS, MachineClass
-from exporter.usage.query import keys_among
+from exporter.usage.totals import keys_among
 
 Kind = Literal["workload", "idle", "unallocated", "shared"]
 Idle = Literal["separate", "share"]

@@ -30,7 +30,7 @@ def showback(
         records = months.records
         payers = records.accounts_of([records.find(query.cluster, period.start, period.end)])
         account = payers.pop() if len(payers) == 1 else None
-    report = months.report(period, prices, max_gap, detailed=True, account=account)
+    report = months.report(period, prices, max_gap, account=account)
     return showback_of(months, report, query)
 
 
@@ -119,7 +119,7 @@ class _Splitter:
     def _of_account(self, account: str, revenue: Revenue) -> Iterator[Row]:
         nowhere = (None,) * len(self._query.keys)
         for invoice, line in revenue.other_lines:
-            # A month of format 1 stored no detail, so a late fact can leave one of its usage lines with no cluster.
+            # Where the detail was rebuilt, a late fact can leave a usage line with no cluster.
             if line.kind not in ("usage", "exempt"):
                 key = RowKey("shared", line.kind, nowhere)
             elif line.meter == CLUSTER.key:

@@ -1,18 +1,23 @@
 """Adds to one ledger what only another holds. Where both hold something, the target's stands."""
 
+from collections.abc import Mapping
+from itertools import chain
+
 from attrs import frozen
 from sqlalchemy import Connection
 
-from exporter.errors import InputError
-from exporter.ledger import closings, schema
+from exporter.errors import CorruptError, InputError
+from exporter.ledger import closings
 from exporter.ledger.database import Database
-from exporter.ledger.errors import CorruptError
-from exporter.ledger.merging.intervals import merge_intervals
 from exporter.ledger.merging.numbered import Renumbering, merge_numbered
 from exporter.ledger.merging.objects import merge_objects
 from exporter.ledger.showback_days import merge_held
-from exporter.ledger.soundness import storage_faults
+from exporter.ledger.soundness import checksum_faults, interval_faults
+from exporter.ledger.tracks import TrackReader
+from exporter.ledger.writing import Offer, write_intervals
 from exporter.model.period import Period
+from exporter.model.spans import Span, uncovered, union, within
+from exporter.progress import tracked
 
 
 @frozen
@@ -34,27 +39,44 @@ class Merged:
     corrected_in: Period | None  # if the target has closed months
 
 
-def merge_ledger(source: Database, location: str) -> Merged:
+def merge_ledger(source: Database, target: Database) -> Merged:
     """One transaction, so the target takes all of it or stays as it was."""
-    with Database(location, "write", upgrade=False) as target, source.reading() as reader:
-        if source.identity() == target.identity():
-            raise InputError(f"the source and the target are the same ledger, {target.label}")
+    with source.reading() as reader:
         # Once it is mixed with the target's own record, damage could no longer be taken out.
-        if fault := next(storage_faults(reader), None):
+        if fault := next(chain(checksum_faults(reader), interval_faults(reader)), None):
             raise CorruptError(f"the ledger {source.label} is damaged, so it is not merged: {fault}")
-        with target.upgrading(schema.FORMAT) as writer:
+        with target.alone() as writer:
             _refuse_other_closings(reader, writer)
             closed = closings.closed_periods(writer)
-            added = _add(reader, target, writer)
-            if not (added.is_nothing or _add(reader, target, writer).is_nothing):
+            added = _add(reader, writer)
+            if not (added.is_nothing or _add(reader, writer).is_nothing):
                 raise CorruptError(f"{target.label} does not read back what was added, so nothing was merged")
     return Merged(target.label, added, max(closed).next if closed else None)
 
 
-def _add(reader: Connection, target: Database, writer: Connection) -> Added:
+def _add(reader: Connection, writer: Connection) -> Added:
     object_ids, changed = merge_objects(reader, writer)
-    intervals = merge_intervals(reader, target, writer, object_ids)
+    intervals = _merge_intervals(reader, writer, object_ids)
     return Added(changed, intervals, merge_numbered(reader, writer), merge_held(reader, writer))
+
+
+def _merge_intervals(reader: Connection, writer: Connection, object_ids: Mapping[int, int]) -> int:
+    """Add the time that no track of the same kind covers, and return the number of intervals."""
+    theirs, ours, added = TrackReader(reader), TrackReader(writer), 0
+    own_tracks = {track.key: track for track in ours.tracks()}
+    for track in tracked(theirs.tracks(), "Merging intervals"):
+        key = track.key._replace(object_id=object_ids[track.key.object_id])
+        covered = (
+            union(Span(row[0], row[1]) for row in ours.rows(own_tracks[key])) if key in own_tracks else []
+        )
+        for hole in uncovered(covered, theirs.first_recorded([track]), track.recorded_until):
+            offers = [
+                Offer(span.start, span.end, span.state, key)
+                for span in within(theirs.intervals(track, *hole), *hole)
+            ]
+            write_intervals(writer, offers, items=ours.items)
+            added += len(offers)
+    return added
 
 
 def _refuse_other_closings(reader: Connection, writer: Connection) -> None:

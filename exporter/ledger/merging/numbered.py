@@ -11,9 +11,9 @@ from sqlalchemy import Connection, Table, delete, insert, select
 
 from exporter.ledger import schema
 from exporter.ledger.amendments import next_number
-from exporter.ledger.changes import note_change_of_cluster
-from exporter.ledger.database import among, format_of
-from exporter.model.spans import FOREVER
+from exporter.ledger.database import among
+from exporter.ledger.rollups import outdate
+from exporter.model.spans import FOREVER, Span
 
 
 @frozen
@@ -66,15 +66,15 @@ def merge_numbered(reader: Connection, writer: Connection) -> Renumbering:
         revokes = None if entry.revokes is None else numbers[entry.revokes]
         writer.execute(insert(entry.table).values(id=numbers[entry.number], revokes=revokes, **entry.content))
         if entry.cluster_id is not None:
-            note_change_of_cluster(writer, entry.cluster_id, entry.content["start_at"])
+            outdate(writer, {entry.cluster_id: Span(-FOREVER, FOREVER)})
     return Renumbering(added, moved)
 
 
 def _entries(connection: Connection) -> list[_Entry]:
-    stored_format, found = format_of(connection), []
-    for table in {schema.amendments, schema.credits} & set(schema.tables_of(stored_format)):
-        for row in connection.execute(select(*schema.columns_of(table, stored_format))):
-            content: dict[str, Any] = dict.fromkeys(table.columns.keys()) | row._asdict()
+    found = []
+    for table in (schema.amendments, schema.credits):
+        for row in connection.execute(select(table)):
+            content = row._asdict()
             found.append(_Entry(content.pop("id"), content.pop("revokes"), table, content))
     return sorted(found, key=lambda each: each.number)
 

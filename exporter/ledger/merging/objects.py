@@ -6,12 +6,12 @@ from attrs import asdict, evolve
 from sqlalchemy import Connection, insert, select, update
 
 from exporter.errors import InputError
-from exporter.ledger.later_accounts import later_accounts, note_later_accounts
-from exporter.ledger.objects import Key, RecordedObject
+from exporter.ledger.objects import Key, RecordedObject, note_later_accounts, read_later_accounts
+from exporter.ledger.rollups import outdate
 from exporter.ledger.schema import objects
 from exporter.ledger.tracks import TrackReader
 from exporter.metering.observations import DUMP_MANAGEMENT_ID
-from exporter.model.spans import FOREVER
+from exporter.model.spans import FOREVER, Span
 
 
 def merge_objects(reader: Connection, writer: Connection) -> tuple[dict[int, int], int]:
@@ -39,7 +39,11 @@ def merge_objects(reader: Connection, writer: Connection) -> tuple[dict[int, int
         is_known = (each.cluster_id, each.uid) in ours
         statement = update(objects).where(objects.c.id == each.id) if is_known else insert(objects)
         writer.execute(statement, asdict(each))
-    accounts |= {(object_ids[number], name) for number, name in later_accounts(reader)}
+        own = ours.get((each.cluster_id, each.uid))
+        lives_on = own and own.uid and not own.gone_at and evolve(own, last_seen_at=each.last_seen_at) == each
+        if not lives_on:
+            outdate(writer, {each.cluster_id: Span(-FOREVER, FOREVER)})
+    accounts |= {(object_ids[number], name) for number, name in read_later_accounts(reader)}
     note_later_accounts(writer, accounts)
     return object_ids, len(changed)
 
@@ -65,8 +69,7 @@ def _combined(own: RecordedObject, theirs: RecordedObject) -> RecordedObject:
 
 def _first_recorded(connection: Connection, recorded: RecordedObject) -> int:
     reader = TrackReader(connection)
-    tracks = reader.tracks([recorded.id])
-    return min((reader.rows(track, -FOREVER, -FOREVER)[0][0] for track in tracks), default=FOREVER)
+    return reader.first_recorded(reader.tracks([recorded.id]))
 
 
 def _refuse_mixing(incoming: Collection[RecordedObject], present: Collection[RecordedObject]) -> None:

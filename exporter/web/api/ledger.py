@@ -13,6 +13,7 @@ from exporter.questions.report import ReportQuestion
 from exporter.questions.showback import ShowbackQuestion
 from exporter.questions.unbilled import UnbilledQuestion
 from exporter.questions.usage import UsageQuestion
+from exporter.usage.records import TooMuchWorkError
 from exporter.web.api import shapes
 from exporter.web.api.endpoint import Operation, Reply
 from exporter.web.gate import RequestQueue
@@ -20,7 +21,7 @@ from exporter.web.ledger_reader import LedgerReader, TooMuchError
 from exporter.web.problems import RequestError
 
 _DEADLINE = 120
-MOST_ROWS = 100_000
+MOST_WORK = 2_000_000  # as `Records.spend` counts it
 MOST_BYTES = 32 * 2**20
 _BY_ACCOUNT = "Ask for one `account` at a time"
 # Each question's JSON form, and how to ask it for less.
@@ -47,9 +48,12 @@ def ledger_endpoints(ledger: LedgerReader, prices: PricesInForce | None) -> list
         try:
             async with gate:
                 return await ledger.read(partial(_reply, question, pricing, has_bad_file), deadline=_DEADLINE)
-        except TooMuchError as error:
+        except (TooMuchError, TooMuchWorkError) as error:
             advice = f"{narrower}; or run the command `{question.name}`, which has no limit."
-            raise RequestError(error.status, error.message, advice) from None
+            status, message = (
+                (error.status, error.message) if isinstance(error, TooMuchError) else (400, str(error))
+            )
+            raise RequestError(status, message, advice) from None
 
     return [
         Operation(kind.name, kind, partial(reply, narrower), shape)
@@ -59,8 +63,7 @@ def ledger_endpoints(ledger: LedgerReader, prices: PricesInForce | None) -> list
 
 def _reply(question: Question, pricing: Pricing | None, has_bad_file: bool, connection: Connection) -> Reply:
     months = Months(connection, int(time.time()))
-    if (rows := question.rough_rows(months)) > MOST_ROWS:
-        raise TooMuchError(400, f"the answer would have about {rows:,} rows, and the limit is {MOST_ROWS:,}")
+    months.records.work_left = MOST_WORK
     is_affected = has_bad_file and question.reads_prices(months)
     if is_affected and not pricing:
         # A script that expects money would take quantities alone for a complete answer.

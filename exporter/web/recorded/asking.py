@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from attrs import frozen
 from sqlalchemy import Connection
@@ -12,7 +12,6 @@ from exporter.invoicing.months import Months
 from exporter.model.period import Period
 from exporter.money.prices_in_force import PriceFailure, PricesInForce
 from exporter.questions.question import Pricing
-from exporter.usage.unrecorded import Unrecorded, unrecorded_clusters
 from exporter.web.calendar import Calendar
 from exporter.web.ledger_reader import LedgerReader
 from exporter.web.month import LONGEST_USUAL_LAG
@@ -20,6 +19,12 @@ from exporter.web.slow_reads import SlowReads
 
 Value = TypeVar("Value")
 _COMMITS_WITHIN = 15
+
+
+class Unrecorded(NamedTuple):
+    since: int
+    subject: str
+    accounts: set[str]  # all that it may have belonged to
 
 
 @frozen
@@ -83,11 +88,12 @@ def _read(
     records = months.records
     starts = [each.start for each in records.lives()] + [each.start for each in months.closed]
     present = (each for its in records.objects.values() for each in its if each.gone_at is None)
+    silent = [] if period in months.closed else records.silent(LONGEST_USUAL_LAG, before=period.end)
     return Found(
         job(months, pricing, period, *arguments),
         Calendar(
             period, records.now, Period.containing(min(starts)) if starts else None, frozenset(months.closed)
         ),
         max((each.last_seen_at for each in present), default=None),
-        () if period in months.closed else unrecorded_clusters(records, period, LONGEST_USUAL_LAG),
+        [Unrecorded(life.last_seen_at, life.subject, records.accounts_of([life.id])) for life in silent],
     )

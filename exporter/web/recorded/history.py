@@ -11,6 +11,7 @@ from sqlalchemy import Connection
 
 from exporter.invoicing.detail import details_of
 from exporter.invoicing.report import ClusterUsage
+from exporter.model.accounts import ALL_ACCOUNTS
 from exporter.model.period import Period
 from exporter.model.spans import DAY
 from exporter.render.statement import marks_of
@@ -109,7 +110,7 @@ def _days(
     found = {}
     for cluster_id in cluster_ids:
         records = Records(connection, int(time.time()), cluster_id)
-        for account, detail in details_of(records.timelines(records.window(period)), None).items():
+        for account, detail in details_of(records, records.window(period), None, ALL_ACCOUNTS).items():
             days = detail.clusters[0].days
             # A part of a day would look like a drop.
             sizes = [Fraction(day.vcpu_seconds, day.seconds) for day in days]

@@ -8,12 +8,12 @@ from typing import NamedTuple, get_args
 from aiohttp import web
 from attrs import frozen
 
+from exporter.errors import CorruptError
 from exporter.invoicing.compare import Comparison
 from exporter.invoicing.months import Months
 from exporter.invoicing.report import ClusterUsage, Report
 from exporter.invoicing.showback.query import DEFAULT_KEYS, Idle, ShowbackQuery, parse_keys
 from exporter.invoicing.statement import invoice_number
-from exporter.ledger.errors import CorruptError
 from exporter.metering.meters import METERS
 from exporter.model.period import Period
 from exporter.questions.question import Pricing

@@ -51,7 +51,7 @@ def _summary_of(report: Report) -> MonthSummary:
         clusters[row.account].append(row)
     in_doubt = set[str]()
     for each in report.exceptions:
-        in_doubt |= payers[each.id] if each.id else {each.subject.removeprefix("account ")}
+        in_doubt |= set(each.accounts or payers[each.id or ""])
     return MonthSummary(
         replace(report, accounts=[replace(each, lines=()) for each in report.accounts]),
         [(True, each) for each in grouped(report.exceptions)]

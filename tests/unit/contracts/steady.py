@@ -41,9 +41,9 @@ def steady(contracts, levels):
     }
 
 
-def charges(contracts, vcpu, *, rules=2, **others):
+def charges(contracts, vcpu, **others):
     usage = {meter: steady(contracts, levels) for meter, levels in {"vcpu": vcpu, **others}.items()}
-    return rate_month(APRIL, {"acme": usage}, contracts, rules=rules)
+    return rate_month(APRIL, {"acme": usage}, contracts)
 
 
 def invoice(contracts, vcpu, **options):

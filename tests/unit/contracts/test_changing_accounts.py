@@ -1,8 +1,6 @@
 """What each account's statement shows of a cluster that changes accounts."""
 
 import pytest
-from msgspec import UNSET
-from msgspec.structs import replace
 
 from exporter.invoicing.statement import statements
 from exporter.model.times import format_time
@@ -165,17 +163,3 @@ def test_a_late_exception_goes_to_the_account_that_had_its_time(ledger):
     ledger.write(reading(uid="u2", created_at=day(5)), day(5), day(6), departed=True)
     own = statements(ledger.report(MAY))
     assert (times(own["acme"]), times(own["globex"])) == ([stretch("acme/c1", 5, 6)], [])
-
-
-def test_a_row_of_format_1_that_may_have_anothers_names_shows_its_id(ledger):
-    take_over(ledger, day(20))
-    whole = ledger.report()
-    latest = {"namespace": "globex", "name": "globex-secret"}
-    stored = replace(
-        whole,
-        rules=1,
-        clusters=[replace(row, **latest) for row in whole.clusters],
-        exceptions=[replace(each, subject="globex/globex-secret", parts=UNSET) for each in whole.exceptions],
-    )
-    own = statements(stored)["acme"]
-    assert {each.subject for each in (*own.clusters, *own.exceptions)} == {"c1"}

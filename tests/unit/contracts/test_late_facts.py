@@ -35,7 +35,7 @@ def test_late_usage_is_charged_only_beyond_the_minimum(empty, late, charged):
     empty.close(APRIL, contract)
     bill_hours(empty, APRIL, late)
     assert amounts(empty.close(MAY, DOLLAR)) == charged
-    assert list(find_faults(empty.database, LATER)) == []
+    assert list(find_faults(empty.database, LATER, deep=True)) == []
 
 
 @pytest.mark.parametrize(("mode", "on_time"), [("graduated", 100 * 2 + 50), ("volume", 150)])
@@ -164,7 +164,7 @@ accounts:
     for invoice in reports[-1].accounts:
         assert spent + (invoice.credit_left or 0) == credited
         assert not (invoice.credit_left and invoice.total > 0)
-    assert list(find_faults(ledger.database, LATER)) == []
+    assert list(find_faults(ledger.database, LATER, deep=True)) == []
 
 
 def test_a_credit_that_paid_for_a_correction_returns_when_that_is_taken_back(empty):

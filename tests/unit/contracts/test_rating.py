@@ -54,11 +54,10 @@ def test_a_meter_that_no_rate_names_is_free():
     assert invoice(file(rate(ONE)), {PLAIN: 1}, gpu={PLAIN: 1}).total == 720
 
 
-@pytest.mark.parametrize(("rules", "due"), [(1, 480), (2, 240)])
-def test_only_the_first_rules_spent_cover_on_a_trial(rules, due):
+def test_no_cover_is_spent_on_a_trial():
     trial = rate("vcpu: {price: 0}", "04-01", "04-11")
     contracts = file(rate(ONE), own=[trial], account="prepaid_vcpu_hours: 240")
-    assert invoice(contracts, {PLAIN: 1}, rules=rules).total == due
+    assert invoice(contracts, {PLAIN: 1}).total == 240
 
 
 def test_cover_is_not_spent_on_a_trial_unless_the_first_rules_are_asked_for():

@@ -2,6 +2,7 @@
 
 import itertools
 from decimal import Decimal
+from fractions import Fraction
 
 import pytest
 from msgspec.structs import replace
@@ -12,7 +13,6 @@ from exporter.invoicing.amending import amend, revoke
 from exporter.invoicing.months import Months
 from exporter.invoicing.unbilled import unbilled_episodes
 from exporter.ledger.amendments import Amendment
-from exporter.ledger.database import Database
 from exporter.ledger.writing import Replica, record
 from exporter.metering.meters import METERS
 from exporter.metering.observations import Observation
@@ -20,15 +20,17 @@ from exporter.metering.readings import reading_of
 from exporter.metering.samples import Series, observations_from
 from exporter.metering.snapshots import Census, Coverage, Snapshot
 from exporter.metering.tracker import Tracker
+from exporter.migrations import finish, open_for_recording
 from exporter.model.clusters import HostedCluster, Node, NodeClaim, NodePool
 from exporter.model.period import Period
 from exporter.model.shard import Shard
-from exporter.model.spans import coalesce
+from exporter.model.spans import START, coalesce
 from exporter.rating.prices import Prices, Rate
 from exporter.sources.services.ec2 import packaged_sizes
-from exporter.usage.query import UsageQuery, query_usage
+from exporter.usage.billed import DEFAULT_MAX_GAP, Window
+from exporter.usage.query import timelines
 from exporter.usage.records import Records
-from exporter.usage.timeline import DEFAULT_MAX_GAP, Window
+from exporter.usage.totals import UsageQuery, query_usage
 from tests.support.closing import checked_report, close_regardless
 from tests.support.postgres import Postgres
 
@@ -108,7 +110,8 @@ def snapshot(at, *readings, monotonic=None, unconfirmed_for=0, coverage=EVERYTHI
 class Ledger:
     def __init__(self, location):
         self.location = location
-        self.database = Database(location, "create")
+        self.database = open_for_recording(location, "create")
+        finish(self.database)
 
     def write(self, reading, start, end, *, departed=False):
         observation = Observation(reading, start, end, departed)
@@ -135,23 +138,27 @@ class Ledger:
         with self.database.writing() as connection:
             return revoke(connection, number, "a mistake", LATER, DEFAULT_MAX_GAP)
 
-    def timeline(self, id="c1", *, start=T0, end=APRIL.end, max_gap=DEFAULT_MAX_GAP, now=LATER):
+    def life(self, id="c1"):
         with self.database.reading() as connection:
-            records = Records(connection, now, id)
-            return records.timeline(records.life(id), Window(start, end, max_gap, now, now < end))
+            return Records(connection, LATER, id).life(id)
+
+    def intervals(self, id="c1", *, start=T0, end=APRIL.end, max_gap=DEFAULT_MAX_GAP, now=LATER):
+        with self.database.reading() as connection:
+            found = timelines(Records(connection, now, id), Window(start, end, max_gap), grain="interval")
+            return sorted((span for timeline in found for span in timeline.spans), key=START)
 
     def spans(self, id="c1", *, show="quality", **window):
         """(start, end, vCPUs, quality), in seconds from the start of April."""
-        joined = coalesce(self.timeline(id, **window).spans, lambda s: (s.state.vcpus, getattr(s, show)))
+        joined = coalesce(self.intervals(id, **window), lambda s: (s.state.vcpus, getattr(s, show)))
         return [(span.start - T0, span.end - T0, span.state.vcpus, getattr(span, show)) for span in joined]
 
     def usage(self, *keys, meter="vcpu", start=T0, end=APRIL.end, **options):
         """Hours of the meter by the keys' values; None where they are unknown."""
         with self.database.reading() as connection:
-            rows = query_usage(
+            totals = query_usage(
                 Records(connection, LATER), UsageQuery(METERS[meter], start, end, keys=keys, **options)
             )
-        return {row.values: row.seconds and row.seconds / HOUR for row in rows}
+        return {row[1]: row[2] and Fraction(row[2], METERS[meter].scale * HOUR) for row in totals.rows()}
 
     def episodes(self, period=APRIL, prices=PRICES, min_duration=300):
         with self.database.reading() as connection:
@@ -162,8 +169,7 @@ class Ledger:
         return self.spans(id, now=APRIL.end - 1)
 
     def report(self, period=APRIL, prices=PRICES, max_gap=DEFAULT_MAX_GAP, now=LATER):
-        with self.database.reading() as connection:
-            return checked_report(Months(connection, now), period, prices, max_gap)
+        return checked_report(self.database, period, prices, max_gap, now)
 
     def close(self, period, prices=PRICES, max_gap=DEFAULT_MAX_GAP, now=LATER):
         return close_regardless(self.database, period, prices, max_gap, now)

@@ -8,16 +8,13 @@ from fractions import Fraction
 import pytest
 from msgspec.structs import replace
 
-from exporter.invoicing.verify import find_faults
-from exporter.ledger.format_1 import daily_sums
-from exporter.ledger.settled_days import settle_anew
 from exporter.metering.limits import EXACT_CHANGES, MAX_ITEMS, SLOT_SECONDS
 from exporter.metering.tracker import Tracker
 from exporter.model.clusters import MachineLabels, Node, NodeClaim
 from exporter.rating.prices import Rate
 from tests.support.fleets import FedFleet, altered
 from tests.support.objects import hosted_cluster, node, node_claim, node_pool, size_config
-from tests.unit.ledger.helpers import APRIL, DAY, HOUR, LATER, MAY, PRICES, T0, Writer, reading
+from tests.unit.ledger.helpers import APRIL, HOUR, MAY, PRICES, T0, Writer, reading
 
 
 def record_an_hour(ledger, management, guest, **settings):
@@ -107,39 +104,6 @@ def test_a_gap_has_the_classes_of_the_lower_neighbour_and_of_the_earlier_on_a_ti
     assert ledger.usage("instance_type") == {("large",): 16, ("first",): 12, ("second",): 4}
 
 
-def busy_month(ledger):
-    """Returns the vCPU-seconds of each hour."""
-    chance, hourly = random.Random(1), []
-    for start in range(T0, T0 + 6 * DAY, 3 * HOUR):
-        seed = 4 * chance.randrange(9)
-        ledger.write(
-            reading(seed=seed, status=8), start, start + 3 * HOUR, departed=start == T0 + 6 * DAY - 3 * HOUR
-        )
-        hourly += [(8 + seed) * HOUR] * 3
-    return hourly
-
-
-def test_settled_days_change_no_figure(ledger):
-    hourly = busy_month(ledger)
-    assert ledger.sql("SELECT count(*) FROM settled_days") == [(5,)]
-    ledger.amend(T0 + DAY + HOUR, T0 + DAY + 2 * HOUR, vcpus=0)
-    ledger.amend(T0 + 2 * DAY + HOUR, account="globex")
-    prices = replace(PRICES, rates=[*PRICES.rates, Rate("vcpu", T0 + 4 * DAY + HOUR, Decimal(1), Decimal(1))])
-    settled = ledger.report(prices=prices)
-    assert [row.vcpu_seconds for row in settled.clusters] == [sum(hourly[:49]) - hourly[25], sum(hourly[49:])]
-    ledger.sql("DELETE FROM settled_days")
-    assert ledger.report(prices=prices) == settled
-
-
-def test_verify_finds_a_wrong_settled_day_and_settling_anew_mends_it(ledger):
-    busy_month(ledger)
-    ledger.sql(f"UPDATE settled_days SET state = (SELECT state FROM settled_days WHERE start_at = {T0})")
-    assert "settled day is not the sum" in next(find_faults(ledger.database, LATER))
-    with ledger.database.writing() as connection:
-        assert settle_anew(connection) == 6  # the last day too, as far as it is sealed
-    assert list(find_faults(ledger.database, LATER)) == []
-
-
 SIZES = [reading(seed=seed) for seed in range(1, 65)]
 
 
@@ -193,38 +157,3 @@ def test_countless_classes_are_folded_and_keep_their_sums(ledger):
     ledger.amend(APRIL.end - HOUR, APRIL.end, kind="recover")
     sums = [ledger.usage(meter=meter, start=APRIL.end - HOUR)[()] for meter in ("vcpu", "node", "memory")]
     assert sums == [count * (2 * count + 1), 2 * count, 2 * count]
-
-
-def test_a_day_with_a_restart_is_settled_on_both_sides_of_it(ledger):
-    sizes = [4 * (hour % 5) + 4 for hour in range(49)]
-    for hour, size in enumerate(sizes):
-        start = T0 + hour * HOUR
-        ledger.write(reading(size), start, start + HOUR - 60 * (hour == 11), departed=hour == 48)
-    assert ledger.sql("SELECT start_at FROM settled_days ORDER BY 1")[:2] == [(T0,), (T0 + 13 * HOUR,)]
-    settled = ledger.report()
-    # The lost minute lies between 8 and 12 vCPUs, and so is billed as the 8 that it was.
-    assert [(row.vcpu_seconds, row.estimated_seconds) for row in settled.clusters] == [
-        (sum(sizes) * HOUR, 60)
-    ]
-    ledger.sql("DELETE FROM settled_days")
-    assert ledger.report() == settled
-
-
-@pytest.mark.parametrize("seed", range(20))
-def test_daily_sums_of_format_1_are_those_of_each_hour(seed):
-    chance, rows, at, hourly = random.Random(seed), [], 0, {}
-    while at < 200:
-        at += chance.choice([0, 0, 0, 2])
-        length, vcpus, account = chance.choice([1, 2, 5, 60]), chance.randrange(9), chance.choice("aaab")
-        rows.append((at * HOUR, (at + length) * HOUR, vcpus, account, 0))
-        hourly |= dict.fromkeys(range(at, at + length), (vcpus, account))
-        at += length
-    covered = []
-    for span in daily_sums(rows, 7 * HOUR, 150 * HOUR):
-        hours = range(span.start // HOUR, span.end // HOUR)
-        assert span.state.vcpu_seconds(span.start, span.end) == sum(hourly[each][0] for each in hours) * HOUR
-        assert {(each // 24, hourly[each][1]) for each in hours} == {
-            (hours[0] // 24, span.state.setting.account)
-        }
-        covered += hours
-    assert covered == [each for each in hourly if 7 <= each < 150]

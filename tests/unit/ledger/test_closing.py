@@ -8,11 +8,9 @@ from msgspec.structs import replace
 from exporter.invoicing.closing import CloseRequest, close_month
 from exporter.invoicing.months import Months
 from exporter.invoicing.verify import find_faults
-from exporter.ledger.database import Database
 from exporter.rating.prices import Contract, Rate, Terms
 from exporter.render.report import render_all
-from exporter.usage.timeline import DEFAULT_MAX_GAP
-from tests.support.stored_ledgers import load_format_1
+from exporter.usage.billed import DEFAULT_MAX_GAP
 from tests.unit.ledger.helpers import APRIL, DAY, HOUR, JUNE, LATER, MAY, PRICES, T0, reading
 from tests.unit.ledger.test_corrections import DOLLAR, corrections
 
@@ -51,7 +49,7 @@ def test_what_is_recorded_while_a_month_closes_becomes_a_correction(with_a_hole,
     outcome = close(ledger, closing, lambda: ledger.write(reading(8), T0 + DAY, T0 + 2 * DAY))
     assert (outcome.refusal, corrections(outcome.report)) == (None, [])
     assert corrections(ledger.report(closing.next)) == [("acme", "2025-04", "vcpu", f"{8 * 24}.00", "USD")]
-    assert list(find_faults(ledger.database, LATER)) == []
+    assert list(find_faults(ledger.database, LATER, deep=True)) == []
 
 
 def test_a_deletion_that_is_found_while_a_month_closes_becomes_a_correction(ledger):
@@ -111,15 +109,3 @@ def test_an_account_finds_a_cluster_that_it_had_only_for_a_while(ledger):
     with ledger.database.reading() as connection:
         report = Months(connection, LATER).report(APRIL, DOLLAR, DEFAULT_MAX_GAP, account="globex")
     assert [(each.account, each.total) for each in report.accounts] == [("globex", 8 * 24)]
-
-
-def test_a_ledger_of_format_1_knows_the_same_accounts_before_and_after_it_is_migrated(location):
-    def accounts(access):
-        with Database(location, access) as database, database.reading() as connection:
-            records = Months(connection, LATER).records
-            return {each: records.accounts_of([each]) for each in records.objects}
-
-    load_format_1(location)
-    before = accounts("read")
-    assert accounts("write") == before
-    assert max(map(len, before.values())) > 1

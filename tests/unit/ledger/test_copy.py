@@ -41,14 +41,16 @@ def test_a_copy_has_every_row_of_every_table_and_can_be_written(location, target
         busy = reading(4 + hour, account="tab\t, line\r\n, \\N and é", created_at=LATER)
         source.write(busy, LATER + hour * HOUR, LATER + (hour + 3) * HOUR)
     hold(source, busy, LATER, LATER + HOUR, ("shop", "workers", {"vcpu": 1}))
-    source.sql("INSERT INTO credits VALUES (99, 'acme', '2026-01', '0.10', 'USD', 'why', 0, NULL, NULL)")
+    source.sql(
+        "INSERT INTO credits VALUES (99, 'acme', '2026-01', '0.10', 'USD', 'why', 0, NULL, NULL, 'me')"
+    )
     source.sql("INSERT INTO shared_work VALUES ('month', 1.5, 0.1, 0.25, NULL)")
     source.close(Period(2025, 2))
     before = all_rows(location)
     assert [table.name for table in schema.metadata.sorted_tables if not before[table.name]] == []
 
     output = run("ledger", "copy", location, target)
-    assert f"{sum(map(len, before.values())) - 1:,} rows, 5 closed months" in output
+    assert f"{sum(map(len, before.values())) - 1} rows, 5 closed months" in output
     assert PASSWORD not in output
     assert all_rows(target) == all_rows(location) == before
     assert corrections(report(target, AUGUST)) == corrections(report(location, AUGUST)) != {}
@@ -65,7 +67,7 @@ def test_a_copy_of_format_1_is_of_format_1(location, target):
 def test_an_empty_ledger_takes_a_copy_of_an_older_one(old_file, target):
     Database(str(target), "create").close()
     run("ledger", "copy", old_file, target)
-    assert report(target, AUGUST) == report(old_file, AUGUST)
+    assert all_rows(target) == all_rows(old_file)
 
 
 def test_a_ledger_that_holds_anything_is_neither_overwritten_nor_migrated(tmp_path, target):
@@ -101,7 +103,7 @@ def test_what_is_committed_during_a_copy_is_not_half_in_it(ledger, target, monke
 )
 def test_a_copy_that_goes_wrong_leaves_nothing(old_file, target, monkeypatch, spoil, cause):
     def load_badly(database, connection, columns, rows, load=Database.load):
-        is_intervals = columns[0].table is schema.format_1_intervals
+        is_intervals = columns[0].table.name == "intervals"
         load(database, connection, columns, spoil(rows) if is_intervals else rows)
 
     monkeypatch.setattr(Database, "load", load_badly)

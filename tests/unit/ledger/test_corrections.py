@@ -44,7 +44,7 @@ def test_a_second_correction_is_net_of_the_first(closed_april):
     ledger.amend(T0, T0 + HOUR, vcpus=10)
     assert corrections(ledger.close(JUNE)) == [("acme", "2025-04", "vcpu", "7.00", "USD")]
     assert corrections(ledger.report(JULY)) == []
-    assert list(find_faults(ledger.database, LATER)) == []
+    assert list(find_faults(ledger.database, LATER, deep=True)) == []
 
 
 def test_a_correction_waits_when_a_month_is_skipped(closed_april):
@@ -100,20 +100,38 @@ def test_ordinary_recording_does_not_have_closed_months_recomputed(closed_april)
 
 
 @pytest.mark.parametrize(
-    ("tampering", "fault"),
+    ("tampering", "fault", "deep"),
     [
-        ("UPDATE items SET document = replace(document, '[8,', '[1,')", "items are missing or changed"),
-        ("UPDATE state_tracks SET start_at = start_at - 10", "overlaps another"),
-        ("UPDATE state_intervals SET start_at = start_at + 86400", "2025-04 no longer adds up"),
-        ("DELETE FROM state_intervals", "do not end where they were written to"),
-        ("UPDATE closed_texts SET body = substr(body, 2) WHERE name = 'csv'", "does not match its checksum"),
-        ("UPDATE closed_texts SET checksum = '' WHERE name LIKE 'slice:%%'", "does not match its checksum"),
-        ("UPDATE objects SET first_account = 'other'", "is not listed among the clusters of 'acme'"),
+        (
+            "UPDATE items SET document = replace(document, '[8,', '[1,')",
+            "items of the intervals are missing",
+            False,
+        ),
+        ("DELETE FROM items WHERE id = 1", "items of the intervals are missing", False),
+        ("UPDATE state_intervals SET start_at = start_at + 86400", "not those that were written", False),
+        ("DELETE FROM state_intervals", "not those that were written", False),
+        ("UPDATE state_intervals SET track_id = 7", "1 intervals belong to no cluster", False),
+        ("UPDATE rollups SET spans = substr(spans, 2)", "the stored usage of cluster c1 from", False),
+        ("UPDATE rollups SET end_at = end_at - 1", "the stored usage of cluster c1 from", False),
+        (
+            "UPDATE closed_texts SET body = substr(body, 2) WHERE name = 'csv'",
+            "does not match its checksum",
+            False,
+        ),
+        (
+            "UPDATE closed_texts SET checksum = '' WHERE name LIKE 'slice:%%'",
+            "does not match its checksum",
+            False,
+        ),
+        ("UPDATE state_tracks SET start_at = start_at - 10", "overlaps another", True),
+        ("UPDATE state_tracks SET start_at = start_at + 86400", "is not what the record gives", True),
+        ("UPDATE objects SET first_account = 'other'", "is not listed among the clusters of 'acme'", True),
+        ("DELETE FROM closed_texts WHERE name LIKE 'slice:%%'", "2025-04 no longer adds up", True),
     ],
 )
-def test_verify_finds_changes_made_from_outside(ledger, tampering, fault):
+def test_verify_finds_changes_made_from_outside(ledger, tampering, fault, deep):
     ledger.write(reading(8), T0, T0 + 9 * DAY)
     ledger.write(reading(4), T0 + 9 * DAY, MAY.end)
     ledger.close(APRIL)
     ledger.sql(tampering)
-    assert fault in "\n".join(find_faults(ledger.database, LATER))
+    assert fault in "\n".join(find_faults(ledger.database, LATER, deep=deep))

@@ -1,7 +1,5 @@
 import hashlib
 import sqlite3
-import sys
-import types
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -9,14 +7,14 @@ from pathlib import Path
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import Column, Integer
 
 from exporter.errors import InputError
 from exporter.invoicing.months import Months
 from exporter.invoicing.verify import find_faults
-from exporter.ledger import migrations, schema
-from exporter.ledger.copying import back_up
+from exporter.ledger import schema
 from exporter.ledger.database import Database
+from exporter.migrations import finish, tables
+from exporter.migrations.copying import back_up
 from tests.support.postgres import PASSWORD
 from tests.unit.ledger.helpers import APRIL, DAY, LATER, MAY, T0, Ledger, reading
 
@@ -127,23 +125,12 @@ def test_the_short_url_scheme_works_and_the_label_has_no_password(postgres):
 def test_the_migrations_arrive_at_what_a_new_ledger_has(ledger):
     with ledger.database.writing() as connection:
         schema.metadata.drop_all(connection)
-        migrations.upgrade(connection, 0, schema.FORMAT)
+        tables.upgrade(connection, 0, schema.FORMAT)
+    assert finish(ledger.database)
+    with ledger.database.reading() as connection:
         assert compare_metadata(MigrationContext.configure(connection), schema.metadata) == []
     ledger.write(reading(), T0, T0 + 10)
     assert ledger.recorded() == [(0, 10, 8, "observed")]
-
-
-def test_a_writer_migrates_an_older_ledger_and_a_reader_does_not(ledger, monkeypatch):
-    following = schema.FORMAT + 1
-    step = types.SimpleNamespace(upgrade=lambda op: op.add_column("parts", Column("added", Integer)))
-    monkeypatch.setitem(sys.modules, f"{migrations.__name__}.format_{following}", step)
-    monkeypatch.setattr(schema, "FORMAT", following)
-    Database(ledger.location, "read").close()
-    assert ledger.sql("SELECT format FROM hypershift_ledger") == [(following - 1,)]
-    Database(ledger.location, "write").close()
-    assert ledger.sql("SELECT format, (SELECT count(added) FROM parts) FROM hypershift_ledger") == [
-        (following, 0)
-    ]
 
 
 def test_a_ledger_of_format_1_opens_and_gives_the_same_figures(tmp_path):
@@ -161,7 +148,7 @@ def test_a_ledger_of_format_1_opens_and_gives_the_same_figures(tmp_path):
         ("2025-05", "186.00"),
         ("2025-04", "4.10"),
     ]
-    assert list(find_faults(ledger.database, LATER)) == []
+    assert list(find_faults(ledger.database, LATER, deep=True)) == []
 
 
 def test_a_backup_taken_during_a_commit_holds_what_was_committed(ledger, tmp_path):
@@ -175,4 +162,4 @@ def test_a_backup_taken_during_a_commit_holds_what_was_committed(ledger, tmp_pat
     copy = Ledger(str(tmp_path / "copy.db"))
     assert copy.sql("SELECT reason FROM amendments") == [("why",)]
     assert copy.report(MAY) == ledger.report(MAY)
-    assert list(find_faults(copy.database, LATER)) == []
+    assert list(find_faults(copy.database, LATER, deep=True)) == []

@@ -7,14 +7,15 @@ from exporter.ledger.database import Database
 from exporter.model.clusters import MachineLabels, Node, NodeClaim
 from exporter.usage.history import cluster_history
 from exporter.usage.outline import MOST_CHANGES, OTHERS, UNCLASSED
-from tests.support.busy_ledger import write_format_1
+from exporter.usage.records import Records
+from tests.support.busy_ledger import write_busy_month
 from tests.support.stored_ledgers import load_format_1
 from tests.unit.ledger.helpers import APRIL, DAY, HOUR, LATER, MAY, T0, Ledger, reading
 
 
 def history_of(location, period=APRIL, now=LATER, id="c1", by="pool"):
     with Database(location, "read") as database, database.reading() as connection:
-        return cluster_history(connection, id, period, now, by)
+        return cluster_history(Records(connection, now, id), id, period, by)
 
 
 def changes(history):
@@ -84,7 +85,7 @@ def test_a_released_ledger_gives_the_reports_figures(tmp_path, period):
 
 def test_memory_and_size_do_not_grow_with_the_intervals(tmp_path):
     location = str(tmp_path / "busy.db")
-    vcpu_seconds = write_format_1(location, APRIL, 40_000)
+    vcpu_seconds = write_busy_month(location, APRIL, 40_000)
     history_of(location, MAY)  # The first reading also compiles statements.
     tracemalloc.start()
     try:
@@ -93,7 +94,7 @@ def test_memory_and_size_do_not_grow_with_the_intervals(tmp_path):
     finally:
         tracemalloc.stop()
     assert history.total.vcpu_seconds == {UNCLASSED: vcpu_seconds}
-    assert (len(history.buckets), history.averaged_seconds) == (120, 30 * DAY)
+    assert (len(history.buckets), history.averaged_seconds) == (120, 29 * DAY)
     assert peak < 2**21, "the rows of the whole month take several times this"
 
 

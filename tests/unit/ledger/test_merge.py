@@ -1,15 +1,16 @@
 """`ledger copy --merge`."""
 
 import random
+from functools import partial
 
 import pytest
 
 from exporter.errors import InputError
-from exporter.ledger.database import Database
+from exporter.ledger import merging
 from exporter.ledger.writing import record
 from exporter.metering.observations import DUMP_MANAGEMENT_ID, Observation
 from exporter.rating.price_file import load_prices
-from tests.support.stored_ledgers import all_rows, corrections, load_format_1, report, run
+from tests.support.stored_ledgers import all_rows, corrections, execute, load_format_1, report, run
 from tests.unit.ledger.helpers import APRIL, DAY, HOUR, LATER, MAY, T0, Ledger, reading
 
 # For the rules that do not depend on the database.
@@ -102,7 +103,6 @@ def test_classes_survive_and_an_exporter_goes_on_writing_around_what_was_merged(
     for hour in range(1, 49):
         source.write(reading(4 + 4 * (hour % 2)), T0 + hour * HOUR, T0 + (hour + 1) * HOUR)
     merge(source, ledger)
-    assert len(all_rows(ledger.location)["settled_days"]) == 2
     ledger.write(reading(0, seed=32), T0 + HOUR, T0 + 50 * HOUR, departed=True)
     assert ledger.usage("component") == {("karpenter",): 2 * 32, ("nodepools",): 48 * 6}
 
@@ -117,21 +117,26 @@ def test_the_account_of_unrecorded_time_is_the_first_that_either_recorded(source
 
 def test_what_format_1_recorded_after_a_copy_is_billed_as_in_the_source(location, tmp_path):
     whole = load_format_1(tmp_path / "whole.db")
-    earlier = Ledger(load_format_1(location))
+    earlier = partial(execute, load_format_1(location))
     august = 1754006400
-    earlier.sql(f"DELETE FROM amendments WHERE made_at > {august}")
-    earlier.sql("UPDATE hypershift_ledger SET changed_since = NULL")
+    earlier(f"DELETE FROM amendments WHERE made_at > {august}")
+    earlier("UPDATE hypershift_ledger SET changed_since = NULL")
+    earlier("DELETE FROM closed_reports")
+    earlier("DELETE FROM closings")
+    execute(whole, "DELETE FROM closed_reports")
+    execute(whole, "DELETE FROM closings")
     # The imports are those that the rules of format 1 bill differently.
     for table, column in (("intervals", "track_id"), ("tracks", "id")):
-        earlier.sql(
+        earlier(
             f"DELETE FROM {table} WHERE {column} IN (SELECT tracks.id FROM tracks JOIN objects "
             "ON objects.id = object_id WHERE cluster_id = 'sampled' OR uid IN ('', 'phoenix-2'))"
         )
-    earlier.sql("DELETE FROM objects WHERE uid IN ('', 'phoenix-2')")
-    earlier.sql(
+    earlier("DELETE FROM objects WHERE uid IN ('', 'phoenix-2')")
+    earlier(
         "DELETE FROM parts WHERE id NOT IN (SELECT parts_id FROM intervals UNION SELECT parts_id FROM tracks)"
     )
-    earlier.sql(f"UPDATE tracks SET end_at = end_at - {9 * DAY} WHERE end_at > {august + 30 * DAY}")
+    earlier(f"UPDATE tracks SET end_at = end_at - {9 * DAY} WHERE end_at > {august + 30 * DAY}")
+    run("ledger", "migrate", "--ledger", location)
     assert report(location, "2025-08") != report(whole, "2025-08")
 
     merge(whole, location)
@@ -141,9 +146,9 @@ def test_what_format_1_recorded_after_a_copy_is_billed_as_in_the_source(location
 
 @into_a_file
 def test_time_that_the_target_has_with_classes_is_not_taken_from_format_1(ledger, tmp_path):
-    old = Ledger(load_format_1(str(tmp_path / "old.db")))
-    old.sql("DELETE FROM closed_reports")
-    old.sql("DELETE FROM closings")
+    old = load_format_1(str(tmp_path / "old.db"))
+    execute(old, "DELETE FROM closed_reports")
+    execute(old, "DELETE FROM closings")
     ledger.write(reading(12, id="steady", uid="steady-1"), T0, T0 + DAY)
     merge(old, ledger)
     by_pool = ledger.usage("cluster", "pool", end=T0 + 2 * DAY)
@@ -200,7 +205,7 @@ def test_revocations_follow_their_amendments_and_twins_stay_two(source, ledger):
 def test_credits_are_numbered_after_the_targets_amendments_and_credits(source, ledger):
     def credit(into, number, amount, revokes="NULL"):
         into.sql(
-            f"INSERT INTO credits VALUES ({number}, 'acme', '2025-05', '{amount}', 'USD', 'why', 0, NULL, {revokes})"
+            f"INSERT INTO credits VALUES ({number}, 'acme', '2025-05', '{amount}', 'USD', 'why', 0, NULL, {revokes}, NULL)"
         )
 
     credit(source, 2, "5.00")
@@ -226,10 +231,10 @@ def test_other_closed_months_are_refused(source, ledger, price_file):
     assert_refused(source.location, ledger.location, "2025-04 was closed in each ledger separately")
 
 
-def test_dumps_and_live_clusters_are_not_mixed_and_a_refusal_migrates_nothing(source, location, tmp_path):
+def test_dumps_and_live_clusters_are_not_mixed(source, location, tmp_path):
     with source.database.writing() as connection:
         record(connection, [Observation(reading(), T0, T0 + DAY)], DUMP_MANAGEMENT_ID)
-    assert_refused(source.location, load_format_1(location), "the source holds dumps")
+    assert_refused(source.location, Ledger(load_format_1(location)).location, "the source holds dumps")
     live = Ledger(str(tmp_path / "live.db"))
     live.write(reading(id="other"), T0, T0 + DAY)
     assert_refused(live.location, source.location, "the target is a ledger of dumps")
@@ -246,7 +251,7 @@ def test_a_damaged_source_is_refused(source, ledger):
 def test_a_merge_that_fails_at_its_end_adds_nothing(source, ledger, monkeypatch):
     source.write(reading(8), T0, T0 + DAY)
     source.write(reading(4), T0 + DAY, T0 + 2 * DAY)
-    monkeypatch.setattr(Database, "load", lambda *_: None)
+    monkeypatch.setattr(merging, "write_intervals", lambda *_, **__: None)
     assert_refused(source.location, ledger.location, "does not read back what was added")
 
 

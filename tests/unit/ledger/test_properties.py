@@ -122,4 +122,4 @@ def test_any_interleaving_of_writers_restarts_and_imports_bills_each_instant_onc
     assert [billed[second][0] for second in sorted(observed)] == [
         truth[second] for second in sorted(observed)
     ]
-    assert list(find_faults(ledger.database, LATER)) == []
+    assert list(find_faults(ledger.database, LATER, deep=True)) == []

@@ -10,8 +10,8 @@ from structlog.testing import capture_logs
 from exporter.errors import InputError
 from exporter.invoicing.verify import find_faults
 from exporter.ledger import recorder as recorder_module
-from exporter.ledger.copying import copy_ledger
 from exporter.ledger.recorder import Recorder
+from exporter.migrations.copying import copy_ledger
 from tests.support.postgres import PASSWORD, Postgres
 from tests.support.processes import Process, eventually, run_command
 from tests.unit.ledger.helpers import APRIL, LATER, T0, Ledger, reading, snapshot

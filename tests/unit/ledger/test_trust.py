@@ -179,9 +179,9 @@ def test_verify_checks_a_month_that_was_closed_just_after_its_end(ledger):
     ledger.write(reading(4), T0 + 9 * DAY, MAY.start + HOUR)
     ledger.close(APRIL, now=MAY.start + HOUR)
     ledger.write(reading(4), MAY.start + HOUR, MAY.end)
-    assert list(find_faults(ledger.database, LATER)) == []
+    assert list(find_faults(ledger.database, LATER, deep=True)) == []
     ledger.sql("UPDATE state_intervals SET start_at = start_at + 86400")
-    assert "2025-04 no longer adds up" in "\n".join(find_faults(ledger.database, LATER))
+    assert "not those that were written" in "\n".join(find_faults(ledger.database, LATER))
 
 
 def test_warnings_name_an_amendment_that_outlived_its_reason(ledger):

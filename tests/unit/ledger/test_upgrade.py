@@ -8,16 +8,17 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-import psycopg
 import pytest
 
-from exporter.ledger import migrations, schema
-from exporter.ledger.database import Database
+from exporter.errors import InputError
+from exporter.ledger import schema
 from tests.support.stored_ledgers import (
     FORMAT_1,
     PRICE_FILE,
     all_rows,
     corrections,
+    execute,
+    is_postgres,
     load_format_1,
     report,
     run,
@@ -34,10 +35,11 @@ def old(location):
     return load_format_1(location)
 
 
-@pytest.fixture(params=["as it was", "migrated"])
-def either(request, old):
-    if request.param == "migrated":
-        Database(old, "write").close()
+@pytest.fixture
+def either(old):
+    """A file is read through a temporary copy."""
+    if is_postgres(old):
+        run("ledger", "migrate", "--ledger", old)
     return old
 
 
@@ -109,34 +111,21 @@ def test_reading_leaves_a_file_as_it_was_and_works_in_a_read_only_folder(tmp_pat
         assert (file.read_bytes(), set(Path(locked).iterdir())) == (before, {file, prices})
 
 
-def test_a_role_that_may_only_select_can_read_in_every_way(postgres, tmp_path):
+def test_a_role_that_may_only_select_can_back_up_and_after_a_migration_read_in_every_way(postgres, tmp_path):
     url = load_format_1(postgres.fresh_database())
+    auditor = f"postgresql://auditor:secret@{url.partition('@')[2]}"
+    grant = "GRANT SELECT ON ALL TABLES IN SCHEMA public TO auditor"
+    execute(url, f"CREATE ROLE auditor LOGIN PASSWORD 'secret'; {grant}")
+    run("ledger", "backup", tmp_path / "old.db", "--ledger", auditor)
+    assert all_rows(tmp_path / "old.db") == all_rows(url)
+    with pytest.raises(InputError, match="`ledger migrate`"):
+        report(auditor, AUGUST)
+
+    run("ledger", "migrate", "--ledger", url)
+    execute(url, grant)
     before = all_rows(url)
-    with psycopg.connect(url) as connection:
-        connection.execute("CREATE ROLE auditor LOGIN PASSWORD 'secret'")
-        connection.execute("GRANT SELECT ON ALL TABLES IN SCHEMA public TO auditor")
-    read_in_every_way(f"postgresql://auditor:secret@{url.partition('@')[2]}", tmp_path)
+    read_in_every_way(auditor, tmp_path)
     assert all_rows(url) == all_rows(tmp_path / "backup.db") == before
-
-
-def test_the_first_writer_migrates_and_keeps_every_row(old):
-    before = all_rows(old)
-    run("ledger", "settle", "--ledger", old)
-    after = all_rows(old)
-    before["hypershift_ledger"][0]["format"] = schema.FORMAT
-    assert like(before, after) == before
-
-
-def test_a_migration_that_fails_leaves_format_1_whole(old, monkeypatch):
-    def upgrade_and_fail(*arguments, upgrade=migrations.upgrade):
-        upgrade(*arguments)
-        raise KeyboardInterrupt
-
-    before = all_rows(old)
-    monkeypatch.setattr(migrations, "upgrade", upgrade_and_fail)
-    with pytest.raises(KeyboardInterrupt):
-        Database(old, "write")
-    assert all_rows(old) == before
 
 
 def test_closed_months_keep_their_bytes(either):
@@ -152,10 +141,7 @@ def test_the_next_month_has_the_same_charges_and_pending_corrections(either):
     for key in ("clusters", "accounts"):
         expected = without("umbrella", released[key])
         assert like(expected, without("umbrella", found[key])) == expected
-    # April keeps its rules, under which this ID lived on until it was created again. Nobody accepted that gap.
-    assert [(e["id"], e["start"]) for e in found["exceptions"] if e["kind"] != "late_without_price"] == [
-        ("reborn", "2025-04-25T00:00:00Z")
-    ]
+    assert found["exceptions"] == []
 
 
 def test_an_id_that_was_created_again_after_the_last_close_is_no_longer_billed_in_between(either):
@@ -175,10 +161,11 @@ def test_a_skipped_month_differs_only_in_the_time_before_an_id_was_created_again
 
 
 def test_pending_corrections_are_charged_once_and_then_everything_adds_up(old):
+    run("ledger", "migrate", "--ledger", old)
     pending = corrections(report(old, AUGUST))
     run("close", "--ledger", old, "--period", AUGUST, "--prices", PRICE_FILE, "--accept-gaps", "why")
     assert (stored_format(old), corrections(report(old, AUGUST))) == (schema.FORMAT, pending)
-    assert "is sound" in run("ledger", "verify", "--ledger", old)
+    assert "is sound" in run("ledger", "verify", "--deep", "--ledger", old)
 
     # A late fact in March has every closed month worked out again, and only its own difference may show.
     hours = ("--start", "2025-03-20T00:00:00Z", "--end", "2025-03-20T10:00:00Z")

@@ -7,7 +7,7 @@ WEST = Coverage("west", frozenset(), Shard())
 
 
 def ended(ledger, id="c1"):
-    end = ledger.timeline(id).life.end
+    end = ledger.life(id).end
     return end - T0 if end < APRIL.end else None
 
 

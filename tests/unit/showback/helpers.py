@@ -18,7 +18,7 @@ from exporter.metering.holdings.places import capacity_of
 from exporter.metering.meters import METERS
 from exporter.metering.states import Counted, Provisioned
 from exporter.model.machines import Machine, MachineClass
-from exporter.usage.timeline import DEFAULT_MAX_GAP
+from exporter.usage.billed import DEFAULT_MAX_GAP
 from tests.support.fleets import FedFleet
 from tests.support.objects import cluster_id, container, pod
 from tests.unit.ledger.helpers import APRIL, LATER, T0

@@ -96,7 +96,7 @@ def test_a_short_gap_in_a_busy_day_is_estimated_despite_its_stored_sums(ledger):
         return provisioned(what, 1)
 
     write(ledger, *busy(22, seen), *busy(5, lambda what: what), *busy(30, seen), (SMALL, 663 * HOUR))
-    assert ledger.sql("SELECT count(*) FROM settled_days")[0][0] > 2
+    ledger.report()  # This stores them.
     assert (ledger.usage(meter="load_balancer"), ledger.report(prices=prices(TEXT)).exceptions) == (
         {(): 720},
         [],

@@ -44,8 +44,8 @@ def test_a_merge_adds_other_time_and_never_the_same_twice(either, tmp_path):
     run(either, ONE_NODE, SHOP, end=T0 + 30 * HOUR)
     run(source, ONE_NODE, SHOP, start=T0 + 30 * HOUR, end=APRIL.end)
     hold(source, ONE_NODE, T0, T0 + HOUR, SHOP)
-    assert merge_ledger(source.database, either.location).added.showback_rows == 29
-    assert merge_ledger(source.database, either.location).added.is_nothing
+    assert merge_ledger(source.database, either.database).added.showback_rows == 29
+    assert merge_ledger(source.database, either.database).added.is_nothing
     assert amounts(split(either, DOLLAR)) == money(shop=720, idle=2160)
 
 

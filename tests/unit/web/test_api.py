@@ -13,9 +13,12 @@ from exporter.invoicing.months import Months
 from exporter.ledger.writing import record
 from exporter.metering.observations import Observation
 from exporter.model.shard import Shard
+from exporter.questions.question import Pricing
 from exporter.questions.report import ReportQuestion
+from exporter.questions.usage import UsageQuestion
 from exporter.sources.dump.load import DEMO, load_dumps
 from exporter.sources.services.ec2 import packaged_sizes
+from exporter.usage.settling import settle
 from exporter.web.api import ledger as ledger_routes
 from exporter.web.api.clusters import ClustersQuestion
 from exporter.web.api.endpoint import Operation, Reply
@@ -23,7 +26,7 @@ from exporter.web.api.section import ApiSection
 from exporter.web.ledger_reader import LedgerReader, TooMuchError
 from exporter.web.ledger_sections import ledger_sections
 from tests.support.pages import site
-from tests.unit.ledger.helpers import APRIL, Ledger, reading
+from tests.unit.ledger.helpers import APRIL, LATER, PRICES, Ledger, reading
 
 NAME = '../ü "x"\r\n<b>'
 
@@ -42,17 +45,19 @@ def ledger(tmp_path_factory):
     ledger.database.close()
 
 
-async def test_too_many_rows_are_refused_and_each_piece_of_advice_helps(ledger):
+async def test_too_much_work_is_refused_and_each_piece_of_advice_helps(ledger):
     async with site(ledger_sections(LedgerReader(ledger.location), None)) as client:
 
         async def usage(**changes):
             query = {"period": str(APRIL), "by": "cluster", "step": "hour"} | changes
-            reply = await client.get("/api/v1/usage", params=query)
+            reply = await client.get(
+                "/api/v1/usage", params={key: value for key, value in query.items() if value}
+            )
             return reply, await reply.json()
 
-        reply, refusal = await usage()
+        reply, refusal = await usage(period=None, start="2025-04-01", end="2025-09-01")
         assert reply.status == 400
-        assert "about 108,000 rows" in refusal["error"]
+        assert "more work than one request may" in refusal["error"]
         assert "a longer `step`, fewer keys in `by`, or one `account` or `cluster`" in refusal["error"]
         _, answer = await usage(step="month")
         assert [row["seconds"] for row in answer["rows"]] == [8 * 720 * 3600] * 150
@@ -72,13 +77,19 @@ def test_too_many_bytes_are_refused(ledger, monkeypatch):
         ledger_routes._reply(ReportQuestion(period=APRIL, format="json"), None, False, connection)
 
 
-def test_daily_detail_is_judged_by_its_cluster_days(ledger):
-    def rows(**options):
+def test_a_question_is_judged_by_its_work_and_not_by_the_rows_of_its_answer(ledger):
+    def work(question):
         with ledger.database.reading() as connection:
-            question = ReportQuestion(period=APRIL, format="focus", **options)
-            return question.rough_rows(Months(connection, APRIL.end))
+            months = Months(connection, LATER)
+            months.records.work_left = 10**9
+            question.answer(months, Pricing(PRICES, None))
+            return 10**9 - months.records.work_left
 
-    assert [rows(detail="daily"), rows(detail="daily", account=NAME), rows()] == [150 * 30, 30, 0]
+    one_row = UsageQuestion(period=APRIL, max_gap=60)
+    settle(ledger.database, LATER, until=APRIL.end)
+    assert work(one_row) > 100 * work(UsageQuestion(period=APRIL))
+    daily = {"period": APRIL, "format": "focus", "detail": "daily"}
+    assert work(ReportQuestion(**daily)) > 100 * work(ReportQuestion(**daily, account=NAME))
 
 
 def site_that_replies(reply):

@@ -10,13 +10,19 @@ from typing import Any
 
 import msgspec
 from attrs import define, evolve, frozen
-from sqlalchemy import Column, Connection, Table, select, update
+from sqlalchemy import Column, Connection, MetaData, delete, func, select
 
-from exporter.errors import InputError
-from exporter.ledger import changes, closings, schema
-from exporter.ledger.database import Database, Rows, created_at, file_at, format_of
-from exporter.ledger.errors import CorruptError
-from exporter.ledger.later_accounts import later_accounts, note_later_accounts
+from exporter.errors import CorruptError, InputError
+from exporter.ledger import schema
+from exporter.ledger.database import (
+    Database,
+    Rows,
+    create_tables,
+    file_at,
+    format_of,
+    is_outdated,
+)
+from exporter.migrations.tables import upgrade
 from exporter.progress import tracked
 
 _ROWS_AT_ONCE = 10_000
@@ -52,7 +58,7 @@ def back_up(source: Database, destination: str) -> None:
 
 
 def copy_ledger(source: Database, location: str) -> Copied:
-    """The copy appears whole or not at all, and keeps the format of its original if it can."""
+    """The copy appears whole or not at all, and has the format of its original."""
     file = file_at(location)
     if file is None or os.path.lexists(file):
         return _fill(source, location)
@@ -77,28 +83,34 @@ def _draft_of(file: Path) -> Iterator[Path]:
 
 
 def _fill(source: Database, location: str) -> Copied:
-    with Database(location, "create", upgrade=False) as target, source.reading() as reader:
-        stored_format = format_of(reader)
-        with target.upgrading(stored_format) as writer:
-            if any(
-                writer.scalar(select(1).select_from(each).limit(1)) for each in _tables(format_of(writer))
-            ):
-                raise InputError(f"the ledger {target.label} is not empty; --merge adds to it")
-            # A later format only adds tables and columns, so an empty ledger of one can take these rows too.
-            rows = sum(
-                _copy_table(reader, target, writer, schema.columns_of(table, stored_format))
-                for table in tracked(_tables(stored_format), "Copying tables")
-            )
-            writer.execute(update(schema.header).values(changed_since=changes.format_1_mark(reader)))
-            if stored_format > 2:
-                writer.execute(update(schema.header).values(created_at=created_at(reader)))
-            if stored_format == 1 < format_of(writer):
-                note_later_accounts(writer, later_accounts(reader))
-            return Copied(target.label, rows, len(closings.closed_periods(writer)))
+    with Database(location, "create", as_stored=True) as target, source.reading() as reader:
+        with target.alone() as writer:
+            _refuse_unless_empty(target, writer)
+            if is_outdated(reader):
+                upgrade(writer, 0, format_of(reader))
+            else:
+                create_tables(writer)
+            writer.execute(delete(schema.header))
+            tables = tracked(_reflected(writer).sorted_tables, "Copying tables")
+            rows = sum(_copy_table(reader, target, writer, list(table.columns)) for table in tables)
+            closed = writer.scalar(select(func.count()).select_from(schema.closings)) or 0
+        target.prepare_to_write()
+        return Copied(target.label, rows - 1, closed)
 
 
-def _tables(stored_format: int) -> list[Table]:
-    return [table for table in schema.tables_of(stored_format) if table is not schema.header]
+def _reflected(connection: Connection) -> MetaData:
+    tables = MetaData()
+    tables.reflect(connection)
+    return tables
+
+
+def _refuse_unless_empty(target: Database, writer: Connection) -> None:
+    """An empty ledger gives way, whatever its format."""
+    tables = _reflected(writer)
+    for name, table in tables.tables.items():
+        if name != schema.header.name and writer.scalar(select(1).select_from(table).limit(1)):
+            raise InputError(f"the ledger {target.label} is not empty; --merge adds to it")
+    tables.drop_all(writer)
 
 
 def _copy_table(
@@ -121,7 +133,7 @@ def _copy_table(
 def _batches(connection: Connection, columns: Sequence[Column[Any]]) -> Iterator[Rows]:
     table = columns[0].table
     # One row of a closed month can be a whole report.
-    at_once = {schema.format_1_reports: 1, schema.closed_texts: 100}.get(table, _ROWS_AT_ONCE)
+    at_once = {"closed_reports": 1, "closed_texts": 100}.get(table.name, _ROWS_AT_ONCE)
     ordered = select(*columns).order_by(*table.primary_key).execution_options(yield_per=at_once)
     with connection.execute(ordered) as result:
         for rows in result.partitions():

@@ -1,6 +1,6 @@
 """What the closed months add to the month that takes their corrections."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from exporter.invoicing import exceptions
@@ -20,60 +20,53 @@ class Late(NamedTuple):
     charges: Sequence[Charge]
     exceptions: Sequence[Problem]
     notes: Sequence[Note]
-    leans_on_later_time: bool
     mistake: str | None  # A mistake keeps the charges from being reported.
 
 
-def late_months(records: Records, closed: ClosedMonths, accounts: Accounts) -> list[Late]:
+def late_months(records: Records, closed: ClosedMonths, scope: Accounts) -> Iterator[Late]:
     """Tiers and terms span an account's clusters, so one changed cluster has its whole account worked out again."""
-    found = []
     for period in closed:
-        changed = records.accounts_of(closed.changed_clusters(period, accounts))
-        if chosen := [each for each in changed if each in accounts]:
-            # Format 1 kept no list of the accounts that an imported cluster has had.
-            affected = accounts if records.closed_under(period).rules == 1 else Accounts.named(chosen)
-            found.append(work_out_again(records, closed, period, affected))
-    return found
+        changed = records.accounts_of(closed.changed_clusters(period, scope))
+        if chosen := [account for account in changed if account in scope]:
+            yield work_out_again(records, closed, period, Accounts.named(chosen))
 
 
-def work_out_again(records: Records, closed: ClosedMonths, period: Period, accounts: Accounts) -> Late:
+def charged_for(period: Period, report: Report) -> Iterator[Charge]:
+    """Credits span months, and are worked out apart."""
+    return (c for c in report.charges() if c.line.period == str(period) and c.line.about != "credit")
+
+
+def work_out_again(records: Records, closed: ClosedMonths, period: Period, scope: Accounts) -> Late:
     """Work a closed month out again, and take away all that was charged and accepted for it."""
-    stored = closed.report(period, accounts)
-    measured = Measurement(records, records.window(period), stored.prices, accounts)
-    due = measured.charges(period, rules=stored.rules)
-    later_reports = [closed.report(later, accounts) for later in closed if later >= period]
-    charged = [
-        each
-        for report in later_reports
-        for each in report.charges()
-        # Credits span months, and are worked out apart.
-        if each.line.period == str(period) and each.line.about != "credit" and each.account in accounts
-    ]
+    stored = closed.report(period, scope)
+    measured = Measurement(records, records.window(period), stored.prices, scope)
+    due = measured.charges(period)
+    reports = [closed.report(later, scope) for later in closed if later >= period]
+    baselines = closed.baselines(period, measured.accounts.union(*(r.chosen_accounts() for r in reports)))
+    charged = [charge for baseline in baselines.values() for charge in baseline.charges]
+    accepted = [exception for baseline in baselines.values() for exception in baseline.exceptions]
+    for report in reports:
+        replaced = {account for account, baseline in baselines.items() if report.period <= baseline.through}
+        charged += (charge for charge in charged_for(period, report) if charge.account not in replaced)
+        accepted += report.exceptions
+
     unpriced = [charge for charge in due if charge.line.amount is None]
     # A discount or minimum cannot be worked out again while some usage has no price, so all stays as charged.
     held = {
-        each.account
-        for each in unpriced
-        if stored.prices and Tariff(stored.prices, each.account).terms_in(period)
+        c.account for c in unpriced if stored.prices and Tariff(stored.prices, c.account).terms_in(period)
     }
     charges = corrections(
-        (each for each in due if each.line.amount is not None and each.account not in held),
-        (each for each in charged if each.account not in held),
+        (charge for charge in due if charge.line.amount is not None and charge.account not in held),
+        (charge for charge in charged if charge.account not in held),
     )
-    accepted = [each for report in later_reports for each in report.exceptions]
-    told = {note for report in later_reports for note in report.notes}
     corrected = {charge.account for charge in charges}
     # Who pays for a closed month is in doubt again only if there is more to pay.
-    doubted = {row.id for row in measured.clusters if row.account in corrected}
-    found = [each for each in measured.exceptions if each.kind != "unassigned" or each.id in doubted]
+    found = [e for e in measured.exceptions if e.kind != "unassigned" or corrected.intersection(e.accounts)]
+    told = {note for report in reports for note in report.notes}
     return Late(
         charges,
-        [
-            *exceptions.not_accepted(found, accepted),
-            *map(exceptions.late_without_price, unpriced),
-        ],
+        [*exceptions.not_accepted(found, accepted), *map(exceptions.late_without_price, unpriced)],
         [note for note in measured.notes if note not in told and note.account in corrected],
-        measured.leans_on_later_time,
         _account_of_other_case(stored, measured.accounts),
     )
 

@@ -13,16 +13,7 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
-from exporter.ledger.migrations import columns
-
-_FILL_LATER_ACCOUNTS = """
-INSERT INTO later_accounts (object_id, account)
-SELECT o.id, t.account FROM objects o JOIN tracks t ON t.object_id = o.id
-WHERE t.account NOT IN ('', o.first_account)
-UNION
-SELECT o.id, i.account FROM objects o JOIN tracks t ON t.object_id = o.id JOIN intervals i ON i.track_id = t.id
-WHERE i.account NOT IN ('', o.first_account)
-"""
+from exporter.migrations.tables import columns
 
 
 def upgrade(op: Operations) -> None:
@@ -91,6 +82,5 @@ def upgrade(op: Operations) -> None:
         PrimaryKeyConstraint("object_id", "account"),
         ForeignKeyConstraint(["object_id"], ["objects.id"]),
     )
-    op.execute(_FILL_LATER_ACCOUNTS)
     for column in columns(note=Text, revokes=Integer, extends_life=Boolean, nullable=True):
         op.add_column("amendments", column)

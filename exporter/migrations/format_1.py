@@ -11,7 +11,7 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
-from exporter.ledger.migrations import columns
+from exporter.migrations.tables import columns
 
 
 def upgrade(op: Operations) -> None:

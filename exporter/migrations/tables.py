@@ -1,4 +1,4 @@
-"""One module for each format, `format_N`, which upgrades from the one before. Imported only to migrate."""
+"""Changes the tables from one format to the next. Each module `format_N` upgrades from the one before."""
 
 import importlib
 from typing import Any
@@ -10,11 +10,14 @@ from sqlalchemy import Column, Connection, update
 from exporter.ledger import schema
 
 
+def operations(connection: Connection) -> Operations:
+    return Operations(MigrationContext.configure(connection))
+
+
 def upgrade(connection: Connection, stored_format: int, wanted_format: int) -> None:
     """Run inside the caller's transaction, so that a crash leaves the old format whole."""
-    operations = Operations(MigrationContext.configure(connection))
     for number in range(stored_format + 1, wanted_format + 1):
-        importlib.import_module(f"{__name__}.format_{number}").upgrade(operations)
+        importlib.import_module(f"{__package__}.format_{number}").upgrade(operations(connection))
     connection.execute(update(schema.header).values(format=wanted_format))
 
 

@@ -1,0 +1,135 @@
+"""The table of resolved usage, and the one way in which a late fact takes effect: it deletes what depends on it."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import NamedTuple
+from zlib import crc32
+
+from sqlalchemy import Connection, bindparam, delete, func, insert, literal, select, update
+
+from exporter.errors import CorruptError
+from exporter.ledger.schema import objects, rollup_queue, rollups
+from exporter.model.period import Period
+from exporter.model.spans import Span
+from exporter.model.times import format_time
+
+_column, _queue = rollups.c, rollup_queue.c
+_DEPENDENT = delete(rollups).where(
+    _column.cluster_id == bindparam("cluster"),
+    _column.depends_from < bindparam("end"),
+    _column.depends_until > bindparam("start"),
+)
+
+
+class Rollup(NamedTuple):
+    cluster_id: str
+    is_month: bool
+    start_at: int
+    end_at: int
+    max_gap: int
+    depends_from: int
+    depends_until: int
+    digest: str  # of a month's usage, whatever the ledger's numbers for its items
+    checksum: int
+    spans: bytes
+    hourly: bytes  # Only a day has this. The checksum's upper half is for it.
+
+    @property
+    def due_checksum(self) -> int:
+        of_spans = crc32(self.spans, crc32(repr(self[2:8]).encode()))
+        return of_spans | (crc32(self.hourly) >> 1 << 32 if self.hourly else self.checksum >> 32 << 32)
+
+
+def read_rollups(
+    connection: Connection,
+    cluster_ids: Collection[str],
+    window: Span,
+    *,
+    is_month: bool,
+    hourly: bool = False,
+) -> Iterator[Rollup]:
+    """Those that begin in the window, in order."""
+    columns = [*list(_column)[:-1], _column.hourly if hourly else literal(b"")]
+    statement = select(*columns).where(
+        _column.cluster_id.in_(cluster_ids),
+        _column.is_month == is_month,
+        _column.start_at >= window.start,
+        _column.start_at < window.end,
+    )
+    for row in connection.execute(statement.order_by(_column.cluster_id, _column.start_at)).all():
+        if (rollup := Rollup._make(row)).checksum != rollup.due_checksum:
+            raise CorruptError(
+                f"the ledger is corrupt: the stored usage of cluster {rollup.cluster_id} from "
+                f"{format_time(rollup.start_at)} is damaged; `ledger settle` works it out anew"
+            )
+        yield rollup
+
+
+def month_digests(connection: Connection, period: Period, max_gap: int) -> dict[str, tuple[int, str]]:
+    """By cluster: until when its month is rolled up, and the digest of that."""
+    statement = select(_column.cluster_id, _column.end_at, _column.digest).where(
+        _column.cluster_id.in_(select(_queue.cluster_id)),
+        _column.is_month == True,  # noqa: E712 (only a comparison lets the key be used)
+        _column.start_at == period.start,
+        _column.max_gap == max_gap,
+    )
+    return {cluster_id: (end, digest) for cluster_id, end, digest in connection.execute(statement).all()}
+
+
+def save_rollups(connection: Connection, new: Iterable[Rollup]) -> None:
+    if rows := [rollup._replace(checksum=rollup.due_checksum)._asdict() for rollup in new]:
+        same = (column == bindparam(f"old_{column.name}") for column in rollups.primary_key)
+        keys = [{f"old_{column.name}": row[column.name] for column in rollups.primary_key} for row in rows]
+        connection.execute(delete(rollups).where(*same), keys)
+        connection.execute(insert(rollups), rows)
+
+
+def due_clusters(connection: Connection, now: int) -> list[str]:
+    statement = select(_queue.cluster_id).where(_queue.due_at <= now).order_by(_queue.due_at)
+    return list(connection.scalars(statement))
+
+
+def schedule(connection: Connection, cluster_id: str, due_at: int) -> None:
+    latest = select(func.max(_column.depends_until)).where(_column.cluster_id == cluster_id)
+    values = {"due_at": due_at, "depends_until": connection.scalar(latest) or 0}
+    connection.execute(update(rollup_queue).where(_queue.cluster_id == cluster_id).values(values))
+
+
+def outdate(connection: Connection, facts: Mapping[str, Span]) -> None:
+    """`facts` has, by cluster, the time about which something is new."""
+    if not facts:
+        return
+    connection.execute(
+        _DEPENDENT, [{"cluster": key, "start": at.start, "end": at.end} for key, at in facts.items()]
+    )
+    theirs = _queue.cluster_id.in_(facts)
+    connection.execute(update(rollup_queue).where(theirs).values(due_at=0))
+    if new := facts.keys() - set(connection.scalars(select(_queue.cluster_id).where(theirs))):
+        connection.execute(
+            insert(rollup_queue), [{"cluster_id": key, "due_at": 0, "depends_until": 0} for key in new]
+        )
+
+
+def outdate_if_late(connection: Connection, facts: Mapping[str, Span]) -> None:
+    """For intervals, which nearly always come before anything depends on their time."""
+    earliest = min(span.start for span in facts.values())
+    reaching = connection.execute(
+        select(_queue.cluster_id, _queue.depends_until).where(_queue.depends_until > earliest)
+    )
+    outdate(
+        connection,
+        {key: facts[key] for key, until in reaching.all() if key in facts and until > facts[key].start},
+    )
+
+
+def outdate_other_gaps(connection: Connection, period: Period, max_gap: int) -> None:
+    """A closed month is rolled up under the `max_gap` that it was closed with."""
+    of_month = _column.start_at >= period.start, _column.start_at < period.end
+    if connection.execute(delete(rollups).where(*of_month, _column.max_gap != max_gap)).rowcount:
+        connection.execute(update(rollup_queue).values(due_at=0))
+
+
+def outdate_all(connection: Connection) -> None:
+    connection.execute(delete(rollups))
+    connection.execute(delete(rollup_queue))
+    clusters = select(objects.c.cluster_id, literal(0), literal(0)).distinct()
+    connection.execute(insert(rollup_queue).from_select(list(_queue), clusters))

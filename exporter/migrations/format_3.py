@@ -1,0 +1,52 @@
+"""Format 3 stores resolved usage. This takes a moment, and then exporters can record. `finishing` does the rest."""
+
+import time
+
+from alembic.operations import Operations
+from sqlalchemy import BigInteger, Boolean, LargeBinary, PrimaryKeyConstraint, Text
+
+from exporter.migrations.tables import columns
+
+
+def upgrade(op: Operations) -> None:
+    for table, added in (
+        ("hypershift_ledger", columns(created_at=BigInteger, migrating=Boolean, nullable=True)),
+        ("state_tracks", columns(checksum=BigInteger, nullable=True)),
+        ("amendments", columns(author=Text, nullable=True)),
+        ("credits", columns(author=Text, nullable=True)),
+        ("closings", columns(max_gap=BigInteger, digests=Text, nullable=True)),
+    ):
+        for column in added:
+            op.add_column(table, column)
+    op.execute(f"UPDATE hypershift_ledger SET created_at = {int(time.time())}, migrating = TRUE")
+    with op.batch_alter_table("items") as items:
+        items.drop_constraint("items_digest", type_="unique")
+    op.create_index("items_by_digest", "items", ["digest"])
+    op.create_table(
+        "rollups",
+        *columns(
+            cluster_id=Text, is_month=Boolean, start_at=BigInteger, end_at=BigInteger, max_gap=BigInteger
+        ),
+        *columns(depends_from=BigInteger, depends_until=BigInteger, digest=Text, checksum=BigInteger),
+        *columns(spans=LargeBinary, hourly=LargeBinary),
+        PrimaryKeyConstraint("cluster_id", "is_month", "start_at"),
+    )
+    op.create_table(
+        "rollup_queue",
+        *columns(cluster_id=Text, due_at=BigInteger, depends_until=BigInteger),
+        PrimaryKeyConstraint("cluster_id"),
+    )
+    for name in ("due_at", "depends_until"):
+        op.create_index(f"ix_rollup_queue_{name}", "rollup_queue", [name])
+    op.execute("INSERT INTO rollup_queue SELECT DISTINCT cluster_id, 0, 0 FROM objects")
+
+
+def drop_leftovers(op: Operations) -> None:
+    for table in ("intervals", "tracks", "parts", "closed_reports", "settled_days", "changes"):
+        op.drop_table(table)
+    op.execute("DELETE FROM closed_texts WHERE name = 'terms'")
+    op.execute("DELETE FROM shared_work")
+    for table, column in (("closings", "lives_digest"), ("hypershift_ledger", "changed_since")):
+        with op.batch_alter_table(table) as altered:
+            altered.drop_column(column)
+    op.execute("UPDATE hypershift_ledger SET migrating = NULL")
