@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import click
@@ -22,6 +23,7 @@ from exporter.model.display import counted, hours
 from exporter.model.period import Period
 from exporter.model.spans import DAY, FOREVER
 from exporter.model.times import format_time
+from exporter.rating.price_file import load_prices
 from exporter.render.amendments import effect_text, listing
 
 
@@ -36,6 +38,8 @@ def _vcpus(text: str) -> int:
 _change_options = option_group(
     option("--reason", type=TEXT, required=True, help="Why. It is internal; `explain` shows it."),
     option("--dry-run", is_flag=True, help="Show the effect and store nothing."),
+    ledger_options.author_option,
+    ledger_options.prices_option(),
     ledger_options.max_gap_option,
     ledger_option,
 )
@@ -68,19 +72,13 @@ _decision_options = option_group(
 @_note_option
 @_change_options
 def amend(
-    cluster: str,
     start: int,
     end: int | None,
     vcpus: int | None,
     add_vcpus: int | None,
     account: str | None,
-    new_account: bool,
     ended: bool,
-    note: str | None,
-    reason: str,
-    dry_run: bool,
-    max_gap: int,
-    ledger: str | None,
+    **options: Any,
 ) -> None:
     """Repair the record, by appending to it.
 
@@ -100,8 +98,7 @@ def amend(
     now = int(time.time())
     if end is None and kinds[0] in ("vcpus", "add_vcpus"):
         end = now  # An amendment with no end would hide every later observation.
-    draft = Amendment(0, "", kinds[0], start, end, add_vcpus or vcpus, account, reason, now, note)
-    _append(cluster, draft, max_gap, ledger, dry_run, new_account=new_account)
+    _append(kinds[0], start, end, add_vcpus or vcpus, account, **options)
 
 
 @click.command()
@@ -124,12 +121,18 @@ def waive(**options: Any) -> None:
 @click.command()
 @click.argument("number", type=click.IntRange(min=1))
 @_change_options
-def revoke(number: int, reason: str, dry_run: bool, max_gap: int, ledger: str | None) -> None:
+def revoke(
+    number: int, reason: str, prices_path: Path | None, max_gap: int, ledger: str | None, **options: Any
+) -> None:
     """Withdraw an amendment, a recovery, a waiver or a credit. Both it and its revocation stay on record."""
-    now = int(time.time())
+    now, prices, dry_run = (
+        int(time.time()),
+        load_prices(prices_path) if prices_path else None,
+        options["dry_run"],
+    )
     with ledger_options.changing(ledger, dry_run=dry_run) as connection:
-        result = withdraw(connection, number, reason, now, dry_run=dry_run) or amending.revoke(
-            connection, number, reason, now, max_gap, dry_run=dry_run
+        result = withdraw(connection, number, reason, now, **options) or amending.revoke(
+            connection, number, reason, now, max_gap, prices=prices, **options
         )
     if isinstance(result, Granted):
         print_granted(result, dry_run)
@@ -163,37 +166,33 @@ def amendments(
     print_text(listing(sorted(found, key=lambda each: each.id), names, output_format, terminal_width()))
 
 
-def _decide(
-    kind: Kind,
-    cluster: str,
-    start: int,
-    end: int,
-    note: str | None,
-    reason: str,
-    dry_run: bool,
-    max_gap: int,
-    ledger: str | None,
-) -> None:
-    now = int(time.time())
+def _decide(kind: Kind, start: int, end: int, **options: Any) -> None:
     # Nobody can decide on Nodes that have not run yet.
-    draft = Amendment(0, "", kind, start, min(end, now), None, None, reason, now, note)
-    _append(cluster, draft, max_gap, ledger, dry_run)
+    _append(kind, start, min(end, int(time.time())), None, None, **options)
 
 
 def _append(
+    kind: Kind,
+    start: int,
+    end: int | None,
+    vcpus: int | None,
+    account: str | None,
     cluster: str,
-    draft: Amendment,
+    reason: str,
+    note: str | None,
+    author: str,
+    prices_path: Path | None,
     max_gap: int,
     ledger: str | None,
-    dry_run: bool,
-    *,
-    new_account: bool = False,
+    **options: bool,
 ) -> None:
-    with ledger_options.changing(ledger, dry_run=dry_run) as connection:
-        effect = amending.amend(connection, cluster, draft, max_gap, dry_run=dry_run, new_account=new_account)
-    _report(effect, dry_run)
-    for note in _notes(effect, max_gap):
-        print_note(note)
+    draft = Amendment(0, "", kind, start, end, vcpus, account, reason, int(time.time()), note, author=author)
+    prices = load_prices(prices_path) if prices_path else None
+    with ledger_options.changing(ledger, dry_run=options["dry_run"]) as connection:
+        effect = amending.amend(connection, cluster, draft, max_gap, prices=prices, **options)
+    _report(effect, options["dry_run"])
+    for remark in _notes(effect, max_gap):
+        print_note(remark)
 
 
 def _notes(effect: amending.Effect, max_gap: int) -> Iterator[str]:
@@ -218,5 +217,5 @@ def _report(effect: amending.Effect, dry_run: bool) -> None:
     stored = not (dry_run or effect.is_idle)
     already_done(f"amendment {effect.amendment.id} was stored" if stored else "nothing was stored")
     print_text(effect_text(effect, dry_run=dry_run))
-    if effect.corrected_in and effect.before.billed != effect.after.billed:
+    if effect.corrected_in:
         print_note(f"closed months do not change; any difference is a correction in {effect.corrected_in}")

@@ -32,6 +32,7 @@ from exporter.render.report import render_all, report_totals
     help="Close despite exceptions, and store this reason.",
 )
 @option("--strict", is_flag=True, help="Refuse for warnings too.")
+@ledger_options.author_option
 @ledger_options.max_gap_option
 @ledger_option
 def close(
@@ -40,6 +41,7 @@ def close(
     dry_run: bool,
     accept_gaps: str | None,
     strict: bool,
+    author: str,
     max_gap: int,
     ledger: str | None,
 ) -> None:
@@ -47,7 +49,7 @@ def close(
 
     Facts that arrive later become corrections in the next open month. Exits with 1 if it refuses.
     """
-    request = CloseRequest(load_prices(prices_path), max_gap, accept_gaps, strict)
+    request = CloseRequest(load_prices(prices_path), max_gap, accept_gaps, strict, author)
     with open_ledger(ledger, "read" if dry_run else "write") as database:
         if dry_run:
             with database.reading() as connection:

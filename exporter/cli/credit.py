@@ -32,6 +32,7 @@ def _currency(text: str) -> str:
 @option("--note", type=TEXT, help="A text for the customer, who never sees the reason.")
 @ledger_options.prices_option()
 @option("--dry-run", is_flag=True, help="Check it and store nothing.")
+@ledger_options.author_option
 @ledger_option
 def credit(
     account: str,
@@ -42,6 +43,7 @@ def credit(
     note: str | None,
     prices_path: Path | None,
     dry_run: bool,
+    author: str,
     ledger: str | None,
 ) -> None:
     """Lower an account's total for a month, never below 0. The rest carries over.
@@ -49,7 +51,7 @@ def credit(
     The currency is checked against --prices, or else against the last closed month.
     """
     prices = load_prices(prices_path) if prices_path else None
-    draft = Credit(0, account, period, amount, currency, reason, int(time.time()), note)
+    draft = Credit(0, account, period, amount, currency, reason, int(time.time()), note, author=author)
     with ledger_options.changing(ledger, dry_run=dry_run) as connection:
         granted = grant(connection, draft, prices, dry_run=dry_run)
     print_granted(granted, dry_run)

@@ -1,6 +1,7 @@
 """`import`: fill the ledger's gaps from a store of metrics."""
 
 import time
+from collections import Counter
 from functools import partial
 from pathlib import Path
 
@@ -18,7 +19,10 @@ from exporter.model.spans import DAY, START, Span, uncovered
 from exporter.model.times import format_time
 from exporter.sources.services.prometheus import PrometheusClient
 from exporter.sources.services.store_access import store_access
+from exporter.usage.query import timelines
+from exporter.usage.records import Records
 from exporter.usage.settling import settle
+from exporter.usage.trust import DOUBTED_SAMPLE
 
 _MOST_STRETCHES_NAMED = 10
 
@@ -112,8 +116,24 @@ def import_(
         asked = _from_to(Span(start, end))
         raise InputError(f"{access.url} has no samples of {selector} {asked}; {_advice(resolution)}")
     with open_ledger(ledger, "write") as database:
-        settle(database, int(time.time()))
+        settle(database, now := int(time.time()))
+        with database.reading() as connection:
+            doubted = _doubted_seconds(Records(connection, now), imported)
     _print_result(imported, Span(start, end), resolution)
+    if doubted:
+        print_line(
+            f"{hours(doubted.total())} cluster-hours of {counted(len(doubted), 'cluster')}, such as {min(doubted)}, "
+            "stay incomplete, since their samples are not believed. `close --dry-run` says why; use `ledger amend`."
+        )
+
+
+def _doubted_seconds(records: Records, imported: Imported) -> Counter[str]:
+    seconds = Counter[str]()
+    for window in records.windows(imported.sampled[0].start, imported.sampled[-1].end):
+        for timeline in timelines(records, window, cluster_ids=imported.cluster_ids):
+            doubted = (span for span in timeline.spans if span.state.count_of(DOUBTED_SAMPLE))
+            seconds[timeline.life.subject] += sum(span.seconds for span in doubted)
+    return +seconds
 
 
 def _print_result(imported: Imported, asked: Span, resolution: int) -> None:

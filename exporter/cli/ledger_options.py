@@ -1,5 +1,7 @@
 """Options that the commands on the ledger share."""
 
+import getpass
+import os
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -15,6 +17,7 @@ from exporter.errors import InputError
 from exporter.invoicing.months import Months
 from exporter.migrations import open_ledger
 from exporter.model.period import Period
+from exporter.model.text import storable
 from exporter.questions.options import FLAG, MONTH, Option, nonblank
 from exporter.questions.question import MAX_GAP, PERIOD, required_month
 
@@ -42,6 +45,16 @@ def prices_option(*, required: bool = False) -> Callable[[Any], Any]:
     return option("--prices", "prices_path", type=FILE, required=required, help="The price file.")
 
 
+def _login_name() -> str:
+    try:
+        return storable(getpass.getuser())
+    except (KeyError, OSError):  # OpenShift runs a pod under a number that has no name.
+        return f"uid {os.getuid()}"
+
+
+author_option = option(
+    "--author", type=TEXT, default=_login_name, show_default="your login name", help="Who decides this."
+)
 max_gap_option = click_option("max-gap", MAX_GAP)
 ledger_or_demo_options = option_group(
     ledger_option,

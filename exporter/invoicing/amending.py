@@ -1,29 +1,40 @@
 """Repairs the record by appending to it, and says what each repair does."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from decimal import Decimal
+from fractions import Fraction
+from typing import NamedTuple
 
 from attrs import Factory, define, evolve, frozen
 from sqlalchemy import Connection
 
 from exporter.errors import InputError
+from exporter.invoicing.closed import ClosedMonths
+from exporter.invoicing.measuring import Measurement
 from exporter.invoicing.payers import closest_account
 from exporter.ledger.amendments import Amendment, append_amendment, in_force, next_number
 from exporter.ledger.objects import RecordedObject
+from exporter.metering.meters import METERS
 from exporter.metering.observations import IMPORTED_UID
 from exporter.metering.states import Decision
+from exporter.model.accounts import Accounts
 from exporter.model.display import hours
 from exporter.model.period import Period
 from exporter.model.spans import DAY, FOREVER
 from exporter.model.times import format_time
+from exporter.rating.money import rounded, total
+from exporter.rating.prices import Prices
+from exporter.rating.tariff import Tariff
 from exporter.usage.episodes import episodes_of, unchecked_seconds
 from exporter.usage.life import MAX_RECORD_AFTER_END, Life
 from exporter.usage.query import timelines
 from exporter.usage.records import Records
+from exporter.usage.tally import amounts, quantities
 
 
 @define
-class Quantities:
+class InWindow:
     """One cluster's vCPU-seconds in the time of an amendment."""
 
     billed: Counter[str] = Factory(Counter)  # by account
@@ -32,12 +43,19 @@ class Quantities:
     unchecked_seconds: int = 0
 
 
+class AccountMonth(NamedTuple):
+    usage: Mapping[str, Fraction]  # the cluster's seconds of each meter
+    total: Decimal | None  # of all the account's clusters and terms, before credits; None without prices
+    currency: str | None
+
+
 @frozen
 class Effect:
     amendment: Amendment
     life: Life  # with the amendment applied
-    before: Quantities
-    after: Quantities
+    before: InWindow
+    after: InWindow
+    months: Sequence[tuple[Period, str, AccountMonth, AccountMonth]]  # each that it changes, before and after
     corrected_in: Period | None  # if it bears on a closed month
 
     @property
@@ -54,6 +72,7 @@ def amend(
     *,
     dry_run: bool = False,
     new_account: bool = False,
+    prices: Prices | None = None,
 ) -> Effect:
     """Append `draft`, whose `id` and `cluster_id` are filled in here."""
     start = draft.start_at
@@ -64,13 +83,15 @@ def amend(
     records = Records(connection, draft.made_at)
     life = records.life(records.find(reference, start, draft.until))
     if draft.account and not new_account:
-        _refuse_mistyped_account(draft.account, records)
+        _refuse_mistyped_account(
+            draft.account, records.known_accounts.union(prices.accounts if prices else ())
+        )
     # Retention may have cut the samples, and then only a person can say what came before or after them.
     extends_life = (life.only_imported and draft.kind == "vcpus") or None
     amendment = evolve(draft, id=next_number(connection), cluster_id=life.id, extends_life=extends_life)
     if amendment.ends_life:
-        _refuse_mistyped_end(start, life, records.objects[life.id])
-    effect = _effect(records, amendment, amendment, max_gap)
+        _refuse_mistyped_end(start, life, records.objects[life.id], records.now)
+    effect = _effect(records, amendment, amendment, max_gap, prices)
     _refuse_outside_life(amendment, effect.life)
     if amendment.kind == "add_vcpus" and (unknown := effect.before.incomplete_seconds):
         raise InputError(
@@ -83,7 +104,15 @@ def amend(
 
 
 def revoke(
-    connection: Connection, number: int, reason: str, now: int, max_gap: int, *, dry_run: bool = False
+    connection: Connection,
+    number: int,
+    reason: str,
+    now: int,
+    max_gap: int,
+    *,
+    dry_run: bool = False,
+    prices: Prices | None = None,
+    author: str | None = None,
 ) -> Effect:
     records = Records(connection, now)
     all_amendments = [each for amendments in records.amendments.values() for each in amendments]
@@ -107,38 +136,85 @@ def revoke(
         reason,
         now,
     )
-    effect = _effect(records, evolve(revocation, revokes=number), target, max_gap)
+    effect = _effect(records, evolve(revocation, revokes=number, author=author), target, max_gap, prices)
     if not dry_run:
         append_amendment(connection, effect.amendment)
     return effect
 
 
-def _refuse_mistyped_account(account: str, records: Records) -> None:
-    known = records.known_accounts
+def _refuse_mistyped_account(account: str, known: Collection[str]) -> None:
     if account not in known and (meant := closest_account(account, known)):
         raise InputError(
             f"the ledger has no account {account!r}; did you mean {meant!r}? If it is a new one, add --new-account"
         )
 
 
-def _effect(records: Records, amendment: Amendment, about: Amendment, max_gap: int) -> Effect:
-    if about.ends_life:  # An end that is later than the recorded one changes the time before it.
-        recorded_end = max(each.last_seen_at for each in records.objects[about.cluster_id])
-        about = evolve(about, start_at=min(about.start_at, recorded_end, records.life(about.cluster_id).end))
-    before = _quantities(records, about, max_gap)
-    records = records.assuming({amendment.cluster_id: [*records.amendments[amendment.cluster_id], amendment]})
-    is_closed = any(about.start_at < period.end and about.until > period.start for period in records.closed)
+def _effect(
+    records: Records, amendment: Amendment, about: Amendment, max_gap: int, prices: Prices | None
+) -> Effect:
+    key = amendment.cluster_id
+    amended = records.assuming({key: [*records.amendments[key], amendment]})
+    # An amendment can change the estimate of a gap beside it, and one that moves the cluster's end can change more.
+    reach = max([max_gap, *records.closed.values()]) + 1
+    start, end = (
+        (-FOREVER, FOREVER) if about.kind == "ended" or about.extends_life else (about.start_at, about.until)
+    )
+    periods = {
+        Period.containing(w.start)
+        for its in (records, amended)
+        for w in its.windows(start - reach, end + reach)
+    }
+    months = [
+        change
+        for period in sorted(periods)
+        for change in _changes(records, amended, key, period, max_gap, prices)
+    ]
+    is_closed = any(period in records.closed for period, *_ in months)
+    before, after = (_in_window(its, about, max_gap) for its in (records, amended))
     return Effect(
-        amendment,
-        records.life(amendment.cluster_id),
-        before,
-        _quantities(records, about, max_gap),
-        max(records.closed).next if is_closed else None,
+        amendment, amended.life(key), before, after, months, max(records.closed).next if is_closed else None
     )
 
 
-def _quantities(records: Records, amendment: Amendment, max_gap: int) -> Quantities:
-    found = Quantities()
+def _changes(
+    before: Records, after: Records, cluster_id: str, period: Period, max_gap: int, prices: Prices | None
+) -> Iterator[tuple[Period, str, AccountMonth, AccountMonth]]:
+    window = before.window(period, max_gap)
+
+    def usage(records: Records) -> dict[str, dict[str, Fraction]]:
+        sums = {
+            own.account: amounts(own.spans).items()
+            for own in timelines(records, window, cluster_ids=[cluster_id])
+        }
+        return {
+            account: {key: sum(quantities(meter, its).values(), Fraction()) for key, meter in METERS.items()}
+            for account, its in sums.items()
+        }
+
+    old, new = usage(before), usage(after)
+    for account in sorted(old.keys() | new.keys()):
+        scope = Accounts.named([account])
+        due = ClosedMonths(before).prices(period, scope) if period in before.closed else prices
+
+        def month(
+            records: Records, its: Mapping[str, Fraction], account: str = account, due: Prices | None = due
+        ) -> AccountMonth:
+            if due is None:
+                return AccountMonth(its, None, None)
+            tariff, charges = (
+                Tariff(due, account),
+                Measurement(records, window, due, Accounts.named([account])).charges(period),
+            )
+            lines = [charge.line.amount for charge in charges if charge.account == account]
+            return AccountMonth(its, total([rounded(0, tariff.decimals), *lines]), tariff.currency)
+
+        was, now = month(before, old.get(account, {})), month(after, new.get(account, {}))
+        if was != now:
+            yield period, account, was, now
+
+
+def _in_window(records: Records, amendment: Amendment, max_gap: int) -> InWindow:
+    found = InWindow()
     for window in records.windows(amendment.start_at, amendment.until, max_gap):
         for timeline in timelines(records, window, cluster_ids=[amendment.cluster_id]):
             for span in timeline.spans:
@@ -150,8 +226,8 @@ def _quantities(records: Records, amendment: Amendment, max_gap: int) -> Quantit
     return found
 
 
-def _refuse_mistyped_end(end: int, life: Life, objects: Sequence[RecordedObject]) -> None:
-    if life.last_seen_at > end + MAX_RECORD_AFTER_END:
+def _refuse_mistyped_end(end: int, life: Life, objects: Sequence[RecordedObject], now: int) -> None:
+    if min(life.last_seen_at, now) > end + MAX_RECORD_AFTER_END:
         raise InputError(
             f"{life.subject} was recorded until {format_time(life.last_seen_at)}, "
             f"{(life.last_seen_at - end) // DAY} days after --start; "

@@ -29,7 +29,8 @@ from exporter.usage.billed import BilledSpan, Window
 from exporter.usage.life import Life
 from exporter.usage.query import Timeline
 from exporter.usage.records import Records
-from exporter.usage.trust import REFUTED_STATUS
+from exporter.usage.sources import NOT_RESTORED
+from exporter.usage.trust import DOUBTED_SAMPLE, REFUTED_STATUS
 
 _UNRECORDED = ProblemCause(
     "incomplete",
@@ -43,7 +44,7 @@ _ABANDONED = ProblemCause(
     "nothing has been recorded since {last}, and no exporter has seen the cluster go",
     [IMPORT, AMEND_VCPUS, AMEND_ENDED.replace("{start}", "{last}")],
 )
-# An import cannot mend these three: the gauge showed the same wrong figure.
+# An import cannot mend these: the gauge showed the same wrong figure.
 _REFUTED = ProblemCause(
     "incomplete",
     "refuted_status",
@@ -59,6 +60,13 @@ _NO_COUNT = ProblemCause(
     "only its Nodes can count a pool, and the guest could not be read",
     [AMEND_VCPUS],
 )
+_DOUBTED = ProblemCause(
+    "incomplete",
+    "doubted_samples",
+    "the imported samples show -1, or a figure that the join had refuted",
+    [AMEND_VCPUS],
+)
+_NOT_RESTORED = ProblemCause("incomplete", "not_restored", NOT_RESTORED.reason, [AMEND_VCPUS])
 _NO_SIZE = ProblemCause(
     "incomplete", "unknown_size", "a pool had no size, so the bill was -1", [AMEND_VCPUS, IMPORT]
 )
@@ -121,7 +129,10 @@ def seen_after_end(life: Life, window: Window, last: Timeline | None) -> Iterato
 
 def _main_cause(spans: Iterable[BilledSpan]) -> ProblemCause:
     seconds: Counter[str] = Counter()
-    causes = {cause.code: cause for cause in (_UNRECORDED, _REFUTED, _NO_KARPENTER, _NO_COUNT, _NO_SIZE)}
+    causes = {
+        cause.code: cause
+        for cause in (_UNRECORDED, _REFUTED, _NO_KARPENTER, _NO_COUNT, _NO_SIZE, _DOUBTED, _NOT_RESTORED)
+    }
     for span in spans:
         missing = [item for item, _ in span.state.each(Missing)]
         if any(item.reason == REFUTED_STATUS for item in missing):
@@ -130,6 +141,10 @@ def _main_cause(spans: Iterable[BilledSpan]) -> ProblemCause:
             cause = _NO_KARPENTER
         elif any(item.reason == NO_COUNT for item in missing):
             cause = _NO_COUNT
+        elif NOT_RESTORED in missing:
+            cause = _NOT_RESTORED
+        elif DOUBTED_SAMPLE in missing:
+            cause = _DOUBTED
         else:
             cause = _NO_SIZE if any(item.pool for item in missing) else _UNRECORDED
         seconds[cause.code] += span.seconds

@@ -49,7 +49,13 @@ def grant(connection: Connection, draft: Credit, prices: Prices | None, *, dry_r
 
 
 def withdraw(
-    connection: Connection, number: int, reason: str, now: int, *, dry_run: bool = False
+    connection: Connection,
+    number: int,
+    reason: str,
+    now: int,
+    *,
+    dry_run: bool = False,
+    author: str | None = None,
 ) -> Granted | None:
     """None if the number is not a credit's."""
     credits = read_credits(connection)
@@ -58,7 +64,13 @@ def withdraw(
     if target not in credits_in_force(credits):
         raise InputError(f"{number} is a revocation, or a credit that is revoked already")
     revocation = evolve(
-        target, id=next_number(connection), reason=reason, made_at=now, note=None, revokes=number
+        target,
+        id=next_number(connection),
+        reason=reason,
+        made_at=now,
+        note=None,
+        revokes=number,
+        author=author,
     )
     if not dry_run:
         append_credit(connection, revocation)

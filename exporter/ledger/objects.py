@@ -19,6 +19,10 @@ Key = tuple[str, str]  # cluster ID and uid
 AccountOfObject = tuple[int, str]
 _Row = dict[str, Any]
 
+_CLOCK_SKEW = (
+    60  # Replicas differ by less. A record that reaches further past a deletion is of a clock that ran ahead.
+)
+
 
 @frozen
 class RecordedObject:
@@ -156,7 +160,8 @@ def _outdate_lifetimes(connection: Connection, moved: Sequence[tuple[Key, int]])
 
 def _living(connection: Connection, management_id: str, census: Census | None) -> ColumnElement[bool]:
     """The management cluster's objects that are not gone, without those of other shards."""
-    condition = objects.c.gone_at.is_(None) & (objects.c.management_id == management_id)
+    is_gone_later = objects.c.gone_at > (census.at + _CLOCK_SKEW if census else FOREVER)
+    condition = (objects.c.gone_at.is_(None) | is_gone_later) & (objects.c.management_id == management_id)
     if census is None or (shard := census.coverage.shard).count == 1:
         return condition
     rows = connection.execute(select(objects.c.id, objects.c.cluster_id).where(condition)).all()
@@ -209,15 +214,21 @@ def _note_sighting(row: _Row, observation: Observation, management_id: str) -> N
         if row["gone_at"] is not None and row["gone_at"] < observation.end:
             row["gone_at"] = None
     if observation.departed:
-        row["gone_at"] = row["last_seen_at"]
+        _note_gone(row, observation.end)
 
 
 def _note_census(row: _Row, census: Census, present: bool) -> None:
     if present:
         row["last_seen_at"] = max(row["last_seen_at"], census.at)
     elif (
-        row["gone_at"] is None
+        (row["gone_at"] is None or row["gone_at"] > census.at + _CLOCK_SKEW)
         and row["created_at"] <= census.at  # An older list says nothing of a newer cluster.
         and census.coverage.covers(row["management_id"], row["namespace"], row["cluster_id"])
     ):
-        row["gone_at"] = max(row["last_seen_at"], census.at)
+        _note_gone(row, census.at)
+
+
+def _note_gone(row: _Row, at: int) -> None:
+    if row["last_seen_at"] > at + _CLOCK_SKEW:
+        row["last_seen_at"] = max(at, row["created_at"])
+    row["gone_at"] = max(row["last_seen_at"], at)

@@ -103,8 +103,6 @@ class Recorder:
 
     def close(self) -> None:
         """Commit what is left, or give up after a few seconds. It is an error if anything was lost."""
-        with self._lock:
-            self._tracker.end_slot()
         self._stopping.set()
         self._thread.join(_FINAL_COMMIT_SECONDS)
         with self._lock:

@@ -15,7 +15,7 @@ from exporter.ledger.objects import record_objects, refuse_dump_among_live_clust
 from exporter.ledger.rollups import outdate_if_late
 from exporter.ledger.schema import intervals, tracks
 from exporter.ledger.tracks import TrackKey, checksum_of
-from exporter.metering.limits import averaged
+from exporter.metering.limits import averaged, slot_of
 from exporter.metering.observations import DUMP_MANAGEMENT_ID, Observation
 from exporter.metering.snapshots import Census
 from exporter.metering.states import StateSpan
@@ -82,9 +82,13 @@ class _Track:
         return offer.end
 
     def add_averages(self, items: ItemTable) -> None:
-        for span in averaged(self.to_average):
+        """The slot's average grows with each commit, so a crash loses no more of it than of any interval."""
+        spans, latest, self.to_average = self.to_average, self.latest, []
+        if spans and latest and latest.end == spans[0].start and latest.start >= slot_of(latest.end):
+            so_far = StateSpan(latest.start, latest.end, items.decode_all([latest.state])[latest.state])
+            spans, self.latest = [so_far, *spans], None
+        for span in averaged(spans):
             self._add(_Interval(span.start, span.end, items.encode(span.state)), None)
-        self.to_average = []
 
     def _add(self, interval: _Interval, replica: Replica | None) -> bool:
         """Return False if it is better left to another writer for now."""

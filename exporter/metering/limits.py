@@ -3,19 +3,36 @@
 Each bound gives up detail and keeps every sum.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 from attrs import Factory, define
 from msgspec.structs import replace
 
 from exporter.metering.observations import SOURCES, Reading
-from exporter.metering.states import Item, State, StateSpan, UnbilledNode, average
+from exporter.metering.states import (
+    ANY_FIGURE,
+    Item,
+    Provisioned,
+    Refuted,
+    State,
+    StateSpan,
+    UnbilledNode,
+    average,
+)
 from exporter.model.machines import Machine, MachineClass, Size
 
 MAX_ITEMS = 200  # kinds of Karpenter machine in one state, and likewise unbilled Nodes
 # After this many changes in a slot of time, the rest of the slot is stored as one average.
 SLOT_SECONDS = 600
 EXACT_CHANGES = 10
+# In one day: how many Nodes, and how many other things that a tenant chooses, are stored under their names...
+NAMED_IN_A_DAY = 1000
+# ...and after how many items in all its states each further change goes into its slot's average.
+ITEMS_IN_A_DAY = 20_000
+
+
+def slot_of(moment: int) -> int:
+    return moment - moment % SLOT_SECONDS
 
 
 def within_limit(state: State) -> State:
@@ -26,8 +43,33 @@ def within_limit(state: State) -> State:
     machines = [pair for pair in state.each(Machine) if not pair[0].machine_class.pool]
     machines.sort(key=lambda pair: -pair[0].size.vcpus * pair[1])
     unbilled = sorted(state.each(UnbilledNode), key=lambda pair: -pair[0].machine.size.vcpus * pair[1])
-    surplus = {item for item, _ in (*machines[MAX_ITEMS:], *unbilled[MAX_ITEMS:])}
+    return _without_detail(
+        state, {item for item, _ in machines[MAX_ITEMS:]} | {item for item, _ in unbilled[MAX_ITEMS:]}
+    )
 
+
+@define
+class DailyAllowance:
+    """What one cluster has added to the ledger today."""
+
+    items: int = 0
+    _nodes: set[Item] = Factory(set)
+    _others: set[Item] = Factory(set)
+
+    def admit(self, state: State) -> State:
+        """Nodes have an allowance of their own, so that a busy cluster's billed machines keep their classes."""
+        self.items += len(state.counts)
+        surplus = set()
+        for item, _ in state.counts:
+            named = self._nodes if type(item) is UnbilledNode else self._others
+            if len(named) < NAMED_IN_A_DAY:
+                named.add(item)
+            elif item not in named:
+                surplus.add(item)
+        return _without_detail(state, surplus) if surplus else state
+
+
+def _without_detail(state: State, surplus: Container[Item]) -> State:
     def counts() -> Iterator[tuple[Item, int]]:
         for item, count in state.counts:
             if item not in surplus:
@@ -35,8 +77,13 @@ def within_limit(state: State) -> State:
             elif isinstance(item, Machine):
                 yield from ((unit, count * times) for unit, times in _in_units(item))
             elif isinstance(item, UnbilledNode):
-                units = _in_units(item.machine)
-                yield from ((UnbilledNode("", "", unit), count * times) for unit, times in units)
+                yield from (
+                    (UnbilledNode("", "", unit), count * times) for unit, times in _in_units(item.machine)
+                )
+            elif isinstance(item, Provisioned):
+                yield replace(item, machine_class=replace(item.machine_class, storage_class="")), count
+            else:
+                yield replace(item, vcpus=ANY_FIGURE) if isinstance(item, Refuted) else item, count
 
     return state.with_counts(counts())
 
@@ -44,7 +91,8 @@ def within_limit(state: State) -> State:
 def _in_units(machine: Machine) -> Iterator[tuple[Machine, int]]:
     """The same quantities as a few machines of one vCPU, one MiB and so on, which all sizes share."""
     old, (vcpus, memory, gpus) = machine.machine_class, machine.size
-    unclassed = MachineClass(old.component, old.pool, platform=old.platform, region=old.region)
+    # A pool's class is the provider's.
+    unclassed = old if old.pool else MachineClass(old.component, platform=old.platform, region=old.region)
     for size, nodes, times in (
         (Size(1, 0, 0), 0, vcpus),
         (Size(0, 1, 0), 0, memory or 0),

@@ -5,12 +5,13 @@ from collections.abc import Iterator, Mapping
 
 from exporter.billing.bill import UNCOMPUTABLE, Bill
 from exporter.billing.classes import labelled_class
-from exporter.billing.parts import KARPENTER, NODEPOOLS
+from exporter.billing.parts import KARPENTER, NO_AUTONODE_STATUS, NODEPOOLS
 from exporter.billing.sizes import Sizes
 from exporter.metering.limits import within_limit
 from exporter.metering.observations import ClusterObject, Reading, Source
 from exporter.metering.states import (
     JOIN_GAIN,
+    NO_KARPENTER_STATUS,
     OVERBILLED,
     REPORTED,
     Counted,
@@ -94,6 +95,8 @@ def _against_status(bill: Bill) -> Iterator[tuple[Item, int]]:
     for part, reported in zip(bill.parts, bill.reported_parts, strict=True):
         if part.vcpus is not None and reported.vcpus not in (None, part.vcpus):
             yield Refuted(part.component, part.name, reported.vcpus or 0), 1
+        if part.vcpus is not None and reported.why_unknown == NO_AUTONODE_STATUS:
+            yield NO_KARPENTER_STATUS, 1
     if bill.reported_vcpus == UNCOMPUTABLE:
         return
     yield REPORTED, bill.reported_vcpus

@@ -103,13 +103,14 @@ def observations_from(
 
 
 def _held(samples: _Samples) -> list[_Held]:
-    """Hold each raw sample until the next."""
+    """Hold each raw sample until the next. A store does not say when a series ended, so its last gets one scrape."""
     runs: list[list[int]] = []
-    for (moment, value), (following, _) in pairwise([*samples, (FOREVER, 0)]):
+    steps = [int(later) - int(at) for (at, _), (later, _) in pairwise([*samples, (FOREVER, 0)])]
+    for (moment, value), before, step in zip(samples, [FOREVER, *steps], steps, strict=False):
         if isnan(value):
             continue
         start = int(moment)
-        end = min(int(following), start + HOLD_SECONDS)
+        end = start + (step if step <= HOLD_SECONDS else min(before, HOLD_SECONDS))
         vcpus = ceil(value) if 0 <= value <= MAX_VCPUS else UNKNOWN
         if runs and runs[-1][1] == start and runs[-1][2] == vcpus:
             runs[-1][1] = end

@@ -94,6 +94,8 @@ AnyItem = TypeVar("AnyItem", bound=Item)
 REPORTED = Figure("reported")  # what status alone would bill
 JOIN_GAIN = Figure("join_gain")  # the bill less that; left out when it is 0
 OVERBILLED = Figure("overbilled")  # present, even as 0, whenever every Node was compared with the bill
+NO_KARPENTER_STATUS = Figure("no_karpenter_status")  # AutoNode is on, and status has no figure for it
+ANY_FIGURE = -1  # in a Refuted, where a cluster has had too many to store each
 UNRECORDED = Missing("", "", "unrecorded")
 UNCLASSED_VCPU = bare_vcpu(MachineClass())
 

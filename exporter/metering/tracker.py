@@ -7,10 +7,19 @@ from itertools import groupby
 from attrs import define, evolve, frozen
 from msgspec.structs import replace
 
-from exporter.metering.limits import EXACT_CHANGES, SLOT_SECONDS, Churn, averaged
+from exporter.metering.limits import (
+    EXACT_CHANGES,
+    ITEMS_IN_A_DAY,
+    SLOT_SECONDS,
+    Churn,
+    DailyAllowance,
+    averaged,
+    slot_of,
+)
 from exporter.metering.observations import Observation, Reading
 from exporter.metering.snapshots import Census, Snapshot
 from exporter.metering.states import StateSpan
+from exporter.model.spans import midnight
 
 # Several missed confirmations in a row. After that a relist proves the present, not the time between.
 MAX_UNCONFIRMED_SECONDS = 15
@@ -36,6 +45,7 @@ class _Followed:
     """A cluster that is in the latest snapshot."""
 
     as_seen: Reading
+    admitted: Reading  # with as much detail as its allowance had room for
     counted_vcpus: int  # 0 while its bill is unknown
     pending: _Pending
 
@@ -63,7 +73,8 @@ class Tracker:
         self._followed: dict[str, _Followed] = {}
         self._finished: deque[_Pending] = deque()
         self._churn: defaultdict[str, Churn] = defaultdict(Churn)
-        self._awaiting_slot_end: list[_Pending] = []
+        self._allowances: defaultdict[str, DailyAllowance] = defaultdict(DailyAllowance)
+        self._of_busy_slot: list[_Pending] = []  # finished, and to be averaged
         self._census: Census | None = None
         self._written_census: Census | None = None
 
@@ -94,13 +105,12 @@ class Tracker:
             if self._census is None or self._census.at != self._cursor:
                 self._census = Census(self._cursor, current.coverage, current.present_uids)
 
-    def end_slot(self) -> None:
-        """Stop holding back what is to be averaged. A writer that stops calls this before its last batch."""
+    def _end_slot(self) -> None:
         for followed in self._followed.values():
             if followed.pending.to_average:
                 self._finish(followed.pending)
-                followed.pending = _Pending(followed.as_seen, self._cursor)
-        held, self._awaiting_slot_end = self._awaiting_slot_end, []
+                followed.pending = _Pending(followed.admitted, self._cursor)
+        held, self._of_busy_slot = self._of_busy_slot, []
         self._churn.clear()
         # The ledger averages best, as it knows which seconds another replica has written. While it is away,
         # though, one busy cluster must not push the others' observations out of the queue.
@@ -112,8 +122,11 @@ class Tracker:
         """Everything that is not written yet. It stays here until `acknowledge`."""
         if self._census is None:
             return None
-        growing = (each.pending for each in self._followed.values() if not each.pending.to_average)
-        pending = [*self._finished, *growing]
+        pending = [
+            *self._finished,
+            *self._of_busy_slot,
+            *(followed.pending for followed in self._followed.values()),
+        ]
         observations = [
             Observation(
                 p.reading, p.start, self._cursor if p.end is None else p.end, p.departed, p.to_average
@@ -121,7 +134,12 @@ class Tracker:
             for p in pending
         ]
         census = None if self._census is self._written_census else self._census
-        if not (census or self._finished or any(each.start < each.end for each in observations)):
+        if not (
+            census
+            or self._finished
+            or self._of_busy_slot
+            or any(each.start < each.end for each in observations)
+        ):
             return None
         return Batch(observations, census, self._census.coverage.management_id, self._cursor, pending)
 
@@ -134,6 +152,7 @@ class Tracker:
                 done.add(pending)
         if done:
             self._finished = deque(each for each in self._finished if each not in done)
+            self._of_busy_slot = [each for each in self._of_busy_slot if each not in done]
         self._written_census = batch.census or self._written_census
 
     def _apply(self, snapshot: Snapshot) -> None:
@@ -162,12 +181,15 @@ class Tracker:
         self.vcpu_seconds = dict.fromkeys(self._followed, 0) | counted
 
     def _follow(self, reading: Reading, earlier: _Followed | None) -> _Followed:
-        pending = _Pending(reading, self._cursor)
+        allowance = self._allowances[reading.cluster.uid]
+        state = allowance.admit(reading.state)
+        admitted = reading if state is reading.state else replace(reading, state=state)
+        pending = _Pending(admitted, self._cursor)
         if earlier:
             churn = self._churn[reading.cluster.uid]
-            pending.reading = churn.note(earlier.pending.reading, reading)
-            pending.to_average = churn.changes > EXACT_CHANGES
-        return _Followed(reading, reading.state.vcpu_count if reading.known else 0, pending)
+            pending.reading = churn.note(earlier.pending.reading, admitted)
+            pending.to_average = churn.changes > EXACT_CHANGES or allowance.items > ITEMS_IN_A_DAY
+        return _Followed(reading, admitted, reading.state.vcpu_count if reading.known else 0, pending)
 
     def _advance(self, wall_time: float) -> None:
         until = int(wall_time)
@@ -177,10 +199,12 @@ class Tracker:
         for uid, followed in self._followed.items():
             totals[uid] += followed.counted_vcpus * (until - self._cursor)
         self.vcpu_seconds = totals
-        slot_end = self._cursor - self._cursor % SLOT_SECONDS + SLOT_SECONDS
+        if midnight(until) > self._cursor:
+            self._allowances.clear()
+        slot_end = slot_of(self._cursor) + SLOT_SECONDS
         if slot_end <= until:
             self._cursor = slot_end
-            self.end_slot()
+            self._end_slot()
         self._cursor = until
 
     def _lose_sight(self) -> None:
@@ -192,12 +216,12 @@ class Tracker:
             self._finish(followed.pending)
         self._followed = {}
         self._current = None
-        self.end_slot()
+        self._end_slot()
 
     def _finish(self, pending: _Pending) -> None:
         pending.end = self._cursor
         if pending.to_average:
-            self._awaiting_slot_end.append(pending)
+            self._of_busy_slot.append(pending)
         else:
             self._enqueue(pending)
 

@@ -49,6 +49,7 @@ class Question(ABC):
     """
 
     name: ClassVar[str]
+    needs_prices: ClassVar[bool] = True  # If it reads them, its answer is of little use without.
     period: Period | None
     format: str
 

@@ -1,9 +1,12 @@
 """`usage`: quantities over time."""
 
-from attrs import frozen
+from functools import cache, partial
+
+from attrs import evolve, frozen
 
 from exporter.invoicing.months import Months
 from exporter.metering.meters import METERS
+from exporter.model.accounts import Accounts
 from exporter.model.period import Period
 from exporter.model.times import format_time
 from exporter.questions.files import file_name, safe_name
@@ -18,15 +21,17 @@ from exporter.questions.question import (
     Pricing,
     Question,
 )
+from exporter.rating.tariff import Tariff
 from exporter.render.usage import render
-from exporter.usage.totals import Step, Totals, UsageQuery, parse_keys, query_usage
+from exporter.usage.totals import IsExempt, Step, UsageQuery, parse_keys, query_usage
 
 
 @frozen(kw_only=True, slots=False)
 class UsageQuestion(Question):
-    """Billed quantities over time, without prices."""
+    """Billed quantities over time. With prices, also what is chargeable of them."""
 
     name = "usage"
+    needs_prices = False
 
     period: Period | None = PERIOD.field()
     start: int | None = Option(TIME, "In place of --period: from when.").field()
@@ -65,13 +70,21 @@ class UsageQuestion(Question):
         )
 
     def reads_prices(self, months: Months) -> bool:
-        return False
-
-    def result(self, months: Months, pricing: Pricing | None = None) -> Totals:
-        return query_usage(months.records, self.query)
+        return True
 
     def answer(self, months: Months, pricing: Pricing | None, width: int | None = None) -> Answer:
         query = self.query
-        text = render(query, self.result(months), self.format, width)
+        if pricing:
+
+            def exemptions(period: Period) -> IsExempt:
+                prices = (
+                    months.closed.prices(period, Accounts.named(()))
+                    if period in months.closed
+                    else pricing.prices
+                )
+                return cache(partial(Tariff(prices, "").is_exempt, query.meter))
+
+            query = evolve(query, exemptions=exemptions)
+        text = render(query, query_usage(months.records, query), self.format, width)
         when = self.period or format_time(query.start).partition("T")[0]
         return Answer(text, file_name(self.format, when, safe_name(self.account), self.name))

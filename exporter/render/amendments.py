@@ -1,6 +1,7 @@
 """Amendments and their effects, in each format."""
 
 from collections.abc import Mapping, Sequence
+from fractions import Fraction
 from typing import Any
 
 from attrs import asdict
@@ -8,6 +9,7 @@ from attrs import asdict
 from exporter.invoicing.amending import Effect
 from exporter.ledger.amendments import Amendment
 from exporter.ledger.credits import Credit
+from exporter.metering.meters import METERS
 from exporter.model.display import hours
 from exporter.model.spans import FOREVER
 from exporter.model.times import format_time
@@ -15,7 +17,7 @@ from exporter.render.text import csv_text, json_text, lines, money, table
 
 _COLUMNS = (
     *("number", "id", "namespace", "name", "kind", "start", "end", "vcpus", "account"),
-    *("reason", "note", "made_at", "revokes", "revoked_by", "period", "amount", "currency"),
+    *("reason", "note", "made_at", "revokes", "revoked_by", "period", "amount", "currency", "author"),
 )
 
 
@@ -59,18 +61,23 @@ def effect_text(effect: Effect, *, dry_run: bool) -> str:
         )
     title = "Dry run, nothing stored. Amendment" if dry_run else "Amendment"
     found = [f"{title} {amendment.id} to {effect.life.subject}: {describe(amendment)}"]
-    accounts = sorted(before.billed.keys() | after.billed.keys())
-    for account in accounts or [""]:
-        whose = f" of {account}" if len(accounts) > 1 else ""
-        found.append(
-            _change(f"vCPU-hours{whose} in that time", before.billed[account], after.billed[account])
-        )
+    for period, account, was, now in effect.months:
+        found.append(f"{period}, {account}:")
+        for key, meter in METERS.items():
+            if (old := was.usage.get(key, 0)) != (new := now.usage.get(key, 0)):
+                title = "" if meter.unit.lower() in meter.title.lower() else f" of {meter.title}"
+                found.append("  " + _change(f"{meter.unit}-hours{title}", old, new))
+        if now.currency:
+            old_total, new_total = (money(month.total) or "not priced" for month in (was, now))
+            found.append(f"  The account's charges, in {now.currency}: {old_total} before, {new_total} after")
+    if not effect.months:
+        found.append("It changes no billed usage so far.")
     if before.unbilled["open"] != after.unbilled["open"]:
         found.append(_change("Open unbilled vCPU-hours", before.unbilled["open"], after.unbilled["open"]))
     return lines(*found)
 
 
-def _change(what: str, before: int, after: int) -> str:
+def _change(what: str, before: Fraction | int, after: Fraction | int) -> str:
     return f"{what}: {hours(before)} before, {hours(after)} after"
 
 
@@ -97,6 +104,7 @@ def listing(
             (
                 each.id,
                 format_time(each.made_at),
+                each.author or "",
                 "/".join(names[each.cluster_id])
                 if isinstance(each, Amendment)
                 else f"account {each.account}",
@@ -107,7 +115,7 @@ def listing(
             )
             for each in entries
         ]
-        headers = ("Number", "Made", "For", "Change", "Reason", "Note")
+        headers = ("Number", "Made", "By", "For", "Change", "Reason", "Note")
         return table(headers, rows, right=("Number",), width=width) if rows else lines("No amendments.")
 
     def document(entry: Amendment | Credit) -> dict[str, object]:

@@ -1,7 +1,7 @@
 """The answer to a usage query, in each format."""
 
-from collections.abc import Iterator
 from fractions import Fraction
+from itertools import compress
 
 from exporter.model.display import hours
 from exporter.model.times import format_time
@@ -13,14 +13,25 @@ def render(query: UsageQuery, totals: Totals, output_format: str, width: int | N
     if output_format == "table":
         return _table(query, totals, width) if totals.series else lines("No usage in that time.")
     naming = ("namespace", "name") if "cluster" in query.keys else ()
-    columns = ("start", "end", "meter", "seconds", *query.keys, *naming, "unknown_seconds")
+    columns: tuple[str, ...] = (
+        "start",
+        "end",
+        "meter",
+        "seconds",
+        *query.keys,
+        *naming,
+        "unknown_seconds",
+        "final",
+    )
+    columns += ("chargeable_seconds",) if query.exemptions else ()
     times, meter = [tuple(map(format_time, step)) for step in totals.steps], query.meter
     named = {
         values: (*values, *(_name(query, totals, values) if naming else ())) for values, _ in totals.series
     }
     rows = (
-        (*times[step], meter.key, number(amount, meter.scale), *named[values], unknown)
-        for step, values, amount, unknown in totals.rows()
+        (*times[step], meter.key, number(amount, meter.scale), *named[values], unknown, final)
+        + ((number(chargeable, meter.scale),) if query.exemptions else ())
+        for step, values, amount, unknown, chargeable, final in totals.rows()
     )
     if output_format == "csv":
         return csv_text(columns, rows)
@@ -33,24 +44,28 @@ def _name(query: UsageQuery, totals: Totals, values: Values) -> tuple[str, str]:
 
 
 def _table(query: UsageQuery, totals: Totals, width: int | None) -> str:
-    has_unknown = any(any(series.unknown_seconds) for _, series in totals.series)
-    figures = [f"{query.meter.unit}-hours", *["Unknown cluster-hours"][:has_unknown]]
+    """A column that would be empty is left out."""
 
-    def rows() -> Iterator[list[object]]:
-        for step, values, amount, unknown in totals.rows():
-            keys = [
+    def in_hours(amount: int | None, unknown: int) -> str | None:
+        return (
+            None if amount is None else (">=" if unknown else "") + hours(Fraction(amount, query.meter.scale))
+        )
+
+    rows = [
+        [
+            *map(format_time, totals.steps[step]),
+            *(
                 "/".join(_name(query, totals, values)) if key == "cluster" else value or "-"
                 for key, value in zip(query.keys, values, strict=True)
-            ]
-            known = (
-                None
-                if amount is None
-                else (">=" if unknown else "") + hours(Fraction(amount, query.meter.scale))
-            )
-            yield [
-                *map(format_time, totals.steps[step]),
-                *keys,
-                *[known, hours(unknown) if unknown else ""][: len(figures)],
-            ]
-
-    return table(("From", "To", *query.keys, *figures), rows(), right=figures, width=width)
+            ),
+            in_hours(amount, unknown),
+            in_hours(chargeable, unknown) if query.exemptions else "",
+            hours(unknown) if unknown else "",
+            "" if final else "not yet",
+        ]
+        for step, values, amount, unknown, chargeable, final in totals.rows()
+    ]
+    figures = [f"{query.meter.unit}-hours", "Chargeable", "Unknown cluster-hours"]
+    headers = ["From", "To", *query.keys, *figures, "Final"]
+    shown = [any(row[column] != "" for row in rows) for column in range(len(headers))]
+    return table(list(compress(headers, shown)), (list(compress(row, shown)) for row in rows), figures, width)

@@ -26,7 +26,11 @@ def bridge_unknown(spans: list[BilledSpan], max_gap: int, *, ends_with_life: boo
     """Bill each short unknown span like the lower of its neighbours. Outside its life a cluster has 0."""
     for first, last in _short_stretches(spans, max_gap, lambda span: span.basis == "unknown"):
         is_last = last == len(spans) - 1
-        if is_last and not ends_with_life:
+        # Hours that were made free inside a long gap say nothing of the rest of it.
+        is_beside_free = any(
+            s.basis == "amended" and not s.state.vcpu_count for s in spans[max(first - 1, 0) : last + 2]
+        )
+        if is_beside_free or (is_last and not ends_with_life):
             continue
         # On a tie, `min` takes the earlier.
         lower = (
@@ -37,13 +41,13 @@ def bridge_unknown(spans: list[BilledSpan], max_gap: int, *, ends_with_life: boo
         for index in range(first, last + 1):
             own = spans[index].state
             if lower is not None and lower.vcpus >= own.vcpus:
-                state = _like(lower, own)
+                state = like(lower, own)
             else:
                 state = own.with_counts(pair for pair in own.counts if not isinstance(pair[0], Missing))
             spans[index] = replace(spans[index], state=state, basis="bridged")
 
 
-def _like(neighbour: State, own: State) -> State:
+def like(neighbour: State, own: State) -> State:
     """The neighbour's machines and what status said of them, with the span's own view of its guest."""
     counts: list[tuple[Item, int]] = [
         (item, count)
@@ -79,9 +83,9 @@ def bridge_provisioned(
         lower = min(sides, key=level) if len(sides) == 2 else State(sides[0].setting, ())
         for index in range(first, last + 1):
             span, own = spans[index], spans[index].state
-            like = own if level(own) > level(lower) else lower
+            model = own if level(own) > level(lower) else lower
             others = [pair for pair in own.counts if getattr(pair[0], "meter", None) != meter.key]
-            state = own.with_counts([*others, *provisioned_like(like, meter, own.seconds)])
+            state = own.with_counts([*others, *provisioned_like(model, meter, own.seconds)])
             spans[index] = replace(span, state=state, estimated_meters=(*span.estimated_meters, meter.key))
 
 
@@ -103,7 +107,8 @@ def mark_estimated(spans: list[BilledSpan], meter: Meter, max_gap: int, *, ends_
         )
 
     def lacks(span: BilledSpan) -> bool:
-        return span.basis in ("unverified", "bridged") and not meter.is_known_in(span.state)
+        is_estimate = span.basis in ("unverified", "bridged") and meter.key not in span.estimated_meters
+        return is_estimate and not meter.is_known_in(span.state)
 
     for first, last in _short_stretches(spans, max_gap, lacks):
         # A cluster has nothing before it is created and after it has gone, and its guest is away at both ends.

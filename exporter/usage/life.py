@@ -1,7 +1,7 @@
 """When a cluster existed, from the HostedClusters that held its ID, from imports and from amendments."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Protocol
 
 from attrs import evolve, frozen
 from msgspec.structs import replace
@@ -9,11 +9,15 @@ from msgspec.structs import replace
 from exporter.ledger.amendments import Amendment
 from exporter.ledger.objects import RecordedObject
 from exporter.metering.observations import IMPORTED_UID
-from exporter.model.spans import DAY, FOREVER, Span
+from exporter.model.spans import DAY, FOREVER, START, Span, uncovered, union
 from exporter.usage.billed import BilledSpan
 
 # A cluster that was recorded for this much longer did not end when an amendment says: that date is mistyped.
 MAX_RECORD_AFTER_END = 31 * DAY
+
+
+class Sampled(Protocol):
+    def __call__(self, start: int, end: int, *, clear_of_edges: bool = False) -> Span | None: ...
 
 
 class Existence(Span, frozen=True, gc=False):
@@ -22,20 +26,30 @@ class Existence(Span, frozen=True, gc=False):
     meter_end: int  # of the cluster meter
 
 
+class Holding(NamedTuple):
+    """The time in which one object held the ID, or in which only samples show it in use."""
+
+    start: int
+    end: int
+    deleting_at: int | None = None
+    uid: str | None = None
+
+
 @frozen
 class Life:
     id: str
     namespace: str
     name: str
     first_account: str
-    creations: Sequence[
-        tuple[int, str]
-    ]  # when each HostedCluster was created, in order, and its first account
+    takeovers: Sequence[tuple[int, str]]  # when another began to use the ID, in order, and its first account
+    holdings: Sequence[Holding]
+    recorded: Sequence[Existence]  # as if no amendment had ended it
     existences: Sequence[Existence]
     only_imported: bool
     last_seen_at: int
     contradicted_end: Amendment | None  # the amendment that ended it, if the record says otherwise
     holders: Sequence[RecordedObject] = ()  # the HostedClusters that held the ID
+    sampled_as: RecordedObject | None = None  # if samples show that another used it after them
 
     @property
     def start(self) -> int:
@@ -54,6 +68,13 @@ class Life:
 
     def named_for(self, spans: Sequence[BilledSpan]) -> "Life":
         """Named after the HostedCluster that held the ID in one account's spans. A later one may be another's."""
+        if (
+            (other := self.sampled_as)
+            and spans
+            and spans[-1].account == other.namespace
+            and spans[-1].uid is None
+        ):
+            return evolve(self, namespace=other.namespace, name=other.name, holders=())
         if len(self.holders) < 2 or not spans:
             return self
         # Time that an amendment gave to the account may be that of another customer's object.
@@ -78,48 +99,54 @@ def _recorded_account(span: BilledSpan) -> str:
     return span.state.setting.account or span.account  # Imported samples name no account.
 
 
-class _Holding(NamedTuple):
-    """The time in which one object held the ID."""
-
-    start: int
-    end: int
-    deleting_at: int | None = None
-
-
 def life_of(
     recorded: Sequence[RecordedObject],
     amendments: Sequence[Amendment],
-    sampled_until: Callable[[int], int],
+    sampled: Sampled,
 ) -> Life:
     """The objects and the amendments in force are of one cluster ID, in the order of their `id`.
 
-    `sampled_until` gives the end of the imported samples before a moment, or 0 if there are none.
+    `sampled` gives the time from the first to the last imported sample in a window.
     """
     objects = [each for each in recorded if each.uid != IMPORTED_UID]
     imported = next((each for each in recorded if each.uid == IMPORTED_UID), None)
     latest = max(objects or recorded, key=lambda each: (each.gone_at is None, each.last_seen_at))
 
-    def holding(held: RecordedObject) -> _Holding:
+    def holding(held: RecordedObject) -> Holding:
         if held.gone_at is None:
-            return _Holding(held.created_at, FOREVER, held.deleting_at)
+            return Holding(held.created_at, FOREVER, held.deleting_at, held.uid)
         # Imported samples show how long it lasted into a gap, but cannot outlast a list that lacked it.
         # Those from after the ID was created again are of the new object.
-        sampled = 0
+        last = None
         if imported and held.gone_at > held.last_seen_at:
             successors = (
                 o.created_at for o in objects if o is not held and o.created_at >= held.last_seen_at
             )
             limit = min([held.gone_at, *successors])
-            sampled = sampled_until(limit)
-        return _Holding(held.created_at, max(held.created_at, held.last_seen_at, sampled), held.deleting_at)
+            last = sampled(-FOREVER, limit)
+        return Holding(
+            held.created_at,
+            max(held.created_at, held.last_seen_at, last.end if last else 0),
+            held.deleting_at,
+            held.uid,
+        )
 
     holdings = sorted(map(holding, objects), key=lambda each: each.start)
+    takeovers = [(held.created_at, held.first_account) for held in objects]
     if imported and not objects:
         stated = [each for each in amendments if each.extends_life]
         start = min([imported.created_at, *(each.start_at for each in stated)])
-        holdings = [_Holding(start, max([imported.last_seen_at, *(each.until for each in stated)]))]
-    elif imported and imported.created_at < holdings[0].start:
-        holdings.insert(0, _Holding(imported.created_at, sampled_until(holdings[0].start)))
+        holdings = [Holding(start, max([imported.last_seen_at, *(each.until for each in stated)]))]
+    elif imported:
+        first = sampled(-FOREVER, holdings[0].start)
+        again = list(_in_use_again(objects, holdings, sampled))
+        holdings = sorted(
+            [*holdings, *(Holding(time.start, time.end) for time in filter(None, [first, *again]))], key=START
+        )
+        # Of the namespaces that the samples had, only the last is known.
+        if again and again[-1].end == imported.last_seen_at:
+            same = [held.first_account for held in objects if held.namespace == imported.namespace]
+            takeovers.append((again[-1].start, same[-1] if same else imported.namespace))
 
     existences, ending = _existences(holdings, [a for a in amendments if a.kind == "ended"])
     last_seen_at = max((each.last_seen_at for each in objects), default=0)
@@ -129,17 +156,34 @@ def life_of(
         namespace=latest.namespace,
         name=latest.name,
         first_account=objects[0].first_account if objects else latest.namespace,
-        creations=sorted((o.created_at, o.first_account) for o in objects),
+        takeovers=sorted(takeovers),
+        holdings=holdings,
+        recorded=_unbroken(holdings) if ending else existences,
         existences=existences,
         only_imported=not objects,
         last_seen_at=last_seen_at,
         contradicted_end=ending if contradicted else None,
         holders=objects,
+        sampled_as=imported if objects and len(takeovers) > len(objects) else None,
     )
 
 
+def _in_use_again(
+    objects: Sequence[RecordedObject], holdings: Sequence[Holding], sampled: Sampled
+) -> Iterator[Span]:
+    """Samples from when no HostedCluster held the ID. Those that only linger after one went do not count."""
+    held = union(Span(holding.start, holding.end) for holding in holdings)
+    for start, end in uncovered(held, holdings[0].start, FOREVER):
+        ended = {holding.uid for holding in holdings if holding.end == start}
+        gone_at = max((held.gone_at or start for held in objects if held.uid in ended), default=start)
+        if clear := sampled(gone_at, end, clear_of_edges=True):
+            before, after = sampled(start, clear.start), sampled(clear.end, end)
+            goes_on = before and before.end == clear.start
+            yield Span(start if goes_on else clear.start, after.end if after else clear.end)
+
+
 def _existences(
-    holdings: Sequence[_Holding], absences: Sequence[Amendment]
+    holdings: Sequence[Holding], absences: Sequence[Amendment]
 ) -> tuple[list[Existence], Amendment | None]:
     """Also returns the amendment that ends the last of them."""
     for position, holding in enumerate(holdings[1:], 1):
@@ -153,8 +197,8 @@ def _existences(
     return _ended(_unbroken(holdings), ending), ending
 
 
-def _unbroken(holdings: Sequence[_Holding]) -> list[Existence]:
-    groups: list[list[_Holding]] = []
+def _unbroken(holdings: Sequence[Holding]) -> list[Existence]:
+    groups: list[list[Holding]] = []
     for holding in holdings:
         if groups and _continues(_existence(groups[-1]), holding):
             groups[-1].append(holding)
@@ -167,13 +211,13 @@ def _unbroken(holdings: Sequence[_Holding]) -> list[Existence]:
     ]
 
 
-def _continues(existence: Existence, holding: _Holding) -> bool:
+def _continues(existence: Existence, holding: Holding) -> bool:
     """One that follows a deletion begins anew even with no time between, since the cluster meter had stopped."""
     follows_deletion = existence.meter_end < holding.start and existence.end <= holding.end
     return holding.start <= existence.end and not follows_deletion
 
 
-def _existence(group: Sequence[_Holding]) -> Existence:
+def _existence(group: Sequence[Holding]) -> Existence:
     end = max(each.end for each in group)
     # The meter stops with the object that is deleted last: a move deletes one while another runs on.
     last = [each for each in group if each.end == end]

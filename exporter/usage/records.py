@@ -15,9 +15,10 @@ from exporter.ledger.amendments import Amendment, in_force, read_amendments
 from exporter.ledger.objects import RecordedObject, read_later_accounts
 from exporter.ledger.tracks import Track, TrackReader
 from exporter.metering.observations import IMPORTED_UID
+from exporter.metering.samples import HOLD_SECONDS
 from exporter.model.accounts import ALL_ACCOUNTS, Accounts
 from exporter.model.period import Period
-from exporter.model.spans import FOREVER, Span, uncovered, union
+from exporter.model.spans import FOREVER, HOUR, Span, hull, uncovered, union, within
 from exporter.model.text import storable
 from exporter.usage.billed import DEFAULT_MAX_GAP, BilledSpan, Window
 from exporter.usage.life import Life, life_of
@@ -60,7 +61,8 @@ class Records:
             list, self.amendments | {key: list(its) for key, its in amendments.items()}
         )
         other.unlike_stored, other.resolved_days, other._lives = self.unlike_stored.union(amendments), {}, {}
-        vars(other).pop("_accounts", None)
+        for derived in ("_accounts", "_first_start", "known_accounts"):
+            vars(other).pop(derived, None)
         return other
 
     def spend(self, work: int) -> None:
@@ -75,7 +77,7 @@ class Records:
 
     def windows(self, start: int, end: int, max_gap: int = DEFAULT_MAX_GAP) -> Iterator[Window]:
         """Any range of time, month by month, without the months before the first cluster and after now."""
-        start = max(start, min((life.start for life in self.lives()), default=self.now))
+        start = max(start, self._first_start)
         end = min(end, self.now)
         while start < end:
             window = self.window(Period.containing(start), max_gap)
@@ -87,10 +89,8 @@ class Records:
 
     def life(self, cluster_id: str) -> Life:
         if cluster_id not in self._lives:
-            sampled_until = partial(self._sampled_until, cluster_id)
-            self._lives[cluster_id] = life_of(
-                self.objects[cluster_id], self.in_force(cluster_id), sampled_until
-            )
+            sampled = partial(self._sampled, cluster_id)
+            self._lives[cluster_id] = life_of(self.objects[cluster_id], self.in_force(cluster_id), sampled)
         return self._lives[cluster_id]
 
     def lives(self, accounts: Accounts = ALL_ACCOUNTS) -> list[Life]:
@@ -131,6 +131,8 @@ class Records:
         for cluster_id, objects in self.objects.items():
             stated = {amendment.account for amendment in self.in_force(cluster_id) if amendment.account}
             recorded = {held.first_account for held in objects if held.uid != IMPORTED_UID}
+            if recorded and len(objects) > 1:
+                recorded |= {account for _, account in self.life(cluster_id).takeovers}
             known |= stated | recorded or {objects[0].account_at_first}
         return known
 
@@ -197,6 +199,10 @@ class Records:
         return matches[0].id
 
     @functools.cached_property
+    def _first_start(self) -> int:
+        return min((life.start for life in self.lives()), default=self.now)
+
+    @functools.cached_property
     def _later_accounts(self) -> dict[int, list[str]]:
         later = defaultdict[int, list[str]](list)
         for number, name in read_later_accounts(self.connection):
@@ -221,7 +227,13 @@ class Records:
             for cluster_id, objects in self.objects.items()
         }
 
-    def _sampled_until(self, cluster_id: str, moment: int) -> int:
-        imported = (track for track in self.tracks_of(cluster_id) if track.uid == IMPORTED_UID)
-        rows = (row for track in imported for row in self.reader.rows(track, moment, moment))
-        return max((min(row[1], moment) for row in rows if row[0] < moment), default=0)
+    def _sampled(self, cluster_id: str, start: int, end: int, *, clear_of_edges: bool = False) -> Span | None:
+        found = []
+        for track in (track for track in self.tracks_of(cluster_id) if track.uid == IMPORTED_UID):
+            margin = clear_of_edges * (
+                HOUR + HOLD_SECONDS if track.key.source == "downsampled" else HOLD_SECONDS
+            )
+            since, until = start + margin, end - margin
+            rows = [*self.reader.rows(track, since + 1, since + 1), *self.reader.rows(track, until, until)]
+            found += within(union(Span(row[0], row[1]) for row in rows), since, until)
+        return functools.reduce(hull, found) if found else None

@@ -1,25 +1,26 @@
 """Usage as a table: one meter over some time, in steps and by keys."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise, takewhile
 from operator import add
 from typing import Literal
 
 from attrs import frozen
 
 from exporter.errors import InputError
-from exporter.metering.meters import Meter
+from exporter.metering.meters import PROVISIONED, Meter
 from exporter.metering.states import Item
 from exporter.model.accounts import Accounts
-from exporter.model.machines import DIMENSIONS, LABEL_PREFIX, MachineClass
+from exporter.model.machines import DIMENSIONS, LABEL_PREFIX, Machine, MachineClass
 from exporter.model.period import Period
-from exporter.model.spans import DAY, HOUR
+from exporter.model.spans import DAY, FOREVER, HOUR, Span
 from exporter.usage.billed import DEFAULT_MAX_GAP, BilledSpan, Window
-from exporter.usage.query import Timeline, timelines
+from exporter.usage.query import Timeline, cluster_spans, timelines
 from exporter.usage.records import Records
 from exporter.usage.tally import amounts
 
+IsExempt = Callable[[MachineClass], bool]
 Step = Literal["hour", "day", "month"]
 _SPAN_KEYS = ("account", "cluster", "quality")
 _NO_CLASS = MachineClass()
@@ -37,6 +38,7 @@ class UsageQuery:
     cluster: str | None = None  # an ID, NAME or NAMESPACE/NAME
     max_gap: int = DEFAULT_MAX_GAP
     for_people: bool = False  # who see amended time as a quality of its own
+    exemptions: Callable[[Period], IsExempt] | None = None
 
 
 Values = tuple[str, ...]  # one for each key
@@ -47,6 +49,8 @@ class Series:
 
     def __init__(self, steps: int) -> None:
         self.amounts = [0] * steps  # seconds of the meter's unit times its scale, as far as they are known
+        self.exempt = [0] * steps  # a part of those
+        self.final_until = FOREVER  # Only a late fact can change a step that has ended by then.
         self.known_seconds = [0] * steps
         self.unknown_seconds = [0] * steps  # cluster-seconds in which the meter was not recorded in full
 
@@ -57,15 +61,25 @@ class Totals:
     series: Sequence[tuple[Values, Series]]  # in order
     names: dict[tuple[str, str], tuple[str, str]]  # the namespace and name, by cluster and by account or ""
 
-    def rows(self) -> Iterator[tuple[int, Values, int | None, int]]:
-        """Each step's number, the values, the amount or None if nothing of it is known, and the unknown seconds."""
-        for step in range(len(self.steps)):
+    def rows(self) -> Iterator[tuple[int, Values, int | None, int, int | None, bool]]:
+        """The step's number, the values, the amount, the unknown seconds, the chargeable amount, and if it is final.
+
+        An amount is None if nothing of it is known.
+        """
+        for step, (_, end) in enumerate(self.steps):
             for values, series in self.series:
                 amount, unknown = series.amounts[step], series.unknown_seconds[step]
                 if amount or series.known_seconds[step]:
-                    yield step, values, amount, unknown
+                    yield (
+                        step,
+                        values,
+                        amount,
+                        unknown,
+                        amount - series.exempt[step],
+                        end <= series.final_until,
+                    )
                 elif unknown:
-                    yield step, values, None, unknown
+                    yield step, values, None, unknown, None, end <= series.final_until
 
 
 def parse_keys(text: str) -> tuple[str, ...]:
@@ -91,11 +105,13 @@ def query_usage(records: Records, query: UsageQuery) -> Totals:
     table = _Table(records, query, windows)
     for window in windows:
         scope, grain = Accounts.one_or_all(query.account), query.step or "month"
-        for timeline in timelines(records, window, scope, cluster_ids=only, grain=grain):
+        is_exempt = query.exemptions(Period.containing(window.start)) if query.exemptions else None
+        for timeline in timelines(records, window, scope, cluster_ids=only, grain=grain, extent="now"):
             if query.account in (None, timeline.account):
-                table.add(timeline)
+                table.add(timeline, is_exempt)
     if query.account is not None and not table.names:
         raise InputError(f"no usage in that time is of the account {query.account!r}")
+    table.mark_final()
     return Totals(table.steps, sorted(table.series.items()), table.names)
 
 
@@ -121,10 +137,12 @@ class _Table:
         self.names: dict[tuple[str, str], tuple[str, str]] = {}
         self._records, self._query = records, query
         self._starts = [start for start, _ in self.steps]
+        self._trailing_gaps: dict[tuple[str, str], Span] = {}  # by cluster and account
         self._by_class = not set(query.keys) <= set(_SPAN_KEYS)
 
-    def add(self, timeline: Timeline) -> None:
+    def add(self, timeline: Timeline, is_exempt: IsExempt | None) -> None:
         life, meter = timeline.life, self._query.meter
+        self._note_gap(timeline)
         self.names[life.id, timeline.account] = self.names[life.id, ""] = life.namespace, life.name
         for span in timeline.spans:
             own = {"account": span.account, "cluster": life.id, "quality": self._quality(span)}
@@ -138,12 +156,56 @@ class _Table:
             unclassed = None if self._by_class else self._series(own, _NO_CLASS)
             for item, column in columns:
                 series, level = unclassed or self._series(own, item.machine_class), self._level(item)  # type: ignore[union-attr]
-                _add(series.amounts, step, [level * amount for amount in column])
+                _add(series.amounts, step, scaled := [level * amount for amount in column])
+                if is_exempt and type(item) is Machine and is_exempt(item.machine_class):
+                    _add(series.exempt, step, scaled)
             if not meter.is_known_in(span.state):
                 for series in {self._series(own, unknown) for unknown in meter.unknown_classes(span.state)}:
                     _add(series.unknown_seconds, step, seconds)
             elif unclassed:  # A known 0 has no class, but must still show as 0 where no class is asked for.
                 _add(unclassed.known_seconds, step, seconds)
+
+    def mark_final(self) -> None:
+        """A gap that has not ended may yet be filled with any class, so it keeps all rows of its cluster open."""
+        places = [
+            (at, 0 if key == "cluster" else 1)
+            for at, key in enumerate(self._query.keys)
+            if key in _SPAN_KEYS[:2]
+        ]
+        final_until: dict[Values, int] = {}
+        for owner, gap in self._trailing_gaps.items():
+            if not self._has_ended(owner[0], gap):
+                key = tuple(owner[which] for _, which in places)
+                final_until[key] = min(gap.start, final_until.get(key, FOREVER))
+        for values, series in self.series.items():
+            series.final_until = final_until.get(tuple(values[at] for at, _ in places), self._records.now)
+
+    def _note_gap(self, timeline: Timeline) -> None:
+        owner = timeline.life.id, timeline.account
+        gap = self._trailing_gaps.pop(owner, None)
+        waiting = list(takewhile(self._may_be_estimated, reversed(timeline.spans)))
+        if waiting and timeline.life.end == FOREVER:
+            start = gap.start if gap and len(waiting) == len(timeline.spans) else waiting[-1].start
+            self._trailing_gaps[owner] = Span(start, waiting[0].end)
+
+    def _has_ended(self, cluster_id: str, gap: Span) -> bool:
+        windows = (
+            self._records.windows(gap.end, FOREVER, self._query.max_gap)
+            if gap.end < self._records.now
+            else ()
+        )
+        later = (
+            spans
+            for window in windows
+            for _, spans in cluster_spans(self._records, window, [cluster_id], "month")
+        )
+        return not all(self._may_be_estimated(span) for spans in later for span in spans)
+
+    def _may_be_estimated(self, span: BilledSpan) -> bool:
+        meter, is_recent = self._query.meter, span.end + self._query.max_gap >= self._records.now
+        return span.basis == "unknown" or (
+            is_recent and meter in PROVISIONED and not meter.is_known_in(span.state)
+        )
 
     def _level(self, item: Item) -> int:
         meter = self._query.meter

@@ -1,12 +1,15 @@
 """Keeps a figure that the join has refuted off the bill, and fills unknown time from imported samples."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from exporter.billing.parts import KARPENTER, NO_COUNT
+from exporter.billing.parts import KARPENTER, NO_AUTONODE_STATUS, NO_COUNT
 from exporter.metering.states import (
+    ANY_FIGURE,
     JOIN_GAIN,
+    NO_KARPENTER_STATUS,
     REPORTED,
     UNCLASSED_VCPU,
     Counted,
@@ -18,14 +21,23 @@ from exporter.metering.states import (
     UnbilledNode,
 )
 from exporter.model.machines import Machine
-from exporter.model.spans import overlay, within
+from exporter.model.spans import START, overlay, within
 from exporter.usage.billed import BilledSpan
+from exporter.usage.gaps import like
 
 REFUTED_STATUS = "refuted status"
+DOUBTED_SAMPLE = Missing("", "", "the imported sample is not believed")
+_NO_KARPENTER_FIGURE = Missing(KARPENTER, "", NO_AUTONODE_STATUS)
 
 
-def apply_trust(spans: Sequence[BilledSpan], samples: Sequence[BilledSpan]) -> Iterator[BilledSpan]:
+def apply_trust(
+    spans: Sequence[BilledSpan], samples: Sequence[BilledSpan], recorded: Sequence[BilledSpan]
+) -> Iterator[BilledSpan]:
     """`spans` has no holes, and begins no later than the last join that refuted anything."""
+    known = [span for span in recorded if span.basis != "unknown"] if samples else []
+    joined = [span for span in known if span.basis == "recorded"]
+    # A gap may stand in for a HostedCluster that was not recorded.
+    recorded = [span for span in recorded if span.source] if samples else []
     last_joined: State | None = None  # not looked into until it matters, which is rare
     refuted: set[Refuted] = set()
     for span in spans:
@@ -39,8 +51,13 @@ def apply_trust(spans: Sequence[BilledSpan], samples: Sequence[BilledSpan]) -> I
         if span.source in ("pools_joined", "status"):
             span, refuted = _check_status(span, refuted)
         if span.basis == "unknown" and samples:
-            found = [_from_sample(span, each, refuted) for each in within(samples, span.start, span.end)]
-            yield from overlay([list(filter(None, found)), [span]])
+            sides = [_sides(some, span) for some in (joined, known)]
+            around = [span] if span.source else _sides(recorded, span)
+            found = (
+                _from_sample(span, sample, refuted, sides, around)
+                for sample in within(samples, span.start, span.end)
+            )
+            yield from overlay([list(found), [span]])
         else:
             yield span
 
@@ -56,7 +73,11 @@ def _check_status(span: BilledSpan, refuted: set[Refuted]) -> tuple[BilledSpan, 
     stale = {each for each in refuted if each.component and _may_show(state, each)}
     reported = state.count_of(REPORTED)
     # While any part is stale, so is the total, whatever the other parts do.
-    still = {each for each in refuted if not each.component and (is_average or each.vcpus == reported)}
+    still = {
+        each
+        for each in refuted
+        if not each.component and (is_average or each.vcpus in (reported, ANY_FIGURE))
+    }
     if stale and reported is not None:
         still.add(Refuted("", "", reported // state.seconds))
     still |= stale | own
@@ -77,25 +98,57 @@ def _may_show(state: State, refuted: Refuted) -> bool:
         for machine, count in state.each(Machine)
         if _part_of(machine) == (refuted.component, refuted.pool) and machine.counted_by != "frozen_status"
     ]
-    return bool(by_status) and (state.seconds > 1 or sum(by_status) == refuted.vcpus)
+    return bool(by_status) and (state.seconds > 1 or refuted.vcpus in (sum(by_status), ANY_FIGURE))
 
 
 def _part_of(item: Item) -> tuple[str, str] | None:
     return (item.machine_class.component, item.machine_class.pool) if isinstance(item, Machine) else None
 
 
-def _counts_as_0(missing: Missing) -> bool:
-    """Whether the gauge showed a number without this part, and not -1."""
-    return missing.reason == NO_COUNT or (missing.component == KARPENTER and missing.reason != REFUTED_STATUS)
+def _sides(spans: Sequence[BilledSpan], gap: BilledSpan) -> Sequence[BilledSpan]:
+    after = bisect_left(spans, gap.end, key=START)
+    return spans[max(after - 1, 0) : after + 1]
 
 
-def _from_sample(span: BilledSpan, sample: BilledSpan, refuted: set[Refuted]) -> BilledSpan | None:
-    """The sample as part of the span, unless it cannot be believed."""
-    state, vcpus = span.state, sample.state.vcpu_count
-    if any(_counts_as_0(item) for item, _ in state.each(Missing)) or Refuted("", "", vcpus) in refuted:
-        return None
+def _lacks_karpenter(state: State) -> bool:
+    """Whether the operator's gauge showed a number without Karpenter's part, and not -1."""
+    missing = (item for item, _ in state.each(Missing) if item.reason != REFUTED_STATUS)
+    return bool(state.count_of(NO_KARPENTER_STATUS)) or any(item.component == KARPENTER for item in missing)
+
+
+def _from_sample(
+    gap: BilledSpan,
+    sample: BilledSpan,
+    refuted: set[Refuted],
+    sides: Sequence[Sequence[BilledSpan]],
+    around: Sequence[BilledSpan],
+) -> BilledSpan:
+    """`sides` has the nearest joins and the nearest known bills, and `around` the nearest records of any kind."""
+    state, vcpus = gap.state, sample.state.vcpu_count
+    lacks_karpenter = bool(around) and all(_lacks_karpenter(span.state) for span in around)
+    is_wrong = sample.basis == "unknown" or any(item.reason == NO_COUNT for item, _ in state.each(Missing))
+    for before, after in (pair for pair in sides if len(pair) == 2 and not is_wrong):
+        is_steady = (
+            before.uid == after.uid and before.state.vcpus == vcpus == after.state.vcpus >= state.vcpus
+        )
+        # A sample that has Karpenter's machines in it is not the operator's.
+        has_karpenter = any(
+            count and m.machine_class.component == KARPENTER for m, count in before.state.each(Machine)
+        )
+        if is_steady and (has_karpenter or not lacks_karpenter):
+            return replace(sample, state=like(before.state, state), account=gap.account)
+
     known = [
         pair for pair in state.counts if isinstance(pair[0], Machine | UnbilledNode | Provisioned | Counted)
     ]
-    rest = UNCLASSED_VCPU, max(vcpus * state.seconds - state.vcpu_count, 0)
-    return replace(sample, state=state.with_counts([*known, rest]), account=span.account)
+    with_rest = state.with_counts(
+        [*known, (UNCLASSED_VCPU, max(vcpus * state.seconds - state.vcpu_count, 0))]
+    )
+    if lacks_karpenter and not is_wrong:
+        doubts = [(item, state.seconds) for item in (_NO_KARPENTER_FIGURE, DOUBTED_SAMPLE)]
+        state = with_rest.with_counts([*with_rest.counts, *doubts])
+    elif is_wrong or not refuted.isdisjoint([Refuted("", "", vcpus), Refuted("", "", ANY_FIGURE)]):
+        state = state.with_counts([*state.counts, (DOUBTED_SAMPLE, state.seconds)])
+    else:
+        return replace(sample, state=with_rest, account=gap.account)
+    return replace(gap, start=sample.start, end=sample.end, state=state)

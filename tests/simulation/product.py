@@ -131,8 +131,6 @@ class Process:
 
     def commit(self, *, final=False, failure=None):
         """Return (cluster ID, start, end, written until) of each observation that reached the ledger."""
-        if final:
-            self._tracker.end_slot()
         if not (batch := self._tracker.batch()):
             return []
         replica = None if final else Replica(self._number, batch.until)
@@ -235,7 +233,7 @@ class Ledger:
             rows = query_usage(Records(connection, now), query).rows()
         return {
             (cluster_id, tuple(rest)): amount and Fraction(amount, METERS[meter].scale)
-            for _, (quality, cluster_id, *rest), amount, _ in rows
+            for _, (quality, cluster_id, *rest), amount, *_ in rows
             if quality == "observed"
         }
 

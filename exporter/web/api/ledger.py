@@ -65,7 +65,7 @@ def _reply(question: Question, pricing: Pricing | None, has_bad_file: bool, conn
     months = Months(connection, int(time.time()))
     months.records.work_left = MOST_WORK
     is_affected = has_bad_file and question.reads_prices(months)
-    if is_affected and not pricing:
+    if is_affected and not pricing and question.needs_prices:
         # A script that expects money would take quantities alone for a complete answer.
         advice = "The server's log has the cause. `usage` and closed months need no prices."
         raise RequestError(503, "the server's price file cannot be loaded", advice)
@@ -74,6 +74,6 @@ def _reply(question: Question, pricing: Pricing | None, has_bad_file: bool, conn
     if len(body) > MOST_BYTES:
         raise TooMuchError(400, f"the answer would have more than {MOST_BYTES // 2**20} MiB")
     notes = list(answer.notes)
-    if is_affected:
+    if is_affected and pricing:
         notes.append("the price file has changed but cannot be loaded, so the prices from before apply")
     return Reply(body, answer.file_name, notes)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from decimal import Decimal
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from exporter.invoicing.compare import Comparison
 from exporter.invoicing.margin import Margin
@@ -26,6 +26,8 @@ class UsageRow(Struct):
     meter: str
     seconds: float | None
     unknown_seconds: int
+    final: bool
+    chargeable_seconds: float | UnsetType | None = UNSET
 
 
 class UsageAnswer(Struct):

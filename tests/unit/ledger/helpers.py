@@ -203,8 +203,6 @@ class Writer:
         return self
 
     def commit(self, final=False):
-        if final:
-            self.tracker.end_slot()
         if batch := self.tracker.batch():
             replica = None if final else Replica(self._id, batch.until)
             with self._ledger.database.writing() as connection:

@@ -205,7 +205,8 @@ def test_revocations_follow_their_amendments_and_twins_stay_two(source, ledger):
 def test_credits_are_numbered_after_the_targets_amendments_and_credits(source, ledger):
     def credit(into, number, amount, revokes="NULL"):
         into.sql(
-            f"INSERT INTO credits VALUES ({number}, 'acme', '2025-05', '{amount}', 'USD', 'why', 0, NULL, {revokes}, NULL)"
+            f"INSERT INTO credits VALUES ({number}, 'acme', '2025-05', '{amount}', 'USD', 'why', 0, NULL, "
+            f"{revokes}, NULL)"
         )
 
     credit(source, 2, "5.00")

@@ -1,0 +1,111 @@
+"""Chooses, for each instant, the record that is billed. Time with no record is unknown."""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations, pairwise
+
+from msgspec.structs import replace
+
+from exporter.ledger.tracks import Track
+from exporter.metering.meters import traits_of
+from exporter.metering.observations import SOURCES
+from exporter.metering.states import UNRECORDED, Missing, Setting, State
+from exporter.model.machines import Machine
+from exporter.model.spans import FOREVER, Span, overlay, uncovered, union, within
+from exporter.usage.billed import BilledSpan
+from exporter.usage.life import Life
+
+TrackSpans = Sequence[tuple[Track, Sequence[BilledSpan]]]
+
+NOT_RESTORED = Missing("", "", "it took the ID over, and had neither pools nor Nodes yet")
+
+
+def rank(track: Track) -> tuple[bool, bool, int, int]:
+    """The best first, whichever replica wrote it first."""
+    return track.key.paused, not track.key.known, track.key.object_id, SOURCES.index(track.key.source)
+
+
+def best_records(tracks: TrackSpans, life: Life) -> tuple[list[BilledSpan], list[Span]]:
+    """The tracks are in the order of their rank. Also returns when two unpaused HostedClusters held the ID."""
+    if len(life.holders) < 2:
+        return overlay(spans for _, spans in tracks), []
+    first = min(life.holders, key=lambda held: held.created_at).uid
+    running, paused, empty = (
+        list[Sequence[BilledSpan]](),
+        list[Sequence[BilledSpan]](),
+        list[Sequence[BilledSpan]](),
+    )
+    for track, spans in tracks:
+        hollow = {span.state for span in spans if track.uid != first and _is_hollow(span)}
+        (paused if track.key.paused else running).append([span for span in spans if span.state not in hollow])
+        empty.append([_unknown(span) for span in spans if span.state in hollow])
+
+    def of(uid: str, *kinds: Sequence[Sequence[BilledSpan]]) -> list[BilledSpan]:
+        return overlay([span for span in spans if span.uid == uid] for layers in kinds for spans in layers)
+
+    ran = {held.uid: union(of(held.uid, running)) for held in life.holders}
+    outages = [
+        span
+        for holding in life.holdings
+        if holding.uid in ran
+        for span in _outages(
+            of(holding.uid, running, paused, empty), ran[holding.uid], holding.start, holding.end
+        )
+    ]
+    # Of two that are not recorded, the one that was seen last is the likelier to run.
+    outages.sort(key=lambda span: -span.start)
+    pairs = combinations(ran.values(), 2)
+    contested = union(
+        span for one, other in pairs for time in other for span in within(one, time.start, time.end)
+    )
+    return overlay([*running, *([span] for span in outages), *paused, *empty]), contested
+
+
+def without_holes(recorded: Sequence[BilledSpan], start: int, end: int, life: Life) -> list[BilledSpan]:
+    earlier = within(recorded, -FOREVER, start)
+    last = earlier[-1] if earlier else None
+    spans: list[BilledSpan] = []
+    for span in within(recorded, start, end):
+        if span.start > start:
+            spans += _hole(start, span.start, last, life)
+        spans.append(span)
+        start, last = span.end, span
+    return spans + _hole(start, end, last, life)
+
+
+def _is_hollow(span: BilledSpan) -> bool:
+    """A HostedCluster is restored before its pools and its guest, on machines that run all the while."""
+    traits = traits_of(span.state)
+    if span.state.vcpu_count or (traits.nodes_were_compared and not traits.decisions):
+        return False
+    return span.source == "status" or not any(
+        machine.machine_class.pool for machine, _ in span.state.each(Machine)
+    )
+
+
+def _unknown(span: BilledSpan) -> BilledSpan:
+    return replace(
+        span, state=State(span.state.setting, ((NOT_RESTORED, 1),)), basis="unknown", source="status"
+    )
+
+
+def _outages(own: Sequence[BilledSpan], ran: Sequence[Span], start: int, end: int) -> Iterator[BilledSpan]:
+    """When one HostedCluster was not recorded, and was not paused as far as is known. That time stays its own."""
+    for since, until in uncovered(own, start, end):
+        for nearest in within(own, -FOREVER, since)[-1:] or own[:1]:
+            if within(ran, nearest.end - 1, nearest.end):
+                yield _unrecorded(
+                    since, until, nearest.state.setting if nearest.end <= since else Setting(nearest.account)
+                )
+
+
+def _hole(start: int, end: int, last: BilledSpan | None, life: Life) -> list[BilledSpan]:
+    """It keeps the setting before it, until another takes the ID over, who may be another customer."""
+    since, before = (last.end, last.state.setting) if last else (-FOREVER, Setting(life.first_account))
+    settings = {since: before} | {at: Setting(account) for at, account in life.takeovers if at >= since}
+    return within(
+        [_unrecorded(at, until, settings[at]) for at, until in pairwise([*settings, FOREVER])], start, end
+    )
+
+
+def _unrecorded(start: int, end: int, setting: Setting) -> BilledSpan:
+    return BilledSpan(start, end, State(setting, ((UNRECORDED, 1),)), setting.account, "unknown")
