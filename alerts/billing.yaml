@@ -2,7 +2,7 @@
 # ServiceMonitor may have renamed. Only this exporter serves hypershift_cluster_reported_vcpus, so matching on
 # it tells the exporter's hypershift_cluster_vcpus from the HyperShift operator's.
 groups:
-  - name: hypershift-exporter.billing
+  - name: hypershift-exporter.counting
     rules:
       # A replica that has lost the management cluster would hide a decrease, so it counts only where no other does.
       - record: cluster:hypershift_cluster_vcpus:max

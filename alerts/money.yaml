@@ -2,7 +2,7 @@
 # So the rules take `max` within a ledger, and add only ledgers up. No rule drops `currency`.
 # Where no staleness marker arrives, an info series overlaps the one that replaces it. topk keeps the joins working.
 groups:
-  - name: hypershift-exporter.money
+  - name: hypershift-exporter.service
     rules:
       - record: account:hypershift_account_month_charge:sum
         expr: |

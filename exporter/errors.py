@@ -1,7 +1,11 @@
 """The error that reaches users as one line and exit status 2."""
 
 
-class InputError(Exception):
+class ExpectedError(Exception):
+    """No bug: its message is meant for the user."""
+
+
+class InputError(ExpectedError):
     """Bad input or an unreachable source. The message names the cause and holds no credential."""
 
 

@@ -1,30 +1,31 @@
-"""`ledger amend`, `recover`, `waive`, `revoke` and `amendments`."""
+"""What people add to the ledger: `ledger amend`, `recover`, `waive`, `credit`, `revoke` and `amendments`."""
 
 import re
 import time
 from collections.abc import Iterator
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
 import click
 
 from exporter.cli import ledger_options
-from exporter.cli.credit import print_granted
 from exporter.cli.ledger_options import TEXT
 from exporter.cli.options import TIME, Parsed, format_option, ledger_option, option, option_group
 from exporter.cli.output import already_done, print_note, print_text, terminal_width
 from exporter.errors import InputError
 from exporter.invoicing import amending
-from exporter.invoicing.granting import Granted, withdraw
-from exporter.ledger.amendments import Amendment, Kind
+from exporter.invoicing.granting import Granted, grant, withdraw
+from exporter.ledger.amendments import Amendment, AmendmentKind
 from exporter.ledger.credits import Credit
 from exporter.metering.observations import MAX_VCPUS
 from exporter.model.display import counted, hours
 from exporter.model.period import Period
 from exporter.model.spans import DAY, FOREVER
 from exporter.model.times import format_time
-from exporter.rating.price_file import load_prices
-from exporter.render.amendments import effect_text, listing
+from exporter.rating.price_file import decimals_of, load_prices
+from exporter.rating.yaml_values import parse_number
+from exporter.reports.amendments import credit_text, effect_text, listing
 
 
 def _vcpus(text: str) -> int:
@@ -84,7 +85,7 @@ def amend(
 
     CLUSTER is an ID, NAME or NAMESPACE/NAME. An amendment beats what was recorded, and earlier amendments.
     """
-    given: dict[Kind, object] = {
+    given: dict[AmendmentKind, object] = {
         "vcpus": vcpus,
         "add_vcpus": add_vcpus,
         "account": account,
@@ -162,17 +163,17 @@ def amendments(
             a for key in wanted for a in records.amendments[key] if a.start_at < end and a.until > start
         ]
         found += [each for each in months.credits if not cluster and period in (None, each.period)]
-        names = {life.id: (life.namespace, life.name) for life in records.lives()}
+        names = {lifetime.id: (lifetime.namespace, lifetime.name) for lifetime in records.lifetimes()}
     print_text(listing(sorted(found, key=lambda each: each.id), names, output_format, terminal_width()))
 
 
-def _decide(kind: Kind, start: int, end: int, **options: Any) -> None:
+def _decide(kind: AmendmentKind, start: int, end: int, **options: Any) -> None:
     # Nobody can decide on Nodes that have not run yet.
     _append(kind, start, min(end, int(time.time())), None, None, **options)
 
 
 def _append(
-    kind: Kind,
+    kind: AmendmentKind,
     start: int,
     end: int | None,
     vcpus: int | None,
@@ -196,17 +197,17 @@ def _append(
 
 
 def _notes(effect: amending.Effect, max_gap: int) -> Iterator[str]:
-    amendment, life = effect.amendment, effect.life
+    amendment, lifetime = effect.amendment, effect.lifetime
     if amendment.kind in ("recover", "waive"):
         if (unchecked := effect.before.unchecked_seconds) > max_gap:
             yield f"no Nodes are on record for {hours(unchecked)} hours of that time, so more may have run unbilled"
         return
-    if life.only_imported and amendment.kind == "ended":
+    if lifetime.only_imported and amendment.kind == "ended":
         return
-    if amendment.start_at < life.start:
-        yield f"it applies only from the cluster's creation at {format_time(life.start)}"
-    if amendment.end_at is not None and amendment.end_at > life.end:
-        yield f"it applies only until the cluster's end at {format_time(life.end)}"
+    if amendment.start_at < lifetime.start:
+        yield f"it applies only from the cluster's creation at {format_time(lifetime.start)}"
+    if amendment.end_at is not None and amendment.end_at > lifetime.end:
+        yield f"it applies only until the cluster's end at {format_time(lifetime.end)}"
     elif (days := ((amendment.end_at or 0) - amendment.made_at) // DAY) > 0 and amendment.kind != "account":
         yield f"--end is {counted(days, 'day')} ahead, and until then this overrides what is recorded"
     if amendment.kind == "vcpus" and amendment.vcpus and effect.before.billed.total():
@@ -219,3 +220,53 @@ def _report(effect: amending.Effect, dry_run: bool) -> None:
     print_text(effect_text(effect, dry_run=dry_run))
     if effect.corrected_in:
         print_note(f"closed months do not change; any difference is a correction in {effect.corrected_in}")
+
+
+def _currency(text: str) -> str:
+    decimals_of(code := text.strip().upper())
+    return code
+
+
+@click.command()
+@click.argument("account", type=TEXT)
+@option("--amount", type=Parsed("amount", parse_number), required=True, help="How much, like 250.00.")
+@option("--currency", type=Parsed("code", _currency), required=True, help="The account's currency.")
+@ledger_options.period_option(required=True)
+@option("--reason", type=TEXT, required=True, help="Why. It is internal.")
+@option("--note", type=TEXT, help="A text for the customer, who never sees the reason.")
+@ledger_options.prices_option()
+@option("--dry-run", is_flag=True, help="Check it and store nothing.")
+@ledger_options.author_option
+@ledger_option
+def credit(
+    account: str,
+    amount: Decimal,
+    currency: str,
+    period: Period,
+    reason: str,
+    note: str | None,
+    prices_path: Path | None,
+    dry_run: bool,
+    author: str,
+    ledger: str | None,
+) -> None:
+    """Lower an account's total for a month, never below 0. The rest carries over.
+
+    The currency is checked against --prices, or else against the last closed month.
+    """
+    prices = load_prices(prices_path) if prices_path else None
+    draft = Credit(0, account, period, amount, currency, reason, int(time.time()), note, author=author)
+    with ledger_options.changing(ledger, dry_run=dry_run) as connection:
+        granted = grant(connection, draft, prices, dry_run=dry_run)
+    print_granted(granted, dry_run)
+
+
+def print_granted(granted: Granted, dry_run: bool) -> None:
+    already_done("nothing was stored" if dry_run else f"entry {granted.credit.id} was stored")
+    print_text(credit_text(granted.credit, dry_run=dry_run))
+    if granted.corrected_in:
+        print_note(f"closed months do not change; any difference is a correction in {granted.corrected_in}")
+    if granted.credit.period > Period.containing(granted.credit.made_at).next and not granted.credit.revokes:
+        print_note(f"it lowers no total before {granted.credit.period}")
+    if not granted.currency_is_checked:
+        print_note("without --prices, the currency is checked only when the month is reported")

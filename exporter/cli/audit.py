@@ -8,14 +8,14 @@ from typing import Any
 import click
 import structlog
 
-from exporter.billing.summary import summarize
 from exporter.cli.logs import configure_logging
 from exporter.cli.options import format_option, option
 from exporter.cli.output import print_csv, print_json, print_line, print_table
 from exporter.cli.source import Source, billing_options, cluster_option, source_options
+from exporter.counting.summary import summarize
 from exporter.fleet.billed import BilledCluster
 from exporter.model.clusters import HostedCluster
-from exporter.render.audit import CSV_COLUMNS, cluster_document, csv_row, document
+from exporter.reports.audit import CSV_COLUMNS, cluster_document, csv_row, document
 
 log = structlog.get_logger()
 

@@ -14,9 +14,9 @@ from exporter.migrations import open_ledger
 from exporter.model.display import counted
 from exporter.model.period import Period
 from exporter.rating.price_file import load_prices
-from exporter.render import problems
-from exporter.render.comparison import beside_last_month
-from exporter.render.report import render_all, report_totals
+from exporter.reports import problems
+from exporter.reports.comparison_formats import beside_last_month
+from exporter.reports.report_formats import render_all, report_totals
 
 
 @click.command()

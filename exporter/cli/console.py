@@ -8,8 +8,6 @@ from typing import Any
 import click
 import structlog
 
-from exporter.cli import runtime
-from exporter.cli.jobs import Job, running, stop_signal
 from exporter.cli.ledger_options import ledger_location, ledger_or_demo_options
 from exporter.cli.listening import Listener, listener_options, listening
 from exporter.cli.logs import configure_logging, log_options
@@ -17,8 +15,10 @@ from exporter.cli.options import FILE, option
 from exporter.errors import InputError, NoLedgerError, UnavailableError
 from exporter.ledger.database import Database
 from exporter.migrations import readable_location
-from exporter.money.prices_in_force import PricesInForce
 from exporter.rating.price_file import EXAMPLE
+from exporter.service import runtime
+from exporter.service.jobs import Job, running, stop_signal
+from exporter.service.prices_in_force import PricesInForce
 from exporter.web.ledger_reader import LedgerReader
 from exporter.web.ledger_sections import ledger_sections
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import click
 
-from exporter.cli import runtime
 from exporter.cli.logs import configure_logging
 from exporter.cli.output import already_done, print_line
 from exporter.cli.source import Source, source_options, workload_options
+from exporter.service import runtime
 from exporter.sources.dump.capture import Capture
 from exporter.sources.dump.destination import new_dump
 from exporter.sources.live.credentials.management import management_endpoint

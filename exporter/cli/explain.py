@@ -5,9 +5,8 @@ import click
 from exporter.cli import ledger_options
 from exporter.cli.options import format_option
 from exporter.cli.output import print_text, terminal_width
-from exporter.invoicing.explain import explain_cluster
 from exporter.model.period import Period
-from exporter.render.explain import render
+from exporter.reports.explain import explain_cluster, render
 
 
 @click.command()

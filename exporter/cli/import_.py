@@ -132,7 +132,7 @@ def _doubted_seconds(records: Records, imported: Imported) -> Counter[str]:
     for window in records.windows(imported.sampled[0].start, imported.sampled[-1].end):
         for timeline in timelines(records, window, cluster_ids=imported.cluster_ids):
             doubted = (span for span in timeline.spans if span.state.count_of(DOUBTED_SAMPLE))
-            seconds[timeline.life.subject] += sum(span.seconds for span in doubted)
+            seconds[timeline.lifetime.subject] += sum(span.seconds for span in doubted)
     return +seconds
 
 

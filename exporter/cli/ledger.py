@@ -7,7 +7,7 @@ from itertools import islice
 import click
 
 from exporter.cli import amend
-from exporter.cli.credit import credit
+from exporter.cli.amend import credit
 from exporter.cli.options import DURATION, ledger_option, option
 from exporter.cli.output import already_done, print_line, print_note
 from exporter.errors import CorruptError, InputError

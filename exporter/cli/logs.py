@@ -8,7 +8,7 @@ import structlog
 from structlog.typing import EventDict, Processor
 
 from exporter.cli.options import option, option_group
-from exporter.render.text import printable
+from exporter.reports.text import printable
 
 log_options = option_group(
     option(

@@ -11,7 +11,7 @@ from exporter import __version__, progress
 from exporter.cli.logs import configure_logging
 from exporter.cli.streams import OutputError, guard_streams
 from exporter.errors import InputError
-from exporter.render.text import printable
+from exporter.reports.text import printable
 
 # Imported on use, so that no command pays for another's libraries.
 _COMMANDS = {
@@ -20,11 +20,11 @@ _COMMANDS = {
     "audit": "exporter.cli.audit:audit",
     "workloads": "exporter.cli.workloads:workloads",
     "dump": "exporter.cli.dump:dump",
-    "report": "exporter.cli.report:report",
-    "usage": "exporter.cli.usage:usage",
-    "unbilled": "exporter.cli.unbilled:unbilled",
-    "showback": "exporter.cli.showback:showback",
-    "margin": "exporter.cli.showback:margin",
+    "report": "exporter.cli.questions:report",
+    "usage": "exporter.cli.questions:usage",
+    "unbilled": "exporter.cli.questions:unbilled",
+    "showback": "exporter.cli.questions:showback",
+    "margin": "exporter.cli.questions:margin",
     "explain": "exporter.cli.explain:explain",
     "close": "exporter.cli.close:close",
     "prices": "exporter.cli.prices:prices",

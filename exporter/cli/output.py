@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterable, Sequence
 
 from exporter import progress
 from exporter.cli import streams
-from exporter.render import text
-from exporter.render.text import printable
+from exporter.reports import text
+from exporter.reports.text import printable
 
 
 def already_done(deed: str) -> None:

@@ -8,11 +8,10 @@ import click
 from exporter.cli import ledger_options
 from exporter.cli.options import FILE
 from exporter.cli.output import print_text
-from exporter.invoicing.price_check import idle_matches, recorded_classes
 from exporter.model.period import Period
 from exporter.model.spans import Span
 from exporter.rating.price_file import SCHEMA, load_prices
-from exporter.render.price_check import render
+from exporter.reports.price_check import idle_matches, recorded_classes, render
 
 
 @click.group()

@@ -7,7 +7,6 @@ from typing import Any
 import click
 from attrs import evolve
 
-from exporter.cli import runtime
 from exporter.cli.listening import Listener, listener_options
 from exporter.cli.logs import configure_logging
 from exporter.cli.options import (
@@ -19,16 +18,16 @@ from exporter.cli.options import (
     on_command_line,
     option,
 )
-from exporter.cli.recording import LedgerChoice
-from exporter.cli.service import run_service
+from exporter.cli.service import LedgerChoice, run_service
 from exporter.cli.source import Source, billing_options, source_options, workload_options
 from exporter.demo import SAMPLE_LABELS
 from exporter.errors import InputError
 from exporter.fleet.settings import Settings
 from exporter.model.shard import Shard
-from exporter.money.prices_in_force import PricesInForce
 from exporter.pressure.thresholds import parse_thresholds, split_flag
 from exporter.rating.price_file import EXAMPLE
+from exporter.service import runtime
+from exporter.service.prices_in_force import PricesInForce
 from exporter.sources.live.kubelets import KubeletPoller
 
 _THRESHOLDS = Parsed("signal<amount,...", partial(split_flag, separator="<"))

@@ -1,18 +1,23 @@
 """`serve`: start its parts, and stop them cleanly."""
 
 import contextlib
+import tempfile
+import time
+from collections.abc import Iterator
 from functools import partial
 
 import structlog
+from attrs import frozen
 
-from exporter.cli.jobs import Job, running, stop_signal
 from exporter.cli.listening import Listener, listening
-from exporter.cli.recording import LedgerChoice, open_recording
-from exporter.cli.runtime import collect_garbage
 from exporter.cli.source import Source
+from exporter.fleet.fleet import Fleet
 from exporter.metrics.collector import Collector
 from exporter.metrics.exposition import Exposition
-from exporter.money.prices_in_force import PricesInForce
+from exporter.service.jobs import Job, running, stop_signal
+from exporter.service.prices_in_force import PricesInForce
+from exporter.service.recording import Recording
+from exporter.service.runtime import collect_garbage
 from exporter.web.ledger_reader import LedgerReader
 from exporter.web.ledger_sections import ledger_sections
 from exporter.web.live.freshness import awaited
@@ -20,6 +25,13 @@ from exporter.web.live.pages import LivePages
 from exporter.web.scrapes import metrics_section
 
 log = structlog.get_logger()
+
+
+@frozen
+class LedgerChoice:
+    location: str | None
+    throw_away: bool
+    with_sample_history: bool
 
 
 async def run_service(
@@ -35,12 +47,17 @@ async def run_service(
     fleet, live, ec2 = await source.open(once=False)
 
     async with contextlib.AsyncExitStack() as stack:
-        recording = stack.enter_context(open_recording(fleet, metering)) if metering else None
+        recording = stack.enter_context(_open_recording(fleet, metering)) if metering else None
         money = None
         if prices:
-            from exporter.cli.money import money_series  # It needs SQLAlchemy, a third of the start-up time.
+            # These need SQLAlchemy, a third of the start-up time.
+            from exporter.service.money_series import MoneySeries
+            from exporter.service.running_month import RunningMonth
 
-            money = money_series(fleet, prices, recording, money_interval)
+            is_first, month = fleet.settings.shard.owns_management, None
+            if recording:
+                month = RunningMonth(recording.location, prices, money_interval, serves_accounts=is_first)
+            money = MoneySeries(fleet, prices, month)
         exposition = Exposition(
             Collector(
                 fleet,
@@ -65,7 +82,7 @@ async def run_service(
         side: list[Job] = [exposition.measure_loop_lag, collect_garbage]
         side += [files.keep_current for files in (*listener.files, prices) if files]
         if recording:
-            from exporter.cli.upkeep import keep_up
+            from exporter.service.upkeep import keep_up
 
             side += [recording.run_showback, partial(keep_up, recording.recorder, recording.location)]
         if ec2:
@@ -77,3 +94,19 @@ async def run_service(
             log.info("stopping")
             if recording:
                 await recording.finish()
+
+
+@contextlib.contextmanager
+def _open_recording(fleet: Fleet, metering: LedgerChoice) -> Iterator[Recording]:
+    with contextlib.ExitStack() as stack:
+        location = metering.location
+        if metering.throw_away:
+            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="hypershift-exporter-"))
+            location = f"{folder}/ledger.db"
+            if metering.with_sample_history:
+                from exporter.demo.history import seed_sample_ledger
+
+                seed_sample_ledger(location, int(time.time()))
+        recording = Recording(fleet, location)
+        stack.callback(recording.close)
+        yield recording

@@ -10,7 +10,6 @@ import click
 import structlog
 from attrs import frozen
 
-from exporter.cli import runtime
 from exporter.cli.logs import log_options
 from exporter.cli.options import DURATION, LABEL_KEY, Parsed, option, option_group, size
 from exporter.errors import InputError
@@ -18,6 +17,7 @@ from exporter.fleet.budget import in_units
 from exporter.fleet.fleet import Fleet
 from exporter.fleet.settings import Settings
 from exporter.model.clusters import HostedCluster
+from exporter.service import runtime
 from exporter.sources.dump.load import DEMO, load_dumps
 from exporter.sources.live.credentials.guest import RefusedError, https_server
 from exporter.sources.live.guest_access import GuestAccess, fill_template, proxy_url

@@ -15,8 +15,8 @@ from exporter.fleet.fleet import Fleet
 from exporter.fleet.views import Tenant, plane_views
 from exporter.fleet.workload_rows import LABEL, UnreadKinds, WorkloadQuery, label_keys_in, list_workloads
 from exporter.model.kinds import Kind
-from exporter.questions.options import row_limit
-from exporter.render import workloads as render
+from exporter.reports import workloads as render
+from exporter.reports.options import row_limit
 
 log = structlog.get_logger()
 _TABLE_ROWS = 40

@@ -2,12 +2,12 @@
 
 from exporter.invoicing.amending import amend
 from exporter.invoicing.closing import CloseRequest, close_month
-from exporter.ledger.amendments import Amendment, Kind
+from exporter.ledger.amendments import Amendment, AmendmentKind
 from exporter.ledger.database import Database
 from exporter.model.period import Period
 from exporter.model.spans import DAY, HOUR
 from exporter.rating.price_file import EXAMPLE, load_prices
-from exporter.render.report import render_all
+from exporter.reports.report_formats import render_all
 from exporter.usage.billed import DEFAULT_MAX_GAP
 
 
@@ -17,7 +17,7 @@ def seed_decisions(location: str, now: int) -> None:
     earlier = later.previous
 
     def draft(
-        month: Period, kind: Kind, days: range, reason: str, vcpus: int | None, note: str | None
+        month: Period, kind: AmendmentKind, days: range, reason: str, vcpus: int | None, note: str | None
     ) -> Amendment:
         start, end = month.start + days.start * DAY, month.start + days.stop * DAY
         return Amendment(0, "", kind, start, end, vcpus, None, reason, month.end + 9 * HOUR, note)

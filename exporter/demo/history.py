@@ -6,8 +6,8 @@ from itertools import pairwise
 
 from attrs import evolve
 
-from exporter.billing.bill import GuestView, compute_bill
-from exporter.billing.sizes import Sizes
+from exporter.counting.bill import GuestView, compute_bill
+from exporter.counting.sizes import Sizes
 from exporter.demo import SAMPLE_LABELS
 from exporter.demo.decisions import seed_decisions
 from exporter.demo.holdings import held_spans

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from exporter.fleet.billed import BilledCluster
 from exporter.fleet.fleet import Fleet
-from exporter.metering.holdings.journal import HeldSpan
-from exporter.metering.holdings.keys import CAPACITY, Key, Part, Subject
-from exporter.metering.holdings.places import capacity_of, places_of
 from exporter.metering.meters import VCPU
 from exporter.metering.observations import Observation
 from exporter.model.kinds import Kind
+from exporter.showback.holdings.journal import HeldSpan
+from exporter.showback.holdings.keys import CAPACITY, Key, Part, Subject
+from exporter.showback.holdings.places import capacity_of, places_of
 
 
 def held_spans(fleet: Fleet, observations: Sequence[Observation]) -> list[HeldSpan]:

@@ -2,8 +2,8 @@
 
 from attrs import frozen
 
-from exporter.billing.bill import Bill
-from exporter.billing.findings import Finding, explain_bill
+from exporter.counting.bill import Bill
+from exporter.counting.findings import Finding, explain_bill
 from exporter.fleet.guest import Guest
 from exporter.metering.observations import Reading
 from exporter.model.clusters import HostedCluster, NodePool

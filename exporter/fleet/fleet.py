@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 import structlog
 from attrs import evolve
 
-from exporter.billing.bill import Bill, GuestView, compute_bill
+from exporter.counting.bill import Bill, GuestView, compute_bill
 from exporter.faults import log_fault
 from exporter.fleet.billed import BilledCluster
 from exporter.fleet.inventory import Inventory

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import structlog
 
-from exporter.billing.bill import GuestView
+from exporter.counting.bill import GuestView
 from exporter.faults import log_fault
 from exporter.fleet.budget import GuestAllowance, MemoryBudget
 from exporter.fleet.journals import Journals

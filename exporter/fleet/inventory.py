@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from attrs import evolve
 
-from exporter.billing.sizes import Sizes
+from exporter.counting.sizes import Sizes
 from exporter.fleet.budget import MemoryBudget
 from exporter.fleet.guest import Guest
 from exporter.fleet.journals import Journals

@@ -6,14 +6,14 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from exporter.fleet.plane import Plane
-from exporter.metering.holdings.journal import Journal
-from exporter.metering.holdings.keys import Key, Part, holder_of, in_doubt, part_of, unbilled
-from exporter.metering.holdings.places import NOWHERE, Place
-from exporter.metering.holdings.requests import holding_requests, pod_requests
 from exporter.metering.meters import GPU
 from exporter.model.kinds import Kind
 from exporter.model.machines import MachineClass
 from exporter.model.workloads import Holding, Labels, Placed, Pod
+from exporter.showback.holdings.journal import Journal
+from exporter.showback.holdings.keys import Key, Part, holder_of, in_doubt, part_of, unbilled
+from exporter.showback.holdings.places import NOWHERE, Place
+from exporter.showback.holdings.requests import holding_requests, pod_requests
 
 _LEVEL_BYTES = 256
 _IN_MANAGEMENT: Mapping[Part, Part] = {"pods": "control_plane_pods", "volumes": "control_plane_volumes"}

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Hashable
 
 from exporter.fleet.plane import Plane
-from exporter.metering.holdings.requests import holding_requests
 from exporter.metering.meters import LOAD_BALANCER, STORAGE
 from exporter.metering.readings import Provisions
 from exporter.model.kinds import Kind
 from exporter.model.workloads import Holding
+from exporter.showback.holdings.requests import holding_requests
 
 _KIND_OF_METER = {STORAGE.key: Kind.PersistentVolumeClaim, LOAD_BALANCER.key: Kind.Service}
 

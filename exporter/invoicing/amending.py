@@ -27,7 +27,7 @@ from exporter.rating.money import rounded, total
 from exporter.rating.prices import Prices
 from exporter.rating.tariff import Tariff
 from exporter.usage.episodes import episodes_of, unchecked_seconds
-from exporter.usage.life import MAX_RECORD_AFTER_END, Life
+from exporter.usage.lifetime import MAX_RECORD_AFTER_END, Lifetime
 from exporter.usage.query import timelines
 from exporter.usage.records import Records
 from exporter.usage.tally import amounts, quantities
@@ -52,7 +52,7 @@ class AccountMonth(NamedTuple):
 @frozen
 class Effect:
     amendment: Amendment
-    life: Life  # with the amendment applied
+    lifetime: Lifetime  # with the amendment applied
     before: InWindow
     after: InWindow
     months: Sequence[tuple[Period, str, AccountMonth, AccountMonth]]  # each that it changes, before and after
@@ -81,21 +81,21 @@ def amend(
     if start >= draft.until:
         raise InputError(f"--start must be before the end, {format_time(draft.until)}")
     records = Records(connection, draft.made_at)
-    life = records.life(records.find(reference, start, draft.until))
+    lifetime = records.lifetime(records.find(reference, start, draft.until))
     if draft.account and not new_account:
         _refuse_mistyped_account(
             draft.account, records.known_accounts.union(prices.accounts if prices else ())
         )
     # Retention may have cut the samples, and then only a person can say what came before or after them.
-    extends_life = (life.only_imported and draft.kind == "vcpus") or None
-    amendment = evolve(draft, id=next_number(connection), cluster_id=life.id, extends_life=extends_life)
+    extends_life = (lifetime.only_imported and draft.kind == "vcpus") or None
+    amendment = evolve(draft, id=next_number(connection), cluster_id=lifetime.id, extends_life=extends_life)
     if amendment.ends_life:
-        _refuse_mistyped_end(start, life, records.objects[life.id], records.now)
+        _refuse_mistyped_end(start, lifetime, records.objects[lifetime.id], records.now)
     effect = _effect(records, amendment, amendment, max_gap, prices)
-    _refuse_outside_life(amendment, effect.life)
+    _refuse_outside_life(amendment, effect.lifetime)
     if amendment.kind == "add_vcpus" and (unknown := effect.before.incomplete_seconds):
         raise InputError(
-            f"the bill of {life.subject} is unknown for {hours(unknown)} hours of that time, so nothing can be "
+            f"the bill of {lifetime.subject} is unknown for {hours(unknown)} hours of that time, so nothing can be "
             "added to it; first `import` that time, or state its whole bill with --vcpus"
         )
     if not (dry_run or effect.is_idle):
@@ -172,7 +172,12 @@ def _effect(
     is_closed = any(period in records.closed for period, *_ in months)
     before, after = (_in_window(its, about, max_gap) for its in (records, amended))
     return Effect(
-        amendment, amended.life(key), before, after, months, max(records.closed).next if is_closed else None
+        amendment,
+        amended.lifetime(key),
+        before,
+        after,
+        months,
+        max(records.closed).next if is_closed else None,
     )
 
 
@@ -226,36 +231,36 @@ def _in_window(records: Records, amendment: Amendment, max_gap: int) -> InWindow
     return found
 
 
-def _refuse_mistyped_end(end: int, life: Life, objects: Sequence[RecordedObject], now: int) -> None:
-    if min(life.last_seen_at, now) > end + MAX_RECORD_AFTER_END:
+def _refuse_mistyped_end(end: int, lifetime: Lifetime, objects: Sequence[RecordedObject], now: int) -> None:
+    if min(lifetime.last_seen_at, now) > end + MAX_RECORD_AFTER_END:
         raise InputError(
-            f"{life.subject} was recorded until {format_time(life.last_seen_at)}, "
-            f"{(life.last_seen_at - end) // DAY} days after --start; "
+            f"{lifetime.subject} was recorded until {format_time(lifetime.last_seen_at)}, "
+            f"{(lifetime.last_seen_at - end) // DAY} days after --start; "
             "check the date, or give --end to bill nothing for all that time"
         )
     gone_at = max((each.gone_at or FOREVER for each in objects if each.uid != IMPORTED_UID), default=FOREVER)
     if end > gone_at + MAX_RECORD_AFTER_END:
         raise InputError(
-            f"{life.subject} was seen to be gone at {format_time(gone_at)}, "
+            f"{lifetime.subject} was seen to be gone at {format_time(gone_at)}, "
             f"{(end - gone_at) // DAY} days before --start; check the date"
         )
 
 
-def _refuse_outside_life(amendment: Amendment, life: Life) -> None:
+def _refuse_outside_life(amendment: Amendment, lifetime: Lifetime) -> None:
     start, end = amendment.start_at, amendment.until
     if amendment.ends_life:
-        if start < life.start:
-            raise InputError(f"{life.subject} was not created until {format_time(life.start)}")
+        if start < lifetime.start:
+            raise InputError(f"{lifetime.subject} was not created until {format_time(lifetime.start)}")
         return
     # Saying that an imported cluster did not exist beyond its samples is how `no_history` is mended.
-    if life.overlaps(start, end) or (life.only_imported and amendment.kind == "ended"):
+    if lifetime.overlaps(start, end) or (lifetime.only_imported and amendment.kind == "ended"):
         return
-    if end <= life.start:
-        raise InputError(f"{life.subject} was not created until {format_time(life.start)}")
-    ended_at = max(each.end for each in life.existences if each.end <= start)
+    if end <= lifetime.start:
+        raise InputError(f"{lifetime.subject} was not created until {format_time(lifetime.start)}")
+    ended_at = max(each.end for each in lifetime.existences if each.end <= start)
     hint = (
         "; if it lived longer, first give its real end with --ended"
-        if ended_at == life.end
+        if ended_at == lifetime.end
         else ", and was created again only later"
     )
-    raise InputError(f"{life.subject} ended at {format_time(ended_at)}{hint}")
+    raise InputError(f"{lifetime.subject} ended at {format_time(ended_at)}{hint}")

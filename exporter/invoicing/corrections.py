@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from exporter.invoicing import exceptions
+from exporter.invoicing import blockers
 from exporter.invoicing.closed import ClosedMonths
 from exporter.invoicing.measuring import Measurement
 from exporter.invoicing.report import Note, Problem, Report
@@ -65,7 +65,7 @@ def work_out_again(records: Records, closed: ClosedMonths, period: Period, scope
     told = {note for report in reports for note in report.notes}
     return Late(
         charges,
-        [*exceptions.not_accepted(found, accepted), *map(exceptions.late_without_price, unpriced)],
+        [*blockers.not_accepted(found, accepted), *map(blockers.late_without_price, unpriced)],
         [note for note in measured.notes if note not in told and note.account in corrected],
         _account_of_other_case(stored, measured.accounts),
     )

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from exporter.metering.meters import VCPU
 from exporter.metering.states import Item
@@ -19,8 +19,8 @@ from exporter.rating.prices import Prices
 from exporter.rating.tariff import EXEMPT, Tariff
 from exporter.usage import tally
 from exporter.usage.billed import BilledSpan, Window
-from exporter.usage.life import Life
-from exporter.usage.query import Extent, Tenure, timelines
+from exporter.usage.lifetime import Lifetime
+from exporter.usage.query import Extent, Ownership, timelines
 from exporter.usage.records import Records
 
 _UNCHARGED = "uncharged"  # the rate ID of no line
@@ -53,10 +53,10 @@ class ClusterDetail(Struct, frozen=True):
     start: int
     end: int
     days: Sequence[Day]
-    # Whether its life did so at `start` and `end`. They also mark a change of account, or the record's edge.
+    # Whether its lifetime did so at `start` and `end`. They also mark a change of account, or the record's edge.
     began: bool = False
     ended: bool = False
-    tenures: Sequence[Tenure] = ()
+    ownerships: Sequence[Ownership] = field(default=(), name="tenures")
 
 
 class Detail(Struct, frozen=True):
@@ -84,7 +84,7 @@ def details_of(
     for timeline in timelines(records, window, scope, grain="day", extent=extent, cuts=cuts):
         if timeline.account not in builders:
             builders[timeline.account] = _Builder(Tariff(prices, timeline.account) if prices else None)
-        builders[timeline.account].add(timeline.life, timeline.spans, timeline.tenures)
+        builders[timeline.account].add(timeline.lifetime, timeline.spans, timeline.ownerships)
     return {account: builder.detail() for account, builder in builders.items()}
 
 
@@ -138,7 +138,7 @@ class _Builder:
         self._classes: dict[MachineClass, int] = {}
         self._clusters: list[ClusterDetail] = []
 
-    def add(self, life: Life, spans: Sequence[BilledSpan], tenures: Sequence[Tenure]) -> None:
+    def add(self, lifetime: Lifetime, spans: Sequence[BilledSpan], ownerships: Sequence[Ownership]) -> None:
         start, end = spans[0].start, spans[-1].end
         shares = defaultdict[int, list[Share]](list)
         for rate_span in self._tariff.rate_spans(start, end) if self._tariff else [Span(start, end)]:
@@ -147,9 +147,13 @@ class _Builder:
                 shares[day] += _shares(inside, levels)
         days = [_day(day, inside, shares[day]) for day, inside in _by_day(spans)]
         # Imported samples show where the history is cut, which need not be where the cluster came or went.
-        began, ended = (not life.only_imported and each for each in (start == life.start, end == life.end))
+        began, ended = (
+            not lifetime.only_imported and each for each in (start == lifetime.start, end == lifetime.end)
+        )
         self._clusters.append(
-            ClusterDetail(life.id, life.namespace, life.name, start, end, days, began, ended, tenures)
+            ClusterDetail(
+                lifetime.id, lifetime.namespace, lifetime.name, start, end, days, began, ended, ownerships
+            )
         )
 
     def detail(self) -> Detail:

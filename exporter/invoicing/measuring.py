@@ -6,7 +6,7 @@ from fractions import Fraction
 
 from msgspec.structs import replace
 
-from exporter.invoicing import exceptions, payers, warnings
+from exporter.invoicing import blockers, payers, warnings
 from exporter.invoicing.problems import Doubt, joined
 from exporter.invoicing.report import ClusterUsage, JoinGain, Note, Problem
 from exporter.ledger.amendments import Amendment, in_force
@@ -29,12 +29,12 @@ from exporter.usage.tally import amounts, levels, quantities, seconds_by_quality
 
 
 def cluster_row(timeline: Timeline, sums: Mapping[Item, int]) -> ClusterUsage:
-    life, spans = timeline.life, timeline.spans
+    lifetime, spans = timeline.lifetime, timeline.spans
     seconds, unbilled = seconds_by_quality(spans), unbilled_vcpu_seconds(sums)
     return ClusterUsage(
-        id=life.id,
-        namespace=life.namespace,
-        name=life.name,
+        id=lifetime.id,
+        namespace=lifetime.namespace,
+        name=lifetime.name,
         account=timeline.account,
         vcpu_seconds=sum(levels(VCPU, sums.items()).values()),
         observed_seconds=seconds["observed"] + seconds["amended"],
@@ -93,15 +93,15 @@ class Measurement:
             records, window, scope, extent=extent, cuts=prices.rate_changes if prices else None
         ):
             self._add(timeline)
-            if timeline.life.only_imported:
+            if timeline.lifetime.only_imported:
                 only_imported.append(timeline)
-            if timeline.life.contradicted_end and timeline.spans[-1].end >= min(
-                timeline.life.end, window.end
+            if timeline.lifetime.contradicted_end and timeline.spans[-1].end >= min(
+                timeline.lifetime.end, window.end
             ):
-                last_of_ended[timeline.life.id] = timeline
-        self._doubts += exceptions.without_history(records, only_imported, window)
-        for life in records.lives(scope):
-            self._doubts += exceptions.seen_after_end(life, window, last_of_ended.get(life.id))
+                last_of_ended[timeline.lifetime.id] = timeline
+        self._doubts += blockers.without_history(records, only_imported, window)
+        for lifetime in records.lifetimes(scope):
+            self._doubts += blockers.seen_after_end(lifetime, window, last_of_ended.get(lifetime.id))
         self.exceptions = list(joined(self._doubts, self._known_accounts))
 
     @property
@@ -132,10 +132,10 @@ class Measurement:
                 yield JoinGain(account, sum(gains.values()), amount, tariff.currency if tariff else None)
 
     def _add(self, timeline: Timeline) -> None:
-        life, account, records = timeline.life, timeline.account, self._records
+        lifetime, account, records = timeline.lifetime, timeline.account, self._records
         sums = amounts(timeline.spans)
         row = cluster_row(timeline, sums)
-        if life.namespace != account and life.namespace in self._known_accounts:
+        if lifetime.namespace != account and lifetime.namespace in self._known_accounts:
             row = replace(row, namespace_is_other_account=True)
         self.clusters.append(row)
         if account not in self._usage:
@@ -143,17 +143,17 @@ class Measurement:
         usage = self._usage[account]
         usage.add(timeline.spans, sums)
 
-        self._doubts += exceptions.of_timeline(records, timeline)
+        self._doubts += blockers.of_timeline(records, timeline)
         if usage.tariff:
-            self._doubts += exceptions.unmetered(timeline, usage.tariff, self.window)
+            self._doubts += blockers.unmetered(timeline, usage.tariff, self.window)
         if self.prices and account in self.prices.accounts:
             lacking = payers.unassigned(records, timeline, is_listed=True)
-            self.warnings += (doubt.cause.of(life, doubt.time.start, doubt.time.end) for doubt in lacking)
+            self.warnings += (doubt.cause.of(lifetime, doubt.time.start, doubt.time.end) for doubt in lacking)
         else:
             self._doubts += payers.unassigned(records, timeline, is_listed=False)
         self.warnings += warnings.of_timeline(timeline, usage.tariff, self.window)
-        if life.id in records.amendments:
-            self.notes += _notes(timeline, records.amendments[life.id], self.window)
+        if lifetime.id in records.amendments:
+            self.notes += _notes(timeline, records.amendments[lifetime.id], self.window)
 
 
 def _notes(timeline: Timeline, amendments: Sequence[Amendment], window: Window) -> Iterator[Note]:
@@ -165,7 +165,7 @@ def _notes(timeline: Timeline, amendments: Sequence[Amendment], window: Window) 
             about = within(timeline.spans, *(nearest if noted.kind == "ended" else (start, end)))
             if _was_written_for(noted, about, amendments):
                 times = map(format_time, (start, end, noted.made_at))
-                yield Note(timeline.account, timeline.life.id, timeline.life.name, noted.note, *times)
+                yield Note(timeline.account, timeline.lifetime.id, timeline.lifetime.name, noted.note, *times)
 
 
 def _was_written_for(noted: Amendment, spans: Sequence[BilledSpan], amendments: Sequence[Amendment]) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from exporter.errors import InputError
-from exporter.invoicing import exceptions, payers, warnings
+from exporter.invoicing import blockers, payers, warnings
 from exporter.invoicing.closed import ClosedMonths
 from exporter.invoicing.corrections import Late, late_months
 from exporter.invoicing.credits import CreditBalances, refuse_other_currency
@@ -49,7 +49,7 @@ class OpenMonths:
         if prices and checked:
             self._refuse_mistakes(period, prices, measured.accounts)
         if prices:
-            found += [exceptions.missing_price(charge) for charge in charges if charge.line.amount is None]
+            found += [blockers.missing_price(charge) for charge in charges if charge.line.amount is None]
             found += payers.unknown_accounts(charges, self._records.known_accounts)
             charges = self._with_corrections_and_credits(period, charges, balances, prices, window.max_gap)
             warned += warnings.of_prices(prices.of(self._accounts), measured.clusters, balances.left, window)

@@ -29,22 +29,22 @@ _LISTED = ProblemCause("no_account_label", "no_account_label", _UNLABELLED.detai
 
 def unassigned(records: Records, timeline: Timeline, *, is_listed: bool) -> Iterator[Doubt]:
     """If the price file lists the account, a lacking label is only a warning."""
-    life, account, spans = timeline.life, timeline.account, timeline.spans
-    objects = records.objects[life.id]
+    lifetime, account, spans = timeline.lifetime, timeline.account, timeline.spans
+    objects = records.objects[lifetime.id]
     namespaces = {held.namespace for held in objects}
     if account not in namespaces:
         return
-    stated = {amendment.id for amendment in records.amendments[life.id] if amendment.account}
+    stated = {amendment.id for amendment in records.amendments[lifetime.id] if amendment.account}
     spans = [s for s in spans if not s.state.setting.has_account_label and stated.isdisjoint(s.amendments)]
     if all(held.uid == IMPORTED_UID for held in objects):
         has_label = bool(records.accounts_if_labelled) and account not in records.accounts_if_labelled
     else:
-        has_label = not namespaces.issuperset(records.recorded_accounts([life.id]))
+        has_label = not namespaces.issuperset(records.recorded_accounts([lifetime.id]))
     cause = _LISTED if is_listed else _SHARED if account in _SHARED_NAMESPACES else _UNLABELLED
     if is_listed or not (has_label or cause is _SHARED):
         spans = [span for span in spans if span.state.setting.lacks_account_label]
     for span in union(spans):
-        yield Doubt(cause, life, account, span)
+        yield Doubt(cause, lifetime, account, span)
 
 
 def unknown_accounts(charges: Iterable[Charge], known: Collection[str]) -> Iterator[Problem]:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from exporter.invoicing.report import ExceptionSpan, Problem
 from exporter.model.spans import Span
 from exporter.model.times import format_time, parse_time
-from exporter.usage.life import Life
+from exporter.usage.lifetime import Lifetime
 
 COMMAND = "hypershift-exporter"
 _BOUNDS = "--start {start} --end {end}"
@@ -28,13 +28,13 @@ class ProblemCause(NamedTuple):
     detail: str
     mends: Sequence[str]  # templates over {cluster}, {start} and {end}
 
-    def of(self, life: Life, start: int, end: int, **facts: object) -> Problem:
+    def of(self, lifetime: Lifetime, start: int, end: int, **facts: object) -> Problem:
         """`facts` fill further fields of the templates."""
         times = {"start": format_time(start), "end": format_time(end)}
-        mends = [each.format(cluster=shlex.quote(life.id), **times, **facts) for each in self.mends]
+        mends = [each.format(cluster=shlex.quote(lifetime.id), **times, **facts) for each in self.mends]
         detail = self.detail.format(**facts)
         return Problem(
-            self.kind, life.subject, life.id, times["start"], times["end"], detail, mends, self.code
+            self.kind, lifetime.subject, lifetime.id, times["start"], times["end"], detail, mends, self.code
         )
 
 
@@ -42,7 +42,7 @@ class Doubt(NamedTuple):
     """One account's part of a cluster's exception."""
 
     cause: ProblemCause
-    life: Life
+    lifetime: Lifetime
     account: str | None
     time: Span
     facts: Mapping[str, object] = {}
@@ -52,12 +52,16 @@ def joined(doubts: Iterable[Doubt], accounts: Collection[str]) -> Iterator[Probl
     """An exception stays in one piece where its cluster changes accounts. No part names another of `accounts`."""
 
     def part(doubt: Doubt, account: str) -> ExceptionSpan:
-        life = doubt.life
-        subject = life.name if life.namespace != account and life.namespace in accounts else life.subject
+        lifetime = doubt.lifetime
+        subject = (
+            lifetime.name
+            if lifetime.namespace != account and lifetime.namespace in accounts
+            else lifetime.subject
+        )
         return ExceptionSpan(account, subject, format_time(doubt.time.start), format_time(doubt.time.end))
 
     def kind(doubt: Doubt) -> tuple[str, str, str]:
-        return doubt.life.id, doubt.cause.code, repr(doubt.facts)
+        return doubt.lifetime.id, doubt.cause.code, repr(doubt.facts)
 
     runs: list[list[Doubt]] = []
     for doubt in sorted(doubts, key=lambda doubt: (kind(doubt), doubt.time.start)):
@@ -67,7 +71,7 @@ def joined(doubts: Iterable[Doubt], accounts: Collection[str]) -> Iterator[Probl
     for run in runs:
         last = run[-1]
         parts = [part(doubt, doubt.account) for doubt in run if doubt.account is not None]
-        whole = last.cause.of(last.life, run[0].time.start, last.time.end, **last.facts)
+        whole = last.cause.of(last.lifetime, run[0].time.start, last.time.end, **last.facts)
         yield replace(whole, parts=tuple(sorted(parts, key=lambda part: part.account)))
 
 

@@ -64,7 +64,7 @@ _OVERRIDE = ProblemCause(
 
 
 def of_timeline(timeline: Timeline, tariff: Tariff | None, window: Window) -> Iterator[Problem]:
-    life, spans = timeline.life, timeline.spans
+    lifetime, spans = timeline.lifetime, timeline.spans
     lasting = {_UNVERIFIED.code: (_UNVERIFIED, [span for span in spans if span.basis == "unverified"])}
     if tariff and (
         tariff.prices.exempt or any(rate.match for rate in (*tariff.contract.rates, *tariff.general_rates))
@@ -73,16 +73,16 @@ def of_timeline(timeline: Timeline, tariff: Tariff | None, window: Window) -> It
         lasting[_UNCLASSED.code] = _UNCLASSED, [span for span in unclassed if span.basis != "amended"]
     for cause, some in lasting.values():
         if sum(span.seconds for span in some) > window.max_gap:
-            yield cause.of(life, some[0].start, some[-1].end)
+            yield cause.of(lifetime, some[0].start, some[-1].end)
     for episode in episodes_of(timeline):
         if episode.decision == "open" and episode.end - episode.start >= DEFAULT_MIN_DURATION:
-            yield _OPEN_UNBILLED.of(life, episode.start, episode.end, hours=hours(episode.vcpu_seconds))
+            yield _OPEN_UNBILLED.of(lifetime, episode.start, episode.end, hours=hours(episode.vcpu_seconds))
     overridden: dict[int, Span] = {}
     for span in spans:
         for number in span.overrides:
             overridden[number] = hull(overridden.get(number, span), span)
     for number, time in overridden.items():
-        yield _OVERRIDE.of(life, time.start, time.end, number=number)
+        yield _OVERRIDE.of(lifetime, time.start, time.end, number=number)
 
 
 def of_unseen_ends(records: Records, window: Window, accounts: Accounts) -> Iterator[Problem]:
@@ -91,17 +91,17 @@ def of_unseen_ends(records: Records, window: Window, accounts: Accounts) -> Iter
         for gap in (Span(each.last_seen_at, each.gone_at) for each in objects if each.gone_at is not None):
             if gap.seconds <= window.max_gap or not gap.overlaps(window.start, window.end):
                 continue
-            life, amendments = records.life(cluster_id), records.in_force(cluster_id)
+            lifetime, amendments = records.lifetime(cluster_id), records.in_force(cluster_id)
             is_stated = any(each.ends_life and each.start_at == gap.start for each in amendments)
-            if not is_stated and any(each.end == gap.start for each in life.existences):
-                yield _UNSEEN_END.of(life, gap.start, gap.end)
+            if not is_stated and any(each.end == gap.start for each in lifetime.existences):
+                yield _UNSEEN_END.of(lifetime, gap.start, gap.end)
 
 
 def of_stopped_records(records: Records, window: Window, accounts: Accounts) -> Iterator[Problem]:
     """Once the month has ended, such time is an exception."""
     if window.start <= records.now < window.end:
-        for life in records.silent(window.max_gap, accounts):
-            yield _RECORD_STOPPED.of(life, life.last_seen_at, records.now)
+        for lifetime in records.silent(window.max_gap, accounts):
+            yield _RECORD_STOPPED.of(lifetime, lifetime.last_seen_at, records.now)
 
 
 def of_prices(

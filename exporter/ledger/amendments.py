@@ -10,14 +10,14 @@ from exporter.ledger import schema
 from exporter.ledger.rollups import outdate
 from exporter.model.spans import FOREVER, Span
 
-Kind = Literal["vcpus", "add_vcpus", "account", "ended", "recover", "waive", "revoke"]
+AmendmentKind = Literal["vcpus", "add_vcpus", "account", "ended", "recover", "waive", "revoke"]
 
 
 @frozen
 class Amendment:
     id: int
     cluster_id: str
-    kind: Kind
+    kind: AmendmentKind
     start_at: int
     end_at: int | None  # None for "from then on"
     vcpus: int | None

@@ -27,7 +27,6 @@ _CONNECTION_DEFAULTS = {
 _LOCK_NUMBERS = {
     "bills": int.from_bytes(b"hsledger"),
     "showback": int.from_bytes(b"hsshowbk"),
-    "shared_work": int.from_bytes(b"hsshared"),
 }
 # The idle timeout frees the lock of a writer that froze or lost its network while holding it.
 _BEGIN_WRITE = (

@@ -6,7 +6,6 @@ from sqlalchemy import (
     BigInteger,
     Boolean,
     Column,
-    Double,
     ForeignKey,
     Index,
     Integer,
@@ -145,17 +144,6 @@ showback_days = Table(
     _key("part", Text),
     _required("body", LargeBinary),
     Index("showback_days_by_age", "start_at"),
-)
-
-# Recent results that exporters share, such as the running month's totals. Any row may be deleted at any time.
-shared_work = Table(
-    "shared_work",
-    metadata,
-    _key("key", Text),
-    _required("claimed_until", Double),
-    _required("begun_at", Double),
-    _required("work_seconds", Double),
-    Column("body", LargeBinary),
 )
 
 amendments = Table(

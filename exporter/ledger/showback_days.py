@@ -10,11 +10,11 @@ from sqlalchemy import Connection, bindparam, delete, func, insert, select, upda
 from exporter.errors import CorruptError
 from exporter.ledger.database import Database, among
 from exporter.ledger.schema import showback_days
-from exporter.metering.holdings.days import AccountSection, covered_by, days_of, merged, with_span
-from exporter.metering.holdings.journal import HeldSpan
-from exporter.metering.holdings.keys import Part
 from exporter.model.spans import DAY
 from exporter.model.times import format_time
+from exporter.showback.holdings.days import AccountSection, covered_by, days_of, merged, with_span
+from exporter.showback.holdings.journal import HeldSpan
+from exporter.showback.holdings.keys import Part
 
 RowKey = tuple[str, int, Part]  # a cluster ID, the start of a day, and a part
 _Rows = Mapping[RowKey, Sequence[AccountSection]]

@@ -3,10 +3,10 @@
 import heapq
 from collections.abc import Iterator, Mapping
 
-from exporter.billing.bill import UNCOMPUTABLE, Bill
-from exporter.billing.classes import labelled_class
-from exporter.billing.parts import KARPENTER, NO_AUTONODE_STATUS, NODEPOOLS
-from exporter.billing.sizes import Sizes
+from exporter.counting.bill import UNCOMPUTABLE, Bill
+from exporter.counting.classes import labelled_class
+from exporter.counting.parts import KARPENTER, NO_AUTONODE_STATUS, NODEPOOLS
+from exporter.counting.sizes import Sizes
 from exporter.metering.limits import within_limit
 from exporter.metering.observations import ClusterObject, Reading, Source
 from exporter.metering.states import (

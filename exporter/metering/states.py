@@ -32,7 +32,7 @@ class Setting(_Item, frozen=True, tag="setting"):
 
 
 class ControlPlane(_Item, frozen=True, tag="control_plane"):
-    """It is never stored, since it follows from the cluster's life."""
+    """It is never stored, since it follows from the cluster's lifetime."""
 
     machine_class: MachineClass
 

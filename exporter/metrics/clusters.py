@@ -1,6 +1,6 @@
 """The series of one cluster's bill."""
 
-from exporter.billing.bill import Bill, sum_known
+from exporter.counting.bill import Bill, sum_known
 from exporter.fleet.billed import BilledCluster
 from exporter.metering.readings import account_of
 from exporter.metrics import families as f

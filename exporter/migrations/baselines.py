@@ -13,7 +13,7 @@ import msgspec
 from msgspec.structs import replace
 from sqlalchemy import Connection, delete, select, text, update
 
-from exporter.invoicing import exceptions
+from exporter.invoicing import blockers
 from exporter.invoicing.closed import BASELINE, SHARED, Baseline, ClosedMonths
 from exporter.invoicing.corrections import charged_for
 from exporter.invoicing.detail import ClusterDetail, Detail, Share, details_of
@@ -97,7 +97,7 @@ def of_month(connection: Connection, period: Period, now: int) -> Store | None:
     for account in records.accounts_of(with_late_record):
         due[account] = _as_closed(earlier, closed, stored, account, charged[account], with_late_record)
     new = defaultdict[str, list[Problem]](list)
-    for exception in exceptions.not_accepted(measured.exceptions, accepted):
+    for exception in blockers.not_accepted(measured.exceptions, accepted):
         for account in exception.accounts if exception.id not in with_late_record else ():
             new[account].append(exception)
 

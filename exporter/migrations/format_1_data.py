@@ -30,7 +30,7 @@ from exporter.rating.lines import Line
 from exporter.rating.prices import Prices
 from exporter.rating.tariff import Tariff
 from exporter.rating.usage_lines import average_list_price, line_rate
-from exporter.render.report import FORMATS
+from exporter.reports.report_formats import FORMATS
 from exporter.usage.records import Records
 
 Store = Callable[[Database, Connection], None]

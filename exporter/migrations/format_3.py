@@ -42,10 +42,9 @@ def upgrade(op: Operations) -> None:
 
 
 def drop_leftovers(op: Operations) -> None:
-    for table in ("intervals", "tracks", "parts", "closed_reports", "settled_days", "changes"):
+    for table in ("intervals", "tracks", "parts", "closed_reports", "settled_days", "changes", "shared_work"):
         op.drop_table(table)
     op.execute("DELETE FROM closed_texts WHERE name = 'terms'")
-    op.execute("DELETE FROM shared_work")
     for table, column in (("closings", "lives_digest"), ("hypershift_ledger", "changed_since")):
         with op.batch_alter_table(table) as altered:
             altered.drop_column(column)

@@ -18,7 +18,7 @@ _RELATIVE_KINDS = ("add_vcpus", "recover", "waive")
 def apply_statements(spans: list[BilledSpan], amendments: Sequence[Amendment]) -> list[BilledSpan]:
     """The amendments that state what was so. They come before estimates, which may lean on them."""
     for amendment in amendments:
-        # An ending is part of the life, and is applied there.
+        # An ending is part of the lifetime, and is applied there.
         if amendment.kind not in _RELATIVE_KINDS and not amendment.ends_life:
             spans = repaint(spans, amendment.start_at, amendment.until, partial(_state, amendment))
     return spans

@@ -10,7 +10,7 @@ from exporter.metering.meters import traits_of
 from exporter.metering.states import Decision, Item, UnbilledNode
 from exporter.model.spans import union, within
 from exporter.usage.billed import BilledSpan
-from exporter.usage.life import Life
+from exporter.usage.lifetime import Lifetime
 from exporter.usage.query import Timeline
 
 DEFAULT_MIN_DURATION = 300  # a new Node is unbilled for the moment in which it has no label
@@ -18,7 +18,7 @@ DEFAULT_MIN_DURATION = 300  # a new Node is unbilled for the moment in which it 
 
 @frozen
 class Episode:
-    life: Life
+    lifetime: Lifetime
     account: str
     decision: Decision
     spans: Sequence[BilledSpan]
@@ -63,4 +63,4 @@ def episodes_of(timeline: Timeline) -> Iterator[Episode]:
     for decision in get_args(Decision) if unbilled else ():
         spans = [span for span, decisions in unbilled if decision in decisions]
         for time in union(spans):
-            yield Episode(timeline.life, timeline.account, decision, within(spans, time.start, time.end))
+            yield Episode(timeline.lifetime, timeline.account, decision, within(spans, time.start, time.end))

@@ -9,19 +9,21 @@ from exporter.model.machines import Machine
 from exporter.usage.amended import apply_statements
 from exporter.usage.billed import Basis, BilledSpan, Window
 from exporter.usage.gaps import provisioned_like
-from exporter.usage.life import Life
+from exporter.usage.lifetime import Lifetime
 from exporter.usage.records import Records
 from exporter.usage.resolver import resolve
 
 
-def rest_of_month(records: Records, life: Life, window: Window) -> list[BilledSpan]:
+def rest_of_month(records: Records, lifetime: Lifetime, window: Window) -> list[BilledSpan]:
     # A cluster's last record may lie in the month before, just after midnight or when its exporter is down.
-    end = min(records.recorded_until(life), records.now)
-    recent = resolve(records, life, Window(end - 1, end, 0)).spans
+    end = min(records.recorded_until(lifetime), records.now)
+    recent = resolve(records, lifetime, Window(end - 1, end, 0)).spans
     if not (
         recent and recent[0].basis != "unknown" and all(m.is_known_in(recent[0].state) for m in PROVISIONED)
     ):
-        recent = resolve(records, life, evolve(window, start=end - window.max_gap - 1, end=end)).spans[::-1]
+        recent = resolve(records, lifetime, evolve(window, start=end - window.max_gap - 1, end=end)).spans[
+            ::-1
+        ]
     if not recent:
         return []
     last = next((span for span in recent if span.basis != "unknown"), recent[0])
@@ -35,4 +37,6 @@ def rest_of_month(records: Records, life: Life, window: Window) -> list[BilledSp
         max(end, window.start), window.end, last.state.with_counts(counts), recent[0].account, basis
     )
     rest = replace(rest, deleting=recent[0].deleting, estimated_meters=last.estimated_meters)
-    return [span for span in apply_statements([rest], records.in_force(life.id)) if span.basis != "absent"]
+    return [
+        span for span in apply_statements([rest], records.in_force(lifetime.id)) if span.basis != "absent"
+    ]

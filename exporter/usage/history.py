@@ -16,8 +16,8 @@ def cluster_history(records: Records, cluster_id: str, period: Period, by: str =
     """None for a cluster of which the ledger has no record. `by` is one of `outline.GROUPINGS`."""
     if cluster_id not in records.objects:
         return None
-    life, month = records.life(cluster_id), records.window(period)
-    start, end = max(month.start, life.start), min(month.end, life.end, records.now)
+    lifetime, month = records.lifetime(cluster_id), records.window(period)
+    start, end = max(month.start, lifetime.start), min(month.end, lifetime.end, records.now)
     made = [amendment.start_at for amendment in records.in_force(cluster_id) if amendment.start_at < end]
     facts = sorted([*made, *records.reader.last_ends(records.tracks_of(cluster_id), end, _MOST_FACTS + 1)])
     exact_from = month.start
@@ -29,5 +29,5 @@ def cluster_history(records: Records, cluster_id: str, period: Period, by: str =
     )
     outline = Outline(start, end, by)
     outline.add(by_hour(sorted((span for part in parts for own in part for span in own.spans), key=START)))
-    first = Period.containing(min(life.start, records.now))
+    first = Period.containing(min(lifetime.start, records.now))
     return outline.history(period, first_period=first, closed=frozenset(records.closed))

@@ -6,7 +6,7 @@ from fractions import Fraction
 
 from attrs import Factory, define, frozen
 
-from exporter.billing.parts import KARPENTER
+from exporter.counting.parts import KARPENTER
 from exporter.metering.states import State, UnbilledNode
 from exporter.model.machines import Machine, MachineClass
 from exporter.model.period import Period

@@ -16,7 +16,7 @@ from exporter.model.spans import DAY, FOREVER, HOUR, Span, midnight, within
 from exporter.progress import tracked
 from exporter.usage.billed import BilledSpan, Window
 from exporter.usage.forecast import rest_of_month
-from exporter.usage.life import Life
+from exporter.usage.lifetime import Lifetime
 from exporter.usage.records import Records
 from exporter.usage.resolver import resolve
 from exporter.usage.rollups import by_hour, cut_at, decode, digest_of, rolled_up
@@ -36,7 +36,7 @@ _WORK_OF_RESOLVING = 40  # besides that of the intervals
 _MOST_DAYS_KEPT = 20_000
 
 
-class Tenure(Span, frozen=True, gc=False):
+class Ownership(Span, frozen=True, gc=False):
     """When a cluster was one account's, and under which account's name that time was recorded."""
 
     recorded_as: str  # differs from the account that pays if an amendment moved this time
@@ -49,10 +49,10 @@ class Tenure(Span, frozen=True, gc=False):
 class Timeline:
     """One account's part of one cluster."""
 
-    life: Life  # under the name that this account knows
+    lifetime: Lifetime  # under the name that this account knows
     account: str
     spans: Sequence[BilledSpan]
-    tenures: Sequence[Tenure]
+    ownerships: Sequence[Ownership]
 
 
 def timelines(
@@ -67,17 +67,17 @@ def timelines(
 ) -> Iterator[Timeline]:
     chosen = records.clusters_of(scope) if cluster_ids is None else cluster_ids
     is_running = records.now < Period.containing(window.start).end
-    for life, spans in cluster_spans(records, window, chosen, grain, cuts):
-        if is_running and life.end == FOREVER and extent != "now":
-            spans = within(spans, window.start, records.recorded_until(life))
+    for lifetime, spans in cluster_spans(records, window, chosen, grain, cuts):
+        if is_running and lifetime.end == FOREVER and extent != "now":
+            spans = within(spans, window.start, records.recorded_until(lifetime))
             if extent == "forecast":
-                spans += rest_of_month(records, life, window)
+                spans += rest_of_month(records, lifetime, window)
         by_account = defaultdict[str, list[BilledSpan]](list)
         for span in spans:
             by_account[span.account].append(span)
         for account, own in by_account.items():
             if account in scope:
-                yield Timeline(life.named_for(own), account, own, _tenures(spans, account))
+                yield Timeline(lifetime.named_for(own), account, own, _ownerships(spans, account))
 
 
 def digests(records: Records, window: Window, scope: Accounts = ALL_ACCOUNTS) -> dict[str, str]:
@@ -87,61 +87,75 @@ def digests(records: Records, window: Window, scope: Accounts = ALL_ACCOUNTS) ->
         {},
         [],
     )
-    for life in records.lives(scope):
-        until, digest = stored.get(life.id, (-FOREVER, ""))
-        is_usable = life.id not in records.unlike_stored and until + window.max_gap < records.now
-        if is_usable and until >= min(window.end, life.end) and life.overlaps(window.start, window.end):
-            found[life.id] = digest
+    for lifetime in records.lifetimes(scope):
+        until, digest = stored.get(lifetime.id, (-FOREVER, ""))
+        is_usable = lifetime.id not in records.unlike_stored and until + window.max_gap < records.now
+        if (
+            is_usable
+            and until >= min(window.end, lifetime.end)
+            and lifetime.overlaps(window.start, window.end)
+        ):
+            found[lifetime.id] = digest
         else:
-            lacking.append(life.id)
+            lacking.append(lifetime.id)
     return found | {
-        life.id: digest_of(spans) for life, spans in cluster_spans(records, window, lacking, "month")
+        lifetime.id: digest_of(spans) for lifetime, spans in cluster_spans(records, window, lacking, "month")
     }
 
 
 def cluster_spans(
     records: Records, window: Window, cluster_ids: Iterable[str], grain: Grain, cuts: Cuts | None = None
-) -> Iterator[tuple[Life, list[BilledSpan]]]:
+) -> Iterator[tuple[Lifetime, list[BilledSpan]]]:
     """The spans of all accounts up to now. Whatever is not stored is resolved here, and gives the same."""
-    lives = [life for life in map(records.life, cluster_ids) if life.overlaps(window.start, window.end)]
+    lifetimes = [
+        lifetime
+        for lifetime in map(records.lifetime, cluster_ids)
+        if lifetime.overlaps(window.start, window.end)
+    ]
     if grain != "month":
-        records.spend(_WORK_OF_A_DAY * sum(len(_days(records, life, window)) for life in lives))
-    batches = [lives[at : at + _CLUSTERS_AT_ONCE] for at in range(0, len(lives), _CLUSTERS_AT_ONCE)]
+        records.spend(_WORK_OF_A_DAY * sum(len(_days(records, lifetime, window)) for lifetime in lifetimes))
+    batches = [lifetimes[at : at + _CLUSTERS_AT_ONCE] for at in range(0, len(lifetimes), _CLUSTERS_AT_ONCE)]
     for batch in tracked(batches, f"Reading {Period.containing(window.start)}"):
         if grain == "interval":
-            yield from ((life, list(resolve(records, life, window).spans)) for life in batch)
+            yield from ((lifetime, list(resolve(records, lifetime, window).spans)) for lifetime in batch)
             continue
-        inner = {life.id: _inner_cuts(records, life, window, cuts) for life in batch}
+        inner = {lifetime.id: _inner_cuts(records, lifetime, window, cuts) for lifetime in batch}
         months = _stored(
             records, window, [key for key in inner if grain == "month" and not inner[key]], is_month=True
         )
         begin = {key: months[key][0][0].end_at if key in months else window.start for key in inner}
-        unfinished = [life.id for life in batch if begin[life.id] < min(life.end, window.end)]
+        unfinished = [lifetime.id for lifetime in batch if begin[lifetime.id] < min(lifetime.end, window.end)]
         hourly = grain == "hour" or any(at % DAY for its in inner.values() for at in its)
         rest = evolve(window, start=midnight(min(map(begin.__getitem__, unfinished), default=0)))
         days = _stored(records, rest, unfinished, hourly=hourly)
         records.load_tracks(unfinished)
-        for life in batch:
-            spans = months[life.id][0][1] if life.id in months else []
+        for lifetime in batch:
+            spans = months[lifetime.id][0][1] if lifetime.id in months else []
             later = _by_day(
-                records, life, evolve(window, start=begin[life.id]), days.get(life.id, ()), inner[life.id]
+                records,
+                lifetime,
+                evolve(window, start=begin[lifetime.id]),
+                days.get(lifetime.id, ()),
+                inner[lifetime.id],
             )
             yield (
-                life,
-                rolled_up([*spans, *later], inner[life.id]) if grain == "month" and later else spans + later,
+                lifetime,
+                rolled_up([*spans, *later], inner[lifetime.id])
+                if grain == "month" and later
+                else spans + later,
             )
 
 
-def _days(records: Records, life: Life, window: Window) -> range:
-    start, end = max(window.start, life.start), min(window.end, life.end, records.now)
+def _days(records: Records, lifetime: Lifetime, window: Window) -> range:
+    start, end = max(window.start, lifetime.start), min(window.end, lifetime.end, records.now)
     return range(midnight(start), end, DAY) if start < end else range(0)
 
 
-def _inner_cuts(records: Records, life: Life, window: Window, cuts: Cuts | None) -> set[int]:
+def _inner_cuts(records: Records, lifetime: Lifetime, window: Window, cuts: Cuts | None) -> set[int]:
     """The window's own edges count too, unless they are the month's or lie beyond the cluster's time."""
     month = Period.containing(window.start)
-    moments = {window.start, window.end, *(cuts(records.accounts_of([life.id])) if cuts else ())}
-    start, end = max(month.start, life.start), min(month.end, life.end, records.now)
+    moments = {window.start, window.end, *(cuts(records.accounts_of([lifetime.id])) if cuts else ())}
+    start, end = max(month.start, lifetime.start), min(month.end, lifetime.end, records.now)
     return {at for at in moments if start < at < end and window.start <= at <= window.end}
 
 
@@ -165,26 +179,26 @@ def _stored(
 
 def _by_day(
     records: Records,
-    life: Life,
+    lifetime: Lifetime,
     window: Window,
     stored: Iterable[tuple[Rollup, Sequence[BilledSpan]]],
     cuts: Collection[int],
 ) -> list[BilledSpan]:
     days = {rollup.start_at: spans for rollup, spans in stored}
-    wanted = _days(records, life, window)
+    wanted = _days(records, lifetime, window)
     for day in wanted:
-        if (kept := records.resolved_days.get((life.id, day, window.max_gap))) is not None:
+        if (kept := records.resolved_days.get((lifetime.id, day, window.max_gap))) is not None:
             days[day] = kept
     for day in wanted:
         if day not in days:
             lacking = range(day, min(day + DAYS_AT_ONCE * DAY, wanted.stop), DAY)
             end = next((at for at in lacking if at in days), lacking[-1] + DAY)
             records.spend(_WORK_OF_RESOLVING)
-            resolved = resolve(records, life, evolve(window, start=day, end=end)).spans
+            resolved = resolve(records, lifetime, evolve(window, start=day, end=end)).spans
             for at in range(day, end, DAY):
                 days[at] = rolled_up(within(resolved, at, at + DAY), hourly=True)
                 if len(records.resolved_days) < _MOST_DAYS_KEPT:
-                    records.resolved_days[life.id, at, window.max_gap] = days[at]
+                    records.resolved_days[lifetime.id, at, window.max_gap] = days[at]
     for day in {midnight(at) for at in cuts if at % DAY}.intersection(wanted):
         edges = sorted(
             {
@@ -194,14 +208,14 @@ def _by_day(
             }
         )
         if any(at % HOUR for at in edges):
-            whole = resolve(records, life, evolve(window, start=day, end=day + DAY)).spans
+            whole = resolve(records, lifetime, evolve(window, start=day, end=day + DAY)).spans
         else:
             whole = list(by_hour(days[day]))
         days[day] = rolled_up(cut_at(whole, edges), edges, hourly=True)
     return [span for day in wanted for span in days[day]]
 
 
-def _tenures(spans: Sequence[BilledSpan], account: str) -> list[Tenure]:
+def _ownerships(spans: Sequence[BilledSpan], account: str) -> list[Ownership]:
     """Showback needs to know when time that was recorded under one name went to two accounts."""
     runs: list[tuple[int, tuple[str, bool, bool, bool]]] = []
     ends: list[int] = []
@@ -216,4 +230,4 @@ def _tenures(spans: Sequence[BilledSpan], account: str) -> list[Tenure]:
         else:
             runs.append((span.start, facts))
             ends.append(span.end)
-    return [Tenure(start, end, *facts) for (start, facts), end in zip(runs, ends, strict=True)]
+    return [Ownership(start, end, *facts) for (start, facts), end in zip(runs, ends, strict=True)]

@@ -21,7 +21,7 @@ from exporter.model.period import Period
 from exporter.model.spans import FOREVER, HOUR, Span, hull, uncovered, union, within
 from exporter.model.text import storable
 from exporter.usage.billed import DEFAULT_MAX_GAP, BilledSpan, Window
-from exporter.usage.life import Life, life_of
+from exporter.usage.lifetime import Lifetime, lifetime_of
 
 
 class TooMuchWorkError(InputError):
@@ -44,7 +44,7 @@ class Records:
         ] = {}  # those that were not stored
         self.work_left = FOREVER
         self._tracks: dict[str, list[Track]] = {}
-        self._lives: dict[str, Life] = {}
+        self._lifetimes: dict[str, Lifetime] = {}
         objects = select(schema.objects).order_by(schema.objects.c.id)
         if cluster_id is not None:
             cluster_id = storable(cluster_id)
@@ -60,7 +60,11 @@ class Records:
         other.amendments = defaultdict(
             list, self.amendments | {key: list(its) for key, its in amendments.items()}
         )
-        other.unlike_stored, other.resolved_days, other._lives = self.unlike_stored.union(amendments), {}, {}
+        other.unlike_stored, other.resolved_days, other._lifetimes = (
+            self.unlike_stored.union(amendments),
+            {},
+            {},
+        )
         for derived in ("_accounts", "_first_start", "known_accounts"):
             vars(other).pop(derived, None)
         return other
@@ -87,24 +91,30 @@ class Records:
     def in_force(self, cluster_id: str) -> list[Amendment]:
         return in_force(self.amendments[cluster_id]) if cluster_id in self.amendments else []
 
-    def life(self, cluster_id: str) -> Life:
-        if cluster_id not in self._lives:
+    def lifetime(self, cluster_id: str) -> Lifetime:
+        if cluster_id not in self._lifetimes:
             sampled = partial(self._sampled, cluster_id)
-            self._lives[cluster_id] = life_of(self.objects[cluster_id], self.in_force(cluster_id), sampled)
-        return self._lives[cluster_id]
+            self._lifetimes[cluster_id] = lifetime_of(
+                self.objects[cluster_id], self.in_force(cluster_id), sampled
+            )
+        return self._lifetimes[cluster_id]
 
-    def lives(self, accounts: Accounts = ALL_ACCOUNTS) -> list[Life]:
-        return list(map(self.life, self.clusters_of(accounts)))
+    def lifetimes(self, accounts: Accounts = ALL_ACCOUNTS) -> list[Lifetime]:
+        return list(map(self.lifetime, self.clusters_of(accounts)))
 
     def silent(
         self, longer_than: int, accounts: Accounts = ALL_ACCOUNTS, before: int = FOREVER
-    ) -> list[Life]:
+    ) -> list[Lifetime]:
         """The clusters whose record has stopped although nobody saw them go, the longest silent first."""
         before = min(before, self.now - longer_than)
-        living = (life for life in self.lives(accounts) if life.end == FOREVER and not life.only_imported)
+        living = (
+            lifetime
+            for lifetime in self.lifetimes(accounts)
+            if lifetime.end == FOREVER and not lifetime.only_imported
+        )
         return sorted(
-            (life for life in living if life.last_seen_at < before),
-            key=lambda life: (life.last_seen_at, life.subject),
+            (lifetime for lifetime in living if lifetime.last_seen_at < before),
+            key=lambda lifetime: (lifetime.last_seen_at, lifetime.subject),
         )
 
     def clusters_of(self, accounts: Accounts) -> list[str]:
@@ -132,7 +142,7 @@ class Records:
             stated = {amendment.account for amendment in self.in_force(cluster_id) if amendment.account}
             recorded = {held.first_account for held in objects if held.uid != IMPORTED_UID}
             if recorded and len(objects) > 1:
-                recorded |= {account for _, account in self.life(cluster_id).takeovers}
+                recorded |= {account for _, account in self.lifetime(cluster_id).takeovers}
             known |= stated | recorded or {objects[0].account_at_first}
         return known
 
@@ -156,10 +166,12 @@ class Records:
                 found[track.key.cluster_id].append(track)
             self._tracks |= found
 
-    def recorded_until(self, life: Life) -> int:
+    def recorded_until(self, lifetime: Lifetime) -> int:
         """The end of the last time of which anything was recorded or stated."""
-        stated = [each.end_at or 0 for each in self.in_force(life.id) if each.kind in ("vcpus", "ended")]
-        return max([life.start, *(track.recorded_until for track in self.tracks_of(life.id)), *stated])
+        stated = [each.end_at or 0 for each in self.in_force(lifetime.id) if each.kind in ("vcpus", "ended")]
+        return max(
+            [lifetime.start, *(track.recorded_until for track in self.tracks_of(lifetime.id)), *stated]
+        )
 
     def without_any_data(self, start: int, end: int) -> list[Span]:
         """The spans in which nothing was recorded or imported for any cluster."""
@@ -181,26 +193,27 @@ class Records:
         if reference in candidates:
             return reference
         matches = [
-            self.life(cluster_id)
+            self.lifetime(cluster_id)
             for cluster_id in candidates
             if any(
                 reference in (held.name, f"{held.namespace}/{held.name}") for held in self.objects[cluster_id]
             )
         ]
-        matches = [life for life in matches if life.overlaps(start, end)] or matches
+        matches = [lifetime for lifetime in matches if lifetime.overlaps(start, end)] or matches
         if not matches:
             owner = "the ledger" if account is None else f"the account {account!r}"
             raise InputError(f"{owner} has no cluster with the name or ID {reference!r}")
         if len(matches) > 1:
             choices = ", ".join(
-                f"{life.id} ({life.subject})" if account is None else life.id for life in matches
+                f"{lifetime.id} ({lifetime.subject})" if account is None else lifetime.id
+                for lifetime in matches
             )
             raise InputError(f"{reference!r} names {len(matches)} clusters; give one of the IDs: {choices}")
         return matches[0].id
 
     @functools.cached_property
     def _first_start(self) -> int:
-        return min((life.start for life in self.lives()), default=self.now)
+        return min((lifetime.start for lifetime in self.lifetimes()), default=self.now)
 
     @functools.cached_property
     def _later_accounts(self) -> dict[int, list[str]]:

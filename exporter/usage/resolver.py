@@ -1,4 +1,4 @@
-"""Gives each instant of a cluster's life one state, one quality and one account."""
+"""Gives each instant of a cluster's lifetime one state, one quality and one account."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -14,7 +14,7 @@ from exporter.model.spans import FOREVER, Span, overlay, repaint, uncovered, uni
 from exporter.usage.amended import apply_changes, apply_statements
 from exporter.usage.billed import BASIS_OF_SOURCE, BilledSpan, Window
 from exporter.usage.gaps import bridge_provisioned, bridge_unbilled, bridge_unknown, mark_estimated
-from exporter.usage.life import Life
+from exporter.usage.lifetime import Lifetime
 from exporter.usage.records import Records
 from exporter.usage.sources import TrackSpans, best_records, rank, without_holes
 from exporter.usage.trust import apply_trust
@@ -36,32 +36,32 @@ class Resolved:
         return Span(before[-1].end - 1 if before else -FOREVER, until)
 
 
-def resolve(records: Records, life: Life, window: Window) -> Resolved:
+def resolve(records: Records, lifetime: Lifetime, window: Window) -> Resolved:
     """It reads only the intervals around the window, and gives the same spans however time is cut into windows."""
     since, until = window.reach
-    amendments = [a for a in records.in_force(life.id) if a.start_at < until and a.until > since]
-    tracks = _read(records, life.id, since, until)
+    amendments = [a for a in records.in_force(lifetime.id) if a.start_at < until and a.until > since]
+    tracks = _read(records, lifetime.id, since, until)
     # Whether status still shows a refuted figure depends on all that it has shown since.
     if (refuted_at := _last_refutation(tracks, since)) is not None:
         since = refuted_at
-        tracks = _read(records, life.id, since, until)
+        tracks = _read(records, lifetime.id, since, until)
     records.spend(sum(len(spans) for _, spans in tracks) + len(amendments))
 
     observed = [(track, spans) for track, spans in tracks if track.uid != IMPORTED_UID]
-    recorded, contested = best_records(observed, life)
+    recorded, contested = best_records(observed, lifetime)
     samples = overlay(spans for track, spans in tracks if track.uid == IMPORTED_UID)
-    start = max(life.start, window.reach[0])
-    end = min(max(life.end, life.recorded[-1].end), until, records.now)
-    spans = without_holes(recorded, min(since, start), end, life)
+    start = max(lifetime.start, window.reach[0])
+    end = min(max(lifetime.end, lifetime.recorded[-1].end), until, records.now)
+    spans = without_holes(recorded, min(since, start), end, lifetime)
     spans = within(list(apply_trust(spans, samples, recorded)), start, end)
 
-    stated = _within_life(apply_statements(spans, amendments), life.existences)
-    if amendments or life.recorded != life.existences:
-        stated = _with_estimates_of(stated, _unamended(spans, life, amendments, window.max_gap))
-    spans = _estimated(stated, life.existences, window.max_gap)
+    stated = _within_life(apply_statements(spans, amendments), lifetime.existences)
+    if amendments or lifetime.recorded != lifetime.existences:
+        stated = _with_estimates_of(stated, _unamended(spans, lifetime, amendments, window.max_gap))
+    spans = _estimated(stated, lifetime.existences, window.max_gap)
     spans = within(apply_changes(spans, amendments), window.start, window.end)
-    spans = _with_marks(spans, life, contested, recorded, amendments)
-    joined = [span for span in recorded if span.basis == "recorded"] if len(life.holders) == 1 else []
+    spans = _with_marks(spans, lifetime, contested, recorded, amendments)
+    joined = [span for span in recorded if span.basis == "recorded"] if len(lifetime.holders) == 1 else []
     return Resolved([span for span in spans if span.basis != "absent"], joined, samples)
 
 
@@ -97,12 +97,12 @@ def _last_refutation(tracks: TrackSpans, moment: int) -> int | None:
 
 
 def _unamended(
-    spans: list[BilledSpan], life: Life, amendments: Sequence[Amendment], max_gap: int
+    spans: list[BilledSpan], lifetime: Lifetime, amendments: Sequence[Amendment], max_gap: int
 ) -> list[BilledSpan]:
     """The estimates that gaps have by what lies around them. Time that was made free says nothing of its size."""
     beside = [amendment for amendment in amendments if amendment.vcpus or amendment.kind == "ended"]
     stated = apply_statements(spans, beside)
-    lived = union([*life.recorded, *life.existences])
+    lived = union([*lifetime.recorded, *lifetime.existences])
     gaps = [span for span in spans if span.basis == "unknown"]
     return _estimated(_within_life(overlay([gaps, stated]), lived), lived, max_gap)
 
@@ -147,12 +147,12 @@ def _estimated(spans: list[BilledSpan], lived: Sequence[Span], max_gap: int) -> 
 
 def _with_marks(
     spans: list[BilledSpan],
-    life: Life,
+    lifetime: Lifetime,
     contested: Sequence[Span],
     recorded: Sequence[BilledSpan],
     amendments: Sequence[Amendment],
 ) -> list[BilledSpan]:
-    for existence in life.existences:
+    for existence in lifetime.existences:
         if existence.meter_end < existence.end:
             spans = repaint(spans, existence.meter_end, existence.end, partial(replace, deleting=True))
     for shared in contested:

@@ -14,7 +14,7 @@ from exporter.model.spans import DAY, FOREVER, Span, hull, midnight, within
 from exporter.model.times import format_time
 from exporter.progress import tracked
 from exporter.usage.billed import BilledSpan, Window
-from exporter.usage.life import Life
+from exporter.usage.lifetime import Lifetime
 from exporter.usage.query import DAYS_AT_ONCE, cluster_spans
 from exporter.usage.records import Records
 from exporter.usage.resolver import resolve
@@ -48,22 +48,22 @@ def in_turns(database: Database, jobs: Iterator[Callable[[Connection], bool]]) -
 
 def rollup_faults(records: Records, *, deep: bool) -> Iterator[str]:
     """Reading a rollup checks its checksum. `deep` also compares it with its facts."""
-    for life in tracked(records.lives(), "Checking usage"):
+    for lifetime in tracked(records.lifetimes(), "Checking usage"):
         for is_month in (False, True):
             rows = list(
                 read_rollups(
-                    records.connection, [life.id], Span(-FOREVER, FOREVER), is_month=is_month, hourly=True
+                    records.connection, [lifetime.id], Span(-FOREVER, FOREVER), is_month=is_month, hourly=True
                 )
             )
-            fresh = records.assuming({life.id: records.amendments[life.id]}) if deep else None
+            fresh = records.assuming({lifetime.id: records.amendments[lifetime.id]}) if deep else None
             for rollup, spans in decode(rows, records.reader.items) if fresh else ():
                 assert fresh
                 fresh.now = max(records.now, rollup.end_at + rollup.max_gap + 1)
                 window = Window(rollup.start_at, rollup.end_at, rollup.max_gap)
-                found = cluster_spans(fresh, window, [life.id], "month" if is_month else "hour")
+                found = cluster_spans(fresh, window, [lifetime.id], "month" if is_month else "hour")
                 if spans != [span for _, its in found for span in its]:
                     yield (
-                        f"cluster {life.id} at {format_time(rollup.start_at)}: the stored usage is not what the "
+                        f"cluster {lifetime.id} at {format_time(rollup.start_at)}: the stored usage is not what the "
                         "record gives; if the record is right, `ledger settle` works it out anew"
                     )
 
@@ -71,48 +71,48 @@ def rollup_faults(records: Records, *, deep: bool) -> Iterator[str]:
 def roll_up_next(cluster_id: str, now: int, until: int, connection: Connection) -> bool:
     """Store some days of the first month that lacks any. Return whether none was left."""
     records = Records(connection, now, cluster_id)
-    life = records.life(cluster_id)
+    lifetime = records.lifetime(cluster_id)
     months = {
-        row.start_at: row for row in read_rollups(connection, [life.id], Span(0, FOREVER), is_month=True)
+        row.start_at: row for row in read_rollups(connection, [lifetime.id], Span(0, FOREVER), is_month=True)
     }
     # A cluster may be years older than its record. That time is one unknown span, which is not worth storing.
-    first = min(records.reader.first_recorded(records.tracks_of(life.id)), records.now)
-    period = Period.containing(max(life.start, first))
-    while period.start < min(life.end, until):
+    first = min(records.reader.first_recorded(records.tracks_of(lifetime.id)), records.now)
+    period = Period.containing(max(lifetime.start, first))
+    while period.start < min(lifetime.end, until):
         month = records.window(period)
         stored = months.get(period.start)
-        start = stored.end_at if stored else max(month.start, midnight(life.start))
-        if start < min(month.end, life.end):
-            end = min(month.end, midnight(life.end + DAY - 1), midnight(records.now - month.max_gap - 1))
+        start = stored.end_at if stored else max(month.start, midnight(lifetime.start))
+        if start < min(month.end, lifetime.end):
+            end = min(month.end, midnight(lifetime.end + DAY - 1), midnight(records.now - month.max_gap - 1))
             if start >= end:
-                schedule(connection, life.id, start + DAY + month.max_gap + 1)
+                schedule(connection, lifetime.id, start + DAY + month.max_gap + 1)
                 return True
-            _extend(records, life, evolve(month, start=start, end=end), stored)
+            _extend(records, lifetime, evolve(month, start=start, end=end), stored)
             return False
         period = period.next
-    schedule(connection, life.id, FOREVER if period.start >= life.end else 0)
+    schedule(connection, lifetime.id, FOREVER if period.start >= lifetime.end else 0)
     return True
 
 
-def _extend(records: Records, life: Life, window: Window, month: Rollup | None) -> None:
+def _extend(records: Records, lifetime: Lifetime, window: Window, month: Rollup | None) -> None:
     """Lengthen a month's rollup over the days that are stored, and over the first few that are not."""
     connection, items = records.connection, records.reader.items
     days = {
         row.start_at: row
-        for row in read_rollups(connection, [life.id], Span(window.start, window.end), is_month=False)
+        for row in read_rollups(connection, [lifetime.id], Span(window.start, window.end), is_month=False)
     }
 
     def rollup(is_month: bool, time: Window, depends: Span, spans: Sequence[BilledSpan]) -> Rollup:
         digest = digest_of(spans) if is_month else ""
         times = time.start, time.end, time.max_gap, depends.start, depends.end
-        return Rollup(life.id, is_month, *times, digest, 0, *encode(spans, items))
+        return Rollup(lifetime.id, is_month, *times, digest, 0, *encode(spans, items))
 
     first = next((at for at in range(window.start, window.end, DAY) if at not in days), window.end)
     end = min(first + DAYS_AT_ONCE * DAY, window.end)
     end = next((at for at in range(first, end, DAY) if at in days), end)
     earlier = [*filter(None, [month]), *(row for at, row in days.items() if at < first)]
     spans = [span for _, its in decode(earlier, items) for span in its]
-    resolved, new = resolve(records, life, evolve(window, start=first, end=end)), []
+    resolved, new = resolve(records, lifetime, evolve(window, start=first, end=end)), []
     for day in (evolve(window, start=at, end=at + DAY) for at in range(first, end, DAY)):
         its = rolled_up(within(resolved.spans, day.start, day.end), hourly=True)
         new.append(rollup(False, day, resolved.depends_on(day), its))
@@ -123,4 +123,4 @@ def _extend(records: Records, life: Life, window: Window, month: Rollup | None) 
     for row in (*earlier, *new):
         depends = hull(depends, Span(row.depends_from, row.depends_until))
     save_rollups(connection, [*new, rollup(True, whole, depends, rolled_up(spans))])
-    schedule(connection, life.id, 0)
+    schedule(connection, lifetime.id, 0)

@@ -12,7 +12,7 @@ from exporter.metering.states import UNRECORDED, Missing, Setting, State
 from exporter.model.machines import Machine
 from exporter.model.spans import FOREVER, Span, overlay, uncovered, union, within
 from exporter.usage.billed import BilledSpan
-from exporter.usage.life import Life
+from exporter.usage.lifetime import Lifetime
 
 TrackSpans = Sequence[tuple[Track, Sequence[BilledSpan]]]
 
@@ -24,11 +24,11 @@ def rank(track: Track) -> tuple[bool, bool, int, int]:
     return track.key.paused, not track.key.known, track.key.object_id, SOURCES.index(track.key.source)
 
 
-def best_records(tracks: TrackSpans, life: Life) -> tuple[list[BilledSpan], list[Span]]:
+def best_records(tracks: TrackSpans, lifetime: Lifetime) -> tuple[list[BilledSpan], list[Span]]:
     """The tracks are in the order of their rank. Also returns when two unpaused HostedClusters held the ID."""
-    if len(life.holders) < 2:
+    if len(lifetime.holders) < 2:
         return overlay(spans for _, spans in tracks), []
-    first = min(life.holders, key=lambda held: held.created_at).uid
+    first = min(lifetime.holders, key=lambda held: held.created_at).uid
     running, paused, empty = (
         list[Sequence[BilledSpan]](),
         list[Sequence[BilledSpan]](),
@@ -42,10 +42,10 @@ def best_records(tracks: TrackSpans, life: Life) -> tuple[list[BilledSpan], list
     def of(uid: str, *kinds: Sequence[Sequence[BilledSpan]]) -> list[BilledSpan]:
         return overlay([span for span in spans if span.uid == uid] for layers in kinds for spans in layers)
 
-    ran = {held.uid: union(of(held.uid, running)) for held in life.holders}
+    ran = {held.uid: union(of(held.uid, running)) for held in lifetime.holders}
     outages = [
         span
-        for holding in life.holdings
+        for holding in lifetime.holdings
         if holding.uid in ran
         for span in _outages(
             of(holding.uid, running, paused, empty), ran[holding.uid], holding.start, holding.end
@@ -60,16 +60,18 @@ def best_records(tracks: TrackSpans, life: Life) -> tuple[list[BilledSpan], list
     return overlay([*running, *([span] for span in outages), *paused, *empty]), contested
 
 
-def without_holes(recorded: Sequence[BilledSpan], start: int, end: int, life: Life) -> list[BilledSpan]:
+def without_holes(
+    recorded: Sequence[BilledSpan], start: int, end: int, lifetime: Lifetime
+) -> list[BilledSpan]:
     earlier = within(recorded, -FOREVER, start)
     last = earlier[-1] if earlier else None
     spans: list[BilledSpan] = []
     for span in within(recorded, start, end):
         if span.start > start:
-            spans += _hole(start, span.start, last, life)
+            spans += _hole(start, span.start, last, lifetime)
         spans.append(span)
         start, last = span.end, span
-    return spans + _hole(start, end, last, life)
+    return spans + _hole(start, end, last, lifetime)
 
 
 def _is_hollow(span: BilledSpan) -> bool:
@@ -98,10 +100,10 @@ def _outages(own: Sequence[BilledSpan], ran: Sequence[Span], start: int, end: in
                 )
 
 
-def _hole(start: int, end: int, last: BilledSpan | None, life: Life) -> list[BilledSpan]:
+def _hole(start: int, end: int, last: BilledSpan | None, lifetime: Lifetime) -> list[BilledSpan]:
     """It keeps the setting before it, until another takes the ID over, who may be another customer."""
-    since, before = (last.end, last.state.setting) if last else (-FOREVER, Setting(life.first_account))
-    settings = {since: before} | {at: Setting(account) for at, account in life.takeovers if at >= since}
+    since, before = (last.end, last.state.setting) if last else (-FOREVER, Setting(lifetime.first_account))
+    settings = {since: before} | {at: Setting(account) for at, account in lifetime.takeovers if at >= since}
     return within(
         [_unrecorded(at, until, settings[at]) for at, until in pairwise([*settings, FOREVER])], start, end
     )

@@ -141,11 +141,14 @@ class _Table:
         self._by_class = not set(query.keys) <= set(_SPAN_KEYS)
 
     def add(self, timeline: Timeline, is_exempt: IsExempt | None) -> None:
-        life, meter = timeline.life, self._query.meter
+        lifetime, meter = timeline.lifetime, self._query.meter
         self._note_gap(timeline)
-        self.names[life.id, timeline.account] = self.names[life.id, ""] = life.namespace, life.name
+        self.names[lifetime.id, timeline.account] = self.names[lifetime.id, ""] = (
+            lifetime.namespace,
+            lifetime.name,
+        )
         for span in timeline.spans:
-            own = {"account": span.account, "cluster": life.id, "quality": self._quality(span)}
+            own = {"account": span.account, "cluster": lifetime.id, "quality": self._quality(span)}
             step = bisect_right(self._starts, span.start) - 1
             if self._query.step == "hour":
                 seconds = [end - start for start, end in pairwise(span.hour_edges())]
@@ -181,10 +184,10 @@ class _Table:
             series.final_until = final_until.get(tuple(values[at] for at, _ in places), self._records.now)
 
     def _note_gap(self, timeline: Timeline) -> None:
-        owner = timeline.life.id, timeline.account
+        owner = timeline.lifetime.id, timeline.account
         gap = self._trailing_gaps.pop(owner, None)
         waiting = list(takewhile(self._may_be_estimated, reversed(timeline.spans)))
-        if waiting and timeline.life.end == FOREVER:
+        if waiting and timeline.lifetime.end == FOREVER:
             start = gap.start if gap and len(waiting) == len(timeline.spans) else waiting[-1].start
             self._trailing_gaps[owner] = Span(start, waiting[0].end)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from exporter.billing.parts import KARPENTER, NO_AUTONODE_STATUS, NO_COUNT
+from exporter.counting.parts import KARPENTER, NO_AUTONODE_STATUS, NO_COUNT
 from exporter.metering.states import (
     ANY_FIGURE,
     JOIN_GAIN,

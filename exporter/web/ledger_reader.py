@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, TypeVar
 
 from exporter.errors import InputError
 from exporter.fleet.budget import in_units
+from exporter.service.workers import WorkerEndedError, WorkerFaultError, Workers
 from exporter.web.gate import RequestQueue
-from exporter.web.problems import RequestError
-from exporter.web.workers import WorkerEndedError, Workers
+from exporter.web.problems import RequestError, bug
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -66,6 +66,8 @@ class LedgerReader:
         except MemoryError:
             message = f"the answer needs more memory than --max-query-memory allows, {in_units(self._memory)}"
             raise TooMuchError(400, message) from None
+        except WorkerFaultError as fault:
+            raise bug(str(fault)) from None
         except WorkerEndedError:
             message = "the process that read the ledger ended, perhaps for want of memory"
             raise TooMuchError(503, message) from None

@@ -1,7 +1,7 @@
 """The sections that `serve` and `console` both have."""
 
 from exporter.fleet.fleet import Fleet
-from exporter.money.prices_in_force import PricesInForce
+from exporter.service.prices_in_force import PricesInForce
 from exporter.web.api.clusters import clusters_endpoint
 from exporter.web.api.section import ApiSection
 from exporter.web.ledger_reader import LedgerReader

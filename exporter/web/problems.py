@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 from aiohttp import hdrs, web
 from aiohttp.typedefs import Handler
 
-from exporter.errors import InputError
+from exporter.errors import ExpectedError, InputError
 from exporter.faults import log_fault
 from exporter.web.pages import is_api, is_browser, is_scrape, render
 
@@ -22,7 +22,7 @@ class Link(NamedTuple):
     href: str
 
 
-class RequestError(Exception):
+class RequestError(ExpectedError):
     """A handler raises this to refuse. `message` names the cause, and `advice` says what to do."""
 
     def __init__(

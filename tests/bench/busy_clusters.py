@@ -4,8 +4,8 @@ import random
 
 from msgspec.structs import replace
 
-from exporter.billing.bill import GuestView, compute_bill
-from exporter.billing.sizes import Sizes
+from exporter.counting.bill import GuestView, compute_bill
+from exporter.counting.sizes import Sizes
 from exporter.metering.readings import reading_of
 from exporter.metering.states import REPORTED, State
 from exporter.model.clusters import HostedCluster, MachineLabels, Node, NodeClaim, NodePool

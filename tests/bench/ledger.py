@@ -16,13 +16,13 @@ from itertools import count, pairwise
 from pathlib import Path
 
 import psycopg
+from exporter.ledger.settled_days import settle_anew
 from sqlalchemy import func, insert, select, text, update
 
 from exporter.ledger.database import Database
 from exporter.ledger.items import ItemTable
 from exporter.ledger.recorder import COMMIT_EVERY_SECONDS
 from exporter.ledger.schema import intervals, objects, settled_days
-from exporter.ledger.settled_days import settle_anew
 from exporter.ledger.writing import Replica, record
 from exporter.metering.observations import Observation
 from exporter.metering.snapshots import Coverage, Snapshot

@@ -10,12 +10,12 @@ from pathlib import Path
 
 from exporter.ledger.database import Database
 from exporter.ledger.showback_days import write_held
-from exporter.metering.holdings.journal import HeldSpan
-from exporter.metering.holdings.keys import CAPACITY, Subject
-from exporter.metering.holdings.places import capacity_of
 from exporter.model.machines import MachineClass
 from exporter.model.spans import DAY
 from exporter.rating.price_file import EXAMPLE
+from exporter.showback.holdings.journal import HeldSpan
+from exporter.showback.holdings.keys import CAPACITY, Subject
+from exporter.showback.holdings.places import capacity_of
 from tests.bench.busy_clusters import BusyCluster
 from tests.bench.ledger import CLUSTERS, MONTH, measure_command, write_month
 

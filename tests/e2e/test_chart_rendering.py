@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from exporter import __version__
-from exporter.cli.money import WORKER_MIB
+from exporter.service.workers import BACKGROUND_MIB
 from exporter.web.ledger_reader import DEFAULT_MEMORY, WORKERS
 from tests.support.alerts.rules import ALERTS, ROOT
 from tests.support.chart import (
@@ -59,7 +59,7 @@ def test_the_memory_limits_hold_the_server_with_all_its_workers_at_their_own_lim
     )
     for_requests = 512 + WORKERS * DEFAULT_MEMORY // 2**20
 
-    assert 768 + for_requests + WORKER_MIB <= exporter
+    assert 768 + for_requests + BACKGROUND_MIB <= exporter
     assert 128 + for_requests <= console
 
 

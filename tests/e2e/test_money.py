@@ -141,7 +141,7 @@ def test_shards_and_replicas_give_the_figures_of_the_commands_and_of_a_sum_by_ha
         )
 
         with psycopg.connect(ledger) as connection:
-            connection.execute("ALTER TABLE shared_work RENAME body TO damaged")
+            connection.execute("ALTER TABLE credits RENAME amount TO damaged")
         eventually(lambda: "cannot work out the month's charges" in twin.log)
         series = twin.expect("exporter_month_figures_up", 0)
         assert not series.select("account_month_charge")

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.usefixtures("within_one_month")
 PRICES = "currency: USD\nrates: [{from: 2025-01-01, vcpu: {price: 2, per: 4}}]\naccounts: {acme: {budget: 9}}"
 WITH_FAULTY_SHOWBACK = """
 from exporter.cli.main import main
-from exporter.fleet.showback import ShowbackTracker
+from exporter.showback.tracker import ShowbackTracker
 
 ShowbackTracker.batch = None
 main()

@@ -7,8 +7,8 @@ import weakref
 
 from exporter.fleet.fleet import Fleet
 from exporter.fleet.settings import Settings
-from exporter.fleet.showback import ShowbackTracker
 from exporter.metrics.collector import Collector
+from exporter.showback.tracker import ShowbackTracker
 from exporter.sources.live.credentials.management import management_endpoint
 from exporter.sources.live.management import LiveOptions, LiveSource
 from tests.support.fleets import SIZES

@@ -29,7 +29,7 @@ from tests.mutation.mutants import mutants_of
 
 RULES = ("exporter/billing", "exporter/rating")
 TESTS = (  # These need no ledger, which would make a run many times as long.
-    "tests/unit/billing",
+    "tests/unit/counting",
     "tests/unit/contracts/test_money.py",
     "tests/unit/contracts/test_price_files.py::test_a_mistake_is_refused_with_its_line_and_cause",
     "tests/unit/contracts/test_rating.py",

@@ -6,8 +6,8 @@ from fractions import Fraction
 from typing import NamedTuple
 from unittest import mock
 
-from exporter.billing.bill import GuestView, compute_bill
-from exporter.billing.sizes import Sizes
+from exporter.counting.bill import GuestView, compute_bill
+from exporter.counting.sizes import Sizes
 from exporter.errors import InputError
 from exporter.invoicing.amending import amend, revoke
 from exporter.invoicing.granting import grant, withdraw
@@ -31,7 +31,7 @@ from exporter.model.shard import Shard
 from exporter.rating.price_file import load_prices
 from exporter.rating.rate import rate_month
 from exporter.rating.tariff import Tariff
-from exporter.render.report import FORMATS
+from exporter.reports.report_formats import FORMATS
 from exporter.sources.services.ec2 import packaged_sizes
 from exporter.usage.query import cluster_spans
 from exporter.usage.records import Records
@@ -213,7 +213,7 @@ class Ledger:
             records = Records(connection, now)
             window = records.window(Period.containing(month))
             return {
-                life.id: [
+                lifetime.id: [
                     Billed(
                         *(span.start, span.end, span.account, span.quality),
                         *(span.basis == "unverified", span.amended, span.vcpu_seconds),
@@ -221,7 +221,7 @@ class Ledger:
                     )
                     for span in spans
                 ]
-                for life, spans in cluster_spans(records, window, records.objects, "interval")
+                for lifetime, spans in cluster_spans(records, window, records.objects, "interval")
             }
 
     def observed_usage(self, meter, start, end, now):

@@ -4,7 +4,7 @@ from exporter.invoicing.closing import CloseRequest, closing_of
 from exporter.invoicing.months import Months
 from exporter.invoicing.statement import statements
 from exporter.ledger.closings import save_closing
-from exporter.render.report import render_all
+from exporter.reports.report_formats import render_all
 from exporter.usage.settling import settle
 
 

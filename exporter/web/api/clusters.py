@@ -9,9 +9,9 @@ from attrs import frozen
 from exporter.fleet.billed import BilledCluster
 from exporter.fleet.fleet import Fleet
 from exporter.model.clusters import HostedCluster
-from exporter.questions.options import TEXT, Option, choice
-from exporter.render import audit
-from exporter.render.text import csv_text
+from exporter.reports import audit
+from exporter.reports.options import TEXT, Option, choice
+from exporter.reports.text import csv_text
 from exporter.time_slices import TimeSlicer
 from exporter.web.api.endpoint import Operation, Reply, wrong
 from exporter.web.gate import RequestQueue

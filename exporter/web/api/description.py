@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from exporter import __version__
-from exporter.questions.options import Option
+from exporter.reports.options import Option
 from exporter.web.api.endpoint import MEDIA_TYPES, Operation, in_query_terms
 
 NOTE_HEADER = "Hypershift-Note"

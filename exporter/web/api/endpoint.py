@@ -7,7 +7,7 @@ from typing import Any
 from attrs import evolve, frozen
 
 from exporter.errors import InputError
-from exporter.questions.options import FLAG, Option, OptionError, options_of
+from exporter.reports.options import FLAG, Option, OptionError, options_of
 from exporter.web.problems import RequestError
 
 ROOT = "/api/v1"

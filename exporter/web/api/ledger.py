@@ -6,13 +6,13 @@ from functools import partial
 from sqlalchemy import Connection
 
 from exporter.invoicing.months import Months
-from exporter.money.prices_in_force import PricesInForce
-from exporter.questions.margin import MarginQuestion
-from exporter.questions.question import Pricing, Question
-from exporter.questions.report import ReportQuestion
-from exporter.questions.showback import ShowbackQuestion
-from exporter.questions.unbilled import UnbilledQuestion
-from exporter.questions.usage import UsageQuestion
+from exporter.reports.margin import MarginQuestion
+from exporter.reports.question import Pricing, Question
+from exporter.reports.report import ReportQuestion
+from exporter.reports.showback import ShowbackQuestion
+from exporter.reports.unbilled import UnbilledQuestion
+from exporter.reports.usage import UsageQuestion
+from exporter.service.prices_in_force import PricesInForce
 from exporter.usage.records import TooMuchWorkError
 from exporter.web.api import shapes
 from exporter.web.api.endpoint import Operation, Reply

@@ -9,7 +9,7 @@ from urllib.parse import quote
 from aiohttp import hdrs, web
 
 from exporter.errors import InputError
-from exporter.render.text import json_text, printable
+from exporter.reports.text import json_text, printable
 from exporter.web.api.description import NOTE_HEADER, describe
 from exporter.web.api.endpoint import DOWNLOAD, MEDIA_TYPES, ROOT, Operation, Reply, in_query_terms
 from exporter.web.delivery import DELIVERY

@@ -5,11 +5,11 @@ from decimal import Decimal
 
 from msgspec import UNSET, Struct, UnsetType
 
-from exporter.invoicing.compare import Comparison
-from exporter.invoicing.margin import Margin
 from exporter.invoicing.report import Report
-from exporter.invoicing.showback.query import Kind
-from exporter.invoicing.unbilled import PricedEpisode
+from exporter.reports.compare import Comparison
+from exporter.reports.unbilled import PricedEpisode
+from exporter.showback.margin import Margin
+from exporter.showback.query import RowKind
 
 
 class ReportAnswer(Report, frozen=True):
@@ -42,7 +42,7 @@ class ShowbackRow(Struct):
     """It also has each key of `by`, and with `cluster` its `cluster_name`. Null is unknown, or does not apply."""
 
     account: str
-    kind: Kind
+    kind: RowKind
     cpu_seconds: float | None
     memory_gib_seconds: float | None
     amount: Decimal | None

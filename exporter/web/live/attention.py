@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from attrs import field, frozen
 
-from exporter.billing.findings import Finding
+from exporter.counting.findings import Finding
 from exporter.fleet.billed import BilledCluster
 from exporter.fleet.fleet import Fleet
 from exporter.model.clusters import HostedCluster, NodePool
@@ -43,7 +43,7 @@ CONCERNS = (
     Concern("stale", "Stale status", "warn", "Its status disagrees with its NodeClaims.", ("stale_status",)),
     Concern("other", "Other", "warn", "Any other finding, such as a size that differs from the spec.", ()),
 )
-# These findings are part of a healthy cluster's life, or follow from the options.
+# These findings are part of a healthy cluster's lifetime, or follow from the options.
 _HARMLESS = ("transitional", "guests_off")
 _RANKS = {kind: rank for rank, concern in enumerate(CONCERNS) for kind in concern.kinds}
 

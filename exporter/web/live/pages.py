@@ -9,7 +9,7 @@ from exporter.fleet.billed import BilledCluster
 from exporter.fleet.fleet import Fleet
 from exporter.model.clusters import HostedCluster
 from exporter.model.shard import Shard
-from exporter.money.prices_in_force import PriceFailure
+from exporter.service.prices_in_force import PriceFailure
 from exporter.time_slices import TimeSlicer
 from exporter.web.figures import total
 from exporter.web.gate import BusyError, RequestQueue

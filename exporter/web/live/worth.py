@@ -11,7 +11,7 @@ from exporter.rating.price_file import decimals_of
 from exporter.web.wording import money
 
 if TYPE_CHECKING:
-    from exporter.money.hourly import Hourly
+    from exporter.service.hourly import Hourly
 
 HourlyOf = Callable[[BilledCluster], "Hourly"]
 

@@ -10,8 +10,8 @@ from sqlalchemy import Connection
 
 from exporter.invoicing.months import Months
 from exporter.model.period import Period
-from exporter.money.prices_in_force import PriceFailure, PricesInForce
-from exporter.questions.question import Pricing
+from exporter.reports.question import Pricing
+from exporter.service.prices_in_force import PriceFailure, PricesInForce
 from exporter.web.calendar import Calendar
 from exporter.web.ledger_reader import LedgerReader
 from exporter.web.month import LONGEST_USUAL_LAG
@@ -86,7 +86,7 @@ def _read(
 ) -> Found[Value]:
     months = Months(connection, int(time.time()))
     records = months.records
-    starts = [each.start for each in records.lives()] + [each.start for each in months.closed]
+    starts = [each.start for each in records.lifetimes()] + [each.start for each in months.closed]
     present = (each for its in records.objects.values() for each in its if each.gone_at is None)
     silent = [] if period in months.closed else records.silent(LONGEST_USUAL_LAG, before=period.end)
     return Found(
@@ -95,5 +95,8 @@ def _read(
             period, records.now, Period.containing(min(starts)) if starts else None, frozenset(months.closed)
         ),
         max((each.last_seen_at for each in present), default=None),
-        [Unrecorded(life.last_seen_at, life.subject, records.accounts_of([life.id])) for life in silent],
+        [
+            Unrecorded(lifetime.last_seen_at, lifetime.subject, records.accounts_of([lifetime.id]))
+            for lifetime in silent
+        ],
     )

@@ -8,7 +8,7 @@ from exporter.invoicing.detail import ClusterDetail, Day, Detail, allot
 from exporter.invoicing.report import Report
 from exporter.model.spans import DAY, HOUR
 from exporter.rating.money import places, rounded
-from exporter.render.statement import marks_of
+from exporter.reports.statement import marks_of
 from exporter.web import wording
 from exporter.web.plot import Bar, Plot, draw, largest_groups, regrouped
 

@@ -14,8 +14,8 @@ from exporter.invoicing.report import ClusterUsage
 from exporter.model.accounts import ALL_ACCOUNTS
 from exporter.model.period import Period
 from exporter.model.spans import DAY
-from exporter.render.statement import marks_of
-from exporter.usage.life import Life
+from exporter.reports.statement import marks_of
+from exporter.usage.lifetime import Lifetime
 from exporter.usage.records import Records
 from exporter.web.calendar import chosen_period
 from exporter.web.links import Links
@@ -88,19 +88,19 @@ async def history_page(asker: Asker, request: web.Request) -> web.Response:
 
 async def cluster_page(asker: Asker, request: web.Request) -> web.Response:
     links, cluster_id = Links(request), request.match_info["id"]
-    life = await asker.reader.read(partial(_life, cluster_id), check=False)
-    if life is None:
+    lifetime = await asker.reader.read(partial(_life, cluster_id), check=False)
+    if lifetime is None:
         link = Link("All clusters", links.to("history"))
         raise RequestError(404, f"the ledger has no cluster with the ID {cluster_id}", link=link)
     month = await read_month(asker.reader, links, cluster_id)
     if month.error:
         raise month.error
-    return await render(request, "recorded/cluster.html", life=life, month=month)
+    return await render(request, "recorded/cluster.html", lifetime=lifetime, month=month)
 
 
-def _life(cluster_id: str, connection: Connection) -> Life | None:
+def _life(cluster_id: str, connection: Connection) -> Lifetime | None:
     records = Records(connection, int(time.time()), cluster_id)
-    return next(iter(records.lives()), None)
+    return next(iter(records.lifetimes()), None)
 
 
 def _days(

@@ -6,16 +6,16 @@ from typing import NamedTuple
 
 from attrs import evolve, frozen
 
-from exporter.invoicing.showback.query import DEFAULT_KEYS, Kind, Row, Showback
 from exporter.model.machines import LABEL_PREFIX
 from exporter.rating.money import total
-from exporter.render import showback
+from exporter.reports import showback
+from exporter.showback.query import DEFAULT_KEYS, Allocation, RowKind, Showback
 from exporter.web.links import Links
 from exporter.web.table import Column, Table, TableView
 
 
 class HolderRow(NamedTuple):
-    row: Row
+    row: Allocation
     name: str
     place: str  # what the other keys say of it
 
@@ -25,7 +25,7 @@ class HolderRow(NamedTuple):
 
 
 class KindTotal(NamedTuple):
-    kind: Kind
+    kind: RowKind
     amount: Decimal | None
     start: float  # in percent of the bar
     width: float
@@ -88,7 +88,7 @@ _HOLDERS = Table[HolderRow](
 )
 
 
-def _named(result: Showback, row: Row) -> HolderRow:
+def _named(result: Showback, row: Allocation) -> HolderRow:
     shown = zip(result.query.keys, row.key.values, showback.shown_values(result, row), strict=True)
     if row.key.kind != "workload":
         return HolderRow(row, row.key.item or "", ", ".join(text for _, value, text in shown if value))
@@ -96,7 +96,7 @@ def _named(result: Showback, row: Row) -> HolderRow:
     return HolderRow(row, names[-1] if names else "Workloads", ", ".join(names[:-1]))
 
 
-def _parts(rows: Sequence[Row]) -> list[KindTotal]:
+def _parts(rows: Sequence[Allocation]) -> list[KindTotal]:
     """A credit can make a part negative, which takes no room in the bar."""
     amounts = {kind: [row.amount for row in rows if row.key.kind == kind] for kind in showback.KINDS}
     sums = {kind: total(its) for kind, its in amounts.items() if its}

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 
 from aiohttp import web
 
-from exporter.money.prices_in_force import PricesInForce
+from exporter.service.prices_in_force import PricesInForce
 from exporter.web.ledger_reader import LedgerReader
 from exporter.web.pages import Section
 from exporter.web.recorded.accounts import accounts_page

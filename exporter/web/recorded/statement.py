@@ -9,18 +9,18 @@ from aiohttp import web
 from attrs import frozen
 
 from exporter.errors import CorruptError
-from exporter.invoicing.compare import Comparison
 from exporter.invoicing.months import Months
 from exporter.invoicing.report import ClusterUsage, Report
-from exporter.invoicing.showback.query import DEFAULT_KEYS, Idle, ShowbackQuery, parse_keys
 from exporter.invoicing.statement import invoice_number
 from exporter.metering.meters import METERS
 from exporter.model.period import Period
-from exporter.questions.question import Pricing
-from exporter.questions.report import ReportQuestion
-from exporter.render import comparison, showback, words
-from exporter.render.documents import Documents, Layout
-from exporter.render.statement import cluster_charges
+from exporter.reports import comparison_formats, showback, words
+from exporter.reports.compare import Comparison
+from exporter.reports.documents import Documents, Layout
+from exporter.reports.question import Pricing
+from exporter.reports.report import ReportQuestion
+from exporter.reports.statement import cluster_charges
+from exporter.showback.query import DEFAULT_KEYS, Idle, ShowbackQuery, parse_keys
 from exporter.web.calendar import chosen_period
 from exporter.web.links import Links
 from exporter.web.pages import render
@@ -68,7 +68,7 @@ _EXCEPTIONS = Table.in_order("problems")
 _FOR_TEMPLATE = {
     "METERS": METERS,
     "by_currency": by_currency,
-    "comparison": comparison,
+    "comparison": comparison_formats,
     "invoice_number": invoice_number,
     "showback": showback,
     "vcpu_hours": vcpu_hours,

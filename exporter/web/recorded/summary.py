@@ -13,8 +13,8 @@ from exporter.invoicing.problems import Group, grouped
 from exporter.invoicing.report import ClusterUsage, Report
 from exporter.model.period import Period
 from exporter.model.spans import HOUR
-from exporter.questions.question import Pricing
-from exporter.questions.report import ReportQuestion
+from exporter.reports.question import Pricing
+from exporter.reports.report import ReportQuestion
 from exporter.web.figures import ShownFigure
 
 Totals = Mapping[tuple[str, str | None], Decimal | None]  # by account and currency

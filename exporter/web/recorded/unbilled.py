@@ -5,11 +5,9 @@ import time
 from aiohttp import web
 
 from exporter.invoicing.months import Months
-from exporter.invoicing.unbilled import PricedEpisode
 from exporter.model.period import Period
-from exporter.questions.question import Pricing
-from exporter.questions.unbilled import Unbilled, UnbilledQuestion
-from exporter.render.unbilled import recover_command
+from exporter.reports.question import Pricing
+from exporter.reports.unbilled import PricedEpisode, Unbilled, UnbilledQuestion, recover_command
 from exporter.usage.episodes import DEFAULT_MIN_DURATION
 from exporter.web.calendar import chosen_period
 from exporter.web.links import Links

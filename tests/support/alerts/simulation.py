@@ -8,8 +8,8 @@ from collections import defaultdict
 
 from attrs import frozen
 
-from exporter.billing.bill import GuestView, compute_bill
-from exporter.billing.sizes import Sizes
+from exporter.counting.bill import GuestView, compute_bill
+from exporter.counting.sizes import Sizes
 from exporter.fleet.billed import BilledCluster
 from exporter.metrics import families as f
 from exporter.metrics.clusters import cluster_blocks

@@ -15,7 +15,7 @@ from types import SimpleNamespace
 import pytest
 import trustme
 
-from exporter.cli import runtime
+from exporter.service import runtime
 from tests.support.event_loop import let_tasks_run
 
 KIB = 2**10

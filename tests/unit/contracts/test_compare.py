@@ -5,10 +5,10 @@ from decimal import Decimal
 import msgspec
 import pytest
 
-from exporter.invoicing.compare import Month, compare
 from exporter.invoicing.detail import Detail
 from exporter.invoicing.months import Months
 from exporter.model.clusters import Node, NodePool
+from exporter.reports.compare import Month, compare
 from tests.unit.contracts.helpers import A_DOLLAR, cluster, command, document, prices, sheet
 from tests.unit.ledger.helpers import APRIL, DAY, HOUR, JUNE, MAY, T0, reading
 

@@ -10,7 +10,7 @@ import pytest
 
 from exporter.errors import InputError
 from exporter.model.period import Period
-from exporter.questions.files import file_names
+from exporter.reports.question import file_names
 from tests.support.clock import MID_MONTH, clock_from
 from tests.unit.contracts.helpers import cluster, command, credit, document, prices, sheet
 from tests.unit.ledger.helpers import APRIL, DAY, HOUR, JUNE, MAY, T0, Ledger

@@ -7,11 +7,10 @@ from fractions import Fraction
 import pytest
 from msgspec.structs import replace
 
-from exporter.billing.bill import GuestView, compute_bill
-from exporter.billing.sizes import Sizes
+from exporter.counting.bill import GuestView, compute_bill
+from exporter.counting.sizes import Sizes
 from exporter.invoicing.amending import amend, revoke
 from exporter.invoicing.months import Months
-from exporter.invoicing.unbilled import unbilled_episodes
 from exporter.ledger.amendments import Amendment
 from exporter.ledger.writing import Replica, record
 from exporter.metering.meters import METERS
@@ -26,6 +25,7 @@ from exporter.model.period import Period
 from exporter.model.shard import Shard
 from exporter.model.spans import START, coalesce
 from exporter.rating.prices import Prices, Rate
+from exporter.reports.unbilled import unbilled_episodes
 from exporter.sources.services.ec2 import packaged_sizes
 from exporter.usage.billed import DEFAULT_MAX_GAP, Window
 from exporter.usage.query import timelines
@@ -138,9 +138,9 @@ class Ledger:
         with self.database.writing() as connection:
             return revoke(connection, number, "a mistake", LATER, DEFAULT_MAX_GAP)
 
-    def life(self, id="c1"):
+    def lifetime(self, id="c1"):
         with self.database.reading() as connection:
-            return Records(connection, LATER, id).life(id)
+            return Records(connection, LATER, id).lifetime(id)
 
     def intervals(self, id="c1", *, start=T0, end=APRIL.end, max_gap=DEFAULT_MAX_GAP, now=LATER):
         with self.database.reading() as connection:

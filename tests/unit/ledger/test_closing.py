@@ -9,7 +9,7 @@ from exporter.invoicing.closing import CloseRequest, close_month
 from exporter.invoicing.months import Months
 from exporter.invoicing.verify import find_faults
 from exporter.rating.prices import Contract, Rate, Terms
-from exporter.render.report import render_all
+from exporter.reports.report_formats import render_all
 from exporter.usage.billed import DEFAULT_MAX_GAP
 from tests.unit.ledger.helpers import APRIL, DAY, HOUR, JUNE, LATER, MAY, PRICES, T0, reading
 from tests.unit.ledger.test_corrections import DOLLAR, corrections

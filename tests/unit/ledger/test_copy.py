@@ -44,7 +44,6 @@ def test_a_copy_has_every_row_of_every_table_and_can_be_written(location, target
     source.sql(
         "INSERT INTO credits VALUES (99, 'acme', '2026-01', '0.10', 'USD', 'why', 0, NULL, NULL, 'me')"
     )
-    source.sql("INSERT INTO shared_work VALUES ('month', 1.5, 0.1, 0.25, NULL)")
     source.close(Period(2025, 2))
     before = all_rows(location)
     assert [table.name for table in schema.metadata.sorted_tables if not before[table.name]] == []

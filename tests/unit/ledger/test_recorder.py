@@ -16,7 +16,7 @@ from tests.support.postgres import PASSWORD, Postgres
 from tests.support.processes import Process, eventually, run_command
 from tests.unit.ledger.helpers import APRIL, LATER, T0, Ledger, reading, snapshot
 
-# Records from second FIRST on, a hundred times faster than life, changing size every minute.
+# Records from second FIRST on, a hundred times faster than lifetime, changing size every minute.
 WRITER = """
 import itertools, sys, time
 from exporter.ledger.recorder import Recorder

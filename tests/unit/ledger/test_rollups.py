@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter
+from itertools import pairwise
 
 import pytest
 
@@ -65,7 +66,7 @@ def test_settling_anew_mends_damaged_usage(ledger):
 def test_any_window_and_step_adds_up_to_what_was_written(ledger, seed):
     chance, written = random.Random(seed), []
     edges = sorted({T0, T0 + 4 * DAY, *(T0 + chance.randrange(4 * DAY) for _ in range(40))})
-    for start, end in zip(edges, edges[1:], strict=False):
+    for start, end in pairwise(edges):
         written.append((start, end, size := 4 * chance.randrange(9)))
         ledger.write(reading(seed=size), start, end, departed=end == edges[-1])
     settle(ledger.database, LATER)

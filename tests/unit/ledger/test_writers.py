@@ -7,7 +7,7 @@ WEST = Coverage("west", frozenset(), Shard())
 
 
 def ended(ledger, id="c1"):
-    end = ledger.life(id).end
+    end = ledger.lifetime(id).end
     return end - T0 if end < APRIL.end else None
 
 

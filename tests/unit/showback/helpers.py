@@ -7,17 +7,17 @@ from types import SimpleNamespace
 
 from msgspec.structs import replace
 
-from exporter.fleet.showback import ShowbackTracker
 from exporter.invoicing.months import Months
-from exporter.invoicing.showback.query import ShowbackQuery
-from exporter.invoicing.showback.split import showback
 from exporter.ledger.showback_days import ShowbackDays, write_held
-from exporter.metering.holdings.journal import HeldSpan
-from exporter.metering.holdings.keys import Subject, within_cluster
-from exporter.metering.holdings.places import capacity_of
 from exporter.metering.meters import METERS
 from exporter.metering.states import Counted, Provisioned
 from exporter.model.machines import Machine, MachineClass
+from exporter.showback.holdings.journal import HeldSpan
+from exporter.showback.holdings.keys import Subject, within_cluster
+from exporter.showback.holdings.places import capacity_of
+from exporter.showback.query import ShowbackQuery
+from exporter.showback.split import showback
+from exporter.showback.tracker import ShowbackTracker
 from exporter.usage.billed import DEFAULT_MAX_GAP
 from tests.support.fleets import FedFleet
 from tests.support.objects import cluster_id, container, pod

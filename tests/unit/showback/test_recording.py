@@ -7,8 +7,8 @@ import pytest
 from msgspec.structs import replace
 
 from exporter.fleet.store import Failure
-from exporter.metering.holdings import days
 from exporter.model.kinds import Kind
+from exporter.showback.holdings import days
 from tests.support import objects
 from tests.support.fleets import altered
 from tests.unit.contracts.helpers import prices

@@ -11,7 +11,7 @@ import pytest
 from exporter.errors import InputError
 from exporter.model.clusters import MachineLabels, Node
 from exporter.model.machines import MachineClass
-from exporter.render.showback import notes
+from exporter.reports.showback import notes
 from tests.unit.contracts.helpers import (
     A_DOLLAR,
     GENERAL,

@@ -13,9 +13,9 @@ from exporter.invoicing.months import Months
 from exporter.ledger.writing import record
 from exporter.metering.observations import Observation
 from exporter.model.shard import Shard
-from exporter.questions.question import Pricing
-from exporter.questions.report import ReportQuestion
-from exporter.questions.usage import UsageQuestion
+from exporter.reports.question import Pricing
+from exporter.reports.report import ReportQuestion
+from exporter.reports.usage import UsageQuestion
 from exporter.sources.dump.load import DEMO, load_dumps
 from exporter.sources.services.ec2 import packaged_sizes
 from exporter.usage.settling import settle

@@ -10,7 +10,7 @@ import pytest_asyncio
 
 from exporter.model.clusters import Node
 from exporter.model.period import Period
-from exporter.money.prices_in_force import PricesInForce
+from exporter.service.prices_in_force import PricesInForce
 from exporter.web import slow_reads
 from exporter.web.ledger_reader import LedgerReader
 from exporter.web.ledger_sections import ledger_sections

@@ -1,0 +1,156 @@
+"""The commands that put a question to the ledger: `report`, `usage`, `unbilled`, `showback` and `margin`."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from exporter.cli import ledger_options
+from exporter.cli.ledger_options import prices_option
+from exporter.cli.options import on_command_line, option, option_group
+from exporter.cli.output import already_done, print_line, print_note, print_stored, print_text, terminal_width
+from exporter.errors import InputError
+from exporter.invoicing.months import Months
+from exporter.model.display import counted
+from exporter.rating.price_file import EXAMPLE, load_price_file
+from exporter.reports.documents import Documents
+from exporter.reports.margin import MarginQuestion
+from exporter.reports.options import options_of
+from exporter.reports.question import Pricing, Question, file_names
+from exporter.reports.report import ReportQuestion, problem_notes
+from exporter.reports.showback import ShowbackQuestion
+from exporter.reports.unbilled import UnbilledQuestion
+from exporter.reports.usage import UsageQuestion
+
+Asked = TypeVar("Asked", bound=Question)
+
+
+def question_options(kind: type[Question], *own: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """`own` are those that only the command has, such as the names of files."""
+    shared = (ledger_options.click_option(name, each) for name, each in options_of(kind).items())
+    return option_group(*shared, *own, ledger_options.ledger_or_demo_options)
+
+
+def question_from(kind: type[Asked], options: Mapping[str, Any]) -> Asked:
+    values = {name: options[name] for name in (each.replace("-", "_") for each in options_of(kind))}
+    says_when = values.get("forecast") or any(values.get(name) is not None for name in ("start", "end"))
+    if not says_when:
+        values["period"] = ledger_options.chosen_period(values["period"], options["demo"])
+    return kind(**values)
+
+
+@contextmanager
+def reading(question: Question, options: Mapping[str, Any]) -> Iterator[tuple[Months, Pricing | None]]:
+    """The price file is read only if the answer depends on it."""
+    path = options.get("prices_path") or (EXAMPLE if options["demo"] else None)
+    with ledger_options.read_months(options["ledger"], options["demo"]) as months:
+        yield months, Pricing(*load_price_file(path)) if path and question.reads_prices(months) else None
+
+
+def note_unread_prices(question: Question, options: Mapping[str, Any], pricing: Pricing | None) -> None:
+    if options.get("prices_path") and not pricing:
+        print_note(f"{question.month} is closed, so its stored prices apply and --prices is not read")
+
+
+def print_answer(kind: type[Question], options: Mapping[str, Any]) -> None:
+    question = question_from(kind, options)
+    with reading(question, options) as (months, pricing):
+        answer = question.answer(months, pricing, terminal_width())
+    (print_stored if answer.is_file else print_text)(answer.text)
+    for note in answer.notes:
+        print_note(note)
+    note_unread_prices(question, options, pricing)
+
+
+@click.command()
+@question_options(UsageQuestion, prices_option())
+def usage(**options: Any) -> None:
+    """Print billed quantities over time. With --prices, also what is left of them after exemptions.
+
+    They follow the record as it stands now, also in a closed month.
+    """
+    if (options["start"], options["end"]) != (None, None) and not on_command_line("period"):
+        options["period"] = None  # One in the environment is meant for other commands.
+    print_answer(UsageQuestion, options)
+
+
+@click.command()
+@question_options(UnbilledQuestion, prices_option())
+def unbilled(**options: Any) -> None:
+    """List each span in which Nodes ran unbilled, and its worth, the largest first.
+
+    `ledger recover` bills one, and `ledger waive` records the decision not to.
+    """
+    print_answer(UnbilledQuestion, options)
+
+
+@click.command()
+@question_options(ShowbackQuestion, prices_option())
+def showback(**options: Any) -> None:
+    """Split each invoice among the namespaces or teams that held the capacity.
+
+    An account's rows add up to its total. Without --prices an open month has quantities only.
+    """
+    print_answer(ShowbackQuestion, options)
+
+
+@click.command()
+@question_options(MarginQuestion, prices_option())
+def margin(**options: Any) -> None:
+    """Set each cluster's revenue beside what its control plane, and its VMs, requested in the management cluster.
+
+    The price file needs `costs`. In a closed month, revenue is the frozen invoice.
+    """
+    print_answer(MarginQuestion, options)
+
+
+@click.command()
+@question_options(
+    ReportQuestion,
+    option(
+        "--split",
+        type=click.Path(file_okay=False, path_type=Path),
+        metavar="DIR",
+        help="Write each account's statement to a file of its own.",
+    ),
+    prices_option(),
+)
+def report(split: Path | None, **options: Any) -> None:
+    """Print a month's usage and charges.
+
+    Without --prices an open month has quantities only. A closed month is printed as it was closed.
+    """
+    if not split:
+        print_answer(ReportQuestion, options)
+        return
+    question = question_from(ReportQuestion, options)
+    with reading(question, options) as (months, pricing):
+        documents = question.documents(months, pricing)
+        written = write_each(documents, split, question.file_name)
+    already_done("the files were written")
+    print_line(f"Wrote {counted(len(written), 'statement')} to {split}")
+    for note in problem_notes(documents.report_of(question.account)):
+        print_note(note)
+    note_unread_prices(question, options, pricing)
+
+
+def write_each(documents: Documents, folder: Path, file_name: Callable[[str], str]) -> list[Path]:
+    """A file appears whole or not at all, and replaces one of the same name."""
+    written = []
+    try:
+        for account, name in file_names(documents.accounts).items():
+            text = documents.text(account)
+            folder.mkdir(parents=True, exist_ok=True)
+            path, draft = folder / file_name(name), folder / f".{file_name(name)}.draft"
+            try:
+                draft.write_bytes(text.encode())
+                written.append(draft.replace(path))
+            finally:
+                draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"cannot write into {folder}: {error.strerror}; {len(written)} files were written"
+        ) from None
+    return written

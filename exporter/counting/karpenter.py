@@ -1,0 +1,43 @@
+"""What Karpenter's machines are billed for."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from exporter.counting.classes import labelled_class
+from exporter.counting.parts import KARPENTER, MALFORMED_OBJECT, NO_AUTONODE_STATUS, Part
+from exporter.counting.sizes import Sizes
+from exporter.model.clusters import HostedCluster, MachineLabels, Node, NodeClaim
+from exporter.model.machines import CountedBy, Machine, bare_vcpu
+
+UNREADABLE = Part(KARPENTER, "", why_unknown=MALFORMED_OBJECT)
+
+
+def by_status(cluster: HostedCluster) -> Part:
+    if cluster.problem:
+        return UNREADABLE
+    if cluster.autonode_vcpus is not None:
+        return _sum(cluster, cluster.autonode_vcpus, "status")
+    if cluster.autonode_enabled:
+        return Part(KARPENTER, "", why_unknown=NO_AUTONODE_STATUS)
+    return _sum(cluster, 0, "absent_status")
+
+
+def while_deleting(cluster: HostedCluster) -> Part:
+    """Status keeps the figure it had when deletion began, long after the machines have gone."""
+    return _sum(cluster, 0, "frozen_status")
+
+
+def by_claims(cluster: HostedCluster, claimed: Sequence[tuple[Node, NodeClaim]], sizes: Sizes) -> Part:
+    machines = Counter(
+        Machine(
+            labelled_class(cluster, claim.labels),
+            sizes.of_node(node, claim.vcpus, cluster.platform, claim.labels.instance_type),
+            counted_by="claims",
+        )
+        for node, claim in claimed
+    )
+    return Part(KARPENTER, "", dict(machines)) if machines else _sum(cluster, 0, "claims")
+
+
+def _sum(cluster: HostedCluster, vcpus: int, counted_by: CountedBy) -> Part:
+    return Part(KARPENTER, "", {bare_vcpu(labelled_class(cluster, MachineLabels()), counted_by): vcpus})

@@ -1,1 +1,0 @@
-"""Splits each invoice among those who held the capacity."""

@@ -1,1 +1,0 @@
-"""What can be asked of a ledger. Commands, the API and pages all ask through these."""

@@ -1,1 +1,0 @@
-"""Tables, JSON, CSV and FOCUS, as returned text. It knows neither the terminal nor HTTP."""

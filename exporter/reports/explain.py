@@ -1,0 +1,259 @@
+"""`explain`: the intervals behind one cluster's charge."""
+
+from collections.abc import Iterator, Sequence
+
+import msgspec
+from attrs import asdict, frozen
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from exporter.counting.parts import KARPENTER, Part
+from exporter.invoicing import blockers
+from exporter.invoicing.measuring import cluster_row
+from exporter.invoicing.months import Months
+from exporter.invoicing.problems import joined
+from exporter.invoicing.report import ClusterUsage, Problem
+from exporter.ledger.amendments import Amendment
+from exporter.ledger.objects import RecordedObject
+from exporter.metering.observations import IMPORTED_UID
+from exporter.metering.states import Missing, Summand, UnbilledNode
+from exporter.model.display import hours
+from exporter.model.machines import Machine
+from exporter.model.period import Period
+from exporter.model.spans import FOREVER, START, coalesce
+from exporter.model.times import format_time
+from exporter.reports import problems
+from exporter.reports.amendments import describe, time_or_none, with_times
+from exporter.reports.report_formats import usage_table
+from exporter.reports.text import csv_text, json_text, lines, table
+from exporter.usage.billed import BilledSpan
+from exporter.usage.lifetime import Lifetime
+from exporter.usage.query import timelines
+from exporter.usage.tally import amounts
+
+
+@frozen
+class ExplainedPart:
+    component: str
+    name: str
+    vcpus: int | None
+    source: str
+
+
+@frozen
+class Explanation:
+    period: Period
+    lifetime: Lifetime
+    objects: Sequence[RecordedObject]
+    intervals: Sequence[BilledSpan]
+    amendments: Sequence[Amendment]
+    exceptions: Sequence[Problem]
+    usage: Sequence[ClusterUsage]  # as the record stands now
+    closed_usage: Sequence[ClusterUsage] | None  # as the month was closed
+
+
+def explain_cluster(months: Months, reference: str, period: Period, max_gap: int) -> Explanation:
+    records = months.records
+    cluster_id = records.find(reference, period.start, period.end)
+    window = records.window(period, max_gap)
+    lifetime = records.lifetime(cluster_id)
+    parts = sorted(
+        timelines(records, window, cluster_ids=[cluster_id], grain="interval"), key=lambda own: own.account
+    )
+    doubts = [
+        *(doubt for own in parts for doubt in blockers.of_timeline(records, own)),
+        *blockers.seen_after_end(lifetime, window, None),
+        *blockers.without_history(records, parts if lifetime.only_imported else [], window),
+    ]
+    closed = months.closed.report(period) if period in months.closed else None
+    return Explanation(
+        period=period,
+        lifetime=lifetime,
+        objects=[each for each in records.objects[cluster_id] if each.uid != IMPORTED_UID],
+        intervals=coalesce(
+            sorted((span for own in parts for span in own.spans), key=START), key=_what_is_shown
+        ),
+        # Also those just outside the month, which can set an estimate inside it.
+        amendments=[
+            each
+            for each in records.amendments[cluster_id]
+            if each.start_at < window.reach[1] and each.until > window.reach[0]
+        ],
+        exceptions=[replace(problem, parts=UNSET) for problem in joined(doubts, ())],
+        usage=[cluster_row(own, amounts(own.spans)) for own in parts],
+        closed_usage=[row for row in closed.clusters if row.id == cluster_id] if closed else None,
+    )
+
+
+def _what_is_shown(span: BilledSpan) -> object:
+    counts = [
+        pair for pair in span.state.counts if isinstance(pair[0], Machine | Missing | Summand | UnbilledNode)
+    ]
+    return counts, span.state.seconds, span.account, span.basis, span.uid, span.amendments
+
+
+def parts_of(span: BilledSpan) -> list[ExplainedPart]:
+    """The parts that were recorded, in words. An estimate or an amendment may bill something else."""
+    state = span.state
+    if old := [ExplainedPart(p.component, p.name, p.vcpus, p.source) for p, _ in state.each(Summand)]:
+        return old
+    if span.basis in ("amended", "imported", "downsampled") or span.source is None:
+        return []
+    machines: dict[tuple[str, str], dict[Machine, int]] = {}
+    for machine, count in state.each(Machine):
+        # Only the bill's own machines say who counted them, but for an empty pool's.
+        if machine.machine_class.component and (machine.counted_by or not count):
+            machines.setdefault((machine.machine_class.component, machine.machine_class.pool), {})[
+                machine
+            ] = count
+    parts = [Part(*key, counts) for key, counts in machines.items()]
+    parts += [
+        Part(item.component, item.pool, why_unknown=item.reason)
+        for item, _ in state.each(Missing)
+        if item.component
+    ]
+    return [
+        ExplainedPart(part.component, part.name, part.vcpus, part.source)
+        if state.seconds == 1 or part.vcpus is None
+        else ExplainedPart(part.component, part.name, round(part.vcpus / state.seconds), "average")
+        for part in sorted(parts, key=lambda part: (part.component != KARPENTER, part.name))
+    ]
+
+
+_BASES = {
+    "unverified": "by status, as the guest was not current",
+    "imported": "imported",
+    "downsampled": "imported from downsampled data",
+    "bridged": "short gap, by the lower side",
+    "unknown": "unknown",
+}
+_CSV_COLUMNS = ("start", "end", "vcpus", "vcpu_seconds", "quality", "basis", "account", "uid")
+
+
+def render(explanation: Explanation, output_format: str, width: int | None) -> str:
+    if output_format == "json":
+        return json_text(_document(explanation))
+    if output_format == "csv":
+        rows = (
+            [*(_interval(span)[column] for column in _CSV_COLUMNS), _made_of(span, name_object=False)]
+            for span in explanation.intervals
+        )
+        return csv_text((*_CSV_COLUMNS, "made_of"), rows)
+    return "\n".join(_sections(explanation, width))
+
+
+def _sections(explanation: Explanation, width: int | None) -> Iterator[str]:
+    lifetime, closed_usage = explanation.lifetime, explanation.closed_usage
+    heading = [f"{lifetime.subject} ({lifetime.id}) in {explanation.period}"]
+    for each in lifetime.existences:
+        moments = {"Created": each.start, "control plane billed until": each.meter_end, "ended": each.end}
+        heading.append(
+            ", ".join(
+                f"{what} {format_time(at)}"
+                for what, at in moments.items()
+                if at <= each.end and at != FOREVER
+            )
+        )
+    several = len(explanation.objects) > 1
+    heading += [
+        f"Held by {o.namespace}/{o.name}, uid {o.uid}, on {o.management_id}"
+        for o in explanation.objects
+        if several
+    ]
+    yield lines(*heading)
+
+    if explanation.intervals:
+        rows = (
+            (
+                *map(format_time, (span.start, span.end)),
+                span.state.vcpu_count if span.state.seconds == 1 else f"{float(span.state.vcpus):.1f}",
+                hours(span.vcpu_seconds),
+                span.quality_for_people,
+                span.account,
+                _made_of(span, name_object=several),
+            )
+            for span in explanation.intervals
+        )
+        headers = ("From", "To", "vCPUs", "vCPU-hours", "Quality", "Account", "Made of")
+        yield table(headers, rows, right=("vCPUs", "vCPU-hours"), width=width)
+        yield usage_table(explanation.usage, width)
+    else:
+        yield lines("It has no recorded time in this month.")
+    if closed_usage is not None and _quantities(closed_usage) != _quantities(explanation.usage):
+        changed = (
+            "The record has changed since the month was closed; corrections make up for it. It closed with:"
+        )
+        yield lines(changed) + usage_table(closed_usage, width)
+    if explanation.amendments or explanation.exceptions:
+        amendments = (
+            f"Amendment {each.id}, made {format_time(each.made_at)}: {describe(each)}: {each.reason}"
+            for each in explanation.amendments
+        )
+        yield lines(*amendments) + problems.with_mends(explanation.exceptions)
+
+
+def _quantities(rows: Sequence[ClusterUsage]) -> list[tuple[str, int, int]]:
+    return [(row.account, row.vcpu_seconds, row.cluster_seconds) for row in rows]
+
+
+def _made_of(span: BilledSpan, *, name_object: bool) -> str:
+    notes = [_BASES[span.basis]] if span.basis in _BASES else []
+    if parts := parts_of(span):
+        notes.append(
+            " + ".join(
+                f"{p.name or p.component} {'?' if p.vcpus is None else p.vcpus} ({p.source})" for p in parts
+            )
+        )
+    elif span.source is None and span.basis in ("bridged", "unknown"):
+        notes.append("nothing recorded")
+    for node, _ in span.state.each(UnbilledNode):
+        state = "unbilled" if node.decision == "open" else node.decision
+        notes.append(f"{state}: {node.name or 'further Nodes'} {node.machine.size.vcpus}")
+    notes += [f"amendment {number}" for number in span.amendments]
+    if name_object and span.uid:
+        notes.append(f"uid {span.uid}")
+    return "; ".join(notes)
+
+
+def _interval(span: BilledSpan) -> dict[str, object]:
+    return {
+        "start": format_time(span.start),
+        "end": format_time(span.end),
+        "vcpus": round(span.state.vcpus),
+        "vcpu_seconds": span.vcpu_seconds,
+        "quality": span.quality,
+        "basis": span.basis,
+        "account": span.account,
+        "uid": span.uid,
+        "parts": [asdict(part) for part in parts_of(span)],
+        "amendments": span.amendments,
+        "averaged": span.state.seconds > 1,
+    }
+
+
+def _document(explanation: Explanation) -> dict[str, object]:
+    lifetime = explanation.lifetime
+    lived = [
+        {
+            "created_at": time_or_none(each.start),
+            "cluster_meter_until": time_or_none(min(each.meter_end, each.end)),
+            "ended_at": time_or_none(each.end),
+        }
+        for each in lifetime.existences
+    ]
+    return {
+        "period": str(explanation.period),
+        "status": "open" if explanation.closed_usage is None else "closed",
+        "id": lifetime.id,
+        "namespace": lifetime.namespace,
+        "name": lifetime.name,
+        **lived[-1],
+        "created_at": lived[0]["created_at"],
+        "life": lived,
+        "objects": [with_times(asdict(each)) for each in explanation.objects],
+        "intervals": [_interval(span) for span in explanation.intervals],
+        "amendments": [with_times(asdict(each)) for each in explanation.amendments],
+        "exceptions": msgspec.to_builtins(explanation.exceptions),
+        "usage": msgspec.to_builtins(explanation.usage),
+        "closed_usage": msgspec.to_builtins(explanation.closed_usage),
+    }

@@ -1,0 +1,268 @@
+"""A report as rows of FOCUS 1.2, the FinOps Open Cost and Usage Specification."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from decimal import Decimal
+from fractions import Fraction
+from typing import NamedTuple
+
+from exporter.errors import InputError
+from exporter.invoicing.detail import Detail
+from exporter.invoicing.report import Report
+from exporter.invoicing.statement import invoice_number
+from exporter.metering.meters import METERS
+from exporter.model.period import Period
+from exporter.model.spans import HOUR
+from exporter.model.times import format_time
+from exporter.rating.lines import Invoice, Line, LineKind
+from exporter.rating.money import exact_sum, in_minor_units, places, rounded, split, trimmed
+from exporter.rating.prices import Prices
+from exporter.rating.rate_list import RateList
+from exporter.rating.tariff import Tariff
+from exporter.reports import words
+from exporter.reports.focus_usage import AccountUsage, Part, amounts_of
+from exporter.reports.text import csv_text
+
+COLUMNS = (
+    *("BillingAccountId", "BillingAccountName", "BillingCurrency", "BillingPeriodStart", "BillingPeriodEnd"),
+    *("InvoiceId", "InvoiceIssuerName", "ProviderName", "PublisherName"),
+    *("ChargeCategory", "ChargeClass", "ChargeDescription", "ChargeFrequency"),
+    *("ChargePeriodStart", "ChargePeriodEnd"),
+    *("ServiceCategory", "ServiceSubcategory", "ServiceName", "SkuId", "SkuMeter", "SkuPriceId"),
+    *("ConsumedQuantity", "ConsumedUnit", "PricingCategory", "PricingQuantity", "PricingUnit"),
+    *("ListUnitPrice", "ListCost", "ContractedUnitPrice", "ContractedCost", "EffectiveCost", "BilledCost"),
+    *("PricingCurrency", "PricingCurrencyListUnitPrice", "PricingCurrencyContractedUnitPrice"),
+    *("PricingCurrencyEffectiveCost", "SkuPriceDetails", "CommitmentDiscountStatus"),
+    *("RegionId", "RegionName", "ResourceId", "ResourceName", "ResourceType"),
+    *("x_DiscountPercent", "x_PrepaidQuantity", "x_LineKind", "x_Rate"),
+)
+_QUANTITY_PLACES = 6
+# Where FOCUS has other words than a meter's own title and unit.
+_NAMES = {
+    "vcpu": ("Worker vCPUs", "Core"),
+    "cluster": ("Hosted control planes", ""),
+    "storage": ("Volumes", "GiB"),
+    "load_balancer": ("Load balancers", ""),
+}
+_CATEGORIES: Mapping[LineKind, tuple[str, str]] = {
+    "usage": ("Usage", "Usage-Based"),
+    "exempt": ("Usage", "Usage-Based"),
+    "discount": ("Adjustment", "Recurring"),
+    "minimum": ("Adjustment", "Recurring"),
+    "credit": ("Credit", "One-Time"),
+}
+Row = dict[str, object]
+
+
+class _Charge(NamedTuple):
+    """A line, or its prepaid or its paid part."""
+
+    consumed: Decimal
+    units: Decimal
+    price: Decimal | None  # after the discount; None if a correction's is not known
+    amount: Decimal
+    is_prepaid: bool = False
+
+
+def render(
+    report: Report, details: Mapping[str, Detail], prices: Prices | None, *, daily: bool = False
+) -> str:
+    """A row for each cluster and line, or for each day of that. `prices` are whole, which a statement's are not."""
+    if prices is None:
+        raise InputError("FOCUS rows are charges, so an open month needs --prices")
+    if report.status == "forecast":
+        raise InputError("FOCUS has no way to mark a forecast; choose another format")
+    # The details keep the namespaces that a statement's rows leave out.
+    names = defaultdict[str, dict[str, str]](dict)
+    for cluster in report.clusters:
+        names[cluster.account][cluster.id] = cluster.subject
+
+    general = RateList("general", prices.rates)
+
+    def rows(invoice: Invoice) -> Iterator[Row]:
+        tariff, common = (
+            Tariff(prices, invoice.account, general),
+            _of_invoice(report, prices.provider, invoice),
+        )
+        usage = AccountUsage(tariff, details.get(invoice.account, Detail()), daily=daily)
+        terms = tariff.terms_in(Period.parse(report.period))
+        for line, amount, has_discount in _after_discounts(invoice):
+            whole = common | _of_line(line)
+            if line.meter is None:
+                yield whole | _costs(amount, amount, amount)
+                continue
+            percent: Decimal | None = terms.discount_percent if terms else Decimal(0)
+            if line.kind == "correction":  # Its month had terms of its own.
+                percent = None if has_discount else Decimal(0)
+            parts = usage.parts_of(line)
+            for charge in _charges(line, amount, percent):
+                discount = {"x_DiscountPercent": percent} if percent and charge.price else {}
+                for row in _divided(line, charge, parts, names[invoice.account]):
+                    yield whole | discount | row
+
+    cells = (
+        [_cell(row.get(column)) for column in COLUMNS] for invoice in report.accounts for row in rows(invoice)
+    )
+    return csv_text(COLUMNS, cells)
+
+
+def _of_invoice(report: Report, provider: str, invoice: Invoice) -> Row:
+    period = Period.parse(report.period)
+    return {
+        "BillingAccountId": invoice.account,
+        "BillingAccountName": invoice.name or invoice.account,
+        "BillingCurrency": invoice.currency,
+        "PricingCurrency": invoice.currency,
+        "BillingPeriodStart": format_time(period.start),
+        "BillingPeriodEnd": format_time(period.end),
+        "InvoiceId": invoice_number(report, invoice),
+        **dict.fromkeys(("InvoiceIssuerName", "ProviderName", "PublisherName"), provider),
+        "ServiceCategory": "Compute",
+        "ServiceSubcategory": "Containers",
+        "ServiceName": "HyperShift hosted clusters",
+    }
+
+
+def _after_discounts(invoice: Invoice) -> Iterator[tuple[Line, Decimal, bool]]:
+    """Each line with its amount, and whether a discount is in that. FOCUS wants it on the rows that it lowers."""
+    amounts: dict[int, Decimal] = {}
+    usage_of = defaultdict[str, list[int]](list)  # by month
+    for index, line in enumerate(invoice.lines):
+        if line.amount is None:
+            raise InputError(
+                f"the price file has no {line.meter} rate for {invoice.account} from {line.start}"
+            )
+        amounts[index] = line.amount
+        if line.about == "usage":
+            usage_of[line.period].append(index)
+    lowered = set()
+    for index, line in enumerate(invoice.lines):
+        usage = usage_of[line.period]
+        if line.about == "discount" and (subtotal := exact_sum(amounts[number] for number in usage)):
+            discount = amounts.pop(index)
+            decimals, sign = places(discount), 1 if subtotal > 0 else -1
+            weights = [sign * in_minor_units(amounts[number], decimals) for number in usage]
+            for number, share in zip(usage, split(discount, weights), strict=True):
+                amounts[number] = rounded(exact_sum((amounts[number], share)), decimals)
+            lowered.update(usage)
+    return ((invoice.lines[index], amount, index in lowered) for index, amount in amounts.items())
+
+
+def _charges(line: Line, amount: Decimal, percent: Decimal | None) -> Iterator[_Charge]:
+    """A discount must hold for a whole row, so prepaid usage has its own."""
+
+    def units_in(seconds: int) -> Decimal:
+        return trimmed(Fraction(seconds, HOUR) / Fraction(line.per or 1), _QUANTITY_PLACES)
+
+    if prepaid := line.prepaid_seconds:
+        yield _Charge(_hours(prepaid), units_in(prepaid), Decimal(0), rounded(0, places(amount)), True)
+    if line.price is None:  # It is exempt.
+        yield _Charge(_hours(line.seconds), units_in(line.seconds), Decimal(0), amount)
+    elif line.seconds != prepaid or line.quantity or amount:
+        price = None if percent is None else _less(line.price, percent)
+        yield _Charge(_hours(line.seconds - prepaid), line.quantity or Decimal(0), price, amount)
+
+
+def _divided(line: Line, charge: _Charge, parts: Sequence[Part], names: Mapping[str, str]) -> Iterator[Row]:
+    if not parts:
+        sku = {} if line.kind == "correction" else {"SkuPriceId": line.meter}
+        yield _of_usage(charge, _known(line.list_price, line.price)) | sku
+        return
+    weights = [part.weight for part in parts]
+    consumed, units = (
+        split(rounded(Fraction(quantity), _QUANTITY_PLACES), weights) if len(parts) > 1 else [quantity]
+        for quantity in (charge.consumed, charge.units)
+    )
+    shares = zip(parts, consumed, units, amounts_of(parts, charge.amount), strict=True)
+    for part, its_hours, its_units, its_amount in shares:
+        share = _Charge(its_hours, its_units, charge.price, its_amount, charge.is_prepaid)
+        name = names[part.cluster_id]
+        yield _of_usage(share, _known(part.sku.list_price, line.price)) | {
+            "SkuPriceId": part.sku.price_id,
+            "ChargePeriodStart": format_time(part.start),
+            "ChargePeriodEnd": format_time(part.end),
+            **dict.fromkeys(("RegionId", "RegionName"), part.region or None),
+            "ResourceId": part.cluster_id,
+            "ResourceName": None if name == part.cluster_id else name,
+            "ResourceType": "Hosted cluster",
+        }
+
+
+def _of_line(line: Line) -> Row:
+    category, frequency = _CATEGORIES[line.about]
+    row: Row = {
+        "ChargeCategory": category,
+        "ChargeClass": "Correction" if line.kind == "correction" else None,
+        "ChargeFrequency": frequency,
+        "ChargeDescription": words.item(line).capitalize(),
+        "ChargePeriodStart": line.start,
+        "ChargePeriodEnd": line.end,
+        "x_LineKind": line.about,
+        "x_Rate": words.basis(line) or None,
+    }
+    if line.meter is None:
+        return row
+    meter = METERS[line.meter]
+    sku, noun = _NAMES.get(meter.key, (f"Worker {meter.title}", meter.unit[0].upper() + meter.unit[1:]))
+    return row | {
+        "ChargeDescription": sku + words.item(line).removeprefix(meter.title),
+        "SkuId": meter.key,
+        "SkuMeter": sku,
+        "ConsumedUnit": _unit(noun, 1, "Hours"),
+        "PricingUnit": _unit(noun, *_pricing_time(line)),
+    }
+
+
+def _pricing_time(line: Line) -> tuple[Fraction | int, str]:
+    """The size of a block must be a whole number, so half an hour is 30 minutes."""
+    if line.per_month:
+        return 1, "Months"
+    hours = Fraction(line.per or 1)
+    sizes = (hours, "Hours"), (hours * 60, "Minutes"), (hours * HOUR, "Seconds")
+    return next(((count, name) for count, name in sizes if count.denominator == 1), sizes[-1])
+
+
+def _unit(noun: str, count: Fraction | int, time_unit: str) -> str:
+    """FOCUS has a form for a block of a plain unit, but none for a block of a hyphenated one."""
+    names = [noun, time_unit] if noun else [time_unit]
+    return "-".join(names) if count == 1 else " ".join([str(count), *names])
+
+
+def _of_usage(charge: _Charge, list_price: Decimal) -> Row:
+    contracted = charge.amount if charge.price is None else _product(charge.price, charge.units)
+    return _costs(_product(list_price, charge.units), contracted, charge.amount) | {
+        "ConsumedQuantity": charge.consumed,
+        "x_PrepaidQuantity": charge.consumed if charge.is_prepaid else Decimal(0),
+        "PricingCategory": "Other" if charge.is_prepaid else "Standard",
+        "PricingQuantity": charge.units,
+        **dict.fromkeys(("ListUnitPrice", "PricingCurrencyListUnitPrice"), list_price),
+        **dict.fromkeys(("ContractedUnitPrice", "PricingCurrencyContractedUnitPrice"), charge.price),
+    }
+
+
+def _known(*prices: Decimal | None) -> Decimal:
+    return next((price for price in prices if price is not None), Decimal(0))
+
+
+def _less(price: Decimal, percent: Decimal) -> Decimal:
+    exact = Fraction(price) * (1 - Fraction(percent) / 100)
+    return trimmed(exact, places(price) + places(percent) + 2) if percent else price
+
+
+def _costs(listed: Decimal, contracted: Decimal, billed: Decimal) -> Row:
+    # The columns in the pricing currency say nothing new, but the official validator's rules refer to them.
+    paid = dict.fromkeys(("BilledCost", "EffectiveCost", "PricingCurrencyEffectiveCost"), billed)
+    return {"ListCost": listed, "ContractedCost": contracted, **paid}
+
+
+def _product(one: Decimal, other: Decimal) -> Decimal:
+    return rounded(Fraction(one) * Fraction(other), places(one) + places(other))
+
+
+def _hours(seconds: int) -> Decimal:
+    return rounded(Fraction(seconds, HOUR), _QUANTITY_PLACES)
+
+
+def _cell(value: object) -> object:
+    """A number has a decimal point, or tools that infer types take a column of whole numbers for integers."""
+    return rounded(Fraction(value), 1) if isinstance(value, Decimal) and not places(value) else value

@@ -1,0 +1,108 @@
+"""`margin`: what each cluster earned, and what it cost the provider."""
+
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from fractions import Fraction
+from itertools import groupby
+
+import msgspec
+from attrs import frozen
+
+from exporter.errors import InputError
+from exporter.invoicing.months import Months
+from exporter.model.display import counted
+from exporter.model.period import Period
+from exporter.rating.money import total
+from exporter.reports.question import (
+    ACCOUNT,
+    FORMAT,
+    MAX_GAP,
+    PERIOD,
+    Answer,
+    Pricing,
+    Question,
+    file_name,
+    safe_name,
+)
+from exporter.reports.text import csv_text, json_text, lines, money, table
+from exporter.showback.margin import Margin, Margins, margins
+
+
+@frozen(kw_only=True, slots=False)
+class MarginQuestion(Question):
+    """Each cluster's revenue beside what its control plane, and its VMs, requested in the management cluster."""
+
+    name = "margin"
+
+    period: Period | None = PERIOD.field()
+    account: str | None = ACCOUNT.field()
+    format: str = FORMAT.field()
+    max_gap: int = MAX_GAP.field()
+
+    def reads_prices(self, months: Months) -> bool:
+        """Costs are never frozen with a month."""
+        return True
+
+    def result(self, months: Months, pricing: Pricing | None) -> Margins:
+        if pricing is None:
+            raise InputError("margin needs --prices, with a price file that has `costs`")
+        return margins(months, self.month, pricing.prices, pricing.costs, self.max_gap, self.account)
+
+    def answer(self, months: Months, pricing: Pricing | None, width: int | None = None) -> Answer:
+        result = self.result(months, pricing)
+        name = file_name(self.format, self.month, safe_name(self.account), self.name)
+        return Answer(render(result, self.format, width), name, tuple(notes(result)))
+
+
+_FIGURES = ("Revenue", "Cost", "Margin", "Percent")
+
+
+def render(result: Margins, output_format: str, width: int | None = None) -> str:
+    if output_format == "json":
+        return json_text(msgspec.to_builtins({"clusters": result.clusters, "notes": list(notes(result))}))
+    if output_format == "csv":
+        return csv_text(Margin.__struct_fields__, map(msgspec.structs.astuple, result.clusters))
+    if not result.clusters:
+        return lines("No usage in that month.")
+    rows: list[Sequence[object]] = []
+    for currency, group in groupby(result.clusters, key=lambda each: each.currency):
+        its = list(group)
+        rows += [(each.account, each.name or "(no cluster)", *_figures([each]), currency) for each in its]
+        rows.append(("All", "", *_figures(its), currency))
+    return table(("Account", "Cluster", *_FIGURES, "Currency"), rows, _FIGURES, width)
+
+
+def notes(result: Margins) -> Iterator[str]:
+    if result.exceptions:
+        yield f"the month has {counted(result.exceptions, 'exception')}; see `close --dry-run`"
+    unknown = [each for each in result.clusters if each.id and each.cost is None]
+    if accounts := sorted({each.account for each in unknown if each.cost_currency != each.currency}):
+        yield (
+            f"{counted(len(accounts), 'account')}, such as {accounts[0]!r}, had no `costs` in the currency that it "
+            "is billed in, and nothing is converted; give the account `costs` of its own"
+        )
+    if unseen := [each for each in unknown if each.cost_currency == each.currency]:
+        yield (
+            f"for longer than --max-gap, the control plane of {counted(len(unseen), 'cluster')}, such as "
+            f"{unseen[0].name}, is not on record: `serve` on shard 0 did not read the management workloads, "
+            "or their detail was pruned"
+        )
+
+
+def _figures(margins: Sequence[Margin]) -> tuple[str | None, ...]:
+    revenue, margin = total([each.revenue for each in margins]), total([each.margin for each in margins])
+    cost = money(total([each.cost for each in margins]))
+    if cost is None and any(floors := [_least_cost(each) for each in margins]):
+        cost = f">={money(total(floors))}"
+    percent = (
+        None
+        if margin is None
+        else f"{round(100 * Fraction(margin) / Fraction(revenue))}%"
+        if revenue and revenue > 0
+        else ""
+    )
+    return money(revenue), cost, money(margin), percent
+
+
+def _least_cost(margin: Margin) -> Decimal:
+    return margin.cost or (margin.cost_currency == margin.currency and margin.recorded_cost) or Decimal(0)

@@ -1,0 +1,155 @@
+"""`prices check`: what a price file means, in words, beside the classes that the ledger has recorded."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from attrs import frozen
+
+from exporter.metering.meters import METERS, Meter
+from exporter.model.machines import DIMENSIONS, MachineClass
+from exporter.model.period import Period
+from exporter.model.spans import Span
+from exporter.rating.matching import fits
+from exporter.rating.prices import Match, Prices, Rate, Terms
+from exporter.rating.review import missing_pers, refuse_accounts_that_differ_by_case
+from exporter.rating.tariff import Tariff
+from exporter.reports import words
+from exporter.reports.text import lines
+from exporter.usage.query import timelines
+from exporter.usage.records import Records
+from exporter.usage.tally import amounts, quantities
+
+Recorded = Mapping[
+    str, Mapping[MachineClass, Sequence[Meter]]
+]  # by account: each class, and the meters it has
+
+
+@frozen
+class IdleMatch:
+    """A match, or one value of it, that fits no recorded class."""
+
+    what: str
+    match: Match
+    line: int | None = None
+
+
+def recorded_classes(records: Records, prices: Prices, periods: Sequence[Period]) -> Recorded:
+    found: defaultdict[str, dict[MachineClass, list[Meter]]] = defaultdict(dict)
+    for period in periods:
+        for timeline in timelines(records, records.window(period)):
+            sums = amounts(timeline.spans).items()
+            for meter in METERS.values():
+                for machine_class in quantities(meter, sums):
+                    meters = found[timeline.account].setdefault(machine_class, [])
+                    meters += [meter] * (meter not in meters)
+    refuse_accounts_that_differ_by_case(prices, found)
+    return found
+
+
+def idle_matches(prices: Prices, recorded: Recorded) -> Iterator[IdleMatch]:
+    everyone = [pair for classes in recorded.values() for pair in classes.items()]
+    rates = [("the general", rate, everyone) for rate in prices.rates]
+    rates += [
+        (f"{account}'s", rate, list(recorded.get(account, {}).items()))
+        for account, contract in prices.accounts.items()
+        for rate in contract.rates
+    ]
+    for whose, rate, classes in rates:
+        with_meter = [each for each, meters in classes if METERS[rate.meter] in meters]
+        for match in _idle_parts(rate.match or {}, with_meter):
+            yield IdleMatch(f"{whose} {rate.meter} rate", match, rate.line)
+    for exemption in prices.exempt:
+        for match in _idle_parts(exemption, [each for each, _ in everyone]):
+            yield IdleMatch("the exemption", match)
+
+
+def _idle_parts(match: Match, classes: Sequence[MachineClass]) -> Iterator[Match]:
+    fitting = [each for each in classes if fits(match, each)]
+    if match and not fitting:
+        yield match
+        return
+    for name, patterns in match.items():
+        if idle := [
+            pattern for pattern in patterns if not any(fits({name: [pattern]}, each) for each in fitting)
+        ]:
+            yield {name: idle}
+
+
+NO_PRICE = "NO PRICE"
+
+
+def render(prices: Prices, recorded: Recorded | None, idle: Sequence[IdleMatch], window: Span) -> str:
+    """The recorded classes are priced for `window`."""
+    general = [f"General rates, in {prices.currency}:", *_rates(prices.rates, prices.currency)]
+    general += [f"  exempt: {words.match_text(match)}" for match in prices.exempt]
+    sections = [lines(*general)]
+    for account in sorted({*prices.accounts, *(recorded or ())}):
+        tariff = Tariff(prices, account)
+        classes = () if recorded is None else _classes(tariff, recorded.get(account, {}), window)
+        sections.append(lines(*_contract(tariff), *classes))
+    warnings = [f"warning: {each}" for each in missing_pers(prices)]
+    warnings += [
+        f"warning: {words.match_text(each.match)} fits nothing recorded, in {each.what}"
+        + (f" on line {each.line}" if each.line else "")
+        for each in idle
+    ]
+    return "\n".join([*sections, lines(*warnings)] if warnings else sections)
+
+
+def _rates(rates: Sequence[Rate], currency: str) -> Iterator[str]:
+    for rate in sorted(rates, key=lambda each: each.position):
+        scope = f" for {words.match_text(rate.match)}" if rate.match else ""
+        yield f"  {rate.meter}{scope}: {words.price_text(rate, currency)}, {words.dates_text(rate.since, rate.until)}"
+
+
+def _contract(tariff: Tariff) -> Iterator[str]:
+    contract = tariff.contract
+    name = f" ({contract.name})" if contract.name else ""
+    if not tariff.general_rates:
+        pays = "only its own rates"
+    else:
+        pays = "its own rates, and otherwise the general ones" if contract.rates else "the general rates"
+    yield f"{tariff.account}{name} pays {pays}, in {tariff.currency}:"
+    yield from _rates(contract.rates, tariff.currency)
+    if contract.prepaid_vcpu_hours:
+        yield f"  {contract.prepaid_vcpu_hours:,f} vCPU-hours are prepaid each month"
+    yield from map(_terms, contract.terms)
+
+
+def _terms(terms: Terms) -> str:
+    discount = f"a discount of {terms.discount_percent:f}%" if terms.discount_percent else "no discount"
+    minimum = f"a minimum of {terms.minimum:,f} a month" if terms.minimum else "no minimum"
+    return f"  {discount} and {minimum}, {words.dates_text(terms.since, terms.until)}"
+
+
+def _classes(tariff: Tariff, classes: Mapping[MachineClass, Sequence[Meter]], window: Span) -> Iterator[str]:
+    if not classes:
+        yield "  It has no recorded usage."
+    for machine_class in sorted(classes, key=_class_text):
+        if meters := [meter for meter in tariff.meters if meter in classes[machine_class]]:
+            yield f"  For {_class_text(machine_class)}:"
+            yield from (
+                f"    {meter.key}: {_price(tariff, meter, machine_class, window)}" for meter in meters
+            )
+
+
+def _price(tariff: Tariff, meter: Meter, machine_class: MachineClass, window: Span) -> str:
+    if tariff.is_exempt(meter, machine_class):
+        return "exempt"
+    texts: list[tuple[int, str]] = []
+    for rate_span in tariff.rate_spans(window.start, window.end):
+        chosen = tariff.rate_for(meter, machine_class, rate_span.start)
+        text = (
+            f"{words.price_text(chosen.rate, tariff.currency)} (line {chosen.rate.line})"
+            if chosen
+            else NO_PRICE
+        )
+        if not texts or texts[-1][1] != text:
+            texts.append((rate_span.start, text))
+    return "; ".join([texts[0][1], *(f"{words.dates_text(since, None)} {text}" for since, text in texts[1:])])
+
+
+def _class_text(machine_class: MachineClass) -> str:
+    values = {name: [machine_class.dimension(name)] for name in DIMENSIONS if machine_class.dimension(name)}
+    values |= {f"label:{key}": [value] for key, value in machine_class.labels}
+    return words.match_text(values) or "what has no class"

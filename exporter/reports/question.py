@@ -1,0 +1,116 @@
+"""What all questions share, and the names under which their answers are saved."""
+
+import hashlib
+import time
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from typing import ClassVar, NamedTuple
+from urllib.parse import quote
+
+from attrs import frozen
+
+from exporter.errors import InputError
+from exporter.invoicing.months import Months
+from exporter.model.period import Period
+from exporter.model.spans import HOUR
+from exporter.rating.prices import CostList, Prices
+from exporter.reports.options import MONTH, SECONDS, TEXT, Option, OptionError, choice
+from exporter.usage.billed import DEFAULT_MAX_GAP
+
+PERIOD = Option(MONTH, "The month, in UTC.")
+ACCOUNT = Option(TEXT, "Only this account.")
+CLUSTER = Option(TEXT, "Only this cluster: an ID, NAME or NAMESPACE/NAME.")
+FORMAT = Option(choice(["table", "json", "csv"]), "How to print the result.", "table")
+MAX_GAP = Option(
+    SECONDS,
+    "The longest unknown span that is estimated. A longer one is incomplete.",
+    f"{DEFAULT_MAX_GAP // HOUR}h",
+)
+
+
+class Pricing(NamedTuple):
+    """What a price file says."""
+
+    prices: Prices
+    costs: CostList
+
+
+@frozen
+class Answer:
+    text: str
+    file_name: str
+    notes: Sequence[str] = ()  # what a reader should know beside the text
+    is_file: bool = False  # whose bytes must not depend on the locale
+
+
+class Question(ABC):
+    """Its fields are its options. Making one raises OptionError if they do not fit together.
+
+    Each kind also has `result(months, pricing)`, which gives the data that `answer` renders.
+    """
+
+    name: ClassVar[str]
+    needs_prices: ClassVar[bool] = True  # If it reads them, its answer is of little use without.
+    period: Period | None
+    format: str
+
+    @abstractmethod
+    def answer(self, months: Months, pricing: Pricing | None, width: int | None = None) -> Answer:
+        """`width` is that of the terminal, if there is one."""
+
+    @property
+    def month(self) -> Period:
+        return required_month(self.period)
+
+    def reads_prices(self, months: Months) -> bool:
+        """A closed month keeps the prices that it was closed with."""
+        return self.month not in months.closed
+
+    def prices(self, months: Months, pricing: Pricing | None) -> Prices | None:
+        return pricing.prices if pricing and self.reads_prices(months) else None
+
+    def __attrs_post_init__(self) -> None:
+        _ = self.month
+
+
+@contextmanager
+def blaming(name: str) -> Iterator[None]:
+    """Bad input inside is this option's fault."""
+    try:
+        yield
+    except InputError as error:
+        raise OptionError(str(error), name) from None
+
+
+def required_month(period: Period | None) -> Period:
+    if period is None:
+        last_month = Period.containing(time.time()).previous
+        raise OptionError(f"give the month with --period, like --period {last_month}", "period")
+    return period
+
+
+_SUFFIXES = {"table": "txt", "focus": "focus.csv"}
+_LONGEST_NAME = 120
+
+
+def file_name(output_format: str, *parts: object) -> str:
+    """Parts that are None or empty are left out."""
+    return f"{'-'.join(str(part) for part in parts if part)}.{_SUFFIXES.get(output_format, output_format)}"
+
+
+def safe_name(text: str | None) -> str:
+    return quote(text or "", safe="")[:_LONGEST_NAME]
+
+
+def file_names(accounts: Collection[str]) -> dict[str, str]:
+    """Names that stay in the folder, and differ also on a file system that ignores case."""
+    names = {account: safe_name(account) for account in accounts}
+    alike = Counter(name.lower() for name in names.values())
+    return {
+        account: name
+        if alike[name.lower()] == 1
+        else f"{name}-{hashlib.sha256(account.encode()).hexdigest()[:8]}"
+        for account, name in names.items()
+    }

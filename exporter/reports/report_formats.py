@@ -1,0 +1,172 @@
+"""A report in each of its formats."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from decimal import Decimal
+
+import msgspec
+
+from exporter.invoicing.closed import STATEMENT
+from exporter.invoicing.detail import Detail
+from exporter.invoicing.report import ClusterUsage, Report
+from exporter.invoicing.statement import statements
+from exporter.model.display import counted, hours
+from exporter.progress import tracked
+from exporter.rating.lines import Line
+from exporter.rating.money import total
+from exporter.reports import focus, problems, words
+from exporter.reports.text import csv_text, json_text, lines, money, table
+
+_CHARGE_COLUMNS = ("Hours", "Prepaid", "Units", "Unit price", "Amount")
+_CSV_COLUMNS = (
+    *("period", "status", "kind", "account", "id", "namespace", "name", "vcpu_seconds"),
+    *("observed_seconds", "estimated_seconds", "incomplete_seconds", "cluster_seconds"),
+    *("meter", "start", "end", "seconds", "prepaid_seconds", "units", "per", "price", "amount", "currency"),
+    *("amended_seconds", "unverified_seconds", "unbilled_vcpu_seconds", "overbilled_vcpu_seconds"),
+    *("reported_vcpu_seconds", "join_gain_vcpu_seconds"),
+    *("line_period", "corrects", "description", "rate", "list_price"),
+)
+
+
+def usage_table(rows: Sequence[ClusterUsage], width: int | None = None, *, for_customer: bool = False) -> str:
+    """The columns for amended and unbilled time appear only where there is some."""
+    columns: dict[str, Callable[[ClusterUsage], int | None]] = {
+        "vCPU-hours": lambda row: row.vcpu_seconds,
+        "Observed h": lambda row: max(row.observed_seconds - row.amended_seconds, 0),
+        "Amended h": lambda row: row.amended_seconds,
+        "Estimated h": lambda row: row.estimated_seconds,
+        "Incomplete h": lambda row: row.incomplete_seconds,
+        "Unbilled vCPU-h": lambda row: row.unbilled_vcpu_seconds,
+    }
+    for optional in ("Amended h", "Unbilled vCPU-h"):
+        if not any(map(columns[optional], rows)) or (for_customer and optional.startswith("Unbilled")):
+            del columns[optional]
+    figures = ((row.account, row.subject, *(_hours(of(row)) for of in columns.values())) for row in rows)
+    return table(("Account", "Cluster", *columns), figures, right=columns, width=width)
+
+
+def totals(amounts: Iterable[tuple[Decimal | None, str | None]]) -> str:
+    """One sum for each currency."""
+    by_currency: dict[str, list[Decimal | None]] = {}
+    for amount, currency in amounts:
+        if currency:
+            by_currency.setdefault(currency, []).append(amount)
+    return (
+        ", ".join(f"{money(total(each)) or '?'} {code}" for code, each in sorted(by_currency.items())) or "0"
+    )
+
+
+def report_totals(report: Report) -> str:
+    return totals((invoice.total, invoice.currency) for invoice in report.accounts)
+
+
+def _hours(seconds: int | None) -> str | None:
+    return None if seconds is None else hours(seconds)
+
+
+def as_table(report: Report, width: int | None = None) -> str:
+    status = {
+        "open": "open",
+        "closed": f"closed at {report.closed_at}",
+        "forecast": "forecast, if every cluster stays as it is; the rest of the month counts as estimated",
+    }
+    whose = "" if report.account is None else f", {report.account}"
+    sections = [
+        lines(f"{report.period}{whose}: {status[report.status]}"),
+        usage_table(report.clusters, width, for_customer=bool(whose))
+        if report.clusters
+        else lines("The ledger has no cluster in this month."),
+    ]
+    if report.prices and report.accounts:
+        sections += [_charges_table(report, width), lines(f"Total: {report_totals(report)}")]
+    if report.notes:
+        sections.append(lines(*(f"Note on {n.name}, {n.start} to {n.end}: {n.text}" for n in report.notes)))
+    if report.join_gains:
+        sections.append(_join_gain(report))
+    if report.exceptions:
+        sections.append(lines(_exceptions_heading(report)) + problems.headlines(report.exceptions))
+    if report.warnings:
+        sections.append(
+            lines(f"{counted(len(report.warnings), 'warning')}:") + problems.headlines(report.warnings)
+        )
+    return "\n".join(sections)
+
+
+def _exceptions_heading(report: Report) -> str:
+    exceptions = counted(len(report.exceptions), "exception")
+    if report.account is not None:
+        return f"{exceptions}:"
+    if report.status == "closed":
+        return f"Closed with {exceptions}: {report.accepted_gaps}"
+    return f"{exceptions}, so the figures may be wrong. `close --dry-run` lists what to mend."
+
+
+def _charges_table(report: Report, width: int | None) -> str:
+    rows: list[Sequence[object]] = []
+    for invoice in report.accounts:
+        rows += [
+            (invoice.account, words.item(line), *_figures(line), words.basis(line)) for line in invoice.lines
+        ]
+        left = f"a credit of {money(invoice.credit_left)} carries over" if invoice.credit_left else ""
+        rows.append(
+            (invoice.account, f"total, {invoice.currency}", "", "", "", "", money(invoice.total), left)
+        )
+    return table(("Account", "Item", *_CHARGE_COLUMNS, "By"), rows, right=_CHARGE_COLUMNS, width=width)
+
+
+def _join_gain(report: Report) -> str:
+    seconds = sum(each.vcpu_seconds for each in report.join_gains)
+    if not seconds:
+        return lines("The join billed the same vCPU-hours as status alone would have.")
+    value = (
+        f", worth {totals((each.amount, each.currency) for each in report.join_gains)}"
+        if report.prices
+        else ""
+    )
+    more = "more" if seconds > 0 else "fewer"
+    return lines(
+        f"The join billed {hours(abs(seconds))} vCPU-hours {more} than status alone would have{value}."
+    )
+
+
+def _figures(line: Line) -> tuple[object, ...]:
+    if line.about != "usage":
+        return hours(line.seconds) if line.meter else "", "", "", "", money(line.amount)
+    return (
+        hours(line.seconds),
+        hours(line.prepaid_seconds) if line.prepaid_seconds else "",
+        None if line.quantity is None else f"{line.quantity:,f}",
+        None
+        if line.price is None
+        else f"{line.price:f}/" + ("month" if line.per_month else f"{line.per:f}h"),
+        money(line.amount),
+    )
+
+
+def _as_csv(report: Report) -> str:
+    """One sheet: a row of kind `cluster` for each cluster, then the invoice lines."""
+    rows = [msgspec.structs.asdict(row) | {"kind": "cluster"} for row in report.clusters]
+    rows += [
+        msgspec.structs.asdict(line)
+        | {"account": invoice.account, "currency": invoice.currency, "units": line.quantity}
+        | {"line_period": line.period, "description": words.item(line), "rate": words.basis(line)}
+        for invoice, line in report.lines()
+    ]
+    month = {"period": report.period, "status": report.status}
+    return csv_text(_CSV_COLUMNS, ([(row | month).get(column) for column in _CSV_COLUMNS] for row in rows))
+
+
+FORMATS: Mapping[str, Callable[[Report], str]] = {
+    "table": as_table,
+    "json": lambda report: json_text(msgspec.to_builtins(report)),
+    "csv": _as_csv,
+}
+STORED_FORMATS = (*FORMATS, "focus")
+
+
+def render_all(report: Report, details: Mapping[str, Detail]) -> Iterator[tuple[str, str]]:
+    """What a closed month stores. Each statement's JSON is among it, so that its checksum holds for ever."""
+    for account, each in tracked(statements(report).items(), "Storing statements"):
+        yield STATEMENT + account, FORMATS["json"](each)
+    for name, render in tracked(FORMATS.items(), "Storing formats"):
+        yield name, render(report)
+    yield "focus", focus.render(report, details, report.prices)

@@ -1,0 +1,258 @@
+"""`showback`: who held what was billed."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from decimal import Decimal
+from fractions import Fraction
+from typing import NamedTuple, get_args
+
+import msgspec
+from attrs import frozen
+
+from exporter.invoicing.months import Months
+from exporter.metering.meters import MEMORY, VCPU
+from exporter.model.display import counted, hours
+from exporter.model.machines import LABEL_PREFIX
+from exporter.model.period import Period
+from exporter.rating.money import total
+from exporter.reports import words
+from exporter.reports.options import ROW_LIMIT, Option, choice, keys
+from exporter.reports.question import (
+    ACCOUNT,
+    CLUSTER,
+    FORMAT,
+    MAX_GAP,
+    PERIOD,
+    Answer,
+    Pricing,
+    Question,
+    file_name,
+    safe_name,
+)
+from exporter.reports.text import csv_text, json_text, lines, money, number, table
+from exporter.showback.holdings.keys import UNKNOWN
+from exporter.showback.query import (
+    DEFAULT_KEYS,
+    KEYS,
+    Allocation,
+    Idle,
+    RowKind,
+    Showback,
+    ShowbackQuery,
+    parse_keys,
+)
+from exporter.showback.split import showback
+
+DEFAULT_TOP = 20
+
+
+@frozen(kw_only=True, slots=False)
+class ShowbackQuestion(Question):
+    """Each invoice, split among the namespaces or teams that held the capacity."""
+
+    name = "showback"
+
+    period: Period | None = PERIOD.field()
+    by: tuple[str, ...] = Option(
+        keys(parse_keys, "label:team"), f"Split by {', '.join(KEYS)} or label:KEY.", ",".join(DEFAULT_KEYS)
+    ).field()
+    account: str | None = ACCOUNT.field()
+    cluster: str | None = CLUSTER.field()
+    idle: Idle = Option(
+        choice(["separate", "share"]),
+        "Give what nobody requested a row of its own, or share it among each cluster's workloads.",
+        "separate",
+    ).field()
+    top: int = Option(
+        ROW_LIMIT, "Rows in each part of the table. JSON and CSV have every row.", str(DEFAULT_TOP)
+    ).field()
+    format: str = FORMAT.field()
+    max_gap: int = MAX_GAP.field()
+
+    def result(self, months: Months, pricing: Pricing | None) -> Showback:
+        query = ShowbackQuery(self.by, self.account, self.cluster, self.idle)
+        return showback(months, self.month, self.prices(months, pricing), self.max_gap, query)
+
+    def answer(self, months: Months, pricing: Pricing | None, width: int | None = None) -> Answer:
+        result = self.result(months, pricing)
+        name = file_name(self.format, self.month, safe_name(self.account), self.name)
+        return Answer(render(result, self.format, self.top, width), name, tuple(notes(result)))
+
+
+_WHY_UNKNOWN = "it takes `serve --allocation-label`, and the right to list the guest's Namespaces"
+KINDS: Sequence[RowKind] = get_args(RowKind)
+KIND_TITLES = dict(zip(KINDS, ("Workloads", "Idle", "Unallocated", "Shared"), strict=True))
+
+
+class Sum(NamedTuple):
+    """Of one or more rows in one currency, as people read it."""
+
+    cpu_hours: str | None
+    memory_hours: str | None
+    amount: Decimal | None
+
+
+def render(result: Showback, output_format: str, top: int = DEFAULT_TOP, width: int | None = None) -> str:
+    if output_format == "table":
+        return _tables(result, top, width) if result.rows else lines("No usage in that month.")
+    keys = result.query.keys
+    named = ("cluster_name",) if "cluster" in keys else ()
+    columns = (
+        "account",
+        "kind",
+        *keys,
+        "cpu_seconds",
+        "memory_gib_seconds",
+        "amount",
+        "currency",
+        "item",
+        *named,
+    )
+    values = [
+        (
+            row.account,
+            row.key.kind,
+            *row.key.values,
+            number(row.milli_cpu_seconds, VCPU.request_scale),
+            number(row.memory_kib_seconds, MEMORY.request_scale),
+            row.amount,
+            row.currency,
+            row.key.item,
+            *(
+                [result.cluster_names.get((row.account, row.key.values[keys.index("cluster")] or ""))]
+                if named
+                else ()
+            ),
+        )
+        for row in result.rows
+    ]
+    if output_format == "csv":
+        return csv_text(columns, values)
+    rows = msgspec.to_builtins([dict(zip(columns, each, strict=True)) for each in values])
+    return json_text(
+        {"period": result.period, "status": result.status, "rows": rows, "notes": list(notes(result))}
+    )
+
+
+def notes(result: Showback) -> Iterator[str]:
+    if result.exceptions and result.status != "closed":
+        yield f"{result.period} has {counted(result.exceptions, 'exception')}; see `close --dry-run`"
+    if any(row.key.kind == "workload" for row in result.rows):
+        for at, key in enumerate(result.query.keys):
+            name = key.removeprefix(LABEL_PREFIX)
+            if key.startswith(LABEL_PREFIX) and name not in result.label_keys:
+                known = f"it has {', '.join(result.label_keys)}" if result.label_keys else "it has none"
+                yield f"the label {name!r} is not on record for this month ({known}); {_WHY_UNKNOWN}"
+            elif key.startswith(LABEL_PREFIX) and any(row.key.values[at] == UNKNOWN for row in result.rows):
+                yield f"the label {name!r} is {UNKNOWN} for part of this month; {_WHY_UNKNOWN}"
+    elif not any(row.key.kind == "idle" for row in result.rows) and result.cluster_names:
+        yield "no pods are on record for this month: `serve` did not read them, or their detail was pruned"
+
+
+def sum_of(rows: Sequence[Allocation]) -> Sum:
+    def in_hours(amounts: Iterable[int | None], scale: int) -> str | None:
+        known = [each for each in amounts if each is not None]
+        return hours(Fraction(sum(known), scale)) if known else None
+
+    return Sum(
+        in_hours((row.milli_cpu_seconds for row in rows), VCPU.request_scale),
+        in_hours((row.memory_kib_seconds for row in rows), MEMORY.request_scale),
+        total([row.amount for row in rows]),
+    )
+
+
+def shown_values(result: Showback, row: Allocation) -> list[str]:
+    return [
+        result.cluster_names[row.account, value] if key == "cluster" and value else value or "-"
+        for key, value in zip(result.query.keys, row.key.values, strict=True)
+    ]
+
+
+def largest_holders(rows: Iterable[Allocation]) -> list[Allocation]:
+    holders = (row for row in rows if row.key.kind == "workload")
+    return sorted(holders, key=lambda row: (-(row.amount or 0), -(row.milli_cpu_seconds or 0)))
+
+
+def by_currency(rows: Iterable[Allocation]) -> dict[str | None, list[Allocation]]:
+    found: defaultdict[str | None, list[Allocation]] = defaultdict(list)
+    for row in rows:
+        found[row.currency].append(row)
+    return dict(sorted(found.items(), key=lambda pair: -len(pair[1])))
+
+
+def _tables(result: Showback, top: int, width: int | None) -> str:
+    sections = []
+    for currency, rows in by_currency(result.rows).items():
+        unit = f", in {currency}" if currency else ""
+        for title, (headers, figures, cells) in {
+            "Largest holders": _holders(result, rows, top),
+            "Most idle": _most_idle(result, currency, top),
+            "Totals": _totals(rows, top) if currency else ((), 0, []),
+        }.items():
+            if cells:
+                heading = lines(f"{title} of {result.period}{unit}", "")
+                sections.append(heading + table(headers, cells, headers[-figures:], width))
+    return "\n".join(sections) or lines("No pods are on record for that month.")
+
+
+_Table = tuple[
+    Sequence[str], int, list[Sequence[object]]
+]  # headers, how many of the last are figures, and cells
+
+
+def _holders(result: Showback, rows: Sequence[Allocation], top: int) -> _Table:
+    holders, keys = largest_holders(rows), result.query.keys
+    figures = ("CPU-hours", "GiB-hours", "Amount")[: 3 if rows[0].currency else 2]
+
+    def cells(names: Sequence[str], its: Sequence[Allocation]) -> Sequence[object]:
+        summed = sum_of(its)
+        return *names, *(summed.cpu_hours, summed.memory_hours, money(summed.amount))[: len(figures)]
+
+    found = [cells([row.account, *shown_values(result, row)], [row]) for row in holders[:top]]
+    if rest := holders[len(found) :]:
+        found.append(cells([f"{len(rest):,} more", *[""] * len(keys)], rest))
+    return ("Account", *keys, *figures), len(figures), found
+
+
+def _most_idle(result: Showback, currency: str | None, top: int) -> _Table:
+    classes = [each for each in result.idle_classes if each.currency == currency and each.amount != 0]
+    figures = ("CPU-hours", "Of its cost", "Amount")[: 3 if currency else 1]
+    found: list[Sequence[object]] = [
+        (
+            each.account,
+            result.cluster_names[each.account, each.cluster_id],
+            words.class_name(each.machine_class),
+            *(
+                hours(Fraction(each.milli_cpu_seconds, VCPU.request_scale)),
+                None if each.amount is None else f"{each.percent}%",
+                money(each.amount),
+            )[: len(figures)],
+        )
+        for each in classes[:top]
+    ]
+    if rest := classes[len(found) :]:
+        cpu = hours(Fraction(sum(each.milli_cpu_seconds for each in rest), VCPU.request_scale))
+        sums = cpu, "", money(total([each.amount for each in rest]))
+        found.append((f"{len(rest):,} more", "", "", *sums[: len(figures)]))
+    return ("Account", "cluster", "class", *figures), len(figures), found
+
+
+def _totals(rows: Sequence[Allocation], top: int) -> _Table:
+    def cells(name: str, its: Sequence[Allocation]) -> Sequence[object]:
+        parts = ([row.amount for row in its if row.key.kind == kind] for kind in KINDS)
+        return (
+            name,
+            *(money(total(each)) if each else "-" for each in parts),
+            money(total([r.amount for r in its])),
+        )
+
+    accounts: defaultdict[str, list[Allocation]] = defaultdict(list)
+    for row in rows:
+        accounts[row.account].append(row)
+    largest = sorted(accounts, key=lambda name: -sum(row.amount or 0 for row in accounts[name]))
+    found = [cells(name, accounts[name]) for name in largest[:top]]
+    if rest := largest[len(found) :]:
+        found.append(cells(f"{len(rest):,} more", [row for name in rest for row in accounts[name]]))
+    if len(accounts) > 1:
+        found.append(cells("All", rows))
+    return ("Account", *KIND_TITLES.values(), "Total"), len(KINDS) + 1, found

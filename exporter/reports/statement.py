@@ -1,0 +1,152 @@
+"""An account's statement as one HTML file that needs nothing else, and prints well."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from decimal import Decimal
+from fractions import Fraction
+from typing import NamedTuple
+
+import jinja2
+
+from exporter.invoicing.detail import ClusterDetail, Day, Detail, shares_by_cluster
+from exporter.invoicing.report import ClusterUsage, Report
+from exporter.invoicing.statement import invoice_number
+from exporter.metering.meters import METERS
+from exporter.model.display import day_and_month, hours
+from exporter.model.period import Period
+from exporter.model.spans import DAY, HOUR
+from exporter.model.times import parse_time
+from exporter.rating.lines import Line
+from exporter.rating.money import places, rounded, total
+from exporter.reports import comparison_formats, showback, words
+from exporter.reports.compare import Comparison
+from exporter.reports.text import money, without_controls
+from exporter.showback.query import Showback
+
+
+class Statement(NamedTuple):
+    report: Report  # of one account
+    detail: Detail
+    comparisons: Sequence[Comparison]
+    checksum: str  # of its JSON form
+    showbacks: Sequence[Showback] = ()  # by namespace, and by each label
+
+
+class _Bar(NamedTuple):
+    number: int  # of the day in its month
+    day: Day | None
+    height: int  # in percent
+    mark: str  # "", "estimated", "incomplete" or "amended"
+
+
+class _Cluster(NamedTuple):
+    row: ClusterUsage
+    bars: Sequence[_Bar]
+    charge: Decimal | None
+    days_differ: bool  # They can only where the detail was rebuilt.
+
+
+def render(statements: Sequence[Statement]) -> str:
+    """Several statements follow each other, each on pages of its own."""
+    return _template().render(statements=statements, clusters_of=_clusters)
+
+
+def cluster_charges(report: Report, detail: Detail) -> dict[str, Decimal | None]:
+    """Each cluster's part in one account's usage lines, by its ID. It is empty while a line has no price."""
+    charges: defaultdict[str, list[Decimal | None]] = defaultdict(list)
+    lines = [line for _, line in report.lines()]
+    for _, shares in (
+        shares_by_cluster(lines, detail) if all(line.amount is not None for line in lines) else ()
+    ):
+        for number, amount in shares.items():
+            charges[detail.clusters[number].id].append(amount)
+    return {cluster_id: total(amounts) for cluster_id, amounts in charges.items()}
+
+
+def _clusters(statement: Statement) -> list[_Cluster]:
+    period, detail = Period.parse(statement.report.period), statement.detail
+    charges = cluster_charges(statement.report, detail)
+    by_id = {each.id: each for each in detail.clusters}
+    return [
+        _Cluster(
+            row,
+            _bars(by_id.get(row.id), period),
+            charges.get(row.id),
+            row.vcpu_seconds
+            != sum(day.vcpu_seconds for day in (by_id[row.id].days if row.id in by_id else ())),
+        )
+        for row in statement.report.clusters
+    ]
+
+
+def _bars(cluster: ClusterDetail | None, period: Period) -> list[_Bar]:
+    days = {day.start: day for day in cluster.days} if cluster else {}
+    highest = max((day.vcpu_seconds for day in days.values()), default=0) or 1
+    bars = []
+    for number, start in enumerate(range(period.start, period.end, DAY), 1):
+        day = days.get(start)
+        marks = marks_of(day) if day else []
+        bars.append(_Bar(number, day, 100 * day.vcpu_seconds // highest if day else 0, next(iter(marks), "")))
+    return bars
+
+
+def marks_of(day: Day) -> list[str]:
+    """The gravest first."""
+    marks = {
+        "incomplete": day.incomplete_seconds,
+        "estimated": day.estimated_seconds,
+        "amended": day.amended_seconds,
+    }
+    return [mark for mark, seconds in marks.items() if seconds]
+
+
+def _short_hours(seconds: int) -> str:
+    """For a narrow cell. The exact sum stands above the table."""
+    whole = round(Fraction(seconds, HOUR))
+    return f"{whole:,}" if whole or not seconds else "<1"
+
+
+def _date(text: str) -> str:
+    moment = parse_time(text)
+    time_of_day = f", {datetime.fromtimestamp(moment, UTC):%H:%M} UTC" if moment % DAY else ""
+    return f"{day_and_month(moment)} {Period.containing(moment).year}{time_of_day}"
+
+
+def _subtotal(lines: Sequence[Line]) -> Decimal | None:
+    return total([line.amount for line in lines])
+
+
+@functools.cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("exporter.reports"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: without_controls(value) if type(value) is str else value,
+    )
+    environment.globals |= {
+        "METERS": METERS,
+        "words": words,
+        "comparison": comparison_formats,
+        "showback": showback,
+        "invoice_number": invoice_number,
+        "month": Period.parse,
+    }
+    environment.filters |= {
+        "money": lambda amount: money(amount) or "not priced",
+        "signed": comparison_formats.signed,
+        "plain": lambda number: f"{number:,f}" if isinstance(number, Decimal) else f"{number:,}",
+        "upfirst": lambda text: text if text.startswith("vCPU") else text[:1].upper() + text[1:],
+        "hours": hours,
+        "list_price": lambda price: (
+            f"{price:,f}" if places(price) <= 4 else f"{rounded(Fraction(price), 4):,f}"
+        ),
+        "short_hours": _short_hours,
+        "date": _date,
+        "subtotal": _subtotal,
+    }
+    return environment.get_template("statement.html")

@@ -1,0 +1,237 @@
+"""`unbilled`: each episode in which Nodes ran without being billed, and its worth."""
+
+import shlex
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+
+import msgspec
+from attrs import evolve, frozen
+from msgspec import Struct
+
+from exporter.invoicing.months import Months
+from exporter.invoicing.problems import COMMAND
+from exporter.metering.states import Decision
+from exporter.model.display import counted, hours
+from exporter.model.period import Period
+from exporter.model.times import format_time
+from exporter.rating.prices import Prices
+from exporter.rating.rate import TierCounts, tier_counts, worth
+from exporter.rating.tariff import Tariff
+from exporter.reports.options import SECONDS, Option
+from exporter.reports.question import FORMAT, MAX_GAP, PERIOD, Answer, Pricing, Question, file_name
+from exporter.reports.report_formats import totals
+from exporter.reports.text import csv_text, json_text, lines, money, table
+from exporter.usage.billed import Window
+from exporter.usage.episodes import DEFAULT_MIN_DURATION, Episode, episodes_of, unchecked_seconds
+from exporter.usage.query import timelines
+from exporter.usage.records import Records
+from exporter.usage.tally import quantities
+
+
+class EpisodeNode(Struct, frozen=True):
+    name: str
+    provider_id: str
+    instance_type: str
+    vcpu_seconds: int
+
+
+class PricedEpisode(Struct, frozen=True):
+    id: str
+    namespace: str
+    name: str
+    account: str
+    start: str
+    end: str
+    vcpu_seconds: int
+    amount: Decimal | None
+    currency: str | None
+    state: Decision
+    nodes: Sequence[EpisodeNode]
+
+
+def unbilled_episodes(
+    months: Months,
+    period: Period,
+    prices: Prices | None,
+    max_gap: int,
+    min_duration: int,
+    reached: TierCounts | None = None,
+) -> list[PricedEpisode]:
+    """The largest first. Each is cut to the month, but its duration is judged by its whole length.
+
+    A caller that has the month's report gives the tiers `reached`, which spares making it again.
+    """
+    prices = months.closed.prices(period) if period in months.closed else prices
+    reached = _tiers_reached(months, period, prices, max_gap) if reached is None else reached
+    window = months.records.window(period, max_gap)
+    found = [
+        _priced(episode, Tariff(prices, episode.account) if prices else None, reached)
+        for timeline in timelines(months.records, window, cuts=prices.rate_changes if prices else None)
+        for episode in episodes_of(timeline)
+        if _lasts(months.records, episode, window, min_duration)
+    ]
+    # Amounts in different currencies cannot be ranked against each other.
+    by_worth = len({each.currency for each in found}) == 1
+    return sorted(found, key=lambda e: (-(e.amount or 0) if by_worth else 0, -e.vcpu_seconds, e.start, e.id))
+
+
+def unchecked_clusters(months: Months, period: Period, max_gap: int) -> list[str]:
+    """Those whose Nodes were not compared with the bill for longer than `max_gap` in all."""
+    window = months.records.window(period, max_gap)
+    unchecked, names = Counter[str](), {}
+    for timeline in timelines(months.records, window):
+        unchecked[timeline.lifetime.id] += unchecked_seconds(timeline.spans)
+        names[timeline.lifetime.id] = timeline.lifetime.subject
+    return sorted(names[key] for key, seconds in unchecked.items() if seconds > window.max_gap)
+
+
+def _lasts(records: Records, episode: Episode, month: Window, seconds: int) -> bool:
+    if episode.end - episode.start >= seconds:
+        return True
+    if month.start < episode.start and episode.end < month.end:
+        return False
+    around = evolve(month, start=episode.start - seconds, end=episode.end + seconds)
+    return any(
+        whole.end - whole.start >= seconds and whole.start <= episode.start < whole.end
+        for timeline in timelines(records, around, cluster_ids=[episode.lifetime.id], grain="interval")
+        for whole in episodes_of(timeline)
+        if whole.decision == episode.decision
+    )
+
+
+def _tiers_reached(months: Months, period: Period, prices: Prices | None, max_gap: int) -> TierCounts:
+    if not (prices and prices.has_tiers()):
+        return {}
+    return tier_counts(months.report(period, prices, max_gap).charges())
+
+
+def _worth(episode: Episode, tariff: Tariff, reached: TierCounts) -> Decimal | None:
+    rate_spans = {
+        each: episode.machine_seconds(each.start, each.end)
+        for each in tariff.rate_spans(episode.start, episode.end)
+    }
+    usage = {
+        meter.key: {each: quantities(meter, seconds.items()) for each, seconds in rate_spans.items()}
+        for meter in tariff.meters
+    }
+    return worth(tariff, usage, reached)
+
+
+def _priced(episode: Episode, tariff: Tariff | None, reached: TierCounts) -> PricedEpisode:
+    nodes: dict[tuple[str, str, str], int] = {}
+    for node, seconds in episode.node_seconds(episode.start, episode.end).items():
+        key = node.name, node.provider_id, node.machine.machine_class.instance_type
+        nodes[key] = nodes.get(key, 0) + node.machine.size.vcpus * seconds
+    lifetime = episode.lifetime
+    return PricedEpisode(
+        id=lifetime.id,
+        namespace=lifetime.namespace,
+        name=lifetime.name,
+        account=episode.account,
+        start=format_time(episode.start),
+        end=format_time(episode.end),
+        vcpu_seconds=sum(nodes.values()),
+        amount=_worth(episode, tariff, reached) if tariff else None,
+        currency=tariff.currency if tariff else None,
+        state=episode.decision,
+        nodes=[
+            EpisodeNode(*key, seconds) for key, seconds in sorted(nodes.items(), key=lambda n: (-n[1], n[0]))
+        ],
+    )
+
+
+@frozen
+class Unbilled:
+    episodes: Sequence[PricedEpisode]  # the largest first
+    unchecked: Sequence[str]  # clusters in which more may have run unbilled
+
+    def notes(self) -> Iterator[str]:
+        if self.unchecked:
+            yield (
+                f"more may have run unbilled: for longer than --max-gap, no Nodes are on record for "
+                f"{counted(len(self.unchecked), 'cluster')}, such as {self.unchecked[0]}"
+            )
+
+
+@frozen(kw_only=True, slots=False)
+class UnbilledQuestion(Question):
+    """Each span in which Nodes ran unbilled, and its worth, the largest first."""
+
+    name = "unbilled"
+
+    period: Period | None = PERIOD.field()
+    min_duration: int = Option(
+        SECONDS, "Leave out shorter episodes.", f"{DEFAULT_MIN_DURATION // 60}m"
+    ).field()
+    format: str = FORMAT.field()
+    max_gap: int = MAX_GAP.field()
+
+    def result(self, months: Months, pricing: Pricing | None) -> Unbilled:
+        prices = self.prices(months, pricing)
+        return Unbilled(
+            unbilled_episodes(months, self.month, prices, self.max_gap, self.min_duration),
+            unchecked_clusters(months, self.month, self.max_gap),
+        )
+
+    def answer(self, months: Months, pricing: Pricing | None, width: int | None = None) -> Answer:
+        result = self.result(months, pricing)
+        text = render(result.episodes, self.format, width)
+        return Answer(text, file_name(self.format, self.month, self.name), tuple(result.notes()))
+
+
+_NODES_SHOWN = 3
+
+
+def render(episodes: Sequence[PricedEpisode], output_format: str, width: int | None) -> str:
+    if output_format == "json":
+        return json_text({"episodes": msgspec.to_builtins(episodes)})
+    if output_format == "csv":
+        columns = PricedEpisode.__struct_fields__
+        rows = ([*msgspec.structs.astuple(each)[:-1], "; ".join(map(_node, each.nodes))] for each in episodes)
+        return csv_text(columns, rows)
+    return _table(episodes, width) if episodes else lines("No unbilled episode is recorded for this month.")
+
+
+def _table(episodes: Sequence[PricedEpisode], width: int | None) -> str:
+    priced = any(each.currency for each in episodes)
+    figures = ("vCPU-hours", "Worth") if priced else ("vCPU-hours",)
+
+    def cells(each: PricedEpisode) -> list[object]:
+        worth = None if each.amount is None else f"{money(each.amount)} {each.currency}"
+        more = len(each.nodes) - _NODES_SHOWN
+        nodes = ", ".join(map(_node, each.nodes[:_NODES_SHOWN])) + (f" and {more} more" if more > 0 else "")
+        sizes = [hours(each.vcpu_seconds), worth][: len(figures)]
+        return [
+            each.account,
+            f"{each.namespace}/{each.name}",
+            each.start,
+            each.end,
+            *sizes,
+            each.state,
+            nodes,
+        ]
+
+    text = table(
+        ("Account", "Cluster", "From", "To", *figures, "State", "Nodes"), map(cells, episodes), figures, width
+    )
+    if not (still_open := [each for each in episodes if each.state == "open"]):
+        return text
+    value = f", worth {totals((each.amount, each.currency) for each in still_open)}" if priced else ""
+    size = hours(sum(each.vcpu_seconds for each in still_open))
+    return text + lines(
+        "",
+        f"Open: {counted(len(still_open), 'episode')} of {size} vCPU-hours{value}.",
+        "To bill the largest (or `waive` in place of `recover`):",
+        f"  {recover_command(still_open[0])}",
+    )
+
+
+def recover_command(episode: PricedEpisode) -> str:
+    window = f"--start {episode.start} --end {episode.end}"
+    return f"{COMMAND} ledger recover {shlex.quote(episode.id)} {window} --reason TEXT"
+
+
+def _node(node: EpisodeNode) -> str:
+    details = ", ".join(filter(None, (node.instance_type, node.provider_id)))
+    return (node.name or "further Nodes") + (f" ({details})" if details else "")

@@ -1,0 +1,156 @@
+"""`usage`: quantities over time."""
+
+from fractions import Fraction
+from functools import cache, partial
+from itertools import compress
+
+from attrs import evolve, frozen
+
+from exporter.invoicing.months import Months
+from exporter.metering.meters import METERS
+from exporter.model.accounts import Accounts
+from exporter.model.display import hours
+from exporter.model.period import Period
+from exporter.model.times import format_time
+from exporter.rating.tariff import Tariff
+from exporter.reports.options import TIME, Option, OptionError, choice, keys
+from exporter.reports.question import (
+    ACCOUNT,
+    CLUSTER,
+    FORMAT,
+    MAX_GAP,
+    PERIOD,
+    Answer,
+    Pricing,
+    Question,
+    file_name,
+    safe_name,
+)
+from exporter.reports.text import csv_text, json_text, lines, number, table
+from exporter.usage.totals import IsExempt, Step, Totals, UsageQuery, Values, parse_keys, query_usage
+
+
+@frozen(kw_only=True, slots=False)
+class UsageQuestion(Question):
+    """Billed quantities over time. With prices, also what is chargeable of them."""
+
+    name = "usage"
+    needs_prices = False
+
+    period: Period | None = PERIOD.field()
+    start: int | None = Option(TIME, "In place of --period: from when.").field()
+    end: int | None = Option(TIME, "Until when, not included.").field()
+    meter: str = Option(choice(METERS), "What to measure.", "vcpu").field()
+    step: Step | None = Option(
+        choice(["hour", "day", "month"]), "A row for each. Default: one for the whole time."
+    ).field()
+    by: tuple[str, ...] = Option(
+        keys(parse_keys, "account,instance_type"),
+        "Split by account, cluster, quality, component, pool, karpenter_pool, instance_type, arch, "
+        "capacity_type, platform, region, storage_class or label:KEY.",
+        "",
+    ).field()
+    account: str | None = ACCOUNT.field()
+    cluster: str | None = CLUSTER.field()
+    format: str = FORMAT.field()
+    max_gap: int = MAX_GAP.field()
+
+    def __attrs_post_init__(self) -> None:
+        _ = self.query
+
+    @property
+    def query(self) -> UsageQuery:
+        start, end = self.start, self.end
+        if start is None and end is None:
+            start, end = self.month.start, self.month.end
+        elif start is None or end is None or self.period:
+            culprit = "period" if self.period else "start" if start is None else "end"
+            raise OptionError("give either --period, or both --start and --end", culprit)
+        elif start >= end:
+            raise OptionError("--start must be before --end", "start")
+        meter, for_people = METERS[self.meter], self.format == "table"
+        return UsageQuery(
+            meter, start, end, self.step, self.by, self.account, self.cluster, self.max_gap, for_people
+        )
+
+    def reads_prices(self, months: Months) -> bool:
+        return True
+
+    def answer(self, months: Months, pricing: Pricing | None, width: int | None = None) -> Answer:
+        query = self.query
+        if pricing:
+
+            def exemptions(period: Period) -> IsExempt:
+                prices = (
+                    months.closed.prices(period, Accounts.named(()))
+                    if period in months.closed
+                    else pricing.prices
+                )
+                return cache(partial(Tariff(prices, "").is_exempt, query.meter))
+
+            query = evolve(query, exemptions=exemptions)
+        text = render(query, query_usage(months.records, query), self.format, width)
+        when = self.period or format_time(query.start).partition("T")[0]
+        return Answer(text, file_name(self.format, when, safe_name(self.account), self.name))
+
+
+def render(query: UsageQuery, totals: Totals, output_format: str, width: int | None) -> str:
+    if output_format == "table":
+        return _table(query, totals, width) if totals.series else lines("No usage in that time.")
+    naming = ("namespace", "name") if "cluster" in query.keys else ()
+    columns: tuple[str, ...] = (
+        "start",
+        "end",
+        "meter",
+        "seconds",
+        *query.keys,
+        *naming,
+        "unknown_seconds",
+        "final",
+    )
+    columns += ("chargeable_seconds",) if query.exemptions else ()
+    times, meter = [tuple(map(format_time, step)) for step in totals.steps], query.meter
+    named = {
+        values: (*values, *(_name(query, totals, values) if naming else ())) for values, _ in totals.series
+    }
+    rows = (
+        (*times[step], meter.key, number(amount, meter.scale), *named[values], unknown, final)
+        + ((number(chargeable, meter.scale),) if query.exemptions else ())
+        for step, values, amount, unknown, chargeable, final in totals.rows()
+    )
+    if output_format == "csv":
+        return csv_text(columns, rows)
+    return json_text({"rows": [dict(zip(columns, row, strict=True)) for row in rows]})
+
+
+def _name(query: UsageQuery, totals: Totals, values: Values) -> tuple[str, str]:
+    by_key = dict(zip(query.keys, values, strict=True))
+    return totals.names[by_key["cluster"], by_key.get("account", "")]
+
+
+def _table(query: UsageQuery, totals: Totals, width: int | None) -> str:
+    """A column that would be empty is left out."""
+
+    def in_hours(amount: int | None, unknown: int) -> str | None:
+        return (
+            None if amount is None else (">=" if unknown else "") + hours(Fraction(amount, query.meter.scale))
+        )
+
+    rows = [
+        [
+            *map(format_time, totals.steps[step]),
+            *(
+                "/".join(_name(query, totals, values)) if key == "cluster" else value or "-"
+                for key, value in zip(query.keys, values, strict=True)
+            ),
+            in_hours(amount, unknown),
+            in_hours(chargeable, unknown) if query.exemptions else "",
+            hours(unknown) if unknown else "",
+            "" if final else "not yet",
+        ]
+        for step, values, amount, unknown, chargeable, final in totals.rows()
+    ]
+    figures = [f"{query.meter.unit}-hours", "Chargeable", "Unknown cluster-hours"]
+    headers = ["From", "To", *query.keys, *figures, "Final"]
+    shown = [any(row[column] != "" for row in rows) for column in range(len(headers))]
+    return table(list(compress(headers, shown)), (list(compress(row, shown)) for row in rows), figures, width)

@@ -1,0 +1,1 @@
+"""The background work of a running process: recording, upkeep, reloading prices and working out money."""

@@ -1,0 +1,125 @@
+"""The money series. They only format what is already known, and do no I/O."""
+
+import time
+from collections.abc import Iterable, Iterator
+from decimal import Decimal
+from fractions import Fraction
+
+from exporter.faults import log_fault
+from exporter.fleet.billed import BilledCluster
+from exporter.fleet.fleet import Fleet
+from exporter.metrics import families as f
+from exporter.metrics.clusters import cluster_labels
+from exporter.metrics.text import Blocks, Samples, label_pairs
+from exporter.rating.prices import Prices
+from exporter.rating.rate import TierCounts
+from exporter.rating.tariff import Tariff
+from exporter.service.hourly import Hourly, hourly_charge, unbilled_hourly_charge
+from exporter.service.month_figures import short_digest
+from exporter.service.prices_in_force import Loaded, PricesInForce
+from exporter.service.running_month import Current, RunningMonth
+
+
+class MoneySeries:
+    def __init__(self, fleet: Fleet, prices: PricesInForce, month: RunningMonth | None) -> None:
+        self._fleet = fleet
+        self._prices = prices
+        self.month = month
+        self._hourly_basis: object = None
+        self._hourly: dict[BilledCluster, Blocks] = {}
+        self._accounts_basis: object = None
+        self._accounts: list[Blocks] = []
+
+    def blocks(self, clusters: Iterable[BilledCluster]) -> Iterator[Blocks]:
+        """Each step is short, so that the caller can pause between them."""
+        loaded, current = self._prices.current, self.month.current() if self.month else None
+        yield self._health(loaded, current)
+        if not loaded:
+            return
+        if (loaded, current) != self._accounts_basis:
+            accounts = []
+            for blocks in self._account_blocks(loaded.prices, current):
+                accounts.append(blocks)
+                yield {}
+            self._accounts_basis, self._accounts = (loaded, current), accounts
+        yield from self._accounts
+        # Without a current view of the management cluster, nobody knows a cluster's present size.
+        if self._fleet.management_up(time.monotonic()):
+            yield from self._cluster_blocks(clusters, loaded, current.tiers_reached if current else None)
+
+    def hourly(self, billed: BilledCluster) -> Hourly:
+        """What the cluster's series say, for its page."""
+        prices, current = self._prices.prices, self.month.current() if self.month else None
+        reached = current.tiers_reached if current else None
+        found = _hourly(billed, prices, reached, int(time.time())) if prices else Hourly(None, None, "")
+        return found._replace(price_failure=self._prices.failure)
+
+    def _health(self, loaded: Loaded | None, current: Current | None) -> Blocks:
+        samples = Samples()
+        samples.add(f.PRICES_UP, self._prices.failure is None)
+        samples.add(f.PRICES_LOADED, round(loaded.at, 3) if loaded else None)
+        if self.month and self.month.is_wanted:
+            samples.add(f.MONTH_UP, current is not None)
+            samples.add(f.MONTH_AS_OF, round(current.as_of, 3) if current else None)
+        return samples.blocks()
+
+    def _account_blocks(self, prices: Prices, current: Current | None) -> Iterator[Blocks]:
+        serves_accounts = self._fleet.settings.shard.owns_management
+        if current:
+            info = Samples()
+            info.add(f.MONTH_INFO, 1, current.figures.ledger, short_digest(prices))
+            yield info.blocks()
+        for account, contract in prices.accounts.items() if serves_accounts else ():
+            samples = Samples(label_pairs(f.ACCOUNT, [account]))
+            samples.add(f.MONTH_BUDGET, _number(contract.budget), contract.currency or prices.currency)
+            yield samples.blocks()
+        if not (current and serves_accounts):
+            return
+        for each in current.figures.accounts:
+            samples = Samples(label_pairs(f.ACCOUNT, [each.account]))
+            samples.add(f.MONTH_CHARGE, _number(each.charge), each.currency)
+            samples.add(f.MONTH_FORECAST, _number(each.forecast), each.currency)
+            samples.add(f.MONTH_UNBILLED, _number(each.unbilled), each.currency)
+            yield samples.blocks()
+        for account, count in current.figures.exceptions.items():
+            samples = Samples(label_pairs(f.ACCOUNT, [account]))
+            samples.add(f.MONTH_EXCEPTIONS, count)
+            yield samples.blocks()
+
+    def _cluster_blocks(
+        self, clusters: Iterable[BilledCluster], loaded: Loaded, reached: TierCounts | None
+    ) -> Iterator[Blocks]:
+        now = int(time.time())
+        basis = (
+            loaded,
+            reached,
+            {at for at in loaded.prices.rate_changes(loaded.prices.accounts) if at <= now},
+        )
+        earlier, fresh = self._hourly if basis == self._hourly_basis else {}, {}
+        for billed in clusters:
+            blocks = fresh[billed] = (
+                earlier[billed] if billed in earlier else _hourly_blocks(billed, loaded.prices, reached, now)
+            )
+            yield blocks
+        self._hourly_basis, self._hourly = basis, fresh
+
+
+def _hourly(billed: BilledCluster, prices: Prices, reached: TierCounts | None, now: int) -> Hourly:
+    tariff = Tariff(prices, billed.reading.state.setting.account)
+    basis = billed.reading, tariff, reached, now
+    return Hourly(hourly_charge(*basis), unbilled_hourly_charge(*basis), tariff.currency)
+
+
+def _hourly_blocks(billed: BilledCluster, prices: Prices, reached: TierCounts | None, now: int) -> Blocks:
+    samples = Samples(cluster_labels(billed.cluster))
+    try:
+        hourly = _hourly(billed, prices, reached, now)
+        samples.add(f.HOURLY, _number(hourly.charge), hourly.currency)
+        samples.add(f.UNBILLED_HOURLY, _number(hourly.unbilled), hourly.currency)
+    except Exception as fault:  # One cluster's price must not cost the others their series.
+        log_fault(fault, cluster=f"{billed.cluster.namespace}/{billed.cluster.name}")
+    return samples.blocks()
+
+
+def _number(amount: Decimal | Fraction | None) -> float | None:
+    return None if amount is None else float(amount)

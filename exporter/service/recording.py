@@ -1,0 +1,112 @@
+"""The part of `serve` that writes to the ledger."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from exporter.faults import log_fault
+from exporter.fleet.fleet import Fleet
+from exporter.metering.observations import DUMP_MANAGEMENT_ID
+from exporter.metrics.health import showback_blocks
+from exporter.metrics.text import Blocks
+from exporter.showback.tracker import ShowbackTracker
+from exporter.sources.pacing import aligned_delay
+
+_LAST_CONFIRMATION_WAIT = 2.5  # a little more than one watch of the roster
+_LAST_SHOWBACK_WAIT = 5
+_SHOWBACK_STUCK_AFTER = 60
+
+
+class Recording:
+    def __init__(self, fleet: Fleet, location: str | None) -> None:
+        # These are imported here because SQLAlchemy is a third of the start-up time.
+        from exporter.ledger.recorder import Recorder
+        from exporter.migrations import open_for_recording
+        from exporter.showback.writer import ShowbackWriter
+
+        self.location = location
+        self.recorder = Recorder(
+            location, of_dump=fleet.management_id == DUMP_MANAGEMENT_ID, opener=open_for_recording
+        )
+        self._fleet = fleet
+        self._showback = ShowbackTracker(fleet) if fleet.settings.records_showback else None
+        self._showback_writer = ShowbackWriter(location)
+        self._showback_due_at = time.monotonic()
+
+    def showback_health(self) -> Blocks:
+        if self._showback is None:
+            return {}
+        is_stuck = time.monotonic() > self._showback_due_at + _SHOWBACK_STUCK_AFTER
+        return showback_blocks(
+            up=not (is_stuck or self._showback_writer.failure), dropped_seconds=self._showback.dropped_seconds
+        )
+
+    def has_recorded(self) -> bool:
+        """Whether the ledger has heard of this exporter's clusters."""
+        return self._fleet.ready and self.recorder.health().writes > 0
+
+    async def run(self) -> None:
+        await _each_second(self._observe)
+
+    async def run_showback(self) -> None:
+        if self._showback:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(_each_second(partial(self._observe_showback, self._showback)))
+                tasks.create_task(self._keep_writing_showback(self._showback))
+
+    async def finish(self) -> None:
+        """Call it while `run` and the watches still run."""
+        await self._observe()  # What changed in the last second needs confirming too.
+        await self._await_confirmation()
+        await self._observe()
+        if self._showback:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_LAST_SHOWBACK_WAIT):
+                    await self._write_showback(self._showback, final=True)
+
+    def close(self) -> None:
+        self._showback_writer.close()
+        self.recorder.close()
+
+    async def _observe(self) -> None:
+        if snapshot := await self._fleet.snapshot():
+            self.recorder.observe(snapshot)
+
+    async def _observe_showback(self, showback: ShowbackTracker) -> None:
+        try:
+            await showback.observe()
+        except Exception as fault:  # A fault in showback must not stop the bills.
+            log_fault(fault)
+
+    async def _keep_writing_showback(self, showback: ShowbackTracker) -> None:
+        """Each write rewrites a row for each cluster, so a large fleet writes less often."""
+        while True:
+            pause = min(max(len(self._fleet.roster.clusters) / 8, 5), 60)
+            self._showback_due_at = time.monotonic() + pause
+            await asyncio.sleep(pause)
+            await self._write_showback(showback)
+
+    async def _write_showback(self, showback: ShowbackTracker, *, final: bool = False) -> None:
+        # The bills go first. Only their writer checks that these clusters belong in this ledger.
+        health = self.recorder.health()
+        if health.up and (health.writes or final):
+            batch = showback.batch(final=final)
+            if (spans := batch.spans) and await self._showback_writer.write(spans):
+                showback.acknowledge(batch)
+
+    async def _await_confirmation(self) -> None:
+        """Only confirmed time is committed, so the last seconds need one more word from the management cluster."""
+        fleet, asked_at = self._fleet, time.monotonic()
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_LAST_CONFIRMATION_WAIT):
+                while fleet.management_up(asked_at) and (fleet.confirmed_at or 0) < asked_at:
+                    await asyncio.sleep(0.02)
+
+
+async def _each_second(step: Callable[[], Awaitable[None]]) -> None:
+    """The ledger counts whole seconds."""
+    while True:
+        await step()
+        await asyncio.sleep(aligned_delay(0.1, tick=1))

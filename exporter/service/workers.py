@@ -1,0 +1,211 @@
+"""Processes that do the heavy work of requests and of upkeep.
+
+A thread would share the interpreter's lock with scrapes and metering, and have no limit on its time or memory.
+Jobs and their outcomes go through pipes, since a ledger's URL may hold a password.
+"""
+
+import asyncio
+import contextlib
+import gc
+import os
+import pickle
+import queue
+import resource
+import subprocess
+import sys
+import threading
+import weakref
+from collections.abc import Callable
+from pathlib import Path
+from typing import IO, Any, Literal, NamedTuple, NoReturn, TypeVar, cast
+
+import structlog
+from structlog.typing import EventDict
+
+from exporter.errors import ExpectedError
+from exporter.faults import log_fault
+
+log = structlog.get_logger()
+Result = TypeVar("Result")
+
+BACKGROUND_MIB = 512  # for each job that no request waits for. The chart's memory limit allows for this.
+_IDLE_SECONDS = 120
+_NICENESS = 5
+_NEW_OBJECTS_BETWEEN_COLLECTIONS = 50_000  # Reading a ledger makes very many objects, and hardly a cycle.
+# Python keeps most of the memory that it once needed, so a worker that has grown past this is replaced.
+_MOST_IDLE_BYTES = 128 * 2**20
+
+
+class WorkerEndedError(Exception):
+    """Something other than its pool ended it, such as the kernel for want of memory."""
+
+
+class WorkerFaultError(Exception):
+    """A bug, which has been logged. The message is the name of its exception."""
+
+
+class _Outcome(NamedTuple):
+    kind: Literal["result", "error", "out of memory"]
+    value: Any
+    logged: list[EventDict]
+    has_grown: bool
+
+
+def cause_of(error: Exception) -> str:
+    """Why a job in the background failed, for the log."""
+    if isinstance(error, MemoryError):
+        return f"it needs more than {BACKGROUND_MIB} MiB of memory"
+    if isinstance(error, WorkerEndedError):
+        return "its process was ended, probably for lack of memory"
+    if isinstance(error, ExpectedError):
+        return str(error)
+    return f"an unexpected {error if isinstance(error, WorkerFaultError) else log_fault(error)}"
+
+
+class Workers:
+    """They start on demand, one for each job that runs, and end when they have been idle for a while."""
+
+    def __init__(self, most_bytes: int = BACKGROUND_MIB * 2**20) -> None:
+        self._most_bytes = most_bytes
+        self._idle: dict[_Worker, asyncio.TimerHandle] = {}
+
+    async def run(self, job: Callable[[], Result]) -> Result:
+        """Cancelling this kills the worker. It raises MemoryError, one of the above, or the job's ExpectedError."""
+        worker = self._take_idle() or await asyncio.to_thread(_Worker, self._most_bytes)
+        try:
+            outcome = await asyncio.to_thread(worker.call, job)
+        except BaseException:
+            worker.end()
+            raise
+        if outcome.has_grown or outcome.kind == "out of memory":
+            worker.end()
+        else:
+            self._idle[worker] = asyncio.get_running_loop().call_later(_IDLE_SECONDS, self._retire, worker)
+        for entry in outcome.logged:
+            getattr(log, entry.pop("level"))(**entry)
+        if outcome.kind == "out of memory":
+            raise MemoryError
+        if outcome.kind == "error":
+            raise _rebuilt(*outcome.value)
+        return cast(Result, outcome.value)
+
+    def _take_idle(self) -> "_Worker | None":
+        while self._idle:
+            worker, retirement = self._idle.popitem()
+            retirement.cancel()
+            if worker.is_alive():
+                return worker
+        return None
+
+    def _retire(self, worker: "_Worker") -> None:
+        del self._idle[worker]
+        worker.end()
+
+
+class _Worker:
+    def __init__(self, most_bytes: int) -> None:
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-c", f"from {__name__} import work; work({most_bytes})"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+            process_group=0,  # Ctrl-C is for its parent.
+        )
+        self.end = weakref.finalize(self, _end, self._process)
+        self.end.atexit = False  # It ends by itself when its pipe closes.
+
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
+
+    def call(self, job: Callable[[], object]) -> _Outcome:
+        jobs, outcomes = cast(tuple[IO[bytes], IO[bytes]], (self._process.stdin, self._process.stdout))
+        packed = pickle.dumps(job)
+        try:
+            pickle.dump(packed, jobs)
+            jobs.flush()
+            return cast(_Outcome, pickle.load(outcomes))
+        except (OSError, EOFError, pickle.UnpicklingError):
+            raise WorkerEndedError from None
+
+
+def _end(process: subprocess.Popen[bytes]) -> None:
+    def reap() -> None:
+        with contextlib.suppress(OSError), process:
+            process.wait()
+
+    process.kill()
+    threading.Thread(target=reap, daemon=True).start()
+
+
+def _rebuilt(kind: type[Exception], arguments: tuple[object, ...], fields: dict[str, object]) -> Exception:
+    """Pickle would call the class with `args`, which need not be what it takes."""
+    error = kind.__new__(kind, *arguments)
+    vars(error).update(fields)
+    return error
+
+
+def work(most_bytes: int) -> NoReturn:
+    """The worker's side."""
+    outcomes = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # Nothing that a library prints may get into the pipe.
+    jobs = queue.SimpleQueue[bytes]()
+    threading.Thread(target=_receive, args=[jobs], daemon=True).start()
+    _give_way(most_bytes)
+    gc.set_threshold(_NEW_OBJECTS_BETWEEN_COLLECTIONS)
+    with contextlib.suppress(BrokenPipeError):
+        while True:
+            outcomes.write(_outcome_of(jobs.get()))
+            outcomes.flush()
+    os._exit(0)
+
+
+def _receive(jobs: queue.SimpleQueue[bytes]) -> NoReturn:
+    """The pipe closes however the parent ends, and then so does the worker, also in the middle of a job."""
+    try:
+        while True:
+            jobs.put(pickle.load(sys.stdin.buffer))
+    finally:
+        os._exit(0)
+
+
+def _give_way(most_bytes: int) -> None:
+    """To the parent, which must go on metering. Not every system allows each of these."""
+    with contextlib.suppress(OSError, ValueError):
+        resource.setrlimit(resource.RLIMIT_DATA, (most_bytes, most_bytes))
+    with contextlib.suppress(OSError):
+        os.nice(_NICENESS)
+    with contextlib.suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
+
+
+def _outcome_of(job: bytes) -> bytes:
+    logged: list[EventDict] = []
+
+    def keep(_logger: object, level: str, entry: EventDict) -> NoReturn:
+        logged.append({**entry, "level": level})
+        raise structlog.DropEvent
+
+    def packed(kind: Literal["result", "error", "out of memory"], value: object = None) -> bytes:
+        return pickle.dumps(_Outcome(kind, value, logged, _resident_bytes() > _MOST_IDLE_BYTES))
+
+    def refusal(error: Exception) -> bytes:
+        return packed("error", (type(error), error.args, vars(error)))
+
+    structlog.configure(processors=[keep])  # The parent writes the log, in its own format.
+    try:
+        return packed("result", pickle.loads(job)())
+    except ExpectedError as error:
+        return refusal(error)
+    except MemoryError:
+        pass  # What filled the memory is freed only when this block ends.
+    except Exception as fault:
+        return refusal(WorkerFaultError(log_fault(fault)))
+    return packed("out of memory")
+
+
+def _resident_bytes() -> int:
+    """Not from getrusage, whose peak begins at the parent's."""
+    try:
+        return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
+    except OSError:
+        return 0

@@ -1,0 +1,165 @@
+"""Sets each cluster's revenue beside what its control plane, and its VMs, requested in the management cluster."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from decimal import Decimal
+from fractions import Fraction
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from exporter.errors import InputError
+from exporter.invoicing.detail import ClusterDetail, Detail
+from exporter.invoicing.months import Months
+from exporter.metering.meters import MEMORY, STORAGE, VCPU, Meter
+from exporter.model.period import Period
+from exporter.model.spans import HOUR
+from exporter.rating.money import from_minor_units, in_minor_units, rounded, split_units, total
+from exporter.rating.prices import CostList, Costs, Prices
+from exporter.showback.held import held_by_day
+from exporter.showback.holdings.keys import Part
+from exporter.showback.revenue import Revenue, revenue_of
+
+_RESOURCES: Mapping[str, tuple[Meter, Part]] = {
+    "cpu": (VCPU, "control_plane_pods"),
+    "memory": (MEMORY, "control_plane_pods"),
+    "storage": (STORAGE, "control_plane_volumes"),
+}
+_PARTS = {part for _, part in _RESOURCES.values()}
+
+
+class Margin(Struct, frozen=True):
+    """These names are the keys of the JSON form. An account's row without a cluster has charges but no usage."""
+
+    id: str | None
+    namespace: str | None
+    name: str | None
+    account: str
+    revenue: Decimal | None
+    cost: Decimal | None
+    margin: Decimal | None
+    currency: str | None
+    shared_revenue: Decimal | None  # the part of the revenue that is minimums, credits and corrections
+    # This covers only the time that is on record, and is in `cost_currency`.
+    recorded_cost: Decimal | None = None
+    cost_currency: str | None = None
+    unrecorded_seconds: int = 0
+    cpu_seconds: float | None = None
+    memory_gib_seconds: float | None = None
+    storage_gib_seconds: float | None = None
+
+
+class Margins(NamedTuple):
+    clusters: Sequence[Margin]  # by currency, and then with the lowest margin first
+    exceptions: int  # An open month's exceptions put its revenue in doubt.
+
+
+def margins(
+    months: Months, period: Period, prices: Prices, costs: CostList, max_gap: int, only: str | None = None
+) -> Margins:
+    """An account's revenue adds up to its invoice."""
+    if not (costs.general or costs.of_accounts):
+        raise InputError("the price file has no costs; add a line like `costs: {cpu: 0.04, memory: 0.005}`")
+    report = months.report(period, prices, max_gap, account=only)
+    invoices, accounts = report.invoices_by_account(), report.chosen_accounts(only)
+    details, found = months.details(report, accounts), list[Margin]()
+    for account in sorted(accounts):
+        detail = details.get(account, Detail())
+        revenue = revenue_of(report, account, invoices[account], detail)
+        own_costs = costs.of_accounts.get(account, costs.general)
+        shares = _shared_out(revenue)
+        for number, cluster in enumerate(detail.clusters):
+            use = _Use(months, cluster, max_gap)
+            earned = None if revenue.of_clusters is None else sum(revenue.of_clusters[number].values())
+            found.append(
+                _margin(account, cluster, revenue, earned, shares[number] if shares else 0, use, own_costs)
+            )
+        found += _without_cluster(account, revenue, is_shared_out=bool(shares))
+    found.sort(key=lambda each: (each.currency or "", each.margin is None, each.margin or 0))
+    return Margins(found, 0 if report.status == "closed" else len(report.exceptions))
+
+
+class _Use:
+    """Unit-seconds in the management cluster, by resource. One that was never in view is absent."""
+
+    def __init__(self, months: Months, cluster: ClusterDetail, max_gap: int) -> None:
+        sums, seen = Counter[tuple[Part, str]](), Counter[Part]()
+        for _, held in held_by_day(months.showback_days, cluster, _PARTS, for_provider=True):
+            for part, each in held.items():
+                seen[part] += each.seconds
+                for block in each.blocks:
+                    sums.update({(part, meter): sum(column) for meter, column in block.held.items()})
+        life = sum(day.seconds for day in cluster.days)
+        self.unrecorded = {name: life - seen[part] for name, (_, part) in _RESOURCES.items()}
+        self.recorded = {
+            name: Fraction(sums[part, meter.key], meter.request_scale)
+            for name, (meter, part) in _RESOURCES.items()
+            if seen[part]
+        }
+        # Every restart leaves a gap. Up to `max_gap` in all is taken to be like the rest of the month.
+        self.whole = {
+            name: amount * life / (life - self.unrecorded[name])
+            for name, amount in self.recorded.items()
+            if self.unrecorded[name] <= max_gap
+        }
+
+
+def _margin(
+    account: str,
+    cluster: ClusterDetail,
+    revenue: Revenue,
+    earned: int | None,
+    shared: int,
+    use: _Use,
+    costs: Costs | None,
+) -> Margin:
+    priced = {name: price for name, price in costs.prices.items() if price} if costs else {}
+
+    def cost_of(quantities: Mapping[str, Fraction]) -> Decimal | None:
+        exact = (quantities.get(name, 0) * Fraction(price) / HOUR for name, price in priced.items())
+        return rounded(sum(exact, Fraction()), costs.decimals) if costs else None
+
+    # Nothing is converted, so costs in another currency give no margin.
+    is_known = costs and costs.currency == revenue.currency and priced.keys() <= use.whole.keys()
+    cost = cost_of(use.whole) if is_known else None
+    amount = None if earned is None else from_minor_units(earned + shared, revenue.decimals)
+    cpu, memory, storage = (
+        round(float(use.whole[name]), 3) if name in use.whole else None for name in _RESOURCES
+    )
+    return Margin(
+        id=cluster.id,
+        namespace=cluster.namespace,
+        name=cluster.name,
+        account=account,
+        revenue=amount,
+        cost=cost,
+        margin=None if cost is None else total([amount, cost.copy_negate()]),
+        currency=revenue.currency,
+        shared_revenue=None if earned is None else from_minor_units(shared, revenue.decimals),
+        recorded_cost=cost_of(use.recorded) if priced.keys() & use.recorded.keys() else None,
+        cost_currency=costs.currency if costs else None,
+        unrecorded_seconds=max(use.unrecorded[name] for name in priced or _RESOURCES),
+        cpu_seconds=cpu,
+        memory_gib_seconds=memory,
+        storage_gib_seconds=storage,
+    )
+
+
+def _shared_out(revenue: Revenue) -> Sequence[int]:
+    """Each cluster's part of the whole account's lines: by its usage, or equal parts if none cost anything."""
+    if not revenue.of_clusters:
+        return ()
+    lines = (line for invoice, line in revenue.other_lines if invoice.currency == revenue.currency)
+    units = sum(in_minor_units(line.amount or Decimal(0), revenue.decimals) for line in lines)
+    weights = [sum(each.values()) for each in revenue.of_clusters]
+    return split_units(units, weights if any(weights) else [1] * len(weights))
+
+
+def _without_cluster(account: str, revenue: Revenue, *, is_shared_out: bool) -> Iterator[Margin]:
+    for currency in dict.fromkeys(invoice.currency for invoice, _ in revenue.other_lines):
+        if not (is_shared_out and currency == revenue.currency):
+            amount = total(
+                [line.amount for invoice, line in revenue.other_lines if invoice.currency == currency]
+            )
+            nothing = None if amount is None else amount - amount
+            yield Margin(None, None, None, account, amount, nothing, amount, currency, amount)

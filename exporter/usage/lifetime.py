@@ -1,0 +1,247 @@
+"""When a cluster existed, from the HostedClusters that held its ID, from imports and from amendments."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Protocol
+
+from attrs import evolve, frozen
+from msgspec.structs import replace
+
+from exporter.ledger.amendments import Amendment
+from exporter.ledger.objects import RecordedObject
+from exporter.metering.observations import IMPORTED_UID
+from exporter.model.spans import DAY, FOREVER, START, Span, uncovered, union
+from exporter.usage.billed import BilledSpan
+
+# A cluster that was recorded for this much longer did not end when an amendment says: that date is mistyped.
+MAX_RECORD_AFTER_END = 31 * DAY
+
+
+class Sampled(Protocol):
+    def __call__(self, start: int, end: int, *, clear_of_edges: bool = False) -> Span | None: ...
+
+
+class Existence(Span, frozen=True, gc=False):
+    """An unbroken part of a lifetime. Its end is FOREVER while it lasts."""
+
+    meter_end: int  # of the cluster meter
+
+
+class Holding(NamedTuple):
+    """The time in which one object held the ID, or in which only samples show it in use."""
+
+    start: int
+    end: int
+    deleting_at: int | None = None
+    uid: str | None = None
+
+
+@frozen
+class Lifetime:
+    id: str
+    namespace: str
+    name: str
+    first_account: str
+    takeovers: Sequence[tuple[int, str]]  # when another began to use the ID, in order, and its first account
+    holdings: Sequence[Holding]
+    recorded: Sequence[Existence]  # as if no amendment had ended it
+    existences: Sequence[Existence]
+    only_imported: bool
+    last_seen_at: int
+    contradicted_end: Amendment | None  # the amendment that ended it, if the record says otherwise
+    holders: Sequence[RecordedObject] = ()  # the HostedClusters that held the ID
+    sampled_as: RecordedObject | None = None  # if samples show that another used it after them
+
+    @property
+    def start(self) -> int:
+        return self.existences[0].start
+
+    @property
+    def end(self) -> int:
+        return self.existences[-1].end
+
+    @property
+    def subject(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    def overlaps(self, start: int, end: int) -> bool:
+        return any(each.overlaps(start, end) for each in self.existences)
+
+    def named_for(self, spans: Sequence[BilledSpan]) -> "Lifetime":
+        """Named after the HostedCluster that held the ID in one account's spans. A later one may be another's."""
+        if (
+            (other := self.sampled_as)
+            and spans
+            and spans[-1].account == other.namespace
+            and spans[-1].uid is None
+        ):
+            return evolve(self, namespace=other.namespace, name=other.name, holders=())
+        if len(self.holders) < 2 or not spans:
+            return self
+        # Time that an amendment gave to the account may be that of another customer's object.
+        last = max(spans, key=lambda s: (s.account == _recorded_account(s), s.uid is not None, s.end))
+
+        def fit(held: RecordedObject) -> tuple[bool, bool, bool, bool, int]:
+            """Where no object was read, it is the nearest in time that the account had."""
+            was_created = held.created_at < last.end
+            return (
+                held.uid == last.uid,
+                was_created,
+                held.first_account == _recorded_account(last),
+                held.gone_at is None or held.gone_at >= last.end,
+                held.created_at if was_created else -held.created_at,
+            )
+
+        holder = max(self.holders, key=fit)
+        return evolve(self, namespace=holder.namespace, name=holder.name, holders=[holder])
+
+
+def _recorded_account(span: BilledSpan) -> str:
+    return span.state.setting.account or span.account  # Imported samples name no account.
+
+
+def lifetime_of(
+    recorded: Sequence[RecordedObject],
+    amendments: Sequence[Amendment],
+    sampled: Sampled,
+) -> Lifetime:
+    """The objects and the amendments in force are of one cluster ID, in the order of their `id`.
+
+    `sampled` gives the time from the first to the last imported sample in a window.
+    """
+    objects = [each for each in recorded if each.uid != IMPORTED_UID]
+    imported = next((each for each in recorded if each.uid == IMPORTED_UID), None)
+    latest = max(objects or recorded, key=lambda each: (each.gone_at is None, each.last_seen_at))
+
+    def holding(held: RecordedObject) -> Holding:
+        if held.gone_at is None:
+            return Holding(held.created_at, FOREVER, held.deleting_at, held.uid)
+        # Imported samples show how long it lasted into a gap, but cannot outlast a list that lacked it.
+        # Those from after the ID was created again are of the new object.
+        last = None
+        if imported and held.gone_at > held.last_seen_at:
+            successors = (
+                o.created_at for o in objects if o is not held and o.created_at >= held.last_seen_at
+            )
+            limit = min([held.gone_at, *successors])
+            last = sampled(-FOREVER, limit)
+        return Holding(
+            held.created_at,
+            max(held.created_at, held.last_seen_at, last.end if last else 0),
+            held.deleting_at,
+            held.uid,
+        )
+
+    holdings = sorted(map(holding, objects), key=lambda each: each.start)
+    takeovers = [(held.created_at, held.first_account) for held in objects]
+    if imported and not objects:
+        stated = [each for each in amendments if each.extends_life]
+        start = min([imported.created_at, *(each.start_at for each in stated)])
+        holdings = [Holding(start, max([imported.last_seen_at, *(each.until for each in stated)]))]
+    elif imported:
+        first = sampled(-FOREVER, holdings[0].start)
+        again = list(_in_use_again(objects, holdings, sampled))
+        holdings = sorted(
+            [*holdings, *(Holding(time.start, time.end) for time in filter(None, [first, *again]))], key=START
+        )
+        # Of the namespaces that the samples had, only the last is known.
+        if again and again[-1].end == imported.last_seen_at:
+            same = [held.first_account for held in objects if held.namespace == imported.namespace]
+            takeovers.append((again[-1].start, same[-1] if same else imported.namespace))
+
+    existences, ending = _existences(holdings, [a for a in amendments if a.kind == "ended"])
+    last_seen_at = max((each.last_seen_at for each in objects), default=0)
+    contradicted = ending and last_seen_at > min(ending.made_at, ending.start_at + MAX_RECORD_AFTER_END)
+    return Lifetime(
+        id=latest.cluster_id,
+        namespace=latest.namespace,
+        name=latest.name,
+        first_account=objects[0].first_account if objects else latest.namespace,
+        takeovers=sorted(takeovers),
+        holdings=holdings,
+        recorded=_unbroken(holdings) if ending else existences,
+        existences=existences,
+        only_imported=not objects,
+        last_seen_at=last_seen_at,
+        contradicted_end=ending if contradicted else None,
+        holders=objects,
+        sampled_as=imported if objects and len(takeovers) > len(objects) else None,
+    )
+
+
+def _in_use_again(
+    objects: Sequence[RecordedObject], holdings: Sequence[Holding], sampled: Sampled
+) -> Iterator[Span]:
+    """Samples from when no HostedCluster held the ID. Those that only linger after one went do not count."""
+    held = union(Span(holding.start, holding.end) for holding in holdings)
+    for start, end in uncovered(held, holdings[0].start, FOREVER):
+        ended = {holding.uid for holding in holdings if holding.end == start}
+        gone_at = max((held.gone_at or start for held in objects if held.uid in ended), default=start)
+        if clear := sampled(gone_at, end, clear_of_edges=True):
+            before, after = sampled(start, clear.start), sampled(clear.end, end)
+            goes_on = before and before.end == clear.start
+            yield Span(start if goes_on else clear.start, after.end if after else clear.end)
+
+
+def _existences(
+    holdings: Sequence[Holding], absences: Sequence[Amendment]
+) -> tuple[list[Existence], Amendment | None]:
+    """Also returns the amendment that ends the last of them."""
+    for position, holding in enumerate(holdings[1:], 1):
+        ending = _final_ending([each for each in absences if each.start_at < holding.start])
+        if ending and ending.made_at < holding.start:
+            # The cluster was declared ended, and afterwards it was created anew.
+            later = [each for each in absences if each.start_at >= holding.start]
+            rest, final = _existences(holdings[position:], later)
+            return _ended(_unbroken(holdings[:position]), ending) + rest, final
+    ending = _final_ending(absences)
+    return _ended(_unbroken(holdings), ending), ending
+
+
+def _unbroken(holdings: Sequence[Holding]) -> list[Existence]:
+    groups: list[list[Holding]] = []
+    for holding in holdings:
+        if groups and _continues(_existence(groups[-1]), holding):
+            groups[-1].append(holding)
+        else:
+            groups.append([holding])
+    limits = [*(group[0].start for group in groups[1:]), FOREVER]
+    return [
+        replace(each, end=min(each.end, limit))
+        for each, limit in zip(map(_existence, groups), limits, strict=True)
+    ]
+
+
+def _continues(existence: Existence, holding: Holding) -> bool:
+    """One that follows a deletion begins anew even with no time between, since the cluster meter had stopped."""
+    follows_deletion = existence.meter_end < holding.start and existence.end <= holding.end
+    return holding.start <= existence.end and not follows_deletion
+
+
+def _existence(group: Sequence[Holding]) -> Existence:
+    end = max(each.end for each in group)
+    # The meter stops with the object that is deleted last: a move deletes one while another runs on.
+    last = [each for each in group if each.end == end]
+    if any(each.deleting_at is None for each in last):
+        return Existence(group[0].start, end, FOREVER)
+    deleted_at = max(each.end if each.deleting_at is None else each.deleting_at for each in group)
+    return Existence(group[0].start, end, deleted_at)
+
+
+def _ended(existences: Sequence[Existence], ending: Amendment | None) -> list[Existence]:
+    """An amendment can put the end earlier, or later."""
+    if ending is None:
+        return list(existences)
+    *earlier, last = [each for each in existences if each.start < ending.start_at] or existences[:1]
+    is_between_two = last is not existences[-1] and last.end < ending.start_at
+    return [*earlier, last if is_between_two else replace(last, end=max(ending.start_at, last.start))]
+
+
+def _final_ending(absences: Sequence[Amendment]) -> Amendment | None:
+    """The latest with no end, unless a later one says when that absence was over."""
+    ending = None
+    for amendment in absences:
+        if amendment.end_at is None:
+            ending = amendment
+        elif ending and amendment.end_at > ending.start_at:
+            ending = None
+    return ending
