@@ -29,7 +29,7 @@ def ledger(tmp_path):
 
 def test_a_long_command_counts_its_steps_and_leaves_an_empty_line(ledger):
     lines = shown(lambda: ledger.close(APRIL), after=0)
-    assert {"Reading 2025-04: 1 of 2", "Storing statements: 0 of 1"} <= set(lines)
+    assert {"Rolling up usage: 1 of 2", "Storing statements: 0 of 1"} <= set(lines)
     assert lines[-1] == ""
     assert "Checking intervals: 1 of 2" in shown(lambda: list(find_faults(ledger.database, LATER)), after=0)
 

@@ -22,8 +22,9 @@ KIB = 2**10
 
 
 @pytest.fixture(autouse=True)
-def _untuned_afterwards(monkeypatch):
-    monkeypatch.setattr(asyncio.sslproto, "SSLProtocol", asyncio.sslproto.SSLProtocol)
+def _untuned(monkeypatch):
+    # A command that an earlier test ran in this process has tuned it.
+    monkeypatch.setattr(asyncio.sslproto, "SSLProtocol", runtime._SmallTls.__base__)
     selectors = asyncio.selector_events
     monkeypatch.setattr(selectors, "_SelectorSocketTransport", selectors._SelectorSocketTransport)
     limits, thresholds = resource.getrlimit(resource.RLIMIT_NOFILE), gc.get_threshold()

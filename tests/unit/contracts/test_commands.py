@@ -63,7 +63,7 @@ def test_a_signed_vcpus_is_refused_and_names_add_vcpus(vcpus):
 def test_a_dry_run_shows_the_effect_and_amended_time_is_shown_as_such(ledger):
     ledger.write(reading(8), T0, APRIL.end)
     amend = ("ledger", "amend", "c1", *A_DAY, "--add-vcpus", -2)
-    assert "192.00 before, 144.00 after" in command(ledger, *amend, "--dry-run")
+    assert "5,760.00 before, 5,712.00 after" in command(ledger, *amend, "--dry-run")
     assert document(ledger, "ledger", "amendments") == {"amendments": []}
     assert command(ledger, *amend).startswith("Amendment 1 ")
     assert "amended" in command(ledger, "usage", "--period", APRIL, "--by", "quality")

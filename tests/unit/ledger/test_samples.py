@@ -12,10 +12,10 @@ def intervals(*all_samples, start=0, end=20_000, resolution=0):
     ]
 
 
-def test_a_sample_holds_until_the_next_for_at_most_five_minutes():
+def test_a_sample_holds_until_the_next_and_the_last_for_one_scrape():
     assert intervals([(0.4, 8), (30.4, 8), (60.4, 4), (1000, 4)]) == [
         (0, 60, 8),
-        (60, 360, 4),
+        (60, 90, 4),
         (1000, 1300, 4),
     ]
 
@@ -31,7 +31,7 @@ def test_negative_and_senseless_values_are_unknown():
 
 def test_replicas_give_their_maximum_not_their_sum():
     one, other = [(0, 8), (60, -1), (120, 4)], [(30, 8), (90, 6), (150, 2)]
-    assert intervals(one, other, end=200) == [(0, 90, 8), (90, 150, 6), (150, 200, 4)]
+    assert intervals(one, other, end=200) == [(0, 90, 8), (90, 150, 6), (150, 180, 4), (180, 200, 2)]
 
 
 def test_the_namespace_is_the_exported_one_where_a_scrape_renamed_it():

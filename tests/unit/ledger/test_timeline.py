@@ -88,9 +88,9 @@ def test_imports_lengthen_a_life_into_a_gap_but_not_past_a_deletion_that_was_see
     ledger.write(reading(8, id="unseen"), T0, T0 + 100)
     ledger.list_without_clusters(T0 + DAY)
     for id in ("seen", "unseen"):
-        ledger.import_(8, T0, T0 + 600, id)
+        ledger.import_(8, T0, T0 + 400, id)
     assert ledger.spans("seen") == [(0, 100, 8, "observed")]
-    assert ledger.spans("unseen") == [(0, 100, 8, "observed"), (100, 600, 8, "estimated")]
+    assert ledger.spans("unseen") == [(0, 100, 8, "observed"), (100, 400, 8, "estimated")]
 
 
 def test_the_cluster_meter_runs_at_any_quality_and_stops_at_the_deletion_timestamp(ledger):

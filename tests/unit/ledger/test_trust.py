@@ -95,7 +95,7 @@ def test_the_replica_that_has_the_guest_wins_whichever_commits_first(ledger, fir
         (mixed(8, guest=False), 9 * HOUR, 16, (8, "incomplete")),
         (mixed(8, pool=12, guest=False), 9 * HOUR, 20, (12, "incomplete")),
         (mixed(8, guest=False), 9 * HOUR, 104, (104, "estimated")),
-        (mixed(None, guest=False), 9 * HOUR, 12, (8, "incomplete")),
+        (mixed(None, guest=False), 9 * HOUR, 12, (12, "incomplete")),
         (mixed(8, pool=None), 9 * HOUR, 40, (96, "estimated")),
         (mixed(64, guest=False), 9 * HOUR, 200, (72, "estimated")),
     ],

@@ -165,7 +165,8 @@ def test_the_running_month_warns_of_a_cluster_whose_record_has_stopped(ledger):
 def test_the_effect_of_a_later_end_includes_the_time_that_it_adds(ledger):
     ledger.write(reading(8), T0, T0 + DAY)
     ledger.list_without_clusters(T0 + 4 * DAY)
-    assert ledger.amend(T0 + 2 * DAY).after.incomplete_seconds == DAY
+    [(_, _, before, after)] = ledger.amend(T0 + 2 * DAY).months
+    assert (before.usage["cluster"], after.usage["cluster"]) == (DAY, 2 * DAY)
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,6 @@ __all__ = ["ledger", "location", "postgres"]
 @pytest.fixture
 def clock(monkeypatch):
     clock = Clock(now=T0, stepped_by=0)
-    for module in ("showback", "journals"):
-        monkeypatch.setattr(f"exporter.fleet.{module}.time", clock)
+    for module in ("showback.tracker", "fleet.journals"):
+        monkeypatch.setattr(f"exporter.{module}.time", clock)
     return clock
