@@ -74,8 +74,17 @@ class ClusterHistory:
 
     def last_scrape(self, moment):
         """The cluster as the imported sample that holds at this moment saw it."""
-        found = self.scrapes(moment - SAMPLE_HOLD + 1, moment + 1) if moment in self.imported else []
-        return found[-1][1] if found else None
+        if moment not in self.imported:
+            return None
+        near = self.scrapes(moment - 2 * SAMPLE_HOLD, moment + SAMPLE_HOLD + 1)
+        for (before, _), (at, cluster), (after, _) in zip(
+            [(0, None), *near], near, [*near[1:], (2**40, None)], strict=False
+        ):
+            # Nothing says when a series ended, so its last sample holds for as long as the one before did.
+            holds_until = after if after - at <= SAMPLE_HOLD else at + min(at - before, SAMPLE_HOLD)
+            if at <= moment < holds_until:
+                return cluster
+        return None
 
     def edges(self):
         """Every moment at which anything may change."""
@@ -85,7 +94,7 @@ class ClusterHistory:
         edges.update(*((each.start, each.end) for each in self.statements.values()))
         for moment in self.truth.times:
             following = moment + -moment % SCRAPE_EVERY
-            edges |= {following, following - SCRAPE_EVERY + SAMPLE_HOLD}
+            edges |= {following, following + SCRAPE_EVERY, following - SCRAPE_EVERY + SAMPLE_HOLD}
         return edges
 
     def busy_slots(self):

@@ -1,5 +1,6 @@
 """What docs/ledger.md says is billed for each instant. This shares no code with the exporter."""
 
+from bisect import bisect_left
 from dataclasses import dataclass, field
 from itertools import groupby, pairwise
 
@@ -19,6 +20,7 @@ class Due:
     view: str | None  # the best that reached the ledger
     quality: str = "incomplete"  # or "absent"
     vcpus: int = 0
+    size: int = 0  # as evidence for a gap beside it. Being made free does not change it
     unbilled: frozenset = field(default=frozenset(), repr=False)  # Nodes
     unbilled_vcpus: int = 0
     amended: bool = False
@@ -38,10 +40,18 @@ def dues(history, edges, is_alive):
         if not is_alive(due.start):
             due.quality, due.vcpus = "absent", 0
     statements = list(history.statements.values())
+    for due in found:
+        due.size = due.vcpus
+    gaps = list(_gaps(found, lambda due: due.quality == "incomplete"))
     for statement, due in _stated(statements, found, "vcpus"):
         due.unbilled_vcpus -= min(max(statement.value - due.vcpus, 0), due.unbilled_vcpus)
         due.quality, due.vcpus, due.amended = "observed", statement.value, True
-    _bridge(found)
+        due.size = statement.value or due.size
+    # What amendments leave of a short gap keeps its estimate. What they leave of a long one is a gap of its own.
+    _bridge(gaps)
+    pieces = _gaps(found, lambda due: due.quality == "incomplete")
+    _bridge([piece for piece in pieces if not (_is_free(piece[0]) or _is_free(piece[2]))])
+    _bridge_unbilled(found)
     for statement, due in _stated(statements, found, "add_vcpus"):
         due.unbilled_vcpus -= min(max(statement.value, 0), due.unbilled_vcpus)
         due.vcpus, due.amended = max(due.vcpus + statement.value, 0), True
@@ -62,11 +72,10 @@ def _stated(statements, found, kind):
 
 def _apply_sources(found, history):
     busy, flapping = history.busy_slots(), history.flapping_slots()
-    refuted, refuted_gauge, blurred = {}, None, False
+    refuted, refuted_gauge, blurred, samples = {}, None, False, []
     for due in found:
         cluster, slot = due.cluster, due.start // SLOT
         due.averaged = slot in busy
-        lacks_karpenter = False
         if due.view:
             status, true = cluster.status_parts(), cluster.true_parts()
             joined = {part for part in true if due.view == JOIN or (due.view == NODES and part != KARPENTER)}
@@ -89,20 +98,50 @@ def _apply_sources(found, history):
                 due.quality = "estimated"
             blurred = due.averaged or (blurred and due.view != JOIN)
         due.certain = slot not in flapping and (due.view == JOIN or not blurred)
-        if due.quality == "incomplete" and not lacks_karpenter:
-            scraped = history.last_scrape(due.start)
-            if scraped and scraped.gauge() != refuted_gauge:
-                due.quality, due.vcpus = "estimated", max(due.vcpus, scraped.gauge())
+        if due.quality == "incomplete" and (scraped := history.last_scrape(due.start)):
+            samples.append((due, scraped.gauge(), refuted_gauge))
+    recorded = [due for due in found if due.view]
+    joined = [due for due in recorded if due.view == JOIN]
+    for due, sample, refuted_gauge in samples:
+        around, joins = [due] if due.view else _sides(recorded, due), _sides(joined, due)
+        due.certain &= not any(side.averaged and side.cluster.status is None for side in around)
+        lacks_karpenter = around and all(_lacks_karpenter(side) for side in around)
+        is_confirmed = (
+            len(joins) == 2
+            and joins[0].cluster.uid == joins[1].cluster.uid
+            and joins[0].vcpus == sample == joins[1].vcpus >= due.vcpus
+            and (joins[0].cluster.claimed or not lacks_karpenter)
+        )
+        if is_confirmed or not (lacks_karpenter or sample == refuted_gauge):
+            due.quality, due.vcpus = "estimated", max(due.vcpus, sample)
+        elif lacks_karpenter:
+            due.vcpus = max(due.vcpus, sample)
 
 
-def _bridge(found):
-    for before, gap, after in _gaps(found, lambda due: due.quality == "incomplete"):
+def _sides(some, due):
+    after = bisect_left(some, due.end, key=lambda each: each.start)
+    return some[max(after - 1, 0) : after + 1]
+
+
+def _lacks_karpenter(due):
+    return due.cluster.status is None and (due.view == JOIN or due.cluster.deleting_at is None)
+
+
+def _is_free(due):
+    return due.amended and not due.vcpus
+
+
+def _bridge(gaps):
+    for before, gap, after in gaps:
         is_certain = all(due.certain for due in (before, *gap, after))
         is_short = gap[-1].end - gap[0].start <= MAX_GAP
-        for due in gap:
+        for due in (due for due in gap if not due.amended):
             due.certain = is_certain and not (is_short and (before.averaged or after.averaged))
             if is_short:
-                due.quality, due.vcpus = "estimated", max(due.vcpus, min(before.vcpus, after.vcpus))
+                due.quality, due.vcpus = "estimated", max(due.vcpus, min(before.size, after.size))
+
+
+def _bridge_unbilled(found):
     for before, gap, after in _gaps(
         found, lambda due: due.view != JOIN and due.quality not in ("absent", "observed")
     ):

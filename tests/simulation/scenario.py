@@ -255,7 +255,7 @@ class Scenario:
         samples = defaultdict(list)
         for id in IDS:
             self.histories[id].imported.add(start, end)
-            for moment, cluster in self.histories[id].scrapes(start - SAMPLE_HOLD, end):
+            for moment, cluster in self.histories[id].scrapes(start - 3 * SAMPLE_HOLD, end + 2 * SAMPLE_HOLD):
                 samples[id, "imported"].append((moment, cluster.gauge()))
         self._ledger.import_samples(samples, start, end)
 

@@ -41,28 +41,38 @@ def write_facts(ledger, facts):
 
 
 def modelled(facts, max_gap):
-    def at(second):
-        values = {}
-        for kind, (start, end), vcpus in facts:
-            if start <= second < end and (kind == "amend" or kind not in values):
-                values[kind] = vcpus
-        for kind in ("amend", "known") if "partial" in values else ("amend", "known", "paused"):
-            if kind in values:
-                return values[kind], "observed"
-        known_parts = values.get("partial", 0)
-        return (
-            (max(values["import"], known_parts), "estimated") if "import" in values else (known_parts, None)
-        )
+    def first(second, wanted):
+        found = (vcpus for kind, (start, end), vcpus in facts if kind == wanted and start <= second < end)
+        return next(found, None)
 
-    seconds = [at(second) for second in range(LIFE)]
-    result, padded = [], [0, *(vcpus for vcpus, _ in seconds), 0]
-    for unknown, group in itertools.groupby(seconds, lambda second: second[1] is None):
-        run = list(group)
-        lower = min(padded[len(result)], padded[len(result) + len(run) + 1])
-        if unknown and len(run) <= max_gap:
-            run = [(max(lower, vcpus), "estimated") for vcpus, _ in run]
-        result += [(vcpus, quality or "incomplete") for vcpus, quality in run]
-    return result
+    def recorded(second):
+        known, partial, paused, sample = (
+            first(second, kind) for kind in ("known", "partial", "paused", "import")
+        )
+        if known is not None or (paused is not None and partial is None):
+            return paused if known is None else known, "observed"
+        return max(sample or 0, partial or 0), "incomplete" if sample is None else "estimated"
+
+    def stated(second):
+        return [vcpus for kind, (start, end), vcpus in facts if kind == "amend" and start <= second < end]
+
+    def size(second):
+        """A cluster has nothing outside its life. Time that was made free says nothing of its size."""
+        return [recorded(second)[0], *filter(None, stated(second))][-1] if 0 <= second < LIFE else 0
+
+    def short_gaps(is_unknown):
+        runs = (list(run) for unknown, run in itertools.groupby(range(LIFE), is_unknown) if unknown)
+        return [(run[0] - 1, run, run[-1] + 1) for run in runs if len(run) <= max_gap]
+
+    seconds = [recorded(second) for second in range(LIFE)]
+    whole = short_gaps(lambda second: seconds[second][1] == "incomplete")
+    pieces = short_gaps(lambda second: seconds[second][1] == "incomplete" and not stated(second))
+    pieces = [piece for piece in pieces if [0] not in (stated(piece[0])[-1:], stated(piece[2])[-1:])]
+    # A piece that amendments leave of a long gap is a gap of its own. In a short one it keeps the estimate.
+    for before, gap, after in (*pieces, *whole):
+        for second in gap:
+            seconds[second] = max(recorded(second)[0], min(size(before), size(after))), "estimated"
+    return [(stated(second)[-1], "observed") if stated(second) else seconds[second] for second in range(LIFE)]
 
 
 def by_second(spans):
