@@ -19,8 +19,13 @@ from exporter.fleet.settings import Settings
 from exporter.model.clusters import HostedCluster
 from exporter.service import runtime
 from exporter.sources.dump.load import DEMO, load_dumps
-from exporter.sources.live.credentials.guest import RefusedError, https_server
-from exporter.sources.live.guest_access import GuestAccess, fill_template, proxy_url
+from exporter.sources.live.credentials.guest import (
+    GuestAccess,
+    RefusedError,
+    fill_template,
+    https_server,
+    proxy_url,
+)
 from exporter.sources.live.management import LiveOptions, LiveSource
 from exporter.sources.services.ec2 import Ec2Sizes, packaged_sizes
 from exporter.workloads.labels import metric_label

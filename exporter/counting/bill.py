@@ -7,10 +7,9 @@ from attrs import frozen
 
 from exporter.counting import karpenter
 from exporter.counting.balances import Balance, compare
-from exporter.counting.classes import pool_class
 from exporter.counting.join import NodeSets, join
 from exporter.counting.parts import KARPENTER, NODEPOOLS, UNATTRIBUTED, Part
-from exporter.counting.pools import PoolBill, bill_pool, without_nodes
+from exporter.counting.pools import PoolBill, bill_pool, pool_class, without_nodes
 from exporter.counting.sizes import Sizes
 from exporter.model.clusters import HostedCluster, Node, NodeClaim, NodePool
 

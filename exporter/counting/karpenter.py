@@ -3,11 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from exporter.counting.classes import labelled_class
 from exporter.counting.parts import KARPENTER, MALFORMED_OBJECT, NO_AUTONODE_STATUS, Part
 from exporter.counting.sizes import Sizes
 from exporter.model.clusters import HostedCluster, MachineLabels, Node, NodeClaim
-from exporter.model.machines import CountedBy, Machine, bare_vcpu
+from exporter.model.machines import CountedBy, Machine, MachineClass, bare_vcpu
 
 UNREADABLE = Part(KARPENTER, "", why_unknown=MALFORMED_OBJECT)
 
@@ -41,3 +40,16 @@ def by_claims(cluster: HostedCluster, claimed: Sequence[tuple[Node, NodeClaim]],
 
 def _sum(cluster: HostedCluster, vcpus: int, counted_by: CountedBy) -> Part:
     return Part(KARPENTER, "", {bare_vcpu(labelled_class(cluster, MachineLabels()), counted_by): vcpus})
+
+
+def labelled_class(cluster: HostedCluster, labels: MachineLabels, component: str = KARPENTER) -> MachineClass:
+    """From a claim's labels, or an orphan Node's. `pool` stays empty, since tenants name their own pools."""
+    return MachineClass(
+        component=component,
+        karpenter_pool=labels.karpenter_pool,
+        instance_type=labels.instance_type,
+        arch=labels.arch,
+        capacity_type=labels.capacity_type,
+        platform=cluster.platform,
+        region=cluster.region,
+    )

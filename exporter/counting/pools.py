@@ -1,12 +1,12 @@
 """What a NodePool is billed for."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from exporter.counting.parts import MALFORMED_OBJECT, NO_COUNT, NODEPOOLS, Part
 from exporter.counting.sizes import Sizes
-from exporter.model.clusters import Node, NodePool
+from exporter.model.clusters import HostedCluster, Node, NodePool
 from exporter.model.machines import CountedBy, Machine, MachineClass, Size, SizedBy
 
 
@@ -14,6 +14,20 @@ class PoolBill(NamedTuple):
     part: Part
     covered: Mapping[str, int]  # the vCPUs that are billed for each Node, by its name
     vcpus_by_spec: int | None = None  # None if the spec has no size
+
+
+def pool_class(cluster: HostedCluster, pool: NodePool, meter_labels: Collection[str]) -> MachineClass:
+    """From the spec alone, which no tenant can change."""
+    return MachineClass(
+        component=NODEPOOLS,
+        pool=pool.name,
+        instance_type=pool.instance_type or "",
+        arch=pool.arch,
+        capacity_type=pool.capacity_type,
+        platform=cluster.platform,
+        region=cluster.region,
+        labels=tuple(label for label in pool.labels if label[0] in meter_labels),
+    )
 
 
 def bill_pool(

@@ -9,11 +9,13 @@ from attrs import evolve
 from exporter.counting.bill import GuestView, compute_bill
 from exporter.counting.sizes import Sizes
 from exporter.demo import SAMPLE_LABELS
-from exporter.demo.decisions import seed_decisions
 from exporter.demo.holdings import held_spans
 from exporter.fleet.billed import BilledCluster
 from exporter.fleet.fleet import Fleet
 from exporter.fleet.settings import Settings
+from exporter.invoicing.amending import amend
+from exporter.invoicing.closing import CloseRequest, close_month
+from exporter.ledger.amendments import Amendment, AmendmentKind
 from exporter.ledger.database import Database
 from exporter.ledger.showback_days import write_held
 from exporter.ledger.writing import record
@@ -22,8 +24,11 @@ from exporter.metering.readings import reading_of
 from exporter.model.clusters import Node, NodeClaim
 from exporter.model.period import Period
 from exporter.model.spans import DAY, HOUR, Span, uncovered
+from exporter.rating.price_file import EXAMPLE, load_prices
+from exporter.reports.report_formats import render_all
 from exporter.sources.dump.load import DEMO, load_dumps
 from exporter.sources.services.ec2 import packaged_sizes
+from exporter.usage.billed import DEFAULT_MAX_GAP
 
 _WHOLE_MONTHS = 3
 
@@ -98,3 +103,35 @@ def _varied(
     if cluster.autonode_vcpus == billed.bill.claimed_vcpus:  # Otherwise its status is stuck, and always was.
         cluster = evolve(cluster, autonode_vcpus=sum(claim.vcpus for claim in claims))
     return evolve(billed, cluster=cluster, pools=tuple(pools)), GuestView(nodes, claims)
+
+
+def seed_decisions(location: str, now: int) -> None:
+    """Amend and close the first two months. The others stay open, so that any price file can be tried on them."""
+    later = Period.containing(now).previous.previous
+    earlier = later.previous
+
+    def draft(
+        month: Period, kind: AmendmentKind, days: range, reason: str, vcpus: int | None, note: str | None
+    ) -> Amendment:
+        start, end = month.start + days.start * DAY, month.start + days.stop * DAY
+        return Amendment(0, "", kind, start, end, vcpus, None, reason, month.end + 9 * HOUR, note)
+
+    orphan_days = range(17, 22)
+    amendments = [
+        ("globex-web", draft(earlier, "waive", orphan_days, "Karpenter lost the machine", None, None)),
+        (
+            "globex-web",
+            draft(later, "recover", orphan_days, "it ran their pods", None, "A Node without a pool."),
+        ),
+        (
+            "acme-prod",
+            draft(later, "add_vcpus", range(7, 10), "support case", -4, "One faulty Node is not charged."),
+        ),
+    ]
+    request = CloseRequest(load_prices(EXAMPLE), DEFAULT_MAX_GAP)
+    with Database(location, "write") as database:
+        with database.writing() as connection:
+            for cluster, amendment in amendments:
+                amend(connection, cluster, amendment, DEFAULT_MAX_GAP)
+        for month in (earlier, later):
+            close_month(database, month, request, month.end + DAY + 10 * HOUR, render_all)

@@ -9,9 +9,8 @@ from attrs import evolve
 from exporter.counting.bill import Bill, GuestView, compute_bill
 from exporter.faults import log_fault
 from exporter.fleet.billed import BilledCluster
-from exporter.fleet.inventory import Inventory
+from exporter.fleet.inventory import Inventory, Roster
 from exporter.fleet.plane import WallClock
-from exporter.fleet.roster import Roster
 from exporter.fleet.settings import Settings
 from exporter.metering.observations import Reading
 from exporter.metering.readings import Provisions, reading_of

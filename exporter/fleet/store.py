@@ -2,25 +2,40 @@
 
 import contextlib
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from typing import Generic, NamedTuple, TypeVar
 
 import structlog
-from attrs import Factory, frozen
+from attrs import Factory, define, frozen
 
 from exporter.fleet.budget import MemoryAccount
 from exporter.fleet.pool import RecordPool
-from exporter.fleet.read_counts import ReadCounts
 from exporter.fleet.signal import Signal
 from exporter.model.clusters import Malformed
 from exporter.model.kinds import RARE_KINDS, Kind
 from exporter.model.workloads import Pod, unplaced
 from exporter.time_slices import TimeSlicer
 
-Record = TypeVar("Record")
 log = structlog.get_logger()
+
+Record = TypeVar("Record")
 # Beyond this a store only counts its bad objects, so that no tenant can flood the log.
 _MAX_LOGGED = 1000
+
+
+@define
+class ReadCounts:
+    """What happened while reading. The counts outlive the clusters that it happened to."""
+
+    lists: Counter[tuple[str, str]] = Factory(Counter)  # plane, kind
+    events: Counter[tuple[str, str]] = Factory(Counter)
+    skipped: Counter[tuple[str, str]] = Factory(Counter)
+    watch_errors: Counter[tuple[str, str, str]] = Factory(Counter)  # plane, kind, reason
+    bad_annotations: Counter[tuple[str]] = Factory(Counter)  # plane
+    kubelet_errors: Counter[tuple[str, str]] = Factory(Counter)  # endpoint, reason
+    workload_drops: Counter[tuple[str]] = Factory(Counter)  # reason
+    ec2_errors: int = 0
 
 
 class Failure(NamedTuple):

@@ -4,7 +4,7 @@ import heapq
 from collections.abc import Iterator, Mapping
 
 from exporter.counting.bill import UNCOMPUTABLE, Bill
-from exporter.counting.classes import labelled_class
+from exporter.counting.karpenter import labelled_class
 from exporter.counting.parts import KARPENTER, NO_AUTONODE_STATUS, NODEPOOLS
 from exporter.counting.sizes import Sizes
 from exporter.metering.limits import within_limit

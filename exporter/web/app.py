@@ -5,14 +5,13 @@ from collections.abc import Callable, Sequence
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from exporter.web import assets
 from exporter.web.access.connections import close_unless_admitted, trust_connection
 from exporter.web.access.hosts import only_local_hosts
 from exporter.web.access.identity import IDENTITY, Authenticator
 from exporter.web.access.sign_in import SignIn
 from exporter.web.delivery import DELIVERY, Delivery
 from exporter.web.links import redirect
-from exporter.web.pages import SECTIONS, Section
+from exporter.web.pages import SECTIONS, STATIC_ROUTE, Section
 from exporter.web.problems import explain_problems
 
 _HEADERS = {
@@ -67,7 +66,7 @@ def build_app(
             await app[DELIVERY].send(request, response)
         return response
 
-    public = [web.get("/healthz", alive), web.get("/readyz", ready), assets.ROUTE, *sign_in.routes()]
+    public = [web.get("/healthz", alive), web.get("/readyz", ready), STATIC_ROUTE, *sign_in.routes()]
     public_handlers = {route.handler for route in public}
     routes = [route for section in sections for route in section.routes]
     if any(section.title for section in sections) and all(route.path != "/" for route in routes):

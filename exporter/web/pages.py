@@ -1,9 +1,11 @@
-"""What a section of the site is, and how a template becomes a page."""
+"""What a section of the site is, and how templates and static files become a page."""
 
 import asyncio
 import functools
+import hashlib
 import time
 from collections.abc import Sequence
+from importlib import resources
 from typing import TYPE_CHECKING
 
 from aiohttp import hdrs, web
@@ -12,12 +14,15 @@ from attrs import frozen
 from exporter import __version__
 from exporter.model.display import format_age, hours
 from exporter.model.times import format_time, parse_time
-from exporter.web import assets, wording
+from exporter.web import wording
 from exporter.web.access.identity import Right
 from exporter.web.links import Links
 
 if TYPE_CHECKING:
     from jinja2 import Environment
+
+SIGNED_IN = web.RequestKey("signed_in", bool)  # whether a cookie admitted the request
+_CONTENT_TYPES = {"style.css": "text/css", "pages.js": "text/javascript", "icon.svg": "image/svg+xml"}
 
 
 @frozen
@@ -33,7 +38,6 @@ class Section:
 
 
 SECTIONS = web.AppKey("sections", Sequence[Section])
-SIGNED_IN = web.RequestKey("signed_in", bool)  # whether a cookie admitted the request
 
 
 def is_browser(request: web.Request) -> bool:
@@ -79,7 +83,7 @@ def _templates() -> "Environment":
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.globals |= {"version": __version__, "fingerprint": assets.fingerprint, "zip": zip}
+    environment.globals |= {"version": __version__, "fingerprint": fingerprint, "zip": zip}
     environment.filters |= {
         "age": format_age,
         "hours": hours,
@@ -98,3 +102,27 @@ def _templates() -> "Environment":
         "sentence": wording.sentence,
     }
     return environment
+
+
+@functools.cache
+def _static_content(name: str) -> bytes:
+    return (resources.files("exporter.web") / "static" / name).read_bytes()
+
+
+@functools.cache
+def fingerprint(name: str) -> str:
+    return hashlib.sha256(_static_content(name)).hexdigest()[:12]
+
+
+async def _static_file(request: web.Request) -> web.Response:
+    name = request.match_info["name"]
+    if name not in _CONTENT_TYPES:
+        raise web.HTTPNotFound
+    response = web.Response(body=_static_content(name), content_type=_CONTENT_TYPES[name], charset="utf-8")
+    # During an upgrade, a replica may be asked for another release's file. That answer must not be kept.
+    if request.query.get("v") == fingerprint(name):
+        response.headers[hdrs.CACHE_CONTROL] = "max-age=31536000, immutable"
+    return response
+
+
+STATIC_ROUTE = web.get("/static/{name}", _static_file)

@@ -8,9 +8,8 @@ from decimal import Decimal
 import pytest
 from aiohttp import web
 
-from exporter.fleet.read_counts import ReadCounts
 from exporter.fleet.settings import Settings
-from exporter.fleet.store import Origin, Store
+from exporter.fleet.store import Origin, ReadCounts, Store
 from exporter.model.kinds import Kind
 from exporter.sources.live.api import Api
 from exporter.sources.live.credentials.management import management_endpoint

@@ -13,8 +13,8 @@ import pytest
 from exporter.fleet.settings import Settings
 from exporter.model.times import format_time
 from exporter.sources.dump.capture import Capture
+from exporter.sources.live.credentials.guest import GuestAccess
 from exporter.sources.live.credentials.management import management_endpoint
-from exporter.sources.live.guest_access import GuestAccess
 from tests.support import objects
 from tests.support.dumps import bills
 from tests.support.kube import may_read

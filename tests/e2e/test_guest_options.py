@@ -5,7 +5,7 @@ import os
 import pytest
 
 from exporter.model.clusters import HostedCluster
-from exporter.sources.live.guest_access import GuestAccess, endpoint_from
+from exporter.sources.live.credentials.guest import GuestAccess, endpoint_from
 from tests.support.kube import kubeconfig_text
 from tests.support.objects import karpenter_node
 from tests.support.processes import run_command

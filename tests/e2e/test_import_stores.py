@@ -14,7 +14,7 @@ import pytest
 from attrs import Factory, define
 
 from exporter.cli.main import main
-from exporter.sources.services import prometheus, retries
+from exporter.sources.services import prometheus
 from tests.support.processes import run_command
 from tests.support.prometheus import Prometheus
 from tests.support.remote_write import STALE, remote_write
@@ -58,8 +58,8 @@ class Clock:
 
 @pytest.fixture
 def clock(monkeypatch):
-    monkeypatch.setattr(retries, "time", Clock())
-    return retries.time
+    monkeypatch.setattr(prometheus, "time", Clock())
+    return prometheus.time
 
 
 @pytest.fixture

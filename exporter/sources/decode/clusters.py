@@ -6,7 +6,7 @@ import msgspec
 
 from exporter.model.clusters import HostedCluster
 from exporter.model.times import parse_time
-from exporter.sources.decode.lenient import time_if_valid
+from exporter.sources.decode.values import time_if_valid
 from exporter.sources.decode.wire import Count, ManagedMetadata, Name, Wire, text_at
 
 

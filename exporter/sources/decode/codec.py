@@ -10,17 +10,7 @@ import msgspec
 from exporter.fleet.settings import Settings
 from exporter.model.clusters import Malformed
 from exporter.model.kinds import OWNER_KINDS, Kind
-from exporter.sources.decode import (
-    clusters,
-    devices,
-    holdings,
-    labels,
-    nodes,
-    owners,
-    pods,
-    pools,
-    size_config,
-)
+from exporter.sources.decode import clusters, devices, holdings, nodes, owners, pods, pools
 from exporter.sources.decode.wire import Wire, text_at
 
 Item = TypeVar("Item")
@@ -59,6 +49,10 @@ class _List(Wire, Generic[Item], frozen=True):
     # Both are required: any other JSON would pass for an empty list, and an empty list bills nothing.
     metadata: _ListMetadata
     items: list[Item] | None
+
+
+class _Items(Wire, frozen=True):
+    items: list[msgspec.Raw] | None = None
 
 
 class _Line(Wire, frozen=True):
@@ -151,11 +145,11 @@ def codecs(settings: Settings) -> dict[Kind, Codec]:
             partial(clusters.salvage_hosted_cluster, account_label=settings.account_label),
         ),
         Kind.NodePool: Codec(pools.NodePoolObject, pools.node_pool, pools.salvage_node_pool),
-        Kind.ConfigMap: Codec(size_config.ConfigMapObject, size_config.size_overrides),
+        Kind.ConfigMap: Codec(pools.ConfigMapObject, pools.size_overrides),
         Kind.Node: Codec(nodes.NodeObject, nodes.node, namespaced=False),
         Kind.NodeClaim: Codec(nodes.NodeClaimObject, nodes.node_claim, namespaced=False),
         Kind.Namespace: Codec(
-            labels.NamespaceObject, partial(labels.namespace, label_keys=keys), namespaced=False
+            owners.NamespaceObject, partial(owners.namespace, label_keys=keys), namespaced=False
         ),
         Kind.Pod: Codec(
             pods.PodObject, partial(pod, resource_annotation=settings.resource_annotation, label_keys=keys)
@@ -169,6 +163,13 @@ def codecs(settings: Settings) -> dict[Kind, Codec]:
             kind: Codec(owners.OwnedObject, partial(owners.ownership, kind=kind.name)) for kind in OWNER_KINDS
         },
     }
+
+
+def has_more_items(page: bytes | bytearray, most: int) -> bool:
+    try:
+        return len(msgspec.json.decode(page, type=_Items).items or ()) > most
+    except (msgspec.DecodeError, ValueError, RecursionError):
+        return False  # `Codec.page` will say what is wrong with it.
 
 
 def _decode(data: bytes | bytearray | msgspec.Raw, shape: type[Item]) -> Item:

@@ -8,7 +8,7 @@ import msgspec
 
 from exporter.model.quantity import NANO
 from exporter.model.workloads import OF_DEVICE_CLASS, Holding, Placed, Ref
-from exporter.sources.decode.labels import chosen_labels
+from exporter.sources.decode.owners import chosen_labels
 from exporter.sources.decode.wire import Metadata, Name, Wire
 from exporter.workloads.mig import parts_of_device
 

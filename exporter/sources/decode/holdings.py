@@ -7,8 +7,8 @@ import msgspec
 
 from exporter.model.quantity import NANO
 from exporter.model.workloads import LOAD_BALANCERS, OF_STORAGE_CLASS, STORAGE, Holding, Ref
-from exporter.sources.decode.amounts import cached_quantity
-from exporter.sources.decode.labels import chosen_labels
+from exporter.sources.decode.owners import chosen_labels
+from exporter.sources.decode.values import cached_quantity
 from exporter.sources.decode.wire import Metadata, Name, Wire
 
 

@@ -6,8 +6,7 @@ import msgspec
 
 from exporter.model.nodestats import DiskUsage, NodeStats, PodUsage, SignalLevel
 from exporter.pressure.thresholds import Threshold, parse_thresholds
-from exporter.sources.decode.density import has_more_values
-from exporter.sources.decode.wire import Name, Wire
+from exporter.sources.decode.wire import Name, Wire, has_more_values
 
 Reply = TypeVar("Reply")
 

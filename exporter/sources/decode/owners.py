@@ -1,6 +1,10 @@
-"""Controllers, from owner references."""
+"""Whose an object is: by its controller, its labels, and those that it inherits from its Namespace."""
 
-from exporter.model.workloads import Ownership, Ref
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from exporter.model.workloads import Labels, Namespace, Ownership, Ref
+from exporter.sources.decode.values import label_text
 from exporter.sources.decode.wire import Metadata, Name, Wire
 
 
@@ -31,3 +35,20 @@ def ownership(source: OwnedObject, kind: str) -> Ownership | None:
     if owner is None:
         return None
     return Ownership(Ref(meta.namespace, kind, meta.name), Ref(meta.namespace, owner.kind, owner.name))
+
+
+class _Metadata(Metadata, frozen=True):
+    labels: dict[str, Any] = {}
+
+
+class NamespaceObject(Wire, frozen=True):
+    metadata: _Metadata
+
+
+def chosen_labels(labels: Mapping[str, Any], keys: Sequence[str]) -> Labels:
+    return tuple([(key, value) for key in keys if (value := label_text(labels.get(key)))])
+
+
+def namespace(source: NamespaceObject, label_keys: Sequence[str]) -> Namespace | None:
+    labels = chosen_labels(source.metadata.labels, label_keys)
+    return Namespace(source.metadata.name, labels) if labels else None

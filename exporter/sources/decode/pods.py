@@ -19,9 +19,8 @@ from exporter.model.workloads import (
     Ref,
     Role,
 )
-from exporter.sources.decode.amounts import amounts, cached_quantity
-from exporter.sources.decode.labels import chosen_labels
-from exporter.sources.decode.owners import OwnedMetadata, controller_of
+from exporter.sources.decode.owners import OwnedMetadata, chosen_labels, controller_of
+from exporter.sources.decode.values import amounts, cached_quantity
 from exporter.sources.decode.wire import Condition, Name, Quantities, Wire, is_true
 from exporter.workloads.requests import largest
 

@@ -1,12 +1,22 @@
-"""NodePools."""
+"""NodePools, and the ConfigMap that sizes their instance types."""
 
+import re
 from typing import Annotated, Any
 
 import msgspec
 
-from exporter.model.clusters import NodePool
-from exporter.sources.decode.lenient import label_text, mebibytes
-from exporter.sources.decode.wire import Condition, Count, ManagedMetadata, Name, Wire, is_true, text_at
+from exporter.model.clusters import NodePool, SizeOverrides
+from exporter.sources.decode.values import label_text, mebibytes
+from exporter.sources.decode.wire import (
+    Condition,
+    Count,
+    ManagedMetadata,
+    Metadata,
+    Name,
+    Wire,
+    is_true,
+    text_at,
+)
 
 _KUBEVIRT_DEFAULT_CORES = 2
 
@@ -136,3 +146,18 @@ def salvage_node_pool(document: object, problem: str) -> NodePool:
         cluster_name=text_at(document, "spec", "clusterName"),
         problem=problem,
     )
+
+
+class ConfigMapObject(Wire, frozen=True):
+    metadata: Metadata
+    data: dict[str, Any] = {}
+
+
+def size_overrides(source: ConfigMapObject) -> SizeOverrides:
+    return SizeOverrides(
+        {name: _count(str(value).strip()) for name, value in source.data.items() if value is not None}
+    )
+
+
+def _count(text: str) -> int | None:
+    return int(text) or None if re.fullmatch(r"\+?[0-9]{1,6}", text) else None

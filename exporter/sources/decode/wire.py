@@ -47,3 +47,8 @@ def text_at(document: object, *path: str) -> str:
     for step in path:
         document = document.get(step) if isinstance(document, dict) else None
     return document[:512].encode(errors="replace").decode() if isinstance(document, str) else ""
+
+
+def has_more_values(body: bytes | bytearray, most: int) -> bool:
+    """Ask before decoding, since a value as short as `{}` then takes a hundred times its length."""
+    return len(body) > most and body.count(b",") > most

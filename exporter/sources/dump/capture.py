@@ -20,8 +20,7 @@ from exporter.sources.dump import layout, notes
 from exporter.sources.dump.recording import RecordingApi
 from exporter.sources.dump.redaction import Redactor
 from exporter.sources.live.api import Api, ApiError, Endpoint
-from exporter.sources.live.credentials.guest import RefusedError
-from exporter.sources.live.guest_access import GuestAccess, fetch_guest_endpoint
+from exporter.sources.live.credentials.guest import GuestAccess, RefusedError, fetch_guest_endpoint
 from exporter.sources.live.reader import Reader
 
 log = structlog.get_logger()

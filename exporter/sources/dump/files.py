@@ -11,8 +11,18 @@ import structlog
 
 from exporter.errors import InputError
 from exporter.sources.dump import layout
-from exporter.sources.dump.archives import Member, tar_members, zip_members
-from exporter.sources.dump.packing import DAMAGE, Allowance, counted, decompressed, is_tar, is_zip, look_ahead
+from exporter.sources.dump.packing import (
+    DAMAGE,
+    Allowance,
+    Member,
+    counted,
+    decompressed,
+    is_tar,
+    is_zip,
+    look_ahead,
+    tar_members,
+    zip_members,
+)
 
 log = structlog.get_logger()
 

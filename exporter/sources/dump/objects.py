@@ -1,17 +1,19 @@
 """Turn one file's documents into records, an object at a time."""
 
-from collections.abc import Mapping
+import gzip
+import io
+import pickle
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from exporter.model.kinds import Kind
 from exporter.sources.decode.codec import Codec
-from exporter.sources.decode.lenient import time_if_valid
+from exporter.sources.decode.values import time_if_valid
 from exporter.sources.decode.wire import text_at
 from exporter.sources.documents import DocumentError, read_documents
 from exporter.sources.dump import kinds, notes
 from exporter.sources.dump.contents import Contents
 from exporter.sources.dump.files import DumpFile
-from exporter.sources.dump.shelf import Shelf
 
 _MAX_NAMED = 5
 
@@ -148,7 +150,7 @@ class _Items:
         known = fields if fields and "apiVersion" in fields else {}
         self._kind = _item_kind(known)
         self._is_foreign = _is_typed(known) and not self._kind
-        self._waiting: Shelf | None = None
+        self._waiting: _Backlog | None = None
 
     def append(self, item: object) -> None:
         if self._is_foreign:
@@ -158,9 +160,29 @@ class _Items:
         if self._kind or declares_itself or has_items:
             self._reader.take(item, self._kind)
         else:
-            self._waiting = self._waiting or Shelf()
+            self._waiting = self._waiting or _Backlog()
             self._waiting.put(item)
 
     def release(self, listed_as: Kind | None) -> None:
         for item in self._waiting.take_all() if self._waiting else ():
             self._reader.take(item, listed_as)
+
+
+class _Backlog:
+    """Keeps parsed objects compressed, in about the room that their records will take. It unpickles only its own."""
+
+    def __init__(self) -> None:
+        self._bytes = io.BytesIO()
+        self._writer = gzip.GzipFile(fileobj=self._bytes, mode="wb", compresslevel=3)
+        self._count = 0
+
+    def put(self, item: object) -> None:
+        self._writer.write(pickle.dumps(item))
+        self._count += 1
+
+    def take_all(self) -> Iterator[object]:
+        self._writer.close()
+        self._bytes.seek(0)
+        with gzip.GzipFile(fileobj=self._bytes, mode="rb") as reader:
+            for _ in range(self._count):
+                yield pickle.load(reader)

@@ -1,15 +1,20 @@
-"""Tell archives and compressed files by their content, and unpack them within a limit."""
+"""Tell archives and compressed files by their content, and unpack them within a limit.
+
+No member is written to disk, so their paths and links can do no harm.
+"""
 
 import bz2
 import gzip
 import io
 import lzma
+import stat
 import sys
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable
-from typing import IO, Any, NamedTuple
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import IO, Any, NamedTuple, Self
 
 from exporter.errors import InputError
 
@@ -22,9 +27,9 @@ MAX_UNPACKED_BYTES = 16 * 2**30
 # Logs and YAML shrink ten to fifty times; only a bomb comes near gzip's limit of a thousand.
 MAX_EXPANSION = 300
 _EXPANSION_ALWAYS_ALLOWED = 64 * 2**20
-
 # The libraries also raise OSError, for bad data as for a bad disk.
 DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, zstd.ZstdError, EOFError)
+_UNSUPPORTED = {b"7z\xbc\xaf\x27\x1c": "7-Zip", b"Rar!\x1a\x07": "RAR", b"\x04\x22\x4d\x18": "LZ4"}
 
 
 class Compression(NamedTuple):
@@ -45,7 +50,6 @@ TAR_SUFFIXES: dict[str, Compression | None] = {
     **{suffix: each for each in COMPRESSIONS for suffix in (f".tar{each.suffix}", each.tar_suffix)},
 }
 ARCHIVE_SUFFIXES = (".zip", *TAR_SUFFIXES)
-_UNSUPPORTED = {b"7z\xbc\xaf\x27\x1c": "7-Zip", b"Rar!\x1a\x07": "RAR", b"\x04\x22\x4d\x18": "LZ4"}
 
 
 class Allowance:
@@ -111,3 +115,52 @@ def is_tar(start: bytes) -> bool:
     except tarfile.HeaderError:
         return False
     return True
+
+
+class Member(NamedTuple):
+    path: str
+    size: int
+    open: Callable[[], IO[bytes] | None] | None  # None for a folder; it returns None for a link
+
+
+class _StrictHeader(tarfile.TarInfo):
+    """tarfile takes a missing or damaged header for the archive's end, which would lose the rest unnoticed."""
+
+    @classmethod
+    def fromtarfile(cls, archive: tarfile.TarFile) -> Self:
+        try:
+            return super().fromtarfile(archive)
+        except tarfile.HeaderError as error:
+            if type(error).__name__ == "EOFHeaderError":
+                raise
+            raise tarfile.ReadError(f"it is cut short or damaged ({error})") from None
+
+
+def tar_members(stream: IO[bytes]) -> Iterator[Member]:
+    with tarfile.open(fileobj=stream, mode="r|", tarinfo=_StrictHeader) as archive:
+        while member := archive.next():
+            archive.members.clear()  # type: ignore[attr-defined]  # It would keep every header.
+            content = partial(archive.extractfile, member) if member.isfile() else lambda: None
+            yield Member(member.name, member.size, None if member.isdir() else content)
+    while stream.read(2**20):
+        pass  # The compression's checksum stands at the very end.
+
+
+def zip_members(file: IO[bytes], allowance: Allowance) -> Iterator[Member]:
+    def content(member: zipfile.ZipInfo) -> IO[bytes] | None:
+        if stat.S_ISLNK(member.external_attr >> 16):
+            return None
+        if member.flag_bits & 1:
+            raise zipfile.BadZipFile("it is encrypted; unpack it and name the folder")
+        # zipfile unpacks the other methods in pieces of unbounded size.
+        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise zipfile.BadZipFile("its method is not Deflate; unpack it and name the folder")
+        return counted(archive.open(member), allowance.spend)
+
+    try:
+        with zipfile.ZipFile(file) as archive:
+            for member in archive.infolist():
+                path = member.filename.replace("\\", "/")  # Windows PowerShell writes backslashes.
+                yield Member(path, member.file_size, None if path.endswith("/") else partial(content, member))
+    except (NotImplementedError, ValueError) as error:
+        raise zipfile.BadZipFile(error) from None

@@ -19,8 +19,8 @@ from exporter.faults import log_fault
 from exporter.fleet.budget import in_units
 from exporter.fleet.store import Failure, Store
 from exporter.model.kinds import METADATA_KINDS, OPTIONAL_KINDS
-from exporter.sources.decode.codec import Codec, GarbledError, Page
-from exporter.sources.decode.density import has_more_items, has_more_values
+from exporter.sources.decode.codec import Codec, GarbledError, Page, has_more_items
+from exporter.sources.decode.wire import has_more_values
 from exporter.sources.live.api import Api, ApiError
 from exporter.sources.pacing import Backoff, Gate, Turns, aligned_delay, jittered
 

@@ -11,11 +11,15 @@ from exporter.fleet.guest import Guest
 from exporter.fleet.store import Failure
 from exporter.model.clusters import HostedCluster
 from exporter.sources.live.api import Api, ApiError, Endpoint
-from exporter.sources.live.credentials.guest import RefusedError
+from exporter.sources.live.credentials.guest import (
+    GuestAccess,
+    RefusedError,
+    endpoint_from,
+    fetch_kubeconfig,
+    server_of,
+)
 from exporter.sources.live.feed import FIRST_TRY_SECONDS
-from exporter.sources.live.guest_access import GuestAccess, endpoint_from, fetch_kubeconfig, server_of
-from exporter.sources.live.guest_nodes import NodeKeeper
-from exporter.sources.live.guest_workloads import WorkloadKeeper
+from exporter.sources.live.keepers import NodeKeeper, WorkloadKeeper
 from exporter.sources.live.kubelets import KubeletPoller
 from exporter.sources.live.reader import Reader
 from exporter.sources.live.supervision import TidyTaskGroup, run_apart

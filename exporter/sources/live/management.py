@@ -10,8 +10,8 @@ from attrs import Factory, frozen
 from exporter.errors import InputError
 from exporter.fleet.inventory import Inventory
 from exporter.sources.live.api import Api, ApiError, Endpoint
+from exporter.sources.live.credentials.guest import GuestAccess
 from exporter.sources.live.feed import FIRST_TRY_SECONDS
-from exporter.sources.live.guest_access import GuestAccess
 from exporter.sources.live.guest_link import GuestLink
 from exporter.sources.live.kubelets import KubeletPoller
 from exporter.sources.live.reader import Reader

@@ -4,6 +4,7 @@ import gzip
 import http.client
 import re
 import ssl
+import time
 import urllib.error
 import urllib.parse
 import urllib.request
@@ -11,16 +12,25 @@ import zlib
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from email.message import Message
+from email.utils import mktime_tz, parsedate_tz
 from math import ceil
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
+from exporter import progress
 from exporter.errors import InputError
 from exporter.metering.samples import UNKNOWN, Series
-from exporter.sources.services.retries import TransientError, seconds_to_wait, with_retries
+from exporter.model.display import format_age
+from exporter.sources.pacing import Backoff
 from exporter.sources.services.store_access import StoreAccess
 
+Answer = TypeVar("Answer")
+# Together these outlast the restart of a store, and a rate limit that is counted by the minute.
+_MOST_TRIES = 12
+_LONGEST_BACKOFF = 60
+_PATIENCE_SECONDS = 600
 # Prometheus gives up on a query after two minutes, and its own message is the more useful one.
 _TIMEOUT_SECONDS = 150
 # What is imported first stands, so each store is told in its own words to fail rather than leave anything out.
@@ -47,6 +57,44 @@ _QUOTED = r""" "(?:[^"\\]|\\.)*" | '(?:[^'\\]|\\.)*' | `[^`]*` """
 _SELECTOR = re.compile(
     rf"""\s* (?=\S) [\w:.]* \s* (?: \{{ (?: [^{{}}"'`] | {_QUOTED} )* \}} \s* )?""", re.VERBOSE
 )
+
+
+class TransientError(InputError):
+    """The same request may succeed later, though not before `retry_after` seconds."""
+
+    def __init__(self, message: str, retry_after: float = 0) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+def with_retries(ask: Callable[[], Answer], notify: Callable[[str], object]) -> Answer:
+    """Call `ask` until it raises no TransientError. `notify` is told of each wait."""
+    backoff, deadline, tries = Backoff(_LONGEST_BACKOFF), time.monotonic() + _PATIENCE_SECONDS, 0
+    while True:
+        tries += 1
+        try:
+            return ask()
+        except TransientError as error:
+            if error.retry_after >= _PATIENCE_SECONDS:
+                limit = format_age(_PATIENCE_SECONDS)
+                raise InputError(f"{error}; it asks for a wait of {limit} or more") from None
+            delay = error.retry_after + backoff.next()
+            if tries == _MOST_TRIES or time.monotonic() + error.retry_after > deadline:
+                raise InputError(f"{error}; gave up after {tries} tries") from None
+            progress.erase()
+            notify(f"{error}; trying again in {ceil(delay)}s")
+            time.sleep(delay)
+
+
+def seconds_to_wait(retry_after: str) -> float:
+    """The header Retry-After holds seconds or a date. Anything else asks for no wait."""
+    if retry_after.strip().isdecimal():
+        return float(retry_after)
+    date = parsedate_tz(retry_after)
+    try:
+        return max(mktime_tz(date) - time.time(), 0) if date else 0
+    except (ValueError, OverflowError):
+        return 0
 
 
 class _Result(msgspec.Struct):

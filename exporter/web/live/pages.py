@@ -1,7 +1,10 @@
 """The routes of the live pages: the fleet, one cluster, and all workloads."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from fractions import Fraction
+from typing import TYPE_CHECKING
 
 from aiohttp import web
 
@@ -9,6 +12,8 @@ from exporter.fleet.billed import BilledCluster
 from exporter.fleet.fleet import Fleet
 from exporter.model.clusters import HostedCluster
 from exporter.model.shard import Shard
+from exporter.rating.money import rounded
+from exporter.rating.price_file import decimals_of
 from exporter.service.prices_in_force import PriceFailure
 from exporter.time_slices import TimeSlicer
 from exporter.web.figures import total
@@ -18,11 +23,17 @@ from exporter.web.links import Links
 from exporter.web.live.attention import BEING_TRIED, CONCERNS, NO_ID, Concern, FleetRow, entries, entry_of
 from exporter.web.live.freshness import Freshness
 from exporter.web.live.workloads import read_workloads
-from exporter.web.live.worth import HourlyOf, an_hour
 from exporter.web.month import read_month
 from exporter.web.pages import Section, render
 from exporter.web.problems import Link, RequestError
 from exporter.web.table import Column, Filter, Table
+from exporter.web.wording import money
+
+if TYPE_CHECKING:
+    from exporter.service.money_series import Hourly
+
+_FINDINGS = Table.in_order("findings")
+HourlyOf = Callable[[BilledCluster], "Hourly"]
 
 
 def _has(concern: Concern) -> Callable[[FleetRow], bool]:
@@ -47,7 +58,6 @@ _CLUSTERS = Table[FleetRow](
         *(Filter(concern.key, concern.title, _has(concern), concern.tone) for concern in CONCERNS),
     ],
 )
-_FINDINGS = Table.in_order("findings")
 
 
 class LivePages:
@@ -176,3 +186,18 @@ async def _owner(cluster_id: str, count: int) -> Shard:
     shards = TimeSlicer().over(Shard(index, count) for index in range(count))
     [owner] = [shard async for shard in shards if shard.owns(cluster_id)]
     return owner
+
+
+def an_hour(amounts: Iterable[tuple[Fraction | None, str]], *, whole: bool = True) -> str:
+    """A sum for each currency. It is empty if none is known."""
+    sums = defaultdict[str, Fraction](Fraction)
+    for amount, currency in amounts:
+        if amount is None:
+            whole = False
+        else:
+            sums[currency] += amount
+    texts = [
+        f"{money(rounded(amount, max(decimals_of(currency), 2)))}\N{NO-BREAK SPACE}{currency}"
+        for currency, amount in sorted(sums.items())
+    ]
+    return f"{'' if whole else 'at least '}{' and '.join(texts)} an hour" if texts else ""

@@ -16,9 +16,15 @@ from exporter.web.figures import UNKNOWN, ShownFigure
 from exporter.web.links import Links
 from exporter.web.pages import render
 from exporter.web.problems import PendingError, RequestError
-from exporter.web.recorded.amounts import Budget, by_currency
 from exporter.web.recorded.asking import Asker
-from exporter.web.recorded.summary import MonthSummary, summarise, summarise_month_before, vcpu_hours
+from exporter.web.recorded.summary import (
+    Budget,
+    MonthSummary,
+    by_currency,
+    summarise,
+    summarise_month_before,
+    vcpu_hours,
+)
 from exporter.web.table import Column, Filter, Table
 
 _PATIENCE_FOR_EXTRAS = 1.5

@@ -26,11 +26,10 @@ from exporter.web.links import Links
 from exporter.web.pages import render
 from exporter.web.plot import Plot
 from exporter.web.problems import one_of, parameter
-from exporter.web.recorded.amounts import Budget, by_currency
 from exporter.web.recorded.asking import Asker
 from exporter.web.recorded.daily_plot import daily_plot
 from exporter.web.recorded.holders import Holders
-from exporter.web.recorded.summary import vcpu_hours
+from exporter.web.recorded.summary import Budget, by_currency, vcpu_hours
 from exporter.web.table import Column, Table
 
 

@@ -12,8 +12,8 @@ from exporter.usage.episodes import DEFAULT_MIN_DURATION
 from exporter.web.calendar import chosen_period
 from exporter.web.links import Links
 from exporter.web.pages import render
-from exporter.web.recorded.amounts import by_currency
 from exporter.web.recorded.asking import Asker
+from exporter.web.recorded.summary import by_currency
 from exporter.web.table import Column, Filter, Table
 
 _EPISODES = Table[PricedEpisode](

@@ -3,7 +3,7 @@
 import asyncio
 import random
 
-from exporter.fleet.roster import Roster
+from exporter.fleet.inventory import Roster
 from exporter.model.shard import Shard
 from tests.support import objects
 from tests.support.fleets import FedFleet, altered

@@ -10,8 +10,8 @@ from exporter.invoicing.months import Months
 from exporter.model.clusters import Node, NodePool
 from exporter.rating.price_file import parse_price_file
 from exporter.rating.tariff import Tariff
-from exporter.service.hourly import hourly_charge, unbilled_hourly_charge
-from exporter.service.month_figures import month_figures
+from exporter.service.money_series import hourly_charge, unbilled_hourly_charge
+from exporter.service.running_month import month_figures
 from tests.unit.ledger.helpers import DAY, HOUR, T0, reading
 
 PRICES, _ = parse_price_file(

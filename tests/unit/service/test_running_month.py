@@ -7,8 +7,7 @@ import pytest
 
 from exporter.errors import InputError
 from exporter.service import running_month
-from exporter.service.month_figures import MonthFigures
-from exporter.service.running_month import RunningMonth
+from exporter.service.running_month import MonthFigures, RunningMonth
 from tests.support.event_loop import let_tasks_run
 from tests.unit.ledger.helpers import APRIL, PRICES, T0
 

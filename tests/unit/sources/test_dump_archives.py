@@ -13,8 +13,7 @@ import yaml
 from structlog.testing import capture_logs
 
 from exporter.errors import InputError
-from exporter.sources.dump.archives import tar_members
-from exporter.sources.dump.packing import zstd
+from exporter.sources.dump.packing import tar_members, zstd
 from tests.support.dumps import bills, write
 from tests.support.objects import hosted_cluster, karpenter_node, node_pool
 

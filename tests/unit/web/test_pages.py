@@ -14,7 +14,7 @@ from exporter.fleet.settings import Settings
 from exporter.model.display import format_amount
 from exporter.model.quantity import NANO
 from exporter.model.shard import Shard
-from exporter.service.hourly import Hourly
+from exporter.service.money_series import Hourly
 from exporter.service.prices_in_force import PriceFailure
 from exporter.sources.dump.load import DEMO, load_dumps
 from exporter.web.gate import BusyError

@@ -1,16 +1,78 @@
-"""Read a guest's workloads and node stats until they are dropped, and bring them back when there is room."""
+"""Read a guest's Nodes and workloads until the memory limits drop them, and again when there is room."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from typing import Any
 
 import structlog
 
 from exporter.fleet.budget import GuestAllowance
 from exporter.fleet.guest import Guest
+from exporter.fleet.store import Store
 from exporter.sources.live.api import Api, ApiError
 from exporter.sources.live.kubelets import KubeletPoller
 from exporter.sources.live.reader import Reader
-from exporter.sources.live.room import RoomWait, run_until_closed
 from exporter.sources.live.supervision import TidyTaskGroup, run_apart
+from exporter.sources.pacing import jittered
 
 log = structlog.get_logger()
+
+# After some looks a guest is read even without room, because it may have shrunk, which only a new list can tell.
+_FEWEST_LOOKS_BEFORE_A_TRY = 2
+_MOST_LOOKS_BEFORE_A_TRY = 16
+_LOOKS_TO_SETTLE = 5
+
+
+async def run_until_closed(share: GuestAllowance, *work: Coroutine[None, None, None]) -> None:
+    closed = asyncio.Event()
+    share.on_close.add(closed.set)
+    try:
+        async with TidyTaskGroup() as group:
+            tasks = list(map(group.create_task, work))
+            if not share.closed:
+                await closed.wait()
+            for task in tasks:
+                task.cancel()
+    finally:
+        share.on_close.discard(closed.set)
+
+
+class RoomWait:
+    def __init__(self, look_every: float) -> None:
+        self._look_every = look_every
+        self._looks_before_a_try = _FEWEST_LOOKS_BEFORE_A_TRY
+
+    async def wait(self, share: GuestAllowance) -> None:
+        for _ in range(self._looks_before_a_try):
+            await asyncio.sleep(jittered(self._look_every))
+            if share.has_room:
+                return
+        self._looks_before_a_try = min(2 * self._looks_before_a_try, _MOST_LOOKS_BEFORE_A_TRY)
+
+    async def settle(self, share: GuestAllowance) -> None:
+        """Forget the guest's earlier size, once it has had time to grow as large again."""
+        if share.earlier_need:
+            await asyncio.sleep(_LOOKS_TO_SETTLE * self._look_every)
+            share.earlier_need, self._looks_before_a_try = 0, _FEWEST_LOOKS_BEFORE_A_TRY
+
+
+class NodeKeeper:
+    def __init__(self, guest: Guest, store: Store[Any], reader: Reader) -> None:
+        self._guest = guest
+        self._store = store
+        self._reader = reader
+        self._room = RoomWait(reader.settings.stale_after)
+
+    async def run(self, api: Api, on_failure: Callable[[ApiError], object]) -> None:
+        guest, store = self._guest, self._store
+        while not guest.discarded:
+            share = guest.node_shares[store.kind]
+            if share.closed:
+                await self._room.wait(share)
+                guest.reopen(store)
+            else:
+                feed = self._reader.follow(api, store, on_failure=on_failure)
+                await run_until_closed(share, feed, self._room.settle(share))
 
 
 class WorkloadKeeper:
