@@ -2,16 +2,16 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
 from msgspec import Struct, field
 
 from exporter.metering.meters import VCPU
-from exporter.metering.states import Item
+from exporter.metering.states import Item, UnbilledNode
 from exporter.model.accounts import Accounts
-from exporter.model.machines import MachineClass
+from exporter.model.machines import Machine, MachineClass
 from exporter.model.spans import DAY, Span, within
 from exporter.rating.lines import Line
 from exporter.rating.money import split
@@ -33,6 +33,7 @@ class Share(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     amount: int  # seconds of the meter's unit, times the meter's scale
     while_incomplete: int = 0  # the part of the amount that fell in incomplete time
     while_amended: int = 0  # and in amended time
+    recovered: int = 0  # the part of that which pays for Nodes that ran unbilled
 
 
 class Day(Struct, frozen=True, array_like=True, gc=False):
@@ -181,21 +182,29 @@ def _by_day(spans: Sequence[BilledSpan]) -> Iterator[tuple[int, Sequence[BilledS
 def _shares(
     spans: Sequence[BilledSpan], levels: Callable[[Item], Sequence[tuple[_ShareKey, int]]]
 ) -> list[Share]:
-    def amounts(some: Sequence[BilledSpan]) -> dict[_ShareKey, int]:
+    def amounts(item_seconds: Iterable[tuple[Item, int]]) -> dict[_ShareKey, int]:
         sums = defaultdict[_ShareKey, int](int)
-        for item, seconds in tally.amounts(some).items():
+        for item, seconds in item_seconds:
             for key, level in levels(item):
                 sums[key] += level * seconds
         return sums
 
-    unknown = [span for span in spans if span.basis == "unknown"]
-    amended = [span for span in spans if span.amended]
-    in_doubt, stated = (amounts(some) if some else {} for some in (unknown, amended))
+    in_doubt = amounts(tally.amounts([span for span in spans if span.basis == "unknown"]).items())
+    amended = tally.amounts([span for span in spans if span.amended])
+    stated, recovered = amounts(amended.items()), amounts(_recovered(amended))
     return [
-        Share(*key, amount, in_doubt.get(key, 0), stated.get(key, 0))
-        for key, amount in amounts(spans).items()
+        Share(*key, amount, in_doubt.get(key, 0), stated.get(key, 0), recovered.get(key, 0))
+        for key, amount in amounts(tally.amounts(spans).items()).items()
         if amount
     ]
+
+
+def _recovered(sums: Mapping[Item, int]) -> Iterator[tuple[Item, int]]:
+    """The seconds of the machines as which unbilled Nodes are billed. A bill raised by hand gives them no class."""
+    for item, seconds in sums.items():
+        if type(item) is UnbilledNode and item.decision == "recovered":
+            has_class = item.machine.nodes or item.machine in sums
+            yield item.machine if has_class else Machine(MachineClass(), item.machine.size, 0), seconds
 
 
 def _day(start: int, spans: Sequence[BilledSpan], shares: Sequence[Share]) -> Day:
