@@ -1,47 +1,34 @@
 """Tells a person at a terminal how far a long command has come."""
 
+import functools
+import math
 import time
 from collections.abc import Collection, Iterator
 from contextvars import ContextVar
-from typing import TextIO, TypeVar
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    from rich.console import Console
 
 Item = TypeVar("Item")
 
-_ERASE_LINE = "\r\x1b[K"
-
-
-class ProgressLine:
-    """One line that is overwritten. A command that is quick never shows it."""
-
-    def __init__(self, terminal: TextIO, *, after: float = 1, every: float = 0.2) -> None:
-        self._terminal = terminal
-        self._due_at = time.monotonic() + after
-        self._every = every
-        self._is_shown = False
-
-    def update(self, doing: str, done: int, total: int) -> None:
-        if (now := time.monotonic()) >= self._due_at:
-            self._due_at, self._is_shown = now + self._every, True
-            print(f"{_ERASE_LINE}{doing}: {done:,} of {total:,}", end="", file=self._terminal, flush=True)
-
-    def erase(self) -> None:
-        if self._is_shown:
-            self._is_shown = False
-            print(_ERASE_LINE, end="", file=self._terminal, flush=True)
-
-
-LINE: ContextVar[ProgressLine | None] = ContextVar("progress", default=None)
+SHOWN_AFTER = ContextVar("progress", default=math.inf)  # seconds, so that a quick step shows nothing
 
 
 def tracked(items: Collection[Item], doing: str) -> Iterator[Item]:
-    line = LINE.get()
-    for done, item in enumerate(items):
-        if line:
-            line.update(doing, done, len(items))
+    remaining, due_at = iter(items), time.monotonic() + SHOWN_AFTER.get()
+    for done, item in enumerate(remaining, 1):
         yield item
-    erase()
+        if done < len(items) and time.monotonic() >= due_at:
+            from rich.progress import Progress
+
+            with Progress(console=_console(), transient=True, redirect_stdout=False) as bar:
+                yield from bar.track(remaining, len(items), completed=done, description=doing)
 
 
-def erase() -> None:
-    if line := LINE.get():
-        line.erase()
+@functools.cache
+def _console() -> "Console":
+    """Nested bars must share one."""
+    from rich.console import Console  # Most commands end before they need it.
+
+    return Console(stderr=True)

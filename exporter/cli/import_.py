@@ -1,5 +1,6 @@
 """`import`: fill the ledger's gaps from a store of metrics."""
 
+import json
 import time
 from collections import Counter
 from functools import partial
@@ -173,6 +174,9 @@ def _from_to(span: Span) -> str:
 
 def _read(path: Path, kind: str) -> str:
     try:
-        return path.read_text(encoding="utf-8-sig", errors="replace").strip()
+        content = path.read_bytes()
+        return content.decode(json.detect_encoding(content)).strip()
+    except UnicodeError:
+        raise InputError(f"the {kind} file {path} is not text; save it as UTF-8") from None
     except OSError as error:
         raise InputError(f"cannot read the {kind} file {path}: {error.strerror}") from None

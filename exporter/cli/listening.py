@@ -17,10 +17,11 @@ from exporter import __version__
 from exporter.cli.options import RELOADED_FILE, Parsed, option, option_group, size
 from exporter.errors import InputError
 from exporter.fleet.budget import in_units
+from exporter.service.watched_files import WatchedFiles
 from exporter.sources.live.api import Api, Endpoint
 from exporter.sources.live.reviews import AccessReviews
+from exporter.web.access.certificate import Certificate
 from exporter.web.access.connections import LONGEST_HEADER, Connection
-from exporter.web.access.files import Certificate, WatchedFiles
 from exporter.web.access.identity import Authenticator
 from exporter.web.access.kubernetes import KubernetesTokens
 from exporter.web.access.shared_token import SharedToken
@@ -111,16 +112,13 @@ class Listener:
 
     @property
     def files(self) -> list[WatchedFiles]:
-        return [
-            *([self.certificate.files] if self.certificate else ()),
-            *([self.token.file] if self.token else ()),
-        ]
+        return [files for files in (self.certificate, self.token) if files]
 
     def require_files(self) -> None:
         """Raise InputError if one could not be loaded. Without this, clients are refused until it can be."""
         for files in self.files:
             if files.failure:
-                raise InputError(files.failure)
+                raise InputError(files.failure.cause)
 
 
 def _is_local_only(options: Mapping[str, Any]) -> bool:

@@ -65,8 +65,7 @@ def cli(context: click.Context) -> None:
     """
     configure_logging()
     if sys.stderr.isatty() and context.invoked_subcommand not in _SERVERS:
-        progress.LINE.set(progress.ProgressLine(sys.stderr))
-        context.call_on_close(progress.erase)
+        progress.SHOWN_AFTER.set(1)
 
 
 def main() -> NoReturn:

@@ -4,7 +4,6 @@ import shutil
 import sys
 from collections.abc import Collection, Iterable, Sequence
 
-from exporter import progress
 from exporter.cli import streams
 from exporter.reports import text
 from exporter.reports.text import printable
@@ -20,7 +19,6 @@ def terminal_width() -> int | None:
 
 
 def print_text(rendered: str) -> None:
-    progress.erase()
     sys.stdout.write(rendered)
 
 

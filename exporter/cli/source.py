@@ -21,11 +21,11 @@ from exporter.service import runtime
 from exporter.sources.dump.load import DEMO, load_dumps
 from exporter.sources.live.credentials.guest import (
     GuestAccess,
-    RefusedError,
     fill_template,
     https_server,
     proxy_url,
 )
+from exporter.sources.live.credentials.kubeconfig import KubeconfigError
 from exporter.sources.live.management import LiveOptions, LiveSource
 from exporter.sources.services.ec2 import Ec2Sizes, packaged_sizes
 from exporter.workloads.labels import metric_label
@@ -45,7 +45,7 @@ def _secret_template(text: str) -> str:
 def _server_template(text: str) -> str:
     try:
         https_server(fill_template(text, _EXAMPLE_CLUSTER))
-    except RefusedError as error:
+    except KubeconfigError as error:
         raise ValueError(str(error).replace("its server", "it", 1)) from None
     return text
 

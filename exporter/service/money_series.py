@@ -20,8 +20,9 @@ from exporter.model.spans import HOUR, Span
 from exporter.rating.prices import Prices
 from exporter.rating.rate import TierCounts, exact_worth
 from exporter.rating.tariff import Tariff
-from exporter.service.prices_in_force import Loaded, PriceFailure, PricesInForce
+from exporter.service.prices_in_force import Loaded, PricesInForce
 from exporter.service.running_month import Current, RunningMonth, short_digest
+from exporter.service.watched_files import LoadFailure
 from exporter.usage.tally import quantities
 
 
@@ -31,7 +32,7 @@ class Hourly(NamedTuple):
     charge: Fraction | None
     unbilled: Fraction | None
     currency: str
-    price_failure: PriceFailure | None = None  # why these are not the prices in the file
+    price_failure: LoadFailure | None = None  # why these are not the prices in the file
 
 
 def hourly_charge(

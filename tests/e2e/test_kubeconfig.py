@@ -173,6 +173,14 @@ def test_an_id_token_is_renewed_only_when_expired_and_only_at_a_trusted_issuer(s
         assert (ours["username"], issuer.unused) == (ROBOT, {"refresh-s3cr3t+"})
 
 
+def test_a_refresh_token_follows_no_redirect(server):
+    with Issuer(server.ca, server.robot_token) as issuer:
+        issuer.has_moved = True
+        write(document(server, oidc_user(issuer.url)))
+        assert "redirects" in server.ask_exporter()
+        assert issuer.unused == {"refresh-s3cr3t"}
+
+
 @pytest.mark.parametrize(
     ("before", "after"),
     [
@@ -338,7 +346,7 @@ def test_the_first_file_to_name_a_thing_wins_and_paths_are_its_own(server, folde
     assert_both_refuse(server, "no context 'gone'", context="gone")
     for files, cause in (
         ("last:other/config", "last"),
-        ("other/config:broken", "broken is not valid YAML"),
+        ("other/config:broken", "broken is not a kubeconfig: not valid YAML"),
         ("other/config:kube", "Is a directory"),
     ):
         monkeypatch.setenv("KUBECONFIG", files)

@@ -130,7 +130,7 @@ def test_shards_and_replicas_give_the_figures_of_the_commands_and_of_a_sum_by_ha
         series = twin.expect("exporter_prices_up", 0)
         assert series.value("cluster_hourly_charge", name=SHOP) == 4.25
         assert series.value("account_month_charge", account="acme") == 4.25
-        assert "keeping the old prices" in twin.log
+        assert "keeping the old price file" in twin.log
         assert b"earlier prices stay in force" in twin.get(f"/clusters/acme/{SHOP}")
 
         prices.write_text(PRICES.replace("price: 2,", "price: 4,"))

@@ -48,7 +48,7 @@ def test_without_a_usable_price_file_there_is_no_money_until_it_is_fixed(serve, 
     series = exporter.scrape()
     assert (series.value("exporter_prices_up"), series.value("cluster_vcpus")) == (0, 8)
     assert not [sample for sample in series.samples if "currency" in sample.labels or "month" in sample.name]
-    assert "running without prices" in exporter.log
+    assert "running without a price file" in exporter.log
     for path in ("/clusters/clusters/c1", "/accounts", "/unbilled"):
         page = eventually(lambda path=path: (reply := get(path)).ok and reply.text)
         assert ("no prices" in page, "Is a directory" in page, "--prices" in page) == (True, True, False)
@@ -86,4 +86,4 @@ def test_neither_a_missing_certificate_nor_a_fault_in_showback_stops_the_record(
         at_the_fault = eventually(lambda: recorded_until(ledger))
         eventually(lambda: recorded_until(ledger) > at_the_fault)
         assert exporter.popen.poll() is None
-        assert "refusing clients until the TLS certificate can be loaded" in exporter.log
+        assert "running without a TLS certificate" in exporter.log

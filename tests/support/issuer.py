@@ -15,6 +15,7 @@ class Issuer(Background):
         self._port = free_port()
         self.url = f"https://127.0.0.1:{self._port}"
         self.id_token = id_token
+        self.has_moved = False
         self.unused = {"refresh-s3cr3t"}
         self._tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         authority.issue_cert("127.0.0.1").configure_cert(self._tls)
@@ -30,6 +31,8 @@ class Issuer(Background):
     async def _handle(self, request):
         if request.path == "/.well-known/openid-configuration":
             return web.json_response({"token_endpoint": f"{self.url}/token"})
+        if self.has_moved and request.path == "/token":
+            return web.Response(status=307, headers={"Location": "/elsewhere"})
         form = await request.post()
         if form.get("client_id") != "cli" or (token := form["refresh_token"]) not in self.unused:
             return web.json_response({"error": "invalid_grant"}, status=400)

@@ -1,6 +1,5 @@
 """Decode list pages, watch lines and dumped objects. One bad object never spoils its neighbours."""
 
-import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -11,7 +10,7 @@ from exporter.fleet.settings import Settings
 from exporter.model.clusters import Malformed
 from exporter.model.kinds import OWNER_KINDS, Kind
 from exporter.sources.decode import clusters, devices, holdings, nodes, owners, pods, pools
-from exporter.sources.decode.wire import Wire, text_at
+from exporter.sources.decode.wire import Wire, text_at, without_nulls
 
 Item = TypeVar("Item")
 _MAX_PROBLEM = 300
@@ -110,9 +109,9 @@ class Codec:
         raise GarbledError(f"unknown watch event {line.type[:40]!r}")
 
     def document(self, document: object) -> Entry:
-        """Decode an object that is already parsed. Null fields count as absent, as they do for Kubernetes."""
+        """Decode an object that is already parsed."""
         try:
-            return self._entry(self._object.decode(msgspec.json.encode(_without_nulls(document))))
+            return self._entry(self._object.decode(msgspec.json.encode(without_nulls(document))))
         except (msgspec.MsgspecError, ValueError, TypeError, OverflowError, RecursionError) as error:
             namespace, name, version = (
                 text_at(document, "metadata", field) for field in ("namespace", "name", "resourceVersion")
@@ -177,11 +176,3 @@ def _decode(data: bytes | bytearray | msgspec.Raw, shape: type[Item]) -> Item:
         return msgspec.json.decode(data, type=shape)
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
         raise GarbledError(f"unreadable reply: {str(error)[:_MAX_PROBLEM]}") from None
-
-
-def _without_nulls(value: object) -> object:
-    if isinstance(value, float) and not math.isfinite(value):
-        return str(value)  # As JSON it would turn into null, and so pass for absent.
-    if isinstance(value, dict):
-        return {str(key): _without_nulls(inner) for key, inner in value.items() if inner is not None}
-    return [_without_nulls(inner) for inner in value] if isinstance(value, list) else value

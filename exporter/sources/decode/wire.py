@@ -1,5 +1,6 @@
 """Shapes that many kinds share."""
 
+import math
 from typing import Annotated, Any
 
 import msgspec
@@ -52,3 +53,12 @@ def text_at(document: object, *path: str) -> str:
 def has_more_values(body: bytes | bytearray, most: int) -> bool:
     """Ask before decoding, since a value as short as `{}` then takes a hundred times its length."""
     return len(body) > most and body.count(b",") > most
+
+
+def without_nulls(value: object) -> object:
+    """Drop null fields, which for Kubernetes are absent ones."""
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)  # As JSON it would turn into null, and so pass for absent.
+    if isinstance(value, dict):
+        return {str(key): without_nulls(inner) for key, inner in value.items() if inner is not None}
+    return [without_nulls(inner) for inner in value] if isinstance(value, list) else value

@@ -1,44 +1,33 @@
-"""YAML and JSON as people save them, with limits against input that is built to explode."""
+"""YAML and JSON, with limits against input that is built to explode."""
 
 import io
-from collections.abc import Callable, Iterator
-from itertools import islice
-from typing import IO
+import json
+from collections.abc import Iterator
 
-from exporter.sources.documents.json_reader import JsonReader, NotJsonError
+from exporter.sources.documents.json_reader import JsonReader
 from exporter.sources.documents.rules import TOO_DEEP, DocumentError, Gather
-from exporter.sources.documents.text import Text
 from exporter.sources.documents.yaml_reader import YamlReader
 
-__all__ = ["DocumentError", "parse_documents", "read_documents"]
+__all__ = ["DocumentError", "as_text", "first_document", "read_documents"]
 
 
-def parse_documents(data: bytes) -> list[object]:
-    return list(read_documents(io.BytesIO(data), lambda: io.BytesIO(data), lambda _fields: []))
+def as_text(stream: io.BufferedReader, errors: str = "strict") -> io.TextIOWrapper:
+    return io.TextIOWrapper(stream, json.detect_encoding(stream.peek()), errors, newline="\n")
 
 
-def read_documents(
-    stream: IO[bytes], read_again: Callable[[], IO[bytes] | None], gather: Gather
-) -> Iterator[object]:
-    """Yield each document, with its lists of objects passed through `gather`.
-
-    What starts as JSON may turn out to be YAML. It is then read again, and `gather` sees some items twice.
-    """
-    text = Text(stream)
-    if not text.first_character().startswith(("{", "[")):
-        yield from YamlReader(text, gather).documents()
-        return
-    finished = 0
+def read_documents(stream: io.BufferedReader, gather: Gather) -> Iterator[object]:
+    """Yield each document, with its lists of objects passed through `gather`. JSON is what begins with a bracket."""
+    text = as_text(stream)
+    start = stream.peek().decode(text.encoding, "ignore")  # It may end in the middle of a character.
+    reader = JsonReader if start.lstrip().startswith(("{", "[")) else YamlReader
     try:
-        for document in JsonReader(text, gather).documents():
-            yield document
-            finished += 1
+        yield from reader(text, gather).documents()
+    except UnicodeError:
+        raise DocumentError(f"not {text.encoding.upper()} text; save it as UTF-8") from None
     except RecursionError:
         raise DocumentError(TOO_DEEP) from None
-    except NotJsonError as json_error:
-        if (again := read_again()) is None:
-            raise
-        try:
-            yield from islice(YamlReader(Text(again), gather).documents(), finished, None)
-        except DocumentError:
-            raise json_error from None
+
+
+def first_document(data: bytes) -> object:
+    """Parse a small file as kubectl does: JSON is YAML too, and the last of a repeated key counts."""
+    return next(YamlReader(data, lambda _fields: [], unrepeatable=()).documents(), None)

@@ -3,21 +3,18 @@
 import json
 import re
 from collections.abc import Iterator
+from typing import IO
 
 from exporter.sources.documents.rules import UNREPEATABLE_KEYS, DocumentError, Gather, Items, repeated_key
-from exporter.sources.documents.text import Text
 
 _WHITESPACE = re.compile(r"\s*")
 # This near the window's end, a number may go on, and an error may only mean that a word or an escape is cut.
 _MARGIN = 32
-
-
-class NotJsonError(DocumentError):
-    pass
+_PIECE = 2**18
 
 
 class JsonReader:
-    def __init__(self, text: Text, gather: Gather) -> None:
+    def __init__(self, text: IO[str], gather: Gather) -> None:
         self._text = text
         self._gather = gather
         self._decoder = json.JSONDecoder(parse_constant=str)  # NaN is not JSON, and YAML reads it as text
@@ -99,17 +96,15 @@ class JsonReader:
 
     def _slide(self) -> bool:
         """At least double what is still unread, so that a long value is decoded only a few times."""
-        pieces, wanted = [], len(self._window) - self._position
-        while wanted >= 0 and (piece := self._text.read()):
-            pieces.append(piece)
-            wanted -= len(piece)
-        if pieces:
+        unread = self._window[self._position :]
+        if piece := self._text.read(max(len(unread), _PIECE)):
             self._lines_passed = self._line(self._position) - 1
-            self._window, self._position = "".join([self._window[self._position :], *pieces]), 0
-        return bool(pieces)
+            self._window, self._position = unread + piece, 0
+        return bool(piece)
 
     def _line(self, position: int) -> int:
         return self._lines_passed + self._window.count("\n", 0, position) + 1
 
-    def _error(self, problem: str, position: int) -> NotJsonError:
-        return NotJsonError(f"not valid JSON at line {self._line(position)}: {problem}")
+    def _error(self, problem: str, position: int) -> DocumentError:
+        advice = "if it is YAML, begin it with a `---` line"
+        return DocumentError(f"not valid JSON at line {self._line(position)}: {problem}; {advice}")

@@ -4,8 +4,8 @@ PyYAML's own loader first makes a node for every value of a whole document, whic
 in memory, and libyaml's composer crashes on deep input.
 """
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Collection, Iterator
+from typing import IO, Any
 
 import yaml
 from yaml import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent
@@ -19,14 +19,12 @@ from exporter.sources.documents.rules import (
     Items,
     repeated_key,
 )
-from exporter.sources.documents.text import Text
 
 # Values that aliases may add to a file. kubectl writes none, and hand-written files use a handful.
 MAX_ALIASED_VALUES = 1_000_000
 _CHARACTERS_IN_A_VALUE = 64  # A long string weighs as much as many values.
 _WORDS_REMEMBERED = 4096
 
-_Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _TAG = "tag:yaml.org,2002:"
 # As in Kubernetes, times and a bare `=` are strings.
 _STRING_TAGS = {_TAG + name for name in ("str", "timestamp", "value", "merge")}
@@ -35,10 +33,13 @@ _UNFINISHED = object()
 
 
 class YamlReader:
-    def __init__(self, text: Text, gather: Gather) -> None:
-        self._loader: Any = _Loader(text)
-        self._next_event = self._loader.get_event
+    def __init__(
+        self, text: IO[str] | bytes, gather: Gather, unrepeatable: Collection[str] = UNREPEATABLE_KEYS
+    ) -> None:
+        self._loader: Any = yaml.CSafeLoader(text)
+        self._next_event: Any = self._loader.get_event
         self._gather = gather
+        self._unrepeatable = unrepeatable
         self._anchors: dict[str, object] = {}
         self._aliased_values = 0
         self._words: dict[str, object] = {}  # Most unquoted scalars recur, and telling their type is slow.
@@ -53,12 +54,18 @@ class YamlReader:
                     continue
                 self._anchors.clear()
                 document = self._value(self._next_event(), 1, in_outline=True)
+            except UnicodeError:
+                raise
+            except (
+                yaml.constructor.ConstructorError
+            ) as error:  # It would quote a token that looks like a tag.
+                raise _invalid(error.problem_mark, "found an unknown or unfitting tag") from None
             except yaml.MarkedYAMLError as error:
                 raise _invalid(error.problem_mark, error.problem) from None
-            except (yaml.YAMLError, ValueError, LookupError, TypeError, ArithmeticError):
-                raise DocumentError(
-                    "not valid YAML: it holds a character or a value that YAML does not allow"
-                ) from None
+            except yaml.reader.ReaderError as error:
+                raise DocumentError(f"not valid YAML in UTF-8: {error.reason}") from None
+            except (ValueError, LookupError, TypeError, ArithmeticError):
+                raise DocumentError("not valid YAML: it holds a value that YAML does not allow") from None
             yield document
 
     def _value(self, event: Any, depth: int, in_outline: bool = False) -> object:
@@ -92,7 +99,7 @@ class YamlReader:
         inherited: dict[object, object] = {}
         while type(key_event := self._next_event()) is not MappingEndEvent:
             key, event = self._value(key_event, depth), self._next_event()
-            if key in fields and key in UNREPEATABLE_KEYS:
+            if key in fields and key in self._unrepeatable:
                 raise repeated_key(key, key_event.start_mark.line + 1)
             if key == "<<" and not getattr(key_event, "style", None):
                 inherited |= _merged(self._value(event, depth), event)
@@ -109,6 +116,10 @@ class YamlReader:
                 return text
             if text in self._words:
                 return self._words[text]
+            if text.startswith("\N{BYTE ORDER MARK}"):  # As part of a key, it would hide that field.
+                raise _invalid(
+                    event.start_mark, "found the byte order mark of a second file; keep the files apart"
+                )
         untagged = event.tag in (None, "!")
         tag = self._loader.resolve(yaml.ScalarNode, text, event.implicit) if untagged else event.tag
         if tag in _STRING_TAGS:

@@ -20,7 +20,13 @@ from exporter.sources.dump import layout, notes
 from exporter.sources.dump.recording import RecordingApi
 from exporter.sources.dump.redaction import Redactor
 from exporter.sources.live.api import Api, ApiError, Endpoint
-from exporter.sources.live.credentials.guest import GuestAccess, RefusedError, fetch_guest_endpoint
+from exporter.sources.live.credentials.guest import (
+    GuestAccess,
+    credentials_failure,
+    endpoint_from,
+    fetch_kubeconfig,
+)
+from exporter.sources.live.credentials.kubeconfig import KubeconfigError
 from exporter.sources.live.reader import Reader
 
 log = structlog.get_logger()
@@ -79,11 +85,10 @@ class Capture:
         name, folder = f"{cluster.namespace}/{cluster.name}", self._folder / layout.guest_folder(cluster)
         async with self._guest_places:
             try:
-                endpoint = await fetch_guest_endpoint(management, cluster, self._access)
-            except RefusedError as error:
-                gaps = [notes.Gap(notes.CREDENTIALS, "refused", f"its kubeconfig is refused: {error}")]
-            except ApiError as error:
-                gaps = [notes.Gap(notes.CREDENTIALS, error.reason, f"cannot get its kubeconfig: {error}")]
+                kubeconfig = await fetch_kubeconfig(management, cluster, self._access)
+                endpoint = endpoint_from(kubeconfig, cluster, self._access)
+            except (KubeconfigError, ApiError) as error:
+                gaps = [notes.Gap(notes.CREDENTIALS, *credentials_failure(error))]
             except Exception as fault:  # What one tenant wrote must not cost the others their dump.
                 gaps = [notes.Gap(notes.CREDENTIALS, "internal", log_fault(fault, cluster=name))]
             else:

@@ -35,8 +35,8 @@ _KEPT_BYTES = 8 * 2**20
 class DumpFile(NamedTuple):
     name: str  # for messages
     parts: tuple[str, ...]  # from the dump's root to the file; empty if the file is the root
-    content: IO[bytes]
-    read_again: Callable[[], IO[bytes] | None]
+    content: io.BufferedReader
+    read_again: Callable[[], io.BufferedReader | None]
 
 
 def read_files(root: Path, read: Callable[[DumpFile], object]) -> None:
@@ -102,7 +102,7 @@ def _read_from_disk(path: Path, parts: tuple[str, ...], read: Callable[[DumpFile
             read(_from_stream(name, parts, content))
         else:
 
-            def read_again() -> IO[bytes]:
+            def read_again() -> io.BufferedReader:
                 file.seek(0)
                 return _limited(decompressed(file, name, Allowance(name, size))[1], name)
 
@@ -128,11 +128,12 @@ def _read_archive(
 
 
 def _from_stream(name: str, parts: tuple[str, ...], stream: IO[bytes]) -> DumpFile:
-    kept, content = look_ahead(_limited(stream, name), _KEPT_BYTES)
-    return DumpFile(name, parts, content, lambda: io.BytesIO(kept) if len(kept) < _KEPT_BYTES else None)
+    kept, content = look_ahead(stream, _KEPT_BYTES)
+    again = _limited(io.BytesIO(kept), name) if len(kept) < _KEPT_BYTES else None
+    return DumpFile(name, parts, _limited(content, name), lambda: again)
 
 
-def _limited(stream: IO[bytes], name: str) -> IO[bytes]:
+def _limited(stream: IO[bytes], name: str) -> io.BufferedReader:
     """A pipe or a compressed file does not tell its size beforehand."""
     total = 0
 

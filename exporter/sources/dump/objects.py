@@ -30,7 +30,7 @@ class ObjectReader:
 
     def read(self, file: DumpFile) -> None:
         try:
-            for document in read_documents(file.content, file.read_again, self._gather):
+            for document in read_documents(file.content, self._gather):
                 self.take(document, None)
         except RecursionError:
             raise DocumentError("its lists are nested too deeply") from None

@@ -82,7 +82,7 @@ class _Relay(io.RawIOBase):
         return len(data)
 
 
-def counted(stream: IO[bytes], count: Callable[[int], object]) -> IO[bytes]:
+def counted(stream: IO[bytes], count: Callable[[int], object]) -> io.BufferedReader:
     """The same bytes, with `count` told the size of each piece."""
     return io.BufferedReader(_Relay(b"", stream, count))
 

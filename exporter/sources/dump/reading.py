@@ -3,16 +3,16 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
+from functools import partial
+from io import BufferedReader
 from pathlib import Path
-from typing import IO
 
 import structlog
 
 from exporter.errors import InputError
 from exporter.model.kinds import Kind
 from exporter.sources.decode.codec import Codec
-from exporter.sources.documents import DocumentError
-from exporter.sources.documents.text import Text
+from exporter.sources.documents import DocumentError, as_text
 from exporter.sources.dump import layout, notes
 from exporter.sources.dump.contents import Contents
 from exporter.sources.dump.files import DumpFile, read_files
@@ -63,14 +63,14 @@ class DumpReader:
 
 
 def _could_hold_ours(file: DumpFile, resource: layout.Resource | None, ours: Collection[Kind]) -> bool:
+    """Judge a file that cannot be parsed. In doubt, it could.
+
+    It cannot if each of its objects still shows a kind, none of them is ours, and no List is left open.
+    """
     if resource:
         return resource.kind in ours
-    content = file.read_again()
-    return content is None or could_hold_ours(content, ours)
-
-
-def could_hold_ours(content: IO[bytes], ours: Collection[Kind]) -> bool:
-    """It cannot if each of its objects still shows a kind, none of them is ours, and no List is left open."""
+    if (content := file.read_again()) is None:
+        return True
     fields: Counter[str] = Counter()
     last_kind, foreign, has_list = "", False, False
     for line in _outermost_lines(content):
@@ -94,21 +94,12 @@ def _is_foreign(name: str, ours: Collection[Kind]) -> bool:
     return bool(is_a_name) and kind_named_like(name.removesuffix("List")) not in ours
 
 
-def _outermost_lines(content: IO[bytes]) -> Iterator[str]:
+def _outermost_lines(content: BufferedReader) -> Iterator[str]:
     """Leave out what is indented below an object's own fields, where `kind` names an owner or a target."""
     block_column: int | None = None
-    for line in _lines(Text(content, errors="replace")):
+    for line in iter(partial(as_text(content, "replace").readline, _MAX_LINE + 1), ""):
         column = margin.end() if (margin := _MARGIN.match(line)) else 0
-        if not line.strip() or line[column:].startswith("#"):
-            continue
-        if block_column is None or column <= block_column or len(line) > _MAX_LINE:
+        is_outermost = block_column is None or column <= block_column
+        if len(line) > _MAX_LINE or (is_outermost and line.strip() and not line.startswith("#", column)):
             block_column = column if _OPENS_A_BLOCK.fullmatch(line, column) else None
             yield line
-
-
-def _lines(text: Text) -> Iterator[str]:
-    rest = ""
-    while len(rest) <= _MAX_LINE and (piece := text.read()):
-        *lines, rest = (rest + piece).split("\n")
-        yield from lines
-    yield rest

@@ -13,11 +13,12 @@ from exporter.model.clusters import HostedCluster
 from exporter.sources.live.api import Api, ApiError, Endpoint
 from exporter.sources.live.credentials.guest import (
     GuestAccess,
-    RefusedError,
+    credentials_failure,
     endpoint_from,
     fetch_kubeconfig,
     server_of,
 )
+from exporter.sources.live.credentials.kubeconfig import KubeconfigError
 from exporter.sources.live.feed import FIRST_TRY_SECONDS
 from exporter.sources.live.keepers import NodeKeeper, WorkloadKeeper
 from exporter.sources.live.kubelets import KubeletPoller
@@ -99,14 +100,12 @@ class GuestLink:
                 await self._disconnect()
                 self._in_use = hash((kubeconfig, server))
                 self._session = sessions.create_task(self._read_guest(endpoint))
-        except RefusedError as error:
-            await self._disconnect()
-            self._failed(Failure("refused", f"its kubeconfig is refused: {error}"))
-        except ApiError as error:
+        except (KubeconfigError, ApiError) as error:
+            failure = credentials_failure(error)
             # Credentials in hand stay in use while the management cluster has trouble, but not once withdrawn.
-            if error.reason == "not_found":
+            if failure.reason in ("refused", "not_found"):
                 await self._disconnect()
-            self._failed(Failure(error.reason, f"cannot get its kubeconfig: {error}"))
+            self._failed(failure)
         else:
             self._guest.note_credentials(None)
         return self._guest.credentials_failure is None

@@ -19,7 +19,6 @@ from typing import TypeVar
 
 import msgspec
 
-from exporter import progress
 from exporter.errors import InputError
 from exporter.metering.samples import UNKNOWN, Series
 from exporter.model.display import format_age
@@ -81,7 +80,6 @@ def with_retries(ask: Callable[[], Answer], notify: Callable[[str], object]) -> 
             delay = error.retry_after + backoff.next()
             if tries == _MOST_TRIES or time.monotonic() + error.retry_after > deadline:
                 raise InputError(f"{error}; gave up after {tries} tries") from None
-            progress.erase()
             notify(f"{error}; trying again in {ceil(delay)}s")
             time.sleep(delay)
 

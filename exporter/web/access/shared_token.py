@@ -5,13 +5,14 @@ A session is an expiry time signed with the token. So no replica stores anything
 
 import hashlib
 import hmac
+import json
 import re
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from exporter.errors import InputError
-from exporter.web.access.files import WatchedFiles
+from exporter.service.watched_files import WatchedFiles
 from exporter.web.access.identity import SESSION_SECONDS, Identity, Right
 from exporter.web.problems import RequestError
 
@@ -19,16 +20,15 @@ _HOLDER = Identity("the holder of --auth-token-file")
 _SESSION = re.compile(r"([0-9]{1,12})\.([0-9a-f]{64})")
 
 
-class SharedToken:
+class SharedToken(WatchedFiles):
     """It admits nobody until its file has been loaded."""
 
     advice = "Enter the token that this exporter reads from its `--auth-token-file`."
 
     def __init__(self, path: Path, clock: Callable[[], float] = time.time) -> None:
-        self._path = path
         self._clock = clock
         self._digest = b""
-        self.file = WatchedFiles("bearer token", [path], self._load)
+        super().__init__("bearer token", path)
 
     @property
     def cookie_name(self) -> str:
@@ -63,10 +63,13 @@ class SharedToken:
 
     def _require_loaded(self) -> None:
         if not self._digest:
-            raise RequestError(503, f"the token cannot be checked: {self.file.failure}")
+            raise RequestError(503, f"the token cannot be checked: {self.failure and self.failure.cause}")
 
-    def _load(self) -> None:
-        token = self._path.read_bytes().removeprefix(b"\xef\xbb\xbf").strip()
-        if not token or b"\n" in token or b"\0" in token:
-            raise InputError(f"{self._path} must hold a token on one line, in UTF-8")
-        self._digest = hashlib.sha256(token).digest()
+    def _load(self, content: bytes) -> None:
+        try:
+            token = content.decode(json.detect_encoding(content)).strip()
+        except UnicodeError:
+            token = ""
+        if not token or "\n" in token or "\0" in token:
+            raise InputError(f"{self._paths[0]} must hold a token on one line, in UTF-8")
+        self._digest = hashlib.sha256(token.encode()).digest()

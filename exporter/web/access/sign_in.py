@@ -71,10 +71,9 @@ class SignIn:
             return redirect(request, "")
         self._refuse_other_sites(request)
         try:
-            body = await request.read()
-        except ConnectionError:
-            raise RequestError(400, "the form was cut short") from None
-        fields = dict(parse_qsl(body.decode(errors="replace")))
+            fields = dict(parse_qsl((await request.read()).decode(), errors="strict"))
+        except (ConnectionError, UnicodeError):
+            raise RequestError(400, "the form was cut short, or is not UTF-8") from None
         target, token = _own_page(fields.get("next", "")), fields.get("token", "").strip()
         attempts: dict[_Attempt, Authenticator] = {
             partial(authenticator.identify_token, token): authenticator

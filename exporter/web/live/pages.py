@@ -14,7 +14,7 @@ from exporter.model.clusters import HostedCluster
 from exporter.model.shard import Shard
 from exporter.rating.money import rounded
 from exporter.rating.price_file import decimals_of
-from exporter.service.prices_in_force import PriceFailure
+from exporter.service.watched_files import LoadFailure
 from exporter.time_slices import TimeSlicer
 from exporter.web.figures import total
 from exporter.web.gate import BusyError, RequestQueue
@@ -128,7 +128,7 @@ class LivePages:
             response.headers.update(month.error.headers)
         return response
 
-    async def _unbilled_worth(self, rows: Sequence[FleetRow]) -> tuple[str, PriceFailure | None]:
+    async def _unbilled_worth(self, rows: Sequence[FleetRow]) -> tuple[str, LoadFailure | None]:
         """With the reason why it is not at the prices in the file, if there is one."""
         if not self._hourly:
             return "", None

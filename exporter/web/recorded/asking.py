@@ -11,7 +11,8 @@ from sqlalchemy import Connection
 from exporter.invoicing.months import Months
 from exporter.model.period import Period
 from exporter.reports.question import Pricing
-from exporter.service.prices_in_force import PriceFailure, PricesInForce
+from exporter.service.prices_in_force import PricesInForce
+from exporter.service.watched_files import LoadFailure
 from exporter.web.calendar import Calendar
 from exporter.web.ledger_reader import LedgerReader
 from exporter.web.month import LONGEST_USUAL_LAG
@@ -63,7 +64,7 @@ class Asker:
         self._prices = prices
 
     @property
-    def price_failure(self) -> PriceFailure | None:
+    def price_failure(self) -> LoadFailure | None:
         return self._prices.failure if self._prices else None
 
     async def ask(

@@ -2,14 +2,14 @@
 
 import io
 import json
-import re
+from unittest import mock
 
 import pytest
 import yaml
-from hypothesis import assume, example, given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
-from exporter.sources.documents import DocumentError, parse_documents, read_documents
+from exporter.sources.documents import DocumentError, json_reader, read_documents
 
 KEYS = st.sampled_from(["items", "kind", "<<", "1", "true"]) | st.text(max_size=4)
 VALUES = st.recursive(
@@ -24,15 +24,14 @@ VALUES = st.recursive(
 DOCUMENTS = st.lists(st.lists(VALUES, max_size=3) | st.dictionaries(KEYS, VALUES, max_size=3), max_size=3)
 
 
-class Trickle(io.BytesIO):
-    """Puts the end of a piece at every place."""
-
-    def read(self, size):
-        return super().read(size if self.tell() == 0 else 1)
+def parse_documents(data):
+    return list(read_documents(io.BufferedReader(io.BytesIO(data)), lambda _fields: []))
 
 
 def trickled(data):
-    return list(read_documents(Trickle(data), lambda: None, lambda _fields: []))
+    """In the smallest pieces."""
+    with mock.patch.object(json_reader, "_PIECE", 1):
+        return parse_documents(data)
 
 
 @given(DOCUMENTS, st.sampled_from([None, 2]), st.booleans(), st.sampled_from(["utf-8-sig", "utf-16"]))
@@ -45,8 +44,7 @@ def test_json_is_read_alike_wherever_it_is_cut_into_pieces(documents, indent, es
 @example([["NaN", "-Infinity"]], True)
 @example([[float("inf")]], True)
 def test_yaml_is_read_as_pyyaml_reads_it(documents, flow):
-    text = yaml.safe_dump_all(documents, default_flow_style=flow)
-    assume(not (flow and re.search(r"[0-9][eE][-+]?[0-9]", text)))  # [1e3] is JSON, where that is a number
+    text = yaml.safe_dump_all(documents, default_flow_style=flow, explicit_start=True)
     assert parse_documents(text.encode()) == list(yaml.safe_load_all(text))
 
 
@@ -55,8 +53,8 @@ def test_yaml_is_read_as_pyyaml_reads_it(documents, flow):
     [
         "a: &a {x: 1, y: 1}\nb: &b {y: 2, z: 2}\nc: {x: 3, <<: [*a, *b]}",
         "items: &all\n- &one {a: 1}\n- *one\nagain: *all",
-        "[0x1f, 010, 1_000, 1e3, 1.5e+3, yes, ~, '', '1', !!str 1, !!int '1', !!binary YQ==, ! 1]",
-        '{"a": 1}\n---\n{"b": 2,}\n---\nc: 3',
+        "--- [0x1f, 010, 1_000, 1e3, 1.5e+3, yes, ~, '', '1', !!str 1, !!int '1', !!binary YQ==, ! 1]",
+        '---\n{"a": 1}\n---\n{"b": 2,}\n---\nc: 3',
     ],
 )
 def test_yaml_that_people_write(text):
@@ -69,8 +67,11 @@ def test_yaml_that_people_write(text):
         (b'{"items": [\n' + b'{"a": 1},\n' * 50 + b'{"a": x}]}', "JSON at line 52"),
         (b'{"items": [{"a": 1}', "JSON at line 1"),
         (b'{"a": 1} b', "JSON at line 1"),
-        (b"a: \xc3\xa9\xc3\xa9\xff", "at byte 7"),
-        (b"a: \xc3", "at byte 3"),
+        (b"a: \xc3\xa9\xc3\xa9\xff", "not UTF-8 text"),
+        (b"a: \xc3", "not UTF-8 text"),
+        ('{"a": "b'.encode("utf-16")[:-1], "not UTF-16 text"),
+        (b"{a: 1}", "if it is YAML, begin it with a `---` line"),
+        ("kind: List\n---\n\ufeffitems: []\nkind: List".encode(), "not valid YAML at line [34]"),
         (b"a: 1\nb: *missing", "YAML at line 2"),
         (b"? [a]\n: 1", "not valid YAML"),
         (b"a: {<<: 1}", "mapping to merge"),

@@ -12,7 +12,8 @@ import trustme
 import yaml
 from yarl import URL
 
-from exporter.sources.live.credentials.guest import RefusedError, guest_endpoint
+from exporter.sources.live.credentials.guest import guest_endpoint
+from exporter.sources.live.credentials.kubeconfig import KubeconfigError
 from tests.support.kube import kubeconfig_text
 
 SECRET = "t0p-s3cret"
@@ -34,14 +35,14 @@ SERVER = {"server": "https://127.0.0.1:1"}
         ({"insecure-skip-tls-verify": True}, {}, "insecure-skip-tls-verify"),
         ({"server": "http://127.0.0.1:1"}, {}, "plain http"),
         ({"server": f"https://a:{SECRET}@127.0.0.1:1"}, {}, "has a user"),
-        ({"server": [SECRET]}, {}, "not a string"),
+        ({"server": [SECRET]}, {}, "Expected `str`"),
         ({"server": f"https://{SECRET}..test"}, {}, "neither a name nor an address"),
         ({"tls-server-name": f".{SECRET}"}, {}, "not a host name"),
         ({"extensions": [[]] * 10_000}, {}, "more than 10000 values"),
     ],
 )
 def test_anything_but_inline_credentials_over_https_is_refused(cluster, user, cause):
-    with pytest.raises(RefusedError, match=cause) as refusal:
+    with pytest.raises(KubeconfigError, match=cause) as refusal:
         guest_endpoint(kubeconfig_text(SERVER | cluster, user).encode(), None)
     assert SECRET not in str(refusal.value)
 
@@ -58,7 +59,7 @@ def test_anything_but_inline_credentials_over_https_is_refused(cluster, user, ca
     ],
 )
 def test_what_is_no_kubeconfig_is_refused_without_quoting_it(text):
-    with pytest.raises(RefusedError) as refusal:
+    with pytest.raises(KubeconfigError) as refusal:
         guest_endpoint(text.encode(), None)
     assert SECRET not in str(refusal.value)
 
@@ -155,7 +156,7 @@ def test_a_damaged_kubeconfig_is_refused_or_gives_a_usable_endpoint():
     for _ in range(1500):
         try:
             endpoints.append(guest_endpoint(damaged(rng, text), None))
-        except RefusedError as refusal:
+        except KubeconfigError as refusal:
             refusals.append(str(refusal))
 
     assert min(len(refusals), len(endpoints)) > 100
@@ -165,3 +166,11 @@ def test_a_damaged_kubeconfig_is_refused_or_gives_a_usable_endpoint():
         assert (url.scheme, endpoint.tls.verify_mode, endpoint.proxy) == ("https", ssl.CERT_REQUIRED, None)
         for name in (url.raw_host, endpoint.tls_server_name or url.raw_host):
             endpoint.tls.wrap_bio(ssl.MemoryBIO(), ssl.MemoryBIO(), server_hostname=name)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_kubeconfig_from_windows_with_a_commented_authority(encoding):
+    bundle = "# Főtanúsítvány\n".encode() + trustme.CA().cert_pem.bytes()
+    text = kubeconfig_text(SERVER | {"certificate-authority-data": base64.b64encode(bundle).decode()}, {})
+    endpoint = guest_endpoint(text.replace("\n", "\r\n").encode(encoding), None)
+    assert len(endpoint.tls.get_ca_certs()) == 1

@@ -15,7 +15,7 @@ from exporter.model.display import format_amount
 from exporter.model.quantity import NANO
 from exporter.model.shard import Shard
 from exporter.service.money_series import Hourly
-from exporter.service.prices_in_force import PriceFailure
+from exporter.service.watched_files import LoadFailure
 from exporter.sources.dump.load import DEMO, load_dumps
 from exporter.web.gate import BusyError
 from exporter.web.ledger_reader import LedgerReader
@@ -160,7 +160,7 @@ async def test_no_trouble_among_unknown_workloads_is_not_zero(demo):
 
 @pytest.mark.parametrize("path", ["/", "/clusters/acme/acme-ml"])
 async def test_pages_with_hourly_charges_say_when_the_price_file_is_not_in_force(demo, path):
-    hourly = Hourly(Fraction(2), Fraction(1), "USD", PriceFailure("line 3 has a typo", keeps_earlier=True))
+    hourly = Hourly(Fraction(2), Fraction(1), "USD", LoadFailure("line 3 has a typo", keeps_earlier=True))
     async with site(LivePages(demo, None, lambda _: hourly).sections()) as client:
         assert "The earlier prices stay in force. Line 3 has a typo" in (await visit(client, path)).text
 

@@ -1,8 +1,10 @@
 """On a site with no fleet, as a console's is."""
 
 import html
+import os
 import re
 import time
+from pathlib import Path
 
 import pytest
 from aiohttp import web
@@ -115,8 +117,9 @@ async def test_a_wrong_token_is_said_so_and_never_repeated(client, wrong):
     assert list(reply.cookies) == ["hypershift_exporter_form"]
 
 
-async def test_a_body_that_is_no_form_is_a_wrong_token(client):
-    assert (await client.post("/sign-in", data=b"\xff\x00&token=%ff&=&")).status == 401
+async def test_a_body_that_is_no_form_is_refused(client):
+    bodies = [b"\x00&token=&=&", b"token=%ff", b"token=\xff"]
+    assert [(await client.post("/sign-in", data=body)).status for body in bodies] == [401, 400, 400]
 
 
 @pytest.mark.parametrize(
@@ -176,3 +179,19 @@ async def test_signing_out_removes_the_cookie(client):
 async def test_without_a_token_or_a_page_at_the_root_the_first_section_opens():
     async with site(SECTIONS) as client:
         assert [(await visit(client, path)).html for path in ("/", "/sign-in")] == ["the figures"] * 2
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+async def test_a_token_file_from_windows(tmp_path, encoding):
+    (tmp_path / "token").write_bytes(f"{TOKEN}\r\n".encode(encoding))
+    assert await SharedToken(tmp_path / "token").identify_token(TOKEN, "accounts", "")
+
+
+async def test_a_token_from_a_pipe_stays_in_force():
+    reading, writing = os.pipe()
+    with os.fdopen(reading), os.fdopen(writing, "w") as pipe:
+        pipe.write("s3cret")
+        pipe.close()
+        shared = SharedToken(Path(f"/dev/fd/{reading}"))
+        assert (shared.check(), shared.check(), shared.failure) == (False, False, None)
+    assert await shared.identify_token("s3cret", "accounts", "")

@@ -11,28 +11,24 @@ import os
 import re
 import ssl
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote
 
 import msgspec
 from attrs import evolve, field, frozen
 from yarl import URL
 
+from exporter.fleet.store import Failure
 from exporter.model.clusters import HostedCluster
-from exporter.sources.documents import DocumentError, parse_documents
 from exporter.sources.live.api import Api, ApiError, Endpoint
+from exporter.sources.live.credentials.kubeconfig import Cluster, KubeconfigError, User, parse_kubeconfig
 from exporter.sources.live.proxies import Proxy
 
-_ALLOWED_IN_CLUSTER = {
-    "server",
-    "certificate-authority-data",
-    "tls-server-name",
-    "disable-compression",
-    "extensions",
+_ALLOWED_KEYS = {
+    *("server", "certificate-authority-data", "tls-server-name", "disable-compression", "extensions"),
+    *("token", "client-certificate-data", "client-key-data"),
 }
-_ALLOWED_IN_USER = {"token", "client-certificate-data", "client-key-data", "extensions"}
 _TOKEN = re.compile(r"[\x21-\x7e]*")
 _HOST_NAME = re.compile(r"[\w-]{1,63}(?:\.[\w-]{1,63})*\.?", re.ASCII)
 _MAX_HOST = 253
@@ -45,41 +41,22 @@ _SECRET_DEADLINE = 15
 _TEMPLATE_FIELDS = ("namespace", "name", "id", "control_plane_namespace", "service_port")
 
 
-class RefusedError(Exception):
-    """The message says why, and quotes no value."""
-
-
-class _Entry(msgspec.Struct):
-    name: str = ""
-    cluster: dict[str, Any] | None = None
-    user: dict[str, Any] | None = None
-    context: dict[str, Any] | None = None
-
-
-class _Kubeconfig(msgspec.Struct, rename="kebab"):
-    clusters: list[_Entry]
-    contexts: list[_Entry]
-    users: list[_Entry] | None = None
-    current_context: str | None = None
-
-
 def guest_endpoint(kubeconfig: bytes, server_override: str | None) -> Endpoint:
     cluster, user = _select(kubeconfig)
-    token = _text(user, "token").strip()
+    token = user.token.strip()
     if not _TOKEN.fullmatch(token):
-        raise RefusedError("its token holds characters that no header can carry")
-    tls_server_name = _text(cluster, "tls-server-name")
-    if tls_server_name and not _is_host(tls_server_name):
-        raise RefusedError("its tls-server-name is not a host name")
+        raise KubeconfigError("its token holds characters that no header can carry")
+    if cluster.tls_server_name and not _is_host(cluster.tls_server_name):
+        raise KubeconfigError("its tls-server-name is not a host name")
 
     async def authorize(_refused: bool) -> str | None:
         return f"Bearer {token}" if token else None
 
     return Endpoint(
-        server=https_server(server_override or _text(cluster, "server")),
+        server=https_server(server_override or cluster.server),
         tls=_tls_context(cluster, user),
         authorize=authorize,
-        tls_server_name=tls_server_name or None,
+        tls_server_name=cluster.tls_server_name or None,
     )
 
 
@@ -87,13 +64,13 @@ def https_server(text: str) -> str:
     try:
         url = URL(text)
     except (ValueError, IndexError):
-        raise RefusedError("its server is not a URL") from None
+        raise KubeconfigError("its server is not a URL") from None
     if url.scheme != "https" or not url.raw_host:
-        raise RefusedError("its server is not an https URL; plain http would expose the credentials")
+        raise KubeconfigError("its server is not an https URL; plain http would expose the credentials")
     if len(text) > _MAX_URL or not _is_host(url.raw_host):
-        raise RefusedError("its server URL is too long, or its host is neither a name nor an address")
+        raise KubeconfigError("its server URL is too long, or its host is neither a name nor an address")
     if url.user or url.password or url.query_string or url.fragment:
-        raise RefusedError("its server URL has a user, a query or a fragment")
+        raise KubeconfigError("its server URL has a user, a query or a fragment")
     return str(url).rstrip("/")
 
 
@@ -103,59 +80,44 @@ def _is_host(text: str) -> bool:
     return len(text) <= _MAX_HOST and bool(_HOST_NAME.fullmatch(text))
 
 
-def _select(kubeconfig: bytes) -> tuple[dict[str, Any], dict[str, Any]]:
+def _select(kubeconfig: bytes) -> tuple[Cluster, User]:
     if sum(map(kubeconfig.count, _VALUE_MARKS)) > _MAX_VALUES:
-        raise RefusedError(f"it has more than {_MAX_VALUES} values")
-    try:
-        config = msgspec.convert(next(iter(parse_documents(kubeconfig)), None), _Kubeconfig)
-    except DocumentError as error:  # After the colon, the parser may quote a token that it took for a tag.
-        raise RefusedError(f"it is not a kubeconfig: {str(error).partition(':')[0]}") from None
-    except (msgspec.ValidationError, UnicodeError) as error:
-        raise RefusedError(f"it is not a kubeconfig: {error}") from None
-    clusters = {entry.name: entry.cluster or {} for entry in config.clusters}
-    users = {entry.name: entry.user or {} for entry in config.users or ()}
-    for sections, allowed in ((clusters, _ALLOWED_IN_CLUSTER), (users, _ALLOWED_IN_USER)):
-        for section in sections.values():
-            if refused := sorted(key[:40] for key, value in section.items() if value and key not in allowed):
-                raise RefusedError(
-                    f"it uses {', '.join(refused)}; only an inline CA, certificate, key or token is accepted"
-                )
-
-    contexts = {entry.name: entry.context or {} for entry in config.contexts}
-    context = contexts.get(config.current_context or (next(iter(contexts)) if len(contexts) == 1 else ""))
-    cluster_name, user_name = (_text(context or {}, key) for key in ("cluster", "user"))
-    if not cluster_name or cluster_name not in clusters:
-        raise RefusedError("its current context names no cluster")
-    return clusters[cluster_name], users.get(user_name, {}) if user_name else {}
+        raise KubeconfigError(f"it has more than {_MAX_VALUES} values")
+    file = parse_kubeconfig(kubeconfig, "it")
+    clusters = {entry.name: entry.cluster for entry in file.clusters}
+    users = {entry.name: entry.user for entry in file.users}
+    for section in (*clusters.values(), *users.values()):
+        if refused := sorted(msgspec.to_builtins(section).keys() - _ALLOWED_KEYS):
+            raise KubeconfigError(
+                f"it uses {', '.join(refused)}; only an inline CA, certificate, key or token is accepted"
+            )
+    contexts = {entry.name: entry.context for entry in file.contexts}
+    context = contexts.get(file.current_context or (next(iter(contexts)) if len(contexts) == 1 else ""))
+    if not (context and context.cluster and context.cluster in clusters):
+        raise KubeconfigError("its current context names no cluster")
+    return clusters[context.cluster], users.get(context.user, User()) if context.user else User()
 
 
-def _text(section: Mapping[str, Any], key: str) -> str:
-    value = section.get(key) or ""
-    if not isinstance(value, str):
-        raise RefusedError(f"its {key} is not a string")
-    return value
-
-
-def _tls_context(cluster: Mapping[str, Any], user: Mapping[str, Any]) -> ssl.SSLContext:
+def _tls_context(cluster: Cluster, user: User) -> ssl.SSLContext:
     # Not create_default_context: since Python 3.13 its strict checks reject some clusters' CAs.
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     try:
-        if authority := _text(cluster, "certificate-authority-data"):
-            context.load_verify_locations(cadata=base64.b64decode(authority).decode("ascii", "ignore"))
+        if cluster.certificate_authority_data:
+            with _in_memory(cluster.certificate_authority_data) as authority:
+                context.load_verify_locations(authority)
         elif folder := _hashed_system_certificates():
             context.load_verify_locations(capath=folder)
         else:
             context.load_default_certs()
-        if certificate := _text(user, "client-certificate-data"):
-            key = _text(user, "client-key-data")
+        if user.client_certificate_data:
             with (
-                _in_memory(base64.b64decode(certificate)) as chain,
-                _in_memory(base64.b64decode(key)) as secret,
+                _in_memory(user.client_certificate_data) as chain,
+                _in_memory(user.client_key_data) as secret,
             ):
                 context.load_cert_chain(chain, secret, password="")
     except (ValueError, ssl.SSLError) as error:
-        raise RefusedError(f"its CA, certificate or key is unreadable ({type(error).__name__})") from None
+        raise KubeconfigError(f"its CA, certificate or key is unreadable ({type(error).__name__})") from None
     return context
 
 
@@ -167,14 +129,14 @@ def _hashed_system_certificates() -> str | None:
 
 
 @contextlib.contextmanager
-def _in_memory(content: bytes) -> Iterator[str]:
-    """A path for `content`, since the ssl module loads keys from paths only. No file ever has that name."""
+def _in_memory(encoded: str) -> Iterator[str]:
+    """A path for the decoded data, since the ssl module loads keys from paths only. No file ever has that name."""
     with (
         os.fdopen(os.memfd_create("pem"), "w+b")
         if hasattr(os, "memfd_create")
         else tempfile.TemporaryFile() as file
     ):
-        file.write(content)
+        file.write(base64.b64decode(encoded))
         file.seek(0)
         yield f"/dev/fd/{file.fileno()}"
 
@@ -214,9 +176,10 @@ class _Secret(msgspec.Struct):
     data: _SecretData = msgspec.field(default_factory=_SecretData)
 
 
-async def fetch_guest_endpoint(management: Api, cluster: HostedCluster, access: GuestAccess) -> Endpoint:
-    """Raises ApiError if the Secret cannot be read, and RefusedError if its kubeconfig is not accepted."""
-    return endpoint_from(await fetch_kubeconfig(management, cluster, access), cluster, access)
+def credentials_failure(error: KubeconfigError | ApiError) -> Failure:
+    if isinstance(error, ApiError):
+        return Failure(error.reason, f"cannot get its kubeconfig: {error}")
+    return Failure("refused", f"its kubeconfig is refused: {error}")
 
 
 async def fetch_kubeconfig(management: Api, cluster: HostedCluster, access: GuestAccess) -> bytes:

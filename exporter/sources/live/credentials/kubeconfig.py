@@ -1,4 +1,4 @@
-"""Merge the user's kubeconfig files and choose a context, by kubectl's rules.
+"""Parse a kubeconfig, merge the user's files and choose a context, by kubectl's rules.
 
 kubernetes-asyncio merges in another order and resolves paths against other folders, so it is handed only the
 one cluster and user that are chosen here.
@@ -6,13 +6,17 @@ one cluster and user that are chosen here.
 
 import json
 import os
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 import yaml
 from attrs import field, frozen
+
+from exporter.sources.decode.wire import without_nulls
+from exporter.sources.documents import DocumentError, first_document
 
 
 class KubeconfigError(Exception):
@@ -102,9 +106,9 @@ class _Entry(_Section):
     context: _Context = msgspec.field(default_factory=_Context)
 
 
-class _File(_Section):
-    api_version: Literal["v1", ""] = msgspec.field(default="", name="apiVersion")
-    kind: Literal["Config", ""] = ""
+class Kubeconfig(_Section):
+    api_version: str = msgspec.field(default="", name="apiVersion")
+    kind: str = ""
     current_context: str = ""
     clusters: tuple[_Entry, ...] = ()
     users: tuple[_Entry, ...] = ()
@@ -118,6 +122,22 @@ class ChosenContext:
     context: str
     cluster: Cluster = field(repr=False)
     user: User = field(repr=False)
+
+
+def parse_kubeconfig(content: bytes, subject: str) -> Kubeconfig:
+    """Messages begin with `subject`."""
+    try:
+        document = first_document(content)
+        file = msgspec.convert(without_nulls({} if document is None else document), Kubeconfig)
+    except (DocumentError, msgspec.ValidationError) as error:
+        raise KubeconfigError(f"{subject} is not a kubeconfig: {error}") from None
+    if file.api_version not in ("v1", "") or file.kind not in ("Config", ""):
+        raise KubeconfigError(f"{subject} is not a kubeconfig, which has apiVersion v1 and kind Config")
+    for kind, entries in (("clusters", file.clusters), ("users", file.users), ("contexts", file.contexts)):
+        for name, count in Counter(entry.name for entry in entries).items():
+            if count > 1:
+                raise KubeconfigError(f"{subject} has two {kind} named {name[:80]!r}")
+    return file
 
 
 def select_context(paths: Sequence[Path], wanted: str | None) -> ChosenContext:
@@ -158,10 +178,11 @@ def replace_values(path: Path, replacements: Mapping[str, str]) -> None:
     try:
         with path.open("r+", encoding="utf-8", newline="") as file:
             text = file.read()
-            for token in reversed(list(yaml.scan(text.replace("\t", " ")))):
+            skipped = text.startswith("\N{BYTE ORDER MARK}")  # libyaml's places would not count it.
+            for token in reversed(list(yaml.scan(text[skipped:], yaml.CSafeLoader))):
                 if isinstance(token, yaml.ScalarToken) and token.value in replacements:
-                    start = token.start_mark.index
-                    end = start + len(text[start : token.end_mark.index].rstrip())
+                    start = skipped + token.start_mark.index
+                    end = start + len(text[start : skipped + token.end_mark.index].rstrip())
                     text = text[:start] + json.dumps(replacements[token.value]) + text[end:]
             file.seek(0)
             file.write(text)
@@ -179,45 +200,16 @@ def _named(sections: dict[str, _Found], kind: str, name: str) -> _Found:
     return sections[name]
 
 
-class _Loader(yaml.SafeLoader):
-    """In Go's YAML, a name that looks like a date is still text."""
-
-
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _loader, node: node.value)
-
-
-def _read(path: Path) -> _File:
-    """Unlike a dump, a kubeconfig may repeat a key, and the last one counts."""
+def _read(path: Path) -> Kubeconfig:
     try:
-        content = path.read_bytes()
-        if content.lstrip().startswith(b"{"):
-            content = content.replace(b"\t", b" ")  # JSON may be indented with tabs, which PyYAML refuses
-        document = next(yaml.load_all(content, _Loader), None)
-        file = msgspec.convert(_without_nulls({} if document is None else document), _File)
+        file = parse_kubeconfig(path.read_bytes(), str(path))
     except OSError as error:
         raise KubeconfigError(f"{path}: {error.strerror}") from None
-    except yaml.MarkedYAMLError as error:  # Its own message goes on to quote the file.
-        line = error.problem_mark.line + 1 if error.problem_mark else "?"
-        raise KubeconfigError(f"{path} is not valid YAML at line {line}") from None
-    except msgspec.ValidationError as error:
-        raise KubeconfigError(f"{path} is not a kubeconfig: {error}") from None
-    except (yaml.YAMLError, ValueError, RecursionError):
-        raise KubeconfigError(f"{path} is not a kubeconfig in UTF-8") from None
-    for kind, entries in (("clusters", file.clusters), ("users", file.users), ("contexts", file.contexts)):
-        names = [entry.name for entry in entries]
-        if repeated := [name for name in names if names.count(name) > 1]:
-            raise KubeconfigError(f"{path} has two {kind} named {repeated[0]!r}")
     _resolve_paths(file, path.absolute().parent)
     return file
 
 
-def _without_nulls(value: object) -> object:
-    if isinstance(value, dict):
-        return {key: _without_nulls(inner) for key, inner in value.items() if inner is not None}
-    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
-
-
-def _resolve_paths(file: _File, folder: Path) -> None:
+def _resolve_paths(file: Kubeconfig, folder: Path) -> None:
     def resolve(path: str) -> str:
         return path and os.path.normpath(folder / path)
 

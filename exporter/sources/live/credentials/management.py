@@ -9,7 +9,7 @@ import ssl
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 from urllib.parse import quote
 
 import msgspec
@@ -39,23 +39,6 @@ _RELOAD_DEADLINE = 30
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
 
-class Login(Protocol):
-    @property
-    def impersonation(self) -> tuple[tuple[str, str], ...]:
-        """The headers that ask to act as someone else."""
-
-    @property
-    def expired(self) -> bool:
-        """Whether the last credentials are known to be no longer valid."""
-
-    @property
-    def may_prompt(self) -> bool:
-        """Whether loading may wait for a person."""
-
-    async def load(self, *, refused: bool) -> Configuration:
-        """`refused` says that the server did not accept the last credentials."""
-
-
 class ServiceAccountLogin:
     impersonation = ()
     expired = False
@@ -82,9 +65,11 @@ class KubeconfigLogin:
 
     @property
     def may_prompt(self) -> bool:
+        """Whether loading may wait for a person."""
         return self._plugin is not None and is_interactive(self._plugin)
 
     async def load(self, *, refused: bool) -> Configuration:
+        """`refused` says that the server did not accept the last credentials."""
         self._follow_files()
         selection = self._selection
         # A plugin may ask a person to log in, so it runs only when what it issued is of no more use.
@@ -124,6 +109,9 @@ class KubeconfigLogin:
                 and _impersonation_headers(latest.user) == self.impersonation
             ):
                 self._use(latest)
+
+
+Login = KubeconfigLogin | ServiceAccountLogin
 
 
 def _user_section(user: User) -> dict[str, Any]:

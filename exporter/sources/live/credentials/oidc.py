@@ -92,7 +92,7 @@ class OidcTokens:
             return await self._ask("POST", discovery.token_endpoint, _Tokens, data=form)
 
     async def _ask(self, method: str, url: str, reply: type[_Reply], **options: Any) -> _Reply:
-        """No message quotes a reply, which may hold tokens."""
+        """No message quotes a reply, which may hold tokens. A redirect would carry ours to wherever it points."""
         if named := proxy_from_environment(URL(url), os.environ):
             proxy = Proxy.parse(named)
             options |= {"proxy": proxy.address, "proxy_headers": proxy.headers}
@@ -103,8 +103,10 @@ class OidcTokens:
         try:
             async with (
                 aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=_DEADLINE)) as session,
-                session.request(method, url, ssl=tls, **options) as response,
+                session.request(method, url, ssl=tls, allow_redirects=False, **options) as response,
             ):
+                if 300 <= response.status < 400:
+                    raise KubeconfigError(f"its OIDC issuer redirects from {url}, which is not followed")
                 if response.status != HTTPStatus.OK:
                     raise _RejectedError(f"its OIDC issuer answered {response.status} at {url}; log in again")
                 return msgspec.json.decode(await response.read(), type=reply)

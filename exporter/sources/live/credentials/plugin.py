@@ -14,6 +14,7 @@ from typing import Annotated, Any
 
 import msgspec
 
+from exporter.sources.documents import DocumentError, first_document
 from exporter.sources.live.credentials.kubeconfig import Cluster, KubeconfigError, Plugin
 
 _API_VERSIONS = ("client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1")
@@ -107,11 +108,10 @@ def _cluster_info(cluster: Cluster) -> dict[str, Any]:
 def _read_answer(output: bytes, api_version: str) -> Issued:
     """No message quotes the output, which holds the credentials."""
     try:
-        decode = msgspec.json.decode if output.lstrip().startswith(b"{") else msgspec.yaml.decode
-        answer = decode(output, type=_Answer)
+        answer = msgspec.convert(first_document(output), _Answer)
     except msgspec.ValidationError as error:
         raise KubeconfigError(f"did not print an ExecCredential: {error}") from None
-    except (msgspec.DecodeError, ValueError):
+    except DocumentError:
         raise KubeconfigError("printed neither JSON nor YAML") from None
     issued = answer.status
     if (answer.kind, answer.api_version) != ("ExecCredential", api_version):
