@@ -126,11 +126,8 @@ def revoke(
     number: int, reason: str, prices_path: Path | None, max_gap: int, ledger: str | None, **options: Any
 ) -> None:
     """Withdraw an amendment, a recovery, a waiver or a credit. Both it and its revocation stay on record."""
-    now, prices, dry_run = (
-        int(time.time()),
-        load_prices(prices_path) if prices_path else None,
-        options["dry_run"],
-    )
+    now, dry_run = int(time.time()), options["dry_run"]
+    prices = load_prices(prices_path) if prices_path else None
     with ledger_options.changing(ledger, dry_run=dry_run) as connection:
         result = withdraw(connection, number, reason, now, **options) or amending.revoke(
             connection, number, reason, now, max_gap, prices=prices, **options
@@ -162,9 +159,9 @@ def amendments(
         found: list[Amendment | Credit] = [
             a for key in wanted for a in records.amendments[key] if a.start_at < end and a.until > start
         ]
-        found += [each for each in months.credits if not cluster and period in (None, each.period)]
+        found += [credit for credit in months.credits if not cluster and period in (None, credit.period)]
         names = {lifetime.id: (lifetime.namespace, lifetime.name) for lifetime in records.lifetimes()}
-    print_text(listing(sorted(found, key=lambda each: each.id), names, output_format, terminal_width()))
+    print_text(listing(sorted(found, key=lambda entry: entry.id), names, output_format, terminal_width()))
 
 
 def _decide(kind: AmendmentKind, start: int, end: int, **options: Any) -> None:
@@ -233,7 +230,7 @@ def _currency(text: str) -> str:
 @option("--currency", type=Parsed("code", _currency), required=True, help="The account's currency.")
 @ledger_options.period_option(required=True)
 @option("--reason", type=TEXT, required=True, help="Why. It is internal.")
-@option("--note", type=TEXT, help="A text for the customer, who never sees the reason.")
+@_note_option
 @ledger_options.prices_option()
 @option("--dry-run", is_flag=True, help="Check it and store nothing.")
 @ledger_options.author_option

@@ -2,7 +2,6 @@
 
 import sys
 import time
-from collections.abc import Sequence
 from typing import Any
 
 import click
@@ -10,12 +9,10 @@ import structlog
 
 from exporter.cli.logs import configure_logging
 from exporter.cli.options import format_option, option
-from exporter.cli.output import print_csv, print_json, print_line, print_table
+from exporter.cli.output import print_csv, print_json, print_text, terminal_width
 from exporter.cli.source import Source, billing_options, cluster_option, source_options
-from exporter.counting.summary import summarize
 from exporter.fleet.billed import BilledCluster
-from exporter.model.clusters import HostedCluster
-from exporter.reports.audit import CSV_COLUMNS, cluster_document, csv_row, document
+from exporter.reports.audit import CSV_COLUMNS, as_table, cluster_document, csv_row, document
 
 log = structlog.get_logger()
 
@@ -32,11 +29,11 @@ def audit(strict: bool, output_format: str, **options: Any) -> None:
     Exits with 1 if any vCPUs are unbilled or any bill cannot be computed.
     """
     configure_logging(options["log_level"] or "warning", options["log_format"])
-    fleet = Source.from_options(options).read_once()
+    fleet = Source(options).read_once()
     clusters = sorted(fleet.billed(time.monotonic()), key=BilledCluster.worst_first)
     without_id = fleet.without_id()
     for cluster in without_id:
-        log.warning("not billed: it has no spec.clusterID", cluster=f"{cluster.namespace}/{cluster.name}")
+        log.warning("not billed: it has no spec.clusterID", cluster=cluster.full_name)
     for pool in () if fleet.settings.clusters else fleet.roster.pools_without_cluster():
         log.warning("not billed: its HostedCluster is missing", pool=f"{pool.namespace}/{pool.name}")
 
@@ -46,7 +43,7 @@ def audit(strict: bool, output_format: str, **options: Any) -> None:
     elif output_format == "csv":
         print_csv(CSV_COLUMNS, map(csv_row, documents))
     else:
-        _print_report(clusters, without_id)
+        print_text(as_table(clusters, without_id, time.time(), terminal_width()))
 
     wrong = any(billed.bill.error or billed.bill.unbilled_vcpus for billed in clusters)
     # A new cluster lacks its ID for a moment. One that is malformed or has workers is going unbilled.
@@ -58,45 +55,3 @@ def audit(strict: bool, output_format: str, **options: Any) -> None:
     )
     unchecked = without_id or not all(billed.bill.checked for billed in clusters)
     sys.exit(1 if wrong or missed or (strict and unchecked) else 0)
-
-
-def _print_report(clusters: Sequence[BilledCluster], without_id: Sequence[HostedCluster]) -> None:
-    if not clusters:
-        print_line("No hosted cluster has an ID yet." if without_id else "No hosted clusters.")
-        return
-    figures = ("BILLED", "REPORTED", "RUNNING", "UNBILLED")
-    print_table(("CLUSTER", "PLATFORM", *figures), map(_table_row, clusters), right=figures)
-    for billed in clusters:
-        if findings := billed.findings(time.time()):
-            print_line()
-            print_line(_name(billed))
-            for finding in findings:
-                amount = f" ({finding.vcpus} vCPUs)" if finding.vcpus else ""
-                print_line(f"  {finding.kind.replace('_', ' ')}{amount}: {finding.message}")
-                print_line(f"    next: {finding.next_step}")
-
-    summary = summarize([billed.bill for billed in clusters])
-    print_line()
-    print_line(
-        f"Clusters: {summary.total}. Billed vCPUs: {summary.billed}. "
-        f"Unbilled vCPUs found: {summary.unbilled}. "
-        f"Uncomputable bills (-1): {summary.uncomputable}."
-    )
-    if summary.unchecked:
-        print_line(f"Not checked in full, for want of their Nodes or NodeClaims (?): {summary.unchecked}.")
-
-
-def _table_row(billed: BilledCluster) -> tuple[object, ...]:
-    bill = billed.bill
-    return (
-        _name(billed),
-        billed.cluster.platform,
-        bill.vcpus,
-        bill.reported_vcpus,
-        bill.live_vcpus,
-        bill.shown_unbilled(),
-    )
-
-
-def _name(billed: BilledCluster) -> str:
-    return f"{billed.cluster.namespace}/{billed.cluster.name}"

@@ -28,10 +28,8 @@ def dump(path: Path, **options: Any) -> None:
     .tar.zst. What cannot be read is recorded as unknown.
     """
     configure_logging(options["log_level"] or "warning", options["log_format"])
-    source = Source.from_options(options | _NOT_LIVE)
-    signal.signal(
-        signal.SIGINT, signal.default_int_handler
-    )  # A shell starts a background job with it ignored.
+    source = Source(options | _NOT_LIVE)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))  # Both then clean up.
     with new_dump(path, source.settings.resource_annotation, source.settings.allocation_labels) as folder:
         capture = runtime.run(_capture(source, folder))
@@ -45,6 +43,6 @@ dump.params = [parameter for parameter in dump.params if parameter.name not in _
 
 
 async def _capture(source: Source, folder: Path) -> Capture:
-    capture = Capture(source.settings, source.live_options.access, folder)
+    capture = Capture(source.settings, source.access, folder)
     await capture.run(await management_endpoint(source.kubeconfig, source.context))
     return capture

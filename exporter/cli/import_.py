@@ -144,12 +144,14 @@ def _print_result(imported: Imported, asked: Span, resolution: int) -> None:
         f"Read {clusters} {read}{', as downsampled data' if resolution else ''}; "
         f"{hours(imported.new_seconds)} cluster-hours were not imported before."
     )
-    empty = [Span(*each) for each in uncovered(imported.sampled, asked.start, asked.end)]
-    empty.sort(key=lambda each: -each.seconds)
-    for each in sorted(empty[:_MOST_STRETCHES_NAMED], key=START):
-        print_line(f"No samples {_from_to(each)} ({format_age(each.seconds)}).")
+    empty = [Span(*bounds) for bounds in uncovered(imported.sampled, asked.start, asked.end)]
+    empty.sort(key=lambda stretch: -stretch.seconds)
+    for stretch in sorted(empty[:_MOST_STRETCHES_NAMED], key=START):
+        print_line(f"No samples {_from_to(stretch)} ({format_age(stretch.seconds)}).")
     if rest := empty[_MOST_STRETCHES_NAMED:]:
-        print_line(f"No samples for {format_age(sum(each.seconds for each in rest))} more, in shorter spans.")
+        print_line(
+            f"No samples for {format_age(sum(stretch.seconds for stretch in rest))} more, in shorter spans."
+        )
     if imported.too_coarse:
         print_note(_too_coarse(imported.too_coarse, resolution))
     elif imported.sampled[0].start - asked.start > longest_step(resolution):

@@ -11,13 +11,11 @@ from typing import Any
 
 import structlog
 from aiohttp import web
-from attrs import frozen
 
 from exporter import __version__
 from exporter.cli.options import RELOADED_FILE, Parsed, option, option_group, size
 from exporter.errors import InputError
 from exporter.fleet.budget import in_units
-from exporter.service.watched_files import WatchedFiles
 from exporter.sources.live.api import Api, Endpoint
 from exporter.sources.live.reviews import AccessReviews
 from exporter.web.access.certificate import Certificate
@@ -79,40 +77,20 @@ listener_options = option_group(
 )
 
 
-@frozen
 class Listener:
-    host: str
-    port: int
-    certificate: Certificate | None
-    token: SharedToken | None
-    reviews_tokens: bool
-    is_local_only: bool  # Nobody signs in, and nobody chose to let everyone in.
-    kubeconfig: str | None
-    context: str | None
-    query_memory: int
-
-    @classmethod
-    def from_options(cls, options: Mapping[str, Any]) -> "Listener":
+    def __init__(self, options: Mapping[str, Any]) -> None:
         certificate, key, token = options["tls_cert"], options["tls_key"], options["auth_token_file"]
         if bool(certificate) != bool(key):
             missing = "--tls-key" if certificate else "--tls-cert"
             raise InputError(f"TLS needs both --tls-cert and --tls-key, and {missing} is missing")
-        host, port = options["listen"]
-        return cls(
-            host,
-            port,
-            Certificate(certificate, key) if key else None,
-            SharedToken(token) if token else None,
-            options["auth_kubernetes"],
-            _is_local_only(options),
-            options["kubeconfig"],
-            options["context"],
-            options["max_query_memory"],
-        )
-
-    @property
-    def files(self) -> list[WatchedFiles]:
-        return [files for files in (self.certificate, self.token) if files]
+        self.host, self.port = options["listen"]
+        self.certificate = Certificate(certificate, key) if key else None
+        self.token = SharedToken(token) if token else None
+        self.files = [files for files in (self.certificate, self.token) if files]
+        self.reviews_tokens: bool = options["auth_kubernetes"]
+        self.is_local_only = _is_local_only(options)
+        self.kubeconfig, self.context = options["kubeconfig"], options["context"]
+        self.query_memory: int = options["max_query_memory"]
 
     def require_files(self) -> None:
         """Raise InputError if one could not be loaded. Without this, clients are refused until it can be."""

@@ -2,7 +2,7 @@
 
 import shutil
 import sys
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 from exporter.cli import streams
 from exporter.reports import text
@@ -30,12 +30,6 @@ def print_stored(body: str) -> None:
 
 def print_line(line: str = "") -> None:
     print_text(text.lines(line))
-
-
-def print_table(
-    headers: Sequence[str], rows: Iterable[Sequence[object]], right: Collection[str] = ()
-) -> None:
-    print_text(text.table(headers, rows, right, terminal_width()))
 
 
 def print_json(document: object) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 import structlog
-from attrs import evolve, frozen
+from attrs import frozen
 
 from exporter.cli.listening import Listener, listener_options, listening
 from exporter.cli.logs import configure_logging
@@ -59,6 +59,7 @@ class LedgerChoice:
 
 async def run_service(
     source: Source,
+    kubelets: KubeletPoller | None,
     listener: Listener,
     metering: LedgerChoice | None,
     prices: PricesInForce | None,
@@ -67,7 +68,7 @@ async def run_service(
     money_interval: float,
 ) -> None:
     stop = stop_signal()
-    fleet, live, ec2 = await source.open(once=False)
+    fleet, live, ec2 = await source.open(kubelets)
 
     async with contextlib.AsyncExitStack() as stack:
         recording = stack.enter_context(_open_recording(fleet, metering)) if metering else None
@@ -194,30 +195,27 @@ def _open_recording(fleet: Fleet, metering: LedgerChoice) -> Iterator[Recording]
 def serve(**options: Any) -> None:
     """Watch the fleet, serve its metrics and record its usage."""
     configure_logging(options["log_level"] or "info", options["log_format"])
-    source, metering = _source(options), _metering(options)
-    live_options = evolve(
-        source.live_options, kubelets=_kubelets(options), identify_management=metering is not None
-    )
-    settings = evolve(source.settings, records_showback=metering is not None and not options["no_showback"])
-    if options["demo"] and not settings.allocation_labels:
-        # The sample history was recorded with these labels.
-        settings = evolve(settings, allocation_labels=SAMPLE_LABELS)
-    source = evolve(source, live_options=live_options, settings=settings)
+    metering = _metering(options)
+    source, kubelets = _source(options, is_recorded=metering is not None), _kubelets(options)
     if (interval := options["money_interval"]) < 1:
         raise InputError("--money-interval must be at least 1s")
-    listener, prices = Listener.from_options(options), _prices(options)
+    listener, prices = Listener(options), _prices(options)
     if not metering or metering.throw_away:
         listener.require_files()  # Nothing is lost by ending.
     runtime.run(
-        run_service(source, listener, metering, prices, shadow=options["shadow"], money_interval=interval)
+        run_service(
+            source, kubelets, listener, metering, prices, shadow=options["shadow"], money_interval=interval
+        )
     )
 
 
-def _source(options: Mapping[str, Any]) -> Source:
+def _source(options: Mapping[str, Any], *, is_recorded: bool) -> Source:
     if options["auth_kubernetes"] and (options["demo"] or options["dumps"]):
         # The kubeconfig then names only the cluster that reviews tokens.
         options = {**options, "kubeconfig": None, "context": None}
-    return Source.from_options(options)
+    if options["demo"] and not options["allocation_labels"]:
+        options = {**options, "allocation_labels": SAMPLE_LABELS}  # The sample history has these.
+    return Source(options, is_recorded=is_recorded)
 
 
 def _prices(options: Mapping[str, Any]) -> PricesInForce | None:

@@ -8,7 +8,6 @@ from typing import Any
 
 import click
 import structlog
-from attrs import frozen
 
 from exporter.cli.logs import log_options
 from exporter.cli.options import DURATION, LABEL_KEY, Parsed, option, option_group, size
@@ -26,7 +25,8 @@ from exporter.sources.live.credentials.guest import (
     proxy_url,
 )
 from exporter.sources.live.credentials.kubeconfig import KubeconfigError
-from exporter.sources.live.management import LiveOptions, LiveSource
+from exporter.sources.live.kubelets import KubeletPoller
+from exporter.sources.live.management import LiveSource
 from exporter.sources.services.ec2 import Ec2Sizes, packaged_sizes
 from exporter.workloads.labels import metric_label
 
@@ -177,17 +177,8 @@ workload_options = option_group(
 )
 
 
-@frozen
 class Source:
-    settings: Settings
-    live_options: LiveOptions
-    dumps: tuple[Path, ...]
-    kubeconfig: str | None
-    context: str | None
-    ec2_region: str | None
-
-    @classmethod
-    def from_options(cls, options: Mapping[str, Any]) -> "Source":
+    def __init__(self, options: Mapping[str, Any], *, is_recorded: bool = False) -> None:
         """Options that a command does not have keep their defaults."""
         live = options["kubeconfig"] or options["context"]
         if sum(map(bool, (live, options["dumps"], options["demo"]))) > 1:
@@ -197,7 +188,7 @@ class Source:
                 "--stale-after must be at least 2s, since a watch is confirmed at most once a second"
             )
         workloads = options.get("workloads", "none")
-        settings = Settings(
+        self.settings = Settings(
             namespaces=frozenset(options["namespaces"]),
             clusters=frozenset(options.get("clusters", ())),
             shard=options.get("shard") or _DEFAULTS.shard,
@@ -207,6 +198,7 @@ class Source:
             account_label=options.get("account_label"),
             meter_labels=frozenset(options.get("meter_labels", ())),
             allocation_labels=_allocation_labels(options.get("allocation_labels", ())),
+            records_showback=is_recorded and not options["no_showback"],
             management_workloads=workloads in ("all", "management"),
             guest_workloads=workloads in ("all", "guests"),
             resource_annotation=options.get("resource_annotation"),
@@ -215,18 +207,15 @@ class Source:
             max_workload_memory=options["max_workload_memory"],
             max_guest_series=options.get("max_guest_series", _DEFAULTS.max_guest_series),
         )
-        return cls(
-            settings=settings,
-            live_options=LiveOptions(
-                GuestAccess(options["guest_secret"], options["guest_server"], options["guest_proxy"])
-            ),
-            dumps=(DEMO,) if options["demo"] else options["dumps"],
-            kubeconfig=options["kubeconfig"],
-            context=options["context"],
-            ec2_region=options.get("ec2_region"),
-        )
+        self.access = GuestAccess(options["guest_secret"], options["guest_server"], options["guest_proxy"])
+        self.dumps = (DEMO,) if options["demo"] else options["dumps"]
+        self.kubeconfig, self.context = options["kubeconfig"], options["context"]
+        self.ec2_region = options.get("ec2_region")
+        self._is_recorded = is_recorded
 
-    async def open(self, *, once: bool) -> tuple[Fleet, LiveSource | None, Ec2Sizes | None]:
+    async def open(
+        self, kubelets: KubeletPoller | None = None, *, once: bool = False
+    ) -> tuple[Fleet, LiveSource | None, Ec2Sizes | None]:
         """A dump is in the fleet on return. Whatever else is returned must be run to fill it."""
         fleet = Fleet(self.settings, packaged_sizes(), wall_clock=(lambda: None) if self.dumps else time.time)
         ec2 = Ec2Sizes(fleet, self.ec2_region) if self.ec2_region else None
@@ -237,7 +226,8 @@ class Source:
         from exporter.sources.live.credentials.management import management_endpoint
 
         endpoint = await management_endpoint(self.kubeconfig, self.context)
-        return fleet, LiveSource(fleet, endpoint, self.live_options, once=once), ec2
+        live = LiveSource(fleet, endpoint, self.access, kubelets, identifies=self._is_recorded, once=once)
+        return fleet, live, ec2
 
     def read_once(self) -> Fleet:
         async def read() -> Fleet:

@@ -76,7 +76,7 @@ def workloads(
     if top is None and output_format == "table" and not trouble:
         top = _TABLE_ROWS
     options["allocation_labels"] = label_keys_in(by) if by else options["allocation_labels"]
-    fleet = Source.from_options(options).read_once()
+    fleet = Source(options).read_once()
     query = WorkloadQuery(by or (), _selected_tenants(fleet), workload_namespace, trouble, sort, top)
     listing = list_workloads(list(plane_views(fleet)), query, time.monotonic())
     for gap in listing.gaps:

@@ -60,7 +60,7 @@ class Bill:
 
     @property
     def unbilled_vcpus(self) -> int | None:
-        """Unless the bill is `checked` this is only a floor, and a floor of 0 is no knowledge."""
+        """What runs unbilled. Unless the bill is `checked` this is only a floor, and None in place of 0."""
         found = sum(balance.unbilled or 0 for balance in self.balances)
         return found if found or self.checked else None
 
@@ -129,16 +129,16 @@ def compute_bill(
     if sets and claimed:
         balances += _other_balances(cluster, seed, seed_source, sets)
     return Bill(
-        parts=(seed, *(each.part for each in billed)),
-        reported_parts=(karpenter.by_status(cluster), *(each.part for each in reported)),
+        parts=(seed, *(pool_bill.part for pool_bill in billed)),
+        reported_parts=(karpenter.by_status(cluster), *(pool_bill.part for pool_bill in reported)),
         seed_source=seed_source,
         sets=sets,
         claimed_vcpus=claimed.vcpus if claimed else None,
         balances=tuple(balances),
         vcpus_by_spec={
-            each.part.name: each.vcpus_by_spec
-            for each in billed
-            if each.vcpus_by_spec is not None and each.vcpus_by_spec != each.part.vcpus
+            pool_bill.part.name: pool_bill.vcpus_by_spec
+            for pool_bill in billed
+            if pool_bill.vcpus_by_spec is not None and pool_bill.vcpus_by_spec != pool_bill.part.vcpus
         },
     )
 
@@ -181,7 +181,9 @@ def _pool_balances(
 def _covered_by_replicas(part: Part, nodes: Sequence[Node]) -> dict[str, int]:
     """Status names no Nodes, so its replicas are taken to be the oldest ones in service."""
     oldest = sorted(nodes, key=lambda node: (not node.in_service, node.created_at or 0, node.name))
-    return {node.name: each.size.vcpus for each, count in part.machines.items() for node in oldest[:count]}
+    return {
+        node.name: machine.size.vcpus for machine, count in part.machines.items() for node in oldest[:count]
+    }
 
 
 def _other_balances(

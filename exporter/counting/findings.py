@@ -52,7 +52,7 @@ def explain_bill(cluster: HostedCluster, pools: Sequence[NodePool], bill: Bill, 
         *explainer.karpenter_status(),
         *explainer.pool_status(),
     ]
-    return sorted(findings, key=lambda each: (each.kind != "uncomputable", -abs(each.vcpus or 0)))
+    return sorted(findings, key=lambda finding: (finding.kind != "uncomputable", -abs(finding.vcpus or 0)))
 
 
 class _Explainer:
@@ -221,7 +221,7 @@ class _Explainer:
             listed = ", ".join(map(str, details[:_NODES_IN_A_MESSAGE]))
             message += f"; Nodes: {listed}" + (f" and {more} more" if more > 0 else "")
         total = sum(share for _, share in shares) if vcpus is None else vcpus
-        names = tuple(each.name for each in details)
+        names = tuple(node.name for node in details)
         return Finding(kind, message, total, balance.component, balance.pool, names, details, next_step)
 
     def _details(self, shares: Iterable[tuple[Node, int]]) -> tuple[NodeAtFault, ...]:

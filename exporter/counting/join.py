@@ -28,7 +28,7 @@ def join(nodes: Iterable[Node], claims: Iterable[NodeClaim] | None, pools: Seque
     unattributed = []
     for node, *others in machines:
         # A machine that registers again under a new name gets its label a moment later.
-        pool = next((each.pool for each in (node, *others) if each.pool in by_pool), None)
+        pool = next((alias.pool for alias in (node, *others) if alias.pool in by_pool), None)
         if node.name in claim_of:
             karpenter.append((node, claim_of[node.name]))
         elif pool is not None:
@@ -52,7 +52,7 @@ def _machines(nodes: Iterable[Node]) -> list[list[Node]]:
 
 
 def _match_claims(machines: Sequence[Sequence[Node]], claims: Iterable[NodeClaim]) -> dict[str, NodeClaim]:
-    """By the name of the Node that counts. Names come from reused addresses, so provider IDs go first."""
+    """Each machine's claim, by its Node's name. Names come from reused addresses, so provider IDs go first."""
     by_provider_id = {group[0].provider_id: group[0] for group in machines if group[0].provider_id}
     by_name = {node.name: group[0] for group in machines for node in group}
 

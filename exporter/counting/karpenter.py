@@ -43,7 +43,7 @@ def _sum(cluster: HostedCluster, vcpus: int, counted_by: CountedBy) -> Part:
 
 
 def labelled_class(cluster: HostedCluster, labels: MachineLabels, component: str = KARPENTER) -> MachineClass:
-    """From a claim's labels, or an orphan Node's. `pool` stays empty, since tenants name their own pools."""
+    """The class by a claim's or an orphan Node's labels. `pool` stays empty, since tenants name their own."""
     return MachineClass(
         component=component,
         karpenter_pool=labels.karpenter_pool,

@@ -17,7 +17,7 @@ class PoolBill(NamedTuple):
 
 
 def pool_class(cluster: HostedCluster, pool: NodePool, meter_labels: Collection[str]) -> MachineClass:
-    """From the spec alone, which no tenant can change."""
+    """The class of a pool's machines, from its spec alone, which no tenant can change."""
     return MachineClass(
         component=NODEPOOLS,
         pool=pool.name,
@@ -78,7 +78,7 @@ def bill_pool(
 
 
 def without_nodes(pool: NodePool, by_status: PoolBill) -> PoolBill:
-    """For when the join is wanted and the guest is not current. A pool with no Machines never has replicas."""
+    """A pool's bill while its Nodes are unknown. Status cannot count a pool that has no Machines."""
     if pool.labels_its_nodes or pool.replicas or pool.deleting:
         return by_status
     return PoolBill(Part(NODEPOOLS, pool.name, why_unknown=NO_COUNT), {})

@@ -51,7 +51,9 @@ def seed_history(location: str, fleet: Fleet, now: int) -> None:
     months = [Period.containing(now)]
     for _ in range(_WHOLE_MONTHS):
         months.insert(0, months[0].previous)
-    observations = [each for billed in fleet.billed(0) for each in _past(billed, fleet.sizes, months, now)]
+    observations = [
+        observation for billed in fleet.billed(0) for observation in _past(billed, fleet.sizes, months, now)
+    ]
     with Database(location, "create") as database, database.writing("bills", "showback") as connection:
         record(connection, observations, DUMP_MANAGEMENT_ID)
         write_held(connection, held_spans(fleet, observations))

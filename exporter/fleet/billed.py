@@ -21,7 +21,7 @@ class BilledCluster:
     shares_id_with: tuple[str, ...]  # NAMESPACE/NAME of other HostedClusters
 
     def findings(self, now: float) -> list[Finding]:
-        """The largest first. `now` is on the wall clock, for the ages of Nodes."""
+        """What is amiss with the bill, the largest first. `now` is on the wall clock, for the ages of Nodes."""
         dumped_at = self.guest.dumped_at if self.guest else None
         findings = explain_bill(self.cluster, self.pools, self.bill, dumped_at or now)
         if self.shares_id_with:

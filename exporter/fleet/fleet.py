@@ -75,7 +75,7 @@ class Fleet(Inventory):
             bill, reading = self._bill(cluster, pools, view, provisions, paused)
         except Exception as error:
             # A fault of ours that one cluster provokes must not stop the others' bills.
-            log_fault(error, cluster=f"{cluster.namespace}/{cluster.name}")
+            log_fault(error, cluster=cluster.full_name)
             cluster = evolve(cluster, problem=f"{OWN_FAULT} ({type(error).__name__})")
             bill, reading = self._bill(cluster, (), GuestView(), {}, paused)
         if earlier and earlier.reading == reading:

@@ -1,7 +1,7 @@
 """What is known of one hosted cluster's own API server."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator
 from functools import partial
 from typing import Any, TypeVar
 
@@ -72,7 +72,7 @@ class Guest:
         self.nodes: Store[Node] = Store(Kind.Node, origin, account=self._allow(Kind.Node, 0))
         self.claims: Store[NodeClaim] = Store(Kind.NodeClaim, origin, account=self._allow(Kind.NodeClaim, 0))
         self.discarded = False
-        self._credentials_failure: Failure | None = None
+        self.credentials_failure: Failure | None = None
         self._waited_enough = False
         self.dumped_at: int | None = None  # on the wall clock; its Nodes grow no older than they were then
         self.dropped: Failure | None = None  # why its workloads were dropped, until they are back
@@ -89,12 +89,8 @@ class Guest:
     def lacks_room_for_nodes(self) -> bool:
         return any(s.failure and s.failure.reason == "fleet_memory" for s in (self.nodes, self.claims))
 
-    @property
-    def credentials_failure(self) -> Failure | None:
-        return self._credentials_failure
-
     def note_credentials(self, failure: Failure | None) -> None:
-        self._credentials_failure = failure
+        self.credentials_failure = failure
         if failure and not failure.ask_again:
             self._waited_enough = True
         if failure:
@@ -111,16 +107,11 @@ class Guest:
         if self.plane:
             yield from self.plane.stores.values()
 
-    @property
-    def pressure(self) -> Mapping[str, NodePressure]:
-        """By node."""
-        return self._pressure
-
     def set_pressure(self, node: str, pressure: NodePressure | None) -> None:
-        self._pressure.pop(node, None)
+        self.pressure.pop(node, None)
         self.share.add(-self._pressure_sizes.pop(node, 0))
         if pressure:
-            self._pressure[node] = pressure
+            self.pressure[node] = pressure
             size = self._pressure_sizes[node] = size_of((node, pressure)) + 2 * ENTRY_BYTES
             self.share.add(size)
             self.share.enforce()
@@ -133,9 +124,7 @@ class Guest:
         if self.discarded:
             return
         if not (self.dropped and self.dropped.reason == reason):
-            log.warning(
-                "dropping a guest's workloads", cluster=self.origin.cluster, reason=reason, message=message
-            )
+            self._log_drop("workloads", reason, message)
         self.dropped = Failure(reason, message)
         self.origin.read_counts.workload_drops[reason,] += 1
         self.share.close()
@@ -151,12 +140,7 @@ class Guest:
         """Return a share of their own for volumes and load balancers, and the stores to fill until it closes."""
 
         def drop(reason: str, message: str) -> None:
-            log.warning(
-                "dropping a guest's volume claims and Services",
-                cluster=self.origin.cluster,
-                reason=reason,
-                message=message,
-            )
+            self._log_drop("volume claims and Services", reason, message)
             share.close()
 
         def forget() -> None:
@@ -219,15 +203,13 @@ class Guest:
         """Free the Nodes or the NodeClaims. They are then unknown, so status stands in for them."""
         store = self.nodes if kind is Kind.Node else self.claims
         if not (store.failure and store.failure.reason == reason):
-            log.warning(
-                f"dropping a guest's {kind.name}s",
-                cluster=self.origin.cluster,
-                reason=reason,
-                message=message,
-            )
+            self._log_drop(f"{kind.name}s", reason, message)
         self.origin.read_counts.watch_errors["guest", kind.name, reason] += 1
         store.account.close()
         store.failure = Failure(reason, message)
+
+    def _log_drop(self, what: str, reason: str, message: str) -> None:
+        log.warning(f"dropping a guest's {what}", cluster=self.origin.cluster, reason=reason, message=message)
 
     def _start_workloads(self, earlier_need: int) -> None:
         self.share: GuestAllowance = GuestAllowance(self._budget.workloads, self.drop_workloads, earlier_need)
@@ -243,7 +225,7 @@ class Guest:
             if self._settings.records_showback:
                 self.journals = Journals(plane, labels)
                 plane.followers.append(self.journals.apply)
-        self._pressure: dict[str, NodePressure] = {}
+        self.pressure: dict[str, NodePressure] = {}  # by node
         self._pressure_sizes: dict[str, int] = {}
 
 

@@ -71,7 +71,7 @@ class Roster:
 
     def sharing_id_with(self, cluster: HostedCluster) -> tuple[str, ...]:
         holders = self._holders.get(cluster.id, ())
-        return tuple(f"{other.namespace}/{other.name}" for other in holders if other.key != cluster.key)
+        return tuple(other.full_name for other in holders if other.key != cluster.key)
 
 
 class _ShardRoster(NamedTuple):
@@ -101,19 +101,13 @@ class Inventory:
         self.management_planes: dict[str, Plane] = {}
         self.management_journals: dict[str, Journals] = {}
         self.guests: dict[str, Guest] = {}  # by HostedCluster.key
-        self._sizes = Sizes(table=size_table)
+        self.sizes = Sizes(table=size_table)
         self._wall_clock = wall_clock
-        self._management_id: str | None = None
+        self.management_id: str | None = None
         self._awaiting_ec2 = False
-        self._ready = False
+        self.ready = False  # whether the first look at everything has ended
         self._roster: Roster | None = None
         self._shard_roster: _ShardRoster | None = None
-
-    def identify_management(self, management_id: str) -> None:
-        self._management_id = management_id
-
-    def mark_ready(self) -> None:
-        self._ready = True
 
     def await_ec2(self, awaiting: bool) -> None:
         """Meanwhile nothing is billed, so that a type which only EC2 knows does not start as -1."""
@@ -121,11 +115,10 @@ class Inventory:
         self.progress.send()
 
     def add_ec2_size(self, instance_type: str, size: Size) -> None:
-        self._sizes = evolve(self._sizes, ec2={**self._sizes.ec2, instance_type: size})
+        self.sizes = evolve(self.sizes, ec2={**self.sizes.ec2, instance_type: size})
 
     def add_guest(self, cluster: HostedCluster) -> Guest:
-        name = f"{cluster.namespace}/{cluster.name}"
-        origin = Origin("guest", name, self.read_counts, Signal(self.progress))
+        origin = Origin("guest", cluster.full_name, self.read_counts, Signal(self.progress))
         guest = self.guests[cluster.key] = Guest(origin, self.budget, self._wall_clock, self.settings)
         return guest
 
@@ -146,19 +139,6 @@ class Inventory:
         self.progress.send()
 
     @property
-    def management_id(self) -> str | None:
-        return self._management_id
-
-    @property
-    def ready(self) -> bool:
-        """Whether the first look at everything has ended. It stays true."""
-        return self._ready
-
-    @property
-    def sizes(self) -> Sizes:
-        return self._sizes
-
-    @property
     def roster(self) -> Roster:
         if self._roster is None:
             self._roster = Roster(
@@ -172,7 +152,7 @@ class Inventory:
         return [cluster for cluster in clusters if cluster.aliases & wanted] if wanted else clusters
 
     def own_clusters(self) -> Sequence[HostedCluster]:
-        """This shard's. A cluster with no ID yet is no shard's."""
+        """The clusters of this shard. A cluster with no ID yet is no shard's."""
         return self._own_roster().clusters
 
     def without_id(self) -> Sequence[HostedCluster]:
@@ -257,6 +237,6 @@ class Inventory:
 
     def _apply_size_overrides(self, _old: object, new: object) -> None:
         overrides = SizeOverrides({}) if new is None else new
-        self._sizes = evolve(
-            self._sizes, configmap=overrides.vcpus if isinstance(overrides, SizeOverrides) else None
+        self.sizes = evolve(
+            self.sizes, configmap=overrides.vcpus if isinstance(overrides, SizeOverrides) else None
         )

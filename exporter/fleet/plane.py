@@ -52,14 +52,14 @@ class Plane:
         return tuple(kind for kind in HOLDER_KINDS if self.stores[kind].is_current(now))
 
     def unknown_kinds(self, now: float) -> tuple[Kind, ...]:
-        """Those that are not current, except one that nothing uses."""
+        """The kinds that are in use and not current."""
         return tuple(kind for kind, s in self.stores.items() if not (s.is_current(now) or s.unused))
 
     def knows_namespaces(self, now: float) -> bool:
         return Kind.Namespace in self.stores and self.stores[Kind.Namespace].is_current(now)
 
     def namespace_labels(self, name: str, now: float) -> Labels | None:
-        """None while they are unknown."""
+        """A Namespace's allocation labels, or None while they are unknown."""
         if not self.knows_namespaces(now):
             return None
         record = self.stores[Kind.Namespace].records.get(name)

@@ -105,7 +105,7 @@ class Collector:
         try:
             return cluster_blocks(billed, shadow=self._shadow)
         except Exception as fault:
-            log_fault(fault, cluster=f"{billed.cluster.namespace}/{billed.cluster.name}")
+            log_fault(fault, cluster=billed.cluster.full_name)
             return None
 
     async def _refresh_planes(self, slicer: TimeSlicer) -> set[Tenant]:

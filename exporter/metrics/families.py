@@ -35,6 +35,7 @@ _workload = partial(_declare, "hypershift_workload", WORKLOAD)
 _node = partial(_declare, "hypershift_node", NODE)
 _month = partial(_declare, "hypershift_account_month", ACCOUNT)
 _exporter = partial(_declare, "hypershift_exporter", ())
+_plane = partial(_declare, "hypershift_exporter", PLANE)
 
 VCPUS = _cluster("vcpus", "Billed vCPUs, or -1 if they cannot be computed.")
 ERROR = _cluster("vcpus_computation_error", "Why the billed vCPUs are -1.", "reason")
@@ -98,26 +99,13 @@ CLUSTERS = _exporter(
     "clusters", "HostedClusters that are served, or that wait for an ID or their guest.", "state"
 )
 WATCH_AGE = _exporter("watch_age_seconds", "Longest time since a watch was confirmed.", "plane", "kind")
-WATCH_FAILING = _declare(
-    "hypershift_exporter", PLANE, "watch_failing", "Present while a kind cannot be read.", "kind", "reason"
-)
-SERIES_DROPPED = _declare(
-    "hypershift_exporter",
-    PLANE,
-    "series_limit_exceeded",
-    "Present while a guest's workload series are dropped.",
-)
-WORKLOADS_DROPPED = _declare(
-    "hypershift_exporter",
-    PLANE,
-    "workloads_dropped",
-    "Present while a guest's workloads and node stats are dropped.",
-    "reason",
+WATCH_FAILING = _plane("watch_failing", "Present while a kind cannot be read.", "kind", "reason")
+SERIES_DROPPED = _plane("series_limit_exceeded", "Present while a guest's workload series are dropped.")
+WORKLOADS_DROPPED = _plane(
+    "workloads_dropped", "Present while a guest's workloads and node stats are dropped.", "reason"
 )
 WORKLOAD_DROPS = _exporter("workload_drops_total", "Times that a guest's workloads were dropped.", "reason")
-GUEST_MEMORY = _declare(
-    "hypershift_exporter", PLANE, "guest_memory_bytes", "Memory that a guest's workloads and node stats take."
-)
+GUEST_MEMORY = _plane("guest_memory_bytes", "Memory that a guest's workloads and node stats take.")
 MEMORY_LIMIT = _exporter(
     "workload_memory_limit_bytes", "The limit on that memory, for a guest and for the fleet.", "scope"
 )

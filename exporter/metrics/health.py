@@ -72,13 +72,6 @@ def ledger_blocks(recorder: "Recorder", clusters: Collection[BilledCluster]) -> 
     return samples.blocks()
 
 
-def showback_blocks(*, up: bool, dropped_seconds: int) -> Blocks:
-    samples = Samples()
-    samples.add(f.SHOWBACK_UP, up)
-    samples.add(f.SHOWBACK_DROPPED, dropped_seconds)
-    return samples.blocks()
-
-
 def _add_watches(samples: Samples, fleet: Fleet, now: float) -> None:
     guests = tenant_guests(fleet)
 

@@ -33,9 +33,13 @@ class HostedCluster:
         return f"{self.namespace}/{self.name}/{self.uid}"
 
     @property
+    def full_name(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
     def aliases(self) -> set[str]:
         """The words by which a person may select it."""
-        return {self.id, self.name, f"{self.namespace}/{self.name}"} - {""}
+        return {self.id, self.name, self.full_name} - {""}
 
     @property
     def control_plane_namespace(self) -> str:

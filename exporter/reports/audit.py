@@ -1,17 +1,20 @@
-"""The fleet's bills and findings, as JSON and CSV."""
+"""The fleet's bills and findings, in each format."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, TypedDict
 
 import attrs
 
+from exporter.counting.bill import Bill
 from exporter.fleet.billed import BilledCluster
 from exporter.model.clusters import HostedCluster
+from exporter.reports.text import lines, table
 
 CSV_COLUMNS = (
     *("id", "namespace", "name", "platform", "vcpus", "reported_vcpus", "live_vcpus", "unbilled_vcpus"),
     *("findings", "checked", "next_step"),
 )
+_FIGURES = ("BILLED", "REPORTED", "RUNNING", "UNBILLED")
 
 
 class AuditedCluster(TypedDict):
@@ -68,3 +71,33 @@ def csv_row(cluster: AuditedCluster) -> list[object]:
         "next_step": " | ".join(finding["next_step"] for finding in findings),
     }
     return [cells[column] for column in CSV_COLUMNS]
+
+
+def as_table(
+    clusters: Sequence[BilledCluster], without_id: Sequence[HostedCluster], now: float, width: int | None
+) -> str:
+    if not clusters:
+        return lines("No hosted cluster has an ID yet." if without_id else "No hosted clusters.")
+    rows, below = [], []
+    for billed in clusters:
+        name, bill = billed.cluster.full_name, billed.bill
+        figures = bill.vcpus, bill.reported_vcpus, bill.live_vcpus, bill.shown_unbilled()
+        rows.append((name, billed.cluster.platform, *figures))
+        if findings := billed.findings(now):
+            below += ["", name]
+        for finding in findings:
+            amount = f" ({finding.vcpus} vCPUs)" if finding.vcpus else ""
+            below.append(f"  {finding.kind.replace('_', ' ')}{amount}: {finding.message}")
+            below.append(f"    next: {finding.next_step}")
+    text = table(("CLUSTER", "PLATFORM", *_FIGURES), rows, _FIGURES, width)
+    return text + lines(*below, "", *summary([billed.bill for billed in clusters]))
+
+
+def summary(bills: Sequence[Bill]) -> Iterator[str]:
+    yield (
+        f"Clusters: {len(bills)}. Billed vCPUs: {sum(bill.vcpus for bill in bills if not bill.error)}. "
+        f"Unbilled vCPUs found: {sum(bill.unbilled_vcpus or 0 for bill in bills)}. "
+        f"Uncomputable bills (-1): {sum(bool(bill.error) for bill in bills)}."
+    )
+    if unchecked := sum(not bill.claims_known for bill in bills):
+        yield f"Not checked in full, for want of their Nodes or NodeClaims (?): {unchecked}."

@@ -53,7 +53,7 @@ def hourly_charge(
 def unbilled_hourly_charge(
     reading: Reading, tariff: Tariff, reached: TierCounts | None, moment: int
 ) -> Fraction | None:
-    """If part of the bill is unknown this is a floor, and a floor of 0 is no knowledge."""
+    """What an hour of the unbilled Nodes is worth: a floor if the bill is partly unknown, and then never 0."""
     state = reading.state
     counts: list[tuple[Item, int]] = [(node.machine, count) for node, count in state.each(UnbilledNode)]
     if not (counts or (state.nodes_were_compared and state.known)):
@@ -62,7 +62,11 @@ def unbilled_hourly_charge(
 
 
 def _lacks(meter: Meter, state: State, tariff: Tariff, moment: int) -> bool:
-    unknown = (each for each in meter.unknown_classes(state) if not tariff.is_exempt(meter, each))
+    unknown = (
+        machine_class
+        for machine_class in meter.unknown_classes(state)
+        if not tariff.is_exempt(meter, machine_class)
+    )
     return next(unknown, None) is not None and tariff.may_charge(meter, moment)
 
 
@@ -100,12 +104,14 @@ class MoneySeries:
         yield from self._accounts
         # Without a current view of the management cluster, nobody knows a cluster's present size.
         if self._fleet.management_up(time.monotonic()):
-            yield from self._cluster_blocks(clusters, loaded, current.tiers_reached if current else None)
+            yield from self._cluster_blocks(
+                clusters, loaded, current.figures.tiers_reached if current else None
+            )
 
     def hourly(self, billed: BilledCluster) -> Hourly:
         """What the cluster's series say, for its page."""
         prices, current = self._prices.prices, self.month.current() if self.month else None
-        reached = current.tiers_reached if current else None
+        reached = current.figures.tiers_reached if current else None
         found = _hourly(billed, prices, reached, int(time.time())) if prices else Hourly(None, None, "")
         return found._replace(price_failure=self._prices.failure)
 
@@ -130,11 +136,11 @@ class MoneySeries:
             yield samples.blocks()
         if not (current and serves_accounts):
             return
-        for each in current.figures.accounts:
-            samples = Samples(label_pairs(f.ACCOUNT, [each.account]))
-            samples.add(f.MONTH_CHARGE, _number(each.charge), each.currency)
-            samples.add(f.MONTH_FORECAST, _number(each.forecast), each.currency)
-            samples.add(f.MONTH_UNBILLED, _number(each.unbilled), each.currency)
+        for month in current.figures.accounts:
+            samples = Samples(label_pairs(f.ACCOUNT, [month.account]))
+            samples.add(f.MONTH_CHARGE, _number(month.charge), month.currency)
+            samples.add(f.MONTH_FORECAST, _number(month.forecast), month.currency)
+            samples.add(f.MONTH_UNBILLED, _number(month.unbilled), month.currency)
             yield samples.blocks()
         for account, count in current.figures.exceptions.items():
             samples = Samples(label_pairs(f.ACCOUNT, [account]))
@@ -172,7 +178,7 @@ def _hourly_blocks(billed: BilledCluster, prices: Prices, reached: TierCounts | 
         samples.add(f.HOURLY, _number(hourly.charge), hourly.currency)
         samples.add(f.UNBILLED_HOURLY, _number(hourly.unbilled), hourly.currency)
     except Exception as fault:  # One cluster's price must not cost the others their series.
-        log_fault(fault, cluster=f"{billed.cluster.namespace}/{billed.cluster.name}")
+        log_fault(fault, cluster=billed.cluster.full_name)
     return samples.blocks()
 
 

@@ -9,8 +9,8 @@ from functools import partial
 from exporter.faults import log_fault
 from exporter.fleet.fleet import Fleet
 from exporter.metering.observations import DUMP_MANAGEMENT_ID
-from exporter.metrics.health import showback_blocks
-from exporter.metrics.text import Blocks
+from exporter.metrics import families
+from exporter.metrics.text import Blocks, Samples
 from exporter.showback.tracker import ShowbackTracker
 from exporter.sources.pacing import aligned_delay
 
@@ -39,9 +39,10 @@ class Recording:
         if self._showback is None:
             return {}
         is_stuck = time.monotonic() > self._showback_due_at + _SHOWBACK_STUCK_AFTER
-        return showback_blocks(
-            up=not (is_stuck or self._showback_writer.failure), dropped_seconds=self._showback.dropped_seconds
-        )
+        samples = Samples()
+        samples.add(families.SHOWBACK_UP, not (is_stuck or self._showback_writer.failure))
+        samples.add(families.SHOWBACK_DROPPED, self._showback.dropped_seconds)
+        return samples.blocks()
 
     def has_recorded(self) -> bool:
         """Whether the ledger has heard of this exporter's clusters."""

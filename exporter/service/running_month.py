@@ -49,11 +49,11 @@ class AccountMonth(Struct, frozen=True):
 
 
 class MonthFigures(Struct, frozen=True):
-    period: str
+    period: Period
     ledger: str  # tells one ledger from another
     accounts: Sequence[AccountMonth]
     exceptions: dict[str, int]  # by account
-    tiers_reached: Sequence[tuple[tuple[str, str | None, str], int]]  # the items of TierCounts
+    tiers_reached: TierCounts
 
 
 def short_digest(value: object) -> str:
@@ -85,19 +85,21 @@ def month_figures(months: Months, prices: Prices) -> MonthFigures:
     }
     charges, forecasts = _totals(so_far), _totals(forecast)
     return MonthFigures(
-        str(period),
+        period,
         _ledger_name(months.records),
         [
             AccountMonth(*key, charges.get(key), forecasts.get(key), unbilled.get(key))
             for key in sorted(charges.keys() | forecasts.keys() | unbilled.keys())
         ],
         {account: len(own.exceptions) for account, own in statements(forecast).items()},
-        list(reached.items()),
+        reached,
     )
 
 
 def _totals(report: Report) -> dict[tuple[str, str], Decimal | None]:
-    return {(each.account, each.currency): each.total for each in report.accounts if each.currency}
+    return {
+        (invoice.account, invoice.currency): invoice.total for invoice in report.accounts if invoice.currency
+    }
 
 
 def _unbilled(
@@ -114,14 +116,15 @@ def _unbilled(
 
 def _ledger_name(records: Records) -> str:
     """The first HostedCluster that it recorded, which is the same by whatever URL or path it is reached."""
-    first = min((each for its in records.objects.values() for each in its), key=lambda o: o.id, default=None)
+    first = min(
+        (record for its in records.objects.values() for record in its), key=lambda o: o.id, default=None
+    )
     return short_digest([first.management_id, first.cluster_id, first.uid]) if first else "empty"
 
 
 @frozen(eq=False)
 class Current:
     figures: MonthFigures
-    tiers_reached: TierCounts
     as_of: float
     prices: Prices
     expires_at: float  # on the monotonic clock
@@ -131,12 +134,7 @@ class RunningMonth:
     """Only the first shard serves accounts. The others need the figures only to know which tiers were reached."""
 
     def __init__(
-        self,
-        location: str | None,
-        prices: PricesInForce,
-        interval: float,
-        *,
-        serves_accounts: bool,
+        self, location: str | None, prices: PricesInForce, interval: float, *, serves_accounts: bool
     ) -> None:
         self._workers = Workers()  # Requests have their own, so neither waits for the other.
         self._location = location
@@ -152,7 +150,7 @@ class RunningMonth:
         return prices is not None and (self._serves_accounts or prices.has_tiers())
 
     def current(self) -> Current | None:
-        """None rather than figures that are overdue, of another month, or at other prices."""
+        """The latest figures, or None if they are overdue, of another month, or at other prices."""
         latest = self._latest
         if latest and self._holds(latest.prices, latest.figures.period, latest.expires_at):
             return latest
@@ -164,16 +162,16 @@ class RunningMonth:
         while not has_recorded() and time.monotonic() < patience:
             await asyncio.sleep(_LOOK_EVERY)
         while True:
-            prices, period = self._prices.prices, str(Period.containing(time.time()))
+            prices, period = self._prices.prices, Period.containing(time.time())
             pause = await self._refresh(prices) if prices and self.is_wanted else self._interval
             until = time.monotonic() + pause
             while self._holds(prices, period, until):
                 await asyncio.sleep(_LOOK_EVERY)
 
-    def _holds(self, prices: Prices | None, period: str, until: float) -> bool:
+    def _holds(self, prices: Prices | None, period: Period, until: float) -> bool:
         return (
             prices is self._prices.prices
-            and period == str(Period.containing(time.time()))
+            and period == Period.containing(time.time())
             and time.monotonic() < until
         )
 
@@ -193,8 +191,6 @@ class RunningMonth:
             log.info("working out the month's charges again")
         pause = max(self._interval, min(_PAUSE_PER_WORK * (time.monotonic() - started), _GIVE_UP_AFTER))
         expires_at = time.monotonic() + 2 * pause + _GRACE
-        self._latest = (
-            Current(figures, dict(figures.tiers_reached), as_of, prices, expires_at) if figures else None
-        )
+        self._latest = Current(figures, as_of, prices, expires_at) if figures else None
         self._failure = failure
         return pause

@@ -11,7 +11,7 @@ _FIRST_DELAY = 0.5
 
 
 def jittered(seconds: float) -> float:
-    """Between half and all of it, so that readers which failed together do not return together."""
+    """Between half and all of that time, so that readers which failed together do not return together."""
     return seconds * random.uniform(0.5, 1)
 
 

@@ -1,18 +1,19 @@
 """Puts sections together into one application, with what they all share."""
 
+import ipaddress
 from collections.abc import Callable, Sequence
 
-from aiohttp import web
-from aiohttp.typedefs import Handler
+from aiohttp import hdrs, web
+from aiohttp.typedefs import Handler, Middleware
+from yarl import URL
 
 from exporter.web.access.connections import close_unless_admitted, trust_connection
-from exporter.web.access.hosts import only_local_hosts
 from exporter.web.access.identity import IDENTITY, Authenticator
 from exporter.web.access.sign_in import SignIn
 from exporter.web.delivery import DELIVERY, Delivery
 from exporter.web.links import redirect
 from exporter.web.pages import SECTIONS, STATIC_ROUTE, Section
-from exporter.web.problems import explain_problems
+from exporter.web.problems import RequestError, explain_problems
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -84,3 +85,29 @@ def build_app(
 async def _add_headers(_request: web.Request, response: web.StreamResponse) -> None:
     for name, value in _HEADERS.items():
         response.headers.setdefault(name, value)
+
+
+def only_local_hosts(own_name: str) -> Middleware:
+    """Keep a web page from reading a loopback port through DNS rebinding. `own_name` is the one in --listen."""
+
+    @web.middleware
+    async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
+        host = request.headers.get(hdrs.HOST)  # Every browser sends it.
+        if host is not None and not _is_local(host, own_name.lower()):
+            advice = "Use localhost, or start it with `--auth-kubernetes`, `--auth-token-file` or `--allow-anonymous`."
+            raise RequestError(403, "this server has no sign-in, so it refuses a foreign Host", advice)
+        return await handler(request)
+
+    return check
+
+
+def _is_local(host: str, own_name: str) -> bool:
+    try:
+        name = (URL.build(scheme="http", authority=host).raw_host or "").removesuffix(".")
+        return (
+            name in ("localhost", own_name)
+            or name.endswith(".localhost")
+            or ipaddress.ip_address(name).is_loopback
+        )
+    except ValueError:
+        return False

@@ -31,15 +31,7 @@ class _Answer:
 class Delivery:
     """Room is made by hanging up on those who are furthest behind, so they can never keep a new client out."""
 
-    def __init__(
-        self,
-        write_deadline: float = _WRITE_DEADLINE,
-        most_answers: int = _MOST_ANSWERS,
-        most_outdated_bytes: int = _MOST_OUTDATED_BYTES,
-    ) -> None:
-        self._write_deadline = write_deadline
-        self._most_answers = most_answers
-        self._most_outdated_bytes = most_outdated_bytes
+    def __init__(self) -> None:
         self._answers: set[_Answer] = set()
 
     async def send(
@@ -53,7 +45,7 @@ class Delivery:
         answer = _Answer(request, scrape, time.monotonic())
         self._answers.add(answer)
         try:
-            if len(self._answers) > self._most_answers:
+            if len(self._answers) > _MOST_ANSWERS:
                 self._hang_up(
                     min(self._answers, key=lambda other: other.moved_at), "too many answers are being sent"
                 )
@@ -67,7 +59,7 @@ class Delivery:
                 await self._write(answer, response.write(body[start : start + _PART_BYTES]))
             await self._write(answer, response.write_eof())
         except TimeoutError:
-            self._hang_up(answer, f"it read nothing for {self._write_deadline:g} s")
+            self._hang_up(answer, f"it read nothing for {_WRITE_DEADLINE:g} s")
         except ConnectionError as error:  # The client gave up, or we hung up on it.
             # The connection may keep the error in a cycle, and its traceback would keep the whole answer.
             for cause in filter(None, (error, error.__cause__)):
@@ -79,7 +71,7 @@ class Delivery:
             self._answers.discard(answer)
 
     async def _write(self, answer: _Answer, write: Awaitable[None]) -> None:
-        async with asyncio.timeout(self._write_deadline):
+        async with asyncio.timeout(_WRITE_DEADLINE):
             await write
         answer.moved_at = time.monotonic()
         await asyncio.sleep(0)
@@ -96,7 +88,7 @@ class Delivery:
             await asyncio.sleep(0)
             own = [block for block in blocks if id(block) not in counted]
             size = sys.getsizeof(blocks) + sum(map(block_size, own))
-            if outdated + size > self._most_outdated_bytes:
+            if outdated + size > _MOST_OUTDATED_BYTES:
                 self._hang_up(answer, "its answer holds too much that is out of date")
             else:
                 outdated += size

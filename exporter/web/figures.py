@@ -15,7 +15,7 @@ class ShownFigure:
 
     @classmethod
     def of(cls, known_part: int | Fraction | None, *, whole: bool) -> "ShownFigure":
-        """A floor of 0 is no knowledge."""
+        """The exact figure if it is `whole`, and else a floor. A floor of 0 is shown as unknown."""
         return cls(known_part) if whole else cls(known_part, is_floor=True) if known_part else cls(None)
 
     @property
@@ -38,4 +38,4 @@ UNKNOWN = ShownFigure(None)
 def total(figures: Iterable[ShownFigure]) -> ShownFigure:
     """A sum with an inexact term is only a floor."""
     terms = list(figures)
-    return ShownFigure.of(sum(each.value or 0 for each in terms), whole=all(each.is_exact for each in terms))
+    return ShownFigure.of(sum(term.value or 0 for term in terms), whole=all(term.is_exact for term in terms))

@@ -16,7 +16,7 @@ class Links:
 
     def to(self, *segments: str, **query: object) -> str:
         """A page of this site. Each segment may hold any text."""
-        return self.to_path("/".join(quote(each, safe="") for each in segments) + _query_string(query))
+        return self.to_path("/".join(quote(segment, safe="") for segment in segments) + _query_string(query))
 
     def to_path(self, path: str) -> str:
         """`path` is quoted already, and has no leading slash."""

@@ -117,7 +117,7 @@ def draw(
 
 
 def largest_groups(totals: Mapping[str, int | Fraction]) -> list[str]:
-    """In the order of their names, so that a group keeps its colour when it overtakes another."""
+    """The groups that get a colour, sorted by name so that one keeps its colour when it overtakes another."""
     ranked = sorted((name for name in totals if name != OTHERS), key=lambda name: -totals[name])
     return sorted(ranked[:_COLOURS], key=str.lower)
 
@@ -125,7 +125,7 @@ def largest_groups(totals: Mapping[str, int | Fraction]) -> list[str]:
 def regrouped(
     amounts: Mapping[str, int | Fraction], names: Sequence[str], per: int = 1
 ) -> dict[str, Fraction]:
-    """Those that are not named become one, which comes last."""
+    """Each named group's amount over `per`, and then the sum of all others."""
     sums = defaultdict[str, Fraction](Fraction)
     for name, amount in amounts.items():
         sums[name if name in names else OTHERS] += amount
@@ -139,7 +139,9 @@ def _round_step(least: Fraction) -> int:
 
 def _time_ticks(start: int, end: int, least_step: int) -> Iterator[tuple[int, str]]:
     """They count from the start of the month, so weeks are the 1st, 8th and 15th."""
-    step = next((each for each in _TICK_SECONDS if end - start <= each * _MOST_TICKS), _TICK_SECONDS[-1])
+    step = next(
+        (length for length in _TICK_SECONDS if end - start <= length * _MOST_TICKS), _TICK_SECONDS[-1]
+    )
     step = max(step, least_step)
     for at in range(start + (Period.containing(start).start - start) % step, end, step):
         yield at, wording.clock(at, with_seconds=step < 60) if at % DAY else wording.day(at)

@@ -78,7 +78,7 @@ class SlowReads:
     def _free(self, size: int) -> None:
         """Forget the results that were asked for longest ago, until one of this size fits."""
         for read in self._reads.values():
-            if read.size and sum(each.size for each in self._reads.values()) + size > _MOST_BYTES:
+            if read.size and sum(kept.size for kept in self._reads.values()) + size > _MOST_BYTES:
                 _forget(read)
 
     async def _run(self, read: _Read, job: Callable[["Connection"], object]) -> None:

@@ -74,7 +74,7 @@ class Table(Generic[Row]):
             if column.value
         }
         sort = parameter(query, f"{prefix}sort", one_of(sorts), self.default_sort)
-        show = parameter(query, f"{prefix}show", one_of([each.key for each in self.filters]), "")
+        show = parameter(query, f"{prefix}show", one_of([choice.key for choice in self.filters]), "")
         page = parameter(query, f"{prefix}page", _page_number, 1)
         search = query.get(f"{prefix}q", "").strip()
 
@@ -83,7 +83,7 @@ class Table(Generic[Row]):
             count += 1
             text = self.text(row).lower() if words and self.text else None
             if text is None or all(word in text for word in words):
-                keys = ["", *(each.key for each in self.filters if each.admits(row))]
+                keys = ["", *(choice.key for choice in self.filters if choice.admits(row))]
                 counts.update(keys)
                 if show in keys:
                     matching.append(row)

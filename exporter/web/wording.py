@@ -76,7 +76,7 @@ def commands(text: str) -> Markup:
     """Messages put commands between backticks."""
     pieces = re.split(r"`([^`]+)`", text)
     return Markup().join(
-        Markup("<code>{}</code>").format(each) if n % 2 else each for n, each in enumerate(pieces)
+        Markup("<code>{}</code>").format(piece) if n % 2 else piece for n, piece in enumerate(pieces)
     )
 
 

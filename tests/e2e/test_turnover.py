@@ -9,8 +9,9 @@ from exporter.fleet.fleet import Fleet
 from exporter.fleet.settings import Settings
 from exporter.metrics.collector import Collector
 from exporter.showback.tracker import ShowbackTracker
+from exporter.sources.live.credentials.guest import GuestAccess
 from exporter.sources.live.credentials.management import management_endpoint
-from exporter.sources.live.management import LiveOptions, LiveSource
+from exporter.sources.live.management import LiveSource
 from tests.support.fleets import SIZES
 from tests.support.objects import hosted_cluster, node, pod
 
@@ -19,7 +20,7 @@ async def test_a_removed_guest_and_its_tasks_are_freed_without_a_collection(worl
     world.add_cluster("c1")
     world.guest.apply(node("n"), pod("p"))
     fleet = Fleet(Settings(records_showback=True), SIZES, time.time)
-    source = LiveSource(fleet, await management_endpoint(str(world.kubeconfig), None), LiveOptions())
+    source = LiveSource(fleet, await management_endpoint(str(world.kubeconfig), None), GuestAccess())
     collector, showback = Collector(fleet), ShowbackTracker(fleet)
 
     async def read_until(condition):

@@ -109,7 +109,7 @@ def resource_claim(source: ResourceClaimObject, label_keys: Sequence[str]) -> Ho
 
 
 def placed_resource_claim(source: ResourceClaimObject, label_keys: Sequence[str]) -> Holding | Placed | None:
-    """With its Node, if it holds GPUs. The name is empty where they are tied to no single Node."""
+    """The claim's record and, if it holds GPUs, its Node's name, which is empty unless there is just one."""
     record = resource_claim(source, label_keys)
     return Placed(record, _node(source.status.allocation.node_selector)) if record and record.gpus else record
 
@@ -124,7 +124,7 @@ def _classes(spec: _Spec) -> dict[str, str]:
 
 
 def _held(source: ResourceClaimObject) -> list[_Result]:
-    """Admin access takes a device from nobody, and several shares of one device are still one device."""
+    """The devices that a claim holds. Admin access takes none, and several shares of one are still one."""
     results = source.status.allocation.devices.results
     return list({(r.driver, r.pool, r.device): r for r in results if not r.admin_access}.values())
 

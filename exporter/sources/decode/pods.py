@@ -118,7 +118,7 @@ _shared_ref = small_cache(Ref)
 
 
 def placed_pod(source: PodObject, resource_annotation: str | None, label_keys: Sequence[str]) -> Pod | Placed:
-    """With its Node, if it holds anything there."""
+    """The pod's record, with its Node's name if it holds anything there."""
     record = pod(source, resource_annotation, label_keys)
     return (
         Placed(record, sys.intern(source.spec.node_name)) if record.state in ("ready", "unready") else record
@@ -210,7 +210,7 @@ def _kills(source: PodObject, statuses: dict[str, _ContainerStatus]) -> Iterator
 
 
 def _memory(spec: _Spec, status: _ContainerStatus) -> int:
-    """The kubelet's figures come first, since the spec may already ask for a resize."""
+    """A container's memory request or limit, the larger. Status comes first, as the spec may ask for a resize."""
     declared = [
         entry.resources for entry in spec.init_containers + spec.containers if entry.name == status.name
     ]

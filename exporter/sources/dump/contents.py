@@ -11,9 +11,7 @@ from exporter.sources.dump.notes import CREDENTIALS, Dump, Gap
 
 @define
 class Contents:
-    records: dict[Kind, dict[str, Any]] = Factory(
-        dict
-    )  # by key; a kind that is missing is unknown, not empty
+    records: dict[Kind, dict[str, Any]] = Factory(dict)  # by key; a missing kind is unknown, not empty
     gaps: list[Gap] = Factory(list)
     dumps: list[Dump] = Factory(list)
     taken_at: int | None = None  # This is when a guest's objects were saved, if their dump tells.
@@ -40,7 +38,7 @@ class Contents:
         self.taken_at = later.taken_at
 
     def forget_workloads(self, later: "Contents") -> None:
-        """Of each kind that the later dump has, in each namespace where it has any workload."""
+        """Drop the kinds that the later dump has, in each namespace where it has any workload."""
         kinds = later.records.keys() & set(HOLDER_KINDS)
         namespaces = {key.partition("/")[0] for kind in kinds for key in later.records[kind]}
         for kind in kinds & self.records.keys():
@@ -55,6 +53,6 @@ class Contents:
             self.records.pop(kind, None)
 
     def gap(self, name: str, namespace: str = "") -> Gap | None:
-        """The latest that touches the namespace. The empty one stands for all."""
+        """The latest gap of this kind that touches the namespace. The empty namespace stands for all."""
         touching = (gap for gap in reversed(self.gaps) if not namespace or gap.namespace in ("", namespace))
         return next((gap for gap in touching if gap.of == name), None)

@@ -25,7 +25,7 @@ def new_dump(
     path: Path, resource_annotation: str | None, allocation_labels: tuple[str, ...] = ()
 ) -> Iterator[Path]:
     """Give a folder to write into. Unless the block ends well, nothing is left."""
-    suffix = next((each for each in ARCHIVE_SUFFIXES if path.name.lower().endswith(each)), None)
+    suffix = next((known for known in ARCHIVE_SUFFIXES if path.name.lower().endswith(known)), None)
     note = notes.Dump(
         finished=False,
         taken_at=int(time.time()),

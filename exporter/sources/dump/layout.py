@@ -22,7 +22,7 @@ class Resource(NamedTuple):
 
 def uncompressed_name(name: str) -> str:
     stem, dot, suffix = name.rpartition(".")
-    return stem if any(dot + suffix.lower() == each.suffix for each in COMPRESSIONS) else name
+    return stem if any(dot + suffix.lower() == compression.suffix for compression in COMPRESSIONS) else name
 
 
 def holds_documents(parts: tuple[str, ...]) -> bool:

@@ -130,10 +130,10 @@ def _fill_inventory(inventory: Inventory, management: Contents, guests: Mapping[
             plane.store(Kind.Namespace)
         _fill_plane(plane, management, namespace)
     for cluster in inventory.own_clusters() if inventory.settings.read_guests else ():
-        contents = guests.get(f"{cluster.namespace}/{cluster.name}", Contents())
+        contents = guests.get(cluster.full_name, Contents())
         _fill_guest(inventory.add_guest(cluster), cluster, contents)
-    inventory.identify_management(DUMP_MANAGEMENT_ID)
-    inventory.mark_ready()
+    inventory.management_id = DUMP_MANAGEMENT_ID
+    inventory.ready = True
 
 
 def _fill_guest(guest: Guest, cluster: HostedCluster, contents: Contents) -> None:

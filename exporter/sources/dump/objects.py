@@ -4,6 +4,7 @@ import gzip
 import io
 import pickle
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 from exporter.model.kinds import Kind
@@ -30,13 +31,10 @@ class ObjectReader:
 
     def read(self, file: DumpFile) -> None:
         try:
-            for document in read_documents(file.content, self._gather):
+            for document in read_documents(file.content, partial(_Items, self)):
                 self.take(document, None)
         except RecursionError:
             raise DocumentError("its lists are nested too deeply") from None
-
-    def _gather(self, fields: Mapping[Any, object] | None) -> "_Items":
-        return _Items(self, fields)
 
     def take(self, document: object, listed_as: Kind | None) -> None:
         api_version, name = text_at(document, "apiVersion"), text_at(document, "kind")

@@ -47,7 +47,11 @@ COMPRESSIONS = (
 )
 TAR_SUFFIXES: dict[str, Compression | None] = {
     ".tar": None,
-    **{suffix: each for each in COMPRESSIONS for suffix in (f".tar{each.suffix}", each.tar_suffix)},
+    **{
+        suffix: compression
+        for compression in COMPRESSIONS
+        for suffix in (f".tar{compression.suffix}", compression.tar_suffix)
+    },
 }
 ARCHIVE_SUFFIXES = (".zip", *TAR_SUFFIXES)
 
@@ -94,7 +98,7 @@ def look_ahead(stream: IO[bytes], size: int = tarfile.BLOCKSIZE) -> tuple[bytes,
 
 
 def decompressed(stream: IO[bytes], name: str, allowance: Allowance) -> tuple[bytes, IO[bytes]]:
-    """As `look_ahead`, below the stream's compression if it has any."""
+    """The first bytes and the whole stream, both decompressed if need be."""
     start, stream = look_ahead(stream)
     for compression in COMPRESSIONS:
         if start.startswith(compression.signatures):

@@ -5,7 +5,6 @@ import contextlib
 
 import msgspec
 import structlog
-from attrs import Factory, frozen
 
 from exporter.errors import InputError
 from exporter.fleet.inventory import Inventory
@@ -25,22 +24,23 @@ _BURST = 0.05
 _EXPIRE_EVERY = 60
 
 
-@frozen
-class LiveOptions:
-    """What is read beside the API servers' objects, and how guests are reached."""
-
-    access: GuestAccess = Factory(GuestAccess)
-    kubelets: KubeletPoller | None = None
-    identify_management: bool = False
-
-
 class LiveSource:
     def __init__(
-        self, inventory: Inventory, endpoint: Endpoint, options: LiveOptions, *, once: bool = False
+        self,
+        inventory: Inventory,
+        endpoint: Endpoint,
+        access: GuestAccess,
+        kubelets: KubeletPoller | None = None,
+        *,
+        identifies: bool = False,
+        once: bool = False,
     ) -> None:
+        """With `identifies`, it finds out the management cluster's ID, which a ledger needs."""
         self._inventory = inventory
         self.endpoint = endpoint
-        self._options = options
+        self._access = access
+        self._kubelets = kubelets
+        self._identifies = identifies
         self._reader = Reader(inventory.settings, once=once)
         self._links: dict[str, GuestLink] = {}
         self._guest_tasks: dict[str, asyncio.Task[None]] = {}
@@ -55,7 +55,7 @@ class LiveSource:
             tasks.create_task(reader.follow(api, inventory.size_store))
             tasks.create_task(self._mark_ready())
             tasks.create_task(self._expire_oom_kills())
-            if self._options.identify_management:
+            if self._identifies:
                 tasks.create_task(self._identify(api))
             while True:
                 self._reconcile(api, tasks)
@@ -94,7 +94,7 @@ class LiveSource:
         await inventory.roster_changed.until(lambda: inventory.roster_version != seen, gather_for=_BURST)
 
     def _reconcile(self, api: Api, tasks: TidyTaskGroup) -> None:
-        inventory, options = self._inventory, self._options
+        inventory = self._inventory
         clusters = {
             cluster.key: cluster for cluster in inventory.own_clusters() if inventory.settings.read_guests
         }
@@ -107,7 +107,7 @@ class LiveSource:
                 self._links[key].update(cluster)
             else:
                 link = GuestLink(
-                    cluster, inventory.add_guest(cluster), api, self._reader, options.access, options.kubelets
+                    cluster, inventory.add_guest(cluster), api, self._reader, self._access, self._kubelets
                 )
                 self._links[key] = link
                 self._guest_tasks[key] = tasks.create_task(link.run())
@@ -127,7 +127,7 @@ class LiveSource:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(FIRST_TRY_SECONDS):
                 await inventory.progress.until(lambda: inventory.workloads_tried, gather_for=_BURST)
-        inventory.mark_ready()
+        inventory.ready = True
         log.info("ready", clusters=len(inventory.own_clusters()))
 
     async def _expire_oom_kills(self) -> None:
@@ -142,13 +142,13 @@ class LiveSource:
         while self._inventory.management_id is None:
             try:
                 body = await api.get("/api/v1/namespaces/kube-system", deadline=FIRST_TRY_SECONDS)
-                self._inventory.identify_management(msgspec.json.decode(body, type=_Namespace).metadata.uid)
+                self._inventory.management_id = msgspec.json.decode(body, type=_Namespace).metadata.uid
             except (ApiError, msgspec.DecodeError) as error:
                 if isinstance(error, ApiError) and error.reason not in ("forbidden", "not_found"):
                     await asyncio.sleep(backoff.next())
                     continue
                 log.info("the ledger will know the management cluster by its address and CA", why=str(error))
-                self._inventory.identify_management(self.endpoint.digest()[:32])
+                self._inventory.management_id = self.endpoint.digest()[:32]
 
 
 class _Uid(msgspec.Struct):

@@ -147,7 +147,7 @@ class PrometheusClient:
         """Every sample from `start` to `end`. A range vector, unlike a range query, invents none."""
         found = self._query(f"{self._selector}[{end - start + 1}s]", end)
         tenant = self._access.tenant
-        if tenant and any(each.labels.get(_THANOS_TENANT_LABEL, tenant) != tenant for each in found):
+        if tenant and any(series.labels.get(_THANOS_TENANT_LABEL, tenant) != tenant for series in found):
             raise self._failure(
                 "it ignores --tenant and answers with the series of other tenants; "
                 f'add {{{_THANOS_TENANT_LABEL}="{tenant}"}} to --selector'
@@ -189,7 +189,7 @@ class PrometheusClient:
             raise self._failure(cause)
         if mark := _mark_of_partial(status, headers, answer):
             raise self._failure(f"its answer may be incomplete: {self._access.without_secrets(mark)}")
-        return [Series(each.metric, each.values) for each in answer.data.result or ()]
+        return [Series(result.metric, result.values) for result in answer.data.result or ()]
 
     def _get(self, parameters: Mapping[str, str]) -> tuple[int, Message, bytes]:
         request = urllib.request.Request(
@@ -227,7 +227,7 @@ class PrometheusClient:
 
 
 def _identity(labels: Mapping[str, str]) -> object:
-    """A function's result may lack the metric's name."""
+    """The labels without the metric's name, which a function's result may lack."""
     return frozenset(pair for pair in labels.items() if pair[0] != "__name__")
 
 

@@ -53,7 +53,7 @@ def store_access(
         login = base64.b64encode(f"{urllib.parse.unquote(parts.username)}:{password}".encode()).decode()
         credentials.append(("Authorization", f"Basic {login}"))
     # The last word of a value like "Bearer TOKEN" is a secret by itself.
-    secrets = [password, *(each for _, value in credentials for each in (value, value.split()[-1]))]
+    secrets = [password, *(secret for _, value in credentials for secret in (value, value.split()[-1]))]
 
     path, of_tenant = parts.path.rstrip("/"), []
     if tenant is not None:

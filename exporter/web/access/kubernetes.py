@@ -11,12 +11,13 @@ import time
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 from urllib.parse import quote, unquote
 
 import structlog
 
 from exporter.sources.live.api import ApiError
+from exporter.sources.live.reviews import AccessReviews
 from exporter.web.access.identity import Identity, Right
 from exporter.web.gate import BusyError, RequestQueue
 from exporter.web.problems import RequestError
@@ -35,14 +36,6 @@ _MOST_COOKIES = 4
 _Question = tuple[bytes, Right]  # a token's digest, and the right that it needs
 
 
-class Reviewer(Protocol):
-    @property
-    def cluster(self) -> str:
-        """A digest that tells its cluster from others."""
-
-    async def review(self, token: str, resource: str) -> tuple[str, bool] | None: ...
-
-
 class _Answer(NamedTuple):
     identity: Identity | None
     expires_at: float
@@ -56,7 +49,7 @@ class KubernetesTokens:
 
     advice = "Enter a token of the management cluster, such as the output of `oc whoami -t`."
 
-    def __init__(self, reviewer: Reviewer, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(self, reviewer: AccessReviews, clock: Callable[[], float] = time.monotonic) -> None:
         self._reviewer = reviewer
         self._clock = clock
         # Ports share cookies, and one cluster's token must not be shown to another.

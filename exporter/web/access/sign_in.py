@@ -170,12 +170,12 @@ def _set_cookie(request: web.Request, response: web.Response, name: str, value: 
 
 
 def _is_https(request: web.Request) -> bool:
-    """At the browser's end, whatever lies between. Its own word comes first."""
+    """Whether the browser uses HTTPS, by its Origin or else by what proxies say."""
     if "://" in (origin := request.headers.get(hdrs.ORIGIN, "")):
         return origin.startswith("https://")
-    forwarded = [each.get("proto", "") for each in request.forwarded]
+    forwarded = [hop.get("proto", "") for hop in request.forwarded]
     forwarded += request.headers.get(hdrs.X_FORWARDED_PROTO, "").split(",")
-    return request.secure or "https" in (each.strip().lower() for each in forwarded)
+    return request.secure or "https" in (scheme.strip().lower() for scheme in forwarded)
 
 
 def _own_page(target: str) -> str:

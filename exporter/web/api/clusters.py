@@ -46,22 +46,24 @@ async def _reply(fleet: Fleet, question: ClustersQuestion) -> Reply:
     _refuse_if_not_current(fleet)
     slicer, shard = TimeSlicer(), fleet.settings.shard
     notes = [f"these are only the clusters of shard {shard}"] if shard.count > 1 else []
-    own = [each for each in fleet.own_clusters() if is_wanted(each)]
-    without_id = [each for each in fleet.without_id() if is_wanted(each)]
+    own = [cluster for cluster in fleet.own_clusters() if is_wanted(cluster)]
+    without_id = [cluster for cluster in fleet.without_id() if is_wanted(cluster)]
     if question.cluster and not (own or without_id):
         where = f"shard {shard}" if notes else "this exporter"
         raise wrong("cluster", f"{where} has no cluster with the name or ID {question.cluster!r}")
-    billed = [each async for each in slicer.over(fleet.billed(time.monotonic())) if is_wanted(each.cluster)]
+    billed = [
+        entry async for entry in slicer.over(fleet.billed(time.monotonic())) if is_wanted(entry.cluster)
+    ]
     billed.sort(key=BilledCluster.worst_first)
-    keys = {each.cluster.key for each in billed}
-    untried = [each for each in own if each.key not in keys]
+    keys = {entry.cluster.key for entry in billed}
+    untried = [cluster for cluster in own if cluster.key not in keys]
     if untried and not (billed and fleet.ready):
-        raise RequestError(503, f"the guest of {untried[0].namespace}/{untried[0].name} is still being tried")
+        raise RequestError(503, f"the guest of {untried[0].full_name} is still being tried")
     if untried:
         notes.append(f"new clusters are left out until their guests have been tried: {len(untried)}")
-    documents = [audit.cluster_document(each, time.time()) async for each in slicer.over(billed)]
+    documents = [audit.cluster_document(entry, time.time()) async for entry in slicer.over(billed)]
     if question.format == "csv":
-        rows = [audit.csv_row(each) async for each in slicer.over(documents)]
+        rows = [audit.csv_row(document) async for document in slicer.over(documents)]
         text = csv_text(audit.CSV_COLUMNS, rows)
     else:
         text = await _json_text(audit.document(documents, without_id), slicer)
@@ -69,7 +71,7 @@ async def _reply(fleet: Fleet, question: ClustersQuestion) -> Reply:
 
 
 def _refuse_if_not_current(fleet: Fleet) -> None:
-    """As `audit` does. Its answer has no place to say that it is old."""
+    """Raise a 503 for a stale fleet, since `audit`'s answer has no place to say that it is old."""
     freshness = Freshness.of(fleet)
     cause = f" ({freshness.failure})" if freshness.failure else ""
     if not freshness.listed:

@@ -23,7 +23,7 @@ class Refusal(msgspec.Struct):
 
 def describe(endpoints: Sequence[Operation]) -> Json:
     (refusal, *shapes), schemas = msgspec.json.schema_components(
-        [Refusal, *(each.shape for each in endpoints)], ref_template="#/components/schemas/{name}"
+        [Refusal, *(endpoint.shape for endpoint in endpoints)], ref_template="#/components/schemas/{name}"
     )
     refusals = {
         status: {"description": text, "content": {MEDIA_TYPES["json"]: {"schema": refusal}}}
@@ -44,8 +44,8 @@ def describe(endpoints: Sequence[Operation]) -> Json:
         # Relative to this document, so that it holds under a proxy's path prefix.
         "servers": [{"url": "../.."}],
         "paths": {
-            each.path: {"get": _operation(each, shape, refusals)}
-            for each, shape in zip(endpoints, shapes, strict=True)
+            endpoint.path: {"get": _operation(endpoint, shape, refusals)}
+            for endpoint, shape in zip(endpoints, shapes, strict=True)
         },
         "components": {
             "schemas": schemas,
@@ -58,8 +58,8 @@ def describe(endpoints: Sequence[Operation]) -> Json:
 def _operation(endpoint: Operation, shape: Json, refusals: Json) -> Json:
     options = endpoint.options
     content = {
-        MEDIA_TYPES[each]: {"schema": shape if each == "json" else {"type": "string"}}
-        for each in options["format"].syntax.schema["enum"]
+        MEDIA_TYPES[form]: {"schema": shape if form == "json" else {"type": "string"}}
+        for form in options["format"].syntax.schema["enum"]
     }
     headers: dict[str, Json] = {
         "Content-Disposition": {"description": "A name for the file.", "required": True},
@@ -68,7 +68,7 @@ def _operation(endpoint: Operation, shape: Json, refusals: Json) -> Json:
     answer = {
         "description": "The command's output.",
         "content": content,
-        "headers": {name: each | {"schema": {"type": "string"}} for name, each in headers.items()},
+        "headers": {name: header | {"schema": {"type": "string"}} for name, header in headers.items()},
     }
     # Where another option can say when, the month may be left out.
     needs_period = options.keys().isdisjoint(("start", "forecast"))

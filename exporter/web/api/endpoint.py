@@ -48,7 +48,7 @@ class Operation:
         }
 
     def values(self, query: Iterable[tuple[str, str]]) -> dict[str, Any]:
-        """By field. An empty value is not taken for an absent one: `account=` must not give every account."""
+        """The parsed parameters, by field. An empty one is not absent: `account=` must not give every account."""
         options, values = self.options, {}
         for written, text in query:
             name, field = written.replace("_", "-"), written.replace("-", "_")

@@ -36,7 +36,9 @@ class ApiSection:
         self._description = functools.cache(lambda: json_text(describe(endpoints)))
 
     def section(self) -> Section:
-        routes = [web.get(each.path, functools.partial(self._answer, each)) for each in self._endpoints]
+        routes = [
+            web.get(endpoint.path, functools.partial(self._answer, endpoint)) for endpoint in self._endpoints
+        ]
         routes += [web.get(_DESCRIPTION, self._describe), web.get("/api/{rest:.*}", self._no_such_route)]
         return Section(routes, "API", _DESCRIPTION.removeprefix("/"), is_for_people=False)
 
@@ -47,7 +49,7 @@ class ApiSection:
         return web.Response(text=text, content_type=MEDIA_TYPES["json"])
 
     async def _no_such_route(self, _request: web.Request) -> web.Response:
-        paths = ", ".join([*(each.path for each in self._endpoints), _DESCRIPTION])
+        paths = ", ".join([*(endpoint.path for endpoint in self._endpoints), _DESCRIPTION])
         advice = f"This server has {paths}. Only `serve` has the clusters, and with --no-ledger it has nothing else."
         raise RequestError(404, "there is no such route", advice)
 

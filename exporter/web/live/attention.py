@@ -87,7 +87,7 @@ class FleetRow:
         if not self.concerns:
             return len(CONCERNS), 0
         rank = _rank(self.findings[0])
-        return rank, -sum(abs(each.vcpus or 0) for each in self.findings if _rank(each) == rank)
+        return rank, -sum(abs(finding.vcpus or 0) for finding in self.findings if _rank(finding) == rank)
 
     @property
     def text(self) -> str:
@@ -125,7 +125,7 @@ _GUEST_UNKNOWN = Finding(
 
 
 def entries(fleet: Fleet) -> Iterator[FleetRow]:
-    """A caller may pause."""
+    """A row for each HostedCluster, and for each NodePool that has none. The caller may pause between them."""
     if not fleet.listed:
         return
     unseen = {cluster.key: cluster for cluster in fleet.own_clusters()}
@@ -143,7 +143,7 @@ def entries(fleet: Fleet) -> Iterator[FleetRow]:
 def entry_of(fleet: Fleet, billed: BilledCluster) -> FleetRow:
     bill, findings = billed.bill, billed.findings(time.time())
     if not bill.claims_known and not any(
-        each.kind in ("guest_trouble", "claims_unknown") for each in findings
+        finding.kind in ("guest_trouble", "claims_unknown") for finding in findings
     ):
         findings.append(_GUEST_UNKNOWN if fleet.settings.read_guests else _GUESTS_OFF)
     is_whole = all(part.vcpus is not None for part in bill.parts)

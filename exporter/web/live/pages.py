@@ -129,13 +129,13 @@ class LivePages:
         return response
 
     async def _unbilled_worth(self, rows: Sequence[FleetRow]) -> tuple[str, LoadFailure | None]:
-        """With the reason why it is not at the prices in the file, if there is one."""
+        """What an hour of their unbilled Nodes is worth, and why the price file is not in force, if it is not."""
         if not self._hourly:
             return "", None
         losing = TimeSlicer().over(entry.source for entry in rows if entry.source and entry.unbilled.value)
-        found = [self._hourly(each) async for each in losing]
+        found = [self._hourly(billed) async for billed in losing]
         whole = all(entry.unbilled.is_exact for entry in rows)
-        worth = an_hour(((each.unbilled, each.currency) for each in found), whole=whole)
+        worth = an_hour(((hourly.unbilled, hourly.currency) for hourly in found), whole=whole)
         return worth, found[0].price_failure if found else None
 
     async def _find(self, links: Links, namespace: str, name: str) -> HostedCluster:
@@ -149,7 +149,9 @@ class LivePages:
                 f"the management cluster has not been listed yet, so nothing is known of {subject}{cause}"
             )
             raise RequestError(503, message, link=link)
-        found = (each for each in fleet.roster.clusters if (each.namespace, each.name) == (namespace, name))
+        found = (
+            known for known in fleet.roster.clusters if (known.namespace, known.name) == (namespace, name)
+        )
         cluster = next(found, None)
         if cluster is None:
             if fleet.settings.namespaces and namespace not in fleet.settings.namespaces:
@@ -178,7 +180,7 @@ class LivePages:
             if billed.cluster.key == cluster.key:
                 return billed
         await self._find(links, cluster.namespace, cluster.name)  # It may have gone meanwhile.
-        message = f"the cluster {cluster.namespace}/{cluster.name} exists, but {BEING_TRIED.message}"
+        message = f"the cluster {cluster.full_name} exists, but {BEING_TRIED.message}"
         raise RequestError(503, message)
 
 

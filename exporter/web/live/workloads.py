@@ -115,7 +115,7 @@ _ONE_CLUSTER = evolve(
 async def read_workloads(fleet: Fleet, links: Links, only: HostedCluster | None = None) -> Workloads:
     now, slicer = time.monotonic(), TimeSlicer()
     by_control_plane = fleet.roster.by_control_plane
-    by_tenant = {Tenant(each.id, each.name): each for each in reversed(fleet.own_clusters())}
+    by_tenant = {Tenant(cluster.id, cluster.name): cluster for cluster in reversed(fleet.own_clusters())}
     rows: list[WorkloadRow] = []
     gaps = list(_gaps_by_choice(fleet))
     async for view in slicer.over(_views(fleet, only)):

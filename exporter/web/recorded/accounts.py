@@ -106,7 +106,7 @@ async def accounts_page(asker: Asker, request: web.Request) -> web.Response:
     if summary.report.prices and (summary.is_on_record or (calendar.is_running and found.recorded_until)):
         forecast, previous = await asyncio.gather(_forecast(asker, calendar), _month_before(asker, calendar))
     has_forecast = any(forecast)
-    behind = {account for each in found.unrecorded for account in each.accounts}
+    behind = {account for cluster in found.unrecorded for account in cluster.accounts}
     rows = await asyncio.to_thread(_rows, summary, forecast, previous, behind)
     hidden = {
         "total": not summary.report.prices,
@@ -116,9 +116,9 @@ async def accounts_page(asker: Asker, request: web.Request) -> web.Response:
         "budget": not any(row.budget for row in rows),
     }
     # A column without a title can still be sorted by, so an address holds in every month.
-    columns = [evolve(each, title="") if hidden.get(each.key) else each for each in _ACCOUNTS.columns]
+    columns = [evolve(column, title="") if hidden.get(column.key) else column for column in _ACCOUNTS.columns]
     view = await evolve(_ACCOUNTS, columns=columns).view(links, rows)
-    errors = [each.error for each in (forecast, previous) if each.error]
+    errors = [beside.error for beside in (forecast, previous) if beside.error]
     return await render(
         request,
         "recorded/accounts.html",
@@ -128,8 +128,8 @@ async def accounts_page(asker: Asker, request: web.Request) -> web.Response:
         hidden=hidden,
         by_currency=by_currency,
         problems=await _PROBLEMS.view(links, enumerate(summary.problems)),
-        errors=[each for each in errors if not isinstance(each, PendingError)],
-        pending=any(isinstance(each, PendingError) for each in errors),
+        errors=[error for error in errors if not isinstance(error, PendingError)],
+        pending=any(isinstance(error, PendingError) for error in errors),
     )
 
 
@@ -156,8 +156,10 @@ def _rows(
     summary: MonthSummary, forecast: Beside, previous: Beside, behind: Collection[str]
 ) -> list[AccountRow]:
     prices = summary.report.prices
-    reports = [each.report for each in (previous.summary, forecast.summary, summary) if each]
-    names = {(each.account, each.currency): each.name for report in reports for each in report.accounts}
+    reports = [month.report for month in (previous.summary, forecast.summary, summary) if month]
+    names = {
+        (invoice.account, invoice.currency): invoice.name for report in reports for invoice in report.accounts
+    }
     invoiced = {account for account, _ in summary.totals}
     named = {account for account, _ in names}
     names |= {(account, None): None for account in summary.clusters.keys() - named}

@@ -36,7 +36,7 @@ class Found(Generic[Value]):
     unrecorded: Sequence[Unrecorded]  # that leave an open month's figures short
 
     def unrecorded_of(self, account: str | None) -> list[Unrecorded]:
-        return [each for each in self.unrecorded if account is None or account in each.accounts]
+        return [cluster for cluster in self.unrecorded if account is None or account in cluster.accounts]
 
     def is_latest(self, moment: int) -> bool:
         """Whether the record was still being written then, and has hardly gone on since. Shards commit apart."""
@@ -87,15 +87,15 @@ def _read(
 ) -> Found[Value]:
     months = Months(connection, int(time.time()))
     records = months.records
-    starts = [each.start for each in records.lifetimes()] + [each.start for each in months.closed]
-    present = (each for its in records.objects.values() for each in its if each.gone_at is None)
+    starts = [lifetime.start for lifetime in records.lifetimes()] + [month.start for month in months.closed]
+    present = (record for its in records.objects.values() for record in its if record.gone_at is None)
     silent = [] if period in months.closed else records.silent(LONGEST_USUAL_LAG, before=period.end)
     return Found(
         job(months, pricing, period, *arguments),
         Calendar(
             period, records.now, Period.containing(min(starts)) if starts else None, frozenset(months.closed)
         ),
-        max((each.last_seen_at for each in present), default=None),
+        max((record.last_seen_at for record in present), default=None),
         [
             Unrecorded(lifetime.last_seen_at, lifetime.subject, records.accounts_of([lifetime.id]))
             for lifetime in silent

@@ -106,7 +106,7 @@ def _life(cluster_id: str, connection: Connection) -> Lifetime | None:
 def _days(
     period: Period, cluster_ids: Collection[str], connection: Connection
 ) -> dict[tuple[str, str], list[SmallBar]]:
-    """By cluster and account. Only the rows in view are read."""
+    """A bar for each of these clusters' days, by cluster and account."""
     found = {}
     for cluster_id in cluster_ids:
         records = Records(connection, int(time.time()), cluster_id)

@@ -70,20 +70,20 @@ _HOLDERS = Table[HolderRow](
     id="showback",
     prefix="showback_",
     columns=[
-        Column("name", "Held by", lambda each: each.text),
-        Column("cpu", "CPU-hours", lambda each: each.row.milli_cpu_seconds, numeric=True),
-        Column("memory", "GiB-hours", lambda each: each.row.memory_kib_seconds, numeric=True),
+        Column("name", "Held by", lambda holder: holder.text),
+        Column("cpu", "CPU-hours", lambda holder: holder.row.milli_cpu_seconds, numeric=True),
+        Column("memory", "GiB-hours", lambda holder: holder.row.memory_kib_seconds, numeric=True),
         Column(
             "amount",
             "Amount",
-            lambda each: each.row.amount,
+            lambda holder: holder.row.amount,
             numeric=True,
-            unit=lambda each: each.row.currency or "",
+            unit=lambda holder: holder.row.currency or "",
         ),
     ],
     default_sort="-amount",
-    tie=lambda each: (-(each.row.milli_cpu_seconds or 0), each.text),
-    text=lambda each: each.text,
+    tie=lambda holder: (-(holder.row.milli_cpu_seconds or 0), holder.text),
+    text=lambda holder: holder.text,
     page_size=15,
 )
 

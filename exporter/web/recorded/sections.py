@@ -1,6 +1,6 @@
 """The routes of the pages that need only the ledger and prices."""
 
-from collections.abc import Awaitable, Callable
+from functools import partial
 
 from aiohttp import web
 
@@ -19,22 +19,13 @@ def page_sections(reader: LedgerReader, prices: PricesInForce | None) -> list[Se
     fleet, account = Asker(reader, prices), Asker(reader, prices)
     routes = {
         "accounts": [
-            _route("/accounts", accounts_page, fleet),
-            _route("/accounts/{account:[^/]+}", statement_page, account),
+            web.get("/accounts", partial(accounts_page, fleet)),
+            web.get("/accounts/{account:[^/]+}", partial(statement_page, account)),
         ],
-        "unbilled": [_route("/unbilled", unbilled_page, fleet)],
+        "unbilled": [web.get("/unbilled", partial(unbilled_page, fleet))],
         "history": [
-            _route("/history", history_page, fleet),
-            _route("/history/{id:[^/]+}", cluster_page, fleet),
+            web.get("/history", partial(history_page, fleet)),
+            web.get("/history/{id:[^/]+}", partial(cluster_page, fleet)),
         ],
     }
     return [Section(its, path.capitalize(), path, keeps=["period"]) for path, its in routes.items()]
-
-
-def _route(
-    path: str, page: Callable[[Asker, web.Request], Awaitable[web.Response]], asker: Asker
-) -> web.RouteDef:
-    async def handle(request: web.Request) -> web.Response:
-        return await page(asker, request)
-
-    return web.get(path, handle)

@@ -1,36 +1,52 @@
 """`/accounts/NAME`: one account's statement, with its days, its showback and its downloads."""
 
 import time
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
+from fractions import Fraction
 from typing import NamedTuple, get_args
 
 from aiohttp import web
 from attrs import frozen
 
 from exporter.errors import CorruptError
+from exporter.invoicing.detail import ClusterDetail, Day, Detail, allot
 from exporter.invoicing.months import Months
 from exporter.invoicing.report import ClusterUsage, Report
 from exporter.invoicing.statement import invoice_number
 from exporter.metering.meters import METERS
 from exporter.model.period import Period
+from exporter.model.spans import DAY, HOUR
+from exporter.rating.money import places, rounded
 from exporter.reports import comparison_formats, showback, words
 from exporter.reports.compare import Comparison
 from exporter.reports.documents import Documents, Layout
 from exporter.reports.question import Pricing
 from exporter.reports.report import ReportQuestion
-from exporter.reports.statement import cluster_charges
+from exporter.reports.statement import cluster_charges, marks_of
 from exporter.showback.query import DEFAULT_KEYS, Idle, ShowbackQuery, parse_keys
+from exporter.web import wording
 from exporter.web.calendar import chosen_period
 from exporter.web.links import Links
 from exporter.web.pages import render
-from exporter.web.plot import Plot
+from exporter.web.plot import Bar, Plot, draw, largest_groups, regrouped
 from exporter.web.problems import one_of, parameter
 from exporter.web.recorded.asking import Asker
-from exporter.web.recorded.daily_plot import daily_plot
 from exporter.web.recorded.holders import Holders
 from exporter.web.recorded.summary import Budget, by_currency, vcpu_hours
 from exporter.web.table import Column, Table
+
+_EXCEPTIONS = Table.in_order("problems")
+_FOR_TEMPLATE = {
+    "METERS": METERS,
+    "by_currency": by_currency,
+    "comparison": comparison_formats,
+    "invoice_number": invoice_number,
+    "showback": showback,
+    "vcpu_hours": vcpu_hours,
+    "words": words,
+}
 
 
 class ClusterRow(NamedTuple):
@@ -63,16 +79,6 @@ _CLUSTERS = Table[ClusterRow](
     tie=lambda row: (-row.usage.vcpu_seconds, row.usage.subject, row.usage.id),
     page_size=15,
 )
-_EXCEPTIONS = Table.in_order("problems")
-_FOR_TEMPLATE = {
-    "METERS": METERS,
-    "by_currency": by_currency,
-    "comparison": comparison_formats,
-    "invoice_number": invoice_number,
-    "showback": showback,
-    "vcpu_hours": vcpu_hours,
-    "words": words,
-}
 
 
 async def statement_page(asker: Asker, request: web.Request) -> web.Response:
@@ -107,7 +113,7 @@ def _read(
     if prices and report.status == "open" and period == Period.containing(months.records.now):
         whole_month = ReportQuestion(period=period, account=account, forecast=True).documents(months, pricing)
     expected, detail = whole_month.report_of(account), documents.detail_of(account)
-    budgets = (Budget.of(prices, account, each.currency, each.total) for each in expected.accounts)
+    budgets = (Budget.of(prices, account, invoice.currency, invoice.total) for invoice in expected.accounts)
     charges = cluster_charges(report, detail)
     try:
         held, failure = Holders.of(documents.showback(ShowbackQuery(keys, account, None, idle))), ""
@@ -123,3 +129,47 @@ def _read(
         holders=held,
         showback_failure=failure,
     )
+
+
+def daily_plot(report: Report, detail: Detail) -> Plot | None:
+    """Stack the days by cluster: their usage charges, or without prices their vCPU-hours."""
+    lines = [(invoice.currency, line) for invoice, line in report.lines() if line.kind == "usage"]
+    amounts = [line.amount for _, line in lines if line.amount is not None]
+    currency = lines[0][0] if lines and len(amounts) == len(lines) else None
+    decimals = max(map(places, amounts)) if currency else 1
+    if currency:
+        allotments = (allotment for _, its in allot((line for _, line in lines), detail) for allotment in its)
+        parts = ((allotment.cluster, allotment.day, Fraction(allotment.amount)) for allotment in allotments)
+    else:
+        parts = ((cluster, day, Fraction(day.vcpu_seconds, HOUR)) for cluster, day in _days(detail))
+
+    uses = Counter(cluster.name for cluster in detail.clusters)
+    totals = defaultdict[str, Fraction](Fraction)
+    by_day = defaultdict[int, defaultdict[str, Fraction]](lambda: defaultdict(Fraction))
+    for cluster, day, amount in parts:
+        name = cluster.name if uses[cluster.name] == 1 else f"{cluster.name} ({cluster.id})"
+        totals[name] += amount
+        by_day[day.start][name] += amount
+    marks = defaultdict[int, set[str]](set)
+    for _, day in _days(detail):
+        marks[day.start].update(marks_of(day))
+    if not marks:
+        return None
+
+    def text(amount: Fraction) -> str:
+        return wording.money(rounded(amount, decimals))
+
+    def tip(start: int, heights: Mapping[str, Fraction]) -> Iterator[str]:
+        yield ", ".join([wording.day(start), *(f"partly {mark}" for mark in sorted(marks[start]))])
+        yield f"{currency or 'vCPU-hours'}: {text(sum(heights.values(), Fraction()))}"
+        yield from (f"{name}: {text(amount)}" for name, amount in reversed(list(heights.items())))
+
+    names, bars = largest_groups(totals), []
+    for start in sorted(marks):
+        heights = regrouped(by_day[start], names)
+        bars.append(Bar(start, start + DAY, heights, marks[start], tip(start, heights)))
+    return draw(bars, regrouped(totals, names), unit=currency or "vCPU-hours", text=text, gap=0.2)
+
+
+def _days(detail: Detail) -> Iterator[tuple[ClusterDetail, Day]]:
+    return ((cluster, day) for cluster in detail.clusters for day in cluster.days)

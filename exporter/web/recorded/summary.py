@@ -44,7 +44,7 @@ def summarise(
 
 
 def summarise_month_before(months: Months, _pricing: Pricing | None, closed: Period) -> MonthSummary:
-    """For a closed month. If the one before is open, it is priced like it, as in `report --compare`."""
+    """Summarise the month before a closed one. If open, it takes the closed one's prices, as in `--compare`."""
     return _summary_of(months.previous(months.closed.report(closed)))
 
 
@@ -53,15 +53,15 @@ def _summary_of(report: Report) -> MonthSummary:
     for row in report.clusters:
         clusters[row.account].append(row)
     in_doubt = set[str]()
-    for each in report.exceptions:
-        in_doubt |= set(each.accounts or payers[each.id or ""])
+    for problem in report.exceptions:
+        in_doubt |= set(problem.accounts or payers[problem.id or ""])
     return MonthSummary(
-        replace(report, accounts=[replace(each, lines=()) for each in report.accounts]),
-        [(True, each) for each in grouped(report.exceptions)]
-        + [(False, each) for each in grouped(report.warnings)],
+        replace(report, accounts=[replace(invoice, lines=()) for invoice in report.accounts]),
+        [(True, group) for group in grouped(report.exceptions)]
+        + [(False, group) for group in grouped(report.warnings)],
         frozenset(in_doubt),
         dict(clusters),
-        {(each.account, each.currency): each.total for each in report.accounts},
+        {(invoice.account, invoice.currency): invoice.total for invoice in report.accounts},
     )
 
 

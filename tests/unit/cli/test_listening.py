@@ -19,7 +19,7 @@ OPEN_ADDRESSES = [":8080", "0.0.0.0:8080", "[::]:8080", "192.0.2.1:8080", "0:808
 
 def listener(*arguments):
     """It binds nothing."""
-    return Listener.from_options(console.make_context("console", list(map(str, arguments))).params)
+    return Listener(console.make_context("console", list(map(str, arguments))).params)
 
 
 async def secret(_request):

@@ -2,8 +2,8 @@
 
 import pytest
 
-from exporter.counting.summary import Summary, summarize
 from exporter.model.clusters import Node
+from exporter.reports.audit import summary
 from tests.unit.counting.records import agents, bill, blamed, claim, cluster, findings, pool, worker
 
 TWINS = [worker("a", provider_id="i", ready=False), worker("b", provider_id="i")]
@@ -50,7 +50,10 @@ def test_a_component_with_an_unknown_part_has_no_figure():
 
 def test_the_fleets_sum_leaves_out_the_bills_that_are_minus_one():
     bills = [bill([pool(1)], [worker("a", 16)]), bill([pool(2)]), bill([agents(1)], [])]
-    assert summarize(bills) == Summary(total=3, billed=12, unbilled=12, uncomputable=1, unchecked=1)
+    assert list(summary(bills)) == [
+        "Clusters: 3. Billed vCPUs: 12. Unbilled vCPUs found: 12. Uncomputable bills (-1): 1.",
+        "Not checked in full, for want of their Nodes or NodeClaims (?): 1.",
+    ]
 
 
 def test_what_status_misses_is_laid_on_the_newest_nodes():

@@ -35,7 +35,7 @@ def test_any_sequence_of_changes():
 
 def test_a_cluster_whose_new_id_is_another_shards_has_left_this_one():
     fed = FedFleet([objects.hosted_cluster(id=OWN[0])], shard=SHARD)
-    fed.fleet.identify_management("east")
+    fed.fleet.management_id = "east"
     assert len(asyncio.run(fed.fleet.snapshot()).present_uids) == 1
     fed.to_management(objects.hosted_cluster(id=OTHERS[0]))
     assert asyncio.run(fed.fleet.snapshot()).present_uids == set()

@@ -103,7 +103,7 @@ def test_the_month_so_far_its_forecast_and_its_open_episodes(ledger):
         ("hooli", "JPY"): (None, None, None),
     }
     assert found.exceptions == {"acme": 0, "globex": 0, "hooli": 1}
-    assert hourly(globex, reached=dict(found.tiers_reached))[0] == Fraction("0.53")
+    assert hourly(globex, reached=found.tiers_reached)[0] == Fraction("0.53")
     assert hourly(globex, reached={})[0] == Fraction("0.83")
     assert hourly(globex, reached=None)[0] is None
 

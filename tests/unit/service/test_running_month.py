@@ -36,7 +36,7 @@ def clock(monkeypatch):
 async def test_figures_vanish_rather_than_go_stale(clock, monkeypatch, event):
     clock.now = start = APRIL.end - (10 if event == "a new month" else 1000)
     replies = asyncio.Queue()
-    replies.put_nowait(MonthFigures(str(APRIL), "l", [], {}, []))
+    replies.put_nowait(MonthFigures(APRIL, "l", [], {}, {}))
 
     async def run(_job):
         if isinstance(reply := await replies.get(), Exception):

@@ -9,6 +9,7 @@ import socket
 import ssl
 import tracemalloc
 import weakref
+from unittest import mock
 
 import aiohttp
 import pytest
@@ -65,10 +66,12 @@ class Site:
 
 @contextlib.asynccontextmanager
 async def serving(tls=None, **limits):
-    site, app = Site(Delivery(**{"write_deadline": 600} | limits)), web.Application()
+    site, app = Site(Delivery()), web.Application()
     app.router.add_get("/", site.answer)
     runner = web.AppRunner(app)
     await runner.setup()
+    constants = {f"_{name.upper()}": value for name, value in ({"write_deadline": 600} | limits).items()}
+    site.sockets.enter_context(mock.patch.multiple("exporter.web.delivery", **constants))
     gc.disable()  # As in the exporter, where full collections are rare.
     try:
         await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=tls).start()
