@@ -58,16 +58,16 @@ class ItemTable:
     def decode_all(self, encoded: Iterable[bytes]) -> dict[bytes, State]:
         try:
             lists = {each: _NUMBERS.decode(each) for each in set(encoded)}
-            self._load({number for numbers in lists.values() for number in numbers[::2]})
+            self._load(set().union(*[numbers[::2] for numbers in lists.values()]))
             return {each: self._state(numbers) for each, numbers in lists.items()}
         except (msgspec.DecodeError, LookupError, ValueError, TypeError):
             raise CorruptError("the ledger is corrupt: an interval's items are missing or changed") from None
 
     def _state(self, numbers: list[int]) -> State:
-        setting, *counted = map(self._items.__getitem__, numbers[::2])
-        if not isinstance(setting, Setting) or numbers[1] < 1:
+        setting, counted = self._items[numbers[0]], map(self._items.__getitem__, numbers[2::2])
+        if type(setting) is not Setting or numbers[1] < 1 or len(numbers) % 2:
             raise ValueError
-        return State(setting, tuple(zip(counted, numbers[3::2], strict=True)), numbers[1])  # type: ignore[arg-type]
+        return State(setting, tuple(zip(counted, numbers[3::2])), numbers[1])  # type: ignore[arg-type] # noqa: B905
 
     def _load(self, numbers: set[int]) -> None:
         missing = [number for number in numbers if number not in self._items]

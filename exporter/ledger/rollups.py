@@ -18,6 +18,25 @@ _DEPENDENT = delete(rollups).where(
     _column.depends_from < bindparam("end"),
     _column.depends_until > bindparam("start"),
 )
+# Building a statement takes longer than running it, so the frequent ones are built once.
+_READ = {
+    hourly: select(*list(_column)[:-1], _column.hourly if hourly else literal(b""))
+    .where(
+        _column.cluster_id.in_(bindparam("clusters", expanding=True)),
+        _column.is_month == bindparam("is_month"),
+        _column.start_at >= bindparam("start"),
+        _column.start_at < bindparam("end"),
+    )
+    .order_by(_column.cluster_id, _column.start_at)
+    for hourly in (False, True)
+}
+_REPLACED = delete(rollups).where(*(key == bindparam(key.name) for key in rollups.primary_key))
+_LATEST = select(func.max(_column.depends_until)).where(_column.cluster_id == bindparam("cluster"))
+_SCHEDULE = (
+    update(rollup_queue)
+    .where(_queue.cluster_id == bindparam("cluster"))
+    .values(due_at=bindparam("due"), depends_until=func.coalesce(_LATEST.scalar_subquery(), 0))
+)
 
 
 class Rollup(NamedTuple):
@@ -48,14 +67,8 @@ def read_rollups(
     hourly: bool = False,
 ) -> Iterator[Rollup]:
     """Those that begin in the window, in order."""
-    columns = [*list(_column)[:-1], _column.hourly if hourly else literal(b"")]
-    statement = select(*columns).where(
-        _column.cluster_id.in_(cluster_ids),
-        _column.is_month == is_month,
-        _column.start_at >= window.start,
-        _column.start_at < window.end,
-    )
-    for row in connection.execute(statement.order_by(_column.cluster_id, _column.start_at)).all():
+    wanted = {"clusters": list(cluster_ids), "is_month": is_month, "start": window.start, "end": window.end}
+    for row in connection.execute(_READ[hourly], wanted).all():
         if (rollup := Rollup._make(row)).checksum != rollup.due_checksum:
             raise CorruptError(
                 f"the ledger is corrupt: the stored usage of cluster {rollup.cluster_id} from "
@@ -77,9 +90,7 @@ def month_digests(connection: Connection, period: Period, max_gap: int) -> dict[
 
 def save_rollups(connection: Connection, new: Iterable[Rollup]) -> None:
     if rows := [rollup._replace(checksum=rollup.due_checksum)._asdict() for rollup in new]:
-        same = (column == bindparam(f"old_{column.name}") for column in rollups.primary_key)
-        keys = [{f"old_{column.name}": row[column.name] for column in rollups.primary_key} for row in rows]
-        connection.execute(delete(rollups).where(*same), keys)
+        connection.execute(_REPLACED, rows)
         connection.execute(insert(rollups), rows)
 
 
@@ -89,9 +100,7 @@ def due_clusters(connection: Connection, now: int) -> list[str]:
 
 
 def schedule(connection: Connection, cluster_id: str, due_at: int) -> None:
-    latest = select(func.max(_column.depends_until)).where(_column.cluster_id == cluster_id)
-    values = {"due_at": due_at, "depends_until": connection.scalar(latest) or 0}
-    connection.execute(update(rollup_queue).where(_queue.cluster_id == cluster_id).values(values))
+    connection.execute(_SCHEDULE, {"cluster": cluster_id, "due": due_at})
 
 
 def outdate(connection: Connection, facts: Mapping[str, Span]) -> None:
