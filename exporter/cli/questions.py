@@ -58,7 +58,8 @@ def print_answer(kind: type[Question], options: Mapping[str, Any]) -> None:
     question = question_from(kind, options)
     with reading(question, options) as (months, pricing):
         answer = question.answer(months, pricing, terminal_width())
-    (print_stored if answer.is_file else print_text)(answer.text)
+    for piece in answer.pieces():
+        (print_stored if answer.is_file else print_text)(piece)
     for note in answer.notes:
         print_note(note)
     note_unread_prices(question, options, pricing)

@@ -4,7 +4,7 @@ import hashlib
 import time
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import ClassVar, NamedTuple
 from urllib.parse import quote
@@ -39,10 +39,13 @@ class Pricing(NamedTuple):
 
 @frozen
 class Answer:
-    text: str
+    text: str | Iterator[str]  # A long one comes in pieces, which are made without the ledger.
     file_name: str
     notes: Sequence[str] = ()  # what a reader should know beside the text
     is_file: bool = False  # whose bytes must not depend on the locale
+
+    def pieces(self) -> Iterable[str]:
+        return [self.text] if isinstance(self.text, str) else self.text
 
 
 class Question(ABC):

@@ -1,6 +1,7 @@
 """Tables, JSON and CSV as text, in which users' text stays text."""
 
 import csv
+import functools
 import io
 import json
 import re
@@ -13,6 +14,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 # Narrower than what `printable` spells out: a CSV or a page needs a name's no-break space as it is.
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _COLUMN_GAP = "   "
+_MOST_TEXTS_KEPT = 1000
 
 
 def printable(text: str) -> str:
@@ -37,23 +39,30 @@ def table(
     width: int | None = None,
 ) -> str:
     """`right` names the columns to align right. A None cell is unknown and shows as `?`."""
-    from rich.cells import cell_len  # It is imported here, so that `serve` does not load it.
-
-    cells = [[printable(header) for header in headers]]
-    cells += [["?" if cell is None else printable(str(cell)) for cell in row] for row in rows]
-    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    columns = [_measured(column) for column in zip(headers, *rows, strict=True)]
+    widths, sides = [max(sizes) for _, sizes in columns], [header in right for header in headers]
     total = sum(widths) + len(_COLUMN_GAP) * (len(widths) - 1)
     if width is not None and total > width:
-        return _folded(cells, [header in right for header in headers], width)
+        return _folded(list(zip(*(cells for cells, _ in columns), strict=True)), sides, width)
+    padded = (
+        [" " * (most - size) + cell for cell, size in zip(*column, strict=True)]
+        if is_right
+        else [cell + " " * (most - size) for cell, size in zip(*column, strict=True)]
+        for column, most, is_right in zip(columns, widths, sides, strict=True)
+    )
+    heading, *body = map(str.rstrip, map(_COLUMN_GAP.join, zip(*padded, strict=True)))
+    return "\n".join([heading, "─" * total, *body, ""])
 
-    def line(row: Sequence[str]) -> str:
-        padded = (
-            " " * (size - cell_len(cell)) + cell if header in right else cell + " " * (size - cell_len(cell))
-            for cell, size, header in zip(row, widths, headers, strict=True)
-        )
-        return _COLUMN_GAP.join(padded).rstrip() + "\n"
 
-    return "".join([line(cells[0]), "─" * total + "\n", *map(line, cells[1:])])
+def _measured(column: Sequence[object]) -> tuple[list[str], list[int]]:
+    """The cells as they are printed, and the width of each in a terminal."""
+    from rich.cells import cell_len  # It is imported here, so that `serve` does not load it.
+
+    cells = ["?" if cell is None else str(cell) for cell in column]
+    if (whole := "".join(cells)).isascii() and whole.isprintable():
+        return cells, list(map(len, cells))
+    cells = list(map(printable, cells))
+    return cells, list(map(cell_len, cells))
 
 
 def _folded(cells: Sequence[Sequence[str]], right: Sequence[bool], width: int) -> str:
@@ -87,15 +96,19 @@ def csv_text(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(map(_as_text, headers))
-    writer.writerows([_as_text(cell) for cell in row] for row in rows)
+    as_text = functools.lru_cache(_MOST_TEXTS_KEPT)(_as_text)  # Most cells repeat.
+    writer.writerows(
+        [
+            # This form of a number never has an exponent.
+            as_text(cell) if isinstance(cell, str) else f"{cell:f}" if isinstance(cell, Decimal) else cell
+            for cell in row
+        ]
+        for row in rows
+    )
     return text.getvalue()
 
 
-def _as_text(cell: object) -> object:
-    if isinstance(cell, Decimal):
-        return f"{cell:f}"  # This form never has an exponent.
-    if not isinstance(cell, str):
-        return cell
+def _as_text(cell: str) -> str:
     text = without_controls(cell)
     return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
 

@@ -1,8 +1,10 @@
 """`usage`: quantities over time."""
 
+import json
+from collections.abc import Iterator
 from fractions import Fraction
 from functools import cache, partial
-from itertools import compress
+from itertools import compress, islice
 
 from attrs import evolve, frozen
 
@@ -26,8 +28,10 @@ from exporter.reports.question import (
     file_name,
     safe_name,
 )
-from exporter.reports.text import csv_text, json_text, lines, number, table
+from exporter.reports.text import csv_text, lines, number, table
 from exporter.usage.totals import IsExempt, Step, Totals, UsageQuery, Values, parse_keys, query_usage
+
+_ROWS_AT_ONCE = 1000
 
 
 @frozen(kw_only=True, slots=False)
@@ -94,33 +98,62 @@ class UsageQuestion(Question):
         return Answer(text, file_name(self.format, when, safe_name(self.account), self.name))
 
 
-def render(query: UsageQuery, totals: Totals, output_format: str, width: int | None) -> str:
+def render(query: UsageQuery, totals: Totals, output_format: str, width: int | None) -> str | Iterator[str]:
+    """JSON and CSV may have millions of rows. They come in pieces, and what the rows share is spelt only once."""
     if output_format == "table":
         return _table(query, totals, width) if totals.series else lines("No usage in that time.")
     naming = ("namespace", "name") if "cluster" in query.keys else ()
-    columns: tuple[str, ...] = (
-        "start",
-        "end",
-        "meter",
-        "seconds",
-        *query.keys,
-        *naming,
-        "unknown_seconds",
-        "final",
-    )
-    columns += ("chargeable_seconds",) if query.exemptions else ()
-    times, meter = [tuple(map(format_time, step)) for step in totals.steps], query.meter
+    times = [(format_time(start), format_time(end)) for start, end in totals.steps]
     named = {
         values: (*values, *(_name(query, totals, values) if naming else ())) for values, _ in totals.series
     }
-    rows = (
-        (*times[step], meter.key, number(amount, meter.scale), *named[values], unknown, final)
-        + ((number(chargeable, meter.scale),) if query.exemptions else ())
+    return (_csv if output_format == "csv" else _json)(query, totals, times, (*query.keys, *naming), named)
+
+
+def _csv(
+    query: UsageQuery, totals: Totals, times: list[tuple[str, str]], keys: Values, named: dict[Values, Values]
+) -> Iterator[str]:
+    def figure(amount: int | None) -> object:
+        return "" if amount is None else number(amount, query.meter.scale)
+
+    priced = ["chargeable_seconds"] if query.exemptions else []
+    yield csv_text(["start", "end", "meter", "seconds", *keys, "unknown_seconds", "final", *priced], ())
+    heads = [f"{start},{end},{query.meter.key}," for start, end in times]
+    cells = {values: csv_text(["", *texts, ""], ()).removesuffix("\r\n") for values, texts in named.items()}
+    yield from _joined(
+        f"{heads[step]}{figure(amount)}{cells[values]}{unknown},{final}"
+        + (f",{figure(chargeable)}\r\n" if priced else "\r\n")
         for step, values, amount, unknown, chargeable, final in totals.rows()
     )
-    if output_format == "csv":
-        return csv_text(columns, rows)
-    return json_text({"rows": [dict(zip(columns, row, strict=True)) for row in rows]})
+
+
+def _json(
+    query: UsageQuery, totals: Totals, times: list[tuple[str, str]], keys: Values, named: dict[Values, Values]
+) -> Iterator[str]:
+    def figure(amount: int | None) -> object:
+        return "null" if amount is None else number(amount, query.meter.scale)
+
+    def members(names: Values, texts: Values) -> str:
+        return "".join(f"{json.dumps(a)}: {json.dumps(b)}{comma}" for a, b in zip(names, texts, strict=True))
+
+    comma = ",\n      "
+    heads = ["{\n      " + members(("start", "end", "meter"), (*pair, query.meter.key)) for pair in times]
+    cells = {values: comma + members(keys, texts) for values, texts in named.items()}
+    finals = [f'{comma}"final": {word}' for word in ("false", "true")]
+    pieces = _joined(
+        f',\n    {heads[step]}"seconds": {figure(amount)}{cells[values]}"unknown_seconds": {unknown}{finals[final]}'
+        + (f'{comma}"chargeable_seconds": {figure(chargeable)}\n    }}' if query.exemptions else "\n    }")
+        for step, values, amount, unknown, chargeable, final in totals.rows()
+    )
+    first = next(pieces, "").removeprefix(",")
+    yield '{\n  "rows": [' + first
+    yield from pieces
+    yield "\n  ]\n}\n" if first else "]\n}\n"
+
+
+def _joined(rows: Iterator[str]) -> Iterator[str]:
+    while piece := "".join(islice(rows, _ROWS_AT_ONCE)):
+        yield piece
 
 
 def _name(query: UsageQuery, totals: Totals, values: Values) -> tuple[str, str]:
@@ -136,9 +169,10 @@ def _table(query: UsageQuery, totals: Totals, width: int | None) -> str:
             None if amount is None else (">=" if unknown else "") + hours(Fraction(amount, query.meter.scale))
         )
 
+    times = [(format_time(start), format_time(end)) for start, end in totals.steps]
     rows = [
         [
-            *map(format_time, totals.steps[step]),
+            *times[step],
             *(
                 "/".join(_name(query, totals, values)) if key == "cluster" else value or "-"
                 for key, value in zip(query.keys, values, strict=True)

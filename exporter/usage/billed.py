@@ -2,7 +2,8 @@
 
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import pairwise, zip_longest
+from itertools import zip_longest
+from operator import sub
 from typing import Literal
 
 from attrs import frozen
@@ -76,12 +77,16 @@ class BilledSpan(StateSpan, frozen=True, gc=False):
 
     def amounts_by_hour(self, wanted: Callable[[Item], object]) -> Iterator[tuple[Item, Sequence[int]]]:
         """The seconds of some items, the control plane too, between each two of `hour_edges`."""
-        hours, over = list(pairwise(self.hour_edges())), self.state.seconds
+        edges, over = self.hour_edges(), self.state.seconds
         for (item, count), stored in zip_longest(self.state.counts, self.hourly):
             if wanted(item):
-                yield item, stored or [count * end // over - count * start // over for start, end in hours]
+                yield item, stored or differences([count * edge // over for edge in edges])
         if not self.deleting and wanted(item := control_plane(self.state.setting)):
-            yield item, [end - start for start, end in hours]
+            yield item, differences(edges)
+
+
+def differences(numbers: Sequence[int]) -> list[int]:
+    return list(map(sub, numbers[1:], numbers))
 
 
 @frozen

@@ -1,9 +1,12 @@
 """Usage as a table: one meter over some time, in steps and by keys."""
 
+from array import array
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Sequence
-from itertools import pairwise, takewhile
-from operator import add
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, MutableSequence, Sequence
+from functools import cache, partial
+from itertools import pairwise, repeat, takewhile
+from operator import mul
 from typing import Literal
 
 from attrs import frozen
@@ -15,7 +18,7 @@ from exporter.model.accounts import Accounts
 from exporter.model.machines import DIMENSIONS, LABEL_PREFIX, Machine, MachineClass
 from exporter.model.period import Period
 from exporter.model.spans import DAY, FOREVER, HOUR, Span
-from exporter.usage.billed import DEFAULT_MAX_GAP, BilledSpan, Window
+from exporter.usage.billed import DEFAULT_MAX_GAP, BilledSpan, Window, differences
 from exporter.usage.query import Timeline, cluster_spans, timelines
 from exporter.usage.records import Records
 from exporter.usage.tally import amounts
@@ -44,15 +47,32 @@ class UsageQuery:
 Values = tuple[str, ...]  # one for each key
 
 
-class Series:
-    """The rows of one combination of the keys' values. Each list has an entry for each step."""
+class Sums:
+    """One for each step. A fleet's hours are millions, so each takes 8 bytes, and none until one is added to."""
 
-    def __init__(self, steps: int) -> None:
-        self.amounts = [0] * steps  # seconds of the meter's unit times its scale, as far as they are known
-        self.exempt = [0] * steps  # a part of those
+    def __init__(self, zeros: Sequence[int]) -> None:
+        self.by_step = zeros
+        self._own: MutableSequence[int] | None = None
+
+    def add(self, first: int, steps: int, columns: Iterable[Iterable[int]]) -> None:
+        own = self._own or array("q", self.by_step)
+        totals = list(map(sum, zip(own[first : first + steps], *columns, strict=True)))
+        try:
+            own[first : first + steps] = array("q", totals)
+        except OverflowError:  # Tenants choose their Nodes' sizes.
+            own = [*own[:first], *totals, *own[first + steps :]]
+        self.by_step = self._own = own
+
+
+class Series:
+    """The rows of one combination of the keys' values."""
+
+    def __init__(self, zeros: Sequence[int]) -> None:
+        self.amounts = Sums(zeros)  # seconds of the meter's unit times its scale, as far as they are known
+        self.exempt = Sums(zeros)  # a part of those
+        self.is_known = bytearray(len(zeros))  # so that the amount counts even if it is 0
+        self.unknown_seconds = Sums(zeros)  # cluster-seconds in which the meter was not recorded in full
         self.final_until = FOREVER  # Only a late fact can change a step that has ended by then.
-        self.known_seconds = [0] * steps
-        self.unknown_seconds = [0] * steps  # cluster-seconds in which the meter was not recorded in full
 
 
 @frozen
@@ -66,20 +86,23 @@ class Totals:
 
         An amount is None if nothing of it is known.
         """
+        columns = [
+            (
+                values,
+                s.amounts.by_step,
+                s.exempt.by_step,
+                s.is_known,
+                s.unknown_seconds.by_step,
+                s.final_until,
+            )
+            for values, s in self.series
+        ]
         for step, (_, end) in enumerate(self.steps):
-            for values, series in self.series:
-                amount, unknown = series.amounts[step], series.unknown_seconds[step]
-                if amount or series.known_seconds[step]:
-                    yield (
-                        step,
-                        values,
-                        amount,
-                        unknown,
-                        amount - series.exempt[step],
-                        end <= series.final_until,
-                    )
-                elif unknown:
-                    yield step, values, None, unknown, None, end <= series.final_until
+            for values, sums, exempt, is_known, unknown, final_until in columns:
+                if (amount := sums[step]) or is_known[step]:
+                    yield step, values, amount, unknown[step], amount - exempt[step], end <= final_until
+                elif unknown[step]:
+                    yield step, values, None, unknown[step], None, end <= final_until
 
 
 def parse_keys(text: str) -> tuple[str, ...]:
@@ -136,6 +159,7 @@ class _Table:
         self.series: dict[Values, Series] = {}
         self.names: dict[tuple[str, str], tuple[str, str]] = {}
         self._records, self._query = records, query
+        self._zeros = [0] * len(self.steps)
         self._starts = [start for start, _ in self.steps]
         self._trailing_gaps: dict[tuple[str, str], Span] = {}  # by cluster and account
         self._by_class = not set(query.keys) <= set(_SPAN_KEYS)
@@ -147,26 +171,33 @@ class _Table:
             lifetime.namespace,
             lifetime.name,
         )
+        level = cache(self._level)
+        series_of = cache(partial(self._series, timeline))
+
+        @cache
+        def sums_of(item: Item, quality: str) -> list[Sums]:
+            series = series_of(quality, item.machine_class if self._by_class else _NO_CLASS)  # type: ignore[union-attr]
+            is_free = is_exempt and type(item) is Machine and is_exempt(item.machine_class)
+            return [series.amounts, series.exempt] if is_free else [series.amounts]
+
         for span in timeline.spans:
-            own = {"account": span.account, "cluster": lifetime.id, "quality": self._quality(span)}
-            step = bisect_right(self._starts, span.start) - 1
+            quality, step = self._quality(span), bisect_right(self._starts, span.start) - 1
             if self._query.step == "hour":
-                seconds = [end - start for start, end in pairwise(span.hour_edges())]
-                columns = span.amounts_by_hour(self._level)
+                edges, columns = span.hour_edges(), span.amounts_by_hour(level)
             else:
-                seconds = [span.seconds]
-                columns = ((item, [amount]) for item, amount in amounts([span]).items() if self._level(item))
-            unclassed = None if self._by_class else self._series(own, _NO_CLASS)
+                edges = [span.start, span.end]
+                columns = ((item, [amount]) for item, amount in amounts([span]).items() if level(item))
+            steps, parts = len(edges) - 1, defaultdict[Sums, list[Iterable[int]]](list)
             for item, column in columns:
-                series, level = unclassed or self._series(own, item.machine_class), self._level(item)  # type: ignore[union-attr]
-                _add(series.amounts, step, scaled := [level * amount for amount in column])
-                if is_exempt and type(item) is Machine and is_exempt(item.machine_class):
-                    _add(series.exempt, step, scaled)
+                for sums in sums_of(item, quality):
+                    parts[sums].append(map(mul, column, repeat(level(item))))
             if not meter.is_known_in(span.state):
-                for series in {self._series(own, unknown) for unknown in meter.unknown_classes(span.state)}:
-                    _add(series.unknown_seconds, step, seconds)
-            elif unclassed:  # A known 0 has no class, but must still show as 0 where no class is asked for.
-                _add(unclassed.known_seconds, step, seconds)
+                for unknown in meter.unknown_classes(span.state):
+                    parts[series_of(quality, unknown).unknown_seconds] = [differences(edges)]
+            elif not self._by_class:  # A known 0 has no class, but must still show where none is asked for.
+                series_of(quality, _NO_CLASS).is_known[step : step + steps] = b"\1" * steps
+            for sums, its in parts.items():
+                sums.add(step, steps, its)
 
     def mark_final(self) -> None:
         """A gap that has not ended may yet be filled with any class, so it keeps all rows of its cluster open."""
@@ -214,18 +245,15 @@ class _Table:
         meter = self._query.meter
         return (meter.level(item) or 0) if type(item) is meter.measures else 0
 
-    def _series(self, own: dict[str, str], machine_class: MachineClass) -> Series:
+    def _series(self, timeline: Timeline, quality: str, machine_class: MachineClass) -> Series:
+        own = {"account": timeline.account, "cluster": timeline.lifetime.id, "quality": quality}
         values = tuple([own[key] if key in own else machine_class.dimension(key) for key in self._query.keys])
         if values not in self.series:
             self._records.spend(WORK_OF_A_ROW * len(self.steps))
-            self.series[values] = Series(len(self.steps))
+            self.series[values] = Series(self._zeros)
         return self.series[values]
 
     def _quality(self, span: BilledSpan) -> str:
         if span.quality == "observed" and self._query.meter.key in span.estimated_meters:
             return "estimated"
         return span.quality_for_people if self._query.for_people else span.quality
-
-
-def _add(sums: list[int], first: int, more: Sequence[int]) -> None:
-    sums[first : first + len(more)] = map(add, sums[first : first + len(more)], more)

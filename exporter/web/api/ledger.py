@@ -1,5 +1,6 @@
 """The routes that ask the ledger."""
 
+import io
 import time
 from functools import partial
 
@@ -70,10 +71,12 @@ def _reply(question: Question, pricing: Pricing | None, has_bad_file: bool, conn
         advice = "The server's log has the cause. `usage` and closed months need no prices."
         raise RequestError(503, "the server's price file cannot be loaded", advice)
     answer = question.answer(months, pricing)
-    body = answer.text.encode(errors="backslashreplace")
-    if len(body) > MOST_BYTES:
-        raise TooMuchError(400, f"the answer would have more than {MOST_BYTES // 2**20} MiB")
+    body = io.BytesIO()
+    for piece in answer.pieces():
+        body.write(piece.encode(errors="backslashreplace"))
+        if body.tell() > MOST_BYTES:
+            raise TooMuchError(400, f"the answer would have more than {MOST_BYTES // 2**20} MiB")
     notes = list(answer.notes)
     if is_affected and pricing:
         notes.append("the price file has changed but cannot be loaded, so the prices from before apply")
-    return Reply(body, answer.file_name, notes)
+    return Reply(body.getvalue(), answer.file_name, notes)
