@@ -35,6 +35,7 @@ _SERVERS = ("serve", "console")
 _INTERRUPTED = 130
 # At Python's default, a sixth of the time for imports goes to collections that free nothing.
 _NEW_OBJECTS_BETWEEN_COLLECTIONS = 20_000
+_NEW_OBJECTS_BETWEEN_COLLECTIONS_IN_A_COMMAND = 200_000  # Nobody waits on an event loop there.
 
 
 class _LazyGroup(click.Group):
@@ -64,6 +65,8 @@ def cli(context: click.Context) -> None:
     Exit status: 0 for success, 1 for a negative answer, 2 for bad input or an unreachable source.
     """
     configure_logging()
+    if context.invoked_subcommand not in _SERVERS:
+        gc.set_threshold(_NEW_OBJECTS_BETWEEN_COLLECTIONS_IN_A_COMMAND)
     if sys.stderr.isatty() and context.invoked_subcommand not in _SERVERS:
         progress.SHOWN_AFTER.set(1)
 

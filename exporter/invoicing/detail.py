@@ -16,6 +16,7 @@ from exporter.model.spans import DAY, Span, within
 from exporter.rating.lines import Line
 from exporter.rating.money import split
 from exporter.rating.prices import Prices
+from exporter.rating.rate_list import RateList
 from exporter.rating.tariff import EXEMPT, Tariff
 from exporter.usage import tally
 from exporter.usage.billed import BilledSpan, Window
@@ -82,9 +83,12 @@ def details_of(
     builders: dict[str, _Builder] = {}
     extent: Extent = "forecast" if forecast else "last record"
     cuts = prices.rate_changes if prices else None
+    general = RateList("general", prices.rates if prices else ())
     for timeline in timelines(records, window, scope, grain="day", extent=extent, cuts=cuts):
         if timeline.account not in builders:
-            builders[timeline.account] = _Builder(Tariff(prices, timeline.account) if prices else None)
+            builders[timeline.account] = _Builder(
+                Tariff(prices, timeline.account, general) if prices else None
+            )
         builders[timeline.account].add(timeline.lifetime, timeline.spans, timeline.ownerships)
     return {account: builder.detail() for account, builder in builders.items()}
 
@@ -144,9 +148,9 @@ class _Builder:
         shares = defaultdict[int, list[Share]](list)
         for rate_span in self._tariff.rate_spans(start, end) if self._tariff else [Span(start, end)]:
             levels = functools.cache(functools.partial(self._levels, moment=rate_span.start))
-            for day, inside in _by_day(within(spans, rate_span.start, rate_span.end)):
+            for day, inside in _by_day(within(spans, rate_span.start, rate_span.end)).items():
                 shares[day] += _shares(inside, levels)
-        days = [_day(day, inside, shares[day]) for day, inside in _by_day(spans)]
+        days = [_day(day, inside, shares[day]) for day, inside in _by_day(spans).items()]
         # Imported samples show where the history is cut, which need not be where the cluster came or went.
         began, ended = (
             not lifetime.only_imported and each for each in (start == lifetime.start, end == lifetime.end)
@@ -173,28 +177,37 @@ class _Builder:
         return found
 
 
-def _by_day(spans: Sequence[BilledSpan]) -> Iterator[tuple[int, Sequence[BilledSpan]]]:
-    for day in range(spans[0].start - spans[0].start % DAY, spans[-1].end, DAY) if spans else ():
-        if inside := within(spans, day, day + DAY):
-            yield day, inside
+def _by_day(spans: Sequence[BilledSpan]) -> dict[int, list[BilledSpan]]:
+    days = defaultdict[int, list[BilledSpan]](list)
+    for span in spans:
+        first = span.start - span.start % DAY
+        if span.end <= first + DAY:
+            days[first].append(span)
+        else:
+            for day in range(first, span.end, DAY):
+                days[day] += within([span], day, day + DAY)
+    return days
 
 
 def _shares(
     spans: Sequence[BilledSpan], levels: Callable[[Item], Sequence[tuple[_ShareKey, int]]]
 ) -> list[Share]:
     def amounts(item_seconds: Iterable[tuple[Item, int]]) -> dict[_ShareKey, int]:
-        sums = defaultdict[_ShareKey, int](int)
+        sums: dict[_ShareKey, int] = {}
         for item, seconds in item_seconds:
             for key, level in levels(item):
-                sums[key] += level * seconds
+                sums[key] = sums.get(key, 0) + level * seconds
         return sums
 
-    in_doubt = amounts(tally.amounts([span for span in spans if span.basis == "unknown"]).items())
+    whole = amounts(tally.pairs(spans))
+    if not any(span.amended or span.basis == "unknown" for span in spans):
+        return [Share(index, meter, rate, amount) for (index, meter, rate), amount in whole.items() if amount]
+    in_doubt = amounts(tally.pairs([span for span in spans if span.basis == "unknown"]))
     amended = tally.amounts([span for span in spans if span.amended])
     stated, recovered = amounts(amended.items()), amounts(_recovered(amended))
     return [
         Share(*key, amount, in_doubt.get(key, 0), stated.get(key, 0), recovered.get(key, 0))
-        for key, amount in amounts(tally.amounts(spans).items()).items()
+        for key, amount in whole.items()
         if amount
     ]
 
@@ -209,12 +222,6 @@ def _recovered(sums: Mapping[Item, int]) -> Iterator[tuple[Item, int]]:
 
 def _day(start: int, spans: Sequence[BilledSpan], shares: Sequence[Share]) -> Day:
     seconds = tally.seconds_by_quality(spans)
-    return Day(
-        start=start,
-        vcpu_seconds=sum([each.amount for each in shares if each.meter == VCPU.key]),
-        seconds=sum(seconds.values()),
-        estimated_seconds=seconds["estimated"],
-        incomplete_seconds=seconds["incomplete"],
-        amended_seconds=seconds["amended"],
-        shares=shares,
-    )
+    vcpus = sum([share.amount for share in shares if share.meter == VCPU.key])
+    doubts = seconds["estimated"], seconds["incomplete"], seconds["amended"]
+    return Day(start, vcpus, sum(seconds.values()), *doubts, shares)

@@ -20,6 +20,7 @@ from exporter.model.times import format_time
 from exporter.rating.lines import Charge
 from exporter.rating.prices import Prices
 from exporter.rating.rate import TierCounts, rate_month, worth
+from exporter.rating.rate_list import RateList
 from exporter.rating.tariff import Tariff
 from exporter.usage.amended import apply_statements
 from exporter.usage.billed import BilledSpan, Window
@@ -51,8 +52,8 @@ def cluster_row(timeline: Timeline, sums: Mapping[Item, int]) -> ClusterUsage:
 
 
 class _AccountUsage:
-    def __init__(self, account: str, prices: Prices | None, window: Window) -> None:
-        self.tariff = Tariff(prices, account) if prices else None
+    def __init__(self, tariff: Tariff | None, window: Window) -> None:
+        self.tariff = tariff
         whole = [Span(window.start, window.end)]
         rate_spans = self.tariff.rate_spans(window.start, window.end) if self.tariff else whole
         self.item_seconds: dict[Span, Counter[Item]] = {rate_span: Counter() for rate_span in rate_spans}
@@ -84,6 +85,7 @@ class Measurement:
         self.is_forecast = forecast
         self._records = records
         self._scope = scope
+        self._general = RateList("general", prices.rates if prices else ())
         self._usage: dict[str, _AccountUsage] = {}
         self._doubts: list[Doubt] = []
         self._known_accounts = records.known_accounts.union(prices.accounts if prices else ())
@@ -139,7 +141,8 @@ class Measurement:
             row = replace(row, namespace_is_other_account=True)
         self.clusters.append(row)
         if account not in self._usage:
-            self._usage[account] = _AccountUsage(account, self.prices, self.window)
+            tariff = self.prices and Tariff(self.prices, account, self._general)
+            self._usage[account] = _AccountUsage(tariff, self.window)
         usage = self._usage[account]
         usage.add(timeline.spans, sums)
 

@@ -17,6 +17,7 @@ _MAX_REMEMBERED = 50_000
 _READ_AT_ONCE = 5000
 _NUMBERED = select(items).where(items.c.id.in_(bindparam("numbers", expanding=True)))
 _ITEM = msgspec.json.Decoder(Item | Setting)
+_DAMAGED = "the ledger is corrupt: an interval's items are missing or changed"
 _NUMBERS = msgspec.msgpack.Decoder(list[int])
 
 
@@ -56,18 +57,25 @@ class ItemTable:
         return msgspec.msgpack.encode([self._numbers[state.setting], state.seconds, *pairs])
 
     def decode_all(self, encoded: Iterable[bytes]) -> dict[bytes, State]:
+        return {each: self.state(numbers) for each, numbers in self.unpack(encoded).items()}
+
+    def unpack(self, encoded: Iterable[bytes]) -> dict[bytes, list[int]]:
+        """The numbers of each state. Their items are read now, so that `state` need not ask the database."""
         try:
             lists = {each: _NUMBERS.decode(each) for each in set(encoded)}
-            self._load(set().union(*[numbers[::2] for numbers in lists.values()]))
-            return {each: self._state(numbers) for each, numbers in lists.items()}
-        except (msgspec.DecodeError, LookupError, ValueError, TypeError):
-            raise CorruptError("the ledger is corrupt: an interval's items are missing or changed") from None
+            self._load(set(chain.from_iterable(numbers[::2] for numbers in lists.values())))
+        except (msgspec.DecodeError, TypeError):
+            raise CorruptError(_DAMAGED) from None
+        return lists
 
-    def _state(self, numbers: list[int]) -> State:
-        setting, counted = self._items[numbers[0]], map(self._items.__getitem__, numbers[2::2])
-        if type(setting) is not Setting or numbers[1] < 1 or len(numbers) % 2:
-            raise ValueError
-        return State(setting, tuple(zip(counted, numbers[3::2])), numbers[1])  # type: ignore[arg-type] # noqa: B905
+    def state(self, numbers: list[int]) -> State:
+        try:
+            setting, counted = self._items[numbers[0]], map(self._items.__getitem__, numbers[2::2])
+            if type(setting) is Setting and numbers[1] > 0:
+                return State(setting, tuple(zip(counted, numbers[3::2], strict=True)), numbers[1])  # type: ignore[arg-type]
+        except (LookupError, ValueError):
+            pass
+        raise CorruptError(_DAMAGED)
 
     def _load(self, numbers: set[int]) -> None:
         missing = [number for number in numbers if number not in self._items]

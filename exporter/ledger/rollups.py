@@ -1,6 +1,6 @@
 """The table of resolved usage, and the one way in which a late fact takes effect: it deletes what depends on it."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 from zlib import crc32
 
@@ -65,16 +65,17 @@ def read_rollups(
     *,
     is_month: bool,
     hourly: bool = False,
-) -> Iterator[Rollup]:
+) -> list[Rollup]:
     """Those that begin in the window, in order."""
     wanted = {"clusters": list(cluster_ids), "is_month": is_month, "start": window.start, "end": window.end}
-    for row in connection.execute(_READ[hourly], wanted).all():
-        if (rollup := Rollup._make(row)).checksum != rollup.due_checksum:
+    found = list(map(Rollup._make, connection.execute(_READ[hourly], wanted).all()))
+    for rollup in found:
+        if rollup.checksum != rollup.due_checksum:
             raise CorruptError(
                 f"the ledger is corrupt: the stored usage of cluster {rollup.cluster_id} from "
                 f"{format_time(rollup.start_at)} is damaged; `ledger settle` works it out anew"
             )
-        yield rollup
+    return found
 
 
 def month_digests(connection: Connection, period: Period, max_gap: int) -> dict[str, tuple[int, str]]:

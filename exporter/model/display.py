@@ -2,7 +2,6 @@
 
 import re
 from datetime import UTC, datetime
-from decimal import Decimal
 from fractions import Fraction
 
 from exporter.model.period import Period
@@ -39,10 +38,11 @@ def format_age(seconds: int) -> str:
 
 def hours(seconds: int | Fraction) -> str:
     """To two places, but never 0.00 for something."""
-    hundredths = round(Fraction(seconds) / 36)
+    hundredths, rest = divmod(seconds, 36)
+    hundredths += rest > 18 or (rest == 18 and hundredths % 2)  # as `round` does, which is slow on fractions
     if seconds and not hundredths:
         return "<0.01" if seconds > 0 else ">-0.01"
-    return f"{Decimal(hundredths).scaleb(-2):,}"
+    return f"{'-' * (hundredths < 0)}{abs(hundredths) // 100:,}.{abs(hundredths) % 100:02}"
 
 
 def counted(number: int, noun: str) -> str:

@@ -1,5 +1,6 @@
 """Durations and instants as people write them. Instants are seconds since the epoch, in UTC."""
 
+import functools
 import re
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
@@ -57,5 +58,6 @@ def _duration_of(clock: str | None) -> timedelta:
     return timedelta(hours=int(digits[:2]), minutes=int(digits[2:4]), seconds=int(digits[4:]))
 
 
+@functools.lru_cache(1024)  # The lines of a month share a few moments.
 def format_time(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

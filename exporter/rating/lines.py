@@ -19,6 +19,7 @@ from exporter.rating.rate_list import Scope
 Quantities = Mapping[Span, Mapping[MachineClass, Fraction]]
 # In the order in which an invoice has them.
 LineKind = Literal["usage", "exempt", "discount", "minimum", "correction", "credit"]
+_KINDS, _METERS = get_args(LineKind), tuple(METERS)
 
 
 class LineRate(Struct, frozen=True):
@@ -97,10 +98,10 @@ def invoices(charges: Iterable[Charge]) -> list[Invoice]:
 
 
 def _order(charge: Charge) -> tuple[object, ...]:
-    kinds, line, rate = get_args(LineKind), charge.line, charge.line.rate
+    line, rate = charge.line, charge.line.rate
     return (
         (charge.account, charge.currency or ""),
-        (kinds.index(line.kind), line.period, kinds.index(line.about)),
-        (list(METERS).index(line.meter) if line.meter else 0, line.start),
+        (_KINDS.index(line.kind), line.period, _KINDS.index(line.about)),
+        (_METERS.index(line.meter) if line.meter else 0, line.start),
         (rate.match is not None, rate.id, rate.tier or 0) if rate else (False, "", 0),
     )

@@ -1,8 +1,13 @@
-"""Arithmetic on money. It is done in fractions, and never passes through a float."""
+"""Arithmetic on money. It is exact, and never passes through a float."""
 
 from collections.abc import Iterable, Sequence
-from decimal import Decimal
+from decimal import MAX_PREC, Context, Decimal
 from fractions import Fraction
+from functools import reduce
+
+# Decimal's own operators round to 28 digits. Use this to add and multiply, never to divide.
+EXACT = Context(prec=MAX_PREC)
+_ZERO = Decimal(0)
 
 
 def rounded(exact: Fraction | int, decimals: int) -> Decimal:
@@ -28,33 +33,32 @@ def trimmed(exact: Fraction | int, decimals: int) -> Decimal:
 
 
 def places(number: Decimal) -> int:
-    return max(-int(number.as_tuple().exponent), 0)
+    return len(f"{number:f}".partition(".")[2])
 
 
 def exact_sum(amounts: Iterable[Decimal | None]) -> Fraction:
     """Of the amounts that are known."""
-    return sum((Fraction(amount) for amount in amounts if amount is not None), Fraction())
+    return Fraction(reduce(EXACT.add, [amount for amount in amounts if amount is not None], _ZERO))
 
 
 def total(amounts: Sequence[Decimal | None]) -> Decimal | None:
     """None if any amount is unknown."""
     known = [amount for amount in amounts if amount is not None]
-    if len(known) < len(amounts):
-        return None
-    return rounded(exact_sum(known), max(map(places, known), default=0))
+    return reduce(EXACT.add, known, _ZERO) if len(known) == len(amounts) else None
 
 
 def in_minor_units(amount: Decimal, decimals: int) -> int:
-    return int(Fraction(amount) * 10**decimals)
+    return int(EXACT.scaleb(amount, decimals))
 
 
 def from_minor_units(units: int, decimals: int) -> Decimal:
-    """Made from text, because Decimal's own arithmetic rounds to 28 digits."""
-    return Decimal(f"{units}E-{decimals}")
+    return EXACT.scaleb(units, -decimals)
 
 
 def split(whole: Decimal, weights: Sequence[int]) -> list[Decimal]:
     """Shares that add up to `whole` in its last place."""
+    if len(weights) == 1:
+        return [whole]
     decimals = places(whole)
     return [
         from_minor_units(each, decimals) for each in split_units(in_minor_units(whole, decimals), weights)

@@ -1,6 +1,5 @@
 """Prices one account's use of one meter. Units are rounded up once for each count, and amounts for each line."""
 
-import functools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
@@ -48,7 +47,6 @@ def _dearest_first(chosen: ChosenRate) -> tuple[object, ...]:
 
 LIST_PRICE_DECIMALS = 10
 _MONTHS_DECIMALS = 6
-_time_text = functools.lru_cache(format_time)
 
 
 @define(eq=False)
@@ -79,8 +77,8 @@ def usage_lines(tariff: Tariff, period: Period, meter: Meter, quantities: Quanti
                     "exempt" if is_exempt else "usage",
                     month,
                     meter.key,
-                    _time_text(use.start),
-                    _time_text(use.end),
+                    format_time(use.start),
+                    format_time(use.end),
                     rounded_up(sum(use.ticks.values()), ticks_in_second),
                     amount=rounded(0, tariff.decimals) if is_exempt else None,
                 )
@@ -166,10 +164,10 @@ def _steps_by_rate(runs: Sequence[Run]) -> dict[str, list[Step]]:
 
 def line_rate(chosen: ChosenRate, classes: Sequence[MachineClass] = (), tier: int | None = None) -> LineRate:
     rate = chosen.rate
-    until = None if rate.until is None else _time_text(rate.until)
+    until = None if rate.until is None else format_time(rate.until)
     match = rate.match and narrowed(rate.match, classes)
     up_to = rate.tiers[tier - 1].up_to if tier else None
-    return LineRate(chosen.id, chosen.scope, _time_text(rate.since), until, match, rate.mode, tier, up_to)
+    return LineRate(chosen.id, chosen.scope, format_time(rate.since), until, match, rate.mode, tier, up_to)
 
 
 def _priced(
@@ -184,8 +182,8 @@ def _priced(
             "usage",
             month,
             rate.meter,
-            _time_text(use.start),
-            _time_text(use.end),
+            format_time(use.start),
+            format_time(use.end),
             seconds=prepaid + rounded_up(before + step.seconds, 1) - rounded_up(before, 1),
             prepaid_seconds=prepaid,
             units=None if rate.per_month else int(step.units),

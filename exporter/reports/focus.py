@@ -1,5 +1,6 @@
 """A report as rows of FOCUS 1.2, the FinOps Open Cost and Usage Specification."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
@@ -15,7 +16,7 @@ from exporter.model.period import Period
 from exporter.model.spans import HOUR
 from exporter.model.times import format_time
 from exporter.rating.lines import Invoice, Line, LineKind
-from exporter.rating.money import exact_sum, in_minor_units, places, rounded, split, trimmed
+from exporter.rating.money import EXACT, exact_sum, in_minor_units, places, rounded, split, trimmed
 from exporter.rating.prices import Prices
 from exporter.rating.rate_list import RateList
 from exporter.rating.tariff import Tariff
@@ -37,6 +38,7 @@ COLUMNS = (
     *("x_DiscountPercent", "x_PrepaidQuantity", "x_LineKind", "x_Rate"),
 )
 _QUANTITY_PLACES = 6
+_POINT_ZERO = Decimal("0.0")
 # Where FOCUS has other words than a meter's own title and unit.
 _NAMES = {
     "vcpu": ("Worker vCPUs", "Core"),
@@ -100,8 +102,11 @@ def render(
                 for row in _divided(line, charge, parts, names[invoice.account]):
                     yield whole | discount | row
 
+    # A number has a decimal point, or tools that infer types take a column of whole numbers for integers.
     cells = (
-        [_cell(row.get(column)) for column in COLUMNS] for invoice in report.accounts for row in rows(invoice)
+        [EXACT.add(cell, _POINT_ZERO) if type(cell) is Decimal else cell for cell in map(row.get, COLUMNS)]
+        for invoice in report.accounts
+        for row in rows(invoice)
     )
     return csv_text(COLUMNS, cells)
 
@@ -189,12 +194,12 @@ def _divided(line: Line, charge: _Charge, parts: Sequence[Part], names: Mapping[
 
 
 def _of_line(line: Line) -> Row:
-    category, frequency = _CATEGORIES[line.about]
+    (category, frequency), item = _CATEGORIES[line.about], words.item(line)
     row: Row = {
         "ChargeCategory": category,
         "ChargeClass": "Correction" if line.kind == "correction" else None,
         "ChargeFrequency": frequency,
-        "ChargeDescription": words.item(line).capitalize(),
+        "ChargeDescription": item.capitalize(),
         "ChargePeriodStart": line.start,
         "ChargePeriodEnd": line.end,
         "x_LineKind": line.about,
@@ -205,19 +210,20 @@ def _of_line(line: Line) -> Row:
     meter = METERS[line.meter]
     sku, noun = _NAMES.get(meter.key, (f"Worker {meter.title}", meter.unit[0].upper() + meter.unit[1:]))
     return row | {
-        "ChargeDescription": sku + words.item(line).removeprefix(meter.title),
+        "ChargeDescription": sku + item.removeprefix(meter.title),
         "SkuId": meter.key,
         "SkuMeter": sku,
         "ConsumedUnit": _unit(noun, 1, "Hours"),
-        "PricingUnit": _unit(noun, *_pricing_time(line)),
+        "PricingUnit": _unit(noun, *_pricing_time(line.per, line.per_month)),
     }
 
 
-def _pricing_time(line: Line) -> tuple[Fraction | int, str]:
+@functools.lru_cache
+def _pricing_time(per: Decimal | None, per_month: bool) -> tuple[Fraction | int, str]:
     """The size of a block must be a whole number, so half an hour is 30 minutes."""
-    if line.per_month:
+    if per_month:
         return 1, "Months"
-    hours = Fraction(line.per or 1)
+    hours = Fraction(per or 1)
     sizes = (hours, "Hours"), (hours * 60, "Minutes"), (hours * HOUR, "Seconds")
     return next(((count, name) for count, name in sizes if count.denominator == 1), sizes[-1])
 
@@ -229,8 +235,8 @@ def _unit(noun: str, count: Fraction | int, time_unit: str) -> str:
 
 
 def _of_usage(charge: _Charge, list_price: Decimal) -> Row:
-    contracted = charge.amount if charge.price is None else _product(charge.price, charge.units)
-    return _costs(_product(list_price, charge.units), contracted, charge.amount) | {
+    contracted = charge.amount if charge.price is None else EXACT.multiply(charge.price, charge.units)
+    return _costs(EXACT.multiply(list_price, charge.units), contracted, charge.amount) | {
         "ConsumedQuantity": charge.consumed,
         "x_PrepaidQuantity": charge.consumed if charge.is_prepaid else Decimal(0),
         "PricingCategory": "Other" if charge.is_prepaid else "Standard",
@@ -245,8 +251,9 @@ def _known(*prices: Decimal | None) -> Decimal:
 
 
 def _less(price: Decimal, percent: Decimal) -> Decimal:
-    exact = Fraction(price) * (1 - Fraction(percent) / 100)
-    return trimmed(exact, places(price) + places(percent) + 2) if percent else price
+    if not percent:
+        return price
+    return trimmed(Fraction(price) * (1 - Fraction(percent) / 100), places(price) + places(percent) + 2)
 
 
 def _costs(listed: Decimal, contracted: Decimal, billed: Decimal) -> Row:
@@ -255,14 +262,5 @@ def _costs(listed: Decimal, contracted: Decimal, billed: Decimal) -> Row:
     return {"ListCost": listed, "ContractedCost": contracted, **paid}
 
 
-def _product(one: Decimal, other: Decimal) -> Decimal:
-    return rounded(Fraction(one) * Fraction(other), places(one) + places(other))
-
-
 def _hours(seconds: int) -> Decimal:
     return rounded(Fraction(seconds, HOUR), _QUANTITY_PLACES)
-
-
-def _cell(value: object) -> object:
-    """A number has a decimal point, or tools that infer types take a column of whole numbers for integers."""
-    return rounded(Fraction(value), 1) if isinstance(value, Decimal) and not places(value) else value

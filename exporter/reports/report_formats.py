@@ -14,7 +14,7 @@ from exporter.progress import tracked
 from exporter.rating.lines import Line
 from exporter.rating.money import total
 from exporter.reports import focus, problems, words
-from exporter.reports.text import csv_text, json_text, lines, money, table
+from exporter.reports.text import csv_text, lines, money, struct_text, table
 
 _CHARGE_COLUMNS = ("Hours", "Prepaid", "Units", "Unit price", "Amount")
 _CSV_COLUMNS = (
@@ -152,12 +152,12 @@ def _as_csv(report: Report) -> str:
         for invoice, line in report.lines()
     ]
     month = {"period": report.period, "status": report.status}
-    return csv_text(_CSV_COLUMNS, ([(row | month).get(column) for column in _CSV_COLUMNS] for row in rows))
+    return csv_text(_CSV_COLUMNS, (map((row | month).get, _CSV_COLUMNS) for row in rows))
 
 
 FORMATS: Mapping[str, Callable[[Report], str]] = {
     "table": as_table,
-    "json": lambda report: json_text(msgspec.to_builtins(report)),
+    "json": struct_text,
     "csv": _as_csv,
 }
 STORED_FORMATS = (*FORMATS, "focus")

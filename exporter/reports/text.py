@@ -13,6 +13,7 @@ import msgspec
 _FORMULA_STARTS = ("=", "+", "-", "@")
 # Narrower than what `printable` spells out: a CSV or a page needs a name's no-break space as it is.
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+_TO_ESCAPE = re.compile(r"[^\x00-\x7e]+")
 _COLUMN_GAP = "   "
 _MOST_TEXTS_KEPT = 1000
 
@@ -91,7 +92,15 @@ def json_text(document: object) -> str:
         return json.dumps(document, indent=2) + "\n"
 
 
-def csv_text(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+def struct_text(document: msgspec.Struct) -> str:
+    """What `json_text` gives, and much quicker, for one that holds no float."""
+    text = msgspec.json.format(msgspec.json.encode(document), indent=2).decode() + "\n"
+    if text.isascii() and "\x7f" not in text:
+        return text
+    return _TO_ESCAPE.sub(lambda found: json.dumps(found[0])[1:-1], text)
+
+
+def csv_text(headers: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
     """Pass figures as numbers: a string that a spreadsheet would run as a formula gets a leading quote."""
     text = io.StringIO()
     writer = csv.writer(text)

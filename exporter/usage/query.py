@@ -2,12 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from itertools import groupby
 from typing import Literal
 
 from attrs import evolve, frozen
 
-from exporter.ledger.rollups import Rollup, month_digests, read_rollups
+from exporter.ledger.rollups import month_digests, read_rollups
 from exporter.metering.states import Provisioned
 from exporter.model.accounts import ALL_ACCOUNTS, Accounts
 from exporter.model.machines import Machine
@@ -19,7 +18,7 @@ from exporter.usage.forecast import rest_of_month
 from exporter.usage.lifetime import Lifetime
 from exporter.usage.records import Records
 from exporter.usage.resolver import resolve
-from exporter.usage.rollups import by_hour, cut_at, decode, digest_of, rolled_up
+from exporter.usage.rollups import Decoder, by_hour, cut_at, digest_of, rolled_up
 
 # How far spans are summed. At "hour" they are sums of a day that have their `hourly` parts.
 Grain = Literal["month", "day", "hour", "interval"]
@@ -123,27 +122,22 @@ def cluster_spans(
         months = _stored(
             records, window, [key for key in inner if grain == "month" and not inner[key]], is_month=True
         )
-        begin = {key: months[key][0][0].end_at if key in months else window.start for key in inner}
-        unfinished = [lifetime.id for lifetime in batch if begin[lifetime.id] < min(lifetime.end, window.end)]
+        begin = dict.fromkeys(inner, window.start)
+        begin |= {key: its[0][0].end_at for key, its in months.rollups.items()}
+        unfinished = {lifetime.id for lifetime in batch if begin[lifetime.id] < min(lifetime.end, window.end)}
         hourly = grain == "hour" or any(at % DAY for its in inner.values() for at in its)
         rest = evolve(window, start=midnight(min(map(begin.__getitem__, unfinished), default=0)))
         days = _stored(records, rest, unfinished, hourly=hourly)
         records.load_tracks(unfinished)
         for lifetime in batch:
-            spans = months[lifetime.id][0][1] if lifetime.id in months else []
-            later = _by_day(
-                records,
-                lifetime,
-                evolve(window, start=begin[lifetime.id]),
-                days.get(lifetime.id, ()),
-                inner[lifetime.id],
-            )
-            yield (
-                lifetime,
-                rolled_up([*spans, *later], inner[lifetime.id])
-                if grain == "month" and later
-                else spans + later,
-            )
+            key = lifetime.id
+            spans = [span for its in months.spans(key).values() for span in its]
+            if key in unfinished:
+                spans += _by_day(
+                    records, lifetime, evolve(window, start=begin[key]), days.spans(key), inner[key]
+                )
+                spans = rolled_up(spans, inner[key]) if grain == "month" else spans
+            yield lifetime, spans
 
 
 def _days(records: Records, lifetime: Lifetime, window: Window) -> range:
@@ -166,27 +160,26 @@ def _stored(
     *,
     is_month: bool = False,
     hourly: bool = False,
-) -> dict[str, list[tuple[Rollup, list[BilledSpan]]]]:
+) -> Decoder:
     if not (wanted := set(cluster_ids) - records.unlike_stored):
-        return {}
+        return Decoder((), records.reader.items)
     since = Period.containing(window.start).start if is_month else window.start
     rows = read_rollups(records.connection, wanted, Span(since, window.end), is_month=is_month, hourly=hourly)
     # A rollup was worked out with all of its reach in the past.
     usable = [row for row in rows if row.max_gap == window.max_gap and row.end_at + row.max_gap < records.now]
-    decoded = decode(usable, records.reader.items)
-    return {key: list(its) for key, its in groupby(decoded, lambda pair: pair[0].cluster_id)}
+    return Decoder(usable, records.reader.items)
 
 
 def _by_day(
     records: Records,
     lifetime: Lifetime,
     window: Window,
-    stored: Iterable[tuple[Rollup, Sequence[BilledSpan]]],
+    days: dict[int, list[BilledSpan]],
     cuts: Collection[int],
 ) -> list[BilledSpan]:
-    days = {rollup.start_at: spans for rollup, spans in stored}
+    """`days` has those that are stored."""
     wanted = _days(records, lifetime, window)
-    for day in wanted:
+    for day in wanted if records.resolved_days else ():
         if (kept := records.resolved_days.get((lifetime.id, day, window.max_gap))) is not None:
             days[day] = kept
     for day in wanted:

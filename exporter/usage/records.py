@@ -39,9 +39,7 @@ class Records:
         self.objects: defaultdict[str, list[RecordedObject]] = defaultdict(list)
         self.amendments: defaultdict[str, list[Amendment]] = defaultdict(list)  # the revoked ones too
         self.unlike_stored: frozenset[str] = frozenset()  # the clusters whose rollups are not to be used
-        self.resolved_days: dict[
-            tuple[str, int, int], Sequence[BilledSpan]
-        ] = {}  # those that were not stored
+        self.resolved_days: dict[tuple[str, int, int], list[BilledSpan]] = {}  # those that were not stored
         self.work_left = FOREVER
         self._tracks: dict[str, list[Track]] = {}
         self._lifetimes: dict[str, Lifetime] = {}

@@ -3,7 +3,7 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 from typing import Any
 
 import msgspec
@@ -84,18 +84,28 @@ def encode(spans: Sequence[BilledSpan], items: ItemTable) -> tuple[bytes, bytes]
     return msgspec.msgpack.encode(rows), msgspec.msgpack.encode(hourly) if any(hourly) else b""
 
 
-def decode(rollups: Sequence[Rollup], items: ItemTable) -> Iterator[tuple[Rollup, list[BilledSpan]]]:
-    decoded = [_SPANS.decode(rollup.spans) for rollup in rollups]
-    states = items.decode_all([row[2] for rows in decoded for row in rows])
-    for rollup, rows in zip(rollups, decoded, strict=True):
-        hourly = msgspec.msgpack.decode(rollup.hourly) if rollup.hourly else [()] * len(rows)
-        yield (
-            rollup,
-            [
-                BilledSpan(r[0], r[1], states[r[2]], *r[3:], its or ())
-                for r, its in zip(rows, hourly, strict=True)
-            ],
-        )
+class Decoder:
+    """It reads the items of many clusters together, but builds spans for one at a time, so that few live at once."""
+
+    def __init__(self, rollups: Iterable[Rollup], items: ItemTable) -> None:
+        self._items = items
+        self.rollups: dict[str, list[tuple[Rollup, Sequence[Any]]]] = {}  # by cluster, each with its rows
+        for rollup in rollups:
+            self.rollups.setdefault(rollup.cluster_id, []).append((rollup, _SPANS.decode(rollup.spans)))
+        self._numbers = items.unpack([r[2] for its in self.rollups.values() for _, rows in its for r in rows])
+
+    def spans(self, cluster_id: str) -> dict[int, list[BilledSpan]]:
+        """By the start of their rollup."""
+        state, numbers = self._items.state, self._numbers
+        return {
+            rollup.start_at: [
+                BilledSpan(start, end, state(numbers[encoded]), *rest, hourly or ())
+                for (start, end, encoded, *rest), hourly in zip_longest(
+                    rows, msgspec.msgpack.decode(rollup.hourly) if rollup.hourly else ()
+                )
+            ]
+            for rollup, rows in self.rollups.get(cluster_id, ())
+        }
 
 
 def _sum(run: Sequence[BilledSpan], hourly: bool) -> BilledSpan:

@@ -18,7 +18,7 @@ from exporter.usage.lifetime import Lifetime
 from exporter.usage.query import DAYS_AT_ONCE, cluster_spans
 from exporter.usage.records import Records
 from exporter.usage.resolver import resolve
-from exporter.usage.rollups import decode, digest_of, encode, rolled_up
+from exporter.usage.rollups import Decoder, digest_of, encode, rolled_up
 
 _TURN_SECONDS = 0.2
 _PAUSE_SECONDS = 0.02  # SQLite's writers wait in no queue, so the others need a moment to find the lock free.
@@ -48,24 +48,26 @@ def in_turns(database: Database, jobs: Iterator[Callable[[Connection], bool]]) -
 
 def rollup_faults(records: Records, *, deep: bool) -> Iterator[str]:
     """Reading a rollup checks its checksum. `deep` also compares it with its facts."""
-    for lifetime in tracked(records.lifetimes(), "Checking usage"):
+    for cluster_id in tracked(records.objects, "Checking usage"):
         for is_month in (False, True):
-            rows = list(
-                read_rollups(
-                    records.connection, [lifetime.id], Span(-FOREVER, FOREVER), is_month=is_month, hourly=True
-                )
+            ever = Span(-FOREVER, FOREVER)
+            rows = read_rollups(records.connection, [cluster_id], ever, is_month=is_month, hourly=True)
+            if deep:
+                yield from _differences(records, cluster_id, rows)
+
+
+def _differences(records: Records, cluster_id: str, rollups: Sequence[Rollup]) -> Iterator[str]:
+    stored = Decoder(rollups, records.reader.items).spans(cluster_id)
+    fresh = records.assuming({cluster_id: records.amendments[cluster_id]})
+    for rollup in rollups:
+        fresh.now = max(records.now, rollup.end_at + rollup.max_gap + 1)
+        window = Window(rollup.start_at, rollup.end_at, rollup.max_gap)
+        found = cluster_spans(fresh, window, [cluster_id], "month" if rollup.is_month else "hour")
+        if stored[rollup.start_at] != [span for _, its in found for span in its]:
+            yield (
+                f"cluster {cluster_id} at {format_time(rollup.start_at)}: the stored usage is not what the "
+                "record gives; if the record is right, `ledger settle` works it out anew"
             )
-            fresh = records.assuming({lifetime.id: records.amendments[lifetime.id]}) if deep else None
-            for rollup, spans in decode(rows, records.reader.items) if fresh else ():
-                assert fresh
-                fresh.now = max(records.now, rollup.end_at + rollup.max_gap + 1)
-                window = Window(rollup.start_at, rollup.end_at, rollup.max_gap)
-                found = cluster_spans(fresh, window, [lifetime.id], "month" if is_month else "hour")
-                if spans != [span for _, its in found for span in its]:
-                    yield (
-                        f"cluster {lifetime.id} at {format_time(rollup.start_at)}: the stored usage is not what the "
-                        "record gives; if the record is right, `ledger settle` works it out anew"
-                    )
 
 
 def roll_up_next(cluster_id: str, now: int, until: int, connection: Connection) -> bool:
@@ -111,7 +113,7 @@ def _extend(records: Records, lifetime: Lifetime, window: Window, month: Rollup 
     end = min(first + DAYS_AT_ONCE * DAY, window.end)
     end = next((at for at in range(first, end, DAY) if at in days), end)
     earlier = [*filter(None, [month]), *(row for at, row in days.items() if at < first)]
-    spans = [span for _, its in decode(earlier, items) for span in its]
+    spans = [span for its in Decoder(earlier, items).spans(lifetime.id).values() for span in its]
     resolved, new = resolve(records, lifetime, evolve(window, start=first, end=end)), []
     for day in (evolve(window, start=at, end=at + DAY) for at in range(first, end, DAY)):
         its = rolled_up(within(resolved.spans, day.start, day.end), hourly=True)

@@ -1,6 +1,6 @@
 """Adds up spans: how long each item was counted, and how sure that is."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
 
@@ -20,9 +20,20 @@ def amounts(spans: Sequence[BilledSpan]) -> dict[Item, int]:
     return sums
 
 
-def seconds_by_quality(spans: Iterable[BilledSpan]) -> Counter[str]:
+def pairs(spans: Sequence[BilledSpan]) -> list[tuple[Item, int]]:
+    """The same, but an item may come several times. A rollup's counts are its seconds already."""
+    found: list[tuple[Item, int]] = []
+    for span in spans:
+        state, seconds = span.state, span.end - span.start
+        found += state.counts if state.seconds == seconds else state.item_seconds(span.start, span.end)
+        if not span.deleting:
+            found.append((control_plane(state.setting), seconds))
+    return found
+
+
+def seconds_by_quality(spans: Iterable[BilledSpan]) -> dict[str, int]:
     """Amended time that counts as observed is a quality of its own here."""
-    seconds: Counter[str] = Counter()
+    seconds = {"observed": 0, "amended": 0, "estimated": 0, "incomplete": 0}
     for span in spans:
         seconds[span.quality_for_people] += span.end - span.start
     return seconds
@@ -48,4 +59,5 @@ def levels(meter: Meter, sums: Iterable[tuple[Item, int]]) -> dict[MachineClass,
 
 def quantities(meter: Meter, sums: Iterable[tuple[Item, int]]) -> dict[MachineClass, Fraction]:
     """Seconds of the meter's unit for each class that has any."""
-    return {key: Fraction(amount, meter.scale) for key, amount in levels(meter, sums).items() if amount}
+    scale = meter.scale if meter.scale > 1 else None  # which is quicker than dividing by 1
+    return {key: Fraction(amount, scale) for key, amount in levels(meter, sums).items() if amount}
