@@ -5,9 +5,10 @@ from collections import Counter, defaultdict
 from datetime import datetime
 from fractions import Fraction
 from itertools import pairwise
+from typing import NamedTuple
 
 from tests.simulation import pricing
-from tests.simulation.history import JOIN, SAMPLE_HOLD, Cover
+from tests.simulation.history import CLOCK_SKEW, JOIN, SAMPLE_HOLD, Cover
 from tests.simulation.rules import dues
 from tests.simulation.scenario import END, START
 from tests.simulation.world import ACCOUNTS, MONTH_EDGES, MONTHS, NODE_METERS
@@ -16,6 +17,12 @@ _ROW_KEYS = (
     *("vcpu_seconds", "cluster_seconds", "observed_seconds", "estimated_seconds", "incomplete_seconds"),
     *("amended_seconds", "unverified_seconds", "unbilled_vcpu_seconds"),
 )
+
+
+class _Where(NamedTuple):
+    id: str
+    billed: tuple
+    due: list
 
 
 class Judge:
@@ -34,6 +41,7 @@ class Judge:
             self._check_cluster(id, history, [span for month in by_month for span in month.get(id, ())])
         reports = [self._ledger.report(start, END) for start, _ in MONTHS]
         self._check_rows(reports)
+        self._check_names(reports)
         self._check_exceptions(reports)
         self._check_classes()
         self._check_charges()
@@ -58,43 +66,63 @@ class Judge:
         accounts = _permitted_accounts(history, found)
         for span in spans:
             inside = found[bisect_left(edges, span.start) : bisect_left(edges, span.end)]
-            where = f"{id}: {span} against {inside[:3]}"
+            where = _Where(id, span, inside[:3])
             self._check_span(span, inside, where)
             for due in inside:
                 assert span.account in accounts.get(due.start, [span.account]), f"wrong account: {where}"
-            self._add_up(id, history, span, inside)
+                if due.cluster and due.cluster.uid in history.sighted:
+                    deleting_at = history.sighted[due.cluster.uid].deleting_at or END
+                    assert span.deleting == (deleting_at <= due.start), f"wrong control plane: {where}"
+            self._add_up(id, span, inside)
 
     def _check_life(self, id, history, found):
         """A cluster counts from its creation to the last evidence of it, and not while it does not exist."""
-        last_evidence, previous = {}, None
+        last_evidence, only_sampled = {}, {}
         for due in found:
-            if due.cluster and (due.view or _is_sampled(history, due)):
+            if due.view or _is_sampled(history, due):
                 last_evidence[due.cluster.uid] = due.end
-        # Samples alone do not tell one HostedCluster from the next.
-        unsighted = [
-            due
-            for due in found
-            if due.cluster and due.cluster.uid not in history.sighted and _is_sampled(history, due)
-        ]
+            for cluster in history.sampled(due.start):
+                if cluster.uid not in history.sighted:
+                    only_sampled[cluster.created_at] = due.end
+        stated = [each for each in history.statements.values() if each.kind == "ended"]
+        for end in (each.start for each in stated if each.end is None):
+            last_evidence[history.truth.at(end - 1).uid] = end
+            self.seen["stated ends"] += 1
         for due in found:
-            if due.cluster:
-                previous = due
-                is_known = due.cluster.uid in history.sighted or not history.sighted
-                if is_known and due.start < last_evidence.get(due.cluster.uid, 0):
-                    is_before_samples = not history.sighted and not _is_sampled(history, due)
-                    assert due.quality != "absent" or is_before_samples, f"{id} is left out: {due}"
-            elif due.quality != "absent":
-                hold = range(due.end - 1, previous.end + SAMPLE_HOLD) if previous else ()
-                is_held = any(moment in history.imported for moment in hold)
-                is_before_unsighted = any(each.start >= due.end for each in unsighted)
-                assert is_held or is_before_unsighted, f"{id} is billed while it did not exist: {due}"
+            cluster = due.cluster
+            if any(each.start <= due.start < (each.end or 0) for each in stated):
+                continue
+            if cluster and due.quality == "absent" and due.start < last_evidence.get(cluster.uid, 0):
+                assert cluster.uid not in history.sighted, f"{id} is left out: {due}"
+                # Samples that close to another HostedCluster may be its own.
+                clear = range(
+                    cluster.created_at + 2 * SAMPLE_HOLD, history.gone_at(cluster.uid) - 2 * SAMPLE_HOLD
+                )
+                assert not (_is_sampled(history, due) and due.start in clear), f"{id} is left out: {due}"
+            elif not cluster and due.quality != "absent":
+                assert _may_seem_alive(history, due, only_sampled), (
+                    f"{id} is billed while it did not exist: {due}"
+                )
+            elif cluster and due.quality != "absent":
+                self.seen["seconds known only from samples"] += (due.end - due.start) * (
+                    cluster.uid not in history.sighted
+                )
+                is_copied = (
+                    cluster.companion
+                    and cluster.companion.created_at > cluster.created_at
+                    and not cluster.paused
+                )
+                self.seen["outages with a paused copy"] += bool(is_copied and not due.view)
         self.seen["IDs used again"] += len(history.sighted) > 1
+        self.seen["records from after an end"] += sum(
+            history.believed_until(each) < each.end for each in history.misdated
+        )
 
     def _check_nothing_is_lost(self, id, history, found):
         for replica in self._scenario.replicas:
-            for due in found:
-                if due.cluster and due.start in replica.owed:
-                    assert due.start in history.committed[replica.name], (
+            for due in (due for due in found if due.start in replica.owed):
+                for cluster in history.objects_at(due.start):
+                    assert due.start in history.committed[replica.name, cluster.uid], (
                         f"{id} was seen but not written: {due}"
                     )
 
@@ -102,6 +130,9 @@ class Judge:
         is_stated = span.amended and all(due.quality == "observed" and due.amended for due in inside)
         if span.quality == "observed" and not is_stated:
             assert all(due.view == JOIN for due in inside), f"observed without the join: {where}"
+        assert not span.contested or any(due.cluster.companion for due in inside), (
+            f"no other held the ID: {where}"
+        )
         if span.unverified:
             assert not any(due.shows_refuted for due in inside), f"a refuted figure is billed: {where}"
         seconds = span.end - span.start
@@ -110,12 +141,16 @@ class Judge:
             self.seen["seconds that are only marked"] += seconds
             return
         self.seen[f"{span.quality} seconds"] += seconds
-        self.seen["averages"] += len({due.vcpus for due in inside}) > 1
+        self.seen["averages"] += len({due.bill.vcpus for due in inside}) > 1
         self.seen["amended seconds"] += seconds * (span.amended and span.quality == "observed")
         assert {due.quality for due in inside} == {span.quality}, f"wrong quality: {where}"
-        assert span.vcpu_seconds == sum(due.vcpus * (due.end - due.start) for due in inside), (
+        assert span.vcpu_seconds == sum(due.bill.vcpus * (due.end - due.start) for due in inside), (
             f"wrong vCPUs: {where}"
         )
+        self.seen.update({due.rule for due in inside if due.rule})
+        if all(due.bill.spot is not None for due in inside):
+            spot = sum(due.bill.spot * (due.end - due.start) for due in inside)
+            assert span.spot_vcpu_seconds == spot, f"wrong spot vCPUs: {where}"
         if not (span.amended and any(due.averaged or not due.certain for due in inside)):
             unbilled = sum(due.unbilled_vcpus * (due.end - due.start) for due in inside)
             assert span.unbilled_vcpu_seconds == unbilled, f"wrong unbilled vCPUs: {where}"
@@ -124,7 +159,7 @@ class Judge:
             assert is_marked_right, f"wrongly marked as amended: {where}"
             self.seen["unbilled vCPU-seconds"] += unbilled
 
-    def _add_up(self, id, history, span, inside):
+    def _add_up(self, id, span, inside):
         month = MONTH_EDGES[bisect_left(MONTH_EDGES, span.end) - 1]
         row, seconds = self._rows[month, id, span.account], span.end - span.start
         row["vcpu_seconds"] += span.vcpu_seconds
@@ -136,16 +171,18 @@ class Judge:
             self._incomplete[id].add(span.start, span.end)
         changes = (moment for moment in self._contracts.changes if span.start < moment < span.end)
         # A span that crosses a change of rate has one size. Only a slot is an average.
-        self._usage[month] += [
-            pricing.Usage(start, span.account, "vcpu", span.vcpu_seconds * (end - start) // seconds)
-            for start, end in pairwise([span.start, *changes, span.end])
+        levels = [
+            ("vcpu", span.vcpu_seconds - span.spot_vcpu_seconds, False),
+            ("vcpu", span.spot_vcpu_seconds, True),
         ]
+        levels.append(("cluster", seconds * (not span.deleting), False))
+        self._usage[month] += [
+            pricing.Usage(start, span.account, meter, amount * (end - start) // seconds, is_spot)
+            for start, end in pairwise([span.start, *changes, span.end])
+            for meter, amount, is_spot in levels
+        ]
+        row["cluster_seconds"] += seconds * (not span.deleting)
         for due in inside:
-            if not _is_known_to_be_deleting(history, due):
-                row["cluster_seconds"] += due.end - due.start
-                self._usage[month].append(
-                    pricing.Usage(due.start, span.account, "cluster", due.end - due.start)
-                )
             if span.quality == "observed" and not span.amended:
                 for (meter, of_class), level in due.cluster.levels().items():
                     self._observed[meter, id, of_class] += level * (due.end - due.start)
@@ -160,6 +197,19 @@ class Judge:
         for key, row in reported.items():
             due = {name: self._rows[key][name] for name in _ROW_KEYS}
             assert row == due, f"wrong row {key}: {row} against {due}"
+
+    def _check_names(self, reports):
+        """No customer learns what another has called a cluster."""
+        for row in (row for report in reports for row in report["clusters"] if row["account"] != "umbrella"):
+            history = self._scenario.histories[row["id"]]
+            named = [
+                each
+                for at in history.truth.times
+                for each in history.objects_at(at)
+                if each.uid == row["name"]
+            ]
+            owners = {owner for each in named for owner in (each.account, each.namespace)}
+            assert row["account"] in owners or not named, f"another customer's name: {row}"
 
     def _check_exceptions(self, reports):
         """Incomplete time is an exception now, and was one at some close."""
@@ -232,22 +282,34 @@ def _is_credit(line):
 
 
 def _is_sampled(history, due):
-    scraped = history.last_scrape(due.start)
-    return scraped is not None and scraped.uid == due.cluster.uid
+    return due.cluster and due.cluster.uid in (each.uid for each in history.sampled(due.start))
 
 
-def _is_known_to_be_deleting(history, due):
-    created = [each for each in history.sighted.values() if each.created_at <= due.start]
-    latest = max(created, key=lambda each: each.created_at, default=None)
-    return latest is not None and latest.deleting_at is not None and latest.deleting_at <= due.start
+def _may_seem_alive(history, due, only_sampled):
+    """`only_sampled` has the end of the last sample of each HostedCluster that no replica saw, by its creation."""
+    if history.sampled(due.start):
+        return True
+    if any(
+        each.cluster.created_at <= due.start and due.end <= history.believed_until(each) + CLOCK_SKEW
+        for each in history.misdated
+    ):
+        return True
+    # Samples alone do not tell when one HostedCluster went and the next came.
+    next_sighted = min(
+        (each.created_at for each in history.sighted.values() if each.created_at > due.start), default=END
+    )
+    return any(due.start < end and created_at < next_sighted for created_at, end in only_sampled.items())
 
 
 def _permitted_accounts(history, found):
-    """Unrecorded time takes the account before it, but never that of an earlier HostedCluster."""
-    ever = defaultdict(set)
-    for due in found:
-        if due.cluster:
-            ever[due.cluster.uid].add(due.cluster.account)
+    """Unrecorded time takes the account before it, but never that of an earlier HostedCluster or a paused copy."""
+    ever, by_namespace, restores = defaultdict(set), defaultdict(set), []
+    for cluster in (each for at in history.truth.times for each in history.objects_at(at)):
+        ever[cluster.uid].add(cluster.account)
+        if cluster.uid in history.sighted:
+            by_namespace[cluster.namespace].add(cluster.account)
+        if cluster.paused and cluster.companion:
+            restores.append({cluster.uid, cluster.companion.uid})
     permitted, last_recorded = {}, {}
     for due in found:
         cluster = due.cluster
@@ -255,9 +317,28 @@ def _permitted_accounts(history, found):
             last_recorded[cluster.uid] = {cluster.account}
         if due.account:
             permitted[due.start] = {due.account}
+        elif due.view:
+            permitted[due.start] = {cluster.account}
         elif cluster and cluster.uid in history.sighted:
-            permitted[due.start] = last_recorded.get(cluster.uid, ever[cluster.uid])
+            permitted[due.start] = last_recorded.get(cluster.uid, ever[cluster.uid]).copy()
+            # Until the new one is seen to run, nothing says which of the two did.
+            for uids in restores:
+                if cluster.uid in uids and not _was_seen_restored(found, uids, due.start):
+                    permitted[due.start].update(*(ever[uid] for uid in uids))
+                    permitted[due.start].update(each.namespace for each in history.sampled(due.start))
+        elif _is_sampled(history, due):
+            namespaces = {each.namespace for each in history.sampled(due.start)}
+            permitted[due.start] = {
+                account for name in namespaces for account in by_namespace[name] or [name]
+            }
     return permitted
+
+
+def _was_seen_restored(found, uids, moment):
+    recorded = [due for due in found if due.view and due.cluster.uid in uids and due.start < moment]
+    return any(
+        due.cluster.created_at > recorded[0].cluster.created_at and not due.is_empty for due in recorded
+    )
 
 
 def _incomplete_exceptions(reports):

@@ -32,14 +32,14 @@ class Terms(NamedTuple):
 
 
 class Contracts:
-    def __init__(self, rng, *, with_matches):
+    def __init__(self, rng):
         self._rng = rng
         self.rates = []
         for account in (None, *ACCOUNTS):
             for meter in ("vcpu", "cluster"):
                 if account is None or rng.random() < 0.4:
                     self._add_rates(account, meter, for_spot=False)
-            if with_matches and rng.random() < 0.5:
+            if rng.random() < 0.5:
                 self._add_rates(account, "vcpu", for_spot=True)
         self.prepaid_hours = {account: rng.choice([0, 0, 1000, 9000]) for account in ACCOUNTS}
         self.terms = {

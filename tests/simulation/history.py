@@ -11,6 +11,7 @@ JOIN, NODES, STATUS = VIEWS = ("join", "nodes", "status")
 SCRAPE_EVERY = 120
 SAMPLE_HOLD = 300
 SLOT, EXACT_CHANGES = 600, 10
+CLOCK_SKEW = 60
 
 
 class Steps:
@@ -49,8 +50,17 @@ class Statement(NamedTuple):
 
     kind: str
     start: int
-    end: int
+    end: int | None
     value: int | str | None
+
+
+class Misdated(NamedTuple):
+    """What a replica recorded while its clock ran ahead."""
+
+    start: int
+    end: int
+    cluster: Cluster
+    view: str
 
 
 class ClusterHistory:
@@ -59,43 +69,83 @@ class ClusterHistory:
     def __init__(self):
         self.truth = Steps()
         self.views = defaultdict(Steps)  # by replica
-        self.committed = defaultdict(Cover)  # by replica
+        self.committed = defaultdict(Cover)  # by replica and uid
         self.sighted: dict[str, Cluster] = {}  # by uid, the latest state that reached the ledger
+        self.listed_at: list[int] = []  # the moments for which the ledger was told who held the ID
+        self.misdated: list[Misdated] = []
         self.imported = Cover()
         self.statements: dict[int, Statement] = {}
 
-    def best_view(self, moment):
-        views = [self.views[name].at(moment) for name, cover in self.committed.items() if moment in cover]
-        return min(views, key=VIEWS.index, default=None)
+    def objects_at(self, moment):
+        cluster = self.truth.at(moment)
+        return cluster.objects() if cluster else ()
+
+    def records(self, moment):
+        """Each HostedCluster with each view of it that reached the ledger. The misdated ones came first."""
+        found = [
+            (record.cluster, record.view)
+            for record in self.misdated
+            if record.start <= moment < record.end == self.believed_until(record)
+        ]
+        for cluster in self.objects_at(moment):
+            views = (
+                its.at(moment)
+                for name, its in self.views.items()
+                if moment in self.committed[name, cluster.uid]
+            )
+            found += [(cluster, view if cluster.has_guest else STATUS) for view in views]
+        return found
+
+    def is_within_record(self, start, end):
+        """Whether one HostedCluster lived all that time, and is known to have lived on."""
+        cluster = self.truth.at(start)
+        covers = (cover for (_, uid), cover in self.committed.items() if cluster and uid == cluster.uid)
+        return any(cover.edges and cover.edges[-1] > end for cover in covers)
+
+    def gone_at(self, uid):
+        """None if it lives to the end."""
+        last = max(
+            index
+            for index, at in enumerate(self.truth.times)
+            if uid in (each.uid for each in self.objects_at(at))
+        )
+        return next(iter(self.truth.times[last + 1 :]), None)
+
+    def believed_until(self, record):
+        """A misdated record holds unless its HostedCluster was seen gone at an earlier time."""
+        gone_at = self.gone_at(record.cluster.uid) or record.end
+        return min(
+            (at for at in self.listed_at if gone_at <= at < record.end - CLOCK_SKEW), default=record.end
+        )
 
     def scrapes(self, start, end):
-        moments = range(start + -start % SCRAPE_EVERY, end, SCRAPE_EVERY)
-        return [(moment, cluster) for moment in moments if (cluster := self.truth.at(moment))]
+        """The moments and states of each HostedCluster, by uid."""
+        found = defaultdict(list)
+        for moment in range(start + -start % SCRAPE_EVERY, end, SCRAPE_EVERY):
+            for cluster in self.objects_at(moment):
+                found[cluster.uid].append((moment, cluster))
+        return found
 
-    def last_scrape(self, moment):
-        """The cluster as the imported sample that holds at this moment saw it."""
-        if moment not in self.imported:
-            return None
-        near = self.scrapes(moment - 2 * SAMPLE_HOLD, moment + SAMPLE_HOLD + 1)
-        for (before, _), (at, cluster), (after, _) in zip(
-            [(0, None), *near], near, [*near[1:], (2**40, None)], strict=False
-        ):
-            # Nothing says when a series ended, so its last sample holds for as long as the one before did.
-            holds_until = after if after - at <= SAMPLE_HOLD else at + min(at - before, SAMPLE_HOLD)
-            if at <= moment < holds_until:
-                return cluster
-        return None
+    def sampled(self, moment):
+        """Each HostedCluster that has an imported sample for this moment, as that saw it."""
+        near = self.scrapes(moment - 2 * SAMPLE_HOLD, moment + 1) if moment in self.imported else {}
+        # Nothing says when a series ended, so its last sample holds for one scrape if that can be told.
+        return [
+            series[-1][1]
+            for series in near.values()
+            if moment < series[-1][0] + (SCRAPE_EVERY if len(series) > 1 else SAMPLE_HOLD)
+        ]
 
     def edges(self):
         """Every moment at which anything may change."""
         edges = {*self.truth.times, *self.imported.edges}
         edges.update(*(view.times for view in self.views.values()))
         edges.update(*(cover.edges for cover in self.committed.values()))
-        edges.update(*((each.start, each.end) for each in self.statements.values()))
+        edges.update(*((each.start, each.end) for each in (*self.statements.values(), *self.misdated)))
         for moment in self.truth.times:
             following = moment + -moment % SCRAPE_EVERY
-            edges |= {following, following + SCRAPE_EVERY, following - SCRAPE_EVERY + SAMPLE_HOLD}
-        return edges
+            edges |= {following, following - SCRAPE_EVERY + SAMPLE_HOLD}
+        return edges - {None}
 
     def busy_slots(self):
         """Those that the ledger may store as an average."""

@@ -19,14 +19,13 @@ from tests.support.postgres import Postgres
 def simulate(seed, folder, location=None):
     """Return how much of each kind was compared."""
     price_file = folder / "prices.yaml"
-    # The model does not know the class of estimated time, so no rate here has a match.
-    contracts = Contracts(random.Random(f"contracts {seed}"), with_matches=False)
+    contracts = Contracts(random.Random(f"contracts {seed}"))
     price_file.write_text(contracts.price_file())
     ledger = Ledger(location or str(folder / f"{seed}.db"), price_file)
     with ledger.database:
         scenario = Scenario(ledger, seed)
         scenario.play()
-        return Judge(scenario, contracts, ledger).check_all()
+        return Judge(scenario, contracts, ledger).check_all() + ledger.seen
 
 
 def main():

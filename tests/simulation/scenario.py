@@ -20,7 +20,7 @@ BUSY_STRETCHES = 16
 
 class Scenario:
     def __init__(self, ledger, seed):
-        self.histories = defaultdict(ClusterHistory)
+        self.histories = {id: ClusterHistory() for id in IDS}
         self.closed_reports = []
         self.credits_at_closings = []
         self._credits = {}  # by number, those in force: the account, the month's start and the amount
@@ -28,11 +28,13 @@ class Scenario:
         self.replicas = [
             Replica(name, ledger, self.histories, self._rng) for name in range(self._rng.choice([1, 2, 2]))
         ]
+        self._turn_rng = random.Random(f"turns {seed}")
         self._credit_rng = random.Random(f"credits {seed}")  # apart, so that credits change no other event
         self._due_credits = defaultdict(list)  # by the month before whose closing they are granted
         self._now = START
         self._clusters = {}
         self._stuck = set()  # the clusters whose status does not follow
+        self._reserved = set()  # the IDs that are not to be used again yet
         self._events, self._numbers = [], itertools.count()
 
     def play(self):
@@ -48,6 +50,9 @@ class Scenario:
             for id in IDS:
                 self.histories[id].truth.set(moment, self._clusters.get(id))
             self._tick(moment, commit_chance=0.1)
+            if self._turn_rng.random() < 0.25:
+                self._ledger.roll_up(moment, self._turn_rng.choice([1, 2, 5, 100, 100]))
+            self._ledger.compare_stored_with_fresh(moment)
 
     def _plan(self):
         rng = self._rng
@@ -68,6 +73,13 @@ class Scenario:
             self._lose_management: 1,
             self._restart: 2,
             self._amend: 1.5,
+            self._copy: 0.7,
+            self._restore: 0.7,
+            self._reuse_unseen: 0.7,
+            self._vanish: 0.4,
+            self._run_ahead: 0.7,
+            self._crash_while_flapping: 0.4,
+            self._amend_outage: 1,
         }
         for _ in range(BUSY_STRETCHES):
             # Much goes wrong at the edge of a month.
@@ -111,10 +123,24 @@ class Scenario:
 
     # What happens to clusters
 
+    def _new(self, id, account=None, **fields):
+        account = account or self._rng.choice(ACCOUNTS)
+        return Cluster(id, f"uid-{next(self._numbers)}", f"of-{account}", account, self._now, **fields)
+
+    def _is_plain(self, id):
+        return id in self._clusters and self._clusters[id].is_plain
+
+    def _is_free_to_create(self, id):
+        """Not in the very second in which another went, or while an amendment may yet end that one."""
+        return (
+            id not in self._clusters
+            and not self.histories[id].truth.at(self._now)
+            and id not in self._reserved
+        )
+
     def _create(self, id):
-        if id not in self._clusters:
-            account, uid = self._rng.choice(ACCOUNTS), f"uid-{next(self._numbers)}"
-            self._clusters[id] = Cluster(id, uid, f"of-{account}", account, self._now)
+        if self._is_free_to_create(id):
+            self._clusters[id] = self._new(id)
             self._stuck.discard(id)
             for _ in range(3):
                 self._resize(id)
@@ -122,7 +148,7 @@ class Scenario:
     def _come_or_go(self, id):
         if id not in self._clusters:
             self._create(id)
-        elif self._clusters[id].deleting_at is None:
+        elif self._is_plain(id):
             self._change(id, deleting_at=self._now)
             self._later(self._remove, id)
 
@@ -131,12 +157,87 @@ class Scenario:
         if self._rng.random() < 0.7:
             self._later(self._create, id)
 
+    def _remove_if_plain(self, id):
+        if self._is_plain(id):
+            del self._clusters[id]
+
+    def _copy(self, id):
+        """Another customer makes a paused HostedCluster with the ID, often during an outage."""
+
+        def appear():
+            if self._is_plain(id):
+                self._change(id, companion=self._new(id, paused=True, has_guest=self._rng.random() < 0.5))
+                self._later(lambda: self._change(id, companion=None))
+
+        back_at = self._go_down(self._some_replicas())
+        self._perhaps_import(back_at)
+        self._at((self._now + back_at) // 2, appear)
+
+    def _restore(self, id):
+        """The original is paused. The new one gets its pools and guest before or after the original goes."""
+        if not self._is_plain(id):
+            return
+        left = {}
+
+        def appear():
+            account = self._rng.choice([self._clusters[id].account, None])
+            self._change(id, companion=self._new(id, account, status=None, has_guest=False))
+            self._perhaps_import(max(self._later(fill), self._later(remove_original)))
+
+        def fill():
+            cluster = self._clusters[id]
+            original, empty = left.get("original", cluster), cluster.companion or cluster
+            same = {key: getattr(original, key) for key in ("pools", "claimed", "orphans", "status")}
+            companion = cluster.companion and original._replace(companion=None)
+            self._clusters[id] = empty._replace(has_guest=True, companion=companion, **same)
+
+        def remove_original():
+            cluster = left["original"] = self._clusters[id]
+            self._clusters[id] = cluster.companion if cluster.paused else cluster._replace(companion=None)
+
+        self._change(id, paused=True)
+        self._later(appear)
+
+    def _reuse_unseen(self, id):
+        """During an outage the ID is used for a while, so that only samples show it."""
+
+        def begin():
+            back_at = self._go_down(self.replicas, self._rng.choice(DURATIONS[2:]))
+            step = (back_at - self._now) // 5
+            self._at(self._now + step, self._remove_if_plain, id)
+            self._at(self._now + self._rng.choice([100, step + 100, 2 * step]), self._create, id)
+            self._at(self._now + 4 * step, self._remove_if_plain, id)
+            self._at(self._some_day(back_at), self._import, self._now - HOUR, back_at)
+            self._at(back_at + self._rng.choice(DURATIONS), self._create, id)
+
+        if self._rng.random() < 0.7:
+            self._remove_if_plain(id)
+        self._later(begin)
+
+    def _vanish(self, id):
+        """It goes during an outage, and later somebody states when."""
+
+        def go():
+            if self._is_plain(id):
+                self._reserved.add(id)
+                self._at(back_at + DAY, state, self._clusters.pop(id).uid, self._now)
+
+        def state(uid, gone_at):
+            if uid in self.histories[id].sighted:
+                self._make(id, Statement("ended", gone_at, None, None))
+            self._reserved.remove(id)
+            self._later(self._create, id)
+
+        back_at = self._go_down(self.replicas)
+        self._perhaps_import(back_at)
+        self._at((self._now + back_at) // 2, go)
+
     def _change(self, id, **changes):
         self._clusters[id] = self._clusters[id]._replace(**changes)
 
     def _resize(self, id, lags=(0, 0, 3, 40, 1000)):
         rng, cluster = self._rng, self._clusters.get(id)
-        if not cluster:
+        if not (cluster and cluster.has_guest):
             return
         machine = rng.choice(list(TYPES)), rng.choice(["on-demand", "spot", "reserved"])
         if rng.random() < 0.6:
@@ -154,7 +255,7 @@ class Scenario:
 
     def _catch_up(self, id):
         cluster = self._clusters.get(id)
-        if cluster and id not in self._stuck and cluster.deleting_at is None:
+        if cluster and cluster.has_guest and id not in self._stuck and cluster.deleting_at is None:
             self._clusters[id] = cluster.with_status_caught_up()
 
     def _burst(self, id):
@@ -228,13 +329,35 @@ class Scenario:
     def _lose_management(self, _):
         self._lose("sees_management")
 
-    def _restart(self, _):
-        back_at = self._now + self._rng.choice(DURATIONS)
-        for replica in self._some_replicas():
+    def _go_down(self, replicas, seconds=None, *, clean_chance=0.6):
+        """Return when they are back."""
+        back_at = self._now + (seconds or self._rng.choice(DURATIONS))
+        for replica in replicas:
             if replica.is_running:
-                replica.stop(cleanly=self._rng.random() < 0.6)
+                replica.stop(cleanly=self._rng.random() < clean_chance)
                 self._at(back_at, replica.start)
-        self._perhaps_import(back_at)
+        return back_at
+
+    def _restart(self, _):
+        self._perhaps_import(self._go_down(self._some_replicas()))
+
+    def _crash_while_flapping(self, id):
+        def crash():
+            for replica in self.replicas:
+                if replica.is_running:
+                    replica.commit()
+            self._go_down(self.replicas, clean_chance=0)
+
+        for number in range(30):
+            self._at(self._now + 3 * number, self._resize, id)
+        self._at(self._now + 90, crash)
+
+    def _run_ahead(self, id):
+        replica, ahead = self._rng.choice(self.replicas), self._rng.choice([5 * HOUR, 3 * DAY]) + 11
+        if replica.is_well and all(each.has_guest and not each.companion for each in self._clusters.values()):
+            replica.run_ahead(self._now, list(self._clusters.values()), ahead)
+            self._ledger.roll_up(self._now + ahead, 100)
+            self._at(self._now + HOUR, self._come_or_go, id)
 
     def _stop(self):
         for replica in self.replicas:
@@ -252,12 +375,21 @@ class Scenario:
             self._at(self._some_day(end), self._import, start, end + self._rng.choice([0, 900]))
 
     def _import(self, start, end):
-        samples = defaultdict(list)
-        for id in IDS:
-            self.histories[id].imported.add(start, end)
-            for moment, cluster in self.histories[id].scrapes(start - 3 * SAMPLE_HOLD, end + 2 * SAMPLE_HOLD):
-                samples[id, "imported"].append((moment, cluster.gauge()))
+        samples = []
+        for history in self.histories.values():
+            history.imported.add(start, end)
+            samples += history.scrapes(start - 3 * SAMPLE_HOLD, end + 2 * SAMPLE_HOLD).values()
         self._ledger.import_samples(samples, start, end)
+
+    def _amend_outage(self, id):
+        back_at = self._go_down(self.replicas, self._rng.choice(DURATIONS[3:]))
+        kind, value = self._rng.choice(
+            [("vcpus", 0), ("vcpus", 0), ("vcpus", 4), ("vcpus", 300), ("ended", None)]
+        )
+        start = self._rng.choice(
+            [self._now - SLOT, self._now + HOUR, (self._now + back_at) // 2, back_at - SLOT]
+        )
+        self._at(self._some_day(back_at + HOUR), self._state, id, kind, start, start + 2 * SLOT, value)
 
     def _amend(self, id):
         rng = self._rng
@@ -273,21 +405,28 @@ class Scenario:
         statement = Statement(
             kind, start - start % SLOT, min(end, self._now - SLOT) // SLOT * SLOT + SLOT, value
         )
-        statements = self.histories[id].statements
+        history = self.histories[id]
         overlapping = [
-            each for each in statements.values() if each.start < statement.end and statement.start < each.end
+            each
+            for each in history.statements.values()
+            if each.start < statement.end and statement.start < (each.end or each.start)
         ]
         if any(
             {kind, each.kind} != {"recover"} and "account" not in (kind, each.kind) for each in overlapping
         ):
             return
+        # An absence is stated only of a time in which one known HostedCluster lived, and was seen after.
+        if kind != "ended" or history.is_within_record(statement.start, statement.end):
+            self._make(id, statement)
+
+    def _make(self, id, statement):
         if number := self._ledger.amend(id, statement, self._now):
-            statements[number] = statement
+            self.histories[id].statements[number] = statement
             if self._rng.random() < 0.2:
                 self._at(self._some_day(self._now), self._revoke, id, number)
 
     def _revoke(self, id, number):
-        self._ledger.revoke(number, self._now)
+        self._ledger.revoke(id, number, self._now)
         del self.histories[id].statements[number]
 
     def _close(self, month):
@@ -298,4 +437,3 @@ class Scenario:
             self._credits[self._ledger.grant_credit(*credit, self._now)] = credit
         self.credits_at_closings.append(list(self._credits.values()))
         self.closed_reports.append(self._ledger.close(month, self._now))
-        assert self._ledger.faults(self._now) == []

@@ -23,7 +23,7 @@ def test_generated_contracts_cost_what_the_model_says(tmp_path):
     seen, price_file = Counter(), tmp_path / "prices.yaml"
     for seed in range(60):
         rng = random.Random(seed)
-        contracts, month = Contracts(rng, with_matches=True), rng.choice(MONTHS)
+        contracts, month = Contracts(rng), rng.choice(MONTHS)
         price_file.write_text(contracts.price_file())
         usage = some_usage(rng, contracts, month)
         assert product.totals(price_file, month, usage) == month_totals(contracts, month, usage, seen), seed

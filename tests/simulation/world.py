@@ -60,6 +60,17 @@ class Cluster(NamedTuple):
     claimed: tuple[Instance, ...] = ()
     orphans: tuple[Instance, ...] = ()  # their claims have gone
     status: int | None = 0  # of Karpenter's vCPUs
+    paused: bool = False
+    has_guest: bool = True
+    companion: "Cluster | None" = None  # another with its ID: a paused copy, or the other side of a restore
+
+    @property
+    def is_plain(self):
+        """Neither being deleted, copied nor restored."""
+        return self.deleting_at is None and self.has_guest and not (self.paused or self.companion)
+
+    def objects(self):
+        return (self, self.companion) if self.companion else (self,)
 
     def true_parts(self):
         pools = {pool.name: max(pool.nodes, pool.replicas) * TYPES[pool.type].vcpu for pool in self.pools}
@@ -100,3 +111,7 @@ class Cluster(NamedTuple):
 
 def vcpus_of(instances):
     return sum(TYPES[instance.type].vcpu for instance in instances)
+
+
+def spot_vcpus_of(instances):
+    return vcpus_of(instance for instance in instances if instance.capacity_type == "spot")
