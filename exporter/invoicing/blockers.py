@@ -137,12 +137,12 @@ def _main_cause(spans: Iterable[BilledSpan]) -> ProblemCause:
         missing = [item for item, _ in span.state.each(Missing)]
         if any(item.reason == REFUTED_STATUS for item in missing):
             cause = _REFUTED
+        elif NOT_RESTORED in missing:
+            cause = _NOT_RESTORED
         elif any(item.component == KARPENTER for item in missing):
             cause = _NO_KARPENTER
         elif any(item.reason == NO_COUNT for item in missing):
             cause = _NO_COUNT
-        elif NOT_RESTORED in missing:
-            cause = _NOT_RESTORED
         elif DOUBTED_SAMPLE in missing:
             cause = _DOUBTED
         else:

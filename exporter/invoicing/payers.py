@@ -31,7 +31,7 @@ def unassigned(records: Records, timeline: Timeline, *, is_listed: bool) -> Iter
     """If the price file lists the account, a lacking label is only a warning."""
     lifetime, account, spans = timeline.lifetime, timeline.account, timeline.spans
     objects = records.objects[lifetime.id]
-    namespaces = {held.namespace for held in objects}
+    namespaces = {held.namespace for held in objects}.union(run.namespace for run in lifetime.sampled)
     if account not in namespaces:
         return
     stated = {amendment.id for amendment in records.amendments[lifetime.id] if amendment.account}

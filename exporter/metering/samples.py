@@ -10,6 +10,7 @@ from itertools import groupby, pairwise
 from math import ceil, isnan
 
 from attrs import frozen
+from msgspec.structs import replace
 
 from exporter.metering.observations import (
     IMPORTED_UID,
@@ -40,6 +41,7 @@ class Series:
 
 class _Held(Span, frozen=True, gc=False):
     vcpus: int
+    series: int = 0  # its place among those of the cluster
 
 
 def longest_step(resolution: int) -> int:
@@ -89,17 +91,24 @@ def observations_from(
     for series in all_series:
         if series.samples:
             by_id[series.labels["_id"]].append(series)
-    for cluster_id, its in by_id.items():
-        labels = max(its, key=lambda series: (series.samples[-1][0], sorted(series.labels.items()))).labels
-        namespace = labels.get("exported_namespace") or labels.get("namespace", "")
-        cluster = ClusterObject(
-            storable(cluster_id), IMPORTED_UID, storable(namespace), storable(labels.get("name", ""))
-        )
+    for its in by_id.values():
+        # Where two are equally high, the one that lasts longer counts.
+        its.sort(key=lambda series: (series.samples[-1][0], sorted(series.labels.items())), reverse=True)
+        clusters = [_cluster_of(series.labels) for series in its]
         held = _held_back(its, resolution) if resolution else [_held(series.samples) for series in its]
-        for span in within(_highest(held), start, end):
-            known = span.vcpus != UNKNOWN
-            state = State(Setting(), ((UNCLASSED_VCPU, span.vcpus) if known else (UNRECORDED, 1),))
-            yield Observation(Reading(cluster, state, source, known), span.start, span.end)
+        for span in within(_highest(held, clusters), start, end):
+            cluster, known = clusters[span.series], span.vcpus != UNKNOWN
+            # The namespace is all that says whose a sample is, if several have used the ID.
+            counts = ((UNCLASSED_VCPU, span.vcpus) if known else (UNRECORDED, 1),)
+            reading = Reading(cluster, State(Setting(cluster.namespace), counts), source, known)
+            yield Observation(reading, span.start, span.end)
+
+
+def _cluster_of(labels: Mapping[str, str]) -> ClusterObject:
+    namespace = labels.get("exported_namespace") or labels.get("namespace", "")
+    return ClusterObject(
+        storable(labels["_id"]), IMPORTED_UID, storable(namespace), storable(labels.get("name", ""))
+    )
 
 
 def _held(samples: _Samples) -> list[_Held]:
@@ -150,9 +159,10 @@ def _in_whole_vcpus(start: int, end: int, mean: float) -> Iterator[_Held]:
         yield _Held(end - seconds_higher, end, lower + 1)
 
 
-def _highest(held: Sequence[Sequence[_Held]]) -> Sequence[_Held]:
+def _highest(held: Sequence[Sequence[_Held]], clusters: Sequence[ClusterObject]) -> Sequence[_Held]:
     if len(held) == 1:
         return held[0]
-    spans = sorted((span for each in held for span in each), key=lambda span: -span.vcpus)
-    layers = (overlay([span] for span in alike) for _, alike in groupby(spans, key=lambda span: span.vcpus))
-    return coalesce(overlay(layers), key=lambda span: span.vcpus)
+    spans = [replace(span, series=place) for place, its in enumerate(held) for span in its]
+    spans.sort(key=lambda span: -span.vcpus)
+    layers = (list(alike) for _, alike in groupby(spans, key=lambda span: (span.vcpus, span.series)))
+    return coalesce(overlay(layers), key=lambda span: (span.vcpus, clusters[span.series]))

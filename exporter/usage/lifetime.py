@@ -9,15 +9,21 @@ from msgspec.structs import replace
 from exporter.ledger.amendments import Amendment
 from exporter.ledger.objects import RecordedObject
 from exporter.metering.observations import IMPORTED_UID
-from exporter.model.spans import DAY, FOREVER, START, Span, uncovered, union
+from exporter.model.spans import DAY, FOREVER, START, Span, uncovered, union, within
 from exporter.usage.billed import BilledSpan
 
 # A cluster that was recorded for this much longer did not end when an amendment says: that date is mistyped.
 MAX_RECORD_AFTER_END = 31 * DAY
 
 
-class Sampled(Protocol):
-    def __call__(self, start: int, end: int, *, clear_of_edges: bool = False) -> Span | None: ...
+class Sampled(Span, frozen=True, gc=False):
+    """From the first to the last of a run of imported samples with one namespace."""
+
+    namespace: str  # empty if they do not say
+
+
+class Samples(Protocol):
+    def __call__(self, start: int, end: int, *, clear_of_edges: bool = False) -> list[Sampled]: ...
 
 
 class Existence(Span, frozen=True, gc=False):
@@ -49,7 +55,8 @@ class Lifetime:
     last_seen_at: int
     contradicted_end: Amendment | None  # the amendment that ended it, if the record says otherwise
     holders: Sequence[RecordedObject] = ()  # the HostedClusters that held the ID
-    sampled_as: RecordedObject | None = None  # if samples show that another used it after them
+    sampled: Sequence[Sampled] = ()  # when only samples show the ID in use
+    imported: RecordedObject | None = None  # which has the name in the last of the samples
 
     @property
     def start(self) -> int:
@@ -68,17 +75,16 @@ class Lifetime:
 
     def named_for(self, spans: Sequence[BilledSpan]) -> "Lifetime":
         """Named after the HostedCluster that held the ID in one account's spans. A later one may be another's."""
-        if (
-            (other := self.sampled_as)
-            and spans
-            and spans[-1].account == other.namespace
-            and spans[-1].uid is None
-        ):
-            return evolve(self, namespace=other.namespace, name=other.name, holders=())
-        if len(self.holders) < 2 or not spans:
+        if not spans or len(self.holders) + len(self.sampled) < 2:
             return self
         # Time that an amendment gave to the account may be that of another customer's object.
         last = max(spans, key=lambda s: (s.account == _recorded_account(s), s.uid is not None, s.end))
+        for run in within(self.sampled, last.end - 1, last.end):
+            if run.namespace and self.imported:
+                name = self.imported.name if self.imported.namespace == run.namespace else self.id
+                return evolve(self, namespace=run.namespace, name=name, holders=())
+        if len(self.holders) < 2:
+            return self
 
         def fit(held: RecordedObject) -> tuple[bool, bool, bool, bool, int]:
             """Where no object was read, it is the nearest in time that the account had."""
@@ -96,18 +102,15 @@ class Lifetime:
 
 
 def _recorded_account(span: BilledSpan) -> str:
-    return span.state.setting.account or span.account  # Imported samples name no account.
+    return span.state.setting.account or span.account
 
 
 def lifetime_of(
     recorded: Sequence[RecordedObject],
     amendments: Sequence[Amendment],
-    sampled: Sampled,
+    samples: Samples,
 ) -> Lifetime:
-    """The objects and the amendments in force are of one cluster ID, in the order of their `id`.
-
-    `sampled` gives the time from the first to the last imported sample in a window.
-    """
+    """The objects and the amendments in force are of one cluster ID, in the order of their `id`."""
     objects = [each for each in recorded if each.uid != IMPORTED_UID]
     imported = next((each for each in recorded if each.uid == IMPORTED_UID), None)
     latest = max(objects or recorded, key=lambda each: (each.gone_at is None, each.last_seen_at))
@@ -116,37 +119,36 @@ def lifetime_of(
         if held.gone_at is None:
             return Holding(held.created_at, FOREVER, held.deleting_at, held.uid)
         # Imported samples show how long it lasted into a gap, but cannot outlast a list that lacked it.
-        # Those from after the ID was created again are of the new object.
-        last = None
-        if imported and held.gone_at > held.last_seen_at:
-            successors = (
-                o.created_at for o in objects if o is not held and o.created_at >= held.last_seen_at
-            )
-            limit = min([held.gone_at, *successors])
-            last = sampled(-FOREVER, limit)
-        return Holding(
-            held.created_at,
-            max(held.created_at, held.last_seen_at, last.end if last else 0),
-            held.deleting_at,
-            held.uid,
-        )
+        # Those from after the ID was created again, or in another namespace, are of a new object.
+        end = max(held.created_at, held.last_seen_at)
+        if imported and held.gone_at > end:
+            successors = (o.created_at for o in objects if o is not held and o.created_at >= end)
+            own = _namespaces_at(objects, end)
+            for run in samples(end, min([held.gone_at, *successors])):
+                if run.namespace not in own:
+                    break
+                end = run.end
+        return Holding(held.created_at, end, held.deleting_at, held.uid)
 
-    holdings = sorted(map(holding, objects), key=lambda each: each.start)
-    takeovers = [(held.created_at, held.first_account) for held in objects]
-    if imported and not objects:
-        stated = [each for each in amendments if each.extends_life]
-        start = min([imported.created_at, *(each.start_at for each in stated)])
-        holdings = [Holding(start, max([imported.last_seen_at, *(each.until for each in stated)]))]
-    elif imported:
-        first = sampled(-FOREVER, holdings[0].start)
-        again = list(_in_use_again(objects, holdings, sampled))
-        holdings = sorted(
-            [*holdings, *(Holding(time.start, time.end) for time in filter(None, [first, *again]))], key=START
+    def account_of(run: Sampled) -> str:
+        """That of the nearest HostedCluster in the namespace, an earlier one first."""
+        same = (held for held in objects if held.namespace == run.namespace)
+        nearest = min(
+            same, key=lambda o: (o.created_at > run.start, abs(o.created_at - run.start)), default=None
         )
-        # Of the namespaces that the samples had, only the last is known.
-        if again and again[-1].end == imported.last_seen_at:
-            same = [held.first_account for held in objects if held.namespace == imported.namespace]
-            takeovers.append((again[-1].start, same[-1] if same else imported.namespace))
+        return nearest.first_account if nearest else run.namespace
+
+    holdings, sampled = sorted(map(holding, objects), key=START), []
+    if imported and not objects:
+        sampled = samples(-FOREVER, FOREVER)
+        stated = [each for each in amendments if each.extends_life]
+        sampled[0] = replace(sampled[0], start=min([sampled[0].start, *(each.start_at for each in stated)]))
+        sampled[-1] = replace(sampled[-1], end=max([sampled[-1].end, *(each.until for each in stated)]))
+    elif imported:
+        sampled = [*samples(-FOREVER, holdings[0].start), *_in_use_again(objects, holdings, samples)]
+    holdings = sorted([*holdings, *(Holding(run.start, run.end) for run in sampled)], key=START)
+    takeovers = [(held.created_at, held.first_account) for held in objects]
+    takeovers += [(run.start, account_of(run)) for run in sampled if run.namespace]
 
     existences, ending = _existences(holdings, [a for a in amendments if a.kind == "ended"])
     last_seen_at = max((each.last_seen_at for each in objects), default=0)
@@ -164,22 +166,30 @@ def lifetime_of(
         last_seen_at=last_seen_at,
         contradicted_end=ending if contradicted else None,
         holders=objects,
-        sampled_as=imported if objects and len(takeovers) > len(objects) else None,
+        sampled=sampled,
+        imported=imported,
     )
 
 
+def _namespaces_at(objects: Sequence[RecordedObject], moment: int) -> set[str]:
+    """Those that a sample may have without showing that a new HostedCluster holds the ID."""
+    return {"", *(o.namespace for o in objects if o.created_at <= moment <= (o.gone_at or FOREVER))}
+
+
 def _in_use_again(
-    objects: Sequence[RecordedObject], holdings: Sequence[Holding], sampled: Sampled
-) -> Iterator[Span]:
+    objects: Sequence[RecordedObject], holdings: Sequence[Holding], samples: Samples
+) -> Iterator[Sampled]:
     """Samples from when no HostedCluster held the ID. Those that only linger after one went do not count."""
     held = union(Span(holding.start, holding.end) for holding in holdings)
     for start, end in uncovered(held, holdings[0].start, FOREVER):
         ended = {holding.uid for holding in holdings if holding.end == start}
         gone_at = max((held.gone_at or start for held in objects if held.uid in ended), default=start)
-        if clear := sampled(gone_at, end, clear_of_edges=True):
-            before, after = sampled(start, clear.start), sampled(clear.end, end)
-            goes_on = before and before.end == clear.start
-            yield Span(start if goes_on else clear.start, after.end if after else clear.end)
+        own = _namespaces_at(objects, start)
+        clear = [run for run in samples(start, end, clear_of_edges=True) if run.namespace not in own]
+        if clear := clear or samples(gone_at, end, clear_of_edges=True):
+            first = clear[0].start
+            goes_on = [run.start for run in samples(start, first) if run.end == first]
+            yield from samples(min([first, *goes_on]), end)
 
 
 def _existences(

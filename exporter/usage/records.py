@@ -5,6 +5,7 @@ import functools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import groupby
 
 from attrs import evolve
 from sqlalchemy import Connection, select
@@ -18,10 +19,10 @@ from exporter.metering.observations import IMPORTED_UID
 from exporter.metering.samples import HOLD_SECONDS
 from exporter.model.accounts import ALL_ACCOUNTS, Accounts
 from exporter.model.period import Period
-from exporter.model.spans import FOREVER, HOUR, Span, hull, uncovered, union, within
+from exporter.model.spans import FOREVER, HOUR, Span, overlay, uncovered, union, within
 from exporter.model.text import storable
 from exporter.usage.billed import DEFAULT_MAX_GAP, BilledSpan, Window
-from exporter.usage.lifetime import Lifetime, lifetime_of
+from exporter.usage.lifetime import Lifetime, Sampled, lifetime_of
 
 
 class TooMuchWorkError(InputError):
@@ -238,13 +239,32 @@ class Records:
             for cluster_id, objects in self.objects.items()
         }
 
-    def _sampled(self, cluster_id: str, start: int, end: int, *, clear_of_edges: bool = False) -> Span | None:
-        found = []
+    def _sampled(
+        self, cluster_id: str, start: int, end: int, *, clear_of_edges: bool = False
+    ) -> list[Sampled]:
+        imported = next(held for held in self.objects[cluster_id] if held.uid == IMPORTED_UID)
+        others = {imported.first_account, *self._later_accounts.get(imported.id, ())} - {
+            "",
+            imported.namespace,
+        }
+        if not (others or clear_of_edges) and start <= imported.created_at and imported.last_seen_at <= end:
+            return [Sampled(imported.created_at, imported.last_seen_at, imported.namespace)]
+        layers = []
         for track in (track for track in self.tracks_of(cluster_id) if track.uid == IMPORTED_UID):
             margin = clear_of_edges * (
                 HOUR + HOLD_SECONDS if track.key.source == "downsampled" else HOLD_SECONDS
             )
             since, until = start + margin, end - margin
-            rows = [*self.reader.rows(track, since + 1, since + 1), *self.reader.rows(track, until, until)]
-            found += within(union(Span(row[0], row[1]) for row in rows), since, until)
-        return functools.reduce(hull, found) if found else None
+            if others:
+                spans = self.reader.intervals(track, since, until)
+                found = [Sampled(span.start, span.end, span.state.setting.account) for span in spans]
+            else:  # Only the first and the last matter.
+                rows = [
+                    *self.reader.rows(track, since + 1, since + 1),
+                    *self.reader.rows(track, until, until),
+                ]
+                times = union(Span(row[0], row[1]) for row in rows)
+                found = [Sampled(time.start, time.end, imported.namespace) for time in times]
+            layers.append(within(found, since, until))
+        runs = (list(run) for _, run in groupby(overlay(layers), lambda span: span.namespace))
+        return [Sampled(run[0].start, run[-1].end, run[0].namespace) for run in runs]

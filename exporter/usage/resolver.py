@@ -40,15 +40,19 @@ def resolve(records: Records, lifetime: Lifetime, window: Window) -> Resolved:
     """It reads only the intervals around the window, and gives the same spans however time is cut into windows."""
     since, until = window.reach
     amendments = [a for a in records.in_force(lifetime.id) if a.start_at < until and a.until > since]
-    tracks = _read(records, lifetime.id, since, until)
+    tracks = _read(records, lifetime, since, until)
     # Whether status still shows a refuted figure depends on all that it has shown since.
     if (refuted_at := _last_refutation(tracks, since)) is not None:
         since = refuted_at
-        tracks = _read(records, lifetime.id, since, until)
+        tracks = _read(records, lifetime, since, until)
+    recorded, contested = best_records(tracks, lifetime)
+    # Where several HostedClusters held the ID, the last join of all may be of one that is not billed.
+    while len(lifetime.holders) > 1 and _lacks_last_join(tracks, recorded, since, window.reach[0]):
+        since -= until - since
+        tracks = _read(records, lifetime, since, until)
+        recorded, contested = best_records(tracks, lifetime)
     records.spend(sum(len(spans) for _, spans in tracks) + len(amendments))
 
-    observed = [(track, spans) for track, spans in tracks if track.uid != IMPORTED_UID]
-    recorded, contested = best_records(observed, lifetime)
     samples = overlay(spans for track, spans in tracks if track.uid == IMPORTED_UID)
     start = max(lifetime.start, window.reach[0])
     end = min(max(lifetime.end, lifetime.recorded[-1].end), until, records.now)
@@ -65,17 +69,26 @@ def resolve(records: Records, lifetime: Lifetime, window: Window) -> Resolved:
     return Resolved([span for span in spans if span.basis != "absent"], joined, samples)
 
 
-def _read(records: Records, cluster_id: str, since: int, until: int) -> TrackSpans:
+def _read(records: Records, lifetime: Lifetime, since: int, until: int) -> TrackSpans:
     found = []
-    for track in sorted(records.tracks_of(cluster_id), key=rank):
+    # Only a clock that ran ahead can have recorded a HostedCluster after it went.
+    ends = {held.uid: held.last_seen_at for held in lifetime.holders if held.gone_at is not None}
+    for track in sorted(records.tracks_of(lifetime.id), key=rank):
         source, uid = track.key.source, track.uid or None
         basis = BASIS_OF_SOURCE[source] if track.key.known else "unknown"
         spans = [
             BilledSpan(span.start, span.end, span.state, span.state.setting.account, basis, source, uid)
             for span in records.reader.intervals(track, since, until)
         ]
-        found.append((track, spans))
+        found.append((track, within(spans, -FOREVER, ends.get(track.uid, FOREVER))))
     return found
+
+
+def _lacks_last_join(tracks: TrackSpans, recorded: Sequence[BilledSpan], since: int, moment: int) -> bool:
+    """Whether the last billed join up to `moment` may lie before what was read."""
+    return not any(span.source == "measured" for span in within(recorded, since, moment + 1)) and any(
+        spans[0].start < since for track, spans in tracks if spans and track.key.source == "measured"
+    )
 
 
 def _last_refutation(tracks: TrackSpans, moment: int) -> int | None:

@@ -1,14 +1,14 @@
 """Chooses, for each instant, the record that is billed. Time with no record is unknown."""
 
 from collections.abc import Iterator, Sequence
-from itertools import combinations, pairwise
+from itertools import chain, combinations, pairwise
 
 from msgspec.structs import replace
 
 from exporter.ledger.tracks import Track
 from exporter.metering.meters import traits_of
-from exporter.metering.observations import SOURCES
-from exporter.metering.states import UNRECORDED, Missing, Setting, State
+from exporter.metering.observations import IMPORTED_UID, SOURCES
+from exporter.metering.states import OVERBILLED, UNRECORDED, Missing, Setting, State, UnbilledNode
 from exporter.model.machines import Machine
 from exporter.model.spans import FOREVER, Span, overlay, uncovered, union, within
 from exporter.usage.billed import BilledSpan
@@ -26,38 +26,33 @@ def rank(track: Track) -> tuple[bool, bool, int, int]:
 
 def best_records(tracks: TrackSpans, lifetime: Lifetime) -> tuple[list[BilledSpan], list[Span]]:
     """The tracks are in the order of their rank. Also returns when two unpaused HostedClusters held the ID."""
+    observed = [(track, spans) for track, spans in tracks if track.uid != IMPORTED_UID]
     if len(lifetime.holders) < 2:
-        return overlay(spans for _, spans in tracks), []
-    first = min(lifetime.holders, key=lambda held: held.created_at).uid
-    running, paused, empty = (
-        list[Sequence[BilledSpan]](),
-        list[Sequence[BilledSpan]](),
-        list[Sequence[BilledSpan]](),
-    )
-    for track, spans in tracks:
-        hollow = {span.state for span in spans if track.uid != first and _is_hollow(span)}
-        (paused if track.key.paused else running).append([span for span in spans if span.state not in hollow])
-        empty.append([_unknown(span) for span in spans if span.state in hollow])
+        return overlay(spans for _, spans in observed), []
+    by_age = [holding for holding in lifetime.holdings if holding.uid]
+    running: list[Sequence[BilledSpan]] = []
+    idle: dict[str | None, list[Sequence[BilledSpan]]] = {holding.uid: [] for holding in by_age}
+    for track, spans in observed:
+        hollow = {span.state for span in spans if track.uid != by_age[0].uid and _is_hollow(span)}
+        whole = [span for span in spans if span.state not in hollow]
+        (idle[track.uid] if track.key.paused else running).append(whole)
+        idle[track.uid].append([_unknown(span) for span in spans if span.state in hollow])
 
-    def of(uid: str, *kinds: Sequence[Sequence[BilledSpan]]) -> list[BilledSpan]:
-        return overlay([span for span in spans if span.uid == uid] for layers in kinds for spans in layers)
-
-    ran = {held.uid: union(of(held.uid, running)) for held in lifetime.holders}
-    outages = [
-        span
-        for holding in lifetime.holdings
-        if holding.uid in ran
-        for span in _outages(
-            of(holding.uid, running, paused, empty), ran[holding.uid], holding.start, holding.end
-        )
-    ]
+    ran, outages = [], list[BilledSpan]()
+    for holding in by_age:
+        own = overlay([span for span in spans if span.uid == holding.uid] for spans in running)
+        ran.append(union(own))
+        outages += _outages(overlay([own, *idle[holding.uid]]), ran[-1], holding.start, holding.end)
     # Of two that are not recorded, the one that was seen last is the likelier to run.
     outages.sort(key=lambda span: -span.start)
-    pairs = combinations(ran.values(), 2)
     contested = union(
-        span for one, other in pairs for time in other for span in within(one, time.start, time.end)
+        span
+        for one, other in combinations(ran, 2)
+        for time in other
+        for span in within(one, time.start, time.end)
     )
-    return overlay([*running, *([span] for span in outages), *paused, *empty]), contested
+    # Of those that are paused or empty, the original comes before a copy.
+    return overlay([*running, *([span] for span in outages), *chain(*idle.values())]), contested
 
 
 def without_holes(
@@ -85,9 +80,12 @@ def _is_hollow(span: BilledSpan) -> bool:
 
 
 def _unknown(span: BilledSpan) -> BilledSpan:
-    return replace(
-        span, state=State(span.state.setting, ((NOT_RESTORED, 1),)), basis="unknown", source="status"
-    )
+    """Its Nodes only seem unbilled, for want of their pools."""
+    kept = [
+        pair for pair in span.state.counts if not (isinstance(pair[0], UnbilledNode) or pair[0] == OVERBILLED)
+    ]
+    state = span.state.with_counts([*kept, (NOT_RESTORED, span.state.seconds)])
+    return replace(span, state=state, basis="unknown", source="status")
 
 
 def _outages(own: Sequence[BilledSpan], ran: Sequence[Span], start: int, end: int) -> Iterator[BilledSpan]:

@@ -24,6 +24,7 @@ from exporter.model.machines import Machine
 from exporter.model.spans import START, overlay, within
 from exporter.usage.billed import BilledSpan
 from exporter.usage.gaps import like
+from exporter.usage.sources import NOT_RESTORED
 
 REFUTED_STATUS = "refuted status"
 DOUBTED_SAMPLE = Missing("", "", "the imported sample is not believed")
@@ -126,8 +127,13 @@ def _from_sample(
     """`sides` has the nearest joins and the nearest known bills, and `around` the nearest records of any kind."""
     state, vcpus = gap.state, sample.state.vcpu_count
     lacks_karpenter = bool(around) and all(_lacks_karpenter(span.state) for span in around)
-    is_wrong = sample.basis == "unknown" or any(item.reason == NO_COUNT for item, _ in state.each(Missing))
-    for before, after in (pair for pair in sides if len(pair) == 2 and not is_wrong):
+    is_wrong = sample.basis == "unknown" or any(
+        item.reason in (NO_COUNT, NOT_RESTORED.reason) for item, _ in state.each(Missing)
+    )
+    is_refuted = not refuted.isdisjoint([Refuted("", "", vcpus), Refuted("", "", ANY_FIGURE)])
+    # Status cannot vouch for a figure that the join has refuted.
+    witnesses = sides[:1] if is_refuted else sides
+    for before, after in (pair for pair in witnesses if len(pair) == 2 and not is_wrong):
         is_steady = (
             before.uid == after.uid and before.state.vcpus == vcpus == after.state.vcpus >= state.vcpus
         )
@@ -147,7 +153,7 @@ def _from_sample(
     if lacks_karpenter and not is_wrong:
         doubts = [(item, state.seconds) for item in (_NO_KARPENTER_FIGURE, DOUBTED_SAMPLE)]
         state = with_rest.with_counts([*with_rest.counts, *doubts])
-    elif is_wrong or not refuted.isdisjoint([Refuted("", "", vcpus), Refuted("", "", ANY_FIGURE)]):
+    elif is_wrong or is_refuted:
         state = state.with_counts([*state.counts, (DOUBTED_SAMPLE, state.seconds)])
     else:
         return replace(sample, state=with_rest, account=gap.account)

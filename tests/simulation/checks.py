@@ -63,27 +63,32 @@ class Judge:
         found = dues(history, edges, alive.__contains__)
         self._check_life(id, history, found)
         self._check_nothing_is_lost(id, history, found)
+        self._count_events(history, found)
         accounts = _permitted_accounts(history, found)
         for span in spans:
             inside = found[bisect_left(edges, span.start) : bisect_left(edges, span.end)]
             where = _Where(id, span, inside[:3])
-            self._check_span(span, inside, where)
+            is_misdated = any(record.start == span.start for record in history.misdated)
+            assert is_misdated or not span.contested, f"only one ran: {where}"
             for due in inside:
                 assert span.account in accounts.get(due.start, [span.account]), f"wrong account: {where}"
                 if due.cluster and due.cluster.uid in history.sighted:
                     deleting_at = history.sighted[due.cluster.uid].deleting_at or END
                     assert span.deleting == (deleting_at <= due.start), f"wrong control plane: {where}"
             self._add_up(id, span, inside)
+        for span in _with_whole_averages(spans):
+            inside = found[bisect_left(edges, span.start) : bisect_left(edges, span.end)]
+            self._check_span(span, inside, _Where(id, span, inside[:3]))
 
     def _check_life(self, id, history, found):
         """A cluster counts from its creation to the last evidence of it, and not while it does not exist."""
-        last_evidence, only_sampled = {}, {}
+        last_evidence, only_sampled = {}, set()
         for due in found:
             if due.view or _is_sampled(history, due):
                 last_evidence[due.cluster.uid] = due.end
-            for cluster in history.sampled(due.start):
-                if cluster.uid not in history.sighted:
-                    only_sampled[cluster.created_at] = due.end
+            only_sampled.update(
+                each for each in history.sampled(due.start) if each.uid not in history.sighted
+            )
         stated = [each for each in history.statements.values() if each.kind == "ended"]
         for end in (each.start for each in stated if each.end is None):
             last_evidence[history.truth.at(end - 1).uid] = end
@@ -103,20 +108,15 @@ class Judge:
                 assert _may_seem_alive(history, due, only_sampled), (
                     f"{id} is billed while it did not exist: {due}"
                 )
-            elif cluster and due.quality != "absent":
-                self.seen["seconds known only from samples"] += (due.end - due.start) * (
-                    cluster.uid not in history.sighted
-                )
-                is_copied = (
-                    cluster.companion
-                    and cluster.companion.created_at > cluster.created_at
-                    and not cluster.paused
-                )
-                self.seen["outages with a paused copy"] += bool(is_copied and not due.view)
+
+    def _count_events(self, history, found):
+        for due in (due for due in found if due.cluster and due.quality != "absent" and not due.view):
+            self.seen["reused IDs known only from samples"] += due.cluster.uid not in history.sighted
+            other = due.cluster.companion
+            self.seen["outages with a paused twin"] += bool(other and other.paused)
         self.seen["IDs used again"] += len(history.sighted) > 1
-        self.seen["records from after an end"] += sum(
-            history.believed_until(each) < each.end for each in history.misdated
-        )
+        for record in history.misdated:
+            self.seen["records from after an end"] += history.believed_until(record) < record.end
 
     def _check_nothing_is_lost(self, id, history, found):
         for replica in self._scenario.replicas:
@@ -130,9 +130,6 @@ class Judge:
         is_stated = span.amended and all(due.quality == "observed" and due.amended for due in inside)
         if span.quality == "observed" and not is_stated:
             assert all(due.view == JOIN for due in inside), f"observed without the join: {where}"
-        assert not span.contested or any(due.cluster.companion for due in inside), (
-            f"no other held the ID: {where}"
-        )
         if span.unverified:
             assert not any(due.shows_refuted for due in inside), f"a refuted figure is billed: {where}"
         seconds = span.end - span.start
@@ -273,6 +270,24 @@ class Judge:
             assert by_month == pricing.credits_used(granted, totals), f"wrong credits for {account}: {used}"
 
 
+def _with_whole_averages(spans):
+    """A deletion may begin within an average, of which only the sum is exact."""
+    joined = []
+    for span in spans:
+        last = joined[-1] if joined else None
+        if (
+            last
+            and last.end == span.start
+            and last.average == span.average is not None
+            and last.deleting != span.deleting
+        ):
+            sums = {key: getattr(last, key) + getattr(span, key) for key in span._fields if "seconds" in key}
+            joined[-1] = last._replace(end=span.end, **sums)
+        else:
+            joined.append(span)
+    return joined
+
+
 def _sum(lines):
     return sum(Fraction(line["amount"]) for line in lines)
 
@@ -286,19 +301,20 @@ def _is_sampled(history, due):
 
 
 def _may_seem_alive(history, due, only_sampled):
-    """`only_sampled` has the end of the last sample of each HostedCluster that no replica saw, by its creation."""
-    if history.sampled(due.start):
+    """`only_sampled` has the HostedClusters that have samples, and that no replica saw."""
+    if history.sampled(due.start) or (history.sampled(due.end) and history.truth.at(due.end - SAMPLE_HOLD)):
         return True
-    if any(
-        each.cluster.created_at <= due.start and due.end <= history.believed_until(each) + CLOCK_SKEW
-        for each in history.misdated
-    ):
-        return True
-    # Samples alone do not tell when one HostedCluster went and the next came.
-    next_sighted = min(
-        (each.created_at for each in history.sighted.values() if each.created_at > due.start), default=END
+    for record in history.misdated:
+        if record.cluster.created_at <= due.start and due.end <= history.believed_until(record) + CLOCK_SKEW:
+            return True
+    # Samples in one namespace do not tell when one HostedCluster went and the next came.
+    objects = [each for at in history.truth.times for each in history.objects_at(at)]
+    earlier = {each.namespace for each in objects if each.created_at < due.start}
+    later = (each.created_at for each in history.sighted.values() if each.created_at > due.start)
+    next_sighted = min(later, default=END)
+    return any(
+        due.start < each.created_at < next_sighted and each.namespace in earlier for each in only_sampled
     )
-    return any(due.start < end and created_at < next_sighted for created_at, end in only_sampled.items())
 
 
 def _permitted_accounts(history, found):

@@ -104,12 +104,15 @@ class ClusterHistory:
 
     def gone_at(self, uid):
         """None if it lives to the end."""
-        last = max(
-            index
-            for index, at in enumerate(self.truth.times)
-            if uid in (each.uid for each in self.objects_at(at))
+        held = [any(each.uid == uid for each in self.objects_at(at)) for at in self.truth.times]
+        return next(
+            (
+                at
+                for at, was, still in zip(self.truth.times[1:], held, held[1:], strict=False)
+                if was and not still
+            ),
+            None,
         )
-        return next(iter(self.truth.times[last + 1 :]), None)
 
     def believed_until(self, record):
         """A misdated record holds unless its HostedCluster was seen gone at an earlier time."""

@@ -65,6 +65,7 @@ class Billed(NamedTuple):
     amended: bool
     deleting: bool
     contested: bool
+    average: int | None  # tells the pieces of one
     vcpu_seconds: int
     spot_vcpu_seconds: int
     unbilled_vcpu_seconds: int
@@ -243,9 +244,14 @@ class Ledger:
         """The effect that is printed must be the whole effect on each month and account."""
 
         def vcpu_seconds():
-            found = Counter()
-            for month, spans in _afresh(Records(connection, now), id):
-                for span in spans:
+            found, records = Counter(), Records(connection, now)
+            for month, spans in _afresh(records, id):
+                # A running month counts up to the last record.
+                for span in (
+                    within(spans, 0, records.recorded_until(records.lifetime(id)))
+                    if now < month.end
+                    else spans
+                ):
                     found[month, span.account] += span.vcpu_seconds
             return found
 
@@ -318,6 +324,7 @@ class Ledger:
                     Billed(
                         *(span.start, span.end, span.account, span.quality),
                         *(span.basis == "unverified", span.amended, span.deleting, span.contested),
+                        hash(span.state) if span.state.seconds > 1 else None,
                         *(span.vcpu_seconds, _spot_vcpu_seconds(amounts([span]))),
                         unbilled_vcpu_seconds(amounts([span])),
                     )

@@ -52,7 +52,7 @@ def dues(history, edges, is_alive):
         due.size = due.bill
     gaps = list(_gaps(found, lambda due: due.quality == "incomplete"))
     for _, due in _stated(statements, found, "ended"):
-        due.quality, due.bill, due.size = "absent", Bill(), Bill()
+        due.quality, due.bill, due.size, due.unbilled = "absent", Bill(), Bill(), frozenset()
     for statement, due in _stated(statements, found, "vcpus"):
         due.unbilled_vcpus -= min(max(statement.value - due.bill.vcpus, 0), due.unbilled_vcpus)
         due.quality, due.bill, due.amended = "observed", Bill(statement.value), True
@@ -138,6 +138,7 @@ def _apply_records(found, history):
     for due in found:
         cluster, slot = due.cluster, due.start // SLOT
         due.averaged = slot in busy
+        may_be_empty, due.is_empty = due.is_empty and due.averaged, due.is_empty and not due.averaged
         if due.view:
             status, parts = cluster.status_parts(), _parts(cluster, due.view)
             by_status = parts.keys() - _joined_parts(cluster, due.view)
@@ -157,7 +158,7 @@ def _apply_records(found, history):
             elif due.shown and not stale:
                 due.quality = "estimated"
             blurred = due.averaged or (blurred and due.view != JOIN)
-        due.certain = slot not in flapping and (due.view == JOIN or not blurred)
+        due.certain = slot not in flapping and not may_be_empty and (due.view == JOIN or not blurred)
         if due.quality == "incomplete" and not due.is_empty and (sampled := history.sampled(due.start)):
             sample = max(each.gauge() for each in sampled)
             samples.append((due, sample, sample == refuted_gauge))
@@ -226,11 +227,7 @@ def _bridge_unbilled(found):
         if gap[-1].end - gap[0].start <= MAX_GAP:
             is_plain = all(due.certain and not (due.averaged or due.amended) for due in (before, after))
             for due in gap:
-                due.unbilled = (
-                    before.unbilled & after.unbilled
-                    if "absent" not in (before.quality, after.quality)
-                    else frozenset()
-                )
+                due.unbilled = before.unbilled & after.unbilled
                 due.unbilled_vcpus = vcpus_of(due.unbilled)
                 due.certain &= is_plain or not (
                     before.unbilled or after.unbilled or before.averaged or after.averaged

@@ -406,11 +406,8 @@ class Scenario:
             kind, start - start % SLOT, min(end, self._now - SLOT) // SLOT * SLOT + SLOT, value
         )
         history = self.histories[id]
-        overlapping = [
-            each
-            for each in history.statements.values()
-            if each.start < statement.end and statement.start < (each.end or each.start)
-        ]
+        timed = (each for each in history.statements.values() if each.end)
+        overlapping = [each for each in timed if each.start < statement.end and statement.start < each.end]
         if any(
             {kind, each.kind} != {"recover"} and "account" not in (kind, each.kind) for each in overlapping
         ):

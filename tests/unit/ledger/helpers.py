@@ -122,8 +122,8 @@ class Ledger:
         with self.database.writing() as connection:
             record(connection, [], "east", Census(at, EVERYTHING, frozenset()))
 
-    def import_(self, vcpus, start, end, id="c1"):
-        labels = {"_id": id, "namespace": "acme", "name": id}
+    def import_(self, vcpus, start, end, id="c1", namespace="acme", name=None):
+        labels = {"_id": id, "namespace": namespace, "name": name or id}
         series = Series(labels, [(at, vcpus) for at in range(start, end, 60)])
         with self.database.writing() as connection:
             return record(connection, list(observations_from([series], start, end))).new_seconds

@@ -1,17 +1,24 @@
 """The stored usage: what it holds, when it is replaced, and what one cluster can add."""
 
+import contextlib
 import random
 from collections import Counter
 from itertools import pairwise
 
 import pytest
 
+from exporter.errors import InputError
 from exporter.invoicing.verify import find_faults
 from exporter.ledger import items
 from exporter.metering import limits, tracker
 from exporter.metering.meters import VCPU
 from exporter.model.clusters import Node
+from exporter.model.spans import within
+from exporter.usage.billed import Window
+from exporter.usage.query import cluster_spans
 from exporter.usage.records import Records
+from exporter.usage.resolver import resolve
+from exporter.usage.rollups import rolled_up
 from exporter.usage.settling import settle
 from exporter.usage.totals import UsageQuery, query_usage
 from tests.unit.contracts.helpers import command
@@ -81,6 +88,51 @@ def test_any_window_and_step_adds_up_to_what_was_written(ledger, seed):
             with ledger.database.reading() as connection:
                 totals = query_usage(Records(connection, LATER), UsageQuery(VCPU, since, until, step))
             assert {totals.steps[row[0]][0]: row[2] for row in totals.rows()} == +due
+
+
+def add_any_fact(ledger, chance, id):
+    """About six days, in which three HostedClusters hold the ID. It need not make sense."""
+    uid, namespace, created = chance.choice(
+        [("u1", "acme", 0)] * 3 + [("u2", "globex", 40), ("u3", "acme", 90)]
+    )
+    start = T0 + chance.randrange(created, 140) * HOUR
+    end, size = start + chance.choice([1, 1, 3, 5, 8, 30]) * HOUR, chance.choice([0, 8, 8, 16])
+    kind = chance.choice(["record"] * 6 + ["list", "import", "import", "amend", "amend"])
+    if kind == "record":
+        seen = reading(
+            size,
+            id=id,
+            uid=id + uid,
+            namespace=namespace,
+            created_at=T0 + created * HOUR,
+            **chance.choice([{}, {"seed": 8}, {"seed": 8, "status": 0}, {"seed": 8, "status": None}]),
+            **chance.choice([{}, {}, {}, {"paused": True}, {"account": "zed"}, {"deleting_at": start}]),
+            guest=chance.choice([True, True, False, "nodes only"]),
+        )
+        ledger.write(seen, start, end, departed=chance.random() < 0.15)
+    elif kind == "list":
+        ledger.list_without_clusters(start)
+    elif kind == "import":
+        ledger.import_(size, start, end, id, namespace)
+    else:
+        stated = chance.choice([{"end": end, "vcpus": size}, {"end": end}, {"account": "umbrella"}, {}])
+        with contextlib.suppress(InputError):
+            ledger.amend(start, id=id, now=T0 + 8 * DAY, **stated)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_whatever_is_learnt_in_whatever_order_the_stored_usage_is_what_the_record_gives(ledger, seed):
+    chance, window = random.Random(seed), Window(T0, T0 + 7 * DAY)
+    ledger.write(reading(uid="c1u1"), T0, T0 + HOUR)
+    for _ in range(20):
+        settle(ledger.database, T0 + 8 * DAY)
+        add_any_fact(ledger, chance, "c1")
+        with ledger.database.reading() as connection:
+            records = Records(connection, T0 + 8 * DAY)
+            fresh = resolve(records, records.lifetime("c1"), window).spans
+            stored = [span for _, spans in cluster_spans(records, window, ["c1"], "day") for span in spans]
+        for day in range(window.start, window.end, DAY):
+            assert rolled_up(within(stored, day, day + DAY)) == rolled_up(within(fresh, day, day + DAY))
 
 
 def test_items_with_one_digest_stay_apart(ledger, monkeypatch):

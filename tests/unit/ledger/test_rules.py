@@ -183,6 +183,92 @@ def test_samples_of_a_reused_id_in_another_namespace_go_to_that_account(ledger):
     assert rows == [("acme", "acme/c1", 960), ("globex", "globex/theirs", 192)]
 
 
+@pytest.mark.parametrize("seen_gone", [24, 400], ids=["seen to go", "gone in the same outage"])
+@pytest.mark.parametrize("order", [1, -1], ids=["in order", "the latest first"])
+def test_each_customer_pays_for_its_own_samples_of_an_id(ledger, seen_gone, order):
+    ledger.write(reading(8, name="first"), T0, at(24))
+    ledger.list_without_clusters(at(seen_gone))
+    ledger.write(reading(2, uid="u2", name="last", created_at=at(700)), at(700), MAY.end)
+    imports = [
+        (4, 26, 36, "globex", "theirs"),
+        (16, 100, 110, "initech", "secret"),
+        (2, 700, 710, "acme", "last"),
+    ]
+    for vcpus, start, end, namespace, name in imports[::order]:
+        ledger.report()
+        ledger.import_(vcpus, at(start), at(end), namespace=namespace, name=name)
+    report = ledger.report()
+    assert [
+        (row.subject, row.vcpu_seconds / HOUR, row.cluster_seconds / HOUR) for row in report.clusters
+    ] == [
+        ("acme/last", 8 * 24 + 2 * 20, 44),
+        ("globex/c1", 40, 10),
+        ("initech/c1", 160, 10),
+    ]
+    assert report.exceptions == []
+
+
+def test_samples_alone_tell_two_customers_of_an_id_apart(ledger):
+    ledger.import_(8, T0, at(10), namespace="globex", name="theirs")
+    ledger.import_(4, at(12), at(20), name="ours")
+    assert in_hours(ledger, "account") == [(0, 10, 8, "globex"), (12, 20, 4, "acme")]
+    assert [row.subject for row in ledger.report().clusters] == ["acme/ours", "globex/c1"]
+
+
+def test_samples_in_the_namespace_of_a_labelled_cluster_go_to_its_account_and_others_are_unassigned(ledger):
+    ledger.write(reading(8, account="Acme Ltd", account_label=True), T0, at(24), departed=True)
+    ledger.import_(4, at(100), at(110), namespace="globex")
+    ledger.import_(2, at(200), at(210))
+    assert [span[2:] for span in ledger.spans(show="account")] == [
+        (8, "Acme Ltd"),
+        (4, "globex"),
+        (2, "Acme Ltd"),
+    ]
+    assert [(each.kind, each.accounts) for each in ledger.report().exceptions] == [("unassigned", ["globex"])]
+
+
+def test_status_on_both_sides_does_not_vouch_for_a_sample_that_the_join_has_refuted(ledger):
+    ledger.write(reading(8, seed=96, status=8), T0, at(9))
+    for start, end in ((at(9), at(10)), (at(34), MAY.end)):
+        ledger.write(reading(8, seed=96, status=8, guest=False), start, end)
+    ledger.import_(16, at(9), at(34))
+    assert {span[3] for span in in_hours(ledger)[1:]} == {"incomplete"}
+
+
+def test_a_refuted_status_stays_so_although_a_paused_copy_has_a_guest_of_its_own(ledger):
+    ledger.write(reading(8, seed=96, status=8), T0, at(9))
+    ledger.write(reading(8, seed=96, status=8, guest=False), at(9), MAY.end)
+    ledger.write(reading(0, namespace="globex", uid="u2", created_at=at(12), paused=True), at(12), MAY.end)
+    assert ledger.report().clusters[0].incomplete_seconds == 711 * HOUR
+
+
+def test_a_sample_of_a_restored_cluster_without_pools_is_not_believed(ledger):
+    ledger.write(reading(32), T0, at(10), departed=True)
+    ledger.write(reading(0, guest=False, uid="u2", created_at=at(10)), at(10), at(30))
+    ledger.write(reading(32, uid="u2", created_at=at(10)), at(30), MAY.end)
+    ledger.import_(0, at(10), at(30))
+    assert in_hours(ledger)[1] == (10, 30, 0, "incomplete")
+    assert causes(ledger) == [("incomplete", "not_restored", False)]
+
+
+def test_a_refuted_status_of_zero_stays_refuted_in_a_later_holder_of_the_id(ledger):
+    later = {"seed": 96, "status": 0, "uid": "u2", "created_at": at(1)}
+    ledger.write(reading(), T0, at(1), departed=True)
+    ledger.write(reading(0, **later), at(1), at(10))
+    ledger.write(reading(0, guest=False, **later), at(10), at(11))
+    ledger.write(reading(8, guest=False, **later), at(11), MAY.end)
+    assert in_hours(ledger)[-1] == (11, 720, 8, "incomplete")
+
+
+def test_what_a_clock_recorded_ahead_does_not_displace_the_next_holder_of_the_id(ledger):
+    ledger.write(reading(8), T0, at(1))
+    ledger.write(reading(8), at(5), at(5) + 2)
+    ledger.list_without_clusters(at(1))
+    ledger.write(reading(4, namespace="globex", uid="u2", created_at=at(2)), at(2), MAY.end)
+    assert in_hours(ledger, "account") == [(0, 1, 8, "acme"), (2, 720, 4, "globex")]
+    assert ledger.report().exceptions == []
+
+
 def test_a_sample_that_lingers_after_a_deletion_is_not_billed(ledger):
     ledger.write(reading(8), T0, at(24), departed=True)
     ledger.import_(8, at(20), at(24) + 240)
