@@ -1,7 +1,8 @@
 """`console`: the ledger's pages and API, without any cluster."""
 
+import asyncio
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -49,28 +50,50 @@ def console(ledger: str | None, demo: bool, prices: Path | None, **options: Any)
     if in_force and in_force.failure:
         raise InputError(in_force.failure.cause)
     with ledger_location(ledger, demo, int(time.time())) as named, ExitStack() as stack:
-        location = _readable(named, stack)
-        runtime.run(_run(LedgerReader(location, memory=listener.query_memory), in_force, listener))
+        reader = LedgerReader(named, memory=listener.query_memory)
+        runtime.run(_run(reader, in_force, listener, _open(reader, stack)))
 
 
-def _readable(location: str | None, stack: ExitStack) -> str | None:
+def _open(reader: LedgerReader, stack: ExitStack) -> list[Job]:
     """What waiting cannot mend, such as a wrong password, ends the command."""
+    location = reader.location
     try:
-        readable = stack.enter_context(readable_location(location))
-        Database(readable, "read").close()
+        with Database(location, "read", as_stored=True) as original:
+            file = original.identity()
+        stamp = _stamp(file)
+        reader.location = stack.enter_context(readable_location(location))
+        Database(reader.location, "read").close()
     except (NoLedgerError, UnavailableError) as error:
         log.warning("answering with 503 until the ledger can be read", error=str(error))
-        return location
-    if readable != location:
-        log.warning("the ledger is from an earlier version, so this shows a copy of it as it is now")
-    return readable
+    if reader.location == location:
+        return []
+    log.warning("the ledger is from an earlier version, so this shows a migrated copy until it changes")
+
+    async def drop_copy_when_stale() -> None:
+        while _stamp(file) == stamp:
+            await asyncio.sleep(1)
+        reader.location = location
+        log.warning("the ledger has changed, so its copy is no longer shown")
+
+    return [drop_copy_when_stale]
 
 
-async def _run(ledger: LedgerReader, prices: PricesInForce | None, listener: Listener) -> None:
+def _stamp(file: object) -> list[tuple[int, int, int]]:
+    """It changes with each write to a SQLite file. A reader may create an empty log."""
+    found = []
+    for path in (file, Path(f"{file}-wal")) if isinstance(file, Path) else ():
+        with suppress(OSError):
+            found.append(path.stat())
+    return [(stat.st_ino, stat.st_size, stat.st_mtime_ns) for stat in found if stat.st_size]
+
+
+async def _run(
+    ledger: LedgerReader, prices: PricesInForce | None, listener: Listener, jobs: list[Job]
+) -> None:
     stop = stop_signal()
     # It is ready also without the ledger. Otherwise a proxy's error would hide the one that names the cause.
     async with listening(ledger_sections(ledger, prices), listener):
-        jobs: list[Job] = [files.keep_current for files in (*listener.files, prices) if files]
+        jobs += [files.keep_current for files in (*listener.files, prices) if files]
         async with running(side=jobs):
             await stop.wait()
             log.info("stopping")

@@ -1,5 +1,6 @@
 """`ledger`: its subcommands, and those of them that look after the whole ledger."""
 
+import math
 import sys
 import time
 from itertools import islice
@@ -17,7 +18,7 @@ from exporter.ledger.merging import Merged, merge_ledger
 from exporter.ledger.rollups import outdate_all
 from exporter.ledger.schema import FORMAT
 from exporter.ledger.showback_days import count_before, prune_before
-from exporter.migrations import open_ledger
+from exporter.migrations import finish, open_for_recording, open_ledger
 from exporter.migrations.copying import back_up, copy_ledger
 from exporter.model.display import counted
 from exporter.model.period import Period
@@ -25,6 +26,7 @@ from exporter.model.spans import DAY
 from exporter.usage import settling
 
 _MAX_FAULTS = 100
+_TELL_EVERY = 15
 _LEAST_AGE_TO_PRUNE = 31 * DAY
 
 
@@ -139,7 +141,17 @@ def migrate(ledger: str | None) -> None:
 
     Exporters of this version go on recording meanwhile. If it is interrupted, run it again.
     """
-    with open_ledger(ledger, "write") as database:
+    told_at = -math.inf
+
+    def tell(progress: str) -> None:
+        """A terminal has its line of progress. This is for a Job's log."""
+        nonlocal told_at
+        if not sys.stderr.isatty() and time.monotonic() > told_at + _TELL_EVERY:
+            told_at = time.monotonic()
+            print_note(f"migrating, {progress}")
+
+    with open_for_recording(ledger, "write") as database:
+        finish(database, tell)
         settling.settle(database, int(time.time()))
     already_done("the ledger was migrated")
     print_line(f"The ledger {database.label} has format {FORMAT}.")

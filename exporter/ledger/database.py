@@ -144,10 +144,14 @@ class Database:
                 if not self.stored_format(connection):  # Another process may have come first.
                     create_tables(connection)
         with self.reading() as connection:
-            if is_outdated(connection):
+            if format_of(connection) < schema.FORMAT:
                 raise OutdatedError(
-                    f"the ledger {self.label} is from an earlier version and not migrated yet; "
-                    "`serve` and `ledger migrate` do that"
+                    f"the ledger {self.label} is from an earlier version; `serve` or `ledger migrate` migrates it"
+                )
+            if progress := migration_progress(connection):
+                raise OutdatedError(
+                    f"the ledger {self.label} is being migrated ({progress}), and can be read when `serve` or "
+                    "`ledger migrate` has finished that"
                 )
 
     def stored_format(self, connection: Connection) -> int | None:
@@ -188,7 +192,12 @@ def create_tables(connection: Connection) -> None:
 
 
 def is_outdated(connection: Connection) -> bool:
-    return format_of(connection) < schema.FORMAT or bool(connection.scalar(select(schema.header.c.migrating)))
+    return format_of(connection) < schema.FORMAT or bool(migration_progress(connection))
+
+
+def migration_progress(connection: Connection) -> str | None:
+    progress: str | None = connection.scalar(select(schema.header.c.migrating))
+    return progress
 
 
 def created_at(connection: Connection) -> int:

@@ -35,13 +35,13 @@ def _span() -> list[Column[Any]]:
     return [_required("start_at", BigInteger), _required("end_at", BigInteger)]
 
 
-# One row. While `migrating` is set, usage can be recorded but not read.
+# One row. While `migrating` says how far a migration has come, usage can be recorded but not read.
 header = Table(
     "hypershift_ledger",
     metadata,
     _key("format"),
     Column("created_at", BigInteger),
-    Column("migrating", Boolean),
+    Column("migrating", Text),
 )
 
 objects = Table(

@@ -1,35 +1,31 @@
 """Values each closed month under today's rules, so that an upgrade alone creates no correction.
 
-A correction that was still to be charged must stay. So a baseline leaves out the facts that came after corrections
-were last charged. For an amendment that is exact. Intervals bear no date, so a cluster with late ones enters the
-baseline with the quantities that its month was closed with.
+A correction that was still to be charged must stay, so a baseline leaves out the facts that came after corrections
+were last charged. Amendments bear a date. Intervals do not, so a cluster's day that shows late ones enters the baseline
+with the quantities that it was closed with.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from fractions import Fraction
 
-import msgspec
-from msgspec.structs import replace
-from sqlalchemy import Connection, delete, select, text, update
+from sqlalchemy import Connection, text
 
 from exporter.invoicing import blockers
-from exporter.invoicing.closed import BASELINE, SHARED, Baseline, ClosedMonths
+from exporter.invoicing.closed import BASELINE, Baseline, ClosedMonths
 from exporter.invoicing.corrections import charged_for
-from exporter.invoicing.detail import ClusterDetail, Detail, Share, details_of
+from exporter.invoicing.detail import Day, Detail, details_of
 from exporter.invoicing.measuring import Measurement, cluster_row
-from exporter.invoicing.report import Problem, Report
-from exporter.ledger import closings, schema
+from exporter.invoicing.report import Problem
+from exporter.ledger.amendments import Amendment
 from exporter.ledger.closings import PackedText
-from exporter.ledger.database import Database, is_outdated
-from exporter.metering.meters import METERS
+from exporter.metering.meters import METERS, OF_MACHINES
 from exporter.metering.observations import IMPORTED_UID
-from exporter.migrations.format_1_data import Store, move_reports
 from exporter.model.accounts import ALL_ACCOUNTS, Accounts
 from exporter.model.machines import MachineClass
 from exporter.model.period import Period
 from exporter.model.spans import DAY, FOREVER, Span
-from exporter.model.times import format_time, parse_time
+from exporter.model.times import parse_time
 from exporter.rating.corrections import corrections
 from exporter.rating.lines import Charge
 from exporter.rating.rate import rate_month
@@ -38,84 +34,143 @@ from exporter.usage.query import digests, timelines
 from exporter.usage.records import Records
 from exporter.usage.tally import amounts
 
-_MARKS = text("SELECT cluster_id, min(since) FROM changes JOIN objects ON id = object_id GROUP BY cluster_id")
+_Days = dict[tuple[str, int], tuple[Day, Sequence[MachineClass]]]  # by cluster ID and start
+_NO_DAY = Day(0, 0, 0, 0, 0, 0, ()), ()
 
 
-def note_terms(database: Database, period: Period, connection: Connection) -> bool:
-    """Move the month's `max_gap` to its column, and say of each exception which account it is about."""
-    if not is_outdated(connection) or closings.closed_periods(connection)[period] is not None:
-        return True
-    move_reports(database, connection, period)
-    shared = dict(closings.closed_bodies(connection, period, [SHARED])).get(SHARED)
-    report = msgspec.json.decode(shared or closings.closed_body(connection, period, "json"), type=Report)
-    of_month = schema.closings.c.period == str(period)
-    connection.execute(update(schema.closings).where(of_month).values(max_gap=report.max_gap_seconds))
+def of_month(connection: Connection, period: Period, now: int) -> tuple[list[PackedText], dict[str, str]]:
+    """The baselines that differ from what was charged, and the digests of the usage that they stand for."""
+    month = _Month(Records(connection, now), period)
+    records, texts = month.records, []
+    measured = Measurement(month.as_charged, month.window, month.stored.prices, ALL_ACCOUNTS)
+    due, with_late_record = _by_account(measured.charges(period)), set[str]()
+    suspects = month.suspects()
+    for account in records.accounts_of(suspects):
+        # If its corrections add up to today's usage, whatever came late has been charged.
+        if not month.corrected(account) or _seconds(due[account]) != _seconds(month.charged[account]):
+            late, charges = month.without_late_record(account, suspects)
+            if late:
+                due[account] = charges
+                with_late_record |= late
 
-    def named(problems: Iterable[Problem]) -> list[Problem]:
-        return [
-            replace(p, account=p.subject[8:]) if not p.id and p.subject[:8] == "account " else p
-            for p in problems
-        ]
-
-    if shared:
-        texts = schema.closed_texts.c
-        connection.execute(
-            delete(schema.closed_texts).where(texts.period == str(period), texts.name == SHARED)
-        )
-        report = replace(report, exceptions=named(report.exceptions), warnings=named(report.warnings))
-        closings.save_texts(database, connection, period, [PackedText.of(SHARED, report)])
-    return True
-
-
-def of_month(connection: Connection, period: Period, now: int) -> Store | None:
-    is_done = select(schema.closings.c.digests.is_not(None)).where(schema.closings.c.period == str(period))
-    if connection.scalar(is_done):
-        return None
-    records = Records(connection, now)
-    closed, window = ClosedMonths(records), records.window(period)
-    stored, charged_at = closed.report(period), _last_charged_at(closed, period)
-    marks = _marks(records)
-    late_amendments = {
-        key: late
-        for key, its in records.amendments.items()
-        if (late := [a for a in its if a.made_at >= charged_at and marks.get(key, FOREVER) <= a.start_at])
-    }
-    earlier = records.assuming(
-        {key: [a for a in records.amendments[key] if a not in late] for key, late in late_amendments.items()}
-    )
-    measured = Measurement(earlier, window, stored.prices, ALL_ACCOUNTS)
-    with_late_record = _with_late_lifetime(records, stored, charged_at) | _with_late_intervals(
-        records, stored, marks
-    )
-
-    due, charged = _by_account(measured.charges(period)), defaultdict[str, list[Charge]](list)
-    accepted: list[Problem] = []
-    for report in (ClosedMonths(records).report(later) for later in closed if later >= period):
-        accepted += report.exceptions
-        for charge in charged_for(period, report):
-            charged[charge.account].append(charge)
-    for account in records.accounts_of(with_late_record):
-        due[account] = _as_closed(earlier, closed, stored, account, charged[account], with_late_record)
     new = defaultdict[str, list[Problem]](list)
-    for exception in blockers.not_accepted(measured.exceptions, accepted):
+    for exception in blockers.not_accepted(measured.exceptions, month.accepted):
         for account in exception.accounts if exception.id not in with_late_record else ():
             new[account].append(exception)
-
-    texts, through, pending = [], str(max(closed)), with_late_record | late_amendments.keys()
-    for account in sorted(due.keys() | charged.keys()):
+    pending = with_late_record | month.as_charged.unlike_stored
+    for account in sorted(due.keys() | month.charged.keys()):
         if any(charge.line.amount is None for charge in due[account]):
-            due[account] = charged[account]  # Late usage without a price stays an exception.
-            pending |= set(records.clusters_of(Accounts.named([account])))
-        if new[account] or corrections(due[account], charged[account]):
-            texts.append(PackedText.of(BASELINE + account, Baseline(through, due[account], new[account])))
-    usage = digests(records, window) | dict.fromkeys(pending, "pending")
+            due[account] = month.charged[account]  # Late usage without a price stays an exception.
+            pending.update(records.clusters_of(Accounts.named([account])))
+        if new[account] or corrections(due[account], month.charged[account]):
+            baseline = Baseline(str(max(records.closed)), due[account], new[account])
+            texts.append(PackedText.of(BASELINE + account, baseline))
+    return texts, digests(records, month.window) | dict.fromkeys(pending, "pending")
 
-    def store(database: Database, writer: Connection) -> None:
-        if not writer.scalar(is_done):
-            closings.save_texts(database, writer, period, texts)
-            closings.save_digests(writer, period, usage)
 
-    return store
+def without_amendments(records: Records, is_left_out: Callable[[Amendment], bool]) -> Records:
+    changed = {key: its for key, its in records.amendments.items() if any(map(is_left_out, its))}
+    return records.assuming({key: [a for a in its if not is_left_out(a)] for key, its in changed.items()})
+
+
+class _Month:
+    def __init__(self, records: Records, period: Period) -> None:
+        self.records, self.period, self.window = records, period, records.window(period)
+        self.closed = ClosedMonths(records)
+        self.stored = self.closed.report(period)
+        self.charged, self.accepted = defaultdict[str, list[Charge]](list), list[Problem]()
+        for report in (ClosedMonths(records).report(later) for later in self.closed if later >= period):
+            self.accepted += report.exceptions
+            for charge in charged_for(period, report):
+                self.charged[charge.account].append(charge)
+        self.marks, self.charged_at = _marks(records), _last_charged_at(self.closed, period)
+        closed_at = parse_time(self.stored.closed_at or "")
+        self.as_closed = without_amendments(records, lambda amendment: amendment.made_at > closed_at)
+        self.as_charged = without_amendments(
+            records, lambda a: a.made_at >= self.charged_at and self.marks[a.cluster_id] <= a.start_at
+        )
+
+    def corrected(self, account: str) -> list[Charge]:
+        return [charge for charge in self.charged[account] if charge.line.kind == "correction"]
+
+    def suspects(self) -> dict[str, int]:
+        """The clusters that may have a late record, each with the earliest time that it can bear on."""
+        gains = defaultdict[str, Counter[str]](Counter)
+        rows = (cluster_row(own, amounts(own.spans)) for own in timelines(self.as_closed, self.window))
+        for sign, row in (*((1, row) for row in rows), *((-1, row) for row in self.stored.clusters)):
+            known = row.observed_seconds + row.estimated_seconds
+            figures = {"known": known, "observed": row.observed_seconds, "amended": row.amended_seconds}
+            figures |= {"lived": known + row.incomplete_seconds, "metered": row.cluster_seconds}
+            figures |= {"vcpu": row.vcpu_seconds, f"of {row.account}": known}
+            gains[row.id].update({name: sign * seconds for name, seconds in figures.items()})
+        unmetered = {exception.id for exception in self.stored.exceptions if exception.kind == "unmetered"}
+        found = {}
+        for key, gain in gains.items():
+            is_marked = self.marks[key] < self.window.reach[1]
+            if self.stored.rules == 1:
+                if self._is_late_in_format_1(key, gain, is_marked):
+                    found[key] = -FOREVER
+            elif gain["lived"] or gain["metered"]:  # A change of its lifetime left no mark.
+                found[key] = -FOREVER
+            elif is_marked and (any(gain.values()) or key in unmetered):
+                found[key] = self.marks[key] - self.window.max_gap
+        return found
+
+    def _is_late_in_format_1(self, cluster_id: str, gain: Counter[str], is_marked: bool) -> bool:
+        """It had other rules for the lifetime of a cluster with several objects, or one that an amendment ended."""
+        objects = self.records.objects[cluster_id]
+        if any(amendment.ends_life for amendment in self.as_closed.in_force(cluster_id)):
+            return is_marked and len(objects) == 1 and gain["known"] > 0
+        went_late = any(
+            (held.gone_at or 0) > self.charged_at and held.last_seen_at < self.window.reach[1]
+            for held in objects
+        )
+        if (gain["lived"] or gain["metered"]) and (len(objects) == 1 or went_late):
+            return True
+        is_resized = gain["vcpu"] and not gain["known"] and any(held.uid == IMPORTED_UID for held in objects)
+        return is_marked and bool(gain["observed"] > 0 or gain["known"] > 0 or is_resized)
+
+    def without_late_record(self, account: str, suspects: dict[str, int]) -> tuple[set[str], list[Charge]]:
+        """The account's clusters that have late days, and its charges with those days as they were closed."""
+        prices, scope, corrected = self.stored.prices, Accounts.named([account]), self.corrected(account)
+        assert prices
+        if self.stored.rules == 1:  # It stored no days.
+            return suspects.keys() & self.records.clusters_of(scope), self.charged[account]
+        was = _days(self.closed.details(self.stored, [account]).get(account, Detail()))
+        today = _days(details_of(self.as_closed, self.window, prices, scope).get(account, Detail()))
+        late = set(self._late_days(was, today))
+        pending = {(key, day) for key, day in late if day + DAY > suspects.get(key, FOREVER)}
+        # What was corrected since is known only as lines. Those stand for all days that have changed.
+        kept = late if corrected else pending
+        days = [pair for key, pair in was.items() if key in kept]
+        days += [pair for key, pair in today.items() if key not in kept]
+        metered = _quantities(Tariff(prices, account), self.period, days)
+        charges = rate_month(self.period, {account: metered}, prices.of([account]))
+        return {key for key, _ in pending}, [*charges, *corrected]
+
+    def _late_days(self, was: _Days, today: _Days) -> Iterator[tuple[str, int]]:
+        """Today's rules change what fills estimated time. A late record also changes how well the time is known."""
+        pairs = {key: (was.get(key, _NO_DAY)[0], today.get(key, _NO_DAY)[0]) for key in was.keys() | today}
+        changed = {key for key, (old, new) in pairs.items() if _coverage(old) != _coverage(new)}
+        for (key, start), (old, new) in pairs.items():
+            if (key, start) in changed:
+                if old.seconds > new.seconds or not self._is_in_use_again(key, start):
+                    yield key, start
+            elif old.vcpu_seconds != new.vcpu_seconds and (
+                changed & {(key, start - DAY), (key, start + DAY)} or self._has_samples_near(key, start)
+            ):
+                yield key, start
+
+    def _is_in_use_again(self, cluster_id: str, day: int) -> bool:
+        """Format 2 did not bill samples from between or after HostedClusters, however late they came."""
+        later = self.records.lifetime(cluster_id).holdings[1:]
+        return any(its.uid is None and its.start < day + DAY and its.end > day for its in later)
+
+    def _has_samples_near(self, cluster_id: str, day: int) -> bool:
+        start, end = day - self.window.max_gap, day + DAY + self.window.max_gap
+        imported = (track for track in self.records.tracks_of(cluster_id) if track.uid == IMPORTED_UID)
+        rows = (row for track in imported for row in self.records.reader.rows(track, start, end))
+        return any(row[0] < end and row[1] > start for row in rows)
 
 
 def _last_charged_at(closed: ClosedMonths, period: Period) -> int:
@@ -131,117 +186,56 @@ def _last_charged_at(closed: ClosedMonths, period: Period) -> int:
 
 
 def _marks(records: Records) -> dict[str, int]:
-    """By cluster, the earliest instant that was written since then. Format 1 had one mark for all."""
-    marks: dict[str, int] = dict(records.connection.execute(_MARKS).all())
-    of_all = records.connection.scalar(text("SELECT changed_since FROM hypershift_ledger"))
-    return marks if of_all is None else {key: min(of_all, marks.get(key, FOREVER)) for key in records.objects}
-
-
-def _with_late_lifetime(records: Records, stored: Report, charged_at: int) -> set[str]:
-    """The clusters that were found, or found to be going or gone, after their time in the month was charged."""
-    month, rows = records.window(Period.parse(stored.period)), stored.accounts_by_cluster()
-
-    def is_recorded_only_later(cluster_id: str) -> bool:
-        return records.reader.first_recorded(records.tracks_of(cluster_id)) >= month.end
-
-    return {
-        held.cluster_id
-        for objects in records.objects.values()
-        for held in objects
-        if held.uid != IMPORTED_UID
-        and max(held.last_seen_at, held.gone_at or 0) > charged_at
-        and (
-            (held.gone_at and held.last_seen_at < month.reach[1])
-            or (held.deleting_at or FOREVER) < month.end
-            or (
-                held.created_at < month.end
-                and not rows[held.cluster_id]
-                and is_recorded_only_later(held.cluster_id)
-            )
-        )
-    }
-
-
-def _with_late_intervals(records: Records, stored: Report, marks: Mapping[str, int]) -> set[str]:
-    """A mark does not say what was written. But late intervals make more time known, or fill a gap otherwise."""
-    month, closed_at = records.window(Period.parse(stored.period)), parse_time(stored.closed_at or "")
-    marked = {key for key, since in marks.items() if since < month.reach[1]}
-    amended = marked & records.amendments.keys()
-    as_closed = records.assuming(
-        {key: [a for a in records.amendments[key] if a.made_at <= closed_at] for key in amended}
+    """By cluster, the earliest instant that was written since corrections were last charged."""
+    scalar, execute = records.connection.scalar, records.connection.execute
+    of_clusters = (
+        "SELECT cluster_id, min(since) FROM changes JOIN objects ON id = object_id GROUP BY cluster_id"
     )
-    rows = (cluster_row(own, amounts(own.spans)) for own in timelines(as_closed, month, cluster_ids=marked))
-    gained = defaultdict[str, Counter[str]](Counter)
-    for sign, row in (*((1, row) for row in rows), *((-1, row) for row in stored.clusters)):
-        known = row.observed_seconds + row.estimated_seconds
-        gained[row.id].update(
-            observed=sign * row.observed_seconds, known=sign * known, vcpu=sign * row.vcpu_seconds
-        )
+    marks: dict[str, int] = dict(execute(text(of_clusters)).all())
+    # Format 1 had one mark for all. What exporters record during the migration has none, and may have waited a while.
+    of_all: int = scalar(text("SELECT created_at FROM hypershift_ledger")) - DAY
+    of_all = min(of_all, scalar(text("SELECT changed_since FROM hypershift_ledger")) or FOREVER)
+    return {key: min(of_all, marks.get(key, FOREVER)) for key in records.objects}
 
-    def is_late(cluster_id: str) -> bool:
-        gain = gained[cluster_id]
-        was_imported = any(held.uid == IMPORTED_UID for held in records.objects[cluster_id])
-        return (
-            gain["observed"] > 0
-            or gain["known"] > 0
-            or bool(gain["vcpu"] and was_imported and not gain["known"])
-        )
 
-    # A meter that was unknown at the month's end may have been estimated since. Format 1 did not bill a cluster
-    # that was created anew after an amendment had ended it, so that time is no late fact.
-    open_ended = {
-        e.id or "" for e in stored.exceptions if e.kind == "unmetered" and e.end == format_time(month.end)
+def _days(detail: Detail) -> _Days:
+    return {
+        (cluster.id, day.start): (day, detail.classes) for cluster in detail.clusters for day in cluster.days
     }
-    ended = {
-        key for key in amended if stored.rules == 1 and any(a.ends_life for a in records.amendments[key])
-    }
-    return set(filter(is_late, marked - ended)) | (marked & open_ended)
 
 
-def _as_closed(
-    earlier: Records,
-    closed: ClosedMonths,
-    stored: Report,
-    account: str,
-    charged: list[Charge],
-    late: set[str],
-) -> list[Charge]:
-    """The account's month at today's way of pricing, with the `late` clusters as they were closed."""
-    period, scope = Period.parse(stored.period), Accounts.named([account])
-    was = closed.details(closed.report(period, scope), [account]).get(account)
-    if not (was and stored.prices) or was.is_rebuilt:
-        return charged
-    # What was corrected since is known only as lines, so then no cluster can be told apart.
-    corrected = [charge for charge in charged if charge.line.kind == "correction"]
-    clusters = [(was, cluster) for cluster in was.clusters if corrected or cluster.id in late]
-    if not corrected:
-        today = details_of(earlier, earlier.window(period), stored.prices, scope).get(account, Detail())
-        clusters += [(today, cluster) for cluster in today.clusters if cluster.id not in late]
-    metered = _quantities(Tariff(stored.prices, account), period, clusters)
-    return [*rate_month(period, {account: metered}, stored.prices.of([account])), *corrected]
+def _coverage(day: Day) -> object:
+    others = Counter[str]()
+    for share in day.shares:
+        others[share.meter] += 0 if METERS[share.meter] in OF_MACHINES else share.amount
+    return day.seconds, day.estimated_seconds, day.incomplete_seconds, day.amended_seconds, +others
+
+
+def _seconds(charges: Iterable[Charge]) -> Counter[str | None]:
+    found = Counter[str | None]()
+    for charge in charges:
+        found[charge.line.meter] += charge.line.seconds
+    return found
 
 
 def _quantities(
-    tariff: Tariff, period: Period, clusters: Iterable[tuple[Detail, ClusterDetail]]
-) -> dict[str, dict[Span, dict[MachineClass, Fraction]]]:
+    tariff: Tariff, period: Period, days: Iterable[tuple[Day, Sequence[MachineClass]]]
+) -> dict[str, dict[Span, defaultdict[MachineClass, Fraction]]]:
     rate_spans = tariff.rate_spans(period.start, period.end)
     found = {
         meter: {time: defaultdict[MachineClass, Fraction](Fraction) for time in rate_spans}
         for meter in METERS
     }
-
-    def was_charged_at(share: Share, machine_class: MachineClass, moment: int) -> bool:
-        """A rate that was issued again unchanged now has the ID of its first issue, and then either will do."""
-        return tariff.rate_id_for(METERS[share.meter], machine_class, moment) == share.rate_id
-
-    for detail, cluster in clusters:
-        for day in cluster.days:
-            times = [time for time in rate_spans if time.overlaps(day.start, day.start + DAY)]
-            for share in day.shares:
-                its = detail.classes[share.class_index]
-                time = next((t for t in times if was_charged_at(share, its, t.start)), times[-1])
-                found[share.meter][time][its] += Fraction(share.amount, METERS[share.meter].scale)
-    return {meter: {time: dict(sums) for time, sums in its.items()} for meter, its in found.items()}
+    for day, classes in days:
+        times = [time for time in rate_spans if time.overlaps(day.start, day.start + DAY)]
+        for share in day.shares:
+            meter, its = METERS[share.meter], classes[share.class_index]
+            # A rate that was issued again unchanged now has the ID of its first issue, and then either time will do.
+            time = next(
+                (t for t in times if tariff.rate_id_for(meter, its, t.start) == share.rate_id), times[-1]
+            )
+            found[share.meter][time][its] += Fraction(share.amount, meter.scale)
+    return found
 
 
 def _by_account(charges: Iterable[Charge]) -> defaultdict[str, list[Charge]]:

@@ -1,26 +1,30 @@
 """Rewrites what format 1 stored. It kept a total, an account and the parts in words, but no classes."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Iterator
 
 import msgspec
+import structlog
 from msgspec import UNSET
 from msgspec.structs import replace
 from sqlalchemy import Connection, text
 
-from exporter.invoicing.closed import SHARED, STATEMENT, texts_of
-from exporter.invoicing.detail import Detail, details_of
+from exporter.invoicing.closed import STATEMENT, texts_of
+from exporter.invoicing.detail import ClusterDetail, Detail, Share, details_of
 from exporter.invoicing.report import ClusterUsage, ExceptionSpan, Problem, Report
 from exporter.invoicing.statement import statements
 from exporter.ledger import closings
 from exporter.ledger.closings import PackedText
-from exporter.ledger.database import Database, is_outdated
+from exporter.ledger.database import Database
+from exporter.ledger.items import digest
 from exporter.ledger.objects import note_later_accounts
 from exporter.ledger.tracks import TrackKey
 from exporter.ledger.writing import Offer, write_intervals
-from exporter.metering.meters import METERS
+from exporter.metering.meters import CLUSTER, METERS, VCPU
 from exporter.metering.observations import IMPORTED_UID
 from exporter.metering.states import UNCLASSED_VCPU, UNRECORDED, Item, Missing, Setting, State, Summand
+from exporter.migrations.baselines import without_amendments
 from exporter.model.accounts import ALL_ACCOUNTS
 from exporter.model.machines import MachineClass
 from exporter.model.period import Period
@@ -33,7 +37,7 @@ from exporter.rating.usage_lines import average_list_price, line_rate
 from exporter.reports.report_formats import FORMATS
 from exporter.usage.records import Records
 
-Store = Callable[[Database, Connection], None]
+log = structlog.get_logger()
 
 _ROWS_AT_ONCE = 5000
 _COLUMNS = "start_at, end_at, vcpus, account, parts_id"
@@ -49,7 +53,7 @@ _SEALED = text(
 def move_intervals(track_id: int, connection: Connection) -> bool:
     """Move a track's earliest intervals to today's tables. Return whether none is left."""
     track = {"track": track_id}
-    if not (is_outdated(connection) and (found := connection.execute(_TRACK, track).first())):
+    if not (found := connection.execute(_TRACK, track).first()):
         return True
     cluster_id, uid, first_account, object_id, known, paused = found
     if rows := connection.execute(_SEALED, track).all():
@@ -62,7 +66,10 @@ def move_intervals(track_id: int, connection: Connection) -> bool:
     @functools.cache
     def state(vcpus: int, account: str, parts_id: int) -> State:
         document = connection.scalar(text("SELECT document FROM parts WHERE id = :id"), {"id": parts_id})
-        parts = [Summand(*part) for part in msgspec.json.decode(document or "[]")]
+        if digest(document or "") != parts_id:  # They only explain, so the bill outlives them.
+            log.warning("some intervals lose their parts, which are damaged", cluster_id=cluster_id)
+            document = "[]"
+        parts = [Summand(*part) for part in msgspec.json.decode(document)]
         missing: list[Item] = [Missing(p.component, p.name, p.source) for p in parts if p.vcpus is None]
         items = [*parts, *(() if known else missing or [UNRECORDED])]
         return State(Setting(account), ((UNCLASSED_VCPU, vcpus), *((item, 1) for item in items)))
@@ -88,10 +95,8 @@ def move_reports(database: Database, connection: Connection, period: Period) -> 
     connection.execute(text("DELETE FROM closed_reports WHERE period = :period"), month)
 
 
-def month_in_parts(connection: Connection, period: Period, now: int) -> Store | None:
+def month_in_parts(connection: Connection, period: Period, now: int) -> list[PackedText]:
     """Format 1 stored only the printed reports of a closed month. This works out all else that one has today."""
-    if SHARED in closings.text_names(connection, period):
-        return None
 
     @functools.cache
     def printed(month: str) -> Report:
@@ -110,13 +115,10 @@ def month_in_parts(connection: Connection, period: Period, now: int) -> Store | 
     report = replace(report, accounts=invoices, exceptions=exceptions, rules=1)
     texts = list(texts_of(report, _details(Records(connection, now), report)))
     for account, statement in statements(replace(report, clusters=own_rows)).items():
-        texts.append(PackedText.of(STATEMENT + account, FORMATS["json"](statement)))
-
-    def store(database: Database, writer: Connection) -> None:
-        if SHARED not in closings.text_names(writer, period):
-            closings.save_texts(database, writer, period, texts)
-
-    return store
+        # Its checksum was printed while an exception had no such key.
+        own = [replace(exception, account=UNSET) for exception in statement.exceptions]
+        texts.append(PackedText.of(STATEMENT + account, FORMATS["json"](replace(statement, exceptions=own))))
+    return texts
 
 
 def _with_rate(line: Line, account: str, prices: Prices | None) -> Line:
@@ -152,12 +154,31 @@ def _with_accounts(exception: Problem, rows: list[ClusterUsage]) -> Problem:
 def _details(records: Records, report: Report) -> dict[str, Detail]:
     """The record without later amendments is as near to what was closed as can be had."""
     closed_at = parse_time(report.closed_at or "")
-    earlier = {key: [a for a in its if a.made_at <= closed_at] for key, its in records.amendments.items()}
+    earlier = without_amendments(records, lambda amendment: amendment.made_at > closed_at)
     window = records.window(Period.parse(report.period))
-    found = details_of(records.assuming(earlier), window, report.prices, ALL_ACCOUNTS)
-    billed = {(row.account, row.id) for row in report.clusters}
+    found = details_of(earlier, window, report.prices, ALL_ACCOUNTS)
+    rows = {(row.account, row.id): row for row in report.clusters}
     details = {row.account: found.get(row.account, Detail()) for row in report.clusters}
     return {
-        account: Detail(its.classes, [c for c in its.clusters if (account, c.id) in billed], is_rebuilt=True)
+        account: Detail(
+            its.classes,
+            [_as_billed(c, rows[account, c.id]) for c in its.clusters if (account, c.id) in rows],
+            is_rebuilt=True,
+        )
         for account, its in details.items()
     }
+
+
+def _as_billed(cluster: ClusterDetail, row: ClusterUsage) -> ClusterDetail:
+    """Its part of each line follows what it was billed for, whatever facts and rules have come since."""
+    billed, recorded = {VCPU.key: row.vcpu_seconds, CLUSTER.key: row.cluster_seconds}, Counter[str]()
+    for share in (share for day in cluster.days for share in day.shares):
+        recorded[share.meter] += share.amount
+
+    def scaled(share: Share) -> Share:
+        amounts = share.amount, share.while_incomplete, share.while_amended
+        parts = (amount * billed[share.meter] // recorded[share.meter] for amount in amounts)
+        return Share(share.class_index, share.meter, share.rate_id, *parts)
+
+    days = [replace(day, shares=[s for s in map(scaled, day.shares) if s.amount]) for day in cluster.days]
+    return replace(cluster, days=days)

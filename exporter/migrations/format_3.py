@@ -10,7 +10,7 @@ from exporter.migrations.tables import columns
 
 def upgrade(op: Operations) -> None:
     for table, added in (
-        ("hypershift_ledger", columns(created_at=BigInteger, migrating=Boolean, nullable=True)),
+        ("hypershift_ledger", columns(created_at=BigInteger, migrating=Text, nullable=True)),
         ("state_tracks", columns(checksum=BigInteger, nullable=True)),
         ("amendments", columns(author=Text, nullable=True)),
         ("credits", columns(author=Text, nullable=True)),
@@ -18,7 +18,7 @@ def upgrade(op: Operations) -> None:
     ):
         for column in added:
             op.add_column(table, column)
-    op.execute(f"UPDATE hypershift_ledger SET created_at = {int(time.time())}, migrating = TRUE")
+    op.execute(f"UPDATE hypershift_ledger SET created_at = {int(time.time())}, migrating = 'begun'")
     with op.batch_alter_table("items") as items:
         items.drop_constraint("items_digest", type_="unique")
     op.create_index("items_by_digest", "items", ["digest"])
@@ -42,10 +42,11 @@ def upgrade(op: Operations) -> None:
 
 
 def drop_leftovers(op: Operations) -> None:
+    # Readers lock the header before any other table, so changing it first cannot deadlock with them.
+    for table, column in (("hypershift_ledger", "changed_since"), ("closings", "lives_digest")):
+        with op.batch_alter_table(table) as altered:
+            altered.drop_column(column)
     for table in ("intervals", "tracks", "parts", "closed_reports", "settled_days", "changes", "shared_work"):
         op.drop_table(table)
     op.execute("DELETE FROM closed_texts WHERE name = 'terms'")
-    for table, column in (("closings", "lives_digest"), ("hypershift_ledger", "changed_since")):
-        with op.batch_alter_table(table) as altered:
-            altered.drop_column(column)
     op.execute("UPDATE hypershift_ledger SET migrating = NULL")

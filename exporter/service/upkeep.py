@@ -1,19 +1,21 @@
 """The part of `serve` that finishes a migration and rolls usage up, in a worker so that watches never wait."""
 
 import asyncio
+import contextlib
 import time
 from functools import partial
 
 import structlog
 
-from exporter.ledger.database import Database
+from exporter.errors import InputError
+from exporter.ledger.database import Database, migration_progress
 from exporter.ledger.recorder import Recorder
 from exporter.migrations import finish
 from exporter.service.workers import Workers, cause_of
 from exporter.usage.settling import settle
 
 _LOOK_EVERY = 1
-_TELL_EVERY = 60
+_TELL_EVERY = 15
 
 log = structlog.get_logger()
 
@@ -24,12 +26,13 @@ async def keep_up(recorder: Recorder, location: str | None) -> None:
         while not (recorder.is_migrating or recorder.clusters_due):
             await asyncio.sleep(_LOOK_EVERY)
         try:
-            async with asyncio.TaskGroup() as tasks:
-                telling = tasks.create_task(_tell(recorder))
-                was_migrated = await workers.run(partial(_work, location))
-                telling.cancel()
-            if was_migrated:
+            if recorder.is_migrating:
+                async with asyncio.TaskGroup() as tasks:
+                    telling = tasks.create_task(_tell_progress(location))
+                    await workers.run(partial(_migrate, location))
+                    telling.cancel()
                 log.info("the ledger is migrated")
+            await workers.run(partial(_settle, location))
         except* Exception as failures:
             log.warning(
                 "cannot migrate or roll up the ledger; recording goes on",
@@ -39,14 +42,23 @@ async def keep_up(recorder: Recorder, location: str | None) -> None:
         recorder.is_migrating, recorder.clusters_due = False, 0
 
 
-async def _tell(recorder: Recorder) -> None:
-    while recorder.is_migrating:
-        log.info("migrating the ledger; recording goes on", clusters_left=recorder.clusters_due)
+async def _tell_progress(location: str | None) -> None:
+    def read() -> str | None:
+        with Database(location, "read_unchecked", as_stored=True) as database, database.reading() as reader:
+            return migration_progress(reader)
+
+    while True:
+        with contextlib.suppress(InputError):  # The migration reports its own failure.
+            if progress := await asyncio.to_thread(read):
+                log.info("migrating the ledger; recording goes on", progress=progress)
         await asyncio.sleep(_TELL_EVERY)
 
 
-def _work(location: str | None) -> bool:
+def _migrate(location: str | None) -> None:
     with Database(location, "write", as_stored=True) as database:
-        was_migrated = finish(database)
+        finish(database)
+
+
+def _settle(location: str | None) -> None:
+    with Database(location, "write") as database:
         settle(database, int(time.time()))
-    return was_migrated

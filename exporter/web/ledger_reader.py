@@ -40,7 +40,7 @@ class LedgerReader:
         deadline: float = 20,
         memory: int = DEFAULT_MEMORY,
     ) -> None:
-        self._location = location
+        self.location = location
         self._deadline = deadline
         self._memory = memory
         self._workers = Workers(memory)
@@ -60,7 +60,7 @@ class LedgerReader:
         deadline = deadline or self._deadline
         try:
             async with asyncio.timeout(deadline), self._gate:
-                return await self._workers.run(partial(_run, self._location, job, deadline, check=check))
+                return await self._workers.run(partial(_run, self.location, job, deadline, check=check))
         except TimeoutError:
             raise TooMuchError(503, f"the ledger gave no answer within {deadline:g} s") from None
         except MemoryError:

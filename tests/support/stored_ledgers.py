@@ -1,6 +1,7 @@
-"""Whole ledgers: the one that the release of format 1 wrote, their rows by plain SQL, and commands on them."""
+"""Whole ledgers: those that earlier releases wrote, their rows by plain SQL, and commands on them."""
 
 import json
+import lzma
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -12,6 +13,7 @@ from exporter.cli.main import cli
 from exporter.ledger.database import Database
 
 FORMAT_1 = Path(__file__).parents[1] / "unit/ledger/format_1"
+FORMAT_2 = FORMAT_1.with_name("format_2")
 PRICE_FILE = FORMAT_1 / "prices.yaml"
 
 
@@ -19,14 +21,36 @@ def is_postgres(location):
     return str(location).startswith("postgresql:")
 
 
-def load_format_1(location):
-    """scripts/format_1/history.py tells what it holds."""
+def _unpacked(file):
+    return lzma.decompress(file.read_bytes())
+
+
+def released_answers(folder):
+    return json.loads(_unpacked(folder / "released.json.xz"))
+
+
+def load(folder, location):
+    """The script of the folder's name in scripts/released tells what it holds."""
     if is_postgres(location):
         with psycopg.connect(location) as connection:
-            connection.execute((FORMAT_1 / "postgres.sql").read_bytes())
+            connection.execute(_unpacked(folder / "postgres.sql.xz"))
     else:
         with closing(sqlite3.connect(location)) as connection:
-            connection.executescript((FORMAT_1 / "sqlite.sql").read_bytes().decode())
+            connection.executescript(_unpacked(folder / "sqlite.sql.xz").decode())
+    return location
+
+
+def load_format_1(location):
+    return load(FORMAT_1, location)
+
+
+def migrated_once(folder, request, tmp_path_factory):
+    """For a module's fixture whose parameter names the database. Tests only read it."""
+    if request.param == "sqlite":
+        location = tmp_path_factory.mktemp("migrated") / "ledger.db"
+    else:
+        location = request.getfixturevalue("postgres").fresh_database()
+    run("ledger", "migrate", "--ledger", load(folder, location))
     return location
 
 

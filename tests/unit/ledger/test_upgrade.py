@@ -1,7 +1,6 @@
 """A ledger that the release of format 1 wrote, against what that release said of it."""
 
 import hashlib
-import json
 import os
 import pwd
 import tempfile
@@ -18,29 +17,22 @@ from tests.support.stored_ledgers import (
     all_rows,
     corrections,
     execute,
-    is_postgres,
     load_format_1,
+    migrated_once,
+    released_answers,
     report,
     run,
     stored_format,
 )
 
-RELEASED = json.loads((FORMAT_1 / "released.json").read_text())
+RELEASED = released_answers(FORMAT_1)
 APRIL, MAY, AUGUST, SEPTEMBER = "2025-04", "2025-05", "2025-08", "2025-09"
 WINDOW = ("--start", "2025-04-02", "--end", "2025-04-03", "--reason", "why")
 
 
-@pytest.fixture
-def old(location):
-    return load_format_1(location)
-
-
-@pytest.fixture
-def either(old):
-    """A file is read through a temporary copy."""
-    if is_postgres(old):
-        run("ledger", "migrate", "--ledger", old)
-    return old
+@pytest.fixture(scope="module", params=["sqlite", "postgres"])
+def migrated(request, tmp_path_factory):
+    return migrated_once(FORMAT_1, request, tmp_path_factory)
 
 
 def like(released, found):
@@ -94,7 +86,8 @@ def unprivileged():
 def test_reading_leaves_a_file_as_it_was_and_works_in_a_read_only_folder(tmp_path):
     writable = load_format_1(tmp_path / "ledger.db")
     before = writable.read_bytes()
-    read_in_every_way(writable, tmp_path)
+    assert corrections(report(writable, AUGUST))
+    run("ledger", "backup", tmp_path / "backup.db", "--ledger", writable)
     assert writable.read_bytes() == before
     assert all_rows(tmp_path / "backup.db") == all_rows(writable)
 
@@ -128,15 +121,15 @@ def test_a_role_that_may_only_select_can_back_up_and_after_a_migration_read_in_e
     assert all_rows(url) == all_rows(tmp_path / "backup.db") == before
 
 
-def test_closed_months_keep_their_bytes(either):
+def test_closed_months_keep_their_bytes(migrated):
     for period, checksums in RELEASED["closed"].items():
         for output_format, checksum in checksums.items():
-            body = run("report", "--ledger", either, "--period", period, "--format", output_format)
+            body = run("report", "--ledger", migrated, "--period", period, "--format", output_format)
             assert hashlib.sha256(body.encode()).hexdigest() == checksum, (period, output_format)
 
 
-def test_the_next_month_has_the_same_charges_and_pending_corrections(either):
-    released, found = RELEASED["open"][AUGUST], report(either, AUGUST)
+def test_the_next_month_has_the_same_charges_and_pending_corrections(migrated):
+    released, found = RELEASED["open"][AUGUST], report(migrated, AUGUST)
     assert {period for _, period, _, _ in corrections(released)} == RELEASED["closed"].keys()
     for key in ("clusters", "accounts"):
         expected = without("umbrella", released[key])
@@ -144,24 +137,24 @@ def test_the_next_month_has_the_same_charges_and_pending_corrections(either):
     assert found["exceptions"] == []
 
 
-def test_an_id_that_was_created_again_after_the_last_close_is_no_longer_billed_in_between(either):
-    released, found = RELEASED["open"][AUGUST], report(either, AUGUST)
+def test_an_id_that_was_created_again_after_the_last_close_is_no_longer_billed_in_between(migrated):
+    released, found = RELEASED["open"][AUGUST], report(migrated, AUGUST)
     assert any(account == "umbrella" for account, *_ in corrections(released))
     (invoice,) = (each for each in found["accounts"] if each["account"] == "umbrella")
     # 4 vCPUs from 20 August are 288 hours, at 0.18 for the vCPUs and 0.30 for the cluster.
     assert [line["amount"] for line in invoice["lines"]] == ["51.84", "86.40"]
 
 
-def test_a_skipped_month_differs_only_in_the_time_before_an_id_was_created_again(either):
+def test_a_skipped_month_differs_only_in_the_time_before_an_id_was_created_again(migrated):
     released = {row["id"]: row for row in RELEASED["open"][MAY]["clusters"]}
-    found = {row["id"]: row for row in report(either, MAY)["clusters"]}
+    found = {row["id"]: row for row in report(migrated, MAY)["clusters"]}
     assert released.pop("phoenix")["incomplete_seconds"] == 31 * 86400
     released["reborn"] |= {"incomplete_seconds": 0, "cluster_seconds": 12 * 86400}  # from 20 May
     assert (found.keys(), like(released, found)) == (released.keys(), released)
 
 
-def test_pending_corrections_are_charged_once_and_then_everything_adds_up(old):
-    run("ledger", "migrate", "--ledger", old)
+def test_pending_corrections_are_charged_once_and_then_everything_adds_up(tmp_path):
+    old = load_format_1(tmp_path / "ledger.db")  # Nothing records into it, so `close` may migrate it.
     pending = corrections(report(old, AUGUST))
     run("close", "--ledger", old, "--period", AUGUST, "--prices", PRICE_FILE, "--accept-gaps", "why")
     assert (stored_format(old), corrections(report(old, AUGUST))) == (schema.FORMAT, pending)

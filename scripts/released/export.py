@@ -1,43 +1,46 @@
-"""Dumps the history from both databases, with what the release says of it. `regenerate.py` runs this."""
+"""Dumps a format's history from both databases, with what its release says of it. `regenerate.py` runs this."""
 
 import hashlib
+import importlib
 import json
+import lzma
 import sqlite3
 import subprocess
 import sys
 import tempfile
 from contextlib import closing
 from pathlib import Path
+from types import ModuleType
 
-from history import CLOSED, OPEN, write_history
+from click.testing import CliRunner
 
+from exporter.cli.main import cli
 from tests.support.postgres import Postgres
-from tests.support.processes import COMMAND
 from tests.support.programs import program
 
-HEADING = "-- Written by the release of format 1, through scripts/format_1/regenerate.py. Do not edit.\n"
 
-
-def answers(location: str, folder: Path) -> dict[str, object]:
+def answers(history: ModuleType, location: str, folder: Path) -> dict[str, object]:
     def run(*arguments: object) -> bytes:
-        command = [*COMMAND, *map(str, arguments), "--ledger", location]
-        return subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
+        result = CliRunner().invoke(cli, [*map(str, arguments), "--ledger", location], catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+        return result.stdout_bytes
 
     def report(period: object, output_format: str, *more: object) -> bytes:
         return run("report", "--period", period, "--format", output_format, *more)
 
     run("ledger", "verify")
     formats = ("table", "json", "csv", "focus")
-    return {
+    found: dict[str, object] = {
         "closed": {
             str(period): {each: hashlib.sha256(report(period, each)).hexdigest() for each in formats}
-            for period in CLOSED
+            for period in history.CLOSED
         },
         "open": {
             str(period): json.loads(report(period, "json", "--prices", folder / "prices.yaml"))
-            for period in OPEN
+            for period in history.OPEN
         },
     }
+    return found | history.more_answers(run, folder) if hasattr(history, "more_answers") else found
 
 
 def sqlite_dump(path: str) -> str:
@@ -54,15 +57,19 @@ def postgres_dump(url: str) -> str:
 
 
 def main(folder: Path) -> None:
-    with tempfile.TemporaryDirectory() as scratch, Postgres() as server:
+    history = importlib.import_module(folder.name)
+    with tempfile.TemporaryDirectory() as scratch, Postgres("fsync=off") as server:
         file, url = f"{scratch}/ledger.db", server.fresh_database()
         for location in (file, url):
-            write_history(location, folder)
-        released = answers(file, folder)
-        assert released == answers(url, folder)
-        (folder / "released.json").write_text(json.dumps(released, indent=1) + "\n")
-        (folder / "sqlite.sql").write_bytes((HEADING + sqlite_dump(file)).encode())
-        (folder / "postgres.sql").write_bytes((HEADING + postgres_dump(url)).encode())
+            history.write_history(location, folder)
+        released = answers(history, file, folder)
+        assert released == answers(history, url, folder)
+        for name, text in (
+            ("released.json", json.dumps(released, indent=1) + "\n"),
+            ("sqlite.sql", sqlite_dump(file)),
+            ("postgres.sql", postgres_dump(url)),
+        ):
+            (folder / f"{name}.xz").write_bytes(lzma.compress(text.encode()))
 
 
 if __name__ == "__main__":
