@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MANUAL = sorted((ROOT / "docs").glob("*.md"))
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *MANUAL]
 
 
 def prose(page):
@@ -35,5 +36,4 @@ def test_every_relative_link_resolves(page):
 
 
 def test_the_readme_links_to_every_page():
-    readme, *others = PAGES
-    assert {f"docs/{page.name}" for page in others} - set(relative_links(readme)) == set()
+    assert {f"docs/{page.name}" for page in MANUAL} - set(relative_links(ROOT / "README.md")) == set()
