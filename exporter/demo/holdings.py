@@ -8,9 +8,8 @@ from exporter.fleet.fleet import Fleet
 from exporter.metering.meters import VCPU
 from exporter.metering.observations import Observation
 from exporter.model.kinds import Kind
-from exporter.showback.holdings.journal import HeldSpan
-from exporter.showback.holdings.keys import CAPACITY, Key, Part, Subject
-from exporter.showback.holdings.places import capacity_of, places_of
+from exporter.showback.holdings.journal import CAPACITY, HeldSpan, Key, Part, Subject
+from exporter.showback.holdings.requests import capacity_of, places_of
 
 
 def held_spans(fleet: Fleet, observations: Sequence[Observation]) -> list[HeldSpan]:

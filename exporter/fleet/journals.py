@@ -8,12 +8,9 @@ from typing import NamedTuple
 from exporter.fleet.plane import Plane
 from exporter.metering.meters import GPU
 from exporter.model.kinds import Kind
-from exporter.model.machines import MachineClass
 from exporter.model.workloads import Holding, Labels, Placed, Pod
-from exporter.showback.holdings.journal import Journal
-from exporter.showback.holdings.keys import Key, Part, holder_of, in_doubt, part_of, unbilled
-from exporter.showback.holdings.places import NOWHERE, Place
-from exporter.showback.holdings.requests import holding_requests, pod_requests
+from exporter.showback.holdings.journal import Journal, Key, Part, holder_of, in_doubt, part_of, unbilled
+from exporter.showback.holdings.requests import NOWHERE, Place, holding_requests, pod_requests
 
 _LEVEL_BYTES = 256
 _IN_MANAGEMENT: Mapping[Part, Part] = {"pods": "control_plane_pods", "volumes": "control_plane_volumes"}
@@ -71,7 +68,7 @@ class Journals:
         self._capacity = capacity
 
     def follow(self, places: Mapping[str, Place] | None) -> Iterator[None]:
-        """Move what has a new class, or new labels from its Namespace. None keeps the places as they are.
+        """Move what has a new place, or new labels from its Namespace. None keeps the places as they are.
 
         It yields after each record, so that the caller can pause. Events that come meanwhile use the new keys
         already, which does no harm because sums do not depend on their order.
@@ -127,18 +124,12 @@ class Journals:
         inherited = None if around.inherited is None else around.inherited.get(namespace, ())
         holder = holder_of(namespace, self._label_keys, held.labels, inherited)
         requests = pod_requests(held.resources) if isinstance(held, Pod) else holding_requests(held)
-        for meter, level, storage_class, is_advertised_gpu in requests:
-            machine_class = (
-                MachineClass(storage_class=storage_class) if storage_class else place.machine_class
-            )
-            if is_advertised_gpu:
-                level = round(level * place.cards_per_gpu)
-            part = part_of(meter)
+        for request in requests:
+            part = part_of(request.meter)
             if not self._of_management or part in _IN_MANAGEMENT:
-                journal = self.by_scope[
-                    (namespace, _IN_MANAGEMENT[part]) if self._of_management else ("", part)
-                ]
-                journal.add((machine_class, holder, meter), sign * level, second)
+                scope = (namespace, _IN_MANAGEMENT[part]) if self._of_management else ("", part)
+                for machine_class, meter, level in place.levels(request):
+                    self.by_scope[scope].add((machine_class, holder, meter), sign * level, second)
 
     def _count_size(self) -> None:
         size = _LEVEL_BYTES * sum([len(journal.levels) for journal in self.by_scope.values()])

@@ -13,8 +13,7 @@ from exporter.ledger.schema import showback_days
 from exporter.model.spans import DAY
 from exporter.model.times import format_time
 from exporter.showback.holdings.days import AccountSection, covered_by, days_of, merged, with_span
-from exporter.showback.holdings.journal import HeldSpan
-from exporter.showback.holdings.keys import Part
+from exporter.showback.holdings.journal import HeldSpan, Part
 
 RowKey = tuple[str, int, Part]  # a cluster ID, the start of a day, and a part
 _Rows = Mapping[RowKey, Sequence[AccountSection]]
@@ -22,10 +21,11 @@ _Rows = Mapping[RowKey, Sequence[AccountSection]]
 _SECTIONS = msgspec.msgpack.Decoder(list[AccountSection])
 _ROWS_AT_ONCE = 200
 _column = showback_days.c
-_OF_CLUSTER = select(_column.start_at, _column.part, _column.body).where(
+_OF_CLUSTER = select(_column.start_at, _column.body).where(
     _column.cluster_id == bindparam("cluster"),
     _column.start_at >= bindparam("start"),
     _column.start_at < bindparam("end"),
+    _column.part == bindparam("part"),
 )
 _REPLACE = update(showback_days).where(
     _column.cluster_id == bindparam("cluster"),
@@ -41,13 +41,13 @@ class ShowbackDays:
         self._connection = connection
 
     def of_cluster(
-        self, cluster_id: str, parts: Collection[Part], start: int, end: int
-    ) -> Mapping[tuple[int, Part], Sequence[AccountSection]]:
-        """By the start of the day and the part."""
+        self, cluster_id: str, part: Part, start: int, end: int
+    ) -> dict[int, list[AccountSection]]:
+        """By the start of the day."""
         rows = self._connection.execute(
-            _OF_CLUSTER, {"cluster": cluster_id, "start": start, "end": end}
-        ).all()
-        return {(day, part): _decode(body, cluster_id, day) for day, part, body in rows if part in parts}
+            _OF_CLUSTER, {"cluster": cluster_id, "part": part, "start": start, "end": end}
+        )
+        return {day: _decode(body, cluster_id, day) for day, body in rows.all()}
 
 
 def write_held(connection: Connection, spans: Sequence[HeldSpan]) -> None:

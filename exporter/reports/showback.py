@@ -30,7 +30,7 @@ from exporter.reports.question import (
     safe_name,
 )
 from exporter.reports.text import csv_text, json_text, lines, money, number, table
-from exporter.showback.holdings.keys import UNKNOWN
+from exporter.showback.holdings.journal import UNKNOWN
 from exporter.showback.query import (
     DEFAULT_KEYS,
     KEYS,

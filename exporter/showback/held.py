@@ -4,13 +4,11 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from exporter.invoicing.detail import ClusterDetail, Day
 from exporter.ledger.showback_days import ShowbackDays
 from exporter.model.spans import DAY, Span, within
 from exporter.showback.holdings.days import AccountSection, Block
-from exporter.showback.holdings.keys import Part
+from exporter.showback.holdings.journal import Part
 from exporter.usage.query import Ownership
 
 # Bills and pods are written apart, so either may be some seconds ahead. That is no reason to scale a team's sums,
@@ -30,30 +28,39 @@ class View(NamedTuple):
         return self.of_recorded == self.of_amended == 1
 
 
+ALL_IN_VIEW = View()
+
+
 class Held(NamedTuple):
     blocks: Sequence[Block]
     seconds: int  # This part was in view for so many of the account's seconds on that day.
     view: View
     # These include time that had no bill. The other fields leave it out, except for the provider.
     with_time_without_bill: Sequence[Block]
+    is_ordinary: bool = False  # All was in view and billed as recorded, and each class has one block.
 
 
 def held_by_day(
     stored: ShowbackDays, cluster: ClusterDetail, parts: Collection[Part], *, for_provider: bool = False
 ) -> Iterator[tuple[Day, Mapping[Part, Held]]]:
-    """A day's sums cannot be taken apart where an amendment has given part of their time to another account.
+    """Each day of the cluster's detail, with what each part held on it.
 
-    They may then name either account's workloads, so neither sees them. The provider gets them in proportion.
+    A day's sums cannot be taken apart where an amendment has given part of their time to another account. They may
+    then name either account's workloads, so neither sees them. The provider gets them in proportion.
     """
-    rows = stored.of_cluster(cluster.id, parts, cluster.days[0].start, cluster.end)
+    rows = [(part, stored.of_cluster(cluster.id, part, cluster.days[0].start, cluster.end)) for part in parts]
     for day in cluster.days:
         ownerships = within(cluster.ownerships, day.start, day.start + DAY)
-        yield day, {part: _held(rows.get((day.start, part), ()), ownerships, for_provider) for part in parts}
+        yield day, {part: _held(days.get(day.start, ()), ownerships, for_provider) for part, days in rows}
 
 
 def _held(sections: Sequence[AccountSection], ownerships: Sequence[Ownership], for_provider: bool) -> Held:
-    """Pods may be in view while the bill is not. That time's requests must not use up the rest of the day's bill."""
+    if len(sections) == len(ownerships) == 1 and len(sections[0].covered) == 1:
+        section, time = sections[0], sections[0].covered[0]
+        if ownerships[0] == Ownership(time.start, time.end, section.account, is_own=True, is_amended=False):
+            return Held(section.blocks, time.seconds, ALL_IN_VIEW, section.blocks, True)
     held = _own(sections, ownerships, for_provider)
+    # Pods may be in view while the bill is not. That time's requests must not use up the rest of the day's bill.
     billed = [each for each in ownerships if each.has_bill or not each.is_own]
     if for_provider or len(billed) == len(ownerships):
         return held
@@ -74,11 +81,11 @@ def _own(sections: Iterable[AccountSection], ownerships: Sequence[Ownership], fo
             seconds, amended, whole = seconds + inside, amended + inside_amended, section.seconds
             is_whole = whole - inside <= (0 if for_provider else _MAX_LEAD)
             blocks += (
-                section.blocks if is_whole else (_part_of(each, inside, whole) for each in section.blocks)
+                section.blocks if is_whole else (block.scaled(inside, whole) for block in section.blocks)
             )
     all_own = sum([each.seconds for each in ownerships if each.is_own])
     if seconds == all_own and not amended:
-        return Held(blocks, seconds, View(), blocks)
+        return Held(blocks, seconds, ALL_IN_VIEW, blocks)
     all_amended, recorded = (
         sum([each.seconds for each in ownerships if each.is_own and each.is_amended]),
         seconds - amended,
@@ -95,11 +102,3 @@ def _ratio(part: int, whole: int) -> Fraction | int:
 
 def _seconds_in(spans: Sequence[Span], window: Span) -> int:
     return sum([span.seconds for span in within(spans, window.start, window.end)])
-
-
-def _part_of(block: Block, part: int, whole: int) -> Block:
-    return replace(
-        block,
-        capacity={meter: amount * part // whole for meter, amount in block.capacity.items()},
-        held={meter: [amount * part // whole for amount in column] for meter, column in block.held.items()},
-    )

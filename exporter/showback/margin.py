@@ -14,10 +14,10 @@ from exporter.invoicing.months import Months
 from exporter.metering.meters import MEMORY, STORAGE, VCPU, Meter
 from exporter.model.period import Period
 from exporter.model.spans import HOUR
-from exporter.rating.money import from_minor_units, in_minor_units, rounded, split_units, total
+from exporter.rating.money import in_minor_units, rounded, split_units, total
 from exporter.rating.prices import CostList, Costs, Prices
 from exporter.showback.held import held_by_day
-from exporter.showback.holdings.keys import Part
+from exporter.showback.holdings.journal import Part
 from exporter.showback.revenue import Revenue, revenue_of
 
 _RESOURCES: Mapping[str, tuple[Meter, Part]] = {
@@ -57,7 +57,7 @@ class Margins(NamedTuple):
 def margins(
     months: Months, period: Period, prices: Prices, costs: CostList, max_gap: int, only: str | None = None
 ) -> Margins:
-    """An account's revenue adds up to its invoice."""
+    """A row for each cluster of each account, or of `only` one. An account's revenue adds up to its invoice."""
     if not (costs.general or costs.of_accounts):
         raise InputError("the price file has no costs; add a line like `costs: {cpu: 0.04, memory: 0.005}`")
     report = months.report(period, prices, max_gap, account=only)
@@ -70,7 +70,7 @@ def margins(
         shares = _shared_out(revenue)
         for number, cluster in enumerate(detail.clusters):
             use = _Use(months, cluster, max_gap)
-            earned = None if revenue.of_clusters is None else sum(revenue.of_clusters[number].values())
+            earned = sum(revenue.of_clusters[number].values()) if revenue.of_clusters else 0
             found.append(
                 _margin(account, cluster, revenue, earned, shares[number] if shares else 0, use, own_costs)
             )
@@ -108,7 +108,7 @@ def _margin(
     account: str,
     cluster: ClusterDetail,
     revenue: Revenue,
-    earned: int | None,
+    earned: int,
     shared: int,
     use: _Use,
     costs: Costs | None,
@@ -122,7 +122,7 @@ def _margin(
     # Nothing is converted, so costs in another currency give no margin.
     is_known = costs and costs.currency == revenue.currency and priced.keys() <= use.whole.keys()
     cost = cost_of(use.whole) if is_known else None
-    amount = None if earned is None else from_minor_units(earned + shared, revenue.decimals)
+    amount = revenue.money(earned + shared)
     cpu, memory, storage = (
         round(float(use.whole[name]), 3) if name in use.whole else None for name in _RESOURCES
     )
@@ -135,7 +135,7 @@ def _margin(
         cost=cost,
         margin=None if cost is None else total([amount, cost.copy_negate()]),
         currency=revenue.currency,
-        shared_revenue=None if earned is None else from_minor_units(shared, revenue.decimals),
+        shared_revenue=revenue.money(shared),
         recorded_cost=cost_of(use.recorded) if priced.keys() & use.recorded.keys() else None,
         cost_currency=costs.currency if costs else None,
         unrecorded_seconds=max(use.unrecorded[name] for name in priced or _RESOURCES),

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from exporter.invoicing.detail import Detail, rate_id_of, shares_by_cluster
 from exporter.invoicing.report import Report
 from exporter.rating.lines import Invoice, Line
-from exporter.rating.money import in_minor_units, split_units
+from exporter.rating.money import from_minor_units, in_minor_units, split_units
 from exporter.rating.tariff import Tariff
 
 
@@ -20,6 +20,10 @@ class Revenue(NamedTuple):
     # For each cluster of the detail, by meter and rate, less its part of the discount. None if a price is lacking.
     of_clusters: Sequence[Mapping[tuple[str, str], int]] | None
     other_lines: Sequence[tuple[Invoice, Line]]  # which no cluster accounts for
+
+    def money(self, units: int) -> Decimal | None:
+        """None if a price is lacking."""
+        return None if self.of_clusters is None else from_minor_units(units, self.decimals)
 
 
 def revenue_of(report: Report, account: str, invoices: Sequence[Invoice], detail: Detail) -> Revenue:

@@ -1,25 +1,38 @@
 """A month's showback: each account's rows add up to its invoice."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from decimal import Decimal
 from typing import get_args
 
 from exporter.errors import InputError
-from exporter.invoicing.detail import Detail
+from exporter.invoicing.detail import ClusterDetail, Detail
 from exporter.invoicing.months import Months
 from exporter.invoicing.report import Report
 from exporter.metering.meters import CLUSTER, MEMORY, VCPU
+from exporter.model.machines import DIMENSIONS, LABEL_PREFIX, MachineClass
 from exporter.model.period import Period
 from exporter.progress import tracked
-from exporter.rating.money import from_minor_units, total
+from exporter.rating.money import round_to_total, total
 from exporter.rating.prices import Prices
-from exporter.showback.cluster_rows import ClusterRows
 from exporter.showback.held import held_by_day
-from exporter.showback.holdings.keys import GUEST_PARTS, within_cluster
+from exporter.showback.holdings.days import holders_in
+from exporter.showback.holdings.journal import (
+    FOLDED,
+    OTHER,
+    UNKNOWN,
+    Holder,
+    Part,
+    labels_of,
+    part_of,
+    within_cluster,
+)
 from exporter.showback.query import Allocation, IdleClass, RowKey, RowKind, Showback, ShowbackQuery
 from exporter.showback.revenue import Revenue, revenue_of
-from exporter.showback.weights import ClusterWeights
+from exporter.showback.weights import PLACES, ClusterWeights
+
+# A row before rounding. Idle stays apart by class, so that the most idle classes add up to the idle rows.
+_Cell = tuple[RowKey, MachineClass | None]
+_Line = tuple[str, str]  # a meter and a rate
 
 
 def showback(
@@ -37,7 +50,7 @@ def showback(
 def showback_of(
     months: Months, report: Report, query: ShowbackQuery, details: Mapping[str, Detail] | None = None
 ) -> Showback:
-    """`details` spares reading them again."""
+    """The showback of a report that is at hand. Giving `details` spares reading them again."""
     period = Period.parse(report.period)
     only = None
     if query.cluster is not None:
@@ -56,7 +69,7 @@ def showback_of(
         rows,
         sorted(splitter.idle_classes, key=lambda each: (-(each.amount or 0), -each.milli_cpu_seconds)),
         splitter.names,
-        sorted(splitter.label_keys),
+        sorted({label.partition("=")[0] for label in splitter.labels}),
         len(report.exceptions),
     )
 
@@ -73,50 +86,47 @@ class _Splitter:
     def __init__(self, months: Months, query: ShowbackQuery, only: str | None) -> None:
         self.idle_classes: list[IdleClass] = []
         self.names: dict[tuple[str, str], str] = {}
-        self.label_keys: set[str] = set()
+        self.labels: set[str] = set()
         self._stored = months.showback_days
         self._query = query
         self._only = only
 
     def rows_of(self, account: str, detail: Detail, revenue: Revenue) -> list[Allocation]:
-        amounts, cpu, memory = Counter[RowKey](), Counter[RowKey](), Counter[RowKey]()
-        for each in self._clusters(account, detail, revenue):
-            amounts.update(each.amounts)
-            cpu.update(each.quantities[VCPU.key])
-            memory.update(each.quantities[MEMORY.key])
-        rows = []
-        for key in {**amounts, **cpu, **memory}:
-            amount = _money(amounts[key], revenue)
-            if key.kind == "workload":
-                rows.append(Allocation(account, key, cpu[key], memory[key], amount, revenue.currency))
-            elif amount != 0 or cpu[key]:
-                rows.append(Allocation(account, key, cpu.get(key), memory.get(key), amount, revenue.currency))
-        if self._only is None:
-            rows = _joined([*rows, *self._of_account(account, revenue)])
-        return sorted(rows, key=_order)
-
-    def _clusters(self, account: str, detail: Detail, revenue: Revenue) -> Iterator[ClusterRows]:
+        amounts, cpu, memory = (defaultdict[RowKey, int](int) for _ in range(3))
         classes = list(map(within_cluster, detail.classes))
         for number, cluster in enumerate(detail.clusters):
-            if self._only not in (None, cluster.id):
-                continue
-            weights = ClusterWeights(classes)
-            for day, held in held_by_day(self._stored, cluster, GUEST_PARTS):
-                weights.add(day, held)
-            rows = ClusterRows(
-                cluster.id, self._query, weights, revenue.of_clusters[number] if revenue.of_clusters else {}
-            )
-            self.names[account, cluster.id] = cluster.name
-            self.label_keys |= rows.label_keys
-            for machine_class, amount in rows.idle_amounts.items():
-                cpu, percent = weights.idle[VCPU.key, machine_class], rows.idle_percent.get(machine_class, 0)
-                money = _money(amount, revenue)
-                self.idle_classes.append(
-                    IdleClass(account, cluster.id, machine_class, cpu, percent, money, revenue.currency)
+            if self._only in (None, cluster.id):
+                weights = self._weights(cluster, classes)
+                split = _ClusterSplit(cluster.id, self._query, weights, self.labels)
+                idle = split.add_to(
+                    amounts, cpu, memory, revenue.of_clusters[number] if revenue.of_clusters else {}
                 )
-            yield rows
+                self.names[account, cluster.id] = cluster.name
+                for machine_class, percent, units in idle:
+                    figures = weights.idle_cpu[machine_class], percent, revenue.money(units), revenue.currency
+                    self.idle_classes.append(IdleClass(account, cluster.id, machine_class, *figures))
+        rows = {}
+        for key in {**amounts, **cpu, **memory}:
+            amount, lacking = revenue.money(amounts[key]), 0 if key.kind == "workload" else None
+            if key.kind == "workload" or amount != 0 or cpu.get(key):
+                quantities = cpu.get(key, lacking), memory.get(key, lacking)
+                rows[key, revenue.currency] = Allocation(account, key, *quantities, amount, revenue.currency)
+        for row in self._of_no_cluster(account, revenue) if self._only is None else ():
+            same = rows.get((row.key, row.currency))
+            rows[row.key, row.currency] = (
+                same._replace(amount=total([same.amount, row.amount])) if same else row
+            )
+        return sorted(rows.values(), key=_order)
 
-    def _of_account(self, account: str, revenue: Revenue) -> Iterator[Allocation]:
+    def _weights(self, cluster: ClusterDetail, classes: Sequence[MachineClass]) -> ClusterWeights:
+        meters = {share.meter for day in cluster.days for share in day.shares}
+        parts: set[Part] = {"pods", *map(part_of, meters)}
+        weights = ClusterWeights(classes)
+        for day, held in held_by_day(self._stored, cluster, parts):
+            weights.add(day, held)
+        return weights
+
+    def _of_no_cluster(self, account: str, revenue: Revenue) -> Iterator[Allocation]:
         nowhere = (None,) * len(self._query.keys)
         for invoice, line in revenue.other_lines:
             # Where the detail was rebuilt, a late fact can leave a usage line with no cluster.
@@ -129,19 +139,143 @@ class _Splitter:
             yield Allocation(account, key, None, None, line.amount, invoice.currency)
 
 
-def _money(units: int, revenue: Revenue) -> Decimal | None:
-    return None if revenue.of_clusters is None else from_minor_units(units, revenue.decimals)
+class _ClusterSplit:
+    """Turns one cluster's weights and its part of the invoice into rows that add up to that part."""
 
+    def __init__(
+        self, cluster_id: str, query: ShowbackQuery, weights: ClusterWeights, labels: set[str]
+    ) -> None:
+        """The labels of the holders are added to `labels`."""
+        self._id = cluster_id
+        self._query = query
+        self._weights = weights
+        self._labels = labels
+        self._by_class = any(key in DIMENSIONS for key in query.keys)
+        self._of_holder: dict[tuple[Holder, MachineClass | None], _Cell] = {}
+        self._of_block: dict[tuple[bytes, MachineClass], list[_Cell]] = {}
 
-def _joined(rows: Sequence[Allocation]) -> list[Allocation]:
-    """Only the rows of lines can repeat a key, and they have no quantities."""
-    alike: defaultdict[tuple[RowKey, str | None], list[Allocation]] = defaultdict(list)
-    for row in rows:
-        alike[row.key, row.currency].append(row)
-    return [
-        each[0]._replace(amount=total([row.amount for row in each])) if len(each) > 1 else each[0]
-        for each in alike.values()
-    ]
+    def add_to(
+        self,
+        amounts: dict[RowKey, int],
+        cpu: dict[RowKey, int],
+        memory: dict[RowKey, int],
+        charged: Mapping[_Line, int],
+    ) -> list[tuple[MachineClass, int, int]]:
+        """Return each class that has idle cost, with the percent and the amount. Amounts are in the minor unit."""
+        weights, idle = self._weights, []
+        exact, cost = self._exact_amounts(charged)
+        for (cell, fine), units in zip(
+            exact.items(), round_to_total(list(exact.values()), PLACES, sum(charged.values())), strict=True
+        ):
+            key, idle_class = cell
+            amounts[key] += units
+            if idle_class is not None:
+                idle.append(
+                    (idle_class, round(100 * fine / cost[idle_class]) if cost[idle_class] else 0, units)
+                )
+        for meter, sums in ((VCPU, cpu), (MEMORY, memory)):
+            for machine_class, (names, column) in weights.requested(meter):
+                for (key, _), amount in zip(self._workloads(names, machine_class), column, strict=True):
+                    sums[key] += amount
+        keys = {key for key, _ in exact}
+        others: Sequence[tuple[RowKind, dict[RowKey, int], Mapping[MachineClass, int]]] = (
+            ("idle", cpu, weights.idle_cpu),
+            ("idle", memory, weights.idle_memory),
+            ("unallocated", cpu, weights.unallocated_cpu),
+        )
+        for kind, sums, by_class in others:
+            for machine_class, amount in by_class.items():
+                if machine_class in cost and (key := self._key(kind, machine_class)) in keys:
+                    sums[key] += amount
+        return idle
+
+    def _exact_amounts(
+        self, charged: Mapping[_Line, int]
+    ) -> tuple[Mapping[_Cell, int], Mapping[MachineClass, int]]:
+        """What each cell and each billed class costs, with binary places."""
+        lines = defaultdict[_Line, defaultdict[_Cell, int]](lambda: defaultdict(int))
+        of_class = defaultdict[_Line, dict[MachineClass, int]](dict)
+        for (meter, rate_id, machine_class), weights in self._weights.of_lines.items():
+            cells, whole = lines[meter, rate_id], weights.idle + weights.unallocated
+            for names, column in weights.of_holders():
+                whole += sum(column)
+                for cell, weight in zip(self._workloads(names, machine_class), column, strict=True):
+                    if weight:
+                        cells[cell] += weight
+            if weights.idle:
+                cells[self._key("idle", machine_class), machine_class] += weights.idle
+            if weights.unallocated:
+                cells[self._key("unallocated", machine_class), None] += weights.unallocated
+            of_class[meter, rate_id][machine_class] = whole
+
+        by_meter = defaultdict[str, defaultdict[_Cell, int]](lambda: defaultdict(int))
+        cost = defaultdict[MachineClass, int](int)
+        for line in {**lines, **charged}:
+            if not (cells := lines[line]):
+                is_shared = line[0] == CLUSTER.key
+                cells[
+                    self._key("shared", item=CLUSTER.title) if is_shared else self._key("unallocated"), None
+                ] = 1
+            amount, whole, exact = charged.get(line, 0) << PLACES, sum(cells.values()), by_meter[line[0]]
+            for cell, weight in cells.items():
+                exact[cell] += amount * weight // whole
+            for machine_class, weight in of_class[line].items():
+                cost[machine_class] += amount * weight // whole
+
+        together = defaultdict[_Cell, int](int)
+        for exact in by_meter.values():
+            for cell, amount in self._with_idle_shared(exact).items():
+                together[cell] += amount
+        # Nobody may have requested a meter at all, such as idle GPUs. Then all the cluster's workloads bear it.
+        return self._with_idle_shared(together), cost
+
+    def _with_idle_shared(self, exact: Mapping[_Cell, int]) -> Mapping[_Cell, int]:
+        """If the query says so, idle cost goes to the workloads in proportion to what they cost, unless that is 0."""
+
+        def cost_of(kind: RowKind) -> int:
+            return sum(amount for (key, _), amount in exact.items() if key.kind == kind)
+
+        if self._query.idle != "share" or not (held := cost_of("workload")):
+            return exact
+        idle = cost_of("idle")
+        return {
+            cell: amount + idle * amount // held if cell[0].kind == "workload" else amount
+            for cell, amount in exact.items()
+            if cell[0].kind != "idle"
+        }
+
+    def _workloads(self, names: bytes, machine_class: MachineClass) -> list[_Cell]:
+        """The cell of each of a block's holders."""
+        if (cells := self._of_block.get((names, machine_class))) is None:
+            cells = self._of_block[names, machine_class] = []
+            for holder in holders_in(names):
+                which = holder, machine_class if self._by_class else None
+                if (cell := self._of_holder.get(which)) is None:
+                    cell = self._of_holder[which] = self._key("workload", machine_class, holder), None
+                    self._labels.update(holder[1:])
+                cells.append(cell)
+        return cells
+
+    def _key(
+        self,
+        kind: RowKind,
+        machine_class: MachineClass | None = None,
+        holder: Holder = (),
+        item: str | None = None,
+    ) -> RowKey:
+        values: list[str | None] = []
+        for key in self._query.keys:
+            if key == "cluster":
+                values.append(self._id)
+            elif key in DIMENSIONS:
+                values.append(None if machine_class is None else machine_class.dimension(key))
+            elif not holder or holder == FOLDED:
+                values.append(OTHER if holder else None)
+            elif key == "namespace":
+                values.append(holder[0])
+            else:
+                values.append(labels_of(holder).get(key.removeprefix(LABEL_PREFIX), UNKNOWN))
+        return RowKey(kind, item, tuple(values))
 
 
 _RANKS = {kind: rank for rank, kind in enumerate(get_args(RowKind))}

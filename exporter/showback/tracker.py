@@ -15,9 +15,8 @@ from exporter.metering.readings import account_of
 from exporter.metering.tracker import CLOCK_STEP_SECONDS, MAX_UNCONFIRMED_SECONDS
 from exporter.model.kinds import Kind
 from exporter.model.text import storable
-from exporter.showback.holdings.journal import HeldSpan, Journal
-from exporter.showback.holdings.keys import Part, Subject
-from exporter.showback.holdings.places import capacity_of, places_of
+from exporter.showback.holdings.journal import HeldSpan, Journal, Part, Subject
+from exporter.showback.holdings.requests import capacity_of, places_of
 from exporter.time_slices import TimeSlicer
 
 # About 40 MB, or ten minutes of a fleet in which 200 pods start or end each second.

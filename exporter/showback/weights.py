@@ -2,133 +2,216 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from operator import add
+from operator import mul
+from typing import NamedTuple
 
 from attrs import Factory, define
+from msgspec.structs import astuple, replace
 
 from exporter.invoicing.detail import Day, Share
-from exporter.metering.meters import MEMORY, METERS, VCPU, Meter
+from exporter.metering.meters import GPU, MEMORY, METERS, VCPU, Meter
 from exporter.model.machines import Machine, MachineClass
-from exporter.showback.division import ByClass, Division, covered, divide
-from exporter.showback.held import Held, View
-from exporter.showback.holdings.days import Block, holders_in
-from exporter.showback.holdings.keys import Holder, Part, in_doubt, part_of, unbilled
+from exporter.showback.held import ALL_IN_VIEW, Held, View
+from exporter.showback.holdings.days import Block
+from exporter.showback.holdings.journal import Part, in_doubt, part_of, transitional, unbilled
 
 # Weights are whole numbers with this many binary places, since fractions are too slow for a million holders.
 PLACES = 48
+# For each meter that workloads can ask for, the one whose requests share it out.
+SPLIT_BY = {key: by for key, its in METERS.items() if (by := METERS[its.split_like or key]).request_scale}
 
-
-class Columns:
-    """Sums by holder. Most days have the same holders as the day before, so whole columns can be added."""
-
-    def __init__(self) -> None:
-        self._sums: dict[bytes, Sequence[int]] = {}
-
-    def add(self, block: Block, meter: str, factor: int = 1) -> None:
-        if column := block.held.get(meter):
-            column = column if factor == 1 else [amount * factor for amount in column]
-            earlier = self._sums.get(block.names)
-            self._sums[block.names] = list(map(add, earlier, column)) if earlier else column
-
-    def __iter__(self) -> Iterator[tuple[Holder, int]]:
-        """A holder may come more than once."""
-        for names, column in self._sums.items():
-            yield from zip(holders_in(names), column, strict=True)
+ByClass = Mapping[MachineClass, int]
+Column = tuple[bytes, Sequence[int]]  # a Block's names, and a figure for each
 
 
 @define
 class Weights:
     """Of one class in one line."""
 
-    held: Columns = Factory(Columns)
+    # By a Block's names: each day's requests, and what one unit of them weighs.
+    requests: defaultdict[bytes, list[tuple[Sequence[int], int]]] = Factory(lambda: defaultdict(list))
     idle: int = 0
     unallocated: int = 0
+
+    def of_holders(self) -> Iterator[Column]:
+        for names, days in self.requests.items():
+            columns, factors = zip(*days, strict=True)
+            yield names, [sum(map(mul, row, factors)) for row in zip(*columns, strict=True)]
+
+
+class _Division(NamedTuple):
+    """The three add up to what was billed in one class."""
+
+    requested: ByClass  # by the class on which the pods ran
+    idle: int
+    unallocated: int
 
 
 class ClusterWeights:
     """Quantities are in seconds of their meter's `request_scale`."""
 
     def __init__(self, classes: Sequence[MachineClass]) -> None:
-        self._classes = classes
-        self.of_lines: defaultdict[tuple[str, str, MachineClass], Weights] = defaultdict(
+        self.of_lines = defaultdict[tuple[str, str, MachineClass], Weights](
             Weights
-        )  # meter, rate
-        self.requested: defaultdict[tuple[str, MachineClass], Columns] = defaultdict(Columns)
-        self.idle = Counter[tuple[str, MachineClass]]()
-        self.unallocated = Counter[tuple[str, MachineClass]]()
+        )  # by meter, rate and class
+        self.idle_cpu = defaultdict[MachineClass, int](int)
+        self.idle_memory = defaultdict[MachineClass, int](int)
+        self.unallocated_cpu = defaultdict[MachineClass, int](int)
+        self._classes = classes
+        self._requests = defaultdict[tuple[MachineClass, bytes], list[Mapping[str, Sequence[int]]]](list)
+
+    def requested(self, meter: Meter) -> Iterator[tuple[MachineClass, Column]]:
+        """The sums of all requests, on Nodes that are billed or not."""
+        for (machine_class, names), days in self._requests.items():
+            for key in (meter.key, unbilled(meter.key), transitional(meter.key)):
+                if columns := [held[key] for held in days if key in held]:
+                    yield machine_class, (names, list(map(sum, zip(*columns, strict=True))))
 
     def add(self, day: Day, held: Mapping[Part, Held]) -> None:
-        shares: defaultdict[str, list[Share]] = defaultdict(list)
+        by_meter = defaultdict[Meter | None, list[Share]](list)
         for share in day.shares:
-            shares[METERS[share.meter].split_like or share.meter].append(share)
-        for key, its_shares in shares.items():
-            if (meter := METERS[key]).request_scale:
-                self._add_meter(meter, its_shares, held[part_of(key)])
-        is_amended = any(share.while_amended for share in day.shares)
-        for block in held["pods"].with_time_without_bill:
-            self.requested[VCPU.key, block.machine_class].add(block, VCPU.key)
-            self.requested[MEMORY.key, block.machine_class].add(block, MEMORY.key)
-        for block in held["pods"].blocks:
-            machine_class = block.machine_class
-            # Memory is often not billed, so what was idle of it is told by the machines that ran.
-            if capacity := _capacity(block, MEMORY.key, with_unbilled=is_amended):
-                self.idle[MEMORY.key, machine_class] += max(capacity - sum(block.held.get(MEMORY.key, ())), 0)
+            by_meter[SPLIT_BY.get(share.meter)].append(share)
+        for meter, shares in by_meter.items():
+            if meter and not self._add_ordinary(meter, shares, its := held[part_of(meter.key)]):
+                for same_nodes in self._recovered_apart(meter, shares, its):
+                    self._add_divided(meter, *same_nodes)
+        pods, memory = held["pods"], MEMORY.key
+        for block in pods.with_time_without_bill:
+            self._requests[block.machine_class, block.names].append(block.held)
+        is_amended = not pods.is_ordinary and any(share.while_amended for share in day.shares)
+        # Memory is often not billed, so what was idle of it is told by the machines that ran.
+        for block in pods.blocks:
+            capacity, requested = block.capacity.get(memory, 0), sum(block.held.get(memory, ()))
+            if is_amended:
+                capacity += block.capacity.get(unbilled(memory), 0)
+                requested += sum(block.held.get(unbilled(memory), ()))
+            if capacity:
+                self.idle_memory[block.machine_class] += capacity - requested if capacity > requested else 0
 
-    def _add_meter(self, meter: Meter, shares: Sequence[Share], held: Held) -> None:
-        key = meter.key
-        billed: dict[MachineClass, int] = defaultdict(int)
-        amended: dict[MachineClass, int] = defaultdict(int)
+    def _billed(self, meter: Meter, shares: Sequence[Share]) -> ByClass:
+        billed: dict[MachineClass, int] = {}
         for share in shares:
-            each, scale = self._classes[share.class_index], (share.meter == key) * meter.request_scale
-            billed[each] += share.amount * scale // meter.scale
-            amended[each] += share.while_amended * scale // meter.scale
-        requested: dict[MachineClass, int] = {}
-        capacity: dict[MachineClass, int] = {}
-        doubtful = Counter[MachineClass]()
+            machine_class = self._classes[share.class_index]
+            amount = share.amount * meter.request_scale // meter.scale if share.meter == meter.key else 0
+            billed[machine_class] = billed.get(machine_class, 0) + amount
+        return billed
+
+    def _add_ordinary(self, meter: Meter, shares: Sequence[Share], held: Held) -> bool:
+        """Most days: all was in view, and each class pays for itself. Return False for any other, adding nothing.
+
+        `_add_divided` gives the same for such a day, in several times as long.
+        """
+        key, billed = meter.key, self._billed(meter, shares)
+        if not (held.is_ordinary and all(billed.values())):
+            return False
+        found: dict[MachineClass, tuple[bytes, Sequence[int], int]] = {}
         for block in held.blocks:
-            each = block.machine_class
-            requested[each] = requested.get(each, 0) + sum(block.held.get(key, ()))
-            capacity[each] = capacity.get(each, 0) + block.capacity.get(key, 0)
-            doubtful[each] += block.capacity.get(in_doubt(key), 0)
-        saw_all = held.view.is_whole
+            machine_class, column = block.machine_class, block.held.get(key, ())
+            found[machine_class] = block.names, column, (requested := sum(column))
+            if meter is GPU and in_doubt(key) in block.capacity:
+                return False
+            if requested > billed.get(machine_class, 0) and _stand_ins(billed, machine_class):
+                return False
+        for share in shares:
+            machine_class, scaled = self._classes[share.class_index], share.amount << PLACES
+            weights, whole = self.of_lines[share.meter, share.rate_id, machine_class], billed[machine_class]
+            names, column, requested = found.get(machine_class, (b"", (), 0))
+            idle = whole - requested if whole > requested else 0
+            if requested:
+                weights.requests[names].append((column, scaled // (requested + idle)))
+            if meter.measures is Machine:
+                weights.idle += scaled * idle // whole
+            elif not requested:
+                weights.unallocated += scaled
+        if meter is VCPU:
+            for machine_class, whole in billed.items():
+                idle = whole - found.get(machine_class, (b"", (), 0))[2]
+                self.idle_cpu[machine_class] += idle if idle > 0 else 0
+                self.unallocated_cpu[machine_class] += 0
+        return True
+
+    def _recovered_apart(
+        self, meter: Meter, shares: Sequence[Share], held: Held
+    ) -> Iterator[tuple[Sequence[Share], Held]]:
+        """The bill and the pods of billed Nodes, and then those of unbilled Nodes as far as they were recovered."""
+        if not any(unbilled(key) in block.held for block in held.blocks for key in SPLIT_BY):
+            yield shares, held
+            return
+        rest, recovered = [], []
+        for share in shares:
+            if part := min(share.recovered, share.while_amended):
+                recovered.append(Share(share.class_index, share.meter, share.rate_id, part))
+            if share.amount > part:
+                rest.append(
+                    replace(share, amount=share.amount - part, while_amended=share.while_amended - part)
+                )
+        yield rest, held
+
+        key, doubt, ran, paid = (
+            meter.key,
+            in_doubt(meter.key),
+            Counter[MachineClass](),
+            Counter[MachineClass](),
+        )
+        for block in held.blocks if held.view.of_amended else ():
+            ran[block.machine_class] += block.capacity.get(unbilled(key), 0)
+        for taken in _fill(self._billed(meter, recovered), ran, ran).values():
+            paid.update(taken)
+
+        def on_recovered_nodes(block: Block) -> Block:
+            capacity = {key: block.capacity.get(unbilled(key), 0), doubt: block.capacity.get(doubt, 0)}
+            found = replace(block, capacity=capacity, held={key: block.held.get(unbilled(key), ())})
+            return found.scaled(paid[block.machine_class], ran[block.machine_class])
+
+        blocks = [on_recovered_nodes(block) for block in held.blocks if paid[block.machine_class]]
+        # As for a recorded bill, the machines that were seen tell how much of it was in view.
+        yield recovered, held._replace(blocks=blocks, view=ALL_IN_VIEW if held.view.is_whole else View(0))
+
+    def _add_divided(self, meter: Meter, shares: Sequence[Share], held: Held) -> None:
+        key, view, billed = meter.key, held.view, self._billed(meter, shares)
+        amended = self._billed(meter, [replace(share, amount=share.while_amended) for share in shares])
+        requested, capacity, doubtful = (defaultdict[MachineClass, int](int) for _ in range(3))
+        for block in held.blocks:
+            requested[block.machine_class] += sum(block.held.get(key, ()))
+            capacity[block.machine_class] += block.capacity.get(key, 0)
+            doubtful[block.machine_class] += block.capacity.get(in_doubt(key), 0)
         # A volume or a load balancer is billed only while something holds it, so it is never idle.
         if meter.measures is not Machine:
-            in_view: ByClass = covered(billed, requested)
+            in_view: ByClass = _covered(billed, requested)
             own: ByClass = requested
         else:
-            in_view = billed if saw_all else _in_view(billed, amended, capacity, held.view)
-            own = _in_own_class(requested, in_view, amended, capacity, held.view)
-        divisions = divide(billed, in_view, requested, own)
-
+            in_view = billed if view.is_whole else _in_view(billed, amended, capacity, view)
+            own = _in_own_class(requested, in_view, amended, capacity, view)
+        divisions = {
+            each: _Division(taken, in_view[each] - sum(taken.values()), billed[each] - in_view[each])
+            for each, taken in _fill(in_view, requested, own).items()
+        }
         for share in shares:
             machine_class = self._classes[share.class_index]
             division, whole = divisions[machine_class], billed[machine_class]
             # An amendment may take vCPUs out of their class, while the Nodes are still billed in it.
-            lacks_some = not amended[machine_class] or capacity.get(machine_class, 0) > whole
+            lacks_some = not amended[machine_class] or capacity[machine_class] > whole
             if not whole or (share.meter != key and share.while_amended and lacks_some):
-                division, whole = _by_capacity(share, machine_class, capacity, requested, held.view)
+                division, whole = _by_capacity(share, machine_class, capacity, requested, view)
             weights, scaled = self.of_lines[share.meter, share.rate_id, machine_class], share.amount << PLACES
             unsure = min(division.idle, doubtful[machine_class])
             weights.idle += scaled * (division.idle - unsure) // whole
             weights.unallocated += scaled * unsure // whole
             # The bill samples each second, and showback follows each event, so the two can differ by a second.
-            if not (saw_all and any(division.requested.values())):
+            if not (view.is_whole and any(division.requested.values())):
                 weights.unallocated += scaled * division.unallocated // whole
             for block in held.blocks:
-                if amount := division.requested.get(block.machine_class):
-                    weights.held.add(block, key, scaled * amount // (whole * requested[block.machine_class]))
+                if (amount := division.requested.get(block.machine_class)) and block.held.get(key):
+                    factor = scaled * amount // (whole * requested[block.machine_class])
+                    weights.requests[block.names].append((block.held[key], factor))
         if meter is VCPU:
             for machine_class, division in divisions.items():
-                self.idle[key, machine_class] += division.idle
-                self.unallocated[key, machine_class] += division.unallocated
-
-
-def _capacity(block: Block, meter: str, *, with_unbilled: bool) -> int:
-    return block.capacity.get(meter, 0) + with_unbilled * block.capacity.get(unbilled(meter), 0)
+                self.idle_cpu[machine_class] += division.idle
+                self.unallocated_cpu[machine_class] += division.unallocated
 
 
 def _in_view(billed: ByClass, amended: ByClass, capacity: ByClass, view: View) -> ByClass:
-    """The machines that were seen tell how much of a recorded bill was in view. Of an amended one, only time does."""
+    """The bill for the time in which the pods were known. Where it is amended, time tells that, and else machines."""
     recorded = {each: amount - amended[each] for each, amount in billed.items()}
     if view.of_recorded < 1:
         # A class may have run only outside the amended time, so it has at least its part by time.
@@ -136,7 +219,7 @@ def _in_view(billed: ByClass, amended: ByClass, capacity: ByClass, view: View) -
             each: min(amount, max(amount * view.recorded_part, recorded.get(each, 0) * view.of_recorded) // 1)
             for each, amount in capacity.items()
         }
-        recorded = covered(recorded, seen)
+        recorded = _covered(recorded, seen)
     return {each: amount + amended[each] * view.of_amended // 1 for each, amount in recorded.items()}
 
 
@@ -147,10 +230,8 @@ def _in_own_class(
 
     That part is told by the machines or by time, whichever gives more, since an amendment may deny the machines.
     """
-    if view.recorded_part == 1:
-        return requested
     own = dict(requested)
-    for each, amount in requested.items():
+    for each, amount in requested.items() if view.recorded_part < 1 else ():
         if not amended.get(each) and capacity[each] > (kept := in_view.get(each, 0)):
             own[each] = max(amount * kept // capacity[each], amount * view.recorded_part // 1)
     return own
@@ -158,11 +239,50 @@ def _in_own_class(
 
 def _by_capacity(
     share: Share, machine_class: MachineClass, capacity: ByClass, requested: ByClass, view: View
-) -> tuple[Division, int]:
+) -> tuple[_Division, int]:
     """A division of what the machines of one class could hold, and the whole of that."""
-    seen = capacity.get(machine_class, 0)
+    seen = capacity[machine_class]
     in_view = (share.amount - share.while_amended) * view.of_recorded + share.while_amended * view.of_amended
     if not (seen and in_view):
-        return Division({}, 0, 1), 1
+        return _Division({}, 0, 1), 1
     whole, taken = seen * share.amount // in_view, min(requested[machine_class], seen)
-    return Division({machine_class: taken}, seen - taken, whole - seen), whole
+    return _Division({machine_class: taken}, seen - taken, whole - seen), whole
+
+
+def _covered(billed: ByClass, seen: ByClass) -> dict[MachineClass, int]:
+    """The part of the bill that is accounted for by what was seen to run."""
+    return {each: sum(taken.values()) for each, taken in _fill(billed, seen, seen).items()}
+
+
+def _fill(room: ByClass, supply: ByClass, own: ByClass) -> dict[MachineClass, dict[MachineClass, int]]:
+    """What each class takes of each class's supply, within its room. It first takes its `own` part of its supply.
+
+    Status, an import or an amendment bills a class that lacks dimensions. It takes what is left over of the classes
+    that it could stand for.
+    """
+    kept = {each: min(amount, own[each]) for each, amount in room.items() if each in own}
+    taken = {each: {each: kept[each]} if each in kept else {} for each in room}
+    left = {each: rest for each, amount in supply.items() if (rest := amount - kept.get(each, 0)) > 0}
+    fitting = defaultdict[MachineClass, list[MachineClass]](list)
+    for each in left:
+        for general in _stand_ins(room, each):
+            fitting[general].append(each)
+    for general in sorted(filter(fitting.get, room), key=lambda each: -sum(map(bool, astuple(each)))):
+        free, offered = room[general] - kept.get(general, 0), sum(left[each] for each in fitting[general])
+        for each in fitting[general] if offered else ():
+            if moved := left[each] * min(free, offered) // offered:
+                taken[general][each] = moved
+                left[each] -= moved
+    return taken
+
+
+def _stand_ins(classes: ByClass, exact: MachineClass) -> list[MachineClass]:
+    """The other classes that agree with `exact` in every dimension that they have."""
+    types = "", exact.instance_type  # This rules most of them out quickly.
+    return [
+        each
+        for each in classes
+        if each.instance_type in types
+        and each != exact
+        and all(not value or value == its for value, its in zip(astuple(each), astuple(exact), strict=True))
+    ]

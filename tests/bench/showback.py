@@ -13,9 +13,8 @@ from exporter.ledger.showback_days import write_held
 from exporter.model.machines import MachineClass
 from exporter.model.spans import DAY
 from exporter.rating.price_file import EXAMPLE
-from exporter.showback.holdings.journal import HeldSpan
-from exporter.showback.holdings.keys import CAPACITY, Subject
-from exporter.showback.holdings.places import capacity_of
+from exporter.showback.holdings.journal import CAPACITY, HeldSpan, Subject
+from exporter.showback.holdings.requests import capacity_of
 from tests.bench.busy_clusters import BusyCluster
 from tests.bench.ledger import CLUSTERS, MONTH, measure_command, write_month
 

@@ -7,9 +7,8 @@ import msgspec
 from msgspec import Struct
 
 from exporter.model.machines import MachineClass
-from exporter.model.spans import DAY, Span, uncovered, union
-from exporter.showback.holdings.journal import HeldSpan
-from exporter.showback.holdings.keys import CAPACITY, FOLDED, Holder, Key
+from exporter.model.spans import DAY, Span, midnight, uncovered, union
+from exporter.showback.holdings.journal import CAPACITY, FOLDED, HeldSpan, Holder, Key
 
 # Tenants choose namespaces, labels and Karpenter's classes. Past these limits the sums stay, and the names go.
 MAX_HOLDERS = 5000  # a holder counts once for each class on which it holds something
@@ -23,14 +22,17 @@ class Block(Struct, frozen=True, array_like=True, gc=False):
 
     machine_class: MachineClass
     capacity: Mapping[str, int]  # by meter, in seconds of its `request_scale`
-    names: (
-        bytes  # the holders, in order. They stay encoded, since one day's are mostly those of the day before.
-    )
+    names: bytes  # the holders, in order; they stay encoded, since most days have those of the day before
     held: Mapping[str, Sequence[int]]  # as `capacity`, for each holder
 
     @property
     def holders(self) -> Sequence[Holder]:
         return holders_in(self.names)
+
+    def scaled(self, part: int, whole: int) -> "Block":
+        capacity = {meter: amount * part // whole for meter, amount in self.capacity.items()}
+        held = {meter: [amount * part // whole for amount in column] for meter, column in self.held.items()}
+        return Block(self.machine_class, capacity, self.names, held)
 
 
 class AccountSection(Struct, frozen=True, array_like=True, gc=False):
@@ -58,7 +60,7 @@ def holders_in(names: bytes) -> Sequence[Holder]:
 
 
 def days_of(span: Span) -> range:
-    return range(span.start - span.start % DAY, span.end, DAY)
+    return range(midnight(span.start), span.end, DAY)
 
 
 def covered_by(sections: Sequence[AccountSection]) -> list[Span]:
@@ -66,14 +68,14 @@ def covered_by(sections: Sequence[AccountSection]) -> list[Span]:
 
 
 def with_span(sections: Sequence[AccountSection], day: int, span: HeldSpan) -> Sequence[AccountSection]:
-    """Add the seconds of that day that are not covered yet."""
+    """The sections with those of the span's seconds on that day that they do not cover yet."""
     for start, end in uncovered(covered_by(sections), max(span.start, day), min(span.end, day + DAY)):
         sections = _added(sections, span.subject.account, [Span(start, end)], span.sums(start, end))
     return sections
 
 
 def merged(target: Sequence[AccountSection], source: Sequence[AccountSection]) -> Sequence[AccountSection]:
-    """Sums that overlap in time cannot be taken apart, so then those that cover more of the day stand."""
+    """The sum of both. Sums that overlap in time cannot be taken apart, so then the side that covers more."""
     own, other = (sum(section.seconds for section in each) for each in (target, source))
     if sum(span.seconds for span in covered_by([*target, *source])) < own + other:
         return source if other > own else target

@@ -1,16 +1,27 @@
-"""How much of each meter one pod, volume claim, Service or device claim holds."""
+"""How much of each meter a pod, a claim or a Service holds, where it is billed, and how much the machines have."""
 
+from collections import Counter
 from collections.abc import Iterator
+from fractions import Fraction
 from typing import NamedTuple
 
+from exporter.counting.bill import Bill
+from exporter.counting.parts import KARPENTER
+from exporter.counting.sizes import Sizes
 from exporter.metering.meters import GPU, LOAD_BALANCER, MEMORY, STORAGE, VCPU, Meter
+from exporter.metering.readings import classes_of_nodes
+from exporter.metering.states import State, UnbilledNode
 from exporter.model import workloads
+from exporter.model.clusters import HostedCluster
+from exporter.model.machines import Machine, MachineClass
 from exporter.model.memory import small_cache
 from exporter.model.quantity import NANO
 from exporter.model.workloads import Amounts, Holding, PodResources
+from exporter.showback.holdings.journal import CAPACITY, Key, transitional, unbilled, within_cluster
 from exporter.workloads import mig
 from exporter.workloads.requests import pod_footprint
 
+_OF_MACHINES = (VCPU, MEMORY, GPU)
 _GIB = 2**30
 # Far above any real request. Tenants write these figures, and sums must fit the ledger's integers.
 _MAX_LEVEL = 2**36
@@ -26,6 +37,85 @@ class Request(NamedTuple):
     level: int  # in the meter's `request_scale`
     storage_class: str = ""
     is_advertised_gpu: bool = False  # a Node may advertise more of these than it has cards
+
+
+_Outside = tuple[tuple[str, str, Fraction], ...]  # a meter, its name outside the bill, and the part that is
+
+
+class Place(NamedTuple):
+    """Where the requests on one Node are recorded."""
+
+    machine_class: MachineClass
+    cards_per_gpu: Fraction | int = 1  # below 1 where a card is time-sliced
+    outside_bill: _Outside = ()
+
+    def levels(self, request: Request) -> Iterator[tuple[MachineClass, str, int]]:
+        """The class, the meter's name and the level of each part of a request."""
+        meter, level, storage_class, is_advertised_gpu = request
+        if is_advertised_gpu:
+            level = round(level * self.cards_per_gpu)
+        for key, name, part in self.outside_bill:
+            if key == meter:
+                yield self.machine_class, name, (outside := round(level * part))
+                level -= outside
+        if level:
+            yield (
+                MachineClass(storage_class=storage_class) if storage_class else self.machine_class,
+                meter,
+                level,
+            )
+
+
+NOWHERE = Place(MachineClass())
+
+
+def places_of(cluster: HostedCluster, bill: Bill, sizes: Sizes) -> dict[str, Place]:
+    """By the Node's name."""
+    places: dict[str, Place] = {}
+    shared: dict[MachineClass, Place] = {}
+    outside = dict(_outside_bill(bill))
+    for node, machine_class in classes_of_nodes(cluster, bill):
+        place = shared.get(machine_class) or shared.setdefault(
+            machine_class, Place(within_cluster(machine_class))
+        )
+        if node.milli_gpus:
+            cards = sizes.of_node(node, 0, cluster.platform, machine_class.instance_type).milli_gpus
+            if cards and cards < node.milli_gpus:
+                place = place._replace(cards_per_gpu=Fraction(cards, node.milli_gpus))
+        if node.name in outside:
+            place = place._replace(outside_bill=outside[node.name])
+        for each in (node, *(bill.sets.duplicates.get(node.name, ()) if bill.sets else ())):
+            places[each.name] = place
+    return places
+
+
+def _outside_bill(bill: Bill) -> Iterator[tuple[str, _Outside]]:
+    """By the Node's name. A machine that is billed as a smaller one has only some of its vCPUs outside."""
+    for balance in bill.balances:
+        by_claim = balance.component == KARPENTER and bill.seed_source == "nodeclaims"
+        for name_of, nodes in (
+            (transitional, balance.transitional_nodes),
+            (unbilled, balance.unbilled_nodes),
+        ):
+            for node, vcpus in nodes:
+                part = Fraction(vcpus, node.vcpus)
+                meters = (VCPU,) if by_claim or part < 1 else _OF_MACHINES
+                yield node.name, tuple((meter.key, name_of(meter.key), part) for meter in meters)
+
+
+def capacity_of(state: State) -> Counter[Key]:
+    """The levels of the machines. Unbilled Nodes stand apart, since they are no measure of the bill."""
+    machines = [(machine, count, True) for machine, count in state.each(Machine)]
+    machines += [(node.machine, count, False) for node, count in state.each(UnbilledNode)]
+    capacity = Counter[Key]()
+    for machine, count, is_billed in machines:
+        machine_class = within_cluster(machine.machine_class)
+        for meter in _OF_MACHINES:
+            level = (meter.level(machine) or 0) * meter.request_scale // meter.scale
+            capacity[machine_class, CAPACITY, meter.key if is_billed else unbilled(meter.key)] += (
+                level * count
+            )
+    return +capacity
 
 
 @small_cache

@@ -12,9 +12,8 @@ from exporter.ledger.showback_days import ShowbackDays, write_held
 from exporter.metering.meters import METERS
 from exporter.metering.states import Counted, Provisioned
 from exporter.model.machines import Machine, MachineClass
-from exporter.showback.holdings.journal import HeldSpan
-from exporter.showback.holdings.keys import Subject, within_cluster
-from exporter.showback.holdings.places import capacity_of
+from exporter.showback.holdings.journal import HeldSpan, Subject, within_cluster
+from exporter.showback.holdings.requests import capacity_of
 from exporter.showback.query import ShowbackQuery
 from exporter.showback.split import showback
 from exporter.showback.tracker import ShowbackTracker
@@ -121,7 +120,7 @@ def stored(
     """The seconds that are covered, and the unit-seconds of each holder."""
     seconds, sums = 0, Counter()
     with ledger.database.reading() as connection:
-        for sections in ShowbackDays(connection).of_cluster(cluster_id("c1"), [part], start, end).values():
+        for sections in ShowbackDays(connection).of_cluster(cluster_id("c1"), part, start, end).values():
             for section in sections:
                 seconds += section.seconds
                 for (machine_class, holder, its_meter), amount in section.sums():
