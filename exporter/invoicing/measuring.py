@@ -141,7 +141,7 @@ class Measurement:
             row = replace(row, namespace_is_other_account=True)
         self.clusters.append(row)
         if account not in self._usage:
-            tariff = self.prices and Tariff(self.prices, account, self._general)
+            tariff = Tariff(self.prices, account, self._general) if self.prices else None
             self._usage[account] = _AccountUsage(tariff, self.window)
         usage = self._usage[account]
         usage.add(timeline.spans, sums)

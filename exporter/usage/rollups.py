@@ -99,7 +99,7 @@ class Decoder:
         state, numbers = self._items.state, self._numbers
         return {
             rollup.start_at: [
-                BilledSpan(start, end, state(numbers[encoded]), *rest, hourly or ())
+                BilledSpan(start, end, state(numbers[encoded]), *rest, hourly or ())  # type: ignore[call-arg]
                 for (start, end, encoded, *rest), hourly in zip_longest(
                     rows, msgspec.msgpack.decode(rollup.hourly) if rollup.hourly else ()
                 )

@@ -1,12 +1,11 @@
 """Time, memory and size of the ledger with 500 clusters that each change every 10 minutes.
 
-python -m tests.bench.ledger [--postgres] [--months 12] [--keep FILE]
-python -m tests.bench.ledger --read LEDGER
+python -m tests.bench.ledger [--postgres] [--beside-release]
 """
 
 import argparse
+import hashlib
 import os
-import shutil
 import statistics
 import subprocess
 import tempfile
@@ -14,15 +13,16 @@ import time
 from contextlib import ExitStack
 from itertools import count, pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 import psycopg
-from exporter.ledger.settled_days import settle_anew
-from sqlalchemy import func, insert, select, text, update
+from sqlalchemy import func, insert, select, update
 
 from exporter.ledger.database import Database
 from exporter.ledger.items import ItemTable
 from exporter.ledger.recorder import COMMIT_EVERY_SECONDS
-from exporter.ledger.schema import intervals, objects, settled_days
+from exporter.ledger.schema import intervals, objects, tracks
+from exporter.ledger.tracks import TrackReader, checksum_of
 from exporter.ledger.writing import Replica, record
 from exporter.metering.observations import Observation
 from exporter.metering.snapshots import Coverage, Snapshot
@@ -31,9 +31,13 @@ from exporter.model.period import Period
 from exporter.model.shard import Shard
 from exporter.model.spans import DAY, HOUR, Span, uncovered
 from exporter.rating.price_file import EXAMPLE
+from exporter.usage.billed import DEFAULT_MAX_GAP
+from exporter.usage.settling import settle
 from tests.bench.busy_clusters import BusyCluster
 from tests.support.postgres import Postgres
 from tests.support.processes import COMMAND
+from tests.support.releases import LATEST, in_tree_of, run_python
+from tests.support.stored_ledgers import is_postgres
 
 CLUSTERS = 500
 CHANGE_EVERY = 600
@@ -70,29 +74,26 @@ def write_month(database, fleet, end=MONTH.end):
         ]
         with database.writing() as connection:
             record(connection, observations, COVERAGE.management_id)
+    settle(database, end)
 
 
 def repeat_backwards(database, start, end, times):
-    """Copy a span inside the database, which is quicker than recording it again."""
-    column, days = intervals.c, settled_days.c
-    greatest = func.max if database_is_sqlite(database) else func.greatest
-    for shift in range(end - start, (times + 1) * (end - start), end - start):
-        earlier = select(
-            column.track_id, greatest(column.start_at, start) - shift, column.end_at - shift, column.state
-        )
-        earlier = earlier.where(column.end_at > start, column.end_at <= end)
-        earlier_days = select(days.track_id, days.start_at - shift, days.state).where(
-            days.start_at >= start, days.start_at < end
-        )
-        with database.writing() as connection:
+    """Copy a span inside the database, which is quicker than recording it again. Do so before any rollup."""
+    column = intervals.c
+    with database.writing() as connection:
+        greatest = func.max if connection.dialect.name == "sqlite" else func.greatest
+        for shift in range(end - start, (times + 1) * (end - start), end - start):
+            earlier = select(
+                column.track_id, greatest(column.start_at, start) - shift, column.end_at - shift, column.state
+            )
+            earlier = earlier.where(column.end_at > start, column.end_at <= end)
             connection.execute(insert(intervals).from_select(list(column), earlier))
-            connection.execute(insert(settled_days).from_select(list(days), earlier_days))
             connection.execute(update(objects).values(created_at=start - shift))
-
-
-def database_is_sqlite(database):
-    with database.reading() as connection:
-        return connection.dialect.name == "sqlite"
+        reader = TrackReader(connection)
+        for track in reader.tracks():
+            checksum = checksum_of(reader.sealed(track.id))
+            connection.execute(update(tracks).where(tracks.c.id == track.id).values(checksum=checksum))
+    settle(database, int(time.time()))
 
 
 def record_live(database, start, readings_each_second):
@@ -120,7 +121,7 @@ def record_live(database, start, readings_each_second):
 
 
 def measure_recording(database, fleet, start):
-    """Ten minutes from midnight, when each cluster's first change also sums up its day."""
+    """Ten minutes of commits, and the rollups of the day before."""
 
     def changing():
         readings = [cluster.reading() for cluster in fleet]
@@ -130,11 +131,11 @@ def measure_recording(database, fleet, start):
                 readings[second] = fleet[second].reading()
             yield tuple(readings)
 
-    for label, since in (("after midnight", start), ("otherwise", start + CHANGE_EVERY)):
-        observing, cpu, wall = (
-            1000 * statistics.mean(each) for each in record_live(database, since, changing())
-        )
-        print(f"  commit {label:15} {wall:5.1f} ms wall {cpu:5.1f} ms CPU; snapshot {observing:.2f} ms CPU")
+    observing, cpu, wall = (1000 * statistics.mean(each) for each in record_live(database, start, changing()))
+    print(f"  commit {wall:5.1f} ms wall {cpu:5.1f} ms CPU; snapshot {observing:.2f} ms CPU")
+    began = time.process_time()
+    settle(database, start + DEFAULT_MAX_GAP + 1)
+    print(f"  rolling up a day {time.process_time() - began:5.1f} s CPU")
 
 
 def measure_steady_fleet(database, fleet, start):
@@ -155,18 +156,33 @@ def measure_flapping(location):
     with Database(location, "create") as database:
         record_live(database, start, flapping())
         repeat_backwards(database, start, MONTH.end, (start - MONTH.start) // FLAPPING_SECONDS)
-        with database.writing() as connection:
-            settle_anew(connection)
-        print("One guest that changes each second: ", end="")
-        describe(database, location)
+    print("One guest that changes each second: ", end="")
+    describe(location)
     measure_reading(location)
 
 
-def measure_command(label, *arguments):
-    began = time.perf_counter()
-    process = subprocess.Popen(
-        [*COMMAND, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
-    )
+class Measured(NamedTuple):
+    wall: float
+    cpu: float
+    digest: str  # of the output
+
+
+def measure_command(label, *arguments, version=None):
+    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
+        where = in_tree_of(version) if version else {}
+        began = time.perf_counter()
+        process = subprocess.Popen([*COMMAND, *map(str, arguments)], stdout=output, stderr=errors, **where)
+        status, cpu, peak = wait_for(process)
+        wall = time.perf_counter() - began
+        for file in (output, errors):
+            file.seek(0)
+        assert status == 0, errors.read()
+        print(f"  {label:28} {wall:6.2f} s wall {cpu:6.2f} s CPU {peak / 1e6:4.0f} MB", flush=True)
+        return Measured(wall, cpu, hashlib.file_digest(output, "sha256").hexdigest())
+
+
+def wait_for(process):
+    """Its exit status, CPU time and peak memory."""
     peak = 0
     # The child's own high-water mark: the one that wait4 gives includes this process's, from before exec.
     while not (finished := os.wait4(process.pid, os.WNOHANG))[0]:
@@ -174,10 +190,8 @@ def measure_command(label, *arguments):
             if line.startswith("VmHWM"):
                 peak = int(line.split()[1])
         time.sleep(0.02)
-    wall, (_, status, usage) = time.perf_counter() - began, finished
-    assert status == 0, process.stderr.read()
-    cpu = usage.ru_utime + usage.ru_stime
-    print(f"  {label:28} {wall:6.2f} s wall {cpu:6.2f} s CPU {peak * 1024 / 1e6:4.0f} MB")
+    _, status, usage = finished
+    return status, usage.ru_utime + usage.ru_stime, peak * 1024
 
 
 def measure_reading(location):
@@ -198,57 +212,48 @@ def count_intervals(database):
         return connection.scalar(select(func.count()).select_from(intervals))
 
 
-def describe(database, location):
+def describe(location):
     """Also vacuums PostgreSQL, as autovacuum would have done over a real month."""
-    if database_is_sqlite(database):
-        size = Path(location).stat().st_size
-    else:
-        with database.reading() as connection:
-            size = connection.scalar(text("SELECT pg_database_size(current_database())"))
+    with Database(location, "read_unchecked", as_stored=True) as database:
+        rows = count_intervals(database)
+    if is_postgres(location):
         with psycopg.connect(location, autocommit=True) as connection:
             connection.execute("VACUUM ANALYZE")
-    print(f"{count_intervals(database):,} intervals, {size / 1e6:,.0f} MB")
+            [size] = connection.execute("SELECT pg_database_size(current_database())").fetchone()
+    else:
+        size = Path(location).stat().st_size
+    print(f"{rows:,} intervals, {size / 1e6:,.0f} MB", flush=True)
 
 
-def measure_fleet(location, months, keep):
+def measure_fleet(location):
     fleet = [BusyCluster(number, MONTH.start) for number in range(CLUSTERS)]
     with Database(location, "create") as database:
         write_month(database, fleet)
-        describe(database, location)
+        describe(location)
         measure_recording(database, fleet, MONTH.end)
-        measure_steady_fleet(database, fleet, MONTH.end + 2 * CHANGE_EVERY)
-    if keep:
-        shutil.copy(location, keep)
+        measure_steady_fleet(database, fleet, MONTH.end + CHANGE_EVERY)
     measure_reading(location)
-    month = ("--ledger", location, "--period", MONTH, "--prices", EXAMPLE)
-    if months > 1:
-        with Database(location, "write") as database:
-            repeat_backwards(database, MONTH.start, MONTH.end, months - 1)
-            describe(database, location)
-            measure_recording(database, fleet, MONTH.end + DAY)
-        measure_command("report", "report", *month)
-    measure_command("close", "close", *month)
+    measure_command("close", "close", "--ledger", location, "--period", MONTH, "--prices", EXAMPLE)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--months", type=int, default=1, help="measure again with this much history")
-    where = parser.add_mutually_exclusive_group()
-    where.add_argument("--postgres", action="store_true")
-    where.add_argument("--keep", metavar="FILE", help="keep a copy of the ledger, with its month still open")
-    where.add_argument("--read", metavar="LEDGER", help="only time the commands that read, on a kept ledger")
+    parser.add_argument("--postgres", action="store_true")
+    parser.add_argument(
+        "--beside-release", action="store_true", help="then run the latest release's benchmark"
+    )
     options = parser.parse_args()
-    if options.read:
-        measure_reading(options.read)
-        return
     with ExitStack() as stack:
         if options.postgres:
             fresh_location = stack.enter_context(Postgres()).fresh_database
         else:
             folder = stack.enter_context(tempfile.TemporaryDirectory())
             fresh_location = (f"{folder}/{number}.db" for number in count()).__next__
-        measure_fleet(fresh_location(), options.months, options.keep)
+        measure_fleet(fresh_location())
         measure_flapping(fresh_location())
+    if options.beside_release:
+        print(f"By {LATEST}:", flush=True)
+        run_python(LATEST, "-m", "tests.bench.ledger", *["--postgres"] * options.postgres)
 
 
 if __name__ == "__main__":

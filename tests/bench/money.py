@@ -32,7 +32,7 @@ def write_running_month(location):
             with database.writing() as connection:
                 record(connection, [each for each in seen if each.end <= now], DUMP_MANAGEMENT_ID)
         repeat_backwards(database, yesterday, yesterday + DAY, max(yesterday - start, 0) // DAY)
-        describe(database, location)
+    describe(location)
 
 
 def workers_of(exporter):
@@ -63,7 +63,6 @@ def main():
         workers = [worker for exporter in exporters for worker in workers_of(exporter)]
         show("Accounts served", len(values(texts[0], "hypershift_account_month_forecast")))
         show("From ready until all three serve them", f"{time.monotonic() - began:.1f} s")
-        show("Times that the month was worked out", len(set(stamps)))
         show("CPU of each worker", ", ".join(f"{cpu_seconds(each):.1f} s" for each in workers))
         show("Peak memory of each", ", ".join(f"{megabytes(each):.0f} MB" for each in workers))
         show(

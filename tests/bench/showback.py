@@ -1,6 +1,6 @@
 """Time and size of showback for a month of 500 clusters with 30 namespaces each.
 
-python -m tests.bench.showback [--keep FILE]
+python -m tests.bench.showback [--keep FILE] [--beside-release]
 """
 
 import argparse
@@ -17,6 +17,7 @@ from exporter.showback.holdings.journal import CAPACITY, HeldSpan, Subject
 from exporter.showback.holdings.requests import capacity_of
 from tests.bench.busy_clusters import BusyCluster
 from tests.bench.ledger import CLUSTERS, MONTH, measure_command, write_month
+from tests.support.releases import LATEST, run_python
 
 HOLDERS = [(f"namespace-{number}", f"team=team-{number % 8}") for number in range(30)]
 CLASSES_OF_A_NAMESPACE = 3
@@ -75,12 +76,18 @@ def measure(location):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--keep", metavar="FILE", help="only make the ledger, there")
+    parser.add_argument(
+        "--beside-release", action="store_true", help="then run the latest release's benchmark"
+    )
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         location = options.keep or f"{folder}/ledger.db"
         build(location)
         if not options.keep:
             measure(location)
+    if options.beside_release:
+        print(f"By {LATEST}:", flush=True)
+        run_python(LATEST, "-m", "tests.bench.showback")
 
 
 if __name__ == "__main__":

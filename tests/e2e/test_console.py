@@ -1,7 +1,6 @@
 """`console` with the least rights that it needs, and while its ledger is away."""
 
 import hashlib
-import json
 import os
 import shutil
 import sqlite3
@@ -17,9 +16,9 @@ from tests.support.exporter import Console
 from tests.support.postgres import PASSWORD, Postgres
 from tests.support.processes import COMMAND, eventually, run_command
 from tests.support.programs import system_program
-from tests.support.stored_ledgers import FORMAT_1, PRICE_FILE, all_rows, load_format_1
+from tests.support.stored_ledgers import FORMAT_1, PRICE_FILE, all_rows, load_format_1, released_answers
 
-RELEASED = json.loads((FORMAT_1 / "released.json").read_bytes())
+RELEASED = released_answers(FORMAT_1)
 READERS_PASSWORD = "only-for-reading"
 
 

@@ -9,8 +9,9 @@ import tomllib
 
 from tests.support.alerts.rules import ROOT
 from tests.support.programs import cache_folder, fetch, install
+from tests.support.releases import COMMITS
 
-RELEASED = "baf2171"
+RELEASED = COMMITS["0.1.0"]
 _DEBIAN_PACKAGES = ("buildah", "busybox-static", "containerd", "debootstrap", "iproute2", "runc")
 _BASE_SUITE, _BASE_PYTHON = "bookworm", "python=3.11"  # those of the Dockerfile's own BASE
 

@@ -1,0 +1,32 @@
+"""The released versions, to run beside the working tree. It needs a clone with their commits."""
+
+import functools
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+COMMITS = {"0.1.0": "baf2171", "0.2.0": "71fa219"}
+LATEST = max(COMMITS)
+_ROOT = Path(__file__).parents[2]
+_FOLDER = tempfile.TemporaryDirectory(prefix="releases-")
+
+
+@functools.cache
+def tree_of(version):
+    archive = subprocess.run(
+        ["git", "archive", COMMITS[version]], cwd=_ROOT, check=True, stdout=subprocess.PIPE
+    )
+    (folder := Path(_FOLDER.name, version)).mkdir()
+    subprocess.run(["tar", "--extract", "--directory", folder], input=archive.stdout, check=True)
+    return folder
+
+
+def in_tree_of(version):
+    """Options for `subprocess` with which Python imports that version, and today's libraries."""
+    return {"cwd": tree_of(version), "env": os.environ | {"PYTHONPATH": str(tree_of(version))}}
+
+
+def run_python(version, *arguments):
+    subprocess.run([sys.executable, *map(str, arguments)], check=True, **in_tree_of(version))
