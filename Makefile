@@ -35,7 +35,7 @@ bench: .venv/installed-dev ## Run benchmarks (Linux); BENCH='soak shards' picks 
 chaos: .venv/installed-dev ## Inject 200 faults (about 15 minutes); ARGS='--faults 24 --seed 2'
 	$(BIN)/python -m tests.chaos.run $(ARGS)
 
-mutate: .venv/installed-dev ## List changes to the billing and rating rules that no test notices; ARGS=FILE
+mutate: .venv/installed-dev ## List changes to the rules that no test notices; ARGS=FILE
 	$(BIN)/python -m tests.mutation.run $(ARGS)
 
 dashboards: .venv/installed-dev ## Write dashboards/*.json from dashboards/generator

@@ -29,6 +29,7 @@ def checksum_faults(connection: Connection) -> Iterator[str]:
     lacking = connection.scalar(select(func.max(schema.items.c.id) - func.count()))
     if changed or lacking:
         yield "some items of the intervals are missing or changed"
+    reader.items.decode_all(track.latest[2] for track in reader.tracks())  # They have the newest items.
 
 
 def interval_faults(connection: Connection) -> Iterator[str]:

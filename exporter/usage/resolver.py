@@ -25,6 +25,9 @@ class Resolved:
     spans: Sequence[BilledSpan]  # without the time in which the cluster did not exist
     joined: Sequence[Span]  # intervals of the join, across which nothing has an influence
     samples: Sequence[Span]
+    unseen: Sequence[
+        Span
+    ]  # from a HostedCluster's creation to its first record, which tells whose that time is
 
     def depends_on(self, window: Window) -> Span:
         """Only a fact about this time can change a window's spans."""
@@ -32,6 +35,7 @@ class Resolved:
         if within(self.samples, since, until):  # They are judged by the records on both sides of their gap.
             after = within(self.joined, until, FOREVER)
             until = after[0].start + 1 if after else FOREVER
+        until = max([until, *(span.end + 1 for span in self.unseen if span.start < until)])
         before = within(self.joined, -FOREVER, since)
         return Span(before[-1].end - 1 if before else -FOREVER, until)
 
@@ -66,7 +70,22 @@ def resolve(records: Records, lifetime: Lifetime, window: Window) -> Resolved:
     spans = within(apply_changes(spans, amendments), window.start, window.end)
     spans = _with_marks(spans, lifetime, contested, recorded, amendments)
     joined = [span for span in recorded if span.basis == "recorded"] if len(lifetime.holders) == 1 else []
-    return Resolved([span for span in spans if span.basis != "absent"], joined, samples)
+    spans = [span for span in spans if span.basis != "absent"]
+    return Resolved(spans, joined, samples, _before_first_records(tracks, lifetime))
+
+
+def _before_first_records(tracks: TrackSpans, lifetime: Lifetime) -> list[Span]:
+    """Only where several HostedClusters held the ID."""
+    return [
+        Span(
+            held.created_at,
+            min(
+                (spans[0].start for track, spans in tracks if spans and track.uid == held.uid),
+                default=FOREVER,
+            ),
+        )
+        for held in (lifetime.holders if len(lifetime.holders) > 1 else ())
+    ]
 
 
 def _read(records: Records, lifetime: Lifetime, since: int, until: int) -> TrackSpans:

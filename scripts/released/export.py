@@ -58,7 +58,7 @@ def postgres_dump(url: str) -> str:
 
 def main(folder: Path) -> None:
     history = importlib.import_module(folder.name)
-    with tempfile.TemporaryDirectory() as scratch, Postgres("fsync=off") as server:
+    with tempfile.TemporaryDirectory() as scratch, Postgres() as server:
         file, url = f"{scratch}/ledger.db", server.fresh_database()
         for location in (file, url):
             history.write_history(location, folder)

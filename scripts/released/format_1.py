@@ -61,8 +61,11 @@ class History:
     def cluster(self, name: str, created: str, uid: str = "1") -> Cluster:
         return Cluster(self.ledger, name, created, uid)
 
-    def imports(self, cluster_id: str, vcpus: int, start: str, end: str) -> None:
-        self.ledger.import_(vcpus, at(start), at(end), cluster_id)
+    def imports(self, cluster_id: str, vcpus: int, start: str, end: str, namespace: str = "acme") -> None:
+        labels = {"_id": cluster_id, "namespace": namespace, "name": cluster_id}
+        series = helpers.Series(labels, [(moment, vcpus) for moment in range(at(start), at(end), 60)])
+        with self.ledger.database.writing() as connection:
+            record(connection, list(helpers.observations_from([series], at(start), at(end))))
 
     def amend(self, made: str, cluster_id: str, start: str, end: str | None = None, **what: object) -> None:
         self.ledger.amend(at(start), end and at(end), id=cluster_id, now=at(made), **what)
@@ -100,13 +103,13 @@ def write_history(location: str, folder: Path) -> None:
     cluster("umbrella/phoenix", "04-01").runs(4, "04-10", gone=True)
     sampled = cluster("initech/sampled", "04-01").runs(8, "04-08", seed=96).lacks_karpenter(8, "04-10")
     sampled.runs(8, "04-18", seed=96).runs(None, "04-20", seed=96).runs(8, "05-02", seed=32)
-    imports("sampled", 8, "04-08", "04-10")  # the gauge counted Karpenter as 0
-    imports("sampled", 16, "04-18", "04-20")  # less than the known parts
+    imports("sampled", 8, "04-08", "04-10", "initech")  # the gauge counted Karpenter as 0
+    imports("sampled", 16, "04-18", "04-20", "initech")  # less than the known parts
     cluster("globex/moved", "04-01").runs(8, "04-14").runs(8, "04-15", paused=True, gone=True)
     moved = cluster("globex/moved", "04-13T20", uid="2").runs(12, "05-02")
     cluster("hooli/lost", "04-03").runs(20, "04-21")
     history.finds_gone("04-26", "hooli")
-    imports("lost", 20, "04-21", "04-23")
+    imports("lost", 20, "04-21", "04-23", "hooli")
     cluster("initech/left", "04-02").runs(4, "04-11")
     amend("04-28", "left", "04-13")  # an end after its last record
     paused = cluster("globex/absent", "04-01").runs(8, "04-06").unseen("04-09").runs(8, "05-02")

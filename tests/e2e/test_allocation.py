@@ -118,7 +118,7 @@ def test_an_identity_without_the_rights_loses_only_devices_and_inherited_labels(
     assert not series.select("exporter_watch_failing")
     assert series.value("exporter_watch_errors_total", kind="ResourceClaim", reason="forbidden") == 1
     assert "a kind that no pod uses" in plain.log
-    assert "warning" not in plain.log
+    assert plain.log.count("warning") == plain.log.count("there was no ledger") == 1
     listed = run_command("workloads", "--kubeconfig", world.kubeconfig, "--format", "json")
     assert (listed.stderr, json.loads(listed.stdout)["total"]["complete"]) == ("", True)
 

@@ -82,8 +82,8 @@ def demo(tmp_path_factory):
 )
 def test_an_answer_is_the_commands_byte_for_byte(console, ledger, route, query, saved_as):
     reply = ask(console, route, **query)
-    prices = () if route == "usage" else ("--prices", EXAMPLE)
-    assert (reply.status_code, reply.content) == (200, printed(route, query, "--ledger", ledger, *prices))
+    expected = printed(route, query, "--ledger", ledger, "--prices", EXAMPLE)
+    assert (reply.status_code, reply.content) == (200, expected)
     assert b"acme" in reply.content or route in ("usage", "unbilled")
     assert reply.headers["Content-Disposition"].startswith(saved_as)
     if "format" not in query:

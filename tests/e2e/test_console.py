@@ -45,6 +45,7 @@ def test_it_starts_in_an_outage_and_then_needs_only_select(postgres, tmp_path):
     with psycopg.connect(owner) as connection:
         connection.execute(f"CREATE ROLE reader LOGIN PASSWORD '{READERS_PASSWORD}'")
         connection.execute("GRANT SELECT ON ALL TABLES IN SCHEMA public TO reader")
+        connection.execute("ALTER DEFAULT PRIVILEGES IN SCHEMA public GRANT SELECT ON TABLES TO reader")
     reader = owner.replace(f"exporter:{PASSWORD}", f"reader:{READERS_PASSWORD}")
     postgres.stop()
     with Console(tmp_path, "--ledger", reader, "--prices", PRICE_FILE) as console:
@@ -57,6 +58,8 @@ def test_it_starts_in_an_outage_and_then_needs_only_select(postgres, tmp_path):
             "the ledger cannot be read: cannot use the ledger postgresql://127"
         )
         assert "answering with 503" in console.log
+        assert "`ledger migrate`" in ask(console, "report", period="2025-08").json()["error"]
+        assert run_command("ledger", "migrate", "--ledger", owner).returncode == 0
         check_format_1(console, owner)
         assert console.terminate() == 0
     assert READERS_PASSWORD not in console.log + reply.text

@@ -37,7 +37,8 @@ def test_a_kubeconfig_that_would_run_a_program_takes_only_its_guest_down(world, 
     exporter = serve("--log-format", "json")
 
     assert exporter.scrape().by("name", "cluster_guest_up") == {"hostile": 0, "honest": 1}
-    [warning] = [entry for entry in map(json.loads, exporter.log.splitlines()) if entry["level"] == "warning"]
+    entries = map(json.loads, exporter.log.splitlines())
+    [warning] = [entry for entry in entries if entry["level"] == "warning" and "ledger" not in entry]
     assert (warning["cluster"], "exec" in warning["message"]) == ("clusters/hostile", True)
     assert not marker.exists()
 

@@ -241,7 +241,7 @@ def test_revenue_counts_replicas_once_and_keeps_each_currency_to_itself(promethe
         "Open unbilled usage": 1,
         "Unbilled an hour": 4,
         "Forecasts over budget": 1,
-        "Accounts in doubt": 1,
+        "Accounts in doubt": 2,  # `clusters`, and `globex`, which has a minimum but was never seen
         "Unpriced clusters": 2,
         "Month's figures": 1,
         "Price file": 1,

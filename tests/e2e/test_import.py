@@ -57,7 +57,7 @@ def test_an_import_gives_a_report_whatever_its_chunks_and_repeating_it_changes_n
     import_("--start", "2025-04-01T00:30:30Z", "--end", "2025-04-02", "--chunk", "47m")
     assert "passed over 1 series" in import_(*DAY_ONE).stderr
     ledger = Ledger(location)
-    last = 2 * HOUR - 60 + 300
+    last = 2 * HOUR  # The last sample holds for one scrape.
     assert ledger.spans("c1") == [(0, HOUR, 8, "estimated"), (HOUR, last, 12, "estimated")]
     assert ledger.spans("c2", show="basis") == [
         (0, 600, 4, "imported"),
@@ -84,7 +84,8 @@ def test_an_import_fills_only_what_was_not_observed(prometheus, tmp_path):
     ledger = Ledger(str(tmp_path / "ledger.db"))
     ledger.write(reading(6), T0 + 600, T0 + HOUR, departed=True)
     run_command("import", "--prometheus", prometheus.url, *DAY_ONE, "--ledger", ledger.location)
-    assert ledger.spans() == [(0, 600, 8, "estimated"), (600, HOUR, 6, "observed")]
+    in_use_again = HOUR, 2 * HOUR, 12, "estimated"
+    assert ledger.spans() == [(0, 600, 8, "estimated"), (600, HOUR, 6, "observed"), in_use_again]
 
 
 @pytest.fixture

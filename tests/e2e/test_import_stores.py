@@ -100,18 +100,18 @@ def test_victoria_metrics_gives_its_raw_samples_and_the_stretches_without_any_ar
 ):
     assert import_(f"{victoria.root}/select", "--tenant", "42:7", "--chunk", "50m") == (
         0,
-        "Read 2 clusters from 2025-04-01T01:00:00Z to 2025-04-01T05:04:30Z; "
-        "2.32 cluster-hours were not imported before.\n"
+        "Read 2 clusters from 2025-04-01T01:00:00Z to 2025-04-01T04:59:30Z; "
+        "2.15 cluster-hours were not imported before.\n"
         "No samples from 2025-04-01T00:00:00Z to 2025-04-01T01:00:00Z (1h0m).\n"
-        "No samples from 2025-04-01T02:04:30Z to 2025-04-01T04:00:00Z (1h55m).\n"
-        "No samples from 2025-04-01T05:04:30Z to 2025-04-01T06:00:00Z (55m).\n"
+        "No samples from 2025-04-01T01:59:30Z to 2025-04-01T04:00:00Z (2h0m).\n"
+        "No samples from 2025-04-01T04:59:30Z to 2025-04-01T06:00:00Z (1h0m).\n"
         "note: the samples begin after --start; check the store's retention, "
         "and if Thanos has only downsampled data, add --downsampled\n",
     )
     assert ledger.spans("c1", show="basis") == [
-        (HOUR, 2 * HOUR + 270, 8, "imported"),
-        (2 * HOUR + 270, 4 * HOUR, 8, "bridged"),
-        (4 * HOUR, 5 * HOUR + 270, 12, "imported"),
+        (HOUR, 2 * HOUR - 30, 8, "imported"),
+        (2 * HOUR - 30, 4 * HOUR, 8, "bridged"),
+        (4 * HOUR, 5 * HOUR - 30, 12, "imported"),
     ]
     assert ledger.spans("c2", show="basis") == [(HOUR, HOUR + 600, 4, "imported")]
 

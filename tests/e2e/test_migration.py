@@ -69,15 +69,15 @@ def test_serve_records_while_it_migrates_says_so_and_survives_a_kill(start_expor
     hold.touch()
     (tmp_path / "sitecustomize.py").write_text(SLOW_LAST_STEP)
     environment = os.environ | {"PYTHONPATH": str(tmp_path), "HOLD": str(hold)}
-    exporter = start_exporter("--demo", "--ledger", ledger, env=environment)
+    exporter = start_exporter("--demo", "--namespace", "globex", "--ledger", ledger, env=environment)
 
     def get(path):
         return requests.get(exporter.url + path, headers=BROWSER if "api" not in path else {}, timeout=60)
 
     def recorded():
         rows = all_rows(ledger)
-        [prod] = (row["id"] for row in rows["objects"] if row["name"] == "acme-prod")
-        return [(row["start_at"], row["end_at"]) for row in rows["state_tracks"] if row["object_id"] == prod]
+        [web] = (row["id"] for row in rows["objects"] if row["name"] == "globex-web")
+        return [(row["start_at"], row["end_at"]) for row in rows["state_tracks"] if row["object_id"] == web]
 
     eventually(lambda: (progress(ledger) or "").startswith("step 4 of 4, closed months: 50%"))
     eventually(lambda: exporter.scrape().value("exporter_ledger_writes_total") >= 1)
@@ -93,7 +93,7 @@ def test_serve_records_while_it_migrates_says_so_and_survives_a_kill(start_expor
     eventually(lambda: "the ledger is migrated" in exporter.log)
     assert get(f"/api/v1/report?period={NOVEMBER}").status_code == 200
     assert exporter.terminate() == 0
-    intervals = ledger_says(ledger, "explain", "acme-prod")["intervals"]
+    intervals = ledger_says(ledger, "explain", "globex-web")["intervals"]
     qualities = [each["quality"] for each in intervals if each["start"] >= format_time(start)]
     assert (qualities, end > start) == (["observed", "estimated", "observed"], True)
     assert_whole(ledger)

@@ -1,6 +1,6 @@
-"""Break the billing and rating rules in one place at a time, and list the changes that no test notices.
+"""Break the rules in one place at a time, and list the changes that no test notices.
 
-python -m tests.mutation.run [FILE...]
+python -m tests.mutation.run [--sample N] [FILE or PACKAGE...]
 
 The tests are collected once. Each mutant gets a forked process, where its code replaces that of the function
 and the tests that reach the changed line run, the quickest first.
@@ -12,6 +12,7 @@ import importlib
 import multiprocessing
 import os
 import pkgutil
+import random
 import resource
 import sys
 import time
@@ -27,8 +28,7 @@ from hypothesis import Phase, settings
 import exporter
 from tests.mutation.mutants import mutants_of
 
-RULES = ("exporter/billing", "exporter/rating")
-TESTS = (  # These need no ledger, which would make a run many times as long.
+_WITHOUT_LEDGER = (
     "tests/unit/counting",
     "tests/unit/contracts/test_money.py",
     "tests/unit/contracts/test_price_files.py::test_a_mistake_is_refused_with_its_line_and_cause",
@@ -37,6 +37,17 @@ TESTS = (  # These need no ledger, which would make a run many times as long.
     "tests/unit/contracts/test_monthly_prices.py",
     "tests/unit/contracts/test_reading_prices.py",
     "tests/unit/ledger/test_price_file.py",
+)
+_WITH_LEDGER = ("tests/unit/ledger", "tests/unit/contracts")
+# By package. Tests with a ledger make a run many times as long, so only those that need them get them.
+TESTS = {
+    "counting": _WITHOUT_LEDGER,
+    "rating": _WITHOUT_LEDGER,
+    "usage": _WITH_LEDGER,
+    "invoicing": _WITH_LEDGER,
+}
+LEFT_OUT = (
+    "not (postgres or upgrade or test_copy or test_merge or test_database or test_writers or test_recorder)"
 )
 MOST_BYTES = 2**31
 SPARE_SECONDS = 10  # A mutant that needs this much more than three times its tests loops for ever.
@@ -101,8 +112,8 @@ def survives(mutant, function, tests):
 
 
 class MutationRun:
-    def __init__(self, paths, budget):
-        self.mutants = [mutant for path in paths for mutant in mutants_of(path.resolve())]
+    def __init__(self, mutants, budget):
+        self.mutants = mutants
         self.budget = budget
 
     def pytest_runtestloop(self, session):
@@ -132,14 +143,22 @@ class MutationRun:
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("files", nargs="*", type=Path, help="default: all of the rules")
+    parser.add_argument("--sample", type=int, help="try only so many mutants, chosen by a fixed seed")
     parser.add_argument("--seconds", type=float, default=5, help="of tests for each mutant")
-    parser.add_argument("--tests", nargs="+", default=TESTS)
+    parser.add_argument("--tests", nargs="+")
     arguments = parser.parse_args()
-    paths = arguments.files or sorted(path for each in RULES for path in Path(each).glob("*.py"))
+    named = arguments.files or [Path("exporter", package) for package in TESTS]
+    paths = [file for path in named for file in (sorted(path.glob("*.py")) if path.is_dir() else [path])]
+    tests = arguments.tests or {test: None for path in paths for test in TESTS[path.parent.name]}
+    mutants = [mutant for path in paths for mutant in mutants_of(path.resolve())]
+    if arguments.sample:
+        print(f"a sample of {len(mutants)} mutants")
+        chosen = random.Random(0).sample(range(len(mutants)), min(arguments.sample, len(mutants)))
+        mutants = [mutants[index] for index in sorted(chosen)]
     unshrunk = (Phase.explicit, Phase.generate)  # The first failure is enough.
     settings.register_profile("mutation", derandomize=True, deadline=None, database=None, phases=unshrunk)
-    options = ["-q", "-p", "no:cacheprovider", "--tb=no", "--hypothesis-profile=mutation"]
-    sys.exit(pytest.main([*options, *arguments.tests], plugins=[MutationRun(paths, arguments.seconds)]))
+    options = ["-q", "-p", "no:cacheprovider", "--tb=no", "--hypothesis-profile=mutation", "-k", LEFT_OUT]
+    sys.exit(pytest.main([*options, *tests], plugins=[MutationRun(mutants, arguments.seconds)]))
 
 
 if __name__ == "__main__":

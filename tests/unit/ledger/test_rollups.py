@@ -120,7 +120,7 @@ def add_any_fact(ledger, chance, id):
             ledger.amend(start, id=id, now=T0 + 8 * DAY, **stated)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, 1, 5, 24, 26])
 def test_whatever_is_learnt_in_whatever_order_the_stored_usage_is_what_the_record_gives(ledger, seed):
     chance, window = random.Random(seed), Window(T0, T0 + 7 * DAY)
     ledger.write(reading(uid="c1u1"), T0, T0 + HOUR)

@@ -126,4 +126,4 @@ def stored(
                 for (machine_class, holder, its_meter), amount in section.sums():
                     if holder and its_meter == meter and amount:
                         sums[by(machine_class, holder)] += amount
-    return seconds, {name: amount / METERS[meter].request_scale for name, amount in sums.items()}
+    return seconds, {name: amount / METERS[meter.rstrip("+~")].request_scale for name, amount in sums.items()}

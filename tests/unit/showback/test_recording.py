@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from exporter.fleet.store import Failure
 from exporter.model.kinds import Kind
 from exporter.showback.holdings import days
+from exporter.showback.holdings.journal import unbilled
 from tests.support import objects
 from tests.support.fleets import altered
 from tests.unit.contracts.helpers import prices
@@ -119,7 +120,9 @@ def test_a_pod_follows_its_node_into_another_class(clock, ledger, start):
     replica.tick()
     wait(clock, 6, replica)
     replica.write()
-    assert stored(ledger, by=lambda machine_class, _: machine_class.capacity_type) == (10, {"": 4, "spot": 6})
+    by_class = {"by": lambda machine_class, _: machine_class.capacity_type}
+    assert stored(ledger, **by_class) == (10, {"spot": 6})
+    assert stored(ledger, meter=unbilled("vcpu"), **by_class) == (10, {"": 4})  # before it had a claim
 
 
 def test_a_label_comes_from_the_pod_and_else_from_its_namespace(clock, ledger, start):
