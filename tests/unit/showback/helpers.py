@@ -29,13 +29,17 @@ def class_of(reading, name):
     return within_cluster(next(each for each in classes if name == (each.pool or each.instance_type)))
 
 
+def scale_of(meter):
+    return METERS[meter.rstrip("+~")].request_scale
+
+
 def hold(ledger, reading, start, end, *requests, part="pods"):
     """Each request is a namespace with any labels, a class or its name, and amounts in their meters' units."""
     levels = capacity_of(reading.state) if part == "pods" else Counter()
     for holder, where, amounts in requests:
         machine_class = where if isinstance(where, MachineClass) else class_of(reading, where)
         for meter, amount in amounts.items():
-            levels[machine_class, tuple(holder.split()), meter] += int(amount * METERS[meter].request_scale)
+            levels[machine_class, tuple(holder.split()), meter] += int(amount * scale_of(meter))
     subject = Subject(reading.cluster.id, part, reading.state.setting.account)
     with ledger.database.writing("showback") as connection:
         write_held(connection, [HeldSpan(start, end, subject, levels, {})])
@@ -126,4 +130,4 @@ def stored(
                 for (machine_class, holder, its_meter), amount in section.sums():
                     if holder and its_meter == meter and amount:
                         sums[by(machine_class, holder)] += amount
-    return seconds, {name: amount / METERS[meter.rstrip("+~")].request_scale for name, amount in sums.items()}
+    return seconds, {name: amount / scale_of(meter) for name, amount in sums.items()}

@@ -185,6 +185,23 @@ def test_gpus_count_as_parts_of_a_physical_card(clock, ledger, start):
     assert stored(ledger, meter="gpu") == (28, {"sliced": 7, "whole": 56, "a100": 12, "a30": 14})
 
 
+def test_a_pod_on_an_unbilled_node_takes_no_cost_from_a_billed_node_of_its_class(clock, ledger, start):
+    management = [objects.hosted_cluster(karpenter=True)]
+    pods = asking("web", "shop", 3, node="billed"), asking("job", "stowaway", 3, node="orphan")
+    nodes = *objects.karpenter_node("billed"), objects.node("orphan")
+    replica = Replica(clock, ledger, management, [*nodes, *pods])
+    wait(clock, 900, replica)
+    replica.write()
+    [billed] = replica.billed
+    found = replace(billed.reading, cluster=replace(billed.reading.cluster, created_at=T0))
+    ledger.write(found, T0, T0 + 900, departed=True)
+    price_list = prices("currency: USD\nrates: [{from: 2025-01-01, vcpu: {price: 40}}]")
+
+    assert amounts(split(ledger, price_list), "clusters") == {"shop": 30, "stowaway": 0, "idle": 10}
+    ledger.amend(T0, T0 + 900, id=found.cluster.id, kind="recover")
+    assert amounts(split(ledger, price_list), "clusters") == {"shop": 30, "stowaway": 30, "idle": 20}
+
+
 def test_a_gpu_is_not_idle_while_a_pods_claim_cannot_be_read(clock, ledger, start):
     management = [objects.hosted_cluster(), objects.node_pool(replicas=1, size="g4dn.xlarge")]
     replica = start(management=management)

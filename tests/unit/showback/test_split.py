@@ -12,6 +12,7 @@ from exporter.errors import InputError
 from exporter.model.clusters import MachineLabels, Node
 from exporter.model.machines import MachineClass
 from exporter.reports.showback import notes
+from exporter.showback.holdings.journal import unbilled
 from tests.unit.contracts.helpers import (
     A_DOLLAR,
     GENERAL,
@@ -101,9 +102,10 @@ def test_an_amended_bill_has_no_class_and_is_still_split_by_requests(ledger):
     assert amounts(split(ledger, prices(text))) == money(shop=30, search=10, idle=40)
 
 
-def test_pods_on_an_unbilled_node_cost_nothing_until_it_is_recovered(ledger):
+@pytest.mark.parametrize("meter", [unbilled("vcpu"), "vcpu"], ids=["today", "as 0.2.0 stored them"])
+def test_pods_on_an_unbilled_node_cost_nothing_until_it_is_recovered(ledger, meter):
     orphan = Node("orphan", 16, labels=MachineLabels(instance_type="m5.4xlarge"))
-    on_it = "stowaway", MachineClass(instance_type="m5.4xlarge"), {"vcpu": 10}
+    on_it = "stowaway", MachineClass(instance_type="m5.4xlarge"), {meter: 10}
     for_ten_hours(ledger, reading(8, nodes=[orphan]), SHOP, on_it)
     assert amounts(split(ledger, DOLLAR)) == money(shop=30, stowaway=0, idle=50)
     ledger.amend(T0, T0 + 10 * HOUR, kind="recover")
