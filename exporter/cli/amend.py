@@ -207,8 +207,9 @@ def _notes(effect: amending.Effect, max_gap: int) -> Iterator[str]:
         yield f"it applies only until the cluster's end at {format_time(lifetime.end)}"
     elif (days := ((amendment.end_at or 0) - amendment.made_at) // DAY) > 0 and amendment.kind != "account":
         yield f"--end is {counted(days, 'day')} ahead, and until then this overrides what is recorded"
-    if amendment.kind == "vcpus" and amendment.vcpus and effect.before.billed.total():
-        yield "these vCPUs have no class, so no `match` or exemption applies; --add-vcpus keeps the classes"
+    if amendment.kind == "vcpus" and amendment.vcpus:
+        advice = "--add-vcpus keeps the classes" if effect.before.billed.total() else "leave exempt ones out"
+        yield f"these vCPUs have no class, so no `match` or exemption applies; {advice}"
 
 
 def _report(effect: amending.Effect, dry_run: bool) -> None:

@@ -1,7 +1,7 @@
 """Repairs the record by appending to it, and says what each repair does."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 from fractions import Fraction
 from typing import NamedTuple
@@ -14,9 +14,7 @@ from exporter.invoicing.closed import ClosedMonths
 from exporter.invoicing.measuring import Measurement
 from exporter.invoicing.payers import closest_account
 from exporter.ledger.amendments import Amendment, append_amendment, in_force, next_number
-from exporter.ledger.objects import RecordedObject
 from exporter.metering.meters import METERS
-from exporter.metering.observations import IMPORTED_UID
 from exporter.metering.states import Decision
 from exporter.model.accounts import Accounts
 from exporter.model.display import hours
@@ -27,7 +25,7 @@ from exporter.rating.money import rounded, total
 from exporter.rating.prices import Prices
 from exporter.rating.tariff import Tariff
 from exporter.usage.episodes import episodes_of, unchecked_seconds
-from exporter.usage.lifetime import MAX_RECORD_AFTER_END, Lifetime
+from exporter.usage.lifetime import MAX_RECORD_AFTER_END, Lifetime, created_before
 from exporter.usage.query import timelines
 from exporter.usage.records import Records
 from exporter.usage.tally import amounts, quantities
@@ -83,14 +81,12 @@ def amend(
     records = Records(connection, draft.made_at)
     lifetime = records.lifetime(records.find(reference, start, draft.until))
     if draft.account and not new_account:
-        _refuse_mistyped_account(
-            draft.account, records.known_accounts.union(prices.accounts if prices else ())
-        )
+        _refuse_mistyped_account(draft.account, records, prices)
     # Retention may have cut the samples, and then only a person can say what came before or after them.
     extends_life = (lifetime.only_imported and draft.kind == "vcpus") or None
     amendment = evolve(draft, id=next_number(connection), cluster_id=lifetime.id, extends_life=extends_life)
     if amendment.ends_life:
-        _refuse_mistyped_end(start, lifetime, records.objects[lifetime.id], records.now)
+        _refuse_mistyped_end(start, lifetime.named_at(start), records.now)
     effect = _effect(records, amendment, amendment, max_gap, prices)
     _refuse_outside_life(amendment, effect.lifetime)
     if amendment.kind == "add_vcpus" and (unknown := effect.before.incomplete_seconds):
@@ -142,8 +138,9 @@ def revoke(
     return effect
 
 
-def _refuse_mistyped_account(account: str, known: Collection[str]) -> None:
-    if account not in known and (meant := closest_account(account, known)):
+def _refuse_mistyped_account(account: str, records: Records, prices: Prices | None) -> None:
+    known = records.known_accounts.union(prices.accounts if prices else ())
+    if account not in known and (meant := closest_account(account, known, prices)):
         raise InputError(
             f"the ledger has no account {account!r}; did you mean {meant!r}? If it is a new one, add --new-account"
         )
@@ -173,7 +170,7 @@ def _effect(
     before, after = (_in_window(its, about, max_gap) for its in (records, amended))
     return Effect(
         amendment,
-        amended.lifetime(key),
+        amended.lifetime(key).named_at(about.start_at if about.ends_life else about.start_at + 1),
         before,
         after,
         months,
@@ -231,14 +228,16 @@ def _in_window(records: Records, amendment: Amendment, max_gap: int) -> InWindow
     return found
 
 
-def _refuse_mistyped_end(end: int, lifetime: Lifetime, objects: Sequence[RecordedObject], now: int) -> None:
-    if min(lifetime.last_seen_at, now) > end + MAX_RECORD_AFTER_END:
+def _refuse_mistyped_end(end: int, lifetime: Lifetime, now: int) -> None:
+    ended = created_before(lifetime.holders, max(end, lifetime.start + 1))
+    seen_at = max((held.last_seen_at for held in ended), default=0)
+    if min(seen_at, now) > end + MAX_RECORD_AFTER_END:
         raise InputError(
-            f"{lifetime.subject} was recorded until {format_time(lifetime.last_seen_at)}, "
-            f"{(lifetime.last_seen_at - end) // DAY} days after --start; "
+            f"{lifetime.subject} was recorded until {format_time(seen_at)}, "
+            f"{(seen_at - end) // DAY} days after --start; "
             "check the date, or give --end to bill nothing for all that time"
         )
-    gone_at = max((each.gone_at or FOREVER for each in objects if each.uid != IMPORTED_UID), default=FOREVER)
+    gone_at = max((held.gone_at or FOREVER for held in ended), default=FOREVER)
     if end > gone_at + MAX_RECORD_AFTER_END:
         raise InputError(
             f"{lifetime.subject} was seen to be gone at {format_time(gone_at)}, "

@@ -118,13 +118,17 @@ def of_timeline(records: Records, timeline: Timeline) -> Iterator[Doubt]:
         yield Doubt(_DUPLICATE_ID, lifetime, account, time)
 
 
-def seen_after_end(lifetime: Lifetime, window: Window, last: Timeline | None) -> Iterator[Doubt]:
-    """It concerns the account that was billed `last` in the month."""
-    ending = lifetime.contradicted_end
-    if ending and Span(ending.start_at, lifetime.last_seen_at).overlaps(window.start, window.end):
-        time = Span(ending.start_at, max(ending.made_at, ending.start_at + 1))
-        named, account = (last.lifetime, last.account) if last else (lifetime, None)
-        yield Doubt(_SEEN_AFTER_END, named, account, time, {"number": ending.id})
+def seen_after_end(lifetime: Lifetime, window: Window, timelines: Sequence[Timeline]) -> Iterator[Doubt]:
+    """It concerns the account that was billed last before the ending, in this month."""
+    for ending, seen_at in lifetime.contradictions:
+        if Span(ending.start_at, seen_at).overlaps(window.start, window.end):
+            time = Span(ending.start_at, max(ending.made_at, ending.start_at + 1))
+            last = next(
+                (own for own in timelines if within(own.spans, min(time.start, window.end) - 1, time.start)),
+                None,
+            )
+            named, account = (last.lifetime, last.account) if last else (lifetime.named_at(time.start), None)
+            yield Doubt(_SEEN_AFTER_END, named, account, time, {"number": ending.id})
 
 
 def _main_cause(spans: Iterable[BilledSpan]) -> ProblemCause:

@@ -11,9 +11,9 @@ from exporter.invoicing.problems import Doubt, joined
 from exporter.invoicing.report import ClusterUsage, JoinGain, Note, Problem
 from exporter.ledger.amendments import Amendment, in_force
 from exporter.metering.meters import CLUSTER, VCPU
-from exporter.metering.states import JOIN_GAIN, OVERBILLED, REPORTED, Item
+from exporter.metering.states import JOIN_GAIN, OVERBILLED, REPORTED, Item, Provisioned
 from exporter.model.accounts import Accounts
-from exporter.model.machines import MachineClass
+from exporter.model.machines import Machine, MachineClass
 from exporter.model.period import Period
 from exporter.model.spans import Span, within
 from exporter.model.times import format_time
@@ -89,7 +89,7 @@ class Measurement:
         self._usage: dict[str, _AccountUsage] = {}
         self._doubts: list[Doubt] = []
         self._known_accounts = records.known_accounts.union(prices.accounts if prices else ())
-        only_imported, last_of_ended = [], {}
+        only_imported, of_ended = [], dict[str, list[Timeline]]()
         extent: Extent = "forecast" if forecast else "last record"
         for timeline in timelines(
             records, window, scope, extent=extent, cuts=prices.rate_changes if prices else None
@@ -97,19 +97,24 @@ class Measurement:
             self._add(timeline)
             if timeline.lifetime.only_imported:
                 only_imported.append(timeline)
-            if timeline.lifetime.contradicted_end and timeline.spans[-1].end >= min(
-                timeline.lifetime.end, window.end
-            ):
-                last_of_ended[timeline.lifetime.id] = timeline
+            if timeline.lifetime.contradictions:
+                of_ended.setdefault(timeline.lifetime.id, []).append(timeline)
         self._doubts += blockers.without_history(records, only_imported, window)
         for lifetime in records.lifetimes(scope):
-            self._doubts += blockers.seen_after_end(lifetime, window, last_of_ended.get(lifetime.id))
+            self._doubts += blockers.seen_after_end(lifetime, window, of_ended.get(lifetime.id, ()))
         self.exceptions = list(joined(self._doubts, self._known_accounts))
 
     @property
     def accounts(self) -> set[str]:
         """Those that have usage."""
         return set(self._usage)
+
+    @property
+    def classes(self) -> set[MachineClass]:
+        items = {
+            item for usage in self._usage.values() for sums in usage.item_seconds.values() for item in sums
+        }
+        return {item.machine_class for item in items if isinstance(item, Machine | Provisioned)}
 
     def charges(self, period: Period) -> list[Charge]:
         metered = {

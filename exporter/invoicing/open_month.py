@@ -50,7 +50,9 @@ class OpenMonths:
             self._refuse_mistakes(period, prices, measured.accounts)
         if prices:
             found += [blockers.missing_price(charge) for charge in charges if charge.line.amount is None]
-            found += payers.unknown_accounts(charges, self._records.known_accounts)
+            found += payers.unknown_accounts(charges, measured.accounts, self._records, window)
+            warned += warnings.of_tiers(charges)
+            warned += warnings.of_matches(prices.of(self._accounts), measured.classes, window)
             charges = self._with_corrections_and_credits(period, charges, balances, prices, window.max_gap)
             warned += warnings.of_prices(prices.of(self._accounts), measured.clusters, balances.left, window)
         return Report(

@@ -6,8 +6,11 @@ from collections.abc import Collection, Iterable, Iterator
 from exporter.invoicing.problems import COMMAND, Doubt, ProblemCause, of_account
 from exporter.invoicing.report import Problem
 from exporter.metering.observations import IMPORTED_UID
+from exporter.model.accounts import Accounts
 from exporter.model.spans import union
 from exporter.rating.lines import Charge
+from exporter.rating.prices import Prices
+from exporter.usage.billed import Window
 from exporter.usage.query import Timeline
 from exporter.usage.records import Records
 
@@ -47,10 +50,16 @@ def unassigned(records: Records, timeline: Timeline, *, is_listed: bool) -> Iter
         yield Doubt(cause, lifetime, account, span)
 
 
-def unknown_accounts(charges: Iterable[Charge], known: Collection[str]) -> Iterator[Problem]:
+def unknown_accounts(
+    charges: Iterable[Charge], billed: Collection[str], records: Records, window: Window
+) -> Iterator[Problem]:
+    def had_usage(account: str) -> bool:
+        lifetimes = records.lifetimes(Accounts.named([account])) if account in records.known_accounts else ()
+        return any(lifetime.start < window.end for lifetime in lifetimes)
+
     for account, _, line in charges:
-        if line.kind == "minimum" and account not in known:
-            detail = "it has a minimum, but has never had usage in this ledger, so another may charge it too"
+        if line.kind == "minimum" and account not in billed and not had_usage(account):
+            detail = "it has a minimum, but had no usage in this ledger by then, so another may charge it too"
             mend = [
                 "if it is billed from another ledger, take it out of this one's price file",
                 "if it is this ledger's, close with --accept-gaps REASON",
@@ -58,9 +67,30 @@ def unknown_accounts(charges: Iterable[Charge], known: Collection[str]) -> Itera
             yield of_account("unknown_account", account, line.start, line.end, detail, *mend)
 
 
-def closest_account(name: str, known: Iterable[str]) -> str | None:
-    """The known account of which this is probably a misspelling."""
-    by_folded = {account.casefold(): account for account in known}
-    return next(
-        map(by_folded.get, difflib.get_close_matches(name.casefold(), by_folded, n=1, cutoff=0.7)), None
-    )
+def misspelt_accounts(listed: Iterable[str], billed: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """Each billed account that is not listed, with a listed one from which it differs by a letter.
+
+    Numbers tell customers apart, so they must agree. Short names are too often alike.
+    """
+
+    def without_a_letter(name: str) -> set[str]:
+        return {name, *(name[:at] + name[at + 1 :] for at, letter in enumerate(name) if letter.isalpha())}
+
+    names = set(listed)
+    by_variant = {
+        variant: name for name in sorted(names) if len(name) > 3 for variant in without_a_letter(name)
+    }
+    for account in sorted(set(billed) - names):
+        if meant := by_variant.keys() & without_a_letter(account):
+            yield account, by_variant[min(meant)]
+
+
+def closest_account(name: str, known: Iterable[str], prices: Prices | None = None) -> str | None:
+    """The known account of which this is probably a misspelling, or the name on statements."""
+    contracts = prices.accounts if prices else {}
+    by_folded = {
+        contract.name.casefold(): account for account, contract in contracts.items() if contract.name
+    }
+    by_folded |= {account.casefold(): account for account in known}
+    close = difflib.get_close_matches(name.casefold(), by_folded, n=1, cutoff=0.66)  # two letters of three
+    return by_folded[close[0]] if close else None

@@ -1,22 +1,25 @@
 """What a person should look at before closing a month. These stop only `close --strict`."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
 
 from msgspec import UNSET
 from msgspec.structs import replace
 
 from exporter.invoicing.credits import Payer
+from exporter.invoicing.payers import misspelt_accounts
 from exporter.invoicing.problems import AMEND_ENDED, COMMAND, IMPORT, ProblemCause, of_account
 from exporter.invoicing.report import ClusterUsage, Problem
 from exporter.metering.meters import traits_of
 from exporter.metering.states import UNCLASSED_VCPU
 from exporter.model.accounts import Accounts
 from exporter.model.display import hours
+from exporter.model.machines import MachineClass
 from exporter.model.spans import FOREVER, Span, hull
 from exporter.model.times import format_time
+from exporter.rating.lines import Charge
 from exporter.rating.prices import Prices
-from exporter.rating.review import missing_pers
+from exporter.rating.review import missing_pers, near_misses
 from exporter.rating.tariff import Tariff
 from exporter.usage.billed import Window
 from exporter.usage.episodes import DEFAULT_MIN_DURATION, episodes_of
@@ -94,7 +97,7 @@ def of_unseen_ends(records: Records, window: Window, accounts: Accounts) -> Iter
             lifetime, amendments = records.lifetime(cluster_id), records.in_force(cluster_id)
             is_stated = any(each.ends_life and each.start_at == gap.start for each in amendments)
             if not is_stated and any(each.end == gap.start for each in lifetime.existences):
-                yield _UNSEEN_END.of(lifetime, gap.start, gap.end)
+                yield _UNSEEN_END.of(lifetime.named_at(gap.start), gap.start, gap.end)
 
 
 def of_stopped_records(records: Records, window: Window, accounts: Accounts) -> Iterator[Problem]:
@@ -119,6 +122,10 @@ def of_prices(
         yield warning(
             "unused_account", account, detail, "check its spelling against the accounts of the report"
         )
+    for account, meant in misspelt_accounts(prices.accounts, {row.account for row in clusters}):
+        detail = f"it is not in the price file, and may be a misspelling of {meant!r}"
+        mend = "correct its label and use `ledger amend --account`, or list it under `accounts`"
+        yield warning("misspelt_account", account, detail, mend)
     for each in missing_pers(prices):
         if Span(each.rate.since, each.rate.until or FOREVER).overlaps(window.start, window.end):
             yield warning("missing_per", each.account, str(each), "state `per`, even if it is 1")
@@ -128,3 +135,22 @@ def of_prices(
             yield warning(
                 "unusable_credit", account, detail, "grant what is left anew, in its present currency"
             )
+
+
+def of_matches(prices: Prices, classes: Collection[MachineClass], window: Window) -> Iterator[Problem]:
+    times = format_time(window.start), format_time(window.end)
+    for dimension, pattern, value in near_misses(prices, classes):
+        detail = f"the {dimension} {pattern!r} fits nothing, but {value!r} was recorded"
+        problem = of_account("idle_match", "", *times, detail, "correct the `match`")
+        yield replace(problem, subject="the price file", account=UNSET)
+
+
+def of_tiers(charges: Iterable[Charge]) -> Iterator[Problem]:
+    """Rates of another scope or match have a count of their own, which can make a lower price cost more."""
+    tiered = [(account, line) for account, _, line in charges if line.rate and line.rate.tier]
+    ends = {(account, line.meter, line.end) for account, line in tiered}
+    starts = {(account, line.meter, line.start, line.end) for account, line in tiered if not line.note}
+    for account, meter, start, end in starts:
+        if (account, meter, start) in ends:
+            detail = f"its {meter} tiers begin again in mid-month, under a rate of another list or `match`"
+            yield of_account("tiers_restart", account, start, end, detail, "start that rate on a 1st")

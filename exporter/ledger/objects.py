@@ -19,9 +19,8 @@ Key = tuple[str, str]  # cluster ID and uid
 AccountOfObject = tuple[int, str]
 _Row = dict[str, Any]
 
-_CLOCK_SKEW = (
-    60  # Replicas differ by less. A record that reaches further past a deletion is of a clock that ran ahead.
-)
+# Replicas differ by less. A record that reaches further past a deletion is of a clock that ran ahead.
+CLOCK_SKEW = 60
 
 
 @frozen
@@ -117,7 +116,7 @@ def note_later_accounts(connection: Connection, pairs: Collection[AccountOfObjec
 def _lifetime_change(before: _Row | None, after: _Row, observations: Iterable[Observation]) -> int | None:
     """The earliest moment about which this says when the cluster lived. None if it merely lives on."""
     if after["uid"] == IMPORTED_UID:
-        renamed = before is not None and before["namespace"] != after["namespace"]
+        renamed = before is not None and any(before[key] != after[key] for key in ("namespace", "name"))
         return -FOREVER if renamed else min((observation.start for observation in observations), default=None)
     if before is None or before["created_at"] != after["created_at"]:
         return -FOREVER
@@ -160,7 +159,7 @@ def _outdate_lifetimes(connection: Connection, moved: Sequence[tuple[Key, int]])
 
 def _living(connection: Connection, management_id: str, census: Census | None) -> ColumnElement[bool]:
     """The management cluster's objects that are not gone, without those of other shards."""
-    is_gone_later = objects.c.gone_at > (census.at + _CLOCK_SKEW if census else FOREVER)
+    is_gone_later = objects.c.gone_at > (census.at + CLOCK_SKEW if census else FOREVER)
     condition = (objects.c.gone_at.is_(None) | is_gone_later) & (objects.c.management_id == management_id)
     if census is None or (shard := census.coverage.shard).count == 1:
         return condition
@@ -221,7 +220,7 @@ def _note_census(row: _Row, census: Census, present: bool) -> None:
     if present:
         row["last_seen_at"] = max(row["last_seen_at"], census.at)
     elif (
-        (row["gone_at"] is None or row["gone_at"] > census.at + _CLOCK_SKEW)
+        (row["gone_at"] is None or row["gone_at"] > census.at + CLOCK_SKEW)
         and row["created_at"] <= census.at  # An older list says nothing of a newer cluster.
         and census.coverage.covers(row["management_id"], row["namespace"], row["cluster_id"])
     ):
@@ -229,6 +228,6 @@ def _note_census(row: _Row, census: Census, present: bool) -> None:
 
 
 def _note_gone(row: _Row, at: int) -> None:
-    if row["last_seen_at"] > at + _CLOCK_SKEW:
+    if row["last_seen_at"] > at + CLOCK_SKEW:
         row["last_seen_at"] = max(at, row["created_at"])
     row["gone_at"] = max(row["last_seen_at"], at)

@@ -19,7 +19,7 @@ from exporter.invoicing.measuring import Measurement, cluster_row
 from exporter.invoicing.report import Problem
 from exporter.ledger.amendments import Amendment
 from exporter.ledger.closings import PackedText
-from exporter.metering.meters import METERS, OF_MACHINES
+from exporter.metering.meters import METERS, OF_MACHINES, VCPU
 from exporter.metering.observations import IMPORTED_UID
 from exporter.model.accounts import ALL_ACCOUNTS, Accounts
 from exporter.model.machines import MachineClass
@@ -140,8 +140,16 @@ class _Month:
         today = _days(details_of(self.as_closed, self.window, prices, scope).get(account, Detail()))
         late = set(self._late_days(was, today))
         pending = {(key, day) for key, day in late if day + DAY > suspects.get(key, FOREVER)}
-        # What was corrected since is known only as lines. Those stand for all days that have changed.
-        kept = late if corrected else pending
+        charged = _days(details_of(self.as_charged, self.window, prices, scope).get(account, Detail()))
+        amended = {
+            key for key in charged.keys() | today if _seconds_of(charged, [key]) != _seconds_of(today, [key])
+        }
+        settled = (late | amended) - pending
+        gained = _seconds_of(charged, settled) - _seconds_of(was, settled)
+        if gained == _seconds(corrected)[VCPU.key] and amended.isdisjoint(pending):
+            kept, today, corrected = pending, charged, []
+        else:  # Some corrections may be of the pending days. They are known only as lines, which stand for all days.
+            kept = late if corrected else pending
         days = [pair for key, pair in was.items() if key in kept]
         days += [pair for key, pair in today.items() if key not in kept]
         metered = _quantities(Tariff(prices, account), self.period, days)
@@ -209,6 +217,10 @@ def _coverage(day: Day) -> object:
     for share in day.shares:
         others[share.meter] += 0 if METERS[share.meter] in OF_MACHINES else share.amount
     return day.seconds, day.estimated_seconds, day.incomplete_seconds, day.amended_seconds, +others
+
+
+def _seconds_of(days: _Days, keys: Iterable[tuple[str, int]]) -> int:
+    return sum(days.get(key, _NO_DAY)[0].vcpu_seconds for key in keys)
 
 
 def _seconds(charges: Iterable[Charge]) -> Counter[str | None]:

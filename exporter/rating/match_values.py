@@ -85,6 +85,9 @@ def _pattern(dimension: str, node: Node) -> str:
     if dimension in _OBJECT_NAMES and _NOT_IN_A_NAME.search(text):
         cause = "a name in Kubernetes has only letters, digits, - and ."
         raise MistakeError(node, f"{dimension} {text!r} would fit nothing: {cause}")
+    if dimension in ("region", "instance_type") and len(text.split()) > 1:
+        cause = f"{dimension} {text!r} has a space; write several values as a list, and a real space as *"
+        raise MistakeError(node, cause)
     if dimension.startswith(LABEL_PREFIX) and _NOT_IN_A_LABEL.search(text):
         cause = "a label's value has only letters, digits, -, _ and ."
         raise MistakeError(node, f"{dimension} {text!r} would fit nothing: {cause}")

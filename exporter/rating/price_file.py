@@ -4,6 +4,7 @@ import functools
 from collections.abc import Mapping
 from decimal import Decimal
 from fractions import Fraction
+from itertools import permutations
 from pathlib import Path
 
 import yaml
@@ -14,6 +15,7 @@ from yaml import Node
 from exporter.errors import InputError
 from exporter.metering.meters import METERS, VCPU
 from exporter.model.period import Period
+from exporter.model.spans import FOREVER
 from exporter.model.times import format_time
 from exporter.rating.match_values import match_of
 from exporter.rating.matching import identity
@@ -28,7 +30,8 @@ from exporter.rating.prices import (
     Terms,
     Tier,
 )
-from exporter.rating.review import overridden
+from exporter.rating.rate_list import latest
+from exporter.rating.review import left_behind, overridden
 from exporter.rating.yaml_values import (
     MistakeError,
     compose,
@@ -178,6 +181,14 @@ def _all_terms(node: Node, decimals: int) -> list[Terms]:
             raise MistakeError(fields["discount_percent"], f"discount_percent {discount} is over 100")
         minimum = _amount(fields["minimum"], "minimum", decimals) if "minimum" in fields else Decimal(0)
         found[dates] = entry, Terms(*dates, discount, minimum)
+    for (entry, new), (replaced, old) in permutations(found.values(), 2):
+        if new.since < (old.until or FOREVER) and latest([old, new]) is new:
+            for key in ("discount_percent", "minimum"):
+                if getattr(old, key) and key not in entries_of(entry, "terms"):
+                    cause = (
+                        f"these terms replace those on line {line_of(replaced)}, but leave out their {key}"
+                    )
+                    raise MistakeError(entry, f"{cause}; repeat it, or write {key}: 0")
     return [terms for _, terms in found.values()]
 
 
@@ -218,6 +229,11 @@ def _rates(node: Node) -> list[Rate]:
             f"this {rate.meter} rate would never apply: the one on line {first.line} comes first and fits all"
         )
         raise MistakeError(entries[rate.position], f"{cause} that it does; put the narrower match first")
+    for rate, first in left_behind(list(rates.values())):
+        cause = f"this {rate.meter} rate would never apply to the values that the one on line {first.line} lists too"
+        raise MistakeError(
+            entries[rate.position], f"{cause}; give that one an `until`, or leave them out here"
+        )
     return sorted(rates.values(), key=lambda rate: rate.since)
 
 

@@ -1,12 +1,14 @@
 """Mistakes in a price file that show only beside its other rates, or beside what was recorded."""
 
+import re
 from collections.abc import Collection, Iterator, Sequence
-from itertools import combinations, product
+from itertools import chain, combinations, product
 from typing import NamedTuple
 
 from exporter.errors import InputError
+from exporter.model.machines import MachineClass
 from exporter.model.spans import FOREVER
-from exporter.rating.matching import covers, identity
+from exporter.rating.matching import covers, identity, value_fits
 from exporter.rating.prices import Match, Prices, Rate
 from exporter.rating.tariff import Tariff
 
@@ -66,6 +68,38 @@ def overridden(rates: Sequence[Rate]) -> Iterator[tuple[Rate, Rate]]:
                 for first, rate in product(earlier, later):
                     if first.since <= rate.since and (rate.until or FOREVER) <= (first.until or FOREVER):
                         yield rate, first
+
+
+def left_behind(rates: Sequence[Rate]) -> Iterator[tuple[Rate, Rate]]:
+    """Each rate that lists more values than an older one, which comes first and so keeps its own values for ever."""
+    matched = sorted((rate for rate in rates if rate.match), key=lambda rate: rate.since)
+    latest_of = {(rate.meter, identity(rate.match)): rate for rate in matched}
+    for first, rate in combinations(sorted(latest_of.values(), key=lambda rate: rate.position), 2):
+        old, new = dict(identity(first.match)), dict(identity(rate.match))
+        is_widened = (
+            first.meter == rate.meter and old.keys() == new.keys() and all(old[k] <= new[k] for k in old)
+        )
+        if is_widened and first.since < rate.since and first.until is None:
+            yield rate, first
+
+
+def near_misses(prices: Prices, classes: Collection[MachineClass]) -> Iterator[tuple[str, str, str]]:
+    """Each value of a match that fits no class, with its dimension and a recorded value that it nearly fits."""
+
+    def bare(text: str) -> str:
+        return re.sub(r"[^a-z0-9*]", "", text.lower())
+
+    rates = chain(prices.rates, *(contract.rates for contract in prices.accounts.values()))
+    matches = chain(prices.exempt, (rate.match for rate in rates if rate.match))
+    patterns = {(name, pattern) for match in matches for name, its in match.items() for pattern in its}
+    values = {name: sorted({its.dimension(name) for its in classes} - {""}) for name, _ in patterns}
+    for name, pattern in sorted(patterns):
+        if pattern and not any(value_fits(name, pattern, value) for value in values[name]):
+            near = (
+                v for v in values[name] if bare(v) == bare(pattern) or value_fits(name, f"{pattern}.*", v)
+            )
+            if value := next(near, None):
+                yield name, pattern, value
 
 
 def differing_by_case(prices: Prices, recorded: Collection[str]) -> Iterator[tuple[str, str]]:

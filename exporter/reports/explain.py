@@ -62,7 +62,7 @@ def explain_cluster(months: Months, reference: str, period: Period, max_gap: int
     )
     doubts = [
         *(doubt for own in parts for doubt in blockers.of_timeline(records, own)),
-        *blockers.seen_after_end(lifetime, window, None),
+        *blockers.seen_after_end(lifetime, window, ()),
         *blockers.without_history(records, parts if lifetime.only_imported else [], window),
     ]
     closed = months.closed.report(period) if period in months.closed else None

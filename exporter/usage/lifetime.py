@@ -41,6 +41,13 @@ class Holding(NamedTuple):
     uid: str | None = None
 
 
+class Contradiction(NamedTuple):
+    """A HostedCluster was recorded after an amendment had ended it."""
+
+    ending: Amendment
+    seen_at: int
+
+
 @frozen
 class Lifetime:
     id: str
@@ -53,7 +60,7 @@ class Lifetime:
     existences: Sequence[Existence]
     only_imported: bool
     last_seen_at: int
-    contradicted_end: Amendment | None  # the amendment that ended it, if the record says otherwise
+    contradictions: Sequence[Contradiction]
     holders: Sequence[RecordedObject] = ()  # the HostedClusters that held the ID
     sampled: Sequence[Sampled] = ()  # when only samples show the ID in use
     imported: RecordedObject | None = None  # which has the name in the last of the samples
@@ -72,6 +79,20 @@ class Lifetime:
 
     def overlaps(self, start: int, end: int) -> bool:
         return any(each.overlaps(start, end) for each in self.existences)
+
+    def named_at(self, moment: int) -> "Lifetime":
+        """Named after the last HostedCluster that was created before then."""
+        held = max(created_before(self.holders, moment), key=lambda held: held.created_at, default=None)
+        return evolve(self, namespace=held.namespace, name=held.name) if held else self
+
+    def bounded(self, amendment: Amendment) -> Amendment:
+        """An account that is given from then on does not get another's cluster that later uses the ID again."""
+        if amendment.account is not None and amendment.end_at is None:
+            for existence in within(self.existences, amendment.start_at, FOREVER)[1:]:
+                before = [account for at, account in self.takeovers if at < existence.start]
+                if any(at == existence.start and [account] != before[-1:] for at, account in self.takeovers):
+                    return evolve(amendment, end_at=existence.start)
+        return amendment
 
     def named_for(self, spans: Sequence[BilledSpan]) -> "Lifetime":
         """Named after the HostedCluster that held the ID in one account's spans. A later one may be another's."""
@@ -99,6 +120,10 @@ class Lifetime:
 
         holder = max(self.holders, key=fit)
         return evolve(self, namespace=holder.namespace, name=holder.name, holders=[holder])
+
+
+def created_before(objects: Sequence[RecordedObject], moment: int) -> list[RecordedObject]:
+    return [held for held in objects if held.created_at < moment]
 
 
 def _recorded_account(span: BilledSpan) -> str:
@@ -131,12 +156,13 @@ def lifetime_of(
         return Holding(held.created_at, end, held.deleting_at, held.uid)
 
     def account_of(run: Sampled) -> str:
-        """That of the nearest HostedCluster in the namespace, an earlier one first."""
+        """That of the nearest HostedCluster in the namespace, an earlier one first, unless its name is another."""
         same = (held for held in objects if held.namespace == run.namespace)
         nearest = min(
             same, key=lambda o: (o.created_at > run.start, abs(o.created_at - run.start)), default=None
         )
-        return nearest.first_account if nearest else run.namespace
+        name = imported.name if imported and imported.namespace == run.namespace else ""
+        return nearest.first_account if nearest and name in ("", nearest.name) else run.namespace
 
     holdings, sampled = sorted(map(holding, objects), key=START), []
     if imported and not objects:
@@ -150,9 +176,13 @@ def lifetime_of(
     takeovers = [(held.created_at, held.first_account) for held in objects]
     takeovers += [(run.start, account_of(run)) for run in sampled if run.namespace]
 
-    existences, ending = _existences(holdings, [a for a in amendments if a.kind == "ended"])
-    last_seen_at = max((each.last_seen_at for each in objects), default=0)
-    contradicted = ending and last_seen_at > min(ending.made_at, ending.start_at + MAX_RECORD_AFTER_END)
+    existences, endings = _existences(holdings, [a for a in amendments if a.kind == "ended"])
+    contradictions = []
+    for ending in endings:
+        ended = created_before(objects, max(ending.start_at, holdings[0].start + 1))
+        seen_at = max((held.last_seen_at for held in ended), default=0)
+        if seen_at > min(ending.made_at, ending.start_at + MAX_RECORD_AFTER_END):
+            contradictions.append(Contradiction(ending, seen_at))
     return Lifetime(
         id=latest.cluster_id,
         namespace=latest.namespace,
@@ -160,11 +190,11 @@ def lifetime_of(
         first_account=objects[0].first_account if objects else latest.namespace,
         takeovers=sorted(takeovers),
         holdings=holdings,
-        recorded=_unbroken(holdings) if ending else existences,
+        recorded=_unbroken(holdings) if endings else existences,
         existences=existences,
         only_imported=not objects,
-        last_seen_at=last_seen_at,
-        contradicted_end=ending if contradicted else None,
+        last_seen_at=max((held.last_seen_at for held in objects), default=0),
+        contradictions=contradictions,
         holders=objects,
         sampled=sampled,
         imported=imported,
@@ -194,17 +224,16 @@ def _in_use_again(
 
 def _existences(
     holdings: Sequence[Holding], absences: Sequence[Amendment]
-) -> tuple[list[Existence], Amendment | None]:
-    """Also returns the amendment that ends the last of them."""
+) -> tuple[list[Existence], list[Amendment]]:
+    """Also returns the amendments that end them. What takes the ID after an ending is a new cluster."""
     for position, holding in enumerate(holdings[1:], 1):
-        ending = _final_ending([each for each in absences if each.start_at < holding.start])
-        if ending and ending.made_at < holding.start:
-            # The cluster was declared ended, and afterwards it was created anew.
-            later = [each for each in absences if each.start_at >= holding.start]
-            rest, final = _existences(holdings[position:], later)
-            return _ended(_unbroken(holdings[:position]), ending) + rest, final
+        ending = _final_ending([absence for absence in absences if absence.start_at <= holding.start])
+        if ending:
+            later = [absence for absence in absences if absence.start_at > holding.start]
+            rest, endings = _existences(holdings[position:], later)
+            return _ended(_unbroken(holdings[:position]), ending) + rest, [ending, *endings]
     ending = _final_ending(absences)
-    return _ended(_unbroken(holdings), ending), ending
+    return _ended(_unbroken(holdings), ending), [ending] if ending else []
 
 
 def _unbroken(holdings: Sequence[Holding]) -> list[Existence]:
@@ -241,9 +270,8 @@ def _ended(existences: Sequence[Existence], ending: Amendment | None) -> list[Ex
     """An amendment can put the end earlier, or later."""
     if ending is None:
         return list(existences)
-    *earlier, last = [each for each in existences if each.start < ending.start_at] or existences[:1]
-    is_between_two = last is not existences[-1] and last.end < ending.start_at
-    return [*earlier, last if is_between_two else replace(last, end=max(ending.start_at, last.start))]
+    *earlier, last = existences
+    return [*earlier, replace(last, end=max(ending.start_at, last.start))]
 
 
 def _final_ending(absences: Sequence[Amendment]) -> Amendment | None:

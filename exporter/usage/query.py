@@ -193,13 +193,8 @@ def _by_day(
                 if len(records.resolved_days) < _MOST_DAYS_KEPT:
                     records.resolved_days[lifetime.id, at, window.max_gap] = days[at]
     for day in {midnight(at) for at in cuts if at % DAY}.intersection(wanted):
-        edges = sorted(
-            {
-                at
-                for at in (day, *cuts, day + DAY)
-                if max(day, window.start) <= at <= min(day + DAY, window.end)
-            }
-        )
+        start, end = max(day, window.start), min(day + DAY, window.end)
+        edges = [start, *sorted(at for at in cuts if start < at < end), end]
         if any(at % HOUR for at in edges):
             whole = resolve(records, lifetime, evolve(window, start=day, end=day + DAY)).spans
         else:

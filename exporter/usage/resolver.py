@@ -43,7 +43,11 @@ class Resolved:
 def resolve(records: Records, lifetime: Lifetime, window: Window) -> Resolved:
     """It reads only the intervals around the window, and gives the same spans however time is cut into windows."""
     since, until = window.reach
-    amendments = [a for a in records.in_force(lifetime.id) if a.start_at < until and a.until > since]
+    amendments = [
+        a
+        for a in map(lifetime.bounded, records.in_force(lifetime.id))
+        if a.start_at < until and a.until > since
+    ]
     tracks = _read(records, lifetime, since, until)
     # Whether status still shows a refuted figure depends on all that it has shown since.
     if (refuted_at := _last_refutation(tracks, since)) is not None:

@@ -236,8 +236,9 @@ class _Table:
         return not all(self._may_be_estimated(span) for spans in later for span in spans)
 
     def _may_be_estimated(self, span: BilledSpan) -> bool:
+        """What fills a gap depends on its far side, so only an exporter's record ends it."""
         meter, is_recent = self._query.meter, span.end + self._query.max_gap >= self._records.now
-        return span.basis == "unknown" or (
+        return span.basis not in ("recorded", "unverified") or (
             is_recent and meter in PROVISIONED and not meter.is_known_in(span.state)
         )
 

@@ -64,7 +64,8 @@ class History:
                 hold(self.ledger, reading, at(start), at(end), *its, part=part)
 
     def imports(self, name: str, vcpus: int, start: str, end: str) -> None:
-        labels = {"_id": name, "namespace": name, "name": name}
+        account, cluster_id = name.partition("/")[0], name.rpartition("/")[2]
+        labels = {"_id": cluster_id, "namespace": account, "name": cluster_id}
         series = Series(labels, [(moment, vcpus) for moment in range(at(start), at(end), 60)])
         with self.ledger.database.writing() as connection:
             record(connection, list(observations_from([series], at(start), at(end))))
@@ -134,6 +135,8 @@ def write_history(location: str, folder: Path) -> None:
         runs(name, *with_gap)
     runs("recorded", *with_gap)
     runs("classes-charged", *with_gap, **MIXED)
+    runs("two-imports/first", *with_gap, **MIXED)
+    runs("two-imports/second", *with_gap)
     for name in ("free-hour-and-import", "corrected-twice"):
         runs(name, *with_two_gaps)
         amend("09-06", name, "09-05T12", "09-05T13", vcpus=0)
@@ -143,6 +146,7 @@ def write_history(location: str, folder: Path) -> None:
 
     # October charges these corrections, and is closed so early that every living cluster is marked as changed.
     imports("classes-charged", 12, "09-20", "09-22")
+    imports("two-imports/first", 12, "09-20", "09-22")
     amend("10-05", "corrected-twice", "09-10", "09-11", vcpus=8)
     runs("early-close", "10-01", "10-05T10", "10-05T15", "10-31T22", gone=False)
     amend("10-06", "early-close", "10-05T12", "10-05T13", vcpus=0)
@@ -159,7 +163,13 @@ def write_history(location: str, folder: Path) -> None:
     runs("deleted", "11-01T02", "11-01T03", created_at=at("10-01"), deleting_at=at("10-31"))
     runs("recorded", "09-20", "09-21", gone=False, created_at=at("09-01"), pools={"workers": 2})
     runs("found", "10-30", END)
-    for name in ("imported", "tiers-and-import", "free-hour-and-import", "corrected-twice"):
+    for name in (
+        "imported",
+        "tiers-and-import",
+        "free-hour-and-import",
+        "corrected-twice",
+        "two-imports/second",
+    ):
         imports(name, 4, "09-20", "09-22")
     for name in ("amended", "terms"):
         amend("11-02", name, "09-08", "09-09", vcpus=8)

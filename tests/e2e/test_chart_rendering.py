@@ -244,7 +244,9 @@ def test_on_openshift_the_service_ca_signs_and_the_route_waits_for_the_slowest_a
     for service in of_kind("Service", items):
         own = [item for item in items if item["metadata"]["name"] == service["metadata"]["name"]]
         secret = service["metadata"]["annotations"]["service.beta.openshift.io/serving-cert-secret-name"]
-        assert {"name": "tls", "secret": {"secretName": secret}} in pod_of(own)["spec"]["volumes"]
+        assert {"name": "tls", "secret": {"secretName": secret, "optional": True}} in pod_of(own)["spec"][
+            "volumes"
+        ]
     assert [secret["type"] for secret in of_kind("Secret", items)] == ["kubernetes.io/service-account-token"]
     for endpoint in of_kind("ServiceMonitor", items)[0]["spec"]["endpoints"]:
         assert endpoint["tlsConfig"] == {

@@ -344,9 +344,7 @@ def _permitted_accounts(history, found):
                     permitted[due.start].update(each.namespace for each in history.sampled(due.start))
         elif _is_sampled(history, due):
             namespaces = {each.namespace for each in history.sampled(due.start)}
-            permitted[due.start] = {
-                account for name in namespaces for account in by_namespace[name] or [name]
-            }
+            permitted[due.start] = namespaces.union(*(by_namespace[name] for name in namespaces))
     return permitted
 
 

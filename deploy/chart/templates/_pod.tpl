@@ -88,6 +88,7 @@
 {{/*
 Takes what hypershift-exporter/deployment does.
 Secrets and the prices are mounted whole: a file mounted by subPath would not follow a change.
+They are optional, since usage is recorded without them, but not without a pod.
 */}}
 {{- define "hypershift-exporter/storage" -}}
 {{- $it := last . }}
@@ -98,17 +99,16 @@ volumes:
   - {name: ledger, persistentVolumeClaim: {claimName: {{ quote . }}}}
   {{- end }}
   {{- with $it.access.tlsSecret }}
-  - {name: tls, secret: {secretName: {{ quote . }}}}
+  - {name: tls, secret: {secretName: {{ quote . }}, optional: true}}
   {{- end }}
   {{- with $it.access.authToken.secretName }}
-  - {name: auth, secret: {secretName: {{ quote . }}, items: [{key: {{ quote $it.access.authToken.secretKey }}, path: token}]}}
+  - {name: auth, secret: {secretName: {{ quote . }}, optional: true, items: [{key: {{ quote $it.access.authToken.secretKey }}, path: token}]}}
   {{- end }}
   {{- if $prices }}
   - name: price-file
     configMap:
       name: {{ quote $prices }}
       items: [{key: {{ quote (first .).Values.prices.configMapKey }}, path: prices.yaml}]
-      {{- /* Usage is recorded without prices, but not without a pod. */}}
       optional: true
   {{- end }}
 mounts:

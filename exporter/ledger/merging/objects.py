@@ -6,7 +6,7 @@ from attrs import asdict, evolve
 from sqlalchemy import Connection, insert, select, update
 
 from exporter.errors import InputError
-from exporter.ledger.objects import Key, RecordedObject, note_later_accounts, read_later_accounts
+from exporter.ledger.objects import CLOCK_SKEW, Key, RecordedObject, note_later_accounts, read_later_accounts
 from exporter.ledger.rollups import outdate
 from exporter.ledger.schema import objects
 from exporter.ledger.tracks import TrackReader
@@ -21,7 +21,7 @@ def merge_objects(reader: Connection, writer: Connection) -> tuple[dict[int, int
     object_ids, changed, accounts = {}, [], set()
     for key, theirs in _objects(reader).items():
         if own := ours.get(key):
-            merged = _combined(own, theirs)
+            merged = _combined(_as_far_as_true(own, theirs, reader), _as_far_as_true(theirs, own, writer))
             if own.first_account != theirs.first_account and (
                 _first_recorded(reader, theirs) < _first_recorded(writer, own)
             ):
@@ -51,6 +51,15 @@ def merge_objects(reader: Connection, writer: Connection) -> tuple[dict[int, int
 def _objects(connection: Connection) -> dict[Key, RecordedObject]:
     rows = connection.execute(select(objects).order_by(objects.c.id))
     return {(row.cluster_id, row.uid): RecordedObject(**row._asdict()) for row in rows}
+
+
+def _as_far_as_true(held: RecordedObject, other: RecordedObject, others_ledger: Connection) -> RecordedObject:
+    """The other ledger may have the same last sighting, and know that it was by a clock that ran ahead."""
+    if other.gone_at is None or held.last_seen_at <= other.gone_at + CLOCK_SKEW:
+        return held
+    tracks = TrackReader(others_ledger).tracks([other.id])
+    is_overruled = any(held.last_seen_at <= track.recorded_until + CLOCK_SKEW for track in tracks)
+    return evolve(held, last_seen_at=other.last_seen_at) if is_overruled else held
 
 
 def _combined(own: RecordedObject, theirs: RecordedObject) -> RecordedObject:

@@ -135,6 +135,35 @@ def test_whatever_is_learnt_in_whatever_order_the_stored_usage_is_what_the_recor
             assert rolled_up(within(stored, day, day + DAY)) == rolled_up(within(fresh, day, day + DAY))
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_any_window_at_any_grain_and_time_adds_up_to_its_intervals(ledger, seed):
+    def sums(spans):
+        return [(s.start, s.end, s.account, s.basis, s.vcpu_seconds) for s in rolled_up(spans)]
+
+    chance = random.Random(seed)
+    ledger.write(reading(uid="c1u1"), T0, T0 + HOUR)
+    for _ in range(8):
+        add_any_fact(ledger, chance, "c1")
+    if seed % 2:
+        ledger.list_without_clusters(T0 + 150 * HOUR)
+    settle(ledger.database, T0 + 4 * DAY)
+    with ledger.database.reading() as connection:
+        for _ in range(60):
+            step = chance.choice([1, HOUR])
+            start = T0 + chance.randrange(0, 170 * HOUR, step)
+            end = start + chance.randrange(step, chance.choice([9, 60]) * HOUR, step)
+            now = max(T0 + 4 * DAY, chance.choice([start + 1, end - 1, end, end + 9 * DAY]))
+            cut = chance.randrange(start, end, step)
+            records, window = Records(connection, now), Window(start, end)
+            lifetime = records.lifetime("c1")
+            fresh = resolve(records, lifetime, window).spans
+            grain = chance.choice(["hour", "day", "month"])
+            found = cluster_spans(records, window, ["c1"], grain, lambda _, cut=cut: [cut])
+            stored = [span for _, spans in found for span in spans]
+            for edges in ((start, cut), (cut, end)):
+                assert sums(within(stored, *edges)) == sums(within(fresh, *edges))
+
+
 def test_items_with_one_digest_stay_apart(ledger, monkeypatch):
     monkeypatch.setattr(items, "digest", lambda _: 7)
     ledger.write(reading(8), T0, T0 + 10)

@@ -4,9 +4,10 @@ from decimal import Decimal
 
 import pytest
 
+from exporter.ledger.merging import merge_ledger
 from exporter.model.clusters import Node
 from tests.unit.contracts.helpers import A_DOLLAR, GENERAL, cluster, command, document, prices, total
-from tests.unit.ledger.helpers import APRIL, DAY, HOUR, LATER, MAY, T0, Writer, reading
+from tests.unit.ledger.helpers import APRIL, DAY, HOUR, LATER, MAY, T0, Ledger, Writer, reading
 
 
 def at(hours):
@@ -321,3 +322,36 @@ def test_chargeable_seconds_leave_out_exempt_usage(ledger, tmp_path):
     (priced,) = document(ledger, "usage", "--period", APRIL, "--prices", tmp_path / "prices.yaml")["rows"]
     assert priced == plain | {"seconds": 12 * 720 * HOUR, "chargeable_seconds": 4 * 720 * HOUR}
     assert "chargeable_seconds" not in plain
+
+
+@pytest.mark.parametrize("filled_by", ["import", "amendment"])
+def test_no_step_of_an_outage_is_final_before_an_exporter_is_back(ledger, monkeypatch, filled_by):
+    def final():
+        hours = "--start", "2025-04-01T23:00", "--end", "2025-04-02T02:00", "--step", "hour"
+        return [row["final"] for row in document(ledger, "usage", *hours)["rows"]]
+
+    monkeypatch.setattr("time.time", lambda: at(27))
+    ledger.write(reading(96), T0, at(24))
+    if filled_by == "import":
+        ledger.import_(96, at(24), at(27))
+    else:
+        ledger.amend(at(25), at(26), vcpus=8, now=at(27))
+    assert final() == [True, False, False]
+    ledger.write(reading(96), at(27) - 1, at(27))
+    assert final() == [True, True, True]
+
+
+@pytest.mark.parametrize("into", ["the later", "the earlier"])
+def test_a_merge_does_not_bring_back_what_a_clock_recorded_ahead(tmp_path, into):
+    later = Ledger(str(tmp_path / "later.db"))
+    writer = Writer(later).see(0, 60, reading(8)).commit()
+    writer.clock_offset = 5 * HOUR
+    writer.see(61, 63, reading(8)).commit()
+    writer.clock_offset = 0
+    writer.see(64, 120, reading(8)).commit()
+    command(later, "ledger", "backup", tmp_path / "earlier.db")
+    writer.see(121, 130).commit()
+    earlier = Ledger(str(tmp_path / "earlier.db"))
+    source, target = (earlier, later) if into == "the later" else (later, earlier)
+    merge_ledger(source.database, target.database)
+    assert target.report().clusters[0].vcpu_seconds == 8 * 121

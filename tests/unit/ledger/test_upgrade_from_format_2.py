@@ -41,6 +41,7 @@ PENDING = {
     ("credited", SEPTEMBER): -50,
     ("credit-revoked", SEPTEMBER): 30,
     ("imported", SEPTEMBER): 2 * 96,
+    ("two-imports", SEPTEMBER): 2 * 96,  # and nothing for the classes of the one that was charged
     ("recorded", SEPTEMBER): 2 * 96,
     ("classes-charged", SEPTEMBER): 96,
     ("free-hour-and-import", SEPTEMBER): 2 * 96,
