@@ -15,7 +15,7 @@ from exporter.model.display import counted
 from exporter.model.period import Period
 from exporter.rating.price_file import load_prices
 from exporter.reports import problems
-from exporter.reports.comparison_formats import beside_last_month
+from exporter.reports.compare import beside_last_month
 from exporter.reports.report_formats import render_all, report_totals
 
 

@@ -18,8 +18,8 @@ from exporter.invoicing.months import Months
 from exporter.migrations import open_ledger
 from exporter.model.period import Period
 from exporter.model.text import storable
-from exporter.reports.options import FLAG, MONTH, Option, nonblank
-from exporter.reports.question import MAX_GAP, PERIOD, required_month
+from exporter.reports.options import FLAG, MAX_GAP, MONTH, PERIOD, Option, nonblank
+from exporter.reports.question import required_month
 
 TEXT = Parsed("text", nonblank)
 

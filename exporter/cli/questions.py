@@ -15,11 +15,10 @@ from exporter.errors import InputError
 from exporter.invoicing.months import Months
 from exporter.model.display import counted
 from exporter.rating.price_file import EXAMPLE, load_price_file
-from exporter.reports.documents import Documents
 from exporter.reports.margin import MarginQuestion
 from exporter.reports.options import options_of
 from exporter.reports.question import Pricing, Question, file_names
-from exporter.reports.report import ReportQuestion, problem_notes
+from exporter.reports.report import Documents, ReportQuestion, problem_notes
 from exporter.reports.showback import ShowbackQuestion
 from exporter.reports.unbilled import UnbilledQuestion
 from exporter.reports.usage import UsageQuestion

@@ -13,17 +13,8 @@ from exporter.invoicing.months import Months
 from exporter.model.display import counted
 from exporter.model.period import Period
 from exporter.rating.money import total
-from exporter.reports.question import (
-    ACCOUNT,
-    FORMAT,
-    MAX_GAP,
-    PERIOD,
-    Answer,
-    Pricing,
-    Question,
-    file_name,
-    safe_name,
-)
+from exporter.reports.options import ACCOUNT, FORMAT, MAX_GAP, PERIOD
+from exporter.reports.question import Answer, Pricing, Question, safe_name
 from exporter.reports.text import csv_text, json_text, lines, money, table
 from exporter.showback.margin import Margin, Margins, margins
 
@@ -50,7 +41,7 @@ class MarginQuestion(Question):
 
     def answer(self, months: Months, pricing: Pricing | None, width: int | None = None) -> Answer:
         result = self.result(months, pricing)
-        name = file_name(self.format, self.month, safe_name(self.account), self.name)
+        name = self.file_name(safe_name(self.account))
         return Answer(render(result, self.format, width), name, tuple(notes(result)))
 
 

@@ -10,8 +10,10 @@ from attrs import frozen
 
 from exporter.errors import InputError
 from exporter.model.period import Period
+from exporter.model.spans import HOUR
 from exporter.model.text import storable
 from exporter.model.times import parse_duration, parse_time
+from exporter.usage.billed import DEFAULT_MAX_GAP
 
 _ROW_LIMIT = "[1-9][0-9]{0,17}"
 
@@ -92,4 +94,14 @@ MONTH = Syntax("month", Period.parse, {"type": "string", "examples": ["2026-11"]
 TIME = Syntax("time", parse_time, {"type": "string", "examples": ["2026-11-02T08:30:00Z"]})
 SECONDS = Syntax(
     "duration", lambda text: int(parse_duration(text)), {"type": "string", "examples": ["1h30m"]}
+)
+
+PERIOD = Option(MONTH, "The month, in UTC.")
+ACCOUNT = Option(TEXT, "Only this account.")
+CLUSTER = Option(TEXT, "Only this cluster: an ID, NAME or NAMESPACE/NAME.")
+FORMAT = Option(choice(["table", "json", "csv"]), "How to print the result.", "table")
+MAX_GAP = Option(
+    SECONDS,
+    "The longest unknown span that is estimated. A longer one is incomplete.",
+    f"{DEFAULT_MAX_GAP // HOUR}h",
 )

@@ -5,29 +5,18 @@ import time
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from typing import ClassVar, NamedTuple
 from urllib.parse import quote
 
 from attrs import frozen
 
-from exporter.errors import InputError
 from exporter.invoicing.months import Months
 from exporter.model.period import Period
-from exporter.model.spans import HOUR
 from exporter.rating.prices import CostList, Prices
-from exporter.reports.options import MONTH, SECONDS, TEXT, Option, OptionError, choice
-from exporter.usage.billed import DEFAULT_MAX_GAP
+from exporter.reports.options import OptionError
 
-PERIOD = Option(MONTH, "The month, in UTC.")
-ACCOUNT = Option(TEXT, "Only this account.")
-CLUSTER = Option(TEXT, "Only this cluster: an ID, NAME or NAMESPACE/NAME.")
-FORMAT = Option(choice(["table", "json", "csv"]), "How to print the result.", "table")
-MAX_GAP = Option(
-    SECONDS,
-    "The longest unknown span that is estimated. A longer one is incomplete.",
-    f"{DEFAULT_MAX_GAP // HOUR}h",
-)
+_SUFFIXES = {"table": "txt", "focus": "focus.csv"}
+_LONGEST_NAME = 120
 
 
 class Pricing(NamedTuple):
@@ -74,17 +63,16 @@ class Question(ABC):
     def prices(self, months: Months, pricing: Pricing | None) -> Prices | None:
         return pricing.prices if pricing and self.reads_prices(months) else None
 
+    def file_name(self, account: str = "") -> str:
+        """`account` is a name from `safe_name` or `file_names`."""
+        return self._file_name(self.month, account, self.name)
+
+    def _file_name(self, *parts: object) -> str:
+        """Parts that are None or empty are left out."""
+        return f"{'-'.join(str(part) for part in parts if part)}.{_SUFFIXES.get(self.format, self.format)}"
+
     def __attrs_post_init__(self) -> None:
         _ = self.month
-
-
-@contextmanager
-def blaming(name: str) -> Iterator[None]:
-    """Bad input inside is this option's fault."""
-    try:
-        yield
-    except InputError as error:
-        raise OptionError(str(error), name) from None
 
 
 def required_month(period: Period | None) -> Period:
@@ -92,15 +80,6 @@ def required_month(period: Period | None) -> Period:
         last_month = Period.containing(time.time()).previous
         raise OptionError(f"give the month with --period, like --period {last_month}", "period")
     return period
-
-
-_SUFFIXES = {"table": "txt", "focus": "focus.csv"}
-_LONGEST_NAME = 120
-
-
-def file_name(output_format: str, *parts: object) -> str:
-    """Parts that are None or empty are left out."""
-    return f"{'-'.join(str(part) for part in parts if part)}.{_SUFFIXES.get(output_format, output_format)}"
 
 
 def safe_name(text: str | None) -> str:

@@ -1,30 +1,43 @@
-"""`report`: usage and charges for a month."""
+"""`report`: usage and charges for a month, whole or for one account, and in any format."""
 
+import functools
 import time
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from itertools import chain
 
+import structlog
 from attrs import evolve, frozen
 
+from exporter.errors import CorruptError
+from exporter.invoicing.closed import STATEMENT
+from exporter.invoicing.detail import Detail
 from exporter.invoicing.months import Months
 from exporter.invoicing.report import Report
+from exporter.ledger.closings import checksum
 from exporter.model.display import counted
+from exporter.model.machines import LABEL_PREFIX
 from exporter.model.period import Period
 from exporter.model.spans import DAY
-from exporter.reports.documents import ALL_FORMATS, Documents, Layout
-from exporter.reports.options import FLAG, TEXT, Option, OptionError, choice
-from exporter.reports.question import (
+from exporter.reports import compare, focus, statement
+from exporter.reports.compare import Comparison, Month
+from exporter.reports.options import (
+    FLAG,
     FORMAT,
     MAX_GAP,
     PERIOD,
-    Answer,
-    Pricing,
-    Question,
-    blaming,
-    file_name,
-    safe_name,
+    TEXT,
+    Option,
+    OptionError,
+    choice,
 )
+from exporter.reports.question import Answer, Pricing, Question, safe_name
+from exporter.reports.report_formats import FORMATS, STORED_FORMATS, as_table
+from exporter.showback.query import DEFAULT_KEYS, Showback, ShowbackQuery
+from exporter.showback.split import showback_of
 
 _WORK_OF_A_DAILY_ROW = 20
+log = structlog.get_logger()
 
 
 @frozen(kw_only=True, slots=False)
@@ -44,13 +57,19 @@ class ReportQuestion(Question):
         "With --format focus, `daily` gives a row for each cluster, day and line.",
         "monthly",
     ).field()
-    format: str = evolve(FORMAT, syntax=choice(ALL_FORMATS)).field()
+    format: str = evolve(FORMAT, syntax=choice([*STORED_FORMATS, "html"])).field()
     max_gap: int = MAX_GAP.field()
 
     def __attrs_post_init__(self) -> None:
         super().__attrs_post_init__()
-        with blaming("compare" if self.format == "focus" else "detail"):
-            self._layout(None)
+        if self.is_daily and self.format != "focus":
+            raise OptionError("--detail daily goes with --format focus", "detail")
+        if self.compare and self.format == "focus":
+            raise OptionError("FOCUS has no place for --compare; choose another format", "compare")
+
+    @property
+    def is_daily(self) -> bool:
+        return self.detail == "daily"
 
     @property
     def month(self) -> Period:
@@ -64,33 +83,142 @@ class ReportQuestion(Question):
         prices = self.prices(months, pricing)
         return months.report(month, prices, self.max_gap, account=self.account, forecast=self.forecast)
 
-    def documents(self, months: Months, pricing: Pricing | None, width: int | None = None) -> Documents:
+    def documents(self, months: Months, pricing: Pricing | None) -> "Documents":
         report = self.result(months, pricing)
         report.chosen_accounts(self.account)
-        if self.detail == "daily":  # It has at least a row for each cluster and day, and each row is long.
+        if self.is_daily:  # It has at least a row for each cluster and day, and each row is long.
             seconds = sum(
                 row.observed_seconds + row.estimated_seconds + row.incomplete_seconds
                 for row in report.clusters
             )
             months.records.spend(_WORK_OF_A_DAILY_ROW * seconds // DAY)
-        with blaming("compare" if self.compare else "format"):
-            return Documents(months, report, self._layout(width), self.account)
+        return Documents(self, months, report)
 
     def answer(self, months: Months, pricing: Pricing | None, width: int | None = None) -> Answer:
-        documents = self.documents(months, pricing, width)
+        documents = self.documents(months, pricing)
         shows_problems = self.format == "json" or (self.format == "table" and not self.compare)
         return Answer(
-            documents.text(self.account),
+            documents.text(self.account, width),
             self.file_name(safe_name(self.account)),
             () if shows_problems else tuple(problem_notes(documents.report_of(self.account))),
             is_file=documents.is_stored(self.account) or self.format == "html",
         )
 
-    def file_name(self, account: str) -> str:
-        return file_name(self.format, self.month, self.forecast and "forecast", account or self.name)
+    def file_name(self, account: str = "") -> str:
+        return self._file_name(self.month, self.forecast and "forecast", account or self.name)
 
-    def _layout(self, width: int | None) -> Layout:
-        return Layout(self.format, self.compare, self.detail == "daily", width)
+
+class Documents:
+    """Works out only what its documents need, and that once for all of them."""
+
+    def __init__(self, question: ReportQuestion, months: Months, report: Report) -> None:
+        self._question = question
+        self._months = months
+        self._report = report
+        self._period = Period.parse(report.period)
+        self._only = None if question.account is None else report.chosen_accounts(question.account)
+        if report.prices is None and (question.compare or question.format == "html"):
+            culprit = "compare" if question.compare else "format"
+            raise OptionError("an open month needs --prices for that", culprit)
+
+    @property
+    def accounts(self) -> Collection[str]:
+        return self._only or self._statements.keys()
+
+    def report_of(self, account: str | None) -> Report:
+        return self._report if account is None else self._statements[account]
+
+    def is_stored(self, account: str | None) -> bool:
+        """Whether the text is one that was frozen when the month was closed."""
+        question = self._question
+        is_plain = question.format in STORED_FORMATS and not (question.compare or question.is_daily)
+        return self._report.status == "closed" and is_plain and account is None
+
+    def text(self, account: str | None, width: int | None = None) -> str:
+        """Of one account, or of all."""
+        form, report = self._question.format, self.report_of(account)
+        if self.is_stored(account):
+            return self._months.closed.body(self._period, form)
+        if form == "html":
+            accounts = self.accounts if account is None else [account]
+            return statement.render([self._statement(name) for name in accounts])
+        if self._question.compare:
+            comparisons = self._comparisons.values() if account is None else [self._comparisons[account]]
+            return compare.render(report, list(chain.from_iterable(comparisons)), form)
+        if form == "focus":
+            return focus.render(report, self._details, self._report.prices, daily=self._question.is_daily)
+        if form == "json" and account is not None:
+            return self._statement_json(account)
+        return as_table(report, width) if form == "table" else FORMATS[form](report)
+
+    def detail_of(self, account: str) -> Detail:
+        return self._details.get(account, Detail())
+
+    def changes_of(self, account: str) -> Sequence[Comparison]:
+        """An open month with no clusters is one from before the record began, so its total of 0 is not a fact."""
+        is_comparable = self._previous.status == "closed" or self._had_clusters_before
+        return self._comparisons[account] if is_comparable else ()
+
+    def showback(self, query: ShowbackQuery) -> Showback:
+        return showback_of(self._months, self._report, query, self._details)
+
+    def _statement(self, account: str) -> statement.Statement:
+        digest = checksum(self._statement_json(account))
+        return statement.Statement(
+            self._statements[account],
+            self.detail_of(account),
+            self.changes_of(account),
+            digest,
+            self._showbacks(account),
+        )
+
+    def _showbacks(self, account: str) -> list[Showback]:
+        """A forecast has none, since nobody knows who will hold its capacity."""
+
+        def by(*keys: str) -> Showback:
+            return self.showback(ShowbackQuery(keys, account))
+
+        if self._report.status == "forecast":
+            return []
+        try:
+            first = by(*DEFAULT_KEYS)
+        except CorruptError as error:  # Showback is never in the bill's way.
+            log.warning("a statement goes without showback", account=account, error=str(error))
+            return []
+        if not any(row.key.kind in ("workload", "idle") and row.amount is not None for row in first.rows):
+            return []
+        return [*(by(LABEL_PREFIX + key) for key in first.label_keys), first]
+
+    def _statement_json(self, account: str) -> str:
+        if self._report.status == "closed":
+            return self._months.closed.body(self._period, STATEMENT + account)
+        return FORMATS["json"](self._statements[account])
+
+    @functools.cached_property
+    def _statements(self) -> dict[str, Report]:
+        return self._months.statements(self._report)
+
+    @functools.cached_property
+    def _details(self) -> dict[str, Detail]:
+        return self._months.details(self._report, self._only)
+
+    @functools.cached_property
+    def _previous(self) -> Report:
+        return self._months.previous(self._report, self._question.account)
+
+    @functools.cached_property
+    def _had_clusters_before(self) -> bool:
+        records, period = self._months.records, self._period.previous
+        return any(records.lifetime(each).overlaps(period.start, period.end) for each in records.objects)
+
+    @functools.cached_property
+    def _comparisons(self) -> defaultdict[str, list[Comparison]]:
+        before = Month(self._previous, self._months.details(self._previous, self._only))
+        after = Month(self._report, self._details)
+        by_account = defaultdict[str, list[Comparison]](list)
+        for comparison in compare.compare(before, after, self._months.records.now, self._only):
+            by_account[comparison.account].append(comparison)
+        return by_account
 
 
 def problem_notes(report: Report) -> Iterator[str]:

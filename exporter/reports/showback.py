@@ -16,19 +16,18 @@ from exporter.model.machines import LABEL_PREFIX
 from exporter.model.period import Period
 from exporter.rating.money import total
 from exporter.reports import words
-from exporter.reports.options import ROW_LIMIT, Option, choice, keys
-from exporter.reports.question import (
+from exporter.reports.options import (
     ACCOUNT,
     CLUSTER,
     FORMAT,
     MAX_GAP,
     PERIOD,
-    Answer,
-    Pricing,
-    Question,
-    file_name,
-    safe_name,
+    ROW_LIMIT,
+    Option,
+    choice,
+    keys,
 )
+from exporter.reports.question import Answer, Pricing, Question, safe_name
 from exporter.reports.text import csv_text, json_text, lines, money, number, table
 from exporter.showback.holdings.journal import UNKNOWN
 from exporter.showback.query import (
@@ -75,7 +74,7 @@ class ShowbackQuestion(Question):
 
     def answer(self, months: Months, pricing: Pricing | None, width: int | None = None) -> Answer:
         result = self.result(months, pricing)
-        name = file_name(self.format, self.month, safe_name(self.account), self.name)
+        name = self.file_name(safe_name(self.account))
         return Answer(render(result, self.format, self.top, width), name, tuple(notes(result)))
 
 

@@ -20,7 +20,7 @@ from exporter.model.spans import DAY, HOUR
 from exporter.model.times import parse_time
 from exporter.rating.lines import Line
 from exporter.rating.money import places, rounded, total
-from exporter.reports import comparison_formats, showback, words
+from exporter.reports import compare, showback, words
 from exporter.reports.compare import Comparison
 from exporter.reports.text import money, without_controls
 from exporter.showback.query import Showback
@@ -131,14 +131,14 @@ def _template() -> jinja2.Template:
     environment.globals |= {
         "METERS": METERS,
         "words": words,
-        "comparison": comparison_formats,
+        "comparison": compare,
         "showback": showback,
         "invoice_number": invoice_number,
         "month": Period.parse,
     }
     environment.filters |= {
         "money": lambda amount: money(amount) or "not priced",
-        "signed": comparison_formats.signed,
+        "signed": compare.signed,
         "plain": lambda number: f"{number:,f}" if isinstance(number, Decimal) else f"{number:,}",
         "upfirst": lambda text: text if text.startswith("vCPU") else text[:1].upper() + text[1:],
         "hours": hours,

@@ -18,8 +18,8 @@ from exporter.model.times import format_time
 from exporter.rating.prices import Prices
 from exporter.rating.rate import TierCounts, tier_counts, worth
 from exporter.rating.tariff import Tariff
-from exporter.reports.options import SECONDS, Option
-from exporter.reports.question import FORMAT, MAX_GAP, PERIOD, Answer, Pricing, Question, file_name
+from exporter.reports.options import FORMAT, MAX_GAP, PERIOD, SECONDS, Option
+from exporter.reports.question import Answer, Pricing, Question
 from exporter.reports.report_formats import totals
 from exporter.reports.text import csv_text, json_text, lines, money, table
 from exporter.usage.billed import Window
@@ -177,7 +177,7 @@ class UnbilledQuestion(Question):
     def answer(self, months: Months, pricing: Pricing | None, width: int | None = None) -> Answer:
         result = self.result(months, pricing)
         text = render(result.episodes, self.format, width)
-        return Answer(text, file_name(self.format, self.month, self.name), tuple(result.notes()))
+        return Answer(text, self.file_name(), tuple(result.notes()))
 
 
 _NODES_SHOWN = 3

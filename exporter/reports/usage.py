@@ -15,19 +15,19 @@ from exporter.model.display import hours
 from exporter.model.period import Period
 from exporter.model.times import format_time
 from exporter.rating.tariff import Tariff
-from exporter.reports.options import TIME, Option, OptionError, choice, keys
-from exporter.reports.question import (
+from exporter.reports.options import (
     ACCOUNT,
     CLUSTER,
     FORMAT,
     MAX_GAP,
     PERIOD,
-    Answer,
-    Pricing,
-    Question,
-    file_name,
-    safe_name,
+    TIME,
+    Option,
+    OptionError,
+    choice,
+    keys,
 )
+from exporter.reports.question import Answer, Pricing, Question, safe_name
 from exporter.reports.text import csv_text, lines, number, table
 from exporter.usage.totals import IsExempt, Step, Totals, UsageQuery, Values, parse_keys, query_usage
 
@@ -95,7 +95,7 @@ class UsageQuestion(Question):
             query = evolve(query, exemptions=exemptions)
         text = render(query, query_usage(months.records, query), self.format, width)
         when = self.period or format_time(query.start).partition("T")[0]
-        return Answer(text, file_name(self.format, when, safe_name(self.account), self.name))
+        return Answer(text, self._file_name(when, safe_name(self.account), self.name))
 
 
 def render(query: UsageQuery, totals: Totals, output_format: str, width: int | None) -> str | Iterator[str]:

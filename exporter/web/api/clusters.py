@@ -10,7 +10,7 @@ from exporter.fleet.billed import BilledCluster
 from exporter.fleet.fleet import Fleet
 from exporter.model.clusters import HostedCluster
 from exporter.reports import audit
-from exporter.reports.options import TEXT, Option, choice
+from exporter.reports.options import CLUSTER, Option, choice
 from exporter.reports.text import csv_text
 from exporter.time_slices import TimeSlicer
 from exporter.web.api.endpoint import Operation, Reply, wrong
@@ -25,7 +25,7 @@ _PIECES_AT_ONCE = 1000
 class ClustersQuestion:
     """Billed beside running vCPUs at this moment, with the findings that explain each difference."""
 
-    cluster: str | None = Option(TEXT, "Only this cluster: an ID, NAME or NAMESPACE/NAME.").field()
+    cluster: str | None = CLUSTER.field()
     format: str = Option(choice(["json", "csv"]), "", "json").field()
 
 

@@ -10,7 +10,7 @@ from aiohttp import web
 from attrs import evolve, frozen
 
 from exporter.model.period import Period
-from exporter.reports.comparison_formats import percent
+from exporter.reports.compare import percent
 from exporter.web.calendar import Calendar, chosen_period
 from exporter.web.figures import UNKNOWN, ShownFigure
 from exporter.web.links import Links

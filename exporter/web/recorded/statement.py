@@ -8,7 +8,7 @@ from fractions import Fraction
 from typing import NamedTuple, get_args
 
 from aiohttp import web
-from attrs import frozen
+from attrs import evolve, frozen
 
 from exporter.errors import CorruptError
 from exporter.invoicing.detail import ClusterDetail, Day, Detail, allot
@@ -19,11 +19,10 @@ from exporter.metering.meters import METERS
 from exporter.model.period import Period
 from exporter.model.spans import DAY, HOUR
 from exporter.rating.money import places, rounded
-from exporter.reports import comparison_formats, showback, words
+from exporter.reports import compare, showback, words
 from exporter.reports.compare import Comparison
-from exporter.reports.documents import Documents, Layout
 from exporter.reports.question import Pricing
-from exporter.reports.report import ReportQuestion
+from exporter.reports.report import Documents, ReportQuestion
 from exporter.reports.statement import cluster_charges, marks_of
 from exporter.showback.query import DEFAULT_KEYS, Idle, ShowbackQuery, parse_keys
 from exporter.web import wording
@@ -41,7 +40,7 @@ _EXCEPTIONS = Table.in_order("problems")
 _FOR_TEMPLATE = {
     "METERS": METERS,
     "by_currency": by_currency,
-    "comparison": comparison_formats,
+    "comparison": compare,
     "invoice_number": invoice_number,
     "showback": showback,
     "vcpu_hours": vcpu_hours,
@@ -105,13 +104,14 @@ async def statement_page(asker: Asker, request: web.Request) -> web.Response:
 def _read(
     months: Months, pricing: Pricing | None, period: Period, account: str, keys: Sequence[str], idle: Idle
 ) -> StatementView | None:
-    found = ReportQuestion(period=period, account=account).result(months, pricing)
+    question = ReportQuestion(period=period, account=account)
+    found = question.result(months, pricing)
     if account not in found.chosen_accounts():
         return None
-    documents = whole_month = Documents(months, found, Layout("json"), account)
+    documents = whole_month = Documents(question, months, found)
     report, prices = documents.report_of(account), found.prices
     if prices and report.status == "open" and period == Period.containing(months.records.now):
-        whole_month = ReportQuestion(period=period, account=account, forecast=True).documents(months, pricing)
+        whole_month = evolve(question, forecast=True).documents(months, pricing)
     expected, detail = whole_month.report_of(account), documents.detail_of(account)
     budgets = (Budget.of(prices, account, invoice.currency, invoice.total) for invoice in expected.accounts)
     charges = cluster_charges(report, detail)
