@@ -14,9 +14,8 @@ from exporter.migrations import open_ledger
 from exporter.model.display import counted
 from exporter.model.period import Period
 from exporter.rating.price_file import load_prices
-from exporter.reports import problems
 from exporter.reports.compare import beside_last_month
-from exporter.reports.report_formats import render_all, report_totals
+from exporter.reports.report_formats import render_all, report_totals, with_mends
 
 
 @click.command()
@@ -59,7 +58,7 @@ def close(
 
     already_done(f"{period} is closed" if outcome.checksum else f"{period} was not closed")
     if report := outcome.report:
-        print_text(problems.with_mends(report.exceptions) + problems.with_mends(report.warnings, "warning: "))
+        print_text(with_mends(report.exceptions) + with_mends(report.warnings, "warning: "))
     if report and outcome.previous:
         print_text("\n" * bool(report.exceptions or report.warnings))
         print_text(beside_last_month(report, outcome.previous, terminal_width()) + "\n")

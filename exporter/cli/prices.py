@@ -11,7 +11,7 @@ from exporter.cli.output import print_text
 from exporter.model.period import Period
 from exporter.model.spans import Span
 from exporter.rating.price_file import SCHEMA, load_prices
-from exporter.reports.price_check import idle_matches, recorded_classes, render
+from exporter.reports.price_check import recorded_classes, render
 
 
 @click.group()
@@ -31,12 +31,11 @@ def check(file: Path, period: Period | None, max_gap: int, ledger: str | None, d
     """
     loaded, running = load_prices(file), Period.containing(time.time())
     periods = [period] if period else [running.previous, running]
-    recorded, idle = None, []
+    recorded = None
     if ledger or demo or period:
         with ledger_options.read_months(ledger, demo) as months:
             recorded = recorded_classes(months.records, loaded, periods)
-        idle = list(idle_matches(loaded, recorded))
-    print_text(render(loaded, recorded, idle, Span(periods[0].start, periods[-1].end)))
+    print_text(render(loaded, recorded, Span(periods[0].start, periods[-1].end)))
 
 
 @prices.command()

@@ -22,9 +22,8 @@ from exporter.model.machines import Machine
 from exporter.model.period import Period
 from exporter.model.spans import FOREVER, START, coalesce
 from exporter.model.times import format_time
-from exporter.reports import problems
 from exporter.reports.amendments import describe, time_or_none, with_times
-from exporter.reports.report_formats import usage_table
+from exporter.reports.report_formats import usage_table, with_mends
 from exporter.reports.text import csv_text, json_text, lines, table
 from exporter.usage.billed import BilledSpan
 from exporter.usage.lifetime import Lifetime
@@ -189,7 +188,7 @@ def _sections(explanation: Explanation, width: int | None) -> Iterator[str]:
             f"Amendment {each.id}, made {format_time(each.made_at)}: {describe(each)}: {each.reason}"
             for each in explanation.amendments
         )
-        yield lines(*amendments) + problems.with_mends(explanation.exceptions)
+        yield lines(*amendments) + with_mends(explanation.exceptions)
 
 
 def _quantities(rows: Sequence[ClusterUsage]) -> list[tuple[str, int, int]]:

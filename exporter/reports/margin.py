@@ -48,7 +48,7 @@ class MarginQuestion(Question):
 _FIGURES = ("Revenue", "Cost", "Margin", "Percent")
 
 
-def render(result: Margins, output_format: str, width: int | None = None) -> str:
+def render(result: Margins, output_format: str, width: int | None) -> str:
     if output_format == "json":
         return json_text(msgspec.to_builtins({"clusters": result.clusters, "notes": list(notes(result))}))
     if output_format == "csv":
@@ -85,13 +85,9 @@ def _figures(margins: Sequence[Margin]) -> tuple[str | None, ...]:
     cost = money(total([each.cost for each in margins]))
     if cost is None and any(floors := [_least_cost(each) for each in margins]):
         cost = f">={money(total(floors))}"
-    percent = (
-        None
-        if margin is None
-        else f"{round(100 * Fraction(margin) / Fraction(revenue))}%"
-        if revenue and revenue > 0
-        else ""
-    )
+    percent = None if margin is None else ""
+    if margin is not None and revenue and revenue > 0:
+        percent = f"{round(100 * Fraction(margin) / Fraction(revenue))}%"
     return money(revenue), cost, money(margin), percent
 
 

@@ -3,8 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from attrs import frozen
-
 from exporter.metering.meters import METERS, Meter
 from exporter.model.machines import DIMENSIONS, MachineClass
 from exporter.model.period import Period
@@ -19,18 +17,8 @@ from exporter.usage.query import timelines
 from exporter.usage.records import Records
 from exporter.usage.tally import amounts, quantities
 
-Recorded = Mapping[
-    str, Mapping[MachineClass, Sequence[Meter]]
-]  # by account: each class, and the meters it has
-
-
-@frozen
-class IdleMatch:
-    """A match, or one value of it, that fits no recorded class."""
-
-    what: str
-    match: Match
-    line: int | None = None
+# By account: each class, and the meters it has.
+Recorded = Mapping[str, Mapping[MachineClass, Sequence[Meter]]]
 
 
 def recorded_classes(records: Records, prices: Prices, periods: Sequence[Period]) -> Recorded:
@@ -46,7 +34,8 @@ def recorded_classes(records: Records, prices: Prices, periods: Sequence[Period]
     return found
 
 
-def idle_matches(prices: Prices, recorded: Recorded) -> Iterator[IdleMatch]:
+def _idle_matches(prices: Prices, recorded: Recorded) -> Iterator[str]:
+    """A warning for each match, or value of one, that fits no recorded class."""
     everyone = [pair for classes in recorded.values() for pair in classes.items()]
     rates = [("the general", rate, everyone) for rate in prices.rates]
     rates += [
@@ -56,11 +45,12 @@ def idle_matches(prices: Prices, recorded: Recorded) -> Iterator[IdleMatch]:
     ]
     for whose, rate, classes in rates:
         with_meter = [each for each, meters in classes if METERS[rate.meter] in meters]
+        place = f"{whose} {rate.meter} rate" + (f" on line {rate.line}" if rate.line else "")
         for match in _idle_parts(rate.match or {}, with_meter):
-            yield IdleMatch(f"{whose} {rate.meter} rate", match, rate.line)
+            yield f"{words.match_text(match)} fits nothing recorded, in {place}"
     for exemption in prices.exempt:
         for match in _idle_parts(exemption, [each for each, _ in everyone]):
-            yield IdleMatch("the exemption", match)
+            yield f"{words.match_text(match)} fits nothing recorded, in the exemption"
 
 
 def _idle_parts(match: Match, classes: Sequence[MachineClass]) -> Iterator[Match]:
@@ -75,10 +65,7 @@ def _idle_parts(match: Match, classes: Sequence[MachineClass]) -> Iterator[Match
             yield {name: idle}
 
 
-NO_PRICE = "NO PRICE"
-
-
-def render(prices: Prices, recorded: Recorded | None, idle: Sequence[IdleMatch], window: Span) -> str:
+def render(prices: Prices, recorded: Recorded | None, window: Span) -> str:
     """The recorded classes are priced for `window`."""
     general = [f"General rates, in {prices.currency}:", *_rates(prices.rates, prices.currency)]
     general += [f"  exempt: {words.match_text(match)}" for match in prices.exempt]
@@ -87,12 +74,8 @@ def render(prices: Prices, recorded: Recorded | None, idle: Sequence[IdleMatch],
         tariff = Tariff(prices, account)
         classes = () if recorded is None else _classes(tariff, recorded.get(account, {}), window)
         sections.append(lines(*_contract(tariff), *classes))
-    warnings = [f"warning: {each}" for each in missing_pers(prices)]
-    warnings += [
-        f"warning: {words.match_text(each.match)} fits nothing recorded, in {each.what}"
-        + (f" on line {each.line}" if each.line else "")
-        for each in idle
-    ]
+    idle = () if recorded is None else _idle_matches(prices, recorded)
+    warnings = [f"warning: {mistake}" for mistake in (*missing_pers(prices), *idle)]
     return "\n".join([*sections, lines(*warnings)] if warnings else sections)
 
 
@@ -139,11 +122,9 @@ def _price(tariff: Tariff, meter: Meter, machine_class: MachineClass, window: Sp
     texts: list[tuple[int, str]] = []
     for rate_span in tariff.rate_spans(window.start, window.end):
         chosen = tariff.rate_for(meter, machine_class, rate_span.start)
-        text = (
-            f"{words.price_text(chosen.rate, tariff.currency)} (line {chosen.rate.line})"
-            if chosen
-            else NO_PRICE
-        )
+        text = "NO PRICE"
+        if chosen:
+            text = f"{words.price_text(chosen.rate, tariff.currency)} (line {chosen.rate.line})"
         if not texts or texts[-1][1] != text:
             texts.append((rate_span.start, text))
     return "; ".join([texts[0][1], *(f"{words.dates_text(since, None)} {text}" for since, text in texts[1:])])

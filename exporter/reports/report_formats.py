@@ -1,5 +1,6 @@
 """A report in each of its formats."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 
@@ -7,14 +8,15 @@ import msgspec
 
 from exporter.invoicing.closed import STATEMENT
 from exporter.invoicing.detail import Detail
-from exporter.invoicing.report import ClusterUsage, Report
+from exporter.invoicing.problems import Group, grouped
+from exporter.invoicing.report import ClusterUsage, Problem, Report
 from exporter.invoicing.statement import statements
 from exporter.model.display import counted, hours
 from exporter.progress import tracked
 from exporter.rating.lines import Line
 from exporter.rating.money import total
-from exporter.reports import focus, problems, words
-from exporter.reports.text import csv_text, lines, money, struct_text, table
+from exporter.reports import focus, words
+from exporter.reports.text import csv_text, first_few, lines, money, struct_text, table
 
 _CHARGE_COLUMNS = ("Hours", "Prepaid", "Units", "Unit price", "Amount")
 _CSV_COLUMNS = (
@@ -25,6 +27,8 @@ _CSV_COLUMNS = (
     *("reported_vcpu_seconds", "join_gain_vcpu_seconds"),
     *("line_period", "corrects", "description", "rate", "list_price"),
 )
+_HEADLINES_SHOWN = 10
+_SUBJECTS_SHOWN = 5
 
 
 def usage_table(rows: Sequence[ClusterUsage], width: int | None = None, *, for_customer: bool = False) -> str:
@@ -44,15 +48,18 @@ def usage_table(rows: Sequence[ClusterUsage], width: int | None = None, *, for_c
     return table(("Account", "Cluster", *columns), figures, right=columns, width=width)
 
 
-def totals(amounts: Iterable[tuple[Decimal | None, str | None]]) -> str:
-    """One sum for each currency."""
-    by_currency: dict[str, list[Decimal | None]] = {}
+def by_currency(amounts: Iterable[tuple[Decimal | None, str | None]]) -> dict[str, Decimal | None]:
+    """What has no currency was not priced, and is left out."""
+    found = defaultdict[str, list[Decimal | None]](list)
     for amount, currency in amounts:
         if currency:
-            by_currency.setdefault(currency, []).append(amount)
-    return (
-        ", ".join(f"{money(total(each)) or '?'} {code}" for code, each in sorted(by_currency.items())) or "0"
-    )
+            found[currency].append(amount)
+    return {currency: total(found[currency]) for currency in sorted(found)}
+
+
+def totals(amounts: Iterable[tuple[Decimal | None, str | None]]) -> str:
+    """One sum for each currency."""
+    return ", ".join(f"{money(amount) or '?'} {code}" for code, amount in by_currency(amounts).items()) or "0"
 
 
 def report_totals(report: Report) -> str:
@@ -83,11 +90,9 @@ def as_table(report: Report, width: int | None = None) -> str:
     if report.join_gains:
         sections.append(_join_gain(report))
     if report.exceptions:
-        sections.append(lines(_exceptions_heading(report)) + problems.headlines(report.exceptions))
+        sections.append(lines(_exceptions_heading(report)) + _headlines(report.exceptions))
     if report.warnings:
-        sections.append(
-            lines(f"{counted(len(report.warnings), 'warning')}:") + problems.headlines(report.warnings)
-        )
+        sections.append(lines(f"{counted(len(report.warnings), 'warning')}:") + _headlines(report.warnings))
     return "\n".join(sections)
 
 
@@ -98,6 +103,31 @@ def _exceptions_heading(report: Report) -> str:
     if report.status == "closed":
         return f"Closed with {exceptions}: {report.accepted_gaps}"
     return f"{exceptions}, so the figures may be wrong. `close --dry-run` lists what to mend."
+
+
+def with_mends(problems: Sequence[Problem], prefix: str = "") -> str:
+    found = []
+    for group in grouped(problems):
+        found.append(prefix + _headline(group))
+        found += [
+            f"  {'or' if number else 'mend':>4}: {mend}" for number, mend in enumerate(group.problem.mend)
+        ]
+    return lines(*found)
+
+
+def _headlines(problems: Sequence[Problem]) -> str:
+    groups = grouped(problems)
+    more = sum(len(group.subjects) for group in groups[_HEADLINES_SHOWN:])
+    return lines(
+        *(f"  {_headline(group)}" for group in groups[:_HEADLINES_SHOWN]),
+        *[f"  and {more} more"][: bool(more)],
+    )
+
+
+def _headline(group: Group) -> str:
+    problem, subjects = group
+    named = "" if list(subjects) == [problem.subject] else f" ({first_few(subjects, _SUBJECTS_SHOWN)})"
+    return f"{problem.subject}{named}, {problem.start} to {problem.end}: {problem.detail}"
 
 
 def _charges_table(report: Report, width: int | None) -> str:

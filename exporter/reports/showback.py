@@ -42,8 +42,6 @@ from exporter.showback.query import (
 )
 from exporter.showback.split import showback
 
-DEFAULT_TOP = 20
-
 
 @frozen(kw_only=True, slots=False)
 class ShowbackQuestion(Question):
@@ -62,9 +60,7 @@ class ShowbackQuestion(Question):
         "Give what nobody requested a row of its own, or share it among each cluster's workloads.",
         "separate",
     ).field()
-    top: int = Option(
-        ROW_LIMIT, "Rows in each part of the table. JSON and CSV have every row.", str(DEFAULT_TOP)
-    ).field()
+    top: int = Option(ROW_LIMIT, "Rows in each part of the table. JSON and CSV have every row.", "20").field()
     format: str = FORMAT.field()
     max_gap: int = MAX_GAP.field()
 
@@ -91,43 +87,24 @@ class Sum(NamedTuple):
     amount: Decimal | None
 
 
-def render(result: Showback, output_format: str, top: int = DEFAULT_TOP, width: int | None = None) -> str:
+def render(result: Showback, output_format: str, top: int, width: int | None) -> str:
     if output_format == "table":
         return _tables(result, top, width) if result.rows else lines("No usage in that month.")
     keys = result.query.keys
-    named = ("cluster_name",) if "cluster" in keys else ()
-    columns = (
-        "account",
-        "kind",
-        *keys,
-        "cpu_seconds",
-        "memory_gib_seconds",
-        "amount",
-        "currency",
-        "item",
-        *named,
-    )
-    values = [
-        (
-            row.account,
-            row.key.kind,
-            *row.key.values,
-            number(row.milli_cpu_seconds, VCPU.request_scale),
-            number(row.memory_kib_seconds, MEMORY.request_scale),
-            row.amount,
-            row.currency,
-            row.key.item,
-            *(
-                [result.cluster_names.get((row.account, row.key.values[keys.index("cluster")] or ""))]
-                if named
-                else ()
-            ),
-        )
-        for row in result.rows
-    ]
+    figures = ("cpu_seconds", "memory_gib_seconds", "amount", "currency")
+    columns = ["account", "kind", *keys, *figures, "item", *(["cluster_name"] if "cluster" in keys else [])]
+
+    def cells(row: Allocation) -> Iterator[object]:
+        yield from (row.account, row.key.kind, *row.key.values)
+        yield number(row.milli_cpu_seconds, VCPU.request_scale)
+        yield number(row.memory_kib_seconds, MEMORY.request_scale)
+        yield from (row.amount, row.currency, row.key.item)
+        if "cluster" in keys:
+            yield result.cluster_names.get((row.account, row.key.values[keys.index("cluster")] or ""))
+
     if output_format == "csv":
-        return csv_text(columns, values)
-    rows = msgspec.to_builtins([dict(zip(columns, each, strict=True)) for each in values])
+        return csv_text(columns, map(cells, result.rows))
+    rows = msgspec.to_builtins([dict(zip(columns, cells(row), strict=True)) for row in result.rows])
     return json_text(
         {"period": result.period, "status": result.status, "rows": rows, "notes": list(notes(result))}
     )
@@ -160,6 +137,12 @@ def sum_of(rows: Sequence[Allocation]) -> Sum:
     )
 
 
+def sums_by_kind(rows: Sequence[Allocation]) -> dict[RowKind, Decimal | None]:
+    """Only of the kinds that occur."""
+    amounts = {kind: [row.amount for row in rows if row.key.kind == kind] for kind in KINDS}
+    return {kind: total(its) for kind, its in amounts.items() if its}
+
+
 def shown_values(result: Showback, row: Allocation) -> list[str]:
     return [
         result.cluster_names[row.account, value] if key == "cluster" and value else value or "-"
@@ -183,75 +166,71 @@ def _tables(result: Showback, top: int, width: int | None) -> str:
     sections = []
     for currency, rows in by_currency(result.rows).items():
         unit = f", in {currency}" if currency else ""
-        for title, (headers, figures, cells) in {
-            "Largest holders": _holders(result, rows, top),
-            "Most idle": _most_idle(result, currency, top),
-            "Totals": _totals(rows, top) if currency else ((), 0, []),
-        }.items():
-            if cells:
-                heading = lines(f"{title} of {result.period}{unit}", "")
-                sections.append(heading + table(headers, cells, headers[-figures:], width))
+        tables = {
+            "Largest holders": _holders(result, rows, top, width),
+            "Most idle": _most_idle(result, currency, top, width),
+            "Totals": _totals(rows, top, width) if currency else "",
+        }
+        sections += [
+            lines(f"{title} of {result.period}{unit}", "") + text for title, text in tables.items() if text
+        ]
     return "\n".join(sections) or lines("No pods are on record for that month.")
 
 
-_Table = tuple[
-    Sequence[str], int, list[Sequence[object]]
-]  # headers, how many of the last are figures, and cells
+def _table(
+    names: Sequence[str], figures: Sequence[str], rows: Sequence[Sequence[object]], width: int | None
+) -> str:
+    """Cells beyond the last header are left out, which is how a month without prices loses its amounts."""
+    headers = (*names, *figures)
+    return table(headers, (row[: len(headers)] for row in rows), figures, width) if rows else ""
 
 
-def _holders(result: Showback, rows: Sequence[Allocation], top: int) -> _Table:
-    holders, keys = largest_holders(rows), result.query.keys
-    figures = ("CPU-hours", "GiB-hours", "Amount")[: 3 if rows[0].currency else 2]
-
+def _holders(result: Showback, rows: Sequence[Allocation], top: int, width: int | None) -> str:
     def cells(names: Sequence[str], its: Sequence[Allocation]) -> Sequence[object]:
         summed = sum_of(its)
-        return *names, *(summed.cpu_hours, summed.memory_hours, money(summed.amount))[: len(figures)]
+        return *names, summed.cpu_hours, summed.memory_hours, money(summed.amount)
 
+    holders, keys = largest_holders(rows), result.query.keys
     found = [cells([row.account, *shown_values(result, row)], [row]) for row in holders[:top]]
-    if rest := holders[len(found) :]:
+    if rest := holders[top:]:
         found.append(cells([f"{len(rest):,} more", *[""] * len(keys)], rest))
-    return ("Account", *keys, *figures), len(figures), found
+    figures = ("CPU-hours", "GiB-hours", "Amount")[: 3 if rows[0].currency else 2]
+    return _table(("Account", *keys), figures, found, width)
 
 
-def _most_idle(result: Showback, currency: str | None, top: int) -> _Table:
-    classes = [each for each in result.idle_classes if each.currency == currency and each.amount != 0]
-    figures = ("CPU-hours", "Of its cost", "Amount")[: 3 if currency else 1]
-    found: list[Sequence[object]] = [
+def _most_idle(result: Showback, currency: str | None, top: int, width: int | None) -> str:
+    classes = [idle for idle in result.idle_classes if idle.currency == currency and idle.amount != 0]
+    found = [
         (
-            each.account,
-            result.cluster_names[each.account, each.cluster_id],
-            words.class_name(each.machine_class),
-            *(
-                hours(Fraction(each.milli_cpu_seconds, VCPU.request_scale)),
-                None if each.amount is None else f"{each.percent}%",
-                money(each.amount),
-            )[: len(figures)],
+            idle.account,
+            result.cluster_names[idle.account, idle.cluster_id],
+            words.class_name(idle.machine_class),
+            hours(Fraction(idle.milli_cpu_seconds, VCPU.request_scale)),
+            None if idle.amount is None else f"{idle.percent}%",
+            money(idle.amount),
         )
-        for each in classes[:top]
+        for idle in classes[:top]
     ]
-    if rest := classes[len(found) :]:
-        cpu = hours(Fraction(sum(each.milli_cpu_seconds for each in rest), VCPU.request_scale))
-        sums = cpu, "", money(total([each.amount for each in rest]))
-        found.append((f"{len(rest):,} more", "", "", *sums[: len(figures)]))
-    return ("Account", "cluster", "class", *figures), len(figures), found
+    if rest := classes[top:]:
+        cpu = hours(Fraction(sum(idle.milli_cpu_seconds for idle in rest), VCPU.request_scale))
+        found.append((f"{len(rest):,} more", "", "", cpu, "", money(total([idle.amount for idle in rest]))))
+    figures = ("CPU-hours", "Of its cost", "Amount")[: 3 if currency else 1]
+    return _table(("Account", "cluster", "class"), figures, found, width)
 
 
-def _totals(rows: Sequence[Allocation], top: int) -> _Table:
+def _totals(rows: Sequence[Allocation], top: int, width: int | None) -> str:
     def cells(name: str, its: Sequence[Allocation]) -> Sequence[object]:
-        parts = ([row.amount for row in its if row.key.kind == kind] for kind in KINDS)
-        return (
-            name,
-            *(money(total(each)) if each else "-" for each in parts),
-            money(total([r.amount for r in its])),
-        )
+        sums = sums_by_kind(its)
+        parts = (money(sums[kind]) if kind in sums else "-" for kind in KINDS)
+        return name, *parts, money(total([row.amount for row in its]))
 
     accounts: defaultdict[str, list[Allocation]] = defaultdict(list)
     for row in rows:
         accounts[row.account].append(row)
     largest = sorted(accounts, key=lambda name: -sum(row.amount or 0 for row in accounts[name]))
     found = [cells(name, accounts[name]) for name in largest[:top]]
-    if rest := largest[len(found) :]:
+    if rest := largest[top:]:
         found.append(cells(f"{len(rest):,} more", [row for name in rest for row in accounts[name]]))
     if len(accounts) > 1:
         found.append(cells("All", rows))
-    return ("Account", *KIND_TITLES.values(), "Total"), len(KINDS) + 1, found
+    return _table(["Account"], (*KIND_TITLES.values(), "Total"), found, width)

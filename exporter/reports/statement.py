@@ -2,7 +2,7 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from decimal import Decimal
 from fractions import Fraction
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import jinja2
 
-from exporter.invoicing.detail import ClusterDetail, Day, Detail, shares_by_cluster
+from exporter.invoicing.detail import Day, Detail, shares_by_cluster
 from exporter.invoicing.report import ClusterUsage, Report
 from exporter.invoicing.statement import invoice_number
 from exporter.metering.meters import METERS
@@ -18,11 +18,10 @@ from exporter.model.display import day_and_month, hours
 from exporter.model.period import Period
 from exporter.model.spans import DAY, HOUR
 from exporter.model.times import parse_time
-from exporter.rating.lines import Line
 from exporter.rating.money import places, rounded, total
 from exporter.reports import compare, showback, words
 from exporter.reports.compare import Comparison
-from exporter.reports.text import money, without_controls
+from exporter.reports.text import money, upfirst, without_controls
 from exporter.showback.query import Showback
 
 
@@ -31,7 +30,7 @@ class Statement(NamedTuple):
     detail: Detail
     comparisons: Sequence[Comparison]
     checksum: str  # of its JSON form
-    showbacks: Sequence[Showback] = ()  # by namespace, and by each label
+    showbacks: Sequence[Showback]  # by namespace, and by each label
 
 
 class _Bar(NamedTuple):
@@ -57,9 +56,9 @@ def cluster_charges(report: Report, detail: Detail) -> dict[str, Decimal | None]
     """Each cluster's part in one account's usage lines, by its ID. It is empty while a line has no price."""
     charges: defaultdict[str, list[Decimal | None]] = defaultdict(list)
     lines = [line for _, line in report.lines()]
-    for _, shares in (
-        shares_by_cluster(lines, detail) if all(line.amount is not None for line in lines) else ()
-    ):
+    if any(line.amount is None for line in lines):
+        return {}
+    for _, shares in shares_by_cluster(lines, detail):
         for number, amount in shares.items():
             charges[detail.clusters[number].id].append(amount)
     return {cluster_id: total(amounts) for cluster_id, amounts in charges.items()}
@@ -68,28 +67,23 @@ def cluster_charges(report: Report, detail: Detail) -> dict[str, Decimal | None]
 def _clusters(statement: Statement) -> list[_Cluster]:
     period, detail = Period.parse(statement.report.period), statement.detail
     charges = cluster_charges(statement.report, detail)
-    by_id = {each.id: each for each in detail.clusters}
-    return [
-        _Cluster(
-            row,
-            _bars(by_id.get(row.id), period),
-            charges.get(row.id),
-            row.vcpu_seconds
-            != sum(day.vcpu_seconds for day in (by_id[row.id].days if row.id in by_id else ())),
-        )
-        for row in statement.report.clusters
-    ]
+    days_of = {cluster.id: cluster.days for cluster in detail.clusters}
+    found = []
+    for row in statement.report.clusters:
+        days = days_of.get(row.id, ())
+        days_differ = row.vcpu_seconds != sum(day.vcpu_seconds for day in days)
+        found.append(_Cluster(row, list(_bars(days, period)), charges.get(row.id), days_differ))
+    return found
 
 
-def _bars(cluster: ClusterDetail | None, period: Period) -> list[_Bar]:
-    days = {day.start: day for day in cluster.days} if cluster else {}
-    highest = max((day.vcpu_seconds for day in days.values()), default=0) or 1
-    bars = []
+def _bars(days: Sequence[Day], period: Period) -> Iterator[_Bar]:
+    by_start = {day.start: day for day in days}
+    highest = max((day.vcpu_seconds for day in days), default=0) or 1
     for number, start in enumerate(range(period.start, period.end, DAY), 1):
-        day = days.get(start)
-        marks = marks_of(day) if day else []
-        bars.append(_Bar(number, day, 100 * day.vcpu_seconds // highest if day else 0, next(iter(marks), "")))
-    return bars
+        if day := by_start.get(start):
+            yield _Bar(number, day, 100 * day.vcpu_seconds // highest, next(iter(marks_of(day)), ""))
+        else:
+            yield _Bar(number, None, 0, "")
 
 
 def marks_of(day: Day) -> list[str]:
@@ -114,10 +108,6 @@ def _date(text: str) -> str:
     return f"{day_and_month(moment)} {Period.containing(moment).year}{time_of_day}"
 
 
-def _subtotal(lines: Sequence[Line]) -> Decimal | None:
-    return total([line.amount for line in lines])
-
-
 @functools.cache
 def _template() -> jinja2.Template:
     environment = jinja2.Environment(
@@ -140,13 +130,13 @@ def _template() -> jinja2.Template:
         "money": lambda amount: money(amount) or "not priced",
         "signed": compare.signed,
         "plain": lambda number: f"{number:,f}" if isinstance(number, Decimal) else f"{number:,}",
-        "upfirst": lambda text: text if text.startswith("vCPU") else text[:1].upper() + text[1:],
+        "upfirst": upfirst,
         "hours": hours,
         "list_price": lambda price: (
             f"{price:,f}" if places(price) <= 4 else f"{rounded(Fraction(price), 4):,f}"
         ),
         "short_hours": _short_hours,
         "date": _date,
-        "subtotal": _subtotal,
+        "total": total,
     }
     return environment.get_template("statement.html")

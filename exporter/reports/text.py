@@ -33,6 +33,16 @@ def lines(*texts: str) -> str:
     return "".join(f"{printable(text)}\n" for text in texts)
 
 
+def first_few(names: Sequence[str], most: int) -> str:
+    """Like `a, b and 3 more`."""
+    more = len(names) - most
+    return ", ".join(names[:most]) + (f" and {more} more" if more > 0 else "")
+
+
+def upfirst(text: str) -> str:
+    return text if text.startswith("vCPU") else text[:1].upper() + text[1:]
+
+
 def table(
     headers: Sequence[str],
     rows: Iterable[Sequence[object]],

@@ -21,7 +21,7 @@ from exporter.rating.tariff import Tariff
 from exporter.reports.options import FORMAT, MAX_GAP, PERIOD, SECONDS, Option
 from exporter.reports.question import Answer, Pricing, Question
 from exporter.reports.report_formats import totals
-from exporter.reports.text import csv_text, json_text, lines, money, table
+from exporter.reports.text import csv_text, first_few, json_text, lines, money, table
 from exporter.usage.billed import Window
 from exporter.usage.episodes import DEFAULT_MIN_DURATION, Episode, episodes_of, unchecked_seconds
 from exporter.usage.query import timelines
@@ -119,10 +119,10 @@ def _worth(episode: Episode, tariff: Tariff, reached: TierCounts) -> Decimal | N
 
 
 def _priced(episode: Episode, tariff: Tariff | None, reached: TierCounts) -> PricedEpisode:
-    nodes: dict[tuple[str, str, str], int] = {}
+    nodes = Counter[tuple[str, str, str]]()
     for node, seconds in episode.node_seconds(episode.start, episode.end).items():
         key = node.name, node.provider_id, node.machine.machine_class.instance_type
-        nodes[key] = nodes.get(key, 0) + node.machine.size.vcpus * seconds
+        nodes[key] += node.machine.size.vcpus * seconds
     lifetime = episode.lifetime
     return PricedEpisode(
         id=lifetime.id,
@@ -131,7 +131,7 @@ def _priced(episode: Episode, tariff: Tariff | None, reached: TierCounts) -> Pri
         account=episode.account,
         start=format_time(episode.start),
         end=format_time(episode.end),
-        vcpu_seconds=sum(nodes.values()),
+        vcpu_seconds=nodes.total(),
         amount=_worth(episode, tariff, reached) if tariff else None,
         currency=tariff.currency if tariff else None,
         state=episode.decision,
@@ -199,9 +199,8 @@ def _table(episodes: Sequence[PricedEpisode], width: int | None) -> str:
 
     def cells(each: PricedEpisode) -> list[object]:
         worth = None if each.amount is None else f"{money(each.amount)} {each.currency}"
-        more = len(each.nodes) - _NODES_SHOWN
-        nodes = ", ".join(map(_node, each.nodes[:_NODES_SHOWN])) + (f" and {more} more" if more > 0 else "")
         sizes = [hours(each.vcpu_seconds), worth][: len(figures)]
+        nodes = first_few(list(map(_node, each.nodes)), _NODES_SHOWN)
         return [
             each.account,
             f"{each.namespace}/{each.name}",

@@ -1,12 +1,12 @@
 """A listing of workloads, in each format."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
 from exporter.fleet.workload_rows import LABEL, Listing, Row
 from exporter.model.display import counted
 from exporter.model.quantity import as_number
-from exporter.reports.text import csv_text, json_text, lines, table
+from exporter.reports.text import csv_text, first_few, json_text, lines, table
 from exporter.workloads.mig import compute_slices
 
 _POD_STATES = ("ready", "unready", "unscheduled")
@@ -128,12 +128,7 @@ def _unknown(listing: Listing) -> Iterator[str]:
         place = gap.tenant.name if gap.plane == "guest" else "the management cluster"
         places[", ".join(kind.plural for kind in gap.kinds)].append(place)
     for kinds, names in places.items():
-        yield f"Unknown: the {kinds} of {_some(sorted(set(names)))}."
-
-
-def _some(names: Sequence[str]) -> str:
-    more = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
+        yield f"Unknown: the {kinds} of {first_few(sorted(set(names)), _MOST_NAMED)}."
 
 
 def _identity(listing: Listing, row: Row) -> dict[str, str]:

@@ -14,6 +14,7 @@ from attrs import frozen
 from exporter import __version__
 from exporter.model.display import format_age, hours
 from exporter.model.times import format_time, parse_time
+from exporter.reports.text import upfirst
 from exporter.web import wording
 from exporter.web.access.identity import Right
 from exporter.web.links import Links
@@ -98,7 +99,7 @@ def _templates() -> "Environment":
         "month": wording.month,
         "moment": wording.moment,
         "seconds": parse_time,
-        "upfirst": wording.upfirst,
+        "upfirst": upfirst,
         "sentence": wording.sentence,
     }
     return environment

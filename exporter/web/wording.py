@@ -35,10 +35,6 @@ def month(period: Period) -> str:
     return f"{period.name} {period.year}"
 
 
-def upfirst(text: str) -> str:
-    return text if text.startswith("vCPU") else text[:1].upper() + text[1:]
-
-
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

@@ -11,20 +11,14 @@ from attrs import evolve, frozen
 
 from exporter.model.period import Period
 from exporter.reports.compare import percent
+from exporter.reports.report_formats import by_currency
 from exporter.web.calendar import Calendar, chosen_period
 from exporter.web.figures import UNKNOWN, ShownFigure
 from exporter.web.links import Links
 from exporter.web.pages import render
 from exporter.web.problems import PendingError, RequestError
 from exporter.web.recorded.asking import Asker
-from exporter.web.recorded.summary import (
-    Budget,
-    MonthSummary,
-    by_currency,
-    summarise,
-    summarise_month_before,
-    vcpu_hours,
-)
+from exporter.web.recorded.summary import Budget, MonthSummary, summarise, summarise_month_before, vcpu_hours
 from exporter.web.table import Column, Filter, Table
 
 _PATIENCE_FOR_EXTRAS = 1.5

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from attrs import evolve, frozen
 
 from exporter.model.machines import LABEL_PREFIX
-from exporter.rating.money import total
 from exporter.reports import showback
 from exporter.showback.query import DEFAULT_KEYS, Allocation, RowKind, Showback
 from exporter.web.links import Links
@@ -98,8 +97,7 @@ def _named(result: Showback, row: Allocation) -> HolderRow:
 
 def _parts(rows: Sequence[Allocation]) -> list[KindTotal]:
     """A credit can make a part negative, which takes no room in the bar."""
-    amounts = {kind: [row.amount for row in rows if row.key.kind == kind] for kind in showback.KINDS}
-    sums = {kind: total(its) for kind, its in amounts.items() if its}
+    sums = showback.sums_by_kind(rows)
     sizes = {kind: max(float(amount or 0), 0) for kind, amount in sums.items()}
     parts, start = [], 0.0
     for kind, amount in sums.items():

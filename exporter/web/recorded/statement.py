@@ -23,6 +23,7 @@ from exporter.reports import compare, showback, words
 from exporter.reports.compare import Comparison
 from exporter.reports.question import Pricing
 from exporter.reports.report import Documents, ReportQuestion
+from exporter.reports.report_formats import by_currency
 from exporter.reports.statement import cluster_charges, marks_of
 from exporter.showback.query import DEFAULT_KEYS, Idle, ShowbackQuery, parse_keys
 from exporter.web import wording
@@ -33,7 +34,7 @@ from exporter.web.plot import Bar, Plot, draw, largest_groups, regrouped
 from exporter.web.problems import one_of, parameter
 from exporter.web.recorded.asking import Asker
 from exporter.web.recorded.holders import Holders
-from exporter.web.recorded.summary import Budget, by_currency, vcpu_hours
+from exporter.web.recorded.summary import Budget, vcpu_hours
 from exporter.web.table import Column, Table
 
 _EXCEPTIONS = Table.in_order("problems")

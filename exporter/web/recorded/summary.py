@@ -1,7 +1,7 @@
 """A month's figures as the pages add them up: never across currencies, and unknown if any part is."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from fractions import Fraction
 
@@ -13,7 +13,6 @@ from exporter.invoicing.problems import Group, grouped
 from exporter.invoicing.report import ClusterUsage, Report
 from exporter.model.period import Period
 from exporter.model.spans import HOUR
-from exporter.rating.money import total
 from exporter.rating.prices import Prices
 from exporter.rating.tariff import Tariff
 from exporter.reports.question import Pricing
@@ -79,15 +78,6 @@ def unbilled_vcpu_hours(rows: Sequence[ClusterUsage]) -> ShownFigure | None:
         if known
         else None
     )
-
-
-def by_currency(amounts: Iterable[tuple[Decimal | None, str | None]]) -> dict[str, Decimal | None]:
-    """What has no currency was not priced, and is left out."""
-    found = defaultdict[str, list[Decimal | None]](list)
-    for amount, currency in amounts:
-        if currency:
-            found[currency].append(amount)
-    return {currency: total(found[currency]) for currency in sorted(found)}
 
 
 @frozen

@@ -7,13 +7,13 @@ from aiohttp import web
 from exporter.invoicing.months import Months
 from exporter.model.period import Period
 from exporter.reports.question import Pricing
+from exporter.reports.report_formats import by_currency
 from exporter.reports.unbilled import PricedEpisode, Unbilled, UnbilledQuestion, recover_command
 from exporter.usage.episodes import DEFAULT_MIN_DURATION
 from exporter.web.calendar import chosen_period
 from exporter.web.links import Links
 from exporter.web.pages import render
 from exporter.web.recorded.asking import Asker
-from exporter.web.recorded.summary import by_currency
 from exporter.web.table import Column, Filter, Table
 
 _EPISODES = Table[PricedEpisode](
