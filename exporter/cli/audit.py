@@ -9,10 +9,11 @@ import structlog
 
 from exporter.cli.logs import configure_logging
 from exporter.cli.options import format_option, option
-from exporter.cli.output import print_csv, print_json, print_text, terminal_width
+from exporter.cli.output import print_text, terminal_width
 from exporter.cli.source import Source, billing_options, cluster_option, source_options
 from exporter.fleet.billed import BilledCluster
 from exporter.reports.audit import CSV_COLUMNS, as_table, cluster_document, csv_row, document
+from exporter.reports.text import csv_text, json_text
 
 log = structlog.get_logger()
 
@@ -39,9 +40,9 @@ def audit(strict: bool, output_format: str, **options: Any) -> None:
 
     documents = (cluster_document(billed, time.time()) for billed in clusters)
     if output_format == "json":
-        print_json(document(list(documents), without_id))
+        print_text(json_text(document(list(documents), without_id)))
     elif output_format == "csv":
-        print_csv(CSV_COLUMNS, map(csv_row, documents))
+        print_text(csv_text(CSV_COLUMNS, map(csv_row, documents)))
     else:
         print_text(as_table(clusters, without_id, time.time(), terminal_width()))
 

@@ -9,7 +9,7 @@ import click
 
 from exporter import __version__, progress
 from exporter.cli.logs import configure_logging
-from exporter.cli.streams import OutputError, guard_streams
+from exporter.cli.output import OutputError, guard_streams
 from exporter.errors import InputError
 from exporter.reports.text import printable
 
@@ -25,7 +25,7 @@ _COMMANDS = {
     "unbilled": "exporter.cli.questions:unbilled",
     "showback": "exporter.cli.questions:showback",
     "margin": "exporter.cli.questions:margin",
-    "explain": "exporter.cli.explain:explain",
+    "explain": "exporter.cli.questions:explain",
     "close": "exporter.cli.close:close",
     "prices": "exporter.cli.prices:prices",
     "import": "exporter.cli.import_:import_",

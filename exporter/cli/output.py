@@ -1,17 +1,21 @@
-"""Standard output, and notes on standard error."""
+"""Standard output, and notes on standard error. Either may be full or closed."""
 
+import io
+import os
+import select
 import shutil
 import sys
-from collections.abc import Iterable, Sequence
+from typing import Any, TextIO
 
-from exporter.cli import streams
 from exporter.reports import text
 from exporter.reports.text import printable
 
+_done: list[str] = []  # what the command has changed so far
 
-def already_done(deed: str) -> None:
+
+def already_done(change: str) -> None:
     """Should printing fail from here on, its error adds this, so that nobody repeats a change that was made."""
-    streams.deeds.append(deed)
+    _done.append(change)
 
 
 def terminal_width() -> int | None:
@@ -28,18 +32,63 @@ def print_stored(body: str) -> None:
     sys.stdout.buffer.write((text.for_terminal(body) if sys.stdout.isatty() else body).encode())
 
 
-def print_line(line: str = "") -> None:
+def print_line(line: str) -> None:
     print_text(text.lines(line))
-
-
-def print_json(document: object) -> None:
-    print_text(text.json_text(document))
-
-
-def print_csv(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    print_text(text.csv_text(headers, rows))
 
 
 def print_note(note: str) -> None:
     sys.stdout.flush()  # If the flush fails, its error is the only line.
     print("note:", printable(note), file=sys.stderr)
+
+
+class OutputError(Exception):
+    """Not an OSError, which Click would turn into a silent exit with status 1."""
+
+
+def guard_streams() -> None:
+    """From now on a failure of standard output raises OutputError, and one of standard error is ignored."""
+    sys.stdout = _guarded(sys.stdout, essential=True)
+    sys.stderr = _guarded(sys.stderr, essential=False)
+
+
+def _guarded(stream: TextIO | None, *, essential: bool) -> TextIO:
+    """Python gives None for a stream that was closed at the start."""
+    descriptor = _Descriptor(stream.fileno() if stream else -1, essential)
+    return io.TextIOWrapper(
+        io.BufferedWriter(descriptor),
+        encoding=stream.encoding if stream else "utf-8",
+        errors="backslashreplace",  # The locale may be unable to spell a name.
+        line_buffering=not essential or descriptor.isatty(),
+    )
+
+
+class _Descriptor(io.RawIOBase):
+    """It drops whatever follows a failure, so that the flush at exit does not fail once more."""
+
+    def __init__(self, number: int, essential: bool) -> None:
+        self._number = number
+        self._essential = essential
+        self._failed = False
+
+    def fileno(self) -> int:
+        return self._number
+
+    def isatty(self) -> bool:
+        return os.isatty(self._number)
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any, /) -> int:
+        while not self._failed:
+            try:
+                return os.write(self._number, data)
+            except BlockingIOError:  # A slow reader has made its pipe non-blocking.
+                select.select([], [self._number], [])
+            except OSError as error:
+                if not self._essential:
+                    break  # A log's disk may have room again later.
+                self._failed = True
+                cause = error.strerror if self._number >= 0 else "it is closed"
+                raise OutputError("; ".join([f"cannot write to standard output: {cause}", *_done])) from None
+        return len(data)

@@ -1,4 +1,4 @@
-"""The commands that put a question to the ledger: `report`, `usage`, `unbilled`, `showback` and `margin`."""
+"""The commands that put a question to the ledger: `report`, `usage`, `unbilled`, `showback`, `margin`, `explain`."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -9,12 +9,14 @@ import click
 
 from exporter.cli import ledger_options
 from exporter.cli.ledger_options import prices_option
-from exporter.cli.options import on_command_line, option, option_group
+from exporter.cli.options import format_option, on_command_line, option, option_group
 from exporter.cli.output import already_done, print_line, print_note, print_stored, print_text, terminal_width
 from exporter.errors import InputError
 from exporter.invoicing.months import Months
 from exporter.model.display import counted
+from exporter.model.period import Period
 from exporter.rating.price_file import EXAMPLE, load_price_file
+from exporter.reports.explain import explain_cluster, render
 from exporter.reports.margin import MarginQuestion
 from exporter.reports.options import options_of
 from exporter.reports.question import Pricing, Question, file_names
@@ -154,3 +156,21 @@ def write_each(documents: Documents, folder: Path, file_name: Callable[[str], st
             f"cannot write into {folder}: {error.strerror}; {len(written)} files were written"
         ) from None
     return written
+
+
+@click.command()
+@click.argument("cluster", type=ledger_options.TEXT)
+@ledger_options.period_option()
+@format_option("table", "json", "csv")
+@ledger_options.reading_options
+def explain(
+    cluster: str, period: Period | None, output_format: str, max_gap: int, ledger: str | None, demo: bool
+) -> None:
+    """Show the intervals behind one cluster's charge.
+
+    CLUSTER is an ID, NAME or NAMESPACE/NAME, also of a cluster that has been deleted.
+    """
+    period = ledger_options.chosen_period(period, demo)
+    with ledger_options.read_months(ledger, demo) as months:
+        explanation = explain_cluster(months, cluster, period, max_gap)
+    print_text(render(explanation, output_format, terminal_width()))

@@ -3,13 +3,12 @@
 import contextlib
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
 import click
 import structlog
-from attrs import frozen
 
 from exporter.cli.listening import Listener, listener_options, listening
 from exporter.cli.logs import configure_logging
@@ -36,7 +35,6 @@ from exporter.service import runtime
 from exporter.service.jobs import Job, running, stop_signal
 from exporter.service.prices_in_force import PricesInForce
 from exporter.service.recording import Recording
-from exporter.service.runtime import collect_garbage
 from exporter.sources.live.kubelets import KubeletPoller
 from exporter.web.ledger_reader import LedgerReader
 from exporter.web.ledger_sections import ledger_sections
@@ -50,28 +48,18 @@ _THRESHOLDS = Parsed("signal<amount,...", partial(split_flag, separator="<"))
 _SETTINGS = Parsed("signal=value,...", partial(split_flag, separator="="))
 
 
-@frozen
-class LedgerChoice:
-    location: str | None
-    throw_away: bool
-    with_sample_history: bool
-
-
-async def run_service(
+async def _run(
+    options: Mapping[str, Any],
     source: Source,
     kubelets: KubeletPoller | None,
     listener: Listener,
-    metering: LedgerChoice | None,
     prices: PricesInForce | None,
-    *,
-    shadow: bool,
-    money_interval: float,
 ) -> None:
     stop = stop_signal()
     fleet, live, ec2 = await source.open(kubelets)
 
     async with contextlib.AsyncExitStack() as stack:
-        recording = stack.enter_context(_open_recording(fleet, metering)) if metering else None
+        recording = None if options["no_ledger"] else _open_recording(fleet, options, stack)
         money = None
         if prices:
             # These need SQLAlchemy, a third of the start-up time.
@@ -80,13 +68,15 @@ async def run_service(
 
             is_first, month = fleet.settings.shard.owns_management, None
             if recording:
-                month = RunningMonth(recording.location, prices, money_interval, serves_accounts=is_first)
+                month = RunningMonth(
+                    recording.location, prices, options["money_interval"], serves_accounts=is_first
+                )
             money = MoneySeries(fleet, prices, month)
         exposition = Exposition(
             Collector(
                 fleet,
                 recording.recorder if recording else None,
-                shadow=shadow,
+                shadow=options["shadow"],
                 others=[recording.showback_health] if recording else (),
                 money=money.blocks if money else None,
             )
@@ -103,7 +93,7 @@ async def run_service(
         await stack.enter_async_context(listening(sections, listener, partial(awaited, fleet), management))
 
         vital: list[Job] = [part.run for part in (live, recording) if part]
-        side: list[Job] = [exposition.measure_loop_lag, collect_garbage]
+        side: list[Job] = [exposition.measure_loop_lag, runtime.collect_garbage]
         side += [files.keep_current for files in (*listener.files, prices) if files]
         if recording:
             from exporter.service.upkeep import keep_up
@@ -120,20 +110,16 @@ async def run_service(
                 await recording.finish()
 
 
-@contextlib.contextmanager
-def _open_recording(fleet: Fleet, metering: LedgerChoice) -> Iterator[Recording]:
-    with contextlib.ExitStack() as stack:
-        location = metering.location
-        if metering.throw_away:
-            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="hypershift-exporter-"))
-            location = f"{folder}/ledger.db"
-            if metering.with_sample_history:
-                from exporter.demo.history import seed_sample_ledger
+def _open_recording(fleet: Fleet, options: Mapping[str, Any], stack: contextlib.AsyncExitStack) -> Recording:
+    location = options["ledger"]
+    if _is_throw_away(options):
+        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="hypershift-exporter-"))
+        location = f"{folder}/ledger.db"
+        if options["demo"]:
+            from exporter.demo.history import seed_sample_ledger
 
-                seed_sample_ledger(location, int(time.time()))
-        recording = Recording(fleet, location)
-        stack.callback(recording.close)
-        yield recording
+            seed_sample_ledger(location, int(time.time()))
+    return stack.enter_context(contextlib.closing(Recording(fleet, location)))
 
 
 @click.command()
@@ -195,27 +181,24 @@ def _open_recording(fleet: Fleet, metering: LedgerChoice) -> Iterator[Recording]
 def serve(**options: Any) -> None:
     """Watch the fleet, serve its metrics and record its usage."""
     configure_logging(options["log_level"] or "info", options["log_format"])
-    metering = _metering(options)
-    source, kubelets = _source(options, is_recorded=metering is not None), _kubelets(options)
-    if (interval := options["money_interval"]) < 1:
+    if options["no_ledger"] and on_command_line("ledger"):
+        raise InputError("--ledger and --no-ledger contradict each other")
+    source, kubelets = _source(options), _kubelets(options)
+    if options["money_interval"] < 1:
         raise InputError("--money-interval must be at least 1s")
     listener, prices = Listener(options), _prices(options)
-    if not metering or metering.throw_away:
+    if options["no_ledger"] or _is_throw_away(options):
         listener.require_files()  # Nothing is lost by ending.
-    runtime.run(
-        run_service(
-            source, kubelets, listener, metering, prices, shadow=options["shadow"], money_interval=interval
-        )
-    )
+    runtime.run(_run(options, source, kubelets, listener, prices))
 
 
-def _source(options: Mapping[str, Any], *, is_recorded: bool) -> Source:
+def _source(options: Mapping[str, Any]) -> Source:
     if options["auth_kubernetes"] and (options["demo"] or options["dumps"]):
         # The kubeconfig then names only the cluster that reviews tokens.
         options = {**options, "kubeconfig": None, "context": None}
     if options["demo"] and not options["allocation_labels"]:
         options = {**options, "allocation_labels": SAMPLE_LABELS}  # The sample history has these.
-    return Source(options, is_recorded=is_recorded)
+    return Source(options, is_recorded=not options["no_ledger"])
 
 
 def _prices(options: Mapping[str, Any]) -> PricesInForce | None:
@@ -223,15 +206,10 @@ def _prices(options: Mapping[str, Any]) -> PricesInForce | None:
     return PricesInForce(path) if path else None
 
 
-def _metering(options: Mapping[str, Any]) -> LedgerChoice | None:
-    if options["no_ledger"] and on_command_line("ledger"):
-        raise InputError("--ledger and --no-ledger contradict each other")
-    if options["no_ledger"]:
-        return None
+def _is_throw_away(options: Mapping[str, Any]) -> bool:
     # A ledger in the environment is probably the real one, from which sample clusters could never be removed.
     named = options["ledger"] and (not options["demo"] or on_command_line("ledger"))
-    throw_away = bool(options["demo"] or options["dumps"]) and not named
-    return LedgerChoice(options["ledger"], throw_away, with_sample_history=throw_away and options["demo"])
+    return bool(options["demo"] or options["dumps"]) and not named
 
 
 def _kubelets(options: Mapping[str, Any]) -> KubeletPoller | None:

@@ -7,7 +7,7 @@ import pytest
 import structlog
 
 from exporter.cli.logs import configure_logging
-from exporter.cli.output import print_csv
+from exporter.reports.text import csv_text
 from tests.support.processes import COMMAND, run_command
 from tests.unit.ledger.helpers import APRIL, MAY, T0, Ledger, reading
 
@@ -55,9 +55,9 @@ def test_a_command_that_cannot_print_says_what_it_had_done(tmp_path):
     assert "closed already" in run_command(*close).stderr
 
 
-def test_control_characters_reach_no_csv(capsys):
-    print_csv(["a\x1b[2J"], [["\t=1\r\n\x00\x9b\u202e"], ["\xa0=1"], ["Société\xa0Générale"], [-1]])
-    assert capsys.readouterr().out.split("\r\n") == [
+def test_control_characters_reach_no_csv():
+    text = csv_text(["a\x1b[2J"], [["\t=1\r\n\x00\x9b\u202e"], ["\xa0=1"], ["Société\xa0Générale"], [-1]])
+    assert text.split("\r\n") == [
         r"a\x1b[2J",
         r"\t=1\r\n\x00\x9b\u202e",
         "'\xa0=1",
