@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import attrs
@@ -51,15 +51,17 @@ def options_of(question: type) -> dict[str, Option]:
     return {field.name.replace("_", "-"): field.metadata[Option] for field in attrs.fields(question)}
 
 
-def choice(choices: Iterable[str]) -> Syntax:
-    known = list(choices)
-
+def one_of(choices: Collection[str]) -> Callable[[str], str]:
     def parse(text: str) -> str:
-        if text not in known:
-            raise ValueError(f"{text!r} is not one of {', '.join(known)}")
+        if text not in choices:
+            raise ValueError(f"{text!r} is not one of {', '.join(choices)}")
         return text
 
-    return Syntax("choice", parse, {"type": "string", "enum": known})
+    return parse
+
+
+def choice(choices: Collection[str]) -> Syntax:
+    return Syntax("choice", one_of(choices), {"type": "string", "enum": list(choices)})
 
 
 def keys(parse: Callable[[str], object], example: str) -> Syntax:

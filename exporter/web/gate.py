@@ -17,7 +17,7 @@ class RequestQueue:
         self._places = asyncio.Semaphore(at_once)
         self._room = waiting
 
-    async def enter(self) -> None:
+    async def __aenter__(self) -> None:
         if self._places.locked() and not self._room:
             raise BusyError(self._what)
         self._room -= 1
@@ -29,11 +29,5 @@ class RequestQueue:
         finally:
             self._room += 1
 
-    def leave(self) -> None:
-        self._places.release()
-
-    async def __aenter__(self) -> None:
-        await self.enter()
-
     async def __aexit__(self, *_: object) -> None:
-        self.leave()
+        self._places.release()

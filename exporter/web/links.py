@@ -27,15 +27,12 @@ class Links:
 
     def here(self, changes: Mapping[str, object] | None = None) -> str:
         """This page with some parameters changed. None or an empty text leaves one out."""
-        return self.to_path(self.own_path(changes))
+        return self.to_path(self._path + _query_string({**self.query, **(changes or {})}))
 
     def at_start(self, changes: Mapping[str, object]) -> str:
         """As `here`, for a change that gives the tables other rows: each is back on its first page."""
         pages = dict.fromkeys(name for name in self.query if name.rpartition("_")[2] == "page")
         return self.here({**pages, **changes})
-
-    def own_path(self, changes: Mapping[str, object] | None = None) -> str:
-        return self._path + _query_string({**self.query, **(changes or {})})
 
 
 def redirect(request: web.Request, path: str) -> web.Response:

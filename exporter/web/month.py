@@ -1,6 +1,7 @@
 """One cluster's month as a page shows it: its figures, plot and changes. It needs only the ledger."""
 
 import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from functools import partial
 from typing import TYPE_CHECKING
@@ -10,16 +11,15 @@ from attrs import evolve, frozen
 from exporter.metering.limits import SLOT_SECONDS
 from exporter.model.period import Period
 from exporter.model.spans import HOUR
-from exporter.usage.outline import GROUPINGS, Change, History, Level
+from exporter.reports.options import one_of
+from exporter.usage.outline import GROUPINGS, Change, History, Level, Sums
 from exporter.web.calendar import Calendar, chosen_period
-from exporter.web.figures import UNKNOWN, ShownFigure
 from exporter.web.ledger_reader import LedgerReader
 from exporter.web.links import Links
-from exporter.web.plot import Plot
-from exporter.web.problems import RequestError, one_of, parameter
+from exporter.web.plot import Bar, Plot, draw, largest_groups, regrouped
+from exporter.web.problems import RequestError, parameter
 from exporter.web.table import Column, Table, TableView
-from exporter.web.vcpu_plot import plot
-from exporter.web.wording import number
+from exporter.web.wording import UNKNOWN, ShownFigure, duration, moment, number
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -28,6 +28,12 @@ _GROUPING_TITLES = {key: key.replace("_", " ") for key in GROUPINGS} | {"arch": 
 _MOST_DIFFERENCES = 6
 LONGEST_USUAL_LAG = 2 * SLOT_SECONDS
 _ARROW = "\N{NO-BREAK SPACE}→\N{NO-BREAK SPACE}"
+_MARKS: Mapping[str, Callable[[Sums], int]] = {
+    "unbilled": lambda sums: sums.unbilled_vcpu_seconds,
+    "estimated": lambda sums: sums.seconds["estimated"],
+    "amended": lambda sums: sums.amended_seconds,
+    "incomplete": lambda sums: sums.seconds["incomplete"],
+}
 
 
 @frozen
@@ -116,7 +122,7 @@ def _read(month: MonthView, cluster_id: str, connection: "Connection") -> tuple[
         return month, []
     rows = [_row(change, period) for change in history.changes]
     calendar = Calendar(period, now, history.first_period, history.closed)
-    return evolve(month, calendar=calendar, history=history, plot=plot(history)), rows
+    return evolve(month, calendar=calendar, history=history, plot=vcpu_plot(history)), rows
 
 
 def _row(change: Change, period: Period) -> ChangeRow:
@@ -153,3 +159,35 @@ def _differences(before: Level, after: Level) -> list[str]:
     ]
     more = len(words) - _MOST_DIFFERENCES
     return [*words[:_MOST_DIFFERENCES], f"and {more} more"] if more > 0 else words
+
+
+def vcpu_plot(history: History) -> Plot | None:
+    """A cluster's billed vCPUs over a month."""
+    if not history.buckets:
+        return None
+    totals = history.total.vcpu_seconds
+    names = largest_groups(totals)
+    bars = [_bar(bucket, names) for bucket in history.buckets]
+    return draw(bars, regrouped(totals, names, HOUR), unit="vCPU-hours", text=number)
+
+
+def _bar(bucket: Sums, names: Sequence[str]) -> Bar:
+    # Time of which nothing is known is left out, since it would pull the average down as if it were 0.
+    averages = regrouped(bucket.vcpu_seconds, names, bucket.known_seconds)
+    unbilled = Fraction(bucket.unbilled_vcpu_seconds, bucket.seconds.total())
+    marks = [mark for mark, amount in _MARKS.items() if amount(bucket)]
+    return Bar(bucket.start, bucket.end, averages, marks, _tip(bucket, averages, unbilled), unbilled)
+
+
+def _tip(bucket: Sums, averages: Mapping[str, Fraction], unbilled: Fraction) -> Iterator[str]:
+    yield f"{moment(bucket.start)} to {moment(bucket.end)}"
+    is_whole = bucket.known_seconds > 0 and bucket.seconds["incomplete"] == bucket.blank_seconds
+    billed = ShownFigure.of(sum(averages.values()), whole=is_whole)
+    label = "Billed vCPUs, while known" if bucket.blank_seconds and bucket.known_seconds else "Billed vCPUs"
+    yield f"{label}: {'unknown' if billed.value is None else billed}"
+    yield from (f"{name}: {number(vcpus)}" for name, vcpus in reversed(list(averages.items())))
+    if unbilled:
+        yield f"Unbilled vCPUs: {ShownFigure.of(unbilled, whole=bucket.compared_seconds == bucket.seconds.total())}"
+    for mark, amount in _MARKS.items():
+        if mark != "unbilled" and amount(bucket):
+            yield f"{mark.capitalize()}: {duration(amount(bucket))}"

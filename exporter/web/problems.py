@@ -1,6 +1,6 @@
 """Every failure of a request gets one answer: a page for a browser, JSON under /api/, and else a line of text."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from http import HTTPStatus
 from typing import NamedTuple, TypeVar
 
@@ -60,21 +60,16 @@ def bug(name: str) -> RequestError:
     )
 
 
+def wrong(name: str, cause: str) -> RequestError:
+    return RequestError(400, f"the parameter {name} is wrong: {cause}", parameter=name)
+
+
 def parameter(query: Mapping[str, str], name: str, parse: Callable[[str], Value], default: Value) -> Value:
     """An empty parameter is an absent one. `parse` raises ValueError with the cause."""
     try:
         return parse(query[name]) if query.get(name) else default
     except ValueError as error:
-        raise RequestError(400, f"the parameter {name} is wrong: {error}", parameter=name) from None
-
-
-def one_of(choices: Collection[str]) -> Callable[[str], str]:
-    def parse(text: str) -> str:
-        if text not in choices:
-            raise ValueError(f"{text!r} is not one of {', '.join(choices)}")
-        return text
-
-    return parse
+        raise wrong(name, str(error)) from None
 
 
 @web.middleware

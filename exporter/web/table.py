@@ -10,9 +10,10 @@ from typing import Any, Generic, TypeVar
 
 from attrs import frozen
 
+from exporter.reports.options import one_of
 from exporter.time_slices import TimeSlicer
 from exporter.web.links import Links
-from exporter.web.problems import one_of, parameter
+from exporter.web.problems import parameter
 
 Row = TypeVar("Row")
 # One sort of very many rows would hold the event loop, so they are sorted in runs and then merged.
@@ -32,10 +33,6 @@ class Column(Generic[Row]):
 
     def sort_value(self, *, descending: bool) -> str:
         return f"-{self.key}" if descending else self.key
-
-    @property
-    def natural_sort(self) -> str:
-        return self.sort_value(descending=self.numeric or self.newest_first)
 
 
 @frozen
@@ -150,7 +147,8 @@ class TableView(Generic[Row]):
 
     def sort_href(self, column: Column[Row]) -> str:
         direction = self.direction(column)
-        sort = column.sort_value(descending=direction == "ascending") if direction else column.natural_sort
+        descending = direction == "ascending" if direction else column.numeric or column.newest_first
+        sort = column.sort_value(descending=descending)
         return self.href(sort=None if sort == self.table.default_sort else sort)
 
     def kept_by_search(self) -> dict[str, str]:

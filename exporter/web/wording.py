@@ -1,10 +1,12 @@
-"""Numbers and times as the pages write them. All times are UTC."""
+"""Numbers, with how much is known of them, and times, as the pages write them. All times are UTC."""
 
 import re
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from decimal import Decimal
 from fractions import Fraction
 
+from attrs import frozen
 from markupsafe import Markup
 
 from exporter.model.period import Period
@@ -80,3 +82,36 @@ def sentence(text: str) -> str:
     """Messages are written to follow a colon. One that begins with a field's or a host's name keeps its case."""
     first = text[:1].upper() if text.partition(" ")[0].rstrip(":,").isalpha() else text[:1]
     return first + text[1:] + ("" if text.endswith(".") else ".")
+
+
+@frozen
+class ShownFigure:
+    value: int | Fraction | None  # None is unknown
+    is_floor: bool = False
+
+    @classmethod
+    def of(cls, known_part: int | Fraction | None, *, whole: bool) -> "ShownFigure":
+        """The exact figure if it is `whole`, and else a floor. A floor of 0 is shown as unknown."""
+        return cls(known_part) if whole else cls(known_part, is_floor=True) if known_part else cls(None)
+
+    @property
+    def is_exact(self) -> bool:
+        return self.value is not None and not self.is_floor
+
+    def __str__(self) -> str:
+        if self.value is None:
+            return "?"
+        if not self.is_floor:
+            return number(self.value)
+        # A floor that was rounded up would claim more than is known.
+        tenths = Fraction(int(self.value * 10), 10)
+        return f"≥\N{NO-BREAK SPACE}{number(tenths)}" if tenths else ">\N{NO-BREAK SPACE}0"
+
+
+UNKNOWN = ShownFigure(None)
+
+
+def total(figures: Iterable[ShownFigure]) -> ShownFigure:
+    """A sum with an inexact term is only a floor."""
+    terms = list(figures)
+    return ShownFigure.of(sum(term.value or 0 for term in terms), whole=all(term.is_exact for term in terms))

@@ -13,10 +13,10 @@ from exporter.reports import audit
 from exporter.reports.options import CLUSTER, Option, choice
 from exporter.reports.text import csv_text
 from exporter.time_slices import TimeSlicer
-from exporter.web.api.endpoint import Operation, Reply, wrong
+from exporter.web.api.endpoint import Operation, Reply
 from exporter.web.gate import RequestQueue
 from exporter.web.live.freshness import Freshness
-from exporter.web.problems import RequestError
+from exporter.web.problems import RequestError, wrong
 
 _PIECES_AT_ONCE = 1000
 

@@ -8,7 +8,7 @@ from attrs import evolve, frozen
 
 from exporter.errors import InputError
 from exporter.reports.options import FLAG, Option, OptionError, options_of
-from exporter.web.problems import RequestError
+from exporter.web.problems import RequestError, wrong
 
 ROOT = "/api/v1"
 DOWNLOAD = "download"
@@ -71,10 +71,6 @@ class Operation:
             if name in values and repr(values[name]) in str(error):
                 return wrong(name, str(error))
         return RequestError(400, in_query_terms(str(error), self.options))
-
-
-def wrong(name: str, cause: str) -> RequestError:
-    return RequestError(400, f"the parameter {name} is wrong: {cause}", parameter=name)
 
 
 def in_query_terms(text: str, names: Collection[str]) -> str:

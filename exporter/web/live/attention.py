@@ -10,7 +10,7 @@ from exporter.counting.findings import Finding
 from exporter.fleet.billed import BilledCluster
 from exporter.fleet.fleet import Fleet
 from exporter.model.clusters import HostedCluster, NodePool
-from exporter.web.figures import UNKNOWN, ShownFigure
+from exporter.web.wording import UNKNOWN, ShownFigure
 
 
 class Concern(NamedTuple):

@@ -16,7 +16,6 @@ from exporter.rating.money import rounded
 from exporter.rating.price_file import decimals_of
 from exporter.service.watched_files import LoadFailure
 from exporter.time_slices import TimeSlicer
-from exporter.web.figures import total
 from exporter.web.gate import BusyError, RequestQueue
 from exporter.web.ledger_reader import LedgerReader
 from exporter.web.links import Links
@@ -27,7 +26,7 @@ from exporter.web.month import read_month
 from exporter.web.pages import Section, render
 from exporter.web.problems import Link, RequestError
 from exporter.web.table import Column, Filter, Table
-from exporter.web.wording import money
+from exporter.web.wording import money, total
 
 if TYPE_CHECKING:
     from exporter.service.money_series import Hourly

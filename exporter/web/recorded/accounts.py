@@ -13,13 +13,13 @@ from exporter.model.period import Period
 from exporter.reports.compare import percent
 from exporter.reports.report_formats import by_currency
 from exporter.web.calendar import Calendar, chosen_period
-from exporter.web.figures import UNKNOWN, ShownFigure
 from exporter.web.links import Links
 from exporter.web.pages import render
 from exporter.web.problems import PendingError, RequestError
 from exporter.web.recorded.asking import Asker
 from exporter.web.recorded.summary import Budget, MonthSummary, summarise, summarise_month_before, vcpu_hours
 from exporter.web.table import Column, Filter, Table
+from exporter.web.wording import UNKNOWN, ShownFigure
 
 _PATIENCE_FOR_EXTRAS = 1.5
 

@@ -88,7 +88,7 @@ async def history_page(asker: Asker, request: web.Request) -> web.Response:
 
 async def cluster_page(asker: Asker, request: web.Request) -> web.Response:
     links, cluster_id = Links(request), request.match_info["id"]
-    lifetime = await asker.reader.read(partial(_life, cluster_id), check=False)
+    lifetime = await asker.reader.read(partial(_lifetime, cluster_id), check=False)
     if lifetime is None:
         link = Link("All clusters", links.to("history"))
         raise RequestError(404, f"the ledger has no cluster with the ID {cluster_id}", link=link)
@@ -98,7 +98,7 @@ async def cluster_page(asker: Asker, request: web.Request) -> web.Response:
     return await render(request, "recorded/cluster.html", lifetime=lifetime, month=month)
 
 
-def _life(cluster_id: str, connection: Connection) -> Lifetime | None:
+def _lifetime(cluster_id: str, connection: Connection) -> Lifetime | None:
     records = Records(connection, int(time.time()), cluster_id)
     return next(iter(records.lifetimes()), None)
 

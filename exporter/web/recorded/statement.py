@@ -16,24 +16,33 @@ from exporter.invoicing.months import Months
 from exporter.invoicing.report import ClusterUsage, Report
 from exporter.invoicing.statement import invoice_number
 from exporter.metering.meters import METERS
+from exporter.model.machines import LABEL_PREFIX
 from exporter.model.period import Period
 from exporter.model.spans import DAY, HOUR
 from exporter.rating.money import places, rounded
 from exporter.reports import compare, showback, words
 from exporter.reports.compare import Comparison
+from exporter.reports.options import one_of
 from exporter.reports.question import Pricing
 from exporter.reports.report import Documents, ReportQuestion
 from exporter.reports.report_formats import by_currency
 from exporter.reports.statement import cluster_charges, marks_of
-from exporter.showback.query import DEFAULT_KEYS, Idle, ShowbackQuery, parse_keys
+from exporter.showback.query import (
+    DEFAULT_KEYS,
+    Allocation,
+    Idle,
+    RowKind,
+    Showback,
+    ShowbackQuery,
+    parse_keys,
+)
 from exporter.web import wording
 from exporter.web.calendar import chosen_period
 from exporter.web.links import Links
 from exporter.web.pages import render
 from exporter.web.plot import Bar, Plot, draw, largest_groups, regrouped
-from exporter.web.problems import one_of, parameter
+from exporter.web.problems import parameter
 from exporter.web.recorded.asking import Asker
-from exporter.web.recorded.holders import Holders
 from exporter.web.recorded.summary import Budget, vcpu_hours
 from exporter.web.table import Column, Table
 
@@ -47,6 +56,99 @@ _FOR_TEMPLATE = {
     "vcpu_hours": vcpu_hours,
     "words": words,
 }
+
+
+class HolderRow(NamedTuple):
+    row: Allocation
+    name: str
+    place: str  # what the other keys say of it
+
+    @property
+    def text(self) -> str:
+        return f"{self.name} {self.place} {self.row.key.kind}"
+
+
+class KindTotal(NamedTuple):
+    kind: RowKind
+    amount: Decimal | None
+    start: float  # in percent of the bar
+    width: float
+
+
+@frozen
+class Holders:
+    """An account's showback: the part of each kind, and a table of who held what."""
+
+    result: Showback
+    rows: Sequence[HolderRow]
+    parts: Mapping[str, Sequence[KindTotal]]  # by currency
+    notes: Sequence[str]
+
+    @classmethod
+    def of(cls, result: Showback) -> "Holders":
+        return cls(
+            result,
+            [_named(result, row) for row in result.rows],
+            {
+                currency: _parts(rows)
+                for currency, rows in showback.by_currency(result.rows).items()
+                if currency
+            },
+            list(showback.notes(evolve(result, exceptions=0))),  # The page lists the exceptions themselves.
+        )
+
+    @property
+    def choices(self) -> dict[str, Sequence[str]]:
+        """The keys that the page offers to split by, under their titles."""
+        labels = {f"label {key}": [LABEL_PREFIX + key] for key in self.result.label_keys}
+        return {
+            "namespace": DEFAULT_KEYS,
+            "cluster": ["cluster"],
+            "instance type": ["instance_type"],
+            **labels,
+        }
+
+
+_HOLDERS = Table[HolderRow](
+    id="showback",
+    prefix="showback_",
+    columns=[
+        Column("name", "Held by", lambda holder: holder.text),
+        Column("cpu", "CPU-hours", lambda holder: holder.row.milli_cpu_seconds, numeric=True),
+        Column("memory", "GiB-hours", lambda holder: holder.row.memory_kib_seconds, numeric=True),
+        Column(
+            "amount",
+            "Amount",
+            lambda holder: holder.row.amount,
+            numeric=True,
+            unit=lambda holder: holder.row.currency or "",
+        ),
+    ],
+    default_sort="-amount",
+    tie=lambda holder: (-(holder.row.milli_cpu_seconds or 0), holder.text),
+    text=lambda holder: holder.text,
+    page_size=15,
+)
+
+
+def _named(result: Showback, row: Allocation) -> HolderRow:
+    shown = zip(result.query.keys, row.key.values, showback.shown_values(result, row), strict=True)
+    if row.key.kind != "workload":
+        return HolderRow(row, row.key.item or "", ", ".join(text for _, value, text in shown if value))
+    names = [text if value else f"(no {key.removeprefix(LABEL_PREFIX)})" for key, value, text in shown]
+    return HolderRow(row, names[-1] if names else "Workloads", ", ".join(names[:-1]))
+
+
+def _parts(rows: Sequence[Allocation]) -> list[KindTotal]:
+    """A credit can make a part negative, which takes no room in the bar."""
+    sums = showback.sums_by_kind(rows)
+    sizes = {kind: max(float(amount or 0), 0) for kind, amount in sums.items()}
+    parts, start = [], 0.0
+    for kind, amount in sums.items():
+        width = 100 * sizes[kind] / (sum(sizes.values()) or 1)
+        parts.append(KindTotal(kind, amount, round(start, 2), round(width, 2)))
+        start += width
+    return parts
 
 
 class ClusterRow(NamedTuple):
@@ -95,7 +197,7 @@ async def statement_page(asker: Asker, request: web.Request) -> web.Response:
         "recorded/statement.html",
         status=200,
         clusters=await _CLUSTERS.view(links, statement.clusters),
-        holders=await held.view(links) if held else None,
+        holders=await _HOLDERS.view(links, held.rows) if held else None,
         problems=await _EXCEPTIONS.view(links, enumerate(statement.report.exceptions)),
         **shared,
         **_FOR_TEMPLATE,

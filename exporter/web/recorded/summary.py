@@ -17,7 +17,7 @@ from exporter.rating.prices import Prices
 from exporter.rating.tariff import Tariff
 from exporter.reports.question import Pricing
 from exporter.reports.report import ReportQuestion
-from exporter.web.figures import ShownFigure
+from exporter.web.wording import ShownFigure
 
 Totals = Mapping[tuple[str, str | None], Decimal | None]  # by account and currency
 
@@ -73,11 +73,8 @@ def unbilled_vcpu_hours(rows: Sequence[ClusterUsage]) -> ShownFigure | None:
     """None if no Node was ever compared with a bill. More may have run in any time that was not observed."""
     known = [row.unbilled_vcpu_seconds for row in rows if row.unbilled_vcpu_seconds is not None]
     unseen = any(row.estimated_seconds or row.incomplete_seconds or row.amended_seconds for row in rows)
-    return (
-        ShownFigure.of(Fraction(sum(known), HOUR), whole=len(known) == len(rows) and not unseen)
-        if known
-        else None
-    )
+    is_whole = len(known) == len(rows) and not unseen
+    return ShownFigure.of(Fraction(sum(known), HOUR), whole=is_whole) if known else None
 
 
 @frozen

@@ -4,8 +4,8 @@ from exporter.metering.states import UNRECORDED, Setting, State
 from exporter.model.clusters import Node, NodePool
 from exporter.usage.billed import BilledSpan
 from exporter.usage.outline import Outline
+from exporter.web.month import vcpu_plot
 from exporter.web.plot import Bar, draw
-from exporter.web.vcpu_plot import plot
 from tests.unit.ledger.helpers import APRIL, DAY, HOUR, T0, reading
 
 NOTHING = State(Setting(), ((UNRECORDED, 1),))
@@ -19,7 +19,7 @@ def drawn(*pieces, start=T0):
         at += seconds
     outline = Outline(start, at, "pool")
     outline.add(spans)
-    return plot(outline.history(APRIL, first_period=APRIL, closed=()))
+    return vcpu_plot(outline.history(APRIL, first_period=APRIL, closed=()))
 
 
 def test_pools_are_stacked_to_scale_with_the_unbilled_on_top():
