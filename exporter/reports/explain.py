@@ -1,5 +1,6 @@
 """`explain`: the intervals behind one cluster's charge."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import msgspec
@@ -29,14 +30,6 @@ from exporter.usage.billed import BilledSpan
 from exporter.usage.lifetime import Lifetime
 from exporter.usage.query import timelines
 from exporter.usage.tally import amounts
-
-
-@frozen
-class ExplainedPart:
-    component: str
-    name: str
-    vcpus: int | None
-    source: str
 
 
 @frozen
@@ -91,20 +84,19 @@ def _what_is_shown(span: BilledSpan) -> object:
     return counts, span.state.seconds, span.account, span.basis, span.uid, span.amendments
 
 
-def parts_of(span: BilledSpan) -> list[ExplainedPart]:
+def _parts_of(span: BilledSpan) -> list[Summand]:
     """The parts that were recorded, in words. An estimate or an amendment may bill something else."""
     state = span.state
-    if old := [ExplainedPart(p.component, p.name, p.vcpus, p.source) for p, _ in state.each(Summand)]:
+    if old := [part for part, _ in state.each(Summand)]:
         return old
     if span.basis in ("amended", "imported", "downsampled") or span.source is None:
         return []
-    machines: dict[tuple[str, str], dict[Machine, int]] = {}
+    machines = defaultdict[tuple[str, str], dict[Machine, int]](dict)
     for machine, count in state.each(Machine):
+        machine_class = machine.machine_class
         # Only the bill's own machines say who counted them, but for an empty pool's.
-        if machine.machine_class.component and (machine.counted_by or not count):
-            machines.setdefault((machine.machine_class.component, machine.machine_class.pool), {})[
-                machine
-            ] = count
+        if machine_class.component and (machine.counted_by or not count):
+            machines[machine_class.component, machine_class.pool][machine] = count
     parts = [Part(*key, counts) for key, counts in machines.items()]
     parts += [
         Part(item.component, item.pool, why_unknown=item.reason)
@@ -112,9 +104,9 @@ def parts_of(span: BilledSpan) -> list[ExplainedPart]:
         if item.component
     ]
     return [
-        ExplainedPart(part.component, part.name, part.vcpus, part.source)
+        Summand(part.component, part.name, part.vcpus, part.source)
         if state.seconds == 1 or part.vcpus is None
-        else ExplainedPart(part.component, part.name, round(part.vcpus / state.seconds), "average")
+        else Summand(part.component, part.name, round(part.vcpus / state.seconds), "average")
         for part in sorted(parts, key=lambda part: (part.component != KARPENTER, part.name))
     ]
 
@@ -197,7 +189,7 @@ def _quantities(rows: Sequence[ClusterUsage]) -> list[tuple[str, int, int]]:
 
 def _made_of(span: BilledSpan, *, name_object: bool) -> str:
     notes = [_BASES[span.basis]] if span.basis in _BASES else []
-    if parts := parts_of(span):
+    if parts := _parts_of(span):
         notes.append(
             " + ".join(
                 f"{p.name or p.component} {'?' if p.vcpus is None else p.vcpus} ({p.source})" for p in parts
@@ -224,7 +216,7 @@ def _interval(span: BilledSpan) -> dict[str, object]:
         "basis": span.basis,
         "account": span.account,
         "uid": span.uid,
-        "parts": [asdict(part) for part in parts_of(span)],
+        "parts": [msgspec.structs.asdict(part) for part in _parts_of(span)],
         "amendments": span.amendments,
         "averaged": span.state.seconds > 1,
     }
