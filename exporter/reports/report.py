@@ -21,23 +21,15 @@ from exporter.model.period import Period
 from exporter.model.spans import DAY
 from exporter.reports import compare, focus, statement
 from exporter.reports.compare import Comparison, Month
-from exporter.reports.options import (
-    FLAG,
-    FORMAT,
-    MAX_GAP,
-    PERIOD,
-    TEXT,
-    Option,
-    OptionError,
-    choice,
-)
+from exporter.reports.options import FLAG, FORMAT, MAX_GAP, PERIOD, TEXT, Option, OptionError, choice
 from exporter.reports.question import Answer, Pricing, Question, safe_name
 from exporter.reports.report_formats import FORMATS, STORED_FORMATS, as_table
 from exporter.showback.query import DEFAULT_KEYS, Showback, ShowbackQuery
 from exporter.showback.split import showback_of
 
-_WORK_OF_A_DAILY_ROW = 20
 log = structlog.get_logger()
+
+_WORK_OF_A_DAILY_ROW = 20
 
 
 @frozen(kw_only=True, slots=False)
