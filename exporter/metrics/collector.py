@@ -16,9 +16,8 @@ from exporter.fleet.plane import Plane
 from exporter.fleet.views import Tenant, plane_views, tenant_guests
 from exporter.metrics.clusters import cluster_blocks
 from exporter.metrics.health import health_blocks, ledger_blocks
-from exporter.metrics.nodes import NodesText
 from exporter.metrics.text import Blocks, Family
-from exporter.metrics.workloads import PlaneText
+from exporter.metrics.workloads import NodesText, PlaneText
 from exporter.model.kinds import Kind
 from exporter.time_slices import TimeSlicer
 
@@ -74,12 +73,10 @@ class Collector:
     async def _add_workloads(self, lines: Lines, slicer: TimeSlicer) -> None:
         self._over_limit = await self._refresh_planes(slicer)
         await self._refresh_nodes(slicer)
-        await _add(
-            lines, [blocks for text in self._nodes.values() for blocks in text.blocks.values()], slicer
-        )
-        async for text in slicer.over(self._planes.values()):
-            for family, by_workload in text.lines.items():
-                lines[family].extend(by_workload.values())
+        texts: list[NodesText | PlaneText] = [*self._nodes.values(), *self._planes.values()]
+        async for text in slicer.over(texts):
+            for family, by_subject in text.lines.items():
+                lines[family].extend(by_subject.values())
 
     async def _add_billing(self, lines: Lines, slicer: TimeSlicer) -> None:
         now = time.monotonic()  # The bills and their health go by the same clock.
@@ -99,7 +96,9 @@ class Collector:
                 own += [blocks async for blocks in slicer.over(self._money(self._clusters))]
             except Exception as fault:  # No price may cost the bills their scrape.
                 log_fault(fault)
-        await _add(lines, [*self._clusters.values(), *own], slicer)
+        async for blocks in slicer.over([*self._clusters.values(), *own]):
+            for family, block in blocks.items():
+                lines[family].append(block)
 
     def _format_bill(self, billed: BilledCluster) -> Blocks | None:
         try:
@@ -144,9 +143,3 @@ class Collector:
         for account in self._nodes.keys() - nodes.keys():
             self._nodes[account].release()
         self._nodes = nodes
-
-
-async def _add(lines: Lines, all_blocks: Iterable[Blocks], slicer: TimeSlicer) -> None:
-    async for blocks in slicer.over(all_blocks):
-        for family, block in blocks.items():
-            lines[family].append(block)

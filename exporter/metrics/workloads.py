@@ -1,26 +1,66 @@
-"""The series of one plane's workloads, formatted again only where something changed."""
+"""The series of workloads and of nodes' eviction signals, formatted again only where something changed."""
 
 from collections.abc import Iterable, Mapping
+from typing import Generic, TypeVar
 
 import structlog
 
 from exporter.fleet.budget import MemoryAccount
-from exporter.fleet.views import PlaneView
+from exporter.fleet.guest import Guest
+from exporter.fleet.views import PlaneView, Tenant
 from exporter.metrics import families as f
 from exporter.metrics.text import Blocks, Family, Samples, block_size, label_pairs
 from exporter.model.kinds import Kind
 from exporter.model.quantity import as_number
 from exporter.model.workloads import Ref
+from exporter.pressure.evaluate import NodePressure
 from exporter.time_slices import TimeSlicer
 from exporter.workloads.labels import metric_label
 from exporter.workloads.mig import compute_slices
 from exporter.workloads.totals import Totals
 
 log = structlog.get_logger()
+Subject = TypeVar("Subject")
 
 # Finding out whether a guest is back under its limit costs as much as formatting that many series.
 _RETRY_LIMIT_AFTER = 60
 _LINE_BYTES = 100  # beside its labels
+
+
+class _KeptText(Generic[Subject]):
+    """Blocks of lines by their family and subject. Their memory is counted in an account until it closes."""
+
+    def __init__(self, account: MemoryAccount) -> None:
+        self.lines: dict[Family, dict[Subject, bytes]] = {}
+        self._account = account
+        self._series = 0
+        self._size = 0
+        account.on_close.add(self.release)
+
+    def release(self) -> None:
+        self._account.on_close.discard(self.release)
+        self._clear()
+
+    def _keep(self, subject: Subject, blocks: Blocks) -> None:
+        for family, block in blocks.items():
+            self.lines.setdefault(family, {})[subject] = block
+            self._count(block, 1)
+        self._account.enforce()
+
+    def _drop(self, subject: Subject) -> None:
+        for blocks in self.lines.values():
+            if block := blocks.pop(subject, None):
+                self._count(block, -1)
+
+    def _count(self, block: bytes, sign: int) -> None:
+        size = sign * block_size(block)
+        self._series += sign * block.count(b"\n")
+        self._size += size
+        self._account.add(size)
+
+    def _clear(self) -> None:
+        self._account.add(-self._size)
+        self.lines, self._series, self._size = {}, 0, 0
 
 
 def workload_blocks(labels: str, totals: Totals, allocation: Mapping[str, str]) -> Blocks:
@@ -54,16 +94,14 @@ def _least_series(totals: Totals) -> int:
     return len(totals.requests) + len(totals.reserved) + len(totals.mig_instances) + len(totals.oom)
 
 
-class PlaneText:
+class PlaneText(_KeptText[Ref]):
+    """The series of one plane's workloads."""
+
     def __init__(self, max_series: float, account: MemoryAccount) -> None:
-        self.lines: dict[Family, dict[Ref, bytes]] = {}
+        super().__init__(account)
         self.over_limit_at: float | None = None
         self._max_series = max_series
-        self._series = 0
-        self._account = account
-        self._size = 0
         self._basis: tuple[PlaneView, tuple[Kind, ...]] | None = None  # what `lines` was made from
-        account.on_close.add(self.release)
 
     async def refresh(self, view: PlaneView, now: float, slicer: TimeSlicer) -> None:
         if self.over_limit_at is not None and now - self.over_limit_at < _RETRY_LIMIT_AFTER:
@@ -94,8 +132,7 @@ class PlaneText:
         self._basis, self.over_limit_at = (view, known), None
 
     def release(self) -> None:
-        self._account.on_close.discard(self.release)
-        self._clear()
+        super().release()
         self._basis = None
 
     def _format(self, view: PlaneView, workload: Ref, totals: Totals, allocation: Mapping[str, str]) -> None:
@@ -108,7 +145,6 @@ class PlaneText:
         self._account.add(-claim)
         if not self._account.closed:
             self._keep(workload, workload_blocks(labels, totals, allocation))
-            self._account.enforce()
 
     def _outdated(self, view: PlaneView, known: tuple[Kind, ...]) -> Iterable[Ref]:
         index = view.plane.index
@@ -126,22 +162,34 @@ class PlaneText:
             changed |= {workload for workload in index.workloads() if workload.namespace in moved}
         return changed
 
-    def _keep(self, workload: Ref, blocks: Blocks) -> None:
-        for family, block in blocks.items():
-            self.lines.setdefault(family, {})[workload] = block
-            self._count(block, 1)
 
-    def _drop(self, workload: Ref) -> None:
-        for blocks in self.lines.values():
-            if block := blocks.pop(workload, None):
-                self._count(block, -1)
+def node_blocks(tenant: Tenant, node: str, pressure: NodePressure) -> Blocks:
+    samples = Samples(label_pairs(f.NODE, (*tenant, node)))
+    for signal, level in pressure.levels.items():
+        samples.add(f.SIGNAL_AVAILABLE, level.available, signal)
+        samples.add(f.SIGNAL_CAPACITY, level.capacity, signal)
+    for state in pressure.thresholds:
+        samples.add(f.THRESHOLD, state.value, state.threshold.signal, state.threshold.severity)
+        samples.add(f.THRESHOLD_MET, state.met, state.threshold.signal, state.threshold.severity)
+    for signal, consumers in pressure.consumers.items():
+        for workload, used in consumers:
+            samples.add(f.TOP_CONSUMER, used, signal, *workload)
+    return samples.blocks()
 
-    def _count(self, block: bytes, sign: int) -> None:
-        size = sign * block_size(block)
-        self._series += sign * block.count(b"\n")
-        self._size += size
-        self._account.add(size)
 
-    def _clear(self) -> None:
-        self._account.add(-self._size)
-        self.lines, self._series, self._size = {}, 0, 0
+class NodesText(_KeptText[NodePressure]):
+    """The series of one guest's nodes, formatted again only after a new poll."""
+
+    async def refresh(self, tenant: Tenant, guest: Guest, now: float, slicer: TimeSlicer) -> None:
+        current = {
+            pressure: node
+            for node, pressure in (guest.pressure.items() if guest.nodes.is_current(now) else ())
+            if node in guest.nodes.records
+        }
+        kept = {pressure for blocks in self.lines.values() for pressure in blocks}
+        for pressure in kept - current.keys():
+            self._drop(pressure)
+        async for pressure in slicer.over(current.keys() - kept):
+            if self._account.closed:
+                return
+            self._keep(pressure, node_blocks(tenant, current[pressure], pressure))
