@@ -15,7 +15,6 @@ from email.message import Message
 from email.utils import mktime_tz, parsedate_tz
 from math import ceil
 from pathlib import Path
-from typing import TypeVar
 
 import msgspec
 
@@ -25,7 +24,6 @@ from exporter.model.display import format_age
 from exporter.sources.pacing import Backoff
 from exporter.sources.services.store_access import StoreAccess
 
-Answer = TypeVar("Answer")
 # Together these outlast the restart of a store, and a rate limit that is counted by the minute.
 _MOST_TRIES = 12
 _LONGEST_BACKOFF = 60
@@ -64,24 +62,6 @@ class TransientError(InputError):
     def __init__(self, message: str, retry_after: float = 0) -> None:
         super().__init__(message)
         self.retry_after = retry_after
-
-
-def with_retries(ask: Callable[[], Answer], notify: Callable[[str], object]) -> Answer:
-    """Call `ask` until it raises no TransientError. `notify` is told of each wait."""
-    backoff, deadline, tries = Backoff(_LONGEST_BACKOFF), time.monotonic() + _PATIENCE_SECONDS, 0
-    while True:
-        tries += 1
-        try:
-            return ask()
-        except TransientError as error:
-            if error.retry_after >= _PATIENCE_SECONDS:
-                limit = format_age(_PATIENCE_SECONDS)
-                raise InputError(f"{error}; it asks for a wait of {limit} or more") from None
-            delay = error.retry_after + backoff.next()
-            if tries == _MOST_TRIES or time.monotonic() + error.retry_after > deadline:
-                raise InputError(f"{error}; gave up after {tries} tries") from None
-            notify(f"{error}; trying again in {ceil(delay)}s")
-            time.sleep(delay)
 
 
 def seconds_to_wait(retry_after: str) -> float:
@@ -172,7 +152,20 @@ class PrometheusClient:
         ]
 
     def _query(self, expression: str, at: int) -> list[Series]:
-        return with_retries(lambda: self._query_once(expression, at), self._on_retry)
+        backoff, deadline, tries = Backoff(_LONGEST_BACKOFF), time.monotonic() + _PATIENCE_SECONDS, 0
+        while True:
+            tries += 1
+            try:
+                return self._query_once(expression, at)
+            except TransientError as error:
+                if error.retry_after >= _PATIENCE_SECONDS:
+                    limit = format_age(_PATIENCE_SECONDS)
+                    raise InputError(f"{error}; it asks for a wait of {limit} or more") from None
+                delay = error.retry_after + backoff.next()
+                if tries == _MOST_TRIES or time.monotonic() + error.retry_after > deadline:
+                    raise InputError(f"{error}; gave up after {tries} tries") from None
+                self._on_retry(f"{error}; trying again in {ceil(delay)}s")
+                time.sleep(delay)
 
     def _query_once(self, expression: str, at: int) -> list[Series]:
         query = {"query": expression, "time": str(at), "max_source_resolution": f"{self._resolution}s"}
