@@ -10,19 +10,8 @@ from typing import IO, NamedTuple
 import structlog
 
 from exporter.errors import InputError
-from exporter.sources.dump import layout
-from exporter.sources.dump.packing import (
-    DAMAGE,
-    Allowance,
-    Member,
-    counted,
-    decompressed,
-    is_tar,
-    is_zip,
-    look_ahead,
-    tar_members,
-    zip_members,
-)
+from exporter.sources.dump import layout, packing
+from exporter.sources.dump.packing import Allowance, Member, decompressed, unpacking_allowance
 
 log = structlog.get_logger()
 
@@ -56,7 +45,7 @@ def read_files(root: Path, read: Callable[[DumpFile], object]) -> None:
 def _explained(name: str) -> Iterator[None]:
     try:
         yield
-    except (*DAMAGE, OSError) as error:
+    except (*packing.DAMAGE, OSError) as error:
         if isinstance(error, OSError) and error.strerror:
             raise InputError(f"cannot read {error.filename or name}: {error.strerror}") from None
         raise InputError(f"{name} is not a readable archive or compressed file: {error}") from None
@@ -90,24 +79,26 @@ def _read_from_disk(path: Path, parts: tuple[str, ...], read: Callable[[DumpFile
     name = str(path)
     with _explained(name), path.open("rb") as file:
         size = os.fstat(file.fileno()).st_size if file.seekable() else None
-        allowance = Allowance(name, size)
+        allowance = unpacking_allowance(name, size)
         start, content = decompressed(file, name, allowance)
-        if not parts and is_tar(start):
-            _read_archive(name, tar_members(content), allowance, read)
-        elif not parts and is_zip(start):
-            if size is None or not is_zip(os.pread(file.fileno(), 4, 0)):
+        if not parts and packing.is_tar(start):
+            _read_archive(name, packing.tar_members(content), allowance, read)
+        elif not parts and packing.is_zip(start):
+            if size is None or not packing.is_zip(os.pread(file.fileno(), 4, 0)):
                 raise InputError(f"{name} is a zip inside a pipe or a compressed file; save it as a .zip")
-            _read_archive(name, zip_members(file, allowance), allowance, read)
+            _read_archive(name, packing.zip_members(file, allowance), allowance, read)
         elif size is None:
             read(_from_stream(name, parts, content))
         else:
 
             def read_again() -> io.BufferedReader:
                 file.seek(0)
-                return _limited(decompressed(file, name, Allowance(name, size))[1], name)
+                return _file_allowance(name).over(
+                    decompressed(file, name, unpacking_allowance(name, size))[1]
+                )
 
-            _check_size(size, name)
-            read(DumpFile(name, parts, _limited(content, name), read_again))
+            _file_allowance(name).spend(size)
+            read(DumpFile(name, parts, _file_allowance(name).over(content), read_again))
 
 
 def _read_archive(
@@ -119,7 +110,7 @@ def _read_archive(
             raise InputError(f"{archive} has more than {MAX_ARCHIVE_MEMBERS} members")
         name, parts = f"{archive}:{member.path}", PurePosixPath(member.path).parts
         if member.open and parts and _is_wanted(name, parts, seen):
-            _check_size(member.size, name)
+            _file_allowance(name).spend(member.size)
             with _explained(name):
                 if content := member.open():
                     read(_from_stream(name, parts, decompressed(content, name, allowance)[1]))
@@ -128,25 +119,12 @@ def _read_archive(
 
 
 def _from_stream(name: str, parts: tuple[str, ...], stream: IO[bytes]) -> DumpFile:
-    kept, content = look_ahead(stream, _KEPT_BYTES)
-    again = _limited(io.BytesIO(kept), name) if len(kept) < _KEPT_BYTES else None
-    return DumpFile(name, parts, _limited(content, name), lambda: again)
+    kept, content = packing.look_ahead(stream, _KEPT_BYTES)
+    again = _file_allowance(name).over(io.BytesIO(kept)) if len(kept) < _KEPT_BYTES else None
+    return DumpFile(name, parts, _file_allowance(name).over(content), lambda: again)
 
 
-def _limited(stream: IO[bytes], name: str) -> io.BufferedReader:
-    """A pipe or a compressed file does not tell its size beforehand."""
-    total = 0
-
-    def count(size: int) -> None:
-        nonlocal total
-        total += size
-        _check_size(total, name)
-
-    return counted(stream, count)
-
-
-def _check_size(size: int, name: str) -> None:
-    if size > MAX_FILE_BYTES:
-        raise InputError(
-            f"{name} is larger than {MAX_FILE_BYTES // 2**20} MiB; split it, for example by namespace"
-        )
+def _file_allowance(name: str) -> Allowance:
+    """It is spent before reading where the size is known. A pipe or a compressed file does not tell its own."""
+    refusal = f"{name} is larger than {MAX_FILE_BYTES // 2**20} MiB; split it, for example by namespace"
+    return Allowance(MAX_FILE_BYTES, refusal)

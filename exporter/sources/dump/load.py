@@ -21,6 +21,7 @@ from exporter.model.workloads import Placed, Pod, unplaced
 from exporter.sources.decode.codec import codecs
 from exporter.sources.dump import layout, notes
 from exporter.sources.dump.contents import Contents
+from exporter.sources.dump.files import read_files
 from exporter.sources.dump.reading import DumpReader
 from exporter.workloads.oom import RETENTION
 
@@ -38,7 +39,7 @@ def load_dumps(inventory: Inventory, paths: Sequence[Path]) -> None:
         del decoders[Kind.Namespace]
     for path in paths:
         dump = DumpReader(decoders)
-        dump.read(path)
+        read_files(path, dump.read)
         _honour_notes(path, dump, inventory.settings)
         broken += dump.broken
         _forget_outdated(path, management, dump.management)

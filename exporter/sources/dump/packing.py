@@ -57,19 +57,26 @@ ARCHIVE_SUFFIXES = (".zip", *TAR_SUFFIXES)
 
 
 class Allowance:
-    """How much may be unpacked from one file on disk: headers, skipped members and inner layers included."""
+    """How many more bytes may be read, and what is said when there are more."""
 
-    def __init__(self, name: str, packed_bytes: int | None) -> None:
-        by_size = MAX_UNPACKED_BYTES if packed_bytes is None else packed_bytes * MAX_EXPANSION
-        self._name = name
-        self._limit = self._left = min(max(by_size, _EXPANSION_ALWAYS_ALLOWED), MAX_UNPACKED_BYTES)
+    def __init__(self, limit: int, refusal: str) -> None:
+        self._left, self._refusal = limit, refusal
 
     def spend(self, size: int) -> None:
         self._left -= size
         if self._left < 0:
-            raise InputError(
-                f"{self._name} expands to more than {self._limit} bytes; unpack it and name the result"
-            )
+            raise InputError(self._refusal)
+
+    def over(self, stream: IO[bytes]) -> io.BufferedReader:
+        """The same bytes, each of which is spent."""
+        return io.BufferedReader(_Relay(b"", stream, self.spend))
+
+
+def unpacking_allowance(name: str, packed_bytes: int | None) -> Allowance:
+    """How much may be unpacked from one file on disk: headers, skipped members and inner layers included."""
+    by_size = MAX_UNPACKED_BYTES if packed_bytes is None else packed_bytes * MAX_EXPANSION
+    limit = min(max(by_size, _EXPANSION_ALWAYS_ALLOWED), MAX_UNPACKED_BYTES)
+    return Allowance(limit, f"{name} expands to more than {limit} bytes; unpack it and name the result")
 
 
 class _Relay(io.RawIOBase):
@@ -86,11 +93,6 @@ class _Relay(io.RawIOBase):
         return len(data)
 
 
-def counted(stream: IO[bytes], count: Callable[[int], object]) -> io.BufferedReader:
-    """The same bytes, with `count` told the size of each piece."""
-    return io.BufferedReader(_Relay(b"", stream, count))
-
-
 def look_ahead(stream: IO[bytes], size: int = tarfile.BLOCKSIZE) -> tuple[bytes, IO[bytes]]:
     """The first bytes, and a stream that still has them. A pipe cannot seek back."""
     start = stream.read(size)
@@ -102,7 +104,7 @@ def decompressed(stream: IO[bytes], name: str, allowance: Allowance) -> tuple[by
     start, stream = look_ahead(stream)
     for compression in COMPRESSIONS:
         if start.startswith(compression.signatures):
-            return look_ahead(counted(compression.open(stream, "rb"), allowance.spend))
+            return look_ahead(allowance.over(compression.open(stream, "rb")))
     for signature, unsupported in _UNSUPPORTED.items():
         if start.startswith(signature):
             raise InputError(f"{name} is packed with {unsupported}; unpack it and name the result")
@@ -159,7 +161,7 @@ def zip_members(file: IO[bytes], allowance: Allowance) -> Iterator[Member]:
         # zipfile unpacks the other methods in pieces of unbounded size.
         if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise zipfile.BadZipFile("its method is not Deflate; unpack it and name the folder")
-        return counted(archive.open(member), allowance.spend)
+        return allowance.over(archive.open(member))
 
     try:
         with zipfile.ZipFile(file) as archive:

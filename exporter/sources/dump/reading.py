@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from functools import partial
 from io import BufferedReader
-from pathlib import Path
 
 import structlog
 
@@ -15,7 +14,7 @@ from exporter.sources.decode.codec import Codec
 from exporter.sources.documents import DocumentError, as_text
 from exporter.sources.dump import layout, notes
 from exporter.sources.dump.contents import Contents
-from exporter.sources.dump.files import DumpFile, read_files
+from exporter.sources.dump.files import DumpFile
 from exporter.sources.dump.kinds import kind_named_like
 from exporter.sources.dump.objects import ObjectReader
 
@@ -36,10 +35,7 @@ class DumpReader:
         self.broken: list[str] = []  # each file that was passed over, with its fault
         self._decoders = decoders
 
-    def read(self, path: Path) -> None:
-        read_files(path, self._read_file)
-
-    def _read_file(self, file: DumpFile) -> None:
+    def read(self, file: DumpFile) -> None:
         resource = layout.resource_at(file.parts)
         expected = resource.kind if resource and resource.kind in self._decoders else None
         objects = ObjectReader(self._decoders, expected)
