@@ -224,7 +224,6 @@ class Guest:
             self._provisions = ProvisionCount(plane)
             if self._settings.records_showback:
                 self.journals = Journals(plane, labels)
-                plane.followers.append(self.journals.apply)
         self.pressure: dict[str, NodePressure] = {}  # by node
         self._pressure_sizes: dict[str, int] = {}
 

@@ -127,10 +127,10 @@ class Inventory:
         self.progress.send()
 
     def add_management_plane(self, namespace: str) -> Plane:
-        plane = self.management_planes[namespace] = Plane(self._origin, self._wall_clock)
+        plane = Plane(self._origin, self._wall_clock, reads_namespaces=bool(self.settings.allocation_labels))
+        self.management_planes[namespace] = plane
         if self.settings.records_showback:
-            journals = self.management_journals[namespace] = Journals(plane, of_management=True)
-            plane.followers.append(journals.apply)
+            self.management_journals[namespace] = Journals(plane, of_management=True)
         return plane
 
     def remove_management_plane(self, namespace: str) -> None:

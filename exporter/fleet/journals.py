@@ -38,9 +38,10 @@ class Journals:
         self._machines, self._capacity = Counter[Key](), Counter[Key]()
         self._devices_known = True
         self._size = 0
+        plane.followers.append(self._apply)
         plane.account.on_close.add(self.by_scope.clear)
 
-    def apply(self, old: object, new: object) -> None:
+    def _apply(self, old: object, new: object) -> None:
         if not _hold_the_same(old, new):
             second = int(time.time())
             self._add(old, -1, self._around, second)

@@ -6,14 +6,13 @@ It saves the lists that the live source's own feeds ask for. They page, retry an
 
 import asyncio
 import time
-from collections.abc import Callable, Coroutine, Iterable, Mapping
+from collections.abc import Coroutine, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import structlog
 
-from exporter.errors import InputError
 from exporter.faults import log_fault
 from exporter.fleet.inventory import Inventory
 from exporter.fleet.settings import Settings
@@ -31,12 +30,13 @@ from exporter.sources.live.credentials.guest import (
     fetch_kubeconfig,
 )
 from exporter.sources.live.credentials.kubeconfig import KubeconfigError
+from exporter.sources.live.management import require_roster
 from exporter.sources.live.reader import Reader
+from exporter.sources.live.supervision import run_until
 
 log = structlog.get_logger()
 
 _GUESTS_AT_ONCE = 32
-_POLL_SECONDS = 0.05
 _WORKLOAD_KINDS = (*HOLDER_KINDS, *OWNER_KINDS, Kind.Namespace)
 
 
@@ -76,27 +76,22 @@ class RecordingApi(Api):
         super().__init__(endpoint)
         self._folder = folder
         self._redactors = redactors
-        self._files: dict[tuple[str, str], _ListFile] = {}  # by the list's newest path and field selector
-        self._newest_paths: dict[str, str] = {}  # by the path of any version
+        self._files: dict[tuple[str, str], _ListFile] = {}  # by each version's path, and the field selector
         self._disk_error: OSError | None = None
 
     def record(self, kinds: Iterable[Kind], namespace: str = "") -> None:
         """Save these lists when they are asked for. No other reply, such as a Secret, is ever saved."""
         folder = self._folder / "namespaces" / namespace if namespace else self._folder
         for kind in kinds:
-            paths = kind.paths(namespace)
-            self._newest_paths |= dict.fromkeys(paths, paths[0])
-            self._files[_address(kind, namespace)] = _ListFile(
-                folder / f"{kind.plural}.json", kind, self._redactors[kind]
-            )
+            file = _ListFile(folder / f"{kind.plural}.json", kind, self._redactors[kind])
+            self._files |= dict.fromkeys(_addresses(kind, namespace), file)
 
     async def get(self, path: str, query: Mapping[str, str] | None = None, **options: Any) -> bytearray:
         body = await super().get(path, query, **options)
-        if file := self._files.get(
-            (self._newest_paths.get(path, ""), (query or {}).get("fieldSelector", ""))
-        ):
+        query = query or {}
+        if file := self._files.get((path, query.get("fieldSelector", ""))):
             try:
-                if "continue" not in (query or {}):
+                if "continue" not in query:
                     file.start()
                 file.add_page(body)
             except (msgspec.MsgspecError, ValueError, RecursionError):
@@ -106,11 +101,14 @@ class RecordingApi(Api):
                 raise ApiError("internal", "the dump cannot be written") from None
         return body
 
-    def finish(self, stores: Iterable[tuple[str, Store[Any]]]) -> list[notes.Gap]:
-        """Keep the files of the lists that were read to their end. Each store comes with its namespace."""
+    def check_disk(self) -> None:
         if self._disk_error:
             raise self._disk_error
-        gaps = []
+
+    def finish(self, stores: Iterable[tuple[str, Store[Any]]]) -> list[notes.Gap]:
+        """Keep the files of the lists that were read to their end. Each store comes with its namespace."""
+        self.check_disk()
+        gaps, unfinished = [], set(self._files.values())
         for namespace, store in stores:
             if store.confirmed_at is None and store.unused:
                 continue
@@ -118,14 +116,16 @@ class RecordingApi(Api):
                 failure = store.failure or Failure(notes.NO_CRD if store.crd_absent else "internal", "")
                 gaps.append(notes.Gap(store.kind.name, failure.reason, failure.message, namespace))
             else:
-                self._files.pop(_address(store.kind, namespace)).finish()
-        for file in self._files.values():
+                file = self._files[_addresses(store.kind, namespace)[0]]
+                file.finish()
+                unfinished.remove(file)
+        for file in unfinished:
             file.path.unlink(missing_ok=True)
         return gaps
 
 
-def _address(kind: Kind, namespace: str) -> tuple[str, str]:
-    return kind.paths(namespace)[0], kind.field_selector(namespace)
+def _addresses(kind: Kind, namespace: str) -> list[tuple[str, str]]:
+    return [(path, kind.field_selector(namespace)) for path in kind.paths(namespace)]
 
 
 class Capture:
@@ -158,18 +158,16 @@ class Capture:
         for namespace, store in stores:
             api.record([store.kind], namespace)
         await _all(self._reader.follow(api, store, namespace) for namespace, store in stores)
-        for store in self._inventory.roster_stores():
-            if store.failure:
-                api.finish([])  # It raises if the disk was at fault.
-                what = f"{store.kind.plural} at {api.endpoint.server}"
-                raise InputError(f"cannot list {what}: {store.failure.message}")
+        api.check_disk()
+        require_roster(self._inventory, api.endpoint)
         return stores
 
     async def _read_planes(self, api: RecordingApi) -> None:
         async def read(namespace: str) -> None:
             plane = self._inventory.add_management_plane(namespace)
             api.record(_WORKLOAD_KINDS, namespace)
-            await _until_tried(self._reader.follow_plane(api, plane, namespace), plane.stores.values)
+            tried = self._inventory.progress.until(lambda: all(s.tried for s in plane.stores.values()))
+            await run_until(tried, self._reader.follow_plane(api, plane, namespace))
 
         await _all(map(read, self._inventory.workload_namespaces()))
 
@@ -193,7 +191,8 @@ class Capture:
         async with api:
             await _all([self._reader.follow(api, guest.nodes), self._reader.follow(api, guest.claims)])
             if guest.plane:
-                await _until_tried(self._reader.follow_plane(api, guest.plane), guest.stores)
+                tried = guest.origin.progress.until(lambda: all(store.tried for store in guest.stores()))
+                await run_until(tried, self._reader.follow_plane(api, guest.plane))
         gaps = api.finish(("", store) for store in guest.stores())
         self._inventory.remove_guest(cluster.key)
         return gaps
@@ -220,14 +219,3 @@ async def _all(work: Iterable[Coroutine[None, None, None]]) -> None:
                 tasks.create_task(coroutine)
     except ExceptionGroup as failures:
         raise failures.exceptions[0] from None
-
-
-async def _until_tried(
-    following: Coroutine[None, None, None], stores: Callable[[], Iterable[Store[Any]]]
-) -> None:
-    """A plane is followed until it is cancelled, and gains stores as its pods turn out to need them."""
-    async with asyncio.TaskGroup() as tasks:
-        task = tasks.create_task(following)
-        while not all(store.tried for store in stores()):
-            await asyncio.sleep(_POLL_SECONDS)
-        task.cancel()

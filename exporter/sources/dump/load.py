@@ -126,10 +126,7 @@ def _fill_inventory(inventory: Inventory, management: Contents, guests: Mapping[
     if failure := inventory.size_store.failure:
         log.warning("the dump could not read the ConfigMap of instance sizes", **failure._asdict())
     for namespace in inventory.workload_namespaces():
-        plane = inventory.add_management_plane(namespace)
-        if inventory.settings.allocation_labels:
-            plane.store(Kind.Namespace)
-        _fill_plane(plane, management, namespace)
+        _fill_plane(inventory.add_management_plane(namespace), management, namespace)
     for cluster in inventory.own_clusters() if inventory.settings.read_guests else ():
         contents = guests.get(cluster.full_name, Contents())
         _fill_guest(inventory.add_guest(cluster), cluster, contents)

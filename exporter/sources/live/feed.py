@@ -22,6 +22,7 @@ from exporter.model.kinds import METADATA_KINDS, OPTIONAL_KINDS
 from exporter.sources.decode.codec import Codec, GarbledError, Page, has_more_items
 from exporter.sources.decode.wire import has_more_values
 from exporter.sources.live.api import Api, ApiError
+from exporter.sources.live.supervision import wait_at_most
 from exporter.sources.pacing import Backoff, Gate, Turns, aligned_delay, jittered
 
 log = structlog.get_logger()
@@ -128,9 +129,7 @@ class Feed:
         wanted, period = asyncio.Event(), self._timing.watch_seconds
         self._store.on_wanted = wanted.set
         try:
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(aligned_delay(period * random.uniform(0.75, 0.95), period / 80)):
-                    await wanted.wait()
+            await wait_at_most(aligned_delay(period * random.uniform(0.75, 0.95), period / 80), wanted.wait())
         finally:
             self._store.on_wanted = None
 

@@ -1,7 +1,6 @@
 """Stay connected to one guest, with whatever credentials its Secret holds now."""
 
 import asyncio
-import contextlib
 import random
 
 import structlog
@@ -23,7 +22,7 @@ from exporter.sources.live.feed import FIRST_TRY_SECONDS
 from exporter.sources.live.keepers import NodeKeeper, WorkloadKeeper
 from exporter.sources.live.kubelets import KubeletPoller
 from exporter.sources.live.reader import Reader
-from exporter.sources.live.supervision import TidyTaskGroup, run_apart
+from exporter.sources.live.supervision import TidyTaskGroup, run_apart, wait_at_most
 from exporter.sources.pacing import Backoff, aligned_delay
 
 log = structlog.get_logger()
@@ -82,9 +81,7 @@ class GuestLink:
                     delay = aligned_delay(tick * random.uniform(_POLL_TICKS - 3, _POLL_TICKS - 1), tick)
                 else:
                     delay = backoff.next()
-                with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(delay):
-                        await self._recheck.wait()
+                await wait_at_most(delay, self._recheck.wait())
 
     async def _check_credentials(self, sessions: TidyTaskGroup) -> bool:
         try:

@@ -1,7 +1,7 @@
 """Read a guest's Nodes and workloads until the memory limits drop them, and again when there is room."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from typing import Any
 
 import structlog
@@ -12,7 +12,7 @@ from exporter.fleet.store import Store
 from exporter.sources.live.api import Api, ApiError
 from exporter.sources.live.kubelets import KubeletPoller
 from exporter.sources.live.reader import Reader
-from exporter.sources.live.supervision import TidyTaskGroup, run_apart
+from exporter.sources.live.supervision import TidyTaskGroup, run_apart, run_until
 from exporter.sources.pacing import jittered
 
 log = structlog.get_logger()
@@ -23,16 +23,12 @@ _MOST_LOOKS_BEFORE_A_TRY = 16
 _LOOKS_TO_SETTLE = 5
 
 
-async def run_until_closed(share: GuestAllowance, *work: Coroutine[None, None, None]) -> None:
+async def _closing(share: GuestAllowance) -> None:
     closed = asyncio.Event()
     share.on_close.add(closed.set)
     try:
-        async with TidyTaskGroup() as group:
-            tasks = list(map(group.create_task, work))
-            if not share.closed:
-                await closed.wait()
-            for task in tasks:
-                task.cancel()
+        if not share.closed:
+            await closed.wait()
     finally:
         share.on_close.discard(closed.set)
 
@@ -72,7 +68,7 @@ class NodeKeeper:
                 guest.reopen(store)
             else:
                 feed = self._reader.follow(api, store, on_failure=on_failure)
-                await run_until_closed(share, feed, self._room.settle(share))
+                await run_until(_closing(share), feed, self._room.settle(share))
 
 
 class WorkloadKeeper:
@@ -106,10 +102,10 @@ class WorkloadKeeper:
 
         work = [self._note_return(share)] if guest.dropped or share.earlier_need else []
         if guest.plane:
-            work.append(self._reader.follow_plane(api, guest.plane, "", feed_failed))
+            work.append(self._reader.follow_plane(api, guest.plane, on_failure=feed_failed))
         if self._kubelets:
             work.append(self._kubelets.poll(api, guest))
-        await run_until_closed(share, *work)
+        await run_until(_closing(share), *work)
 
     async def _meter_while_dropped(self, api: Api) -> None:
         """Volumes and load balancers are billed, so a guest must not be rid of them by having many pods."""
@@ -136,7 +132,7 @@ class WorkloadKeeper:
 
         feeds = [self._reader.follow(api, store, on_failure=feed_failed) for store in stores]
         try:
-            await run_until_closed(share, close_on_return(), *feeds)
+            await run_until(_closing(share), close_on_return(), *feeds)
         finally:
             share.close()
         return share

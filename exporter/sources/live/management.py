@@ -1,20 +1,21 @@
 """Fill the fleet from a live management cluster, starting and stopping guests as clusters come and go."""
 
 import asyncio
-import contextlib
+from typing import Any
 
 import msgspec
 import structlog
 
 from exporter.errors import InputError
 from exporter.fleet.inventory import Inventory
+from exporter.fleet.store import Store
 from exporter.sources.live.api import Api, ApiError, Endpoint
 from exporter.sources.live.credentials.guest import GuestAccess
 from exporter.sources.live.feed import FIRST_TRY_SECONDS
 from exporter.sources.live.guest_link import GuestLink
 from exporter.sources.live.kubelets import KubeletPoller
 from exporter.sources.live.reader import Reader
-from exporter.sources.live.supervision import TidyTaskGroup
+from exporter.sources.live.supervision import TidyTaskGroup, run_until, wait_at_most
 from exporter.sources.pacing import Backoff
 
 log = structlog.get_logger()
@@ -61,37 +62,25 @@ class LiveSource:
                 self._reconcile(api, tasks)
                 await self._next_roster()
 
+    async def _next_roster(self) -> None:
+        inventory, seen = self._inventory, self._inventory.roster_version
+        await inventory.roster_changed.until(lambda: inventory.roster_version != seen, gather_for=_BURST)
+
     async def read_once(self) -> None:
         """Return when everything has been listed or has failed."""
-        running, listing = asyncio.create_task(self.run()), asyncio.create_task(self._await_first_lists())
-        try:
-            done, _ = await asyncio.wait([running, listing], return_when=asyncio.FIRST_COMPLETED)
-            done.pop().result()
-        finally:
-            running.cancel()
-            listing.cancel()
-            await asyncio.wait([running, listing])
+        await run_until(self._await_first_lists(), self.run())
+        require_roster(self._inventory, self.endpoint)
 
     async def _await_first_lists(self) -> None:
         inventory = self._inventory
-        await inventory.progress.until(self._management_is_listed)
+        await inventory.progress.until(lambda: inventory.listed or _unlisted_store(inventory))
+        if _unlisted_store(inventory):
+            return
         if failure := inventory.size_store.failure:
             log.warning("cannot read the ConfigMap of instance sizes", **failure._asdict())
         await inventory.progress.until(
             lambda: inventory.guests_tried and inventory.workloads_tried, gather_for=_BURST
         )
-
-    def _management_is_listed(self) -> bool:
-        for store in self._inventory.roster_stores():
-            if store.tried and (failure := store.failure):
-                what = f"{store.kind.plural} at {self.endpoint.server}"
-                hint = "; is HyperShift installed there?" if failure.reason == "not_found" else ""
-                raise InputError(f"cannot list {what}: {failure.message}{hint}")
-        return self._inventory.listed
-
-    async def _next_roster(self) -> None:
-        inventory, seen = self._inventory, self._inventory.roster_version
-        await inventory.roster_changed.until(lambda: inventory.roster_version != seen, gather_for=_BURST)
 
     def _reconcile(self, api: Api, tasks: TidyTaskGroup) -> None:
         inventory = self._inventory
@@ -124,9 +113,8 @@ class LiveSource:
         inventory = self._inventory
         await inventory.progress.until(lambda: inventory.guests_tried, gather_for=_BURST)
         # Workloads are worth a short wait, but a slow guest's pods must not keep the bills from being scraped.
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(FIRST_TRY_SECONDS):
-                await inventory.progress.until(lambda: inventory.workloads_tried, gather_for=_BURST)
+        tried = inventory.progress.until(lambda: inventory.workloads_tried, gather_for=_BURST)
+        await wait_at_most(FIRST_TRY_SECONDS, tried)
         inventory.ready = True
         log.info("ready", clusters=len(inventory.own_clusters()))
 
@@ -149,6 +137,17 @@ class LiveSource:
                     continue
                 log.info("the ledger will know the management cluster by its address and CA", why=str(error))
                 self._inventory.management_id = self.endpoint.digest()[:32]
+
+
+def require_roster(inventory: Inventory, endpoint: Endpoint) -> None:
+    """A single look at the fleet is worth nothing without its HostedClusters and NodePools."""
+    if (store := _unlisted_store(inventory)) and (failure := store.failure):
+        hint = "; is HyperShift installed there?" if failure.reason == "not_found" else ""
+        raise InputError(f"cannot list {store.kind.plural} at {endpoint.server}: {failure.message}{hint}")
+
+
+def _unlisted_store(inventory: Inventory) -> Store[Any] | None:
+    return next((store for store in inventory.roster_stores() if store.tried and store.failure), None)
 
 
 class _Uid(msgspec.Struct):

@@ -100,8 +100,6 @@ class Reader:
         on_failure: Callable[[ApiError], object] | None = None,
     ) -> None:
         """Follow the plane's stores, and those that it adds as pods turn out to need them, until cancelled."""
-        if self.settings.allocation_labels:
-            plane.store(Kind.Namespace)
         async with TidyTaskGroup() as feeds:
 
             def start(store: Store[Any]) -> None:

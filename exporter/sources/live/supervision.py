@@ -1,7 +1,8 @@
-"""Keep an exception in one guest's tasks from reaching those of the others."""
+"""Stop tasks tidily, and keep an exception in one guest's from reaching those of the others."""
 
 import asyncio
-from collections.abc import Coroutine
+import contextlib
+from collections.abc import Awaitable, Coroutine
 from typing import Any, TypeVar
 
 Result = TypeVar("Result")
@@ -26,6 +27,21 @@ def _drop_cancellation(task: asyncio.Task[Any]) -> None:
         link: BaseException | None = cancellation
         while link:
             link.__traceback__, link = None, link.__context__
+
+
+async def run_until(end: Awaitable[object], *work: Coroutine[Any, Any, None]) -> None:
+    """Run all of `work`, and cancel what is left of it when `end` comes."""
+    async with TidyTaskGroup() as group:
+        tasks = list(map(group.create_task, work))
+        await end
+        for task in tasks:
+            task.cancel()
+
+
+async def wait_at_most(seconds: float, end: Awaitable[object]) -> None:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await end
 
 
 async def run_apart(work: Coroutine[Any, Any, None]) -> Exception | None:
