@@ -9,7 +9,7 @@ import msgspec
 from exporter.fleet.settings import Settings
 from exporter.model.clusters import Malformed
 from exporter.model.kinds import OWNER_KINDS, Kind
-from exporter.sources.decode import clusters, devices, holdings, nodes, owners, pods, pools
+from exporter.sources.decode import clusters, holdings, nodes, owners, pods
 from exporter.sources.decode.wire import Wire, text_at, without_nulls
 
 Item = TypeVar("Item")
@@ -136,15 +136,15 @@ class Codec:
 def codecs(settings: Settings) -> dict[Kind, Codec]:
     keys = settings.allocation_labels
     pod = pods.placed_pod if settings.records_showback else pods.pod
-    claim = devices.placed_resource_claim if settings.records_showback else devices.resource_claim
+    claim = holdings.placed_resource_claim if settings.records_showback else holdings.resource_claim
     return {
         Kind.HostedCluster: Codec(
             clusters.HostedClusterObject,
             partial(clusters.hosted_cluster, account_label=settings.account_label),
             partial(clusters.salvage_hosted_cluster, account_label=settings.account_label),
         ),
-        Kind.NodePool: Codec(pools.NodePoolObject, pools.node_pool, pools.salvage_node_pool),
-        Kind.ConfigMap: Codec(pools.ConfigMapObject, pools.size_overrides),
+        Kind.NodePool: Codec(clusters.NodePoolObject, clusters.node_pool, clusters.salvage_node_pool),
+        Kind.ConfigMap: Codec(clusters.ConfigMapObject, clusters.size_overrides),
         Kind.Node: Codec(nodes.NodeObject, nodes.node, namespaced=False),
         Kind.NodeClaim: Codec(nodes.NodeClaimObject, nodes.node_claim, namespaced=False),
         Kind.Namespace: Codec(
@@ -157,7 +157,7 @@ def codecs(settings: Settings) -> dict[Kind, Codec]:
             holdings.VolumeClaimObject, partial(holdings.volume_claim, label_keys=keys)
         ),
         Kind.Service: Codec(holdings.ServiceObject, partial(holdings.service, label_keys=keys)),
-        Kind.ResourceClaim: Codec(devices.ResourceClaimObject, partial(claim, label_keys=keys)),
+        Kind.ResourceClaim: Codec(holdings.ResourceClaimObject, partial(claim, label_keys=keys)),
         **{
             kind: Codec(owners.OwnedObject, partial(owners.ownership, kind=kind.name)) for kind in OWNER_KINDS
         },

@@ -7,8 +7,18 @@ import msgspec
 from exporter.model.clusters import MachineLabels, Node, NodeClaim
 from exporter.model.quantity import whole_units
 from exporter.model.times import parse_time
-from exporter.sources.decode.values import cached_quantity, label_text, mebibytes, milli_gpus, time_if_valid
-from exporter.sources.decode.wire import Condition, Metadata, Name, Wire, is_true
+from exporter.sources.decode.wire import (
+    Condition,
+    Metadata,
+    Name,
+    Wire,
+    cached_quantity,
+    is_true,
+    label_text,
+    mebibytes,
+    milli_gpus,
+    time_if_valid,
+)
 
 # Far above any machine. Tenants write these figures, and sums must fit the ledger's integers.
 _MAX_VCPUS = 100_000

@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from exporter.model.workloads import Labels, Namespace, Ownership, Ref
-from exporter.sources.decode.values import label_text
-from exporter.sources.decode.wire import Metadata, Name, Wire
+from exporter.sources.decode.wire import LabelledMetadata, Metadata, Name, Wire, label_text
 
 
 class OwnerReference(Wire, frozen=True):
@@ -37,12 +36,8 @@ def ownership(source: OwnedObject, kind: str) -> Ownership | None:
     return Ownership(Ref(meta.namespace, kind, meta.name), Ref(meta.namespace, owner.kind, owner.name))
 
 
-class _Metadata(Metadata, frozen=True):
-    labels: dict[str, Any] = {}
-
-
 class NamespaceObject(Wire, frozen=True):
-    metadata: _Metadata
+    metadata: LabelledMetadata
 
 
 def chosen_labels(labels: Mapping[str, Any], keys: Sequence[str]) -> Labels:

@@ -20,8 +20,7 @@ from exporter.model.workloads import (
     Role,
 )
 from exporter.sources.decode.owners import OwnedMetadata, chosen_labels, controller_of
-from exporter.sources.decode.values import amounts, cached_quantity
-from exporter.sources.decode.wire import Condition, Name, Quantities, Wire, is_true
+from exporter.sources.decode.wire import Condition, Name, Quantities, Wire, amounts, cached_quantity, is_true
 from exporter.workloads.requests import largest
 
 _MAX_MESSAGE = 300

@@ -1,14 +1,31 @@
-"""Shapes that many kinds share."""
+"""Shapes and values that many kinds share.
+
+Values that describe a machine but do not count its vCPUs are read leniently: a bad one is unknown, and spoils no bill.
+"""
 
 import math
+import sys
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 import msgspec
+
+from exporter.model.machines import MILLI
+from exporter.model.memory import small_cache
+from exporter.model.quantity import NANO, parse_quantity
+from exporter.model.times import parse_time
+from exporter.model.workloads import Amounts
 
 # Kubernetes allows 253 characters in a name but does not check an owner's. These become label values.
 Name = Annotated[str, msgspec.Meta(max_length=512)]
 Count = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
 Quantities = Annotated[dict[Name, str | int | float], msgspec.Meta(max_length=256)]
+# A fleet repeats a few hundred quantities endlessly, so each is parsed once and shared.
+cached_quantity = small_cache(parse_quantity)
+_MAX_LABEL_LENGTH = 63  # Kubernetes' own limit
+# Far above any machine. Tenants write these figures, and sums must fit the ledger's integers.
+_MAX_MEBIBYTES = 2**30
+_MAX_MILLI_GPUS = 10_000 * MILLI
 
 
 class Wire(msgspec.Struct, rename="camel", frozen=True, gc=False):
@@ -21,13 +38,8 @@ class Metadata(Wire, frozen=True):
     resource_version: str | int = ""
 
 
-class ManagedMetadata(Metadata, frozen=True):
-    """Of a HostedCluster or a NodePool."""
-
-    uid: str = ""
+class LabelledMetadata(Metadata, frozen=True):
     labels: dict[str, Any] = {}
-    creation_timestamp: str | None = None
-    deletion_timestamp: str | None = None
 
 
 class Condition(Wire, frozen=True):
@@ -43,11 +55,16 @@ def is_true(conditions: tuple[Condition, ...], name: str) -> bool:
     return False
 
 
-def text_at(document: object, *path: str) -> str:
-    """Whatever can be saved from a malformed object: the string at `path`, else an empty one."""
+def value_at(document: object, *path: str) -> object:
     for step in path:
         document = document.get(step) if isinstance(document, dict) else None
-    return document[:512].encode(errors="replace").decode() if isinstance(document, str) else ""
+    return document
+
+
+def text_at(document: object, *path: str) -> str:
+    """Whatever can be saved from a malformed object: the string at `path`, else an empty one."""
+    text = value_at(document, *path)
+    return text[:512].encode(errors="replace").decode() if isinstance(text, str) else ""
 
 
 def has_more_values(body: bytes | bytearray, most: int) -> bool:
@@ -62,3 +79,39 @@ def without_nulls(value: object) -> object:
     if isinstance(value, dict):
         return {str(key): without_nulls(inner) for key, inner in value.items() if inner is not None}
     return [without_nulls(inner) for inner in value] if isinstance(value, list) else value
+
+
+def amounts(quantities: Mapping[str, str | int | float]) -> Amounts:
+    return _parse(tuple(quantities.items())) if quantities else ()
+
+
+@small_cache
+def _parse(quantities: tuple[tuple[str, str | int | float], ...]) -> Amounts:
+    return tuple((name, cached_quantity(quantity)) for name, quantity in quantities)
+
+
+def label_text(value: object) -> str:
+    return sys.intern(str(value)[:_MAX_LABEL_LENGTH]) if isinstance(value, str | int | float) else ""
+
+
+def time_if_valid(value: object) -> int | None:
+    try:
+        return parse_time(value) if isinstance(value, str) else None
+    except ValueError:
+        return None
+
+
+def mebibytes(quantity: object) -> int | None:
+    return _in_units(quantity, 2**20 * NANO, _MAX_MEBIBYTES)
+
+
+def milli_gpus(quantity: object) -> int | None:
+    return _in_units(quantity, NANO // MILLI, _MAX_MILLI_GPUS)
+
+
+def _in_units(quantity: object, nanos_each: int, most: int) -> int | None:
+    try:
+        units = cached_quantity(quantity) // nanos_each if isinstance(quantity, str | int | float) else None
+    except ValueError:
+        return None
+    return units if units is not None and units <= most else None

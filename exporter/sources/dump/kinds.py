@@ -4,7 +4,7 @@ import functools
 import unicodedata
 
 from exporter.model.kinds import SIZES_NAME, SIZES_NAMESPACE, Kind
-from exporter.sources.decode.wire import text_at
+from exporter.sources.decode.wire import text_at, value_at
 from exporter.sources.documents import DocumentError
 
 _BY_GROUP_AND_NAME = {(kind.group, kind.name): kind for kind in Kind}
@@ -45,7 +45,11 @@ def kind_named_like(name: str) -> Kind | None:
 def inferred_kind(document: dict[object, object], expected: Kind | None) -> Kind | None:
     """For an object that names no kind. `expected` is what its place in the dump holds."""
     api_version = text_at(document, "apiVersion")
-    fitting = {kind for kind, paths in _SHAPES if all(_has(document, path) for path in paths)}
+    fitting = {
+        kind
+        for kind, paths in _SHAPES
+        if all(value_at(document, *path.split(".")) is not None for path in paths)
+    }
     if is_size_table(document) and "data" in document:
         fitting.add(Kind.ConfigMap)
     if expected and "metadata" in document:
@@ -65,12 +69,6 @@ def is_size_table(document: object) -> bool:
 
 def _group(api_version: str) -> str:
     return api_version.rpartition("/")[0]
-
-
-def _has(document: object, path: str) -> bool:
-    for step in path.split("."):
-        document = document.get(step) if isinstance(document, dict) else None
-    return document is not None
 
 
 @functools.lru_cache

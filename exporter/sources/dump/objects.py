@@ -9,8 +9,7 @@ from typing import Any
 
 from exporter.model.kinds import Kind
 from exporter.sources.decode.codec import Codec
-from exporter.sources.decode.values import time_if_valid
-from exporter.sources.decode.wire import text_at
+from exporter.sources.decode.wire import text_at, time_if_valid
 from exporter.sources.documents import DocumentError, read_documents
 from exporter.sources.dump import kinds, notes
 from exporter.sources.dump.contents import Contents
