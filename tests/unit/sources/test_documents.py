@@ -9,7 +9,7 @@ import yaml
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from exporter.sources.documents import DocumentError, json_reader, read_documents
+from exporter.sources.documents import DocumentError, read_documents
 
 KEYS = st.sampled_from(["items", "kind", "<<", "1", "true"]) | st.text(max_size=4)
 VALUES = st.recursive(
@@ -30,7 +30,7 @@ def parse_documents(data):
 
 def trickled(data):
     """In the smallest pieces."""
-    with mock.patch.object(json_reader, "_PIECE", 1):
+    with mock.patch("exporter.sources.documents._PIECE", 1):
         return parse_documents(data)
 
 
