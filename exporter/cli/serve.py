@@ -29,7 +29,7 @@ from exporter.fleet.settings import Settings
 from exporter.metrics.collector import Collector
 from exporter.metrics.exposition import Exposition
 from exporter.model.shard import Shard
-from exporter.pressure.thresholds import parse_thresholds, split_flag
+from exporter.pressure import parse_thresholds, split_flag
 from exporter.rating.price_file import EXAMPLE
 from exporter.service import runtime
 from exporter.service.jobs import Job, running, stop_signal

@@ -20,7 +20,7 @@ from exporter.model.clusters import Node, NodeClaim
 from exporter.model.kinds import Kind
 from exporter.model.memory import ENTRY_BYTES, size_of
 from exporter.model.workloads import Holding
-from exporter.pressure.evaluate import NodePressure
+from exporter.pressure import NodePressure
 from exporter.showback.holdings.requests import holding_requests
 
 log = structlog.get_logger()

@@ -6,8 +6,8 @@ from typing import Any
 from exporter.fleet.budget import MemoryAccount
 from exporter.fleet.store import Origin, Store
 from exporter.model.kinds import HOLDER_KINDS, OWNER_KINDS, Kind
-from exporter.model.nodestats import PodUsage
 from exporter.model.workloads import Labels, Namespace, Pod, Ref, unplaced
+from exporter.pressure import PodUsage
 from exporter.workloads.index import WorkloadIndex
 from exporter.workloads.labels import workload_labels
 from exporter.workloads.totals import Totals

@@ -13,7 +13,7 @@ from exporter.metrics.text import Blocks, Family, Samples, block_size, label_pai
 from exporter.model.kinds import Kind
 from exporter.model.quantity import as_number
 from exporter.model.workloads import Ref
-from exporter.pressure.evaluate import NodePressure
+from exporter.pressure import NodePressure
 from exporter.time_slices import TimeSlicer
 from exporter.workloads.labels import metric_label
 from exporter.workloads.mig import compute_slices

@@ -4,8 +4,7 @@ from typing import Annotated, TypeVar
 
 import msgspec
 
-from exporter.model.nodestats import DiskUsage, NodeStats, PodUsage, SignalLevel
-from exporter.pressure.thresholds import Threshold, parse_thresholds
+from exporter.pressure import DiskUsage, NodeStats, PodUsage, SignalLevel, Threshold, parse_thresholds
 from exporter.sources.decode.wire import Name, Wire, has_more_values
 
 Reply = TypeVar("Reply")

@@ -13,8 +13,7 @@ import structlog
 from attrs import Factory, define
 
 from exporter.fleet.guest import Guest
-from exporter.pressure.evaluate import evaluate
-from exporter.pressure.thresholds import Threshold
+from exporter.pressure import Threshold, evaluate
 from exporter.sources.decode.kubelet import kubelet_thresholds, node_stats
 from exporter.sources.live.api import Api, ApiError
 from exporter.sources.live.supervision import TidyTaskGroup

@@ -17,7 +17,7 @@ from exporter.metrics.collector import Collector
 from exporter.model.kinds import Kind
 from exporter.model.memory import small_cache
 from exporter.model.times import format_time
-from exporter.pressure.evaluate import evaluate
+from exporter.pressure import evaluate
 from exporter.sources.decode.kubelet import kubelet_thresholds, node_stats
 from exporter.sources.live.reader import MAX_GUEST_NODE_BYTES, MAX_GUEST_NODES
 from tests.bench.fleet import PODS, guest_pod

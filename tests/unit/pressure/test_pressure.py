@@ -5,8 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from exporter.model.workloads import Ref
-from exporter.pressure.evaluate import evaluate
-from exporter.pressure.thresholds import SIGNALS, parse_thresholds, split_flag
+from exporter.pressure import SIGNALS, evaluate, parse_thresholds, split_flag
 from exporter.sources.decode.kubelet import node_stats
 from tests.support.kubelet import GIB, filesystem, pod_stats, summary
 

@@ -1,1 +1,0 @@
-"""Eviction signals and thresholds. Pure rules."""
