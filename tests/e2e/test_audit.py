@@ -7,7 +7,7 @@ import json
 import pytest
 
 from exporter.model.times import parse_time
-from exporter.sources.dump.notes import Dump, write_notes
+from exporter.sources.dump.contents import Dump, write_notes
 from tests.support.fleets import altered
 from tests.support.objects import cluster_id, container, hosted_cluster, karpenter_node, node, node_pool, pod
 from tests.support.processes import run_command

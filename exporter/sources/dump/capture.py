@@ -20,7 +20,8 @@ from exporter.fleet.store import Failure, Store
 from exporter.model.clusters import HostedCluster
 from exporter.model.kinds import HOLDER_KINDS, OWNER_KINDS, SIZES_NAMESPACE, Kind
 from exporter.sources.decode.codec import codecs
-from exporter.sources.dump import layout, notes
+from exporter.sources.dump import layout
+from exporter.sources.dump.contents import CREDENTIALS, NO_CRD, Gap, write_notes
 from exporter.sources.dump.redaction import Redactor
 from exporter.sources.live.api import Api, ApiError, Endpoint
 from exporter.sources.live.credentials.guest import (
@@ -105,7 +106,7 @@ class RecordingApi(Api):
         if self._disk_error:
             raise self._disk_error
 
-    def finish(self, stores: Iterable[tuple[str, Store[Any]]]) -> list[notes.Gap]:
+    def finish(self, stores: Iterable[tuple[str, Store[Any]]]) -> list[Gap]:
         """Keep the files of the lists that were read to their end. Each store comes with its namespace."""
         self.check_disk()
         gaps, unfinished = [], set(self._files.values())
@@ -113,8 +114,8 @@ class RecordingApi(Api):
             if store.confirmed_at is None and store.unused:
                 continue
             if store.confirmed_at is None or store.crd_absent:
-                failure = store.failure or Failure(notes.NO_CRD if store.crd_absent else "internal", "")
-                gaps.append(notes.Gap(store.kind.name, failure.reason, failure.message, namespace))
+                failure = store.failure or Failure(NO_CRD if store.crd_absent else "internal", "")
+                gaps.append(Gap(store.kind.name, failure.reason, failure.message, namespace))
             else:
                 file = self._files[_addresses(store.kind, namespace)[0]]
                 file.finish()
@@ -178,14 +179,14 @@ class Capture:
                 kubeconfig = await fetch_kubeconfig(management, cluster, self._access)
                 endpoint = endpoint_from(kubeconfig, cluster, self._access)
             except (KubeconfigError, ApiError) as error:
-                gaps = [notes.Gap(notes.CREDENTIALS, *credentials_failure(error))]
+                gaps = [Gap(CREDENTIALS, *credentials_failure(error))]
             except Exception as fault:  # What one tenant wrote must not cost the others their dump.
-                gaps = [notes.Gap(notes.CREDENTIALS, "internal", log_fault(fault, cluster=name))]
+                gaps = [Gap(CREDENTIALS, "internal", log_fault(fault, cluster=name))]
             else:
                 gaps = await self._read_guest(RecordingApi(endpoint, folder, self._redactors), cluster)
         self._save_gaps(folder, name, gaps)
 
-    async def _read_guest(self, api: RecordingApi, cluster: HostedCluster) -> list[notes.Gap]:
+    async def _read_guest(self, api: RecordingApi, cluster: HostedCluster) -> list[Gap]:
         guest = self._inventory.add_guest(cluster)
         api.record([Kind.Node, Kind.NodeClaim, *_WORKLOAD_KINDS])
         async with api:
@@ -197,16 +198,16 @@ class Capture:
         self._inventory.remove_guest(cluster.key)
         return gaps
 
-    def _save_gaps(self, folder: Path, server: str, gaps: list[notes.Gap]) -> None:
+    def _save_gaps(self, folder: Path, server: str, gaps: list[Gap]) -> None:
         if gaps:
             folder.mkdir(exist_ok=True)
-            notes.write_notes(folder / "gaps.json", gaps)
-        if unknown := [gap for gap in gaps if gap.reason != notes.NO_CRD]:
+            write_notes(folder / "gaps.json", gaps)
+        if unknown := [gap for gap in gaps if gap.reason != NO_CRD]:
             self.incomplete.add(server)
             log.warning(
                 "the dump records these as unknown",
                 cluster=server,
-                kinds=sorted({"all" if gap.of == notes.CREDENTIALS else gap.of for gap in unknown}),
+                kinds=sorted({"all" if gap.of == CREDENTIALS else gap.of for gap in unknown}),
                 errors=sorted({gap.message for gap in unknown}),
             )
 

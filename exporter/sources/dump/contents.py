@@ -1,16 +1,64 @@
-"""What a dump holds of one API server."""
+"""What a dump holds: records, and the notes that `dump` writes beside them.
+
+With the notes, reading the objects gives what the live cluster gave.
+"""
 
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
+import msgspec
 from attrs import Factory, define
 
+from exporter.fleet.store import Failure
 from exporter.model.kinds import HOLDER_KINDS, Kind
-from exporter.sources.dump.notes import CREDENTIALS, Dump, Gap
+from exporter.sources.documents import DocumentError
+
+NOTES_API_VERSION = "hypershift-exporter/v1"
+CREDENTIALS = "Secret"
+NO_CRD = "no_crd"
+
+
+class _Note(msgspec.Struct, tag_field="kind", rename="camel", frozen=True, kw_only=True):
+    api_version: str = NOTES_API_VERSION
+
+
+class Dump(_Note, tag=True, frozen=True):
+    finished: bool
+    taken_at: int
+    resource_annotation: str | None  # the only one that pods have kept
+    allocation_labels: tuple[str, ...] = ()  # those that workloads and Namespaces have kept
+
+
+class Gap(_Note, tag=True, frozen=True):
+    """Why a kind was not listed."""
+
+    of: str  # a kind's name, or CREDENTIALS for all of a guest
+    reason: str  # a Failure's, or NO_CRD
+    message: str = ""
+    namespace: str = ""  # empty for all
+
+    @property
+    def failure(self) -> Failure:
+        return Failure(self.reason, self.message)
+
+
+def read_note(document: object) -> Dump | Gap:
+    try:
+        note: Dump | Gap = msgspec.convert(document, Dump | Gap)
+    except msgspec.ValidationError as error:
+        raise DocumentError(f"a note of the dump command is unreadable: {error}") from None
+    return note
+
+
+def write_notes(path: Path, notes: Iterable[Dump | Gap]) -> None:
+    path.write_bytes(msgspec.json.Encoder().encode_lines(notes))
 
 
 @define
 class Contents:
+    """What a dump holds of one API server."""
+
     records: dict[Kind, dict[str, Any]] = Factory(dict)  # by key; a missing kind is unknown, not empty
     gaps: list[Gap] = Factory(list)
     dumps: list[Dump] = Factory(list)

@@ -14,7 +14,7 @@ from typing import IO
 import msgspec
 
 from exporter.errors import InputError
-from exporter.sources.dump import notes
+from exporter.sources.dump.contents import Dump, write_notes
 from exporter.sources.dump.packing import ARCHIVE_SUFFIXES, TAR_SUFFIXES
 
 _NOTE = "dump.json"
@@ -26,7 +26,7 @@ def new_dump(
 ) -> Iterator[Path]:
     """Give a folder to write into. Unless the block ends well, nothing is left."""
     suffix = next((known for known in ARCHIVE_SUFFIXES if path.name.lower().endswith(known)), None)
-    note = notes.Dump(
+    note = Dump(
         finished=False,
         taken_at=int(time.time()),
         resource_annotation=resource_annotation,
@@ -34,11 +34,9 @@ def new_dump(
     )
     try:
         with _new_archive(path, suffix) if suffix else _new_folder(path) as folder:
-            notes.write_notes(folder / _NOTE, [note])
+            write_notes(folder / _NOTE, [note])
             yield folder
-            notes.write_notes(
-                finished := folder / f"{_NOTE}.new", [msgspec.structs.replace(note, finished=True)]
-            )
+            write_notes(finished := folder / f"{_NOTE}.new", [msgspec.structs.replace(note, finished=True)])
             finished.replace(folder / _NOTE)
     except FileExistsError:
         raise InputError(

@@ -19,8 +19,8 @@ from exporter.model.clusters import HostedCluster, NodePool
 from exporter.model.kinds import OWNER_KINDS, Kind
 from exporter.model.workloads import Placed, Pod, unplaced
 from exporter.sources.decode.codec import codecs
-from exporter.sources.dump import layout, notes
-from exporter.sources.dump.contents import Contents
+from exporter.sources.dump import layout
+from exporter.sources.dump.contents import CREDENTIALS, NO_CRD, Contents
 from exporter.sources.dump.files import read_files
 from exporter.sources.dump.reading import DumpReader
 from exporter.workloads.oom import RETENTION
@@ -137,7 +137,7 @@ def _fill_inventory(inventory: Inventory, management: Contents, guests: Mapping[
 def _fill_guest(guest: Guest, cluster: HostedCluster, contents: Contents) -> None:
     guest.stop_waiting()
     guest.dumped_at = contents.taken_at
-    if gap := contents.gap(notes.CREDENTIALS):
+    if gap := contents.gap(CREDENTIALS):
         guest.note_credentials(gap.failure)
         return
     # A cluster without Karpenter has no NodeClaim CRD to dump, and so no claims, just as when it is live.
@@ -157,7 +157,7 @@ def _fill_plane(plane: Plane, contents: Contents, namespace: str = "") -> None:
 
 def _fill(store: Store[Any], contents: Contents, namespace: str = "") -> None:
     records, gap = contents.records.get(store.kind), contents.gap(store.kind.name, namespace)
-    if gap and gap.reason != notes.NO_CRD:
+    if gap and gap.reason != NO_CRD:
         store.fail(gap.failure, -math.inf)
     elif gap or records is not None:
         store.crd_absent = bool(gap) and not records

@@ -1,21 +1,36 @@
-"""Turn one file's documents into records, an object at a time."""
+"""Turn one file's documents into records, an object at a time. Its kind is what it says, or else told by its shape."""
 
+import functools
 import gzip
 import io
 import pickle
+import unicodedata
 from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
-from exporter.model.kinds import Kind
+from exporter.model.kinds import SIZES_NAME, SIZES_NAMESPACE, Kind
 from exporter.sources.decode.codec import Codec
-from exporter.sources.decode.wire import text_at, time_if_valid
+from exporter.sources.decode.wire import text_at, time_if_valid, value_at
 from exporter.sources.documents import DocumentError, read_documents
-from exporter.sources.dump import kinds, notes
-from exporter.sources.dump.contents import Contents
+from exporter.sources.dump.contents import NOTES_API_VERSION, Contents, Gap, read_note
 from exporter.sources.dump.files import DumpFile
 
 _MAX_NAMED = 5
+_BY_GROUP_AND_NAME = {(kind.group, kind.name): kind for kind in Kind}
+_BY_CRD_NAME = {f"{kind.plural}.{kind.group}": kind for kind in Kind}
+# Fields that no other kind in a HyperShift dump has together. Controllers look too much alike to be told apart.
+_SHAPES = (
+    (Kind.HostedCluster, ("spec.release", "spec.clusterID")),
+    (Kind.HostedCluster, ("spec.release", "spec.services")),
+    (Kind.NodePool, ("spec.release", "spec.clusterName")),
+    (Kind.Node, ("status.capacity", "status.nodeInfo")),
+    (Kind.Node, ("status.capacity", "spec.providerID")),
+    (Kind.NodeClaim, ("spec.nodeClassRef",)),
+    (Kind.Pod, ("spec.containers", "status.phase")),
+    (Kind.PersistentVolumeClaim, ("spec.accessModes", "spec.resources")),
+    (Kind.Service, ("spec.ports", "status.loadBalancer")),
+)
 
 
 class ObjectReader:
@@ -48,7 +63,7 @@ class ObjectReader:
             self._decode(listed_as, {} if document is None else document)
         elif name:
             self._take_declared(document, api_version, name)
-        elif isinstance(document, dict) and (kind := kinds.inferred_kind(document, self._expected)):
+        elif isinstance(document, dict) and (kind := _inferred_kind(document, self._expected)):
             self._decode(kind, document)
         elif isinstance(document, dict) and document.keys() - {"kind"} == {"apiVersion"}:
             raise DocumentError("an object has only an apiVersion; is the file cut short?")
@@ -59,15 +74,15 @@ class ObjectReader:
 
     def _take_declared(self, document: object, api_version: str, name: str) -> None:
         self.identified += 1
-        if api_version == notes.API_VERSION:
-            note = notes.read_note(document)
-            if isinstance(note, notes.Gap):
+        if api_version == NOTES_API_VERSION:
+            note = read_note(document)
+            if isinstance(note, Gap):
                 self.contents.gaps.append(note)
             else:
                 self.contents.dumps.append(note)
         elif name == "CustomResourceDefinition":
-            self._know(kinds.kind_defined_by(document))
-        elif kind := kinds.declared_kind(api_version, name):
+            self._know(_BY_CRD_NAME.get(text_at(document, "metadata", "name")))
+        elif kind := _declared_kind(api_version, name):
             self._decode(kind, document)
 
     def _take_list(self, document: dict[object, object], api_version: str, name: str) -> None:
@@ -102,7 +117,7 @@ class ObjectReader:
             return
         self.decoded += 1
         records = self.contents.records.setdefault(kind, {})
-        if kind is not Kind.ConfigMap or kinds.is_size_table(document):
+        if kind is not Kind.ConfigMap or _is_size_table(document):
             key, record, _ = self._decoders[kind].document(document)
             records[key] = record
         if kind is Kind.Node:
@@ -135,7 +150,7 @@ def _is_typed(fields: Mapping[Any, object]) -> bool:
 
 def _item_kind(fields: Mapping[Any, object]) -> Kind | None:
     name = text_at(fields, "kind").removesuffix("List")
-    return kinds.declared_kind(text_at(fields, "apiVersion"), name) if _is_typed(fields) else None
+    return _declared_kind(text_at(fields, "apiVersion"), name) if _is_typed(fields) else None
 
 
 class _Items:
@@ -183,3 +198,52 @@ class _Backlog:
         with gzip.GzipFile(fileobj=self._bytes, mode="rb") as reader:
             for _ in range(self._count):
                 yield pickle.load(reader)
+
+
+def _declared_kind(api_version: str, name: str) -> Kind | None:
+    """None for a kind that we do not read. One of ours that is merely misspelt would go unbilled, so it is refused."""
+    group = _group(api_version)
+    if kind := _BY_GROUP_AND_NAME.get((group, name)):
+        return kind
+    kind = kind_named_like(name)
+    if kind and (_letters(group) == _letters(kind.group) if api_version else kind.group):
+        raise DocumentError(
+            f"an object has apiVersion {api_version!r} and kind {name!r}; "
+            f"is it a {kind.name} of {kind.api_version}?"
+        )
+    return None
+
+
+@functools.lru_cache
+def kind_named_like(name: str) -> Kind | None:
+    return next((kind for kind in Kind if _letters(kind.name) == _letters(name)), None)
+
+
+def _inferred_kind(document: dict[object, object], expected: Kind | None) -> Kind | None:
+    """For an object that names no kind. `expected` is what its place in the dump holds."""
+    api_version = text_at(document, "apiVersion")
+    fitting = {
+        kind
+        for kind, paths in _SHAPES
+        if all(value_at(document, *path.split(".")) is not None for path in paths)
+    }
+    if _is_size_table(document) and "data" in document:
+        fitting.add(Kind.ConfigMap)
+    if expected and "metadata" in document:
+        fitting.add(expected)
+    fitting = {kind for kind in fitting if not api_version or _group(api_version) == kind.group}
+    return fitting.pop() if len(fitting) == 1 else None
+
+
+def _is_size_table(document: object) -> bool:
+    where = text_at(document, "metadata", "namespace"), text_at(document, "metadata", "name")
+    return where == (SIZES_NAMESPACE, SIZES_NAME)
+
+
+def _group(api_version: str) -> str:
+    return api_version.rpartition("/")[0]
+
+
+@functools.lru_cache
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalpha, unicodedata.normalize("NFKC", text).lower()))

@@ -12,11 +12,10 @@ from exporter.errors import InputError
 from exporter.model.kinds import Kind
 from exporter.sources.decode.codec import Codec
 from exporter.sources.documents import DocumentError, as_text
-from exporter.sources.dump import layout, notes
-from exporter.sources.dump.contents import Contents
+from exporter.sources.dump import layout
+from exporter.sources.dump.contents import NOTES_API_VERSION, Contents
 from exporter.sources.dump.files import DumpFile
-from exporter.sources.dump.kinds import kind_named_like
-from exporter.sources.dump.objects import ObjectReader
+from exporter.sources.dump.objects import ObjectReader, kind_named_like
 
 log = structlog.get_logger()
 
@@ -74,7 +73,7 @@ def _could_hold_ours(file: DumpFile, resource: layout.Resource | None, ours: Col
             return True
         for field, value in _FIELD.findall(line):
             fields[field] += 1
-            if value == notes.API_VERSION or (
+            if value == NOTES_API_VERSION or (
                 field == "kind" and value != "List" and not _is_foreign(value, ours)
             ):
                 return True
