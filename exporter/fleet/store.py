@@ -2,19 +2,20 @@
 
 import contextlib
 import math
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import structlog
-from attrs import Factory, define, frozen
+from attrs import Factory, define, evolve, frozen
 
 from exporter.fleet.budget import MemoryAccount
-from exporter.fleet.pool import RecordPool
 from exporter.fleet.signal import Signal
 from exporter.model.clusters import Malformed
 from exporter.model.kinds import RARE_KINDS, Kind
-from exporter.model.workloads import Pod, unplaced
+from exporter.model.memory import ENTRY_BYTES, size_of
+from exporter.model.workloads import Holding, Ownership, Placed, Pod, unplaced
 from exporter.time_slices import TimeSlicer
 
 log = structlog.get_logger()
@@ -22,6 +23,10 @@ log = structlog.get_logger()
 Record = TypeVar("Record")
 # Beyond this a store only counts its bad objects, so that no tenant can flood the log.
 _MAX_LOGGED = 1000
+_PLACED_BYTES = 64
+_COPY_BYTES = 96 + ENTRY_BYTES
+# The workload index gives each distinct record an entry, and at worst a dict or a set of its own.
+_INDEX_BYTES = 224 + 2 * ENTRY_BYTES
 
 
 @define
@@ -81,7 +86,7 @@ class Store(Generic[Record]):
         self._current_until = -math.inf
         self._on_change = on_change
         self._reported = 0
-        self._pool = RecordPool(account) if account else None
+        self._pool = _RecordPool(account) if account else None
         self.account.on_close.add(self._discard)
 
     @property
@@ -175,7 +180,7 @@ class Store(Generic[Record]):
 
     def reopen(self, account: MemoryAccount) -> None:
         """Take records again after the old account was closed. Whatever fed the store must have stopped."""
-        self.account, self._pool = account, RecordPool(account)
+        self.account, self._pool = account, _RecordPool(account)
         account.on_close.add(self._discard)
 
     def _assign(
@@ -213,3 +218,66 @@ class Store(Generic[Record]):
         log.warning(
             event, cluster=origin.cluster or "management", kind=self.kind.name, object=key, problem=problem
         )
+
+
+@define(weakref_slot=False)
+class _Copy:
+    value: Any
+    size: int
+    holders: int = 0
+
+
+class _RecordPool:
+    """Keeps one copy of equal records, and counts its size once."""
+
+    def __init__(self, account: MemoryAccount) -> None:
+        self._account = account
+        self._copies: dict[object, _Copy] = {}
+
+    def hold(self, key: str, record: Record) -> Record:
+        """Return the copy to keep under `key`, until `release` is called for it."""
+        self._account.add(sys.getsizeof(key) + ENTRY_BYTES)
+        shared: Record = self._hold(record)
+        return shared
+
+    def release(self, key: str, record: object) -> None:
+        self._account.add(-sys.getsizeof(key) - ENTRY_BYTES)
+        self._release(record)
+
+    def clear(self) -> None:
+        self._copies.clear()
+
+    def _hold(self, value: object) -> Any:
+        if isinstance(value, Placed):
+            self._account.add(_placed_size(value))
+            shared = self._hold(value.record)
+            return value if shared is value.record else Placed(shared, value.node)
+        copy = self._copies.get(value)
+        if copy is None:
+            size, resources = _COPY_BYTES, None
+            if isinstance(value, Pod | Holding | Ownership):
+                size += _INDEX_BYTES
+            if isinstance(value, Pod):  # The pods of different Jobs differ, but mostly request the same.
+                resources = self._hold(value.resources)
+                value = value if resources is value.resources else evolve(value, resources=resources)
+            copy = self._copies[value] = _Copy(value, size + size_of(value, without=resources))
+            self._account.add(copy.size)
+        copy.holders += 1
+        return copy.value
+
+    def _release(self, value: object) -> None:
+        if isinstance(value, Placed):
+            self._account.add(-_placed_size(value))
+            value = value.record
+        copy = self._copies[value]
+        copy.holders -= 1
+        if not copy.holders:
+            del self._copies[value]
+            self._account.add(-copy.size)
+            if isinstance(value, Pod):
+                self._release(value.resources)
+
+
+def _placed_size(placed: Placed) -> int:
+    """Pods share their Node's name, but a tenant can give each pod a name of its own."""
+    return _PLACED_BYTES + len(placed.node)
