@@ -18,8 +18,7 @@ from exporter.migrations import open_ledger
 from exporter.model.display import counted, format_age, hours
 from exporter.model.spans import DAY, START, Span, uncovered
 from exporter.model.times import format_time
-from exporter.sources.services.prometheus import PrometheusClient
-from exporter.sources.services.store_access import store_access
+from exporter.sources.services.prometheus import PrometheusClient, store_access
 from exporter.usage.query import timelines
 from exporter.usage.records import Records
 from exporter.usage.settling import settle
