@@ -36,7 +36,8 @@ def new_dump(
         with _new_archive(path, suffix) if suffix else _new_folder(path) as folder:
             write_notes(folder / _NOTE, [note])
             yield folder
-            write_notes(finished := folder / f"{_NOTE}.new", [msgspec.structs.replace(note, finished=True)])
+            finished = folder / f"{_NOTE}.new"
+            write_notes(finished, [msgspec.structs.replace(note, finished=True)])
             finished.replace(folder / _NOTE)
     except FileExistsError:
         raise InputError(

@@ -93,9 +93,8 @@ def _read_from_disk(path: Path, parts: tuple[str, ...], read: Callable[[DumpFile
 
             def read_again() -> io.BufferedReader:
                 file.seek(0)
-                return _file_allowance(name).over(
-                    decompressed(file, name, unpacking_allowance(name, size))[1]
-                )
+                _, again = decompressed(file, name, unpacking_allowance(name, size))
+                return _file_allowance(name).over(again)
 
             _file_allowance(name).spend(size)
             read(DumpFile(name, parts, _file_allowance(name).over(content), read_again))
