@@ -133,9 +133,7 @@ console:
       cpu: 50m
       memory: 128Mi
     limits:
-      # The most that clients can make it use: 128Mi for the console itself, 512Mi for the answers that it holds,
-      # and 3 x 384Mi (--max-query-memory) for the workers that read the ledger. That is 1792Mi.
-      memory: 2Gi
+      memory: 1Gi
   podLabels: {}
   podAnnotations: {}
   extraContainers: []
@@ -218,14 +216,9 @@ resources:
     cpu: 100m
     memory: 256Mi
   limits:
-    # The most that clients and guests can make it use, at 500 clusters:
-    #    768Mi  the exporter itself, with maxWorkloadMemory full
-    #    512Mi  the answers of pages and the API that it holds
-    #   1152Mi  3 x 384Mi (--max-query-memory), for the workers that read the ledger for them
-    #    512Mi  the worker for the month's figures, with prices
-    #   2944Mi  in all
-    # Kubernetes may kill the whole container at its limit, which would stop the recording of usage.
-    memory: 3Gi
+    # At 500 clusters the exporter itself takes 450Mi, or 768Mi with maxWorkloadMemory full.
+    # The processes that read the ledger take turns in what is left.
+    memory: 1280Mi
 podLabels: {}
 podAnnotations: {}
 priorityClassName: ""

@@ -50,7 +50,7 @@ def console(ledger: str | None, demo: bool, prices: Path | None, **options: Any)
     if in_force and in_force.failure:
         raise InputError(in_force.failure.cause)
     with ledger_location(ledger, demo, int(time.time())) as named, ExitStack() as stack:
-        reader = LedgerReader(named, memory=listener.query_memory)
+        reader = LedgerReader(named, listener.workers, memory=listener.query_memory)
         runtime.run(_run(reader, in_force, listener, _open(reader, stack)))
 
 

@@ -16,6 +16,7 @@ from exporter import __version__
 from exporter.cli.options import RELOADED_FILE, Parsed, option, option_group, size
 from exporter.errors import InputError
 from exporter.fleet.budget import in_units
+from exporter.service.workers import Workers
 from exporter.sources.live.api import Api, Endpoint
 from exporter.sources.live.reviews import AccessReviews
 from exporter.web.access.certificate import Certificate
@@ -74,6 +75,11 @@ listener_options = option_group(
         default=in_units(DEFAULT_MEMORY),
         help="Most memory for each of the three processes that read the ledger for pages and the API.",
     ),
+    option(
+        "--max-memory",
+        type=size(least=2**20),
+        help="The container's memory limit. Processes that read the ledger then wait for room within it.",
+    ),
 )
 
 
@@ -91,6 +97,7 @@ class Listener:
         self.is_local_only = _is_local_only(options)
         self.kubeconfig, self.context = options["kubeconfig"], options["context"]
         self.query_memory: int = options["max_query_memory"]
+        self.workers = Workers(options["max_memory"])
 
     def require_files(self) -> None:
         """Raise InputError if one could not be loaded. Without this, clients are refused until it can be."""

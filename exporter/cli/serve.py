@@ -69,7 +69,11 @@ async def _run(
             is_first, month = fleet.settings.shard.owns_management, None
             if recording:
                 month = RunningMonth(
-                    recording.location, prices, options["money_interval"], serves_accounts=is_first
+                    recording.location,
+                    listener.workers,
+                    prices,
+                    options["money_interval"],
+                    serves_accounts=is_first,
                 )
             money = MoneySeries(fleet, prices, month)
         exposition = Exposition(
@@ -82,7 +86,11 @@ async def _run(
             )
         )
 
-        ledger = LedgerReader(recording.location, memory=listener.query_memory) if recording else None
+        ledger = (
+            LedgerReader(recording.location, listener.workers, memory=listener.query_memory)
+            if recording
+            else None
+        )
         sections = [
             *LivePages(fleet, ledger, money.hourly if money else None).sections(),
             *ledger_sections(ledger, prices, fleet),
@@ -98,7 +106,10 @@ async def _run(
         if recording:
             from exporter.service.upkeep import keep_up
 
-            side += [recording.run_showback, partial(keep_up, recording.recorder, recording.location)]
+            side += [
+                recording.run_showback,
+                partial(keep_up, recording.recorder, recording.location, listener.workers),
+            ]
         if ec2:
             side.append(ec2.run)
         if recording and money and money.month:

@@ -134,9 +134,15 @@ class RunningMonth:
     """Only the first shard serves accounts. The others need the figures only to know which tiers were reached."""
 
     def __init__(
-        self, location: str | None, prices: PricesInForce, interval: float, *, serves_accounts: bool
+        self,
+        location: str | None,
+        workers: Workers,
+        prices: PricesInForce,
+        interval: float,
+        *,
+        serves_accounts: bool,
     ) -> None:
-        self._workers = Workers()  # Requests have their own, so neither waits for the other.
+        self._workers = workers
         self._location = location
         self._prices = prices
         self._interval = interval

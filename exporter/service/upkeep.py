@@ -20,8 +20,7 @@ _TELL_EVERY = 15
 log = structlog.get_logger()
 
 
-async def keep_up(recorder: Recorder, location: str | None) -> None:
-    workers = Workers()
+async def keep_up(recorder: Recorder, location: str | None, workers: Workers) -> None:
     while True:
         while not (recorder.is_migrating or recorder.clusters_due):
             await asyncio.sleep(_LOOK_EVERY)

@@ -28,7 +28,10 @@ from exporter.faults import log_fault
 log = structlog.get_logger()
 Result = TypeVar("Result")
 
-BACKGROUND_MIB = 512  # for each job that no request waits for. The chart's memory limit allows for this.
+_BACKGROUND_BYTES = 512 * 2**20  # for each job that no request waits for
+_USUAL_BYTES = 160 * 2**20  # enough for any month of 500 clusters
+_SPARE_BYTES = 64 * 2**20  # for the parent to grow while jobs run
+_LOOK_FOR_ROOM_EVERY = 0.05
 _IDLE_SECONDS = 120
 _NICENESS = 5
 _NEW_OBJECTS_BETWEEN_COLLECTIONS = 50_000  # Reading a ledger makes very many objects, and hardly a cycle.
@@ -54,7 +57,7 @@ class _Outcome(NamedTuple):
 def cause_of(error: Exception) -> str:
     """Why a job in the background failed, for the log."""
     if isinstance(error, MemoryError):
-        return f"it needs more than {BACKGROUND_MIB} MiB of memory"
+        return f"it needs more memory than is left, or than {_BACKGROUND_BYTES // 2**20} MiB"
     if isinstance(error, WorkerEndedError):
         return "its process was ended, probably for lack of memory"
     if isinstance(error, ExpectedError):
@@ -65,18 +68,36 @@ def cause_of(error: Exception) -> str:
 class Workers:
     """They start on demand, one for each job that runs, and end when they have been idle for a while."""
 
-    def __init__(self, most_bytes: int = BACKGROUND_MIB * 2**20) -> None:
-        self._most_bytes = most_bytes
+    def __init__(self, total_bytes: int | None = None) -> None:
+        """With `total_bytes`, jobs wait until there is room for their limit beside this process and each other."""
+        self._total_bytes = total_bytes
         self._idle: dict[_Worker, asyncio.TimerHandle] = {}
+        self._busy_bytes = 0
+        self._door = asyncio.Lock()  # so that small jobs cannot keep a large one out
 
-    async def run(self, job: Callable[[], Result]) -> Result:
-        """Cancelling this kills the worker. It raises MemoryError, one of the above, or the job's ExpectedError."""
-        worker = self._take_idle() or await asyncio.to_thread(_Worker, self._most_bytes)
+    async def run(self, job: Callable[[], Result], most_bytes: int = _BACKGROUND_BYTES) -> Result:
+        """Cancelling this kills the worker. It raises MemoryError, one of the above, or the job's ExpectedError.
+
+        Few jobs need their whole limit, so each is first tried with less. It must bear being begun again.
+        """
+        if self._total_bytes and most_bytes > _USUAL_BYTES:
+            with contextlib.suppress(MemoryError, WorkerEndedError):
+                return await self._run(job, _USUAL_BYTES)
+        return await self._run(job, most_bytes)
+
+    async def _run(self, job: Callable[[], Result], most_bytes: int) -> Result:
+        async with self._door:
+            worker = self._take_idle(most_bytes) or await asyncio.to_thread(
+                _Worker, await self._room(most_bytes)
+            )
+            self._busy_bytes += worker.most_bytes
         try:
             outcome = await asyncio.to_thread(worker.call, job)
         except BaseException:
             worker.end()
             raise
+        finally:
+            self._busy_bytes -= worker.most_bytes
         if outcome.has_grown or outcome.kind == "out of memory":
             worker.end()
         else:
@@ -89,21 +110,34 @@ class Workers:
             raise _rebuilt(*outcome.value)
         return cast(Result, outcome.value)
 
-    def _take_idle(self) -> "_Worker | None":
-        while self._idle:
-            worker, retirement = self._idle.popitem()
-            retirement.cancel()
+    async def _room(self, wanted: int) -> int:
+        """A job that does not fit even alone gets what is left, but no less than the usual."""
+        while self._total_bytes:
+            taken = self._busy_bytes + sum(worker.most_bytes for worker in self._idle)
+            left = self._total_bytes - _resident_bytes() - _SPARE_BYTES - taken
+            if left >= wanted or not taken:
+                return min(wanted, max(left, _USUAL_BYTES))
+            if self._idle:
+                self._retire(next(iter(self._idle)))
+            else:
+                await asyncio.sleep(_LOOK_FOR_ROOM_EVERY)
+        return wanted
+
+    def _take_idle(self, most_bytes: int) -> "_Worker | None":
+        for worker in [worker for worker in reversed(self._idle) if worker.most_bytes == most_bytes]:
+            self._idle.pop(worker).cancel()
             if worker.is_alive():
                 return worker
         return None
 
     def _retire(self, worker: "_Worker") -> None:
-        del self._idle[worker]
+        self._idle.pop(worker).cancel()
         worker.end()
 
 
 class _Worker:
     def __init__(self, most_bytes: int) -> None:
+        self.most_bytes = most_bytes
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-c", f"from {__name__} import work; work({most_bytes})"],
             stdin=subprocess.PIPE,

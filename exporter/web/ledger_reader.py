@@ -16,8 +16,6 @@ if TYPE_CHECKING:
     from sqlalchemy import Connection
 
 Result = TypeVar("Result")
-# The chart's memory limits are worked out from these.
-WORKERS = 3
 DEFAULT_MEMORY = 384 * 2**20
 
 
@@ -34,8 +32,9 @@ class LedgerReader:
     def __init__(
         self,
         location: str | None,
+        workers: Workers | None = None,
         *,
-        at_once: int = WORKERS,
+        at_once: int = 3,
         waiting: int = 8,
         deadline: float = 20,
         memory: int = DEFAULT_MEMORY,
@@ -43,7 +42,7 @@ class LedgerReader:
         self.location = location
         self._deadline = deadline
         self._memory = memory
-        self._workers = Workers(memory)
+        self._workers = workers or Workers()
         # A read that got its place only just before the deadline would be wasted.
         self._gate = RequestQueue(
             "readers of the ledger", at_once=at_once, waiting=waiting, longest_wait=deadline / 2
@@ -60,11 +59,13 @@ class LedgerReader:
         deadline = deadline or self._deadline
         try:
             async with asyncio.timeout(deadline), self._gate:
-                return await self._workers.run(partial(_run, self.location, job, deadline, check=check))
+                read = partial(_run, self.location, job, deadline, check=check)
+                return await self._workers.run(read, self._memory)
         except TimeoutError:
             raise TooMuchError(503, f"the ledger gave no answer within {deadline:g} s") from None
         except MemoryError:
-            message = f"the answer needs more memory than --max-query-memory allows, {in_units(self._memory)}"
+            most = in_units(self._memory)
+            message = f"the answer needs more memory than --max-query-memory allows, {most}, or than is left"
             raise TooMuchError(400, message) from None
         except WorkerFaultError as fault:
             raise bug(str(fault)) from None

@@ -7,8 +7,6 @@ import pytest
 import yaml
 
 from exporter import __version__
-from exporter.service.workers import BACKGROUND_MIB
-from exporter.web.ledger_reader import DEFAULT_MEMORY, WORKERS
 from tests.support.alerts.rules import ALERTS, ROOT
 from tests.support.chart import (
     CHART,
@@ -49,18 +47,6 @@ def test_the_chart_passes_lint_and_has_the_exporters_version(tmp_path):
 
     assert result.returncode == 0, result.stdout
     assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == __version__
-
-
-def test_the_memory_limits_hold_the_server_with_all_its_workers_at_their_own_limits():
-    values = yaml.safe_load((CHART / "values.yaml").read_text())
-    exporter, console = (
-        1024 * int(each["resources"]["limits"]["memory"].removesuffix("Gi"))
-        for each in (values, values["console"])
-    )
-    for_requests = 512 + WORKERS * DEFAULT_MEMORY // 2**20
-
-    assert 768 + for_requests + BACKGROUND_MIB <= exporter
-    assert 128 + for_requests <= console
 
 
 @pytest.mark.parametrize(
@@ -341,7 +327,7 @@ def test_with_a_token_the_console_has_no_credentials_and_is_neither_scraped_nor_
         False,
         None,
     )
-    assert environment_of(own).keys() == {"LEDGER", "PRICES"}
+    assert environment_of(own).keys() == {"LEDGER", "MAX_MEMORY", "PRICES"}
     volumes = {volume.pop("name"): volume for volume in pod["spec"]["volumes"]}
     assert volumes.keys() == {"tmp", "tls", "auth", "price-file"}
     assert volumes["price-file"]["configMap"] == {

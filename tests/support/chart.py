@@ -136,6 +136,8 @@ class PodProcess:
     def _value(self, variable):
         if "value" in variable:
             return self._on_host(variable["value"])
+        if "resourceFieldRef" in variable["valueFrom"]:
+            return self.container["resources"]["limits"]["memory"]
         reference = variable["valueFrom"]["secretKeyRef"]
         return secret_data(self._server, reference["name"])[reference["key"]]
 

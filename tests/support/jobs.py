@@ -30,3 +30,7 @@ def failing(error, _connection):
 
 def deleting(connection):
     connection.exec_driver_sql("DELETE FROM objects")
+
+
+def takes(size, _connection):
+    return len(bytearray(size))

@@ -54,7 +54,9 @@ spec:
           imagePullPolicy: {{ .pullPolicy }}
           {{- end }}
           args: {{- trim $it.container.args | nindent 12 }}
-          env: {{- trim $it.container.env | nindent 12 }}
+          env:
+            - {name: HYPERSHIFT_EXPORTER_MAX_MEMORY, valueFrom: {resourceFieldRef: {resource: limits.memory}}}
+            {{- trim $it.container.env | nindent 12 }}
           ports:
             - {name: {{ $it.port }}, containerPort: 8080}
           {{- /* Not /readyz: a restart cures no outage of the API server, and loses what waits for the ledger. */}}

@@ -44,9 +44,8 @@ async def test_figures_vanish_rather_than_go_stale(clock, monkeypatch, event):
         return reply
 
     monkeypatch.setattr(running_month, "_LOOK_EVERY", 0)
-    monkeypatch.setattr(running_month, "Workers", lambda: SimpleNamespace(run=run))
     prices = SimpleNamespace(prices=PRICES)
-    month = RunningMonth(None, prices, 60, serves_accounts=True)
+    month = RunningMonth(None, SimpleNamespace(run=run), prices, 60, serves_accounts=True)
     task = asyncio.create_task(month.keep_current(lambda: True))
     await let_tasks_run()
     assert month.current().as_of == start

@@ -11,12 +11,15 @@ import structlog
 from structlog.testing import capture_logs
 
 from exporter.errors import InputError
+from exporter.service import workers
 from exporter.web.gate import BusyError
 from exporter.web.ledger_reader import LedgerReader, TooMuchError, UnreadableError
 from exporter.web.problems import RequestError
 from tests.support import jobs
 from tests.support.processes import eventually
 from tests.unit.ledger.helpers import Ledger
+
+MIB = 2**20
 
 
 @pytest.fixture
@@ -44,13 +47,31 @@ async def started(folder, count):
 async def test_few_read_at_once_a_few_more_wait_and_the_rest_are_turned_away(location, tmp_path):
     reader, job = LedgerReader(location, at_once=2, waiting=1, deadline=120), partial(jobs.held, tmp_path)
     reads = [asyncio.create_task(reader.read(job)) for _ in range(3)]
-    workers = await started(tmp_path, 2)
+    busy = await started(tmp_path, 2)
     with pytest.raises(BusyError) as refused:
         await reader.read(job)
     assert (refused.value.status, refused.value.headers) == (503, {"Retry-After": "5"})
     (tmp_path / "go on").touch()
-    assert set(await asyncio.gather(*reads)) == set(workers), "the third read takes a worker that is there"
-    assert os.getpid() not in workers
+    assert set(await asyncio.gather(*reads)) == set(busy), "the third read takes a worker that is there"
+    assert os.getpid() not in busy
+
+
+async def test_within_a_memory_limit_reads_take_turns_and_a_large_one_gets_what_is_left(
+    location, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(workers, "_resident_bytes", lambda: 600 * MIB)
+    reader = LedgerReader(location, workers.Workers(1024 * MIB), deadline=120)  # 360 MiB are left
+    reads = [asyncio.create_task(reader.read(partial(jobs.held, tmp_path))) for _ in range(3)]
+    two = await started(tmp_path, 2)
+    await asyncio.sleep(1)
+    (tmp_path / "go on").touch()
+    assert len(await started(tmp_path, 2)) == 2
+    assert set(await asyncio.gather(*reads)) >= set(two)
+
+    assert await reader.read(partial(jobs.takes, 220 * MIB)) == 220 * MIB
+    eventually(lambda: all(map(has_ended, two)))
+    with pytest.raises(TooMuchError, match="or than is left"):
+        await reader.read(partial(jobs.takes, 330 * MIB))
 
 
 async def test_a_worker_that_is_late_greedy_or_killed_is_replaced(location, tmp_path):
