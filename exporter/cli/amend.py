@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from exporter.invoicing.granting import Granted, grant, withdraw
 from exporter.ledger.amendments import Amendment, AmendmentKind
 from exporter.ledger.credits import Credit
 from exporter.metering.observations import MAX_VCPUS
+from exporter.migrations import open_ledger
 from exporter.model.display import counted, hours
 from exporter.model.period import Period
 from exporter.model.spans import DAY, FOREVER
@@ -26,6 +28,7 @@ from exporter.model.times import format_time
 from exporter.rating.price_file import decimals_of, load_prices
 from exporter.rating.yaml_values import parse_number
 from exporter.reports.amendments import credit_text, effect_text, listing
+from exporter.usage.settling import settle
 
 
 def _vcpus(text: str) -> int:
@@ -135,7 +138,7 @@ def revoke(
     if isinstance(result, Granted):
         print_granted(result, dry_run)
     else:
-        _report(result, dry_run)
+        _finish(result, ledger, dry_run)
 
 
 @click.command()
@@ -188,7 +191,7 @@ def _append(
     prices = load_prices(prices_path) if prices_path else None
     with ledger_options.changing(ledger, dry_run=options["dry_run"]) as connection:
         effect = amending.amend(connection, cluster, draft, max_gap, prices=prices, **options)
-    _report(effect, options["dry_run"])
+    _finish(effect, ledger, options["dry_run"])
     for remark in _notes(effect, max_gap):
         print_note(remark)
 
@@ -212,12 +215,16 @@ def _notes(effect: amending.Effect, max_gap: int) -> Iterator[str]:
         yield f"these vCPUs have no class, so no `match` or exemption applies; {advice}"
 
 
-def _report(effect: amending.Effect, dry_run: bool) -> None:
+def _finish(effect: amending.Effect, ledger: str | None, dry_run: bool) -> None:
     stored = not (dry_run or effect.is_idle)
     already_done(f"amendment {effect.amendment.id} was stored" if stored else "nothing was stored")
     print_text(effect_text(effect, dry_run=dry_run))
     if effect.corrected_in:
         print_note(f"closed months do not change; any difference is a correction in {effect.corrected_in}")
+    if stored:
+        # This only spares readers the work, and an error would invite making the amendment twice.
+        with suppress(InputError), open_ledger(ledger, "write") as database:
+            settle(database, int(time.time()), only=effect.lifetime.id)
 
 
 def _currency(text: str) -> str:

@@ -24,10 +24,10 @@ _TURN_SECONDS = 0.2
 _PAUSE_SECONDS = 0.02  # SQLite's writers wait in no queue, so the others need a moment to find the lock free.
 
 
-def settle(database: Database, now: int, *, until: int = FOREVER) -> None:
-    """Roll up all that is due in the months before `until`."""
+def settle(database: Database, now: int, *, until: int = FOREVER, only: str | None = None) -> None:
+    """Roll up what is due in the months before `until`, of all clusters or `only` one."""
     with database.reading() as connection:
-        due = due_clusters(connection, now)
+        due = [key for key in due_clusters(connection, now) if only in (None, key)]
     in_turns(database, (partial(roll_up_next, key, now, until) for key in tracked(due, "Rolling up usage")))
 
 

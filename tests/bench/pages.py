@@ -1,4 +1,4 @@
-"""What a cluster's page costs with 2 million intervals in one month of a format-1 ledger.
+"""What a cluster's page costs with 2 million intervals in one month, which is 40 times what `serve` can record.
 
 python -m tests.bench.pages [--postgres]
 """
@@ -13,12 +13,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from exporter.model.period import Period
+from exporter.model.times import format_time
+from tests.bench.ledger import measure_command
 from tests.bench.measure import megabytes
 from tests.support.busy_ledger import write_busy_month
 from tests.support.exporter import Exporter
 from tests.support.objects import hosted_cluster
 from tests.support.postgres import Postgres
-from tests.unit.ledger.helpers import Ledger
 
 INTERVALS = 2_000_000
 MONTH = Period.containing(time.time()).previous
@@ -59,14 +60,13 @@ def main():
         exporter = Exporter(folder, "--from", folder / "cluster.json", "--ledger", location)
         stack.enter_context(exporter).wait_ready().expect("exporter_ledger_up", 1)
         print(f"before: peak {megabytes(exporter):.0f} MB")
+        measure("one view, which starts a worker", exporter, 1)
         measure("one view", exporter, 1)
         measure("20 views at once", exporter, 20)
-        # No sum can stand in for amended time, so every interval has to be resolved.
-        Ledger(location).sql(
-            "INSERT INTO amendments (id, cluster_id, kind, start_at, end_at, vcpus, reason, made_at) "
-            f"VALUES (1, 'c1', 'add_vcpus', {MONTH.start}, {MONTH.end}, 4, 'a test', {MONTH.end})"
+        times = "--start", format_time(MONTH.start), "--end", format_time(MONTH.end)
+        measure_command(
+            "amend", "ledger", "amend", "c1", *times, "--add-vcpus", 4, "--reason", "x", "--ledger", location
         )
-        time.sleep(2)
         measure("one view, all amended", exporter, 1)
 
 
