@@ -233,7 +233,18 @@ def measure_fleet(location):
         measure_recording(database, fleet, MONTH.end)
         measure_steady_fleet(database, fleet, MONTH.end + CHANGE_EVERY)
     measure_reading(location)
-    measure_command("close", "close", "--ledger", location, "--period", MONTH, "--prices", EXAMPLE)
+    measure_command(
+        "close",
+        "close",
+        "--ledger",
+        location,
+        "--period",
+        MONTH,
+        "--prices",
+        EXAMPLE,
+        "--accept-gaps",
+        "a benchmark",
+    )
 
 
 def main():

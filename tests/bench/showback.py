@@ -70,7 +70,7 @@ def measure(location):
         measure_command("  of one account", "showback", *month, "--account", "tenant-7")
         measure_command("margin", "margin", *month)
         if status == "open":
-            measure_command("close", "close", *month)
+            measure_command("close", "close", *month, "--accept-gaps", "a benchmark")
 
 
 def main():
