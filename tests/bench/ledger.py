@@ -121,8 +121,6 @@ def record_live(database, start, readings_each_second):
 
 
 def measure_recording(database, fleet, start):
-    """Ten minutes of commits, and the rollups of the day before."""
-
     def changing():
         readings = [cluster.reading() for cluster in fleet]
         for second in range(CHANGE_EVERY + 1):
@@ -133,9 +131,6 @@ def measure_recording(database, fleet, start):
 
     observing, cpu, wall = (1000 * statistics.mean(each) for each in record_live(database, start, changing()))
     print(f"  commit {wall:5.1f} ms wall {cpu:5.1f} ms CPU; snapshot {observing:.2f} ms CPU")
-    began = time.process_time()
-    settle(database, start + DEFAULT_MAX_GAP + 1)
-    print(f"  rolling up a day {time.process_time() - began:5.1f} s CPU")
 
 
 def measure_steady_fleet(database, fleet, start):
@@ -232,6 +227,9 @@ def measure_fleet(location):
         describe(location)
         measure_recording(database, fleet, MONTH.end)
         measure_steady_fleet(database, fleet, MONTH.end + CHANGE_EVERY)
+        began = time.process_time()
+        settle(database, MONTH.end + DEFAULT_MAX_GAP + 1)
+        print(f"  rolling up a day {time.process_time() - began:5.1f} s CPU")
     measure_reading(location)
     measure_command(
         "close",
