@@ -107,8 +107,7 @@ def mark_estimated(spans: list[BilledSpan], meter: Meter, max_gap: int, *, ends_
         )
 
     def lacks(span: BilledSpan) -> bool:
-        is_estimate = span.basis in ("unverified", "bridged") and meter.key not in span.estimated_meters
-        return is_estimate and not meter.is_known_in(span.state)
+        return span.basis in ("unverified", "bridged") and not meter.is_known_in(span.state)
 
     for first, last in _short_stretches(spans, max_gap, lacks):
         # A cluster has nothing before it is created and after it has gone, and its guest is away at both ends.
@@ -117,7 +116,8 @@ def mark_estimated(spans: list[BilledSpan], meter: Meter, max_gap: int, *, ends_
         is_whole_life = last - first + 1 == len(spans)
         if not is_whole_life and all(level(span) >= min(before, after) for span in spans[first : last + 1]):
             for index, span in enumerate(spans[first : last + 1], first):
-                spans[index] = replace(span, estimated_meters=(*span.estimated_meters, meter.key))
+                if meter.key not in span.estimated_meters:  # What an amendment left of a gap has its marks.
+                    spans[index] = replace(span, estimated_meters=(*span.estimated_meters, meter.key))
 
 
 def bridge_unbilled(spans: list[BilledSpan], max_gap: int) -> None:

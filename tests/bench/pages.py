@@ -1,4 +1,4 @@
-"""What a cluster's page costs with 2 million intervals in one month, which is 40 times what `serve` can record.
+"""What a cluster's page costs with 2 million intervals in one month, far more than `serve` records.
 
 python -m tests.bench.pages [--postgres]
 """

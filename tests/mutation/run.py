@@ -28,11 +28,13 @@ from hypothesis import Phase, settings
 import exporter
 from tests.mutation.mutants import mutants_of
 
-_WITHOUT_LEDGER = (
+_QUICK = (
     "tests/unit/counting",
     "tests/unit/contracts/test_money.py",
     "tests/unit/contracts/test_price_files.py::test_a_mistake_is_refused_with_its_line_and_cause",
     "tests/unit/contracts/test_rating.py",
+    "tests/unit/contracts/test_rates.py",
+    "tests/unit/contracts/test_slips.py",
     "tests/unit/contracts/test_tiers.py",
     "tests/unit/contracts/test_monthly_prices.py",
     "tests/unit/contracts/test_reading_prices.py",
@@ -41,8 +43,8 @@ _WITHOUT_LEDGER = (
 _WITH_LEDGER = ("tests/unit/ledger", "tests/unit/contracts")
 # By package. Tests with a ledger make a run many times as long, so only those that need them get them.
 TESTS = {
-    "counting": _WITHOUT_LEDGER,
-    "rating": _WITHOUT_LEDGER,
+    "counting": _QUICK,
+    "rating": _QUICK,
     "usage": _WITH_LEDGER,
     "invoicing": _WITH_LEDGER,
 }

@@ -24,4 +24,4 @@ def test_every_month_is_the_truth_or_marked(tmp_path):
 
 def test_on_postgresql_too(tmp_path):
     with Postgres() as server:
-        assert simulate(20, tmp_path, server.fresh_database())["corrections"]
+        assert simulate(28, tmp_path, server.fresh_database())["corrections"]

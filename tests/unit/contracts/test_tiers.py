@@ -80,6 +80,11 @@ def test_a_unit_that_a_change_cuts_in_two_is_charged_once_at_the_price_at_which_
     assert due(rate(tiers(2, 2, per=7)), rate(tiers(1, 1, per=7), "04-16")) == 155 * 2 + 154
 
 
+def test_the_seconds_of_a_unit_that_a_change_cuts_in_two_stand_on_the_line_that_charges_it():
+    found = invoice(file(rate(tiers(per=7)), rate(tiers("0.10", "0.05", per=7), "04-16")), {PLAIN: 3})
+    assert [(line.units, line.seconds / HOUR) for line in found.lines] == [(155, 1085), (154, 1075)]
+
+
 def test_another_scope_or_match_has_its_own_count():
     assert due(rate(tiers()), own=[rate(tiers(), "04-16")]) == 432
     assert invoice(file(rate(tiers()), on_spot(tiers())), {PLAIN: 2, SPOT: 2}).total == 2 * 288
