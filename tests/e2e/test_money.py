@@ -110,9 +110,11 @@ def test_shards_and_replicas_give_the_figures_of_the_commands_and_of_a_sum_by_ha
         def totals(*flags):
             return {each["account"]: float(each["total"]) for each in ask("report", *flags)["accounts"]}
 
+        # Each replica works the figures out by itself, and Prometheus may have had them from the twin.
+        charged = totals()
+        eventually(lambda: first.scrape().by("account", "account_month_charge") == charged, timeout=90)
         series = first.scrape()
         forecast = series.by("account", "account_month_forecast")
-        assert series.by("account", "account_month_charge") == totals()
         assert forecast == totals("--forecast")
         assert [each["amount"] for each in ask("unbilled")["episodes"]] == ["1.00"]
         shop = world.management.request("GET", object_path(hosted_cluster(SHOP, "acme")))
