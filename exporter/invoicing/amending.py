@@ -25,7 +25,7 @@ from exporter.rating.money import rounded, total
 from exporter.rating.prices import Prices
 from exporter.rating.tariff import Tariff
 from exporter.usage.episodes import episodes_of, unchecked_seconds
-from exporter.usage.lifetime import MAX_RECORD_AFTER_END, Lifetime, created_before
+from exporter.usage.lifetime import MAX_RECORD_AFTER_END, Lifetime, ended_by
 from exporter.usage.query import timelines
 from exporter.usage.records import Records
 from exporter.usage.tally import amounts, quantities
@@ -229,7 +229,7 @@ def _in_window(records: Records, amendment: Amendment, max_gap: int) -> InWindow
 
 
 def _refuse_mistyped_end(end: int, lifetime: Lifetime, now: int) -> None:
-    ended = created_before(lifetime.holders, max(end, lifetime.start + 1))
+    ended = ended_by(end, lifetime.holders, lifetime.start)
     seen_at = max((held.last_seen_at for held in ended), default=0)
     if min(seen_at, now) > end + MAX_RECORD_AFTER_END:
         raise InputError(

@@ -12,7 +12,7 @@ from exporter.metering.meters import VCPU
 from exporter.metering.states import Item, UnbilledNode
 from exporter.model.accounts import Accounts
 from exporter.model.machines import Machine, MachineClass
-from exporter.model.spans import DAY, Span, within
+from exporter.model.spans import DAY, Span, midnight, within
 from exporter.rating.lines import Line
 from exporter.rating.money import split
 from exporter.rating.prices import Prices
@@ -180,7 +180,7 @@ class _Builder:
 def _by_day(spans: Sequence[BilledSpan]) -> dict[int, list[BilledSpan]]:
     days = defaultdict[int, list[BilledSpan]](list)
     for span in spans:
-        first = span.start - span.start % DAY
+        first = midnight(span.start)
         if span.end <= first + DAY:
             days[first].append(span)
         else:

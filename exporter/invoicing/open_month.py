@@ -52,9 +52,10 @@ class OpenMonths:
             found += [blockers.missing_price(charge) for charge in charges if charge.line.amount is None]
             found += payers.unknown_accounts(charges, measured.accounts, self._records, window)
             warned += warnings.of_tiers(charges)
-            warned += warnings.of_matches(prices.of(self._accounts), measured.classes, window)
+            in_scope = prices.of(self._accounts)
+            warned += warnings.of_matches(in_scope, measured.classes, window)
             charges = self._with_corrections_and_credits(period, charges, balances, prices, window.max_gap)
-            warned += warnings.of_prices(prices.of(self._accounts), measured.clusters, balances.left, window)
+            warned += warnings.of_prices(in_scope, measured.clusters, balances.left, window)
         return Report(
             period=str(period),
             status="forecast" if measured.is_forecast else "open",

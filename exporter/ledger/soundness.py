@@ -17,7 +17,8 @@ from exporter.progress import tracked
 
 def checksum_faults(connection: Connection) -> Iterator[str]:
     reader, read = TrackReader(connection), 0
-    for track in tracked(reader.tracks(), "Checking intervals"):
+    tracks = reader.tracks()
+    for track in tracked(tracks, "Checking intervals"):
         rows = reader.sealed(track.id)
         read += len(rows)
         if checksum_of(rows) != track.checksum or track.sealed_until != (rows[-1][1] if rows else 0):
@@ -29,7 +30,7 @@ def checksum_faults(connection: Connection) -> Iterator[str]:
     lacking = connection.scalar(select(func.max(schema.items.c.id) - func.count()))
     if changed or lacking:
         yield "some items of the intervals are missing or changed"
-    reader.items.decode_all(track.latest[2] for track in reader.tracks())  # They have the newest items.
+    reader.items.decode_all(track.latest[2] for track in tracks)  # They have the newest items.
 
 
 def interval_faults(connection: Connection) -> Iterator[str]:

@@ -92,7 +92,8 @@ def near_misses(prices: Prices, classes: Collection[MachineClass]) -> Iterator[t
     rates = chain(prices.rates, *(contract.rates for contract in prices.accounts.values()))
     matches = chain(prices.exempt, (rate.match for rate in rates if rate.match))
     patterns = {(name, pattern) for match in matches for name, its in match.items() for pattern in its}
-    values = {name: sorted({its.dimension(name) for its in classes} - {""}) for name, _ in patterns}
+    dimensions = {name for name, _ in patterns}
+    values = {name: sorted({its.dimension(name) for its in classes} - {""}) for name in dimensions}
     for name, pattern in sorted(patterns):
         if pattern and not any(value_fits(name, pattern, value) for value in values[name]):
             near = (

@@ -82,7 +82,8 @@ class Lifetime:
 
     def named_at(self, moment: int) -> "Lifetime":
         """Named after the last HostedCluster that was created before then."""
-        held = max(created_before(self.holders, moment), key=lambda held: held.created_at, default=None)
+        earlier = (held for held in self.holders if held.created_at < moment)
+        held = max(earlier, key=lambda held: held.created_at, default=None)
         return evolve(self, namespace=held.namespace, name=held.name) if held else self
 
     def bounded(self, amendment: Amendment) -> Amendment:
@@ -122,8 +123,9 @@ class Lifetime:
         return evolve(self, namespace=holder.namespace, name=holder.name, holders=[holder])
 
 
-def created_before(objects: Sequence[RecordedObject], moment: int) -> list[RecordedObject]:
-    return [held for held in objects if held.created_at < moment]
+def ended_by(end: int, objects: Sequence[RecordedObject], life_start: int) -> list[RecordedObject]:
+    """The HostedClusters that an ending is about: those created before it, and always the first of the lifetime."""
+    return [held for held in objects if held.created_at < end or held.created_at <= life_start]
 
 
 def _recorded_account(span: BilledSpan) -> str:
@@ -179,7 +181,7 @@ def lifetime_of(
     existences, endings = _existences(holdings, [a for a in amendments if a.kind == "ended"])
     contradictions = []
     for ending in endings:
-        ended = created_before(objects, max(ending.start_at, holdings[0].start + 1))
+        ended = ended_by(ending.start_at, objects, holdings[0].start)
         seen_at = max((held.last_seen_at for held in ended), default=0)
         if seen_at > min(ending.made_at, ending.start_at + MAX_RECORD_AFTER_END):
             contradictions.append(Contradiction(ending, seen_at))
