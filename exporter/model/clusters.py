@@ -25,6 +25,8 @@ class HostedCluster:
     # Why the object could not be read. A malformed cluster or pool keeps its identity, so its bill can say so.
     problem: str = ""
     region: str = ""
+    infra_id: str = ""
+    aws_account: str = ""
     key: str = field(init=False, eq=False)
 
     @key.default
@@ -61,13 +63,24 @@ class NodePool:
     cores: int | None = None
     replicas: int = 0
     spec_may_differ: bool = False  # its machines need not have the size that its spec now gives
-    deleting: bool = False
+    deleting_at: int | None = None
     problem: str = ""
     labels_its_nodes: bool = True  # only a pool with Machines does
     memory_mib: int | None = None
     arch: str = ""
     capacity_type: str = ""
     labels: tuple[tuple[str, str], ...] = ()
+    milli_gpus: int | None = None
+    image_type: str = ""
+    tenancy: str = ""
+    has_status: bool = True
+    wanted_replicas: int | None = None  # None where an autoscaler decides
+    paused_until: float = 0
+    is_behind: bool = False  # the controller has not acted on the latest spec
+
+    @property
+    def deleting(self) -> bool:
+        return self.deleting_at is not None
 
 
 @frozen
@@ -78,15 +91,16 @@ class SizeOverrides:
 
 
 class MachineLabels(NamedTuple):
-    """What the labels of a Node or a NodeClaim say of its machine."""
+    """What a witness says of a machine's class."""
 
     karpenter_pool: str = ""
     instance_type: str = ""
     arch: str = ""
     capacity_type: str = ""
+    tenancy: str = ""
 
 
-_NO_LABELS = MachineLabels()
+NO_LABELS = MachineLabels()
 
 
 @frozen
@@ -98,9 +112,10 @@ class Node:
     ready: bool = True
     cordoned: bool = False
     created_at: int | None = None
-    labels: MachineLabels = _NO_LABELS
+    labels: MachineLabels = NO_LABELS
     memory_mib: int | None = None
-    milli_gpus: int = 0
+    milli_gpus: int | None = 0  # cards, never slices
+    out_of_service_at: int | None = None  # when it was last cordoned or stopped being Ready
 
     @property
     def in_service(self) -> bool:
@@ -114,7 +129,7 @@ class NodeClaim:
     node_name: str = ""
     provider_id: str = ""
     created_at: int = 0
-    labels: MachineLabels = _NO_LABELS
+    labels: MachineLabels = NO_LABELS
 
 
 @frozen

@@ -42,6 +42,8 @@ class MachineClass(Struct, frozen=True, omit_defaults=True, cache_hash=True, gc=
     region: str = ""
     labels: tuple[tuple[str, str], ...] = ()
     storage_class: str = ""  # Only a volume has this, and beside it only a platform and a region.
+    image_type: str = ""
+    tenancy: str = ""
 
     def dimension(self, name: str) -> str:
         if name.startswith(LABEL_PREFIX):

@@ -224,7 +224,7 @@ def node_pool(source: NodePoolObject) -> NodePool:
             or source.spec.management.upgrade_type == "InPlace"  # Machines outlive a change of type.
             or meta.annotations.vm_patch is not None
         ),
-        deleting=bool(meta.deletion_timestamp),
+        deleting_at=parse_time(meta.deletion_timestamp) if meta.deletion_timestamp else None,
         labels_its_nodes=platform.type != "None" and platform.ibmcloud.provider_type != "UPI",
         memory_mib=mebibytes(compute.memory),
         arch=source.spec.arch,

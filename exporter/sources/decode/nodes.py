@@ -8,9 +8,9 @@ from exporter.model.clusters import MachineLabels, Node, NodeClaim
 from exporter.model.quantity import whole_units
 from exporter.model.times import parse_time
 from exporter.sources.decode.wire import (
-    Condition,
     Metadata,
     Name,
+    TimedCondition,
     Wire,
     cached_quantity,
     is_true,
@@ -41,9 +41,10 @@ class _Labels(Wire, frozen=True):
     instance_type: Any = msgspec.field(default="", name="node.kubernetes.io/instance-type")
     arch: Any = msgspec.field(default="", name="kubernetes.io/arch")
     capacity_type: Any = msgspec.field(default="", name="karpenter.sh/capacity-type")
+    tenancy: Any = msgspec.field(default="", name="karpenter.k8s.aws/instance-tenancy")
 
     def of_machine(self) -> MachineLabels:
-        values = self.karpenter_pool, self.instance_type, self.arch, self.capacity_type
+        values = self.karpenter_pool, self.instance_type, self.arch, self.capacity_type, self.tenancy
         return MachineLabels(*map(label_text, values))
 
 
@@ -56,14 +57,20 @@ class _NodeMetadata(Metadata, frozen=True):
     creation_timestamp: Any = None
 
 
+class _Taint(Wire, frozen=True):
+    key: Any = ""
+    time_added: Any = None
+
+
 class _NodeSpec(Wire, frozen=True):
+    taints: tuple[_Taint, ...] = ()
     provider_id: Name = msgspec.field(default="", name="providerID")
     unschedulable: bool = False
 
 
 class _NodeStatus(Wire, frozen=True):
     capacity: _NodeCapacity = _NodeCapacity()
-    conditions: tuple[Condition, ...] = ()
+    conditions: tuple[TimedCondition, ...] = ()
 
 
 class NodeObject(Wire, frozen=True):
@@ -86,7 +93,16 @@ def node(source: NodeObject) -> Node:
         labels=source.metadata.labels.of_machine(),
         memory_mib=mebibytes(capacity.memory),
         milli_gpus=sum(milli_gpus(quantity) or 0 for quantity in gpus),
+        out_of_service_at=_out_of_service_at(source),
     )
+
+
+def _out_of_service_at(source: NodeObject) -> int | None:
+    times = [c.last_transition_time for c in source.status.conditions if c.type == "Ready" and not c.holds]
+    if source.spec.unschedulable:
+        cordons = (taint for taint in source.spec.taints if taint.key == "node.kubernetes.io/unschedulable")
+        times += [taint.time_added for taint in cordons]
+    return max(filter(None, map(time_if_valid, times)), default=None)
 
 
 class _ClaimMetadata(Metadata, frozen=True):

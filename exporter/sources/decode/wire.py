@@ -47,11 +47,19 @@ class Condition(Wire, frozen=True):
     status: str | bool = ""  # YAML reads a bare True as a boolean
     reason: str = ""
 
+    @property
+    def holds(self) -> bool:
+        return self.status in ("True", True)
+
+
+class TimedCondition(Condition, frozen=True):
+    last_transition_time: Any = None
+
 
 def is_true(conditions: tuple[Condition, ...], name: str) -> bool:
     for condition in conditions:
         if condition.type == name:
-            return condition.status in ("True", True)
+            return condition.holds
     return False
 
 

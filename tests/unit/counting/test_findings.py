@@ -32,13 +32,13 @@ def test_a_seed_that_is_unknown_is_not_called_frozen():
 
 
 def test_a_deleting_pool_that_costs_nothing_is_no_finding():
-    assert not findings([pool(0, deleting=True)])
+    assert not findings([pool(0, deleting_at=NOW)])
 
 
 def test_a_finding_with_no_figure_comes_after_the_smallest():
     found = findings([pool(1)], [worker("a"), worker("b", 1, cordoned=True)], None)
     assert [each.kind for each in found] == ["transitional", "claims_unknown"]
-    pools = [pool(0, labels_its_nodes=False), pool(1, name="q", cores=1, deleting=True)]
+    pools = [pool(0, labels_its_nodes=False), pool(1, name="q", cores=1, deleting_at=NOW)]
     assert [each.kind for each in findings(pools)] == ["frozen_replicas", "no_count"]
 
 

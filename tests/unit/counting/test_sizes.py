@@ -7,7 +7,7 @@ import pytest
 from exporter.counting.sizes import Sizes
 from exporter.model.clusters import MachineLabels, Node, NodeClaim
 from exporter.model.machines import MachineClass, Size
-from tests.unit.counting.records import agents, bill, claim, cluster, pool, worker
+from tests.unit.counting.records import NOW, agents, bill, claim, cluster, pool, worker
 
 EVERY_SOURCE = Sizes(
     table={"t": Size(4, 400, 0), "old": Size(6, 600, 0)},
@@ -81,7 +81,7 @@ def test_the_count_is_filled_with_the_oldest_nodes():
 @pytest.mark.parametrize(
     "other", [worker("b", 2, ready=False), worker("b", None)], ids=["not Ready", "no capacity"]
 )
-@pytest.mark.parametrize("spec", [agents(2), agents(2, deleting=True), pool(2, spec_may_differ=True)])
+@pytest.mark.parametrize("spec", [agents(2), agents(2, deleting_at=NOW), pool(2, spec_may_differ=True)])
 def test_beside_a_ready_node_of_known_capacity_no_other_gives_a_size(spec, other):
     assert bill([spec], [worker("a", 16), other]).vcpus == 32
 
@@ -92,7 +92,7 @@ def test_nodes_that_are_not_ready_give_no_size_to_a_pool_at_rest():
 
 def test_the_last_nodes_of_a_deleting_pool_give_a_size_only_if_they_have_a_capacity():
     nodes = [worker("a", 16, ready=False), worker("b", None, ready=False)]
-    assert bill([agents(2, deleting=True)], nodes).vcpus == 32
+    assert bill([agents(2, deleting_at=NOW)], nodes).vcpus == 32
 
 
 @pytest.mark.parametrize(
@@ -132,7 +132,7 @@ def test_a_node_with_no_capacity_does_not_say_that_its_machine_has_no_gpu():
         (pool(0), 0),
         (pool(0, labels_its_nodes=False), None),
         (pool(2, labels_its_nodes=False), 8),
-        (pool(0, labels_its_nodes=False, deleting=True), 0),
+        (pool(0, labels_its_nodes=False, deleting_at=NOW), 0),
     ],
 )
 def test_without_a_guest_a_pool_is_unknown_only_if_nothing_else_can_count_it(spec, vcpus):
