@@ -1,9 +1,12 @@
 """What the fleet tells the ledger. Times are seconds since the epoch."""
 
-from attrs import frozen
+from collections.abc import Mapping
+
+from attrs import Factory, frozen
 
 from exporter.metering.observations import Reading
 from exporter.model.shard import Shard
+from exporter.model.witnesses import Sighting
 
 
 @frozen
@@ -34,6 +37,8 @@ class Snapshot:
     present_uids: frozenset[
         str
     ]  # every HostedCluster that no other shard owns, also those with no reading yet
+    # Each reading's machines, by uid. Unchanged ones are the same object as in the last snapshot.
+    sightings: Mapping[str, tuple[Sighting, ...]] = Factory(dict)
 
 
 @frozen

@@ -73,6 +73,14 @@ class Refuted(_Item, frozen=True, tag="refuted"):
     vcpus: int
 
 
+class Unbacked(_Item, frozen=True, tag="unbacked"):
+    """A pool is counted by a status that its spec does not bear out. Status counts Ready Nodes, so it may have
+    fallen only because the guest is away.
+    """
+
+    pool: str
+
+
 class Figure(_Item, frozen=True, tag="figure"):
     """A number of vCPUs that is recorded beside the bill, as this item's count. It is absent when unknown."""
 
@@ -88,7 +96,18 @@ class Summand(_Item, frozen=True, tag="summand"):
     source: str
 
 
-Item = Machine | ControlPlane | Provisioned | Counted | UnbilledNode | Missing | Refuted | Figure | Summand
+Item = (
+    Machine
+    | ControlPlane
+    | Provisioned
+    | Counted
+    | UnbilledNode
+    | Missing
+    | Refuted
+    | Unbacked
+    | Figure
+    | Summand
+)
 AnyItem = TypeVar("AnyItem", bound=Item)
 
 REPORTED = Figure("reported")  # what status alone would bill

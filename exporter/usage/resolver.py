@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from exporter.ledger.amendments import Amendment
 from exporter.metering.meters import OF_MACHINES, PROVISIONED
 from exporter.metering.observations import IMPORTED_UID
-from exporter.metering.states import Refuted, State
+from exporter.metering.states import Refuted, State, Unbacked
 from exporter.model.spans import FOREVER, Span, overlay, repaint, uncovered, union, within
 from exporter.usage.amended import apply_changes, apply_statements
 from exporter.usage.billed import BASIS_OF_SOURCE, BilledSpan, Window
@@ -49,9 +49,8 @@ def resolve(records: Records, lifetime: Lifetime, window: Window) -> Resolved:
         if a.start_at < until and a.until > since
     ]
     tracks = _read(records, lifetime, since, until)
-    # Whether status still shows a refuted figure depends on all that it has shown since.
-    if (refuted_at := _last_refutation(tracks, since)) is not None:
-        since = refuted_at
+    if (doubted_at := _first_doubt(tracks, lifetime, since)) < since:
+        since = doubted_at
         tracks = _read(records, lifetime, since, until)
     recorded, contested = best_records(tracks, lifetime)
     # Where several HostedClusters held the ID, the last join of all may be of one that is not billed.
@@ -114,8 +113,10 @@ def _lacks_last_join(tracks: TrackSpans, recorded: Sequence[BilledSpan], since: 
     )
 
 
-def _last_refutation(tracks: TrackSpans, moment: int) -> int | None:
-    """A second of the last join before `moment`, if that ended earlier and refuted a figure."""
+def _first_doubt(tracks: TrackSpans, lifetime: Lifetime, moment: int) -> int:
+    """Whether status has fallen, or still shows a refuted figure, depends on all that it has shown since the last
+    join. Return a second of that join if this matters, and else `moment`.
+    """
 
     def last(source: str) -> BilledSpan | None:
         ends = (
@@ -129,7 +130,11 @@ def _last_refutation(tracks: TrackSpans, moment: int) -> int | None:
     for span in (joined, partly_joined):
         if span and span.end <= moment and span.state.each(Refuted):
             return span.end - 1
-    return None
+    by_status = (span for track, spans in tracks if track.key.source == "status" for span in spans)
+    if any(span.end > moment and span.state.each(Unbacked) for span in by_status):
+        last_join = partly_joined or joined
+        return min(last_join.end - 1 if last_join else lifetime.start, moment)
+    return moment
 
 
 def _unamended(

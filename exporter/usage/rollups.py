@@ -12,10 +12,11 @@ from msgspec.structs import astuple, replace
 from exporter.ledger.items import ItemTable
 from exporter.ledger.rollups import Rollup
 from exporter.metering.meters import traits_of
-from exporter.metering.states import Item, Refuted, State, Summand
+from exporter.metering.states import Item, Refuted, State, Summand, Unbacked
 from exporter.model.spans import within
 from exporter.usage.billed import Basis, BilledSpan
 
+_UNSUMMED = (Refuted, Unbacked, Summand)  # Only the resolver and `explain` read these.
 _Numbers = tuple[int, ...]
 # The fields of a BilledSpan but the last, with the state as the ledger stores it.
 _SPANS = msgspec.msgpack.Decoder(
@@ -114,10 +115,7 @@ def _sum(run: Sequence[BilledSpan], hourly: bool) -> BilledSpan:
         return replace(first, end=end, hourly=())
     edges = replace(first, end=end).hour_edges() if hourly else [first.start, end]
     parts = [item_seconds(within(run, *pair)) for pair in pairwise(edges)]
-    # Only the resolver and `explain` read these two kinds.
-    items = [
-        item for item in {key: None for part in parts for key in part} if type(item) not in (Refuted, Summand)
-    ]
+    items = [item for item in {key: None for part in parts for key in part} if type(item) not in _UNSUMMED]
     columns = [[part.get(item, 0) for part in parts] for item in items]
     state = State(first.state.setting, tuple(zip(items, map(sum, columns), strict=True)), end - first.start)
     if not hourly:
