@@ -187,7 +187,7 @@ def volume_claim(name, size, storage_class=None, namespace="default", *, phase="
     return _object("v1", "PersistentVolumeClaim", name, namespace, spec=spec, status=status)
 
 
-def service(name, namespace="default", *, type="LoadBalancer", ips=(), annotations=None):
+def service(name, namespace="default", *, type="LoadBalancer", ips=("192.0.2.1",), annotations=None):
     return _object(
         "v1",
         "Service",

@@ -92,7 +92,8 @@ class ServiceObject(Wire, frozen=True):
 
 
 def service(source: ServiceObject, label_keys: Sequence[str]) -> Holding | None:
-    if source.spec.type != "LoadBalancer":
+    # Until it has an ingress, nothing was provided for it. On AWS the ingress has a host name and no address.
+    if source.spec.type != "LoadBalancer" or not source.status.load_balancer.ingress:
         return None
     meta = source.metadata
     held = [(LOAD_BALANCERS, NANO)]

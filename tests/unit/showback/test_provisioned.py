@@ -9,7 +9,7 @@ from exporter.metering.meters import LOAD_BALANCER, STORAGE
 from exporter.model.kinds import Kind
 from exporter.usage.tally import quantities
 from tests.support import objects
-from tests.support.fleets import FedFleet
+from tests.support.fleets import FedFleet, altered
 from tests.unit.contracts.helpers import cluster, command, prices, total
 from tests.unit.ledger.helpers import DAY, HOUR, MAY, T0
 from tests.unit.showback.helpers import provisioned
@@ -45,6 +45,16 @@ def test_bound_claims_and_load_balancers_are_counted_and_each_is_known_by_itself
     assert (levels(fed, STORAGE), levels(fed, LOAD_BALANCER)) == ({"gp3": 10.5}, None)
     fed.to_guest(claim("d", "many"))
     assert levels(fed, STORAGE) is None
+
+
+def test_a_load_balancer_counts_only_while_it_has_an_ingress():
+    pending = objects.service("web", ips=())
+    fed = FedFleet(guest=[pending])
+    assert levels(fed, LOAD_BALANCER) == {}
+    fed.to_guest(altered(pending, "status.loadBalancer.ingress", [{"hostname": "web.elb.example"}]))
+    assert levels(fed, LOAD_BALANCER) == {"": 1}
+    fed.to_guest(altered(pending, "status", {}))
+    assert levels(fed, LOAD_BALANCER) == {}
 
 
 def test_storage_classes_past_the_limit_lose_their_name_and_keep_the_sum():
