@@ -40,6 +40,7 @@ class PodResources(NamedTuple):
     overhead: Amounts = ()
     annotated: Amounts = ()
     resize_infeasible: bool = False
+    pod_actual: Amounts | None = None  # as a container's `actual`, for `pod_requests`
 
 
 @frozen

@@ -13,19 +13,24 @@ class Footprint(NamedTuple):
 
 def pod_footprint(pod: PodResources) -> Footprint:
     footprint = sum_containers((c.role, container_requests(c, pod)) for c in pod.containers)
+    # The pod's status also sums up its containers for the resources that its spec does not name.
+    named = {name for name, _ in pod.pod_requests if _is_pod_level(name)}
+    of_pod = _during_resize(pod.pod_requests, pod.pod_actual, pod)
     for totals in footprint:
-        totals.update((name, amount) for name, amount in pod.pod_requests if _is_pod_level(name))
+        totals.update((name, amount) for name, amount in of_pod if name in named)
         add(totals, pod.overhead)
         totals.update(pod.annotated)
     return footprint
 
 
 def container_requests(container: Container, pod: PodResources) -> Amounts:
-    if container.actual is None or container.role == "init":
-        return container.requests
-    if pod.resize_infeasible:
-        return container.actual
-    return tuple(largest(dict(container.requests), dict(container.actual)).items())
+    return _during_resize(container.requests, None if container.role == "init" else container.actual, pod)
+
+
+def _during_resize(wanted: Amounts, actual: Amounts | None, pod: PodResources) -> Amounts:
+    if actual is None:
+        return wanted
+    return actual if pod.resize_infeasible else tuple(largest(dict(wanted), dict(actual)).items())
 
 
 def sum_containers(containers: Iterable[tuple[Role, Amounts]]) -> Footprint:

@@ -85,15 +85,20 @@ class _State(Wire, frozen=True):
     terminated: _Terminated | None = None
 
 
-class _ContainerStatus(Wire, frozen=True):
-    name: Name = ""
-    state: _State = _State()
-    last_state: _State = _State()
+class _Allocated(Wire, frozen=True):
+    """What the kubelet says a container or a whole pod has."""
+
     resources: _Resources = _NO_RESOURCES
     allocated_resources: Quantities = {}
 
 
-class _Status(Wire, frozen=True):
+class _ContainerStatus(_Allocated, frozen=True):
+    name: Name = ""
+    state: _State = _State()
+    last_state: _State = _State()
+
+
+class _Status(_Allocated, frozen=True):
     phase: str = ""
     reason: str = ""
     message: str = ""
@@ -139,6 +144,7 @@ def pod(source: PodObject, resource_annotation: str | None, label_keys: Sequence
         amounts(spec.overhead),
         annotated,
         _resize_infeasible(status),
+        _actual(status) if spec.resources.requests else None,
     )
     return _shared_pod(
         _controller(source.metadata),
@@ -177,12 +183,14 @@ def _state(spec: _Spec, status: _Status) -> PodState:
 
 
 def _container(role: Role, spec: _Container, status: _ContainerStatus | None) -> Container:
-    requests = amounts(spec.resources.requests)
-    if status is None or not (status.resources.requests or status.allocated_resources):
-        return _shared_container(role, requests)
+    return _shared_container(role, amounts(spec.resources.requests), _actual(status) if status else None)
+
+
+def _actual(status: _Allocated) -> Amounts | None:
+    if not (status.resources.requests or status.allocated_resources):
+        return None
     enacted, allocated = amounts(status.resources.requests), amounts(status.allocated_resources)
-    actual = enacted if enacted == allocated else tuple(largest(dict(enacted), dict(allocated)).items())
-    return _shared_container(role, requests, actual)
+    return enacted if enacted == allocated else tuple(largest(dict(enacted), dict(allocated)).items())
 
 
 def _resize_infeasible(status: _Status) -> bool:

@@ -63,6 +63,34 @@ def test_pod_level_requests_replace_only_cpu_memory_and_hugepages():
     assert held == {"cpu": 2, "memory": 1024, "example.test/fpga": 1}
 
 
+@pytest.mark.parametrize(
+    ("wanted", "allocated", "enacted", "reason", "held"),
+    [
+        ("64", "1", "1", "Infeasible", 1),
+        ("64", "1", "2", "Infeasible", 2),
+        ("64", "1", "1", "Deferred", 64),
+        ("1", "1", "4", None, 4),
+        ("1", "3", "2", None, 3),
+    ],
+)
+def test_a_pod_level_resize(wanted, allocated, enacted, reason, held):
+    status = {
+        "allocatedResources": {"cpu": allocated, "memory": "4Ki"},
+        "resources": {"requests": {"cpu": enacted}},
+        "conditions": [{"type": "PodResizePending", "status": "True", "reason": reason}] if reason else [],
+    }
+    example = pod(
+        "p",
+        container("a", {"cpu": "500m", "memory": "1Ki"}),
+        init=[container("setup", {"memory": "4Ki"})],
+        spec={"resources": {"requests": {"cpu": wanted}}},
+        status=status,
+    )
+    series = scrape(guest=[example])
+    assert series.by("resource", "workload_resource_requests") == {"cpu": held, "memory": 1024}
+    assert series.by("resource", "workload_resource_reserved") == {"cpu": held, "memory": 4096}
+
+
 def test_pod_states():
     pods = [
         pod("a"),
