@@ -85,7 +85,7 @@ def size_config(data):
     return _object("v1", "ConfigMap", "rosa-cpus-instance-types-config", "hypershift", data=data)
 
 
-def node(name, cpu=4, *, pool=None, ready=True, cordoned=False, provider_id=None, labels=None):
+def node(name, cpu=4, *, pool=None, ready=True, cordoned=False, provider_id=None, labels=None, devices=None):
     labels = {**(labels or {}), **({POOL_LABEL: pool} if pool else {})}
     return _object(
         "v1",
@@ -93,8 +93,16 @@ def node(name, cpu=4, *, pool=None, ready=True, cordoned=False, provider_id=None
         name,
         metadata={"labels": labels},
         spec={"providerID": provider_id or f"aws:///{name}", "unschedulable": cordoned},
-        status={"capacity": {"cpu": str(cpu)}, "conditions": [{"type": "Ready", "status": str(ready)}]},
+        status={
+            "capacity": {"cpu": str(cpu), **(devices or {})},
+            "conditions": [{"type": "Ready", "status": str(ready)}],
+        },
     )
+
+
+def nvidia(text):
+    """Labels or resources from "gpu.count=2 gpu.replicas=4"."""
+    return dict(f"nvidia.com/{pair}".split("=") for pair in text.split())
 
 
 def node_claim(name, cpu=4, *, node=None, provider_id=None, **metadata):

@@ -1,9 +1,10 @@
 """How many GPU cards a machine has, in thousandths. Slices are never cards, and None is unknown."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from exporter.model.machines import MILLI
+from exporter.sources.decode.wire import label_text, milli_gpus
 
 # An administrator may call a host device anything, so only these names tell. They are matched in lower case,
 # with _ between words.
@@ -24,22 +25,138 @@ _NO_GPU = re.compile(
     r"|infiniband|rdma|[ex]x?v?[78]10|nvme|ssd|usb|fpga|tpm)(?:_|$)"
 )
 
+# Far above any machine. Tenants write these figures, and sums must fit the ledger's integers.
+_MAX_CARDS = 10_000
+_MAX_RESOURCES = 1024
+_VENDORS = ("nvidia.com/", "amd.com/", "gpu.intel.com/")
+_NVIDIA_GPU = "nvidia.com/gpu"
+_INTEL_GPUS = ("gpu.intel.com/i915", "gpu.intel.com/xe")
+# NVIDIA's operator, and Node Feature Discovery before it, set these before any driver runs.
+_NVIDIA_PRESENT = (
+    "nvidia.com/gpu.present",
+    "feature.node.kubernetes.io/pci-10de.present",
+    "feature.node.kubernetes.io/pci-0300_10de.present",
+    "feature.node.kubernetes.io/pci-0302_10de.present",
+)
+_NVIDIA_DESCRIBED = ("nvidia.com/gpu.count", "nvidia.com/gpu.product", "nvidia.com/gpu.workload.config")
+_VGPU_PRODUCT = re.compile(r"-[0-9]+[ABCQ](?:-SHARED)?$")
+_AMD_PARTITION_LABELS = ("amd.com/gpu.compute-memory-partition", "amd.com/compute-memory-partition")
+_AMD_PARTITION = re.compile(r"amd\.com/[a-z]px_nps[0-9]")
+_AMD_WHOLE = ("amd.com/gpu", "amd.com/spx_nps1")
+
+_Fields = Mapping[str, object]  # a Node's labels or its capacity, as its tenant wrote them
+_Offered = Mapping[str, int]  # thousandths of each resource
+
 
 def passed_through(device_names: Iterable[str]) -> int | None:
     """The cards among a VM's host devices, of which each has one name."""
-    total = 0
-    for name in device_names:
-        cards = _cards_of_device(name) if len(name) <= _MAX_DEVICE_NAME else None
-        if cards is None:
-            return None
-        total += cards
-    return total * MILLI
+    cards = _sum(map(_cards_of_device, device_names))
+    return None if cards is None else cards * MILLI
 
 
 def _cards_of_device(name: str) -> int | None:
-    words = _SEPARATORS.sub("_", name.lower())
-    if _SLICE.search(words):
+    words = _words(name)
+    if _SLICE.search(words) or len(name) > _MAX_DEVICE_NAME:
         return None
     if _CARD.fullmatch(words):
         return 0 if _BESIDE_A_CARD.search(words) else 1
     return 0 if _NO_GPU.search(words) and not _MAY_BE_A_GPU.search(words) else None
+
+
+def _words(name: str) -> str:
+    return _SEPARATORS.sub("_", name[:_MAX_DEVICE_NAME].lower())
+
+
+def cards_of_node(labels: _Fields, capacity: _Fields) -> int | None:
+    """What a Node advertises counts as cards only while nothing says that they are divided."""
+    if len(capacity) > _MAX_RESOURCES:
+        return None
+    offered = {}
+    for name, quantity in capacity.items():
+        if name.startswith(_VENDORS) and _is_of_a_gpu(name):
+            if (milli := milli_gpus(quantity)) is None:
+                return None
+            offered[name] = milli
+    cards = _sum((_nvidia(labels, offered), _amd(labels, offered), _intel(labels, offered)))
+    if not cards:
+        # The kubelet keeps a resource at 0 while its plugin is away, and the cards are still there.
+        return None if offered else cards
+    return cards if cards <= _MAX_CARDS * MILLI else None
+
+
+def _is_of_a_gpu(resource: str) -> bool:
+    """These vendors also name network cards and much else."""
+    if resource.startswith("nvidia.com/"):
+        is_slice = _SLICE.search(_words(resource)) and not _NO_GPU.search(_words(resource))
+        return bool(resource == _NVIDIA_GPU or is_slice or _cards_of_device(resource))
+    return resource in _AMD_WHOLE or resource in _INTEL_GPUS or bool(_AMD_PARTITION.fullmatch(resource))
+
+
+def _nvidia(labels: _Fields, offered: _Offered) -> int | None:
+    own = {name: milli for name, milli in offered.items() if milli and name.startswith("nvidia.com/")}
+    for_vms = sum(own.pop(name) for name in list(own) if _cards_of_device(name))
+    is_present = any(_is_true(labels, key) for key in _NVIDIA_PRESENT)
+    if not (own or for_vms or is_present or any(key in labels for key in _NVIDIA_DESCRIBED)):
+        return 0
+    cards = _with_nvidias_driver(labels, own)
+    if own or not for_vms:
+        return _sum((cards, for_vms))
+    # The count may be of the same cards, from before they were given to VMs, or of others whose plugin is away.
+    is_all = label_text(labels.get("nvidia.com/gpu.workload.config")) == "vm-passthrough"
+    return for_vms if is_all or cards in (None, for_vms) else None
+
+
+def _with_nvidias_driver(labels: _Fields, offered: _Offered) -> int | None:
+    """`gpu.count` is of cards however they are shared, and under the MIG strategies `none` and `mixed`.
+
+    Under `single` it is of MIG instances, and nothing says how many of those each card has.
+    """
+    product = label_text(labels.get("nvidia.com/gpu.product"))
+    is_mig = "-MIG-" in product or "nvidia.com/gpu.slices.gi" in labels
+    if is_mig or _is_true(labels, "nvidia.com/vgpu.present") or _VGPU_PRODUCT.search(product):
+        return None
+    replicas = _whole(labels.get("nvidia.com/gpu.replicas"))
+    if "nvidia.com/gpu.count" not in labels:
+        is_plain = (
+            offered.keys() == {_NVIDIA_GPU} and not product.endswith("-SHARED") and replicas in (None, 1)
+        )
+        return offered[_NVIDIA_GPU] if is_plain else None
+    count = _whole(labels["nvidia.com/gpu.count"])
+    advertised = offered.get(_NVIDIA_GPU, 0) + offered.get(f"{_NVIDIA_GPU}.shared", 0)
+    # With cards of several models, the label counts only one of them.
+    if not count or (replicas and advertised > count * replicas * MILLI):
+        return None
+    return count * MILLI
+
+
+def _amd(labels: _Fields, offered: _Offered) -> int | None:
+    """In any mode but SPX, each partition of a card is advertised as a GPU."""
+    own = {name: milli for name, milli in offered.items() if milli and name.startswith("amd.com/")}
+    modes = [label_text(labels[key]) for key in _AMD_PARTITION_LABELS if key in labels]
+    is_divided = own.keys() - _AMD_WHOLE or not all(mode.startswith("spx") for mode in modes)
+    return None if is_divided else sum(own.values())
+
+
+def _intel(labels: _Fields, offered: _Offered) -> int:
+    """Intel's plugin can advertise each card many times. Its label lists them, as in 0.1.2."""
+    if numbers := label_text(labels.get("gpu.intel.com/gpu-numbers")):
+        return len(numbers.split(".")) * MILLI
+    return sum(offered.get(name, 0) for name in _INTEL_GPUS)
+
+
+def _is_true(labels: _Fields, key: str) -> bool:
+    return labels.get(key) in ("true", True)  # YAML reads a bare true as a boolean
+
+
+def _whole(label: object) -> int | None:
+    milli = milli_gpus(label)
+    return None if milli is None or milli % MILLI else milli // MILLI
+
+
+def _sum(counts: Iterable[int | None]) -> int | None:
+    total = 0
+    for count in counts:
+        if count is None:
+            return None
+        total += count
+    return total

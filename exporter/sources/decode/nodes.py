@@ -7,6 +7,7 @@ import msgspec
 from exporter.model.clusters import MachineLabels, Node, NodeClaim
 from exporter.model.quantity import whole_units
 from exporter.model.times import parse_time
+from exporter.sources.decode.gpus import cards_of_node
 from exporter.sources.decode.wire import (
     Metadata,
     Name,
@@ -16,7 +17,6 @@ from exporter.sources.decode.wire import (
     is_true,
     label_text,
     mebibytes,
-    milli_gpus,
     time_if_valid,
 )
 
@@ -26,14 +26,6 @@ _MAX_VCPUS = 100_000
 
 class _Capacity(Wire, frozen=True):
     cpu: str | int | float | None = None
-
-
-class _NodeCapacity(_Capacity, frozen=True):
-    memory: Any = None
-    nvidia: Any = msgspec.field(default=None, name="nvidia.com/gpu")
-    amd: Any = msgspec.field(default=None, name="amd.com/gpu")
-    intel: Any = msgspec.field(default=None, name="gpu.intel.com/i915")
-    intel_xe: Any = msgspec.field(default=None, name="gpu.intel.com/xe")
 
 
 class _Labels(Wire, frozen=True):
@@ -53,7 +45,7 @@ class _NodeLabels(_Labels, frozen=True):
 
 
 class _NodeMetadata(Metadata, frozen=True):
-    labels: _NodeLabels = _NodeLabels()
+    labels: dict[str, Any] = {}  # whole, like the capacity, since GPUs put their model into the keys
     creation_timestamp: Any = None
 
 
@@ -69,7 +61,7 @@ class _NodeSpec(Wire, frozen=True):
 
 
 class _NodeStatus(Wire, frozen=True):
-    capacity: _NodeCapacity = _NodeCapacity()
+    capacity: dict[str, Any] = {}
     conditions: tuple[TimedCondition, ...] = ()
 
 
@@ -81,18 +73,18 @@ class NodeObject(Wire, frozen=True):
 
 def node(source: NodeObject) -> Node:
     capacity = source.status.capacity
-    gpus = capacity.nvidia, capacity.amd, capacity.intel, capacity.intel_xe
+    labels = msgspec.convert(source.metadata.labels, _NodeLabels)
     return Node(
         name=source.metadata.name,
-        vcpus=_vcpus(capacity),
-        pool=source.metadata.labels.pool,
+        vcpus=_vcpus(msgspec.convert(capacity, _Capacity)),
+        pool=labels.pool,
         provider_id=source.spec.provider_id,
         ready=is_true(source.status.conditions, "Ready"),
         cordoned=source.spec.unschedulable,
         created_at=time_if_valid(source.metadata.creation_timestamp),
-        labels=source.metadata.labels.of_machine(),
-        memory_mib=mebibytes(capacity.memory),
-        milli_gpus=sum(milli_gpus(quantity) or 0 for quantity in gpus),
+        labels=labels.of_machine(),
+        memory_mib=mebibytes(capacity.get("memory")),
+        milli_gpus=cards_of_node(source.metadata.labels, capacity),
         out_of_service_at=_out_of_service_at(source),
     )
 
