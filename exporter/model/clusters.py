@@ -103,6 +103,20 @@ class MachineLabels(NamedTuple):
 NO_LABELS = MachineLabels()
 
 
+class GpuSharing(NamedTuple):
+    """How a Node divides its cards among pods."""
+
+    milli_advertised: int = 0  # under names like nvidia.com/gpu
+    product: str = ""
+    profile: str = ""  # the MIG profile that nvidia.com/gpu stands for, if any
+    replicas: tuple[
+        tuple[str, int], ...
+    ] = ()  # pods that share one, by MIG profile, or "" for nvidia.com/gpu
+
+
+NOT_SHARED = GpuSharing()
+
+
 @frozen
 class Node:
     name: str
@@ -116,6 +130,7 @@ class Node:
     memory_mib: int | None = None
     milli_gpus: int | None = 0  # cards, never slices
     out_of_service_at: int | None = None  # when it was last cordoned or stopped being Ready
+    gpu_sharing: GpuSharing = NOT_SHARED
 
     @property
     def in_service(self) -> bool:

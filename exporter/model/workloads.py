@@ -71,7 +71,7 @@ class Holding:
     controller: Ref
     amounts: Amounts
     labels: Labels = ()
-    gpus: int = 0  # in the parts of a card that `mig.CARD` sets
+    gpus: tuple[str, ...] = ()  # the MIG profile of each, which is empty for a whole card
 
 
 class Placed(NamedTuple):

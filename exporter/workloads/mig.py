@@ -14,7 +14,7 @@ _PREFIXES = (_NVIDIA, *_REWRITTEN)
 _PROFILE = re.compile(r"([0-9]{1,3})[cg]\..+")
 _MEDIA_EXTENSION = re.compile(r"(?:\.|-plus-)me\b")
 # NVIDIA's DRA driver names a device gpu-0-mig-3g20gb-9-4. Earlier releases gave profile ID, start and size.
-_DEVICE_BY_PROFILE = re.compile(r"-mig-([1-7])[cg]")
+_DEVICE_BY_PROFILE = re.compile(r"-mig-([1-7][cg])([a-z0-9]{0,20})")
 _DEVICE_BY_ID = re.compile(r"-mig-([0-9]{1,3})-[0-9]+-([1-8])$")
 # The size counts slices of memory, of which these profiles have more than of compute.
 _SLICES_BY_ID = {"0": 7, "9": 3, "15": 1}
@@ -41,15 +41,13 @@ def unmapped_containers(pod: PodResources) -> int:
     )
 
 
-def parts_of_device(name: str) -> int:
-    """How much of a card a DRA device is. A MIG device whose name does not tell counts as the smallest."""
+def profile_of_device(name: str) -> str:
+    """As much as a DRA device's name tells, or nothing for a whole card. In doubt it is the smallest."""
     if match := _DEVICE_BY_PROFILE.search(name):
-        slices = int(match[1])
-    elif match := _DEVICE_BY_ID.search(name):
-        slices = min(int(match[2]), _SLICES_BY_ID.get(match[1], 7))
-    else:
-        slices = 1 if "-mig-" in name else 7
-    return slices * CARD // 7
+        return f"{match[1]}.{match[2] or '?'}"
+    if match := _DEVICE_BY_ID.search(name):
+        return f"{min(int(match[2]), _SLICES_BY_ID.get(match[1], 7))}g.?"
+    return "1g.?" if "-mig-" in name else ""
 
 
 def is_mig(resource: str) -> bool:

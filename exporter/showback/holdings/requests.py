@@ -12,31 +12,29 @@ from exporter.metering.meters import GPU, LOAD_BALANCER, MEMORY, STORAGE, VCPU, 
 from exporter.metering.readings import classes_of_nodes
 from exporter.metering.states import State, UnbilledNode
 from exporter.model import workloads
-from exporter.model.clusters import HostedCluster
+from exporter.model.clusters import NOT_SHARED, GpuSharing, HostedCluster
 from exporter.model.machines import Machine, MachineClass
 from exporter.model.memory import small_cache
 from exporter.model.quantity import NANO
-from exporter.model.workloads import Amounts, Holding, PodResources
+from exporter.model.workloads import Holding, PodResources
 from exporter.showback.holdings.journal import CAPACITY, Key, transitional, unbilled, within_cluster
 from exporter.workloads import mig
+from exporter.workloads.gpu_shares import WHOLE_GPUS, share_of_card, share_of_device
 from exporter.workloads.requests import pod_footprint
 
 _OF_MACHINES = (VCPU, MEMORY, GPU)
 _GIB = 2**30
 # Far above any real request. Tenants write these figures, and sums must fit the ledger's integers.
 _MAX_LEVEL = 2**36
-_WHOLE_GPUS = frozenset(
-    {"nvidia.com/gpu", "nvidia.com/gpu.shared", "amd.com/gpu", "gpu.intel.com/i915", "gpu.intel.com/xe"}
-)
-# The A30 has four compute slices. Other cards have seven.
-_QUARTER_PROFILES = ("1g.6gb", "2g.12gb", "4g.24gb")
 
 
 class Request(NamedTuple):
     meter: str
     level: int  # in the meter's `request_scale`
     storage_class: str = ""
-    is_advertised_gpu: bool = False  # a Node may advertise more of these than it has cards
+    # A GPU's level is as if each were a card. Only its Node tells what part of one it is.
+    profile: str = ""  # of a MIG instance
+    is_claimed: bool = False  # through DRA, to which a device plugin's replicas do not apply
 
 
 _Outside = tuple[tuple[str, str, Fraction], ...]  # a meter, its name outside the bill, and the part that is
@@ -46,14 +44,15 @@ class Place(NamedTuple):
     """Where the requests on one Node are recorded."""
 
     machine_class: MachineClass
-    cards_per_gpu: Fraction | int = 1  # below 1 where a card is time-sliced
+    gpu_sharing: GpuSharing = NOT_SHARED
+    milli_cards: int | None = None
     outside_bill: _Outside = ()
 
     def levels(self, request: Request) -> Iterator[tuple[MachineClass, str, int]]:
         """The class, the meter's name and the level of each part of a request."""
-        meter, level, storage_class, is_advertised_gpu = request
-        if is_advertised_gpu:
-            level = round(level * self.cards_per_gpu)
+        meter, level, storage_class, _, _ = request
+        if meter == GPU.key:
+            level = round(level * self._share_of_card(request))
         for key, name, part in self.outside_bill:
             if key == meter:
                 yield self.machine_class, name, (outside := round(level * part))
@@ -64,6 +63,10 @@ class Place(NamedTuple):
                 meter,
                 level,
             )
+
+    def _share_of_card(self, request: Request) -> Fraction:
+        gpu = request.profile, self.gpu_sharing, self.machine_class.instance_type
+        return share_of_device(*gpu) if request.is_claimed else share_of_card(*gpu, self.milli_cards)
 
 
 NOWHERE = Place(MachineClass())
@@ -78,10 +81,9 @@ def places_of(cluster: HostedCluster, bill: Bill, sizes: Sizes) -> dict[str, Pla
         place = shared.get(machine_class) or shared.setdefault(
             machine_class, Place(within_cluster(machine_class))
         )
-        if node.milli_gpus:
+        if node.gpu_sharing != NOT_SHARED:
             cards = sizes.of_node(node, 0, cluster.platform, machine_class.instance_type).milli_gpus
-            if cards and cards < node.milli_gpus:
-                place = place._replace(cards_per_gpu=Fraction(cards, node.milli_gpus))
+            place = place._replace(gpu_sharing=node.gpu_sharing, milli_cards=cards)
         if node.name in outside:
             place = place._replace(outside_bill=outside[node.name])
         for each in (node, *(bill.sets.duplicates.get(node.name, ()) if bill.sets else ())):
@@ -121,12 +123,15 @@ def capacity_of(state: State) -> Counter[Key]:
 @small_cache
 def pod_requests(resources: PodResources) -> tuple[Request, ...]:
     requests = pod_footprint(resources).requests
-    whole = sum(amount for name, amount in requests.items() if name in _WHOLE_GPUS)
+    whole = sum(amount for name, amount in requests.items() if name in WHOLE_GPUS)
     found = (
         Request(VCPU.key, _level(VCPU, requests.get("cpu", 0))),
         Request(MEMORY.key, _level(MEMORY, requests.get("memory", 0), _GIB)),
-        Request(GPU.key, _level(GPU, whole), is_advertised_gpu=True),
-        *_mig_requests(tuple(requests.items())),
+        Request(GPU.key, _level(GPU, whole)),
+        *(
+            Request(GPU.key, _level(GPU, amount), profile=profile.removesuffix(".shared"))
+            for profile, amount in mig.profiles(tuple(requests.items()))
+        ),
     )
     return tuple(each for each in found if each.level)
 
@@ -138,14 +143,8 @@ def holding_requests(holding: Holding) -> Iterator[Request]:
             yield Request(STORAGE.key, _level(STORAGE, amount, _GIB), storage_class)
         elif name == workloads.LOAD_BALANCERS:
             yield Request(LOAD_BALANCER.key, _level(LOAD_BALANCER, amount))
-    if holding.gpus:
-        yield Request(GPU.key, holding.gpus)
-
-
-def _mig_requests(amounts: Amounts) -> Iterator[Request]:
-    for profile, count in mig.profiles(amounts):
-        slices_of_card = 4 if profile.startswith(_QUARTER_PROFILES) else 7
-        yield Request(GPU.key, _level(GPU, mig.compute_slices([(profile, count)]), slices_of_card))
+    for profile, count in Counter(holding.gpus).items():
+        yield Request(GPU.key, count * GPU.request_scale, profile=profile, is_claimed=True)
 
 
 def _level(meter: Meter, nanos: int, in_one_unit: int = 1) -> int:

@@ -1,10 +1,13 @@
-"""How many GPU cards a machine has, in thousandths. Slices are never cards, and None is unknown."""
+"""How many GPU cards a machine has, in thousandths, and how it shares them. Slices are never cards."""
 
 import re
 from collections.abc import Iterable, Mapping
 
+from exporter.model.clusters import NOT_SHARED, GpuSharing
 from exporter.model.machines import MILLI
 from exporter.sources.decode.wire import label_text, milli_gpus
+from exporter.workloads import mig
+from exporter.workloads.gpu_shares import WHOLE_GPUS
 
 # An administrator may call a host device anything, so only these names tell. They are matched in lower case,
 # with _ between words.
@@ -28,6 +31,7 @@ _NO_GPU = re.compile(
 # Far above any machine. Tenants write these figures, and sums must fit the ledger's integers.
 _MAX_CARDS = 10_000
 _MAX_RESOURCES = 1024
+_MAX_PROFILES = 32
 _VENDORS = ("nvidia.com/", "amd.com/", "gpu.intel.com/")
 _NVIDIA_GPU = "nvidia.com/gpu"
 _INTEL_GPUS = ("gpu.intel.com/i915", "gpu.intel.com/xe")
@@ -40,6 +44,7 @@ _NVIDIA_PRESENT = (
 )
 _NVIDIA_DESCRIBED = ("nvidia.com/gpu.count", "nvidia.com/gpu.product", "nvidia.com/gpu.workload.config")
 _VGPU_PRODUCT = re.compile(r"-[0-9]+[ABCQ](?:-SHARED)?$")
+_MIG_PRODUCT = re.compile(r"-MIG-([1-7][cg]\..+)")
 _AMD_PARTITION_LABELS = ("amd.com/gpu.compute-memory-partition", "amd.com/compute-memory-partition")
 _AMD_PARTITION = re.compile(r"amd\.com/[a-z]px_nps[0-9]")
 _AMD_WHOLE = ("amd.com/gpu", "amd.com/spx_nps1")
@@ -142,6 +147,25 @@ def _intel(labels: _Fields, offered: _Offered) -> int:
     if numbers := label_text(labels.get("gpu.intel.com/gpu-numbers")):
         return len(numbers.split(".")) * MILLI
     return sum(offered.get(name, 0) for name in _INTEL_GPUS)
+
+
+def sharing_of_node(labels: _Fields, capacity: _Fields) -> GpuSharing:
+    """GPU feature discovery labels each resource with its replicas, under the name that it has when not shared."""
+    product = label_text(labels.get("nvidia.com/gpu.product"))
+    advertised = sum(milli_gpus(capacity[name]) or 0 for name in WHOLE_GPUS if name in capacity)
+    if not (product or advertised or "nvidia.com/gpu.count" in labels):
+        return NOT_SHARED
+    keys = [key for key in labels if key.endswith(".replicas") and len(key) <= _MAX_DEVICE_NAME]
+    shared = {
+        key.removesuffix(".replicas"): n
+        for key in keys[:_MAX_PROFILES]
+        if (n := _whole(labels[key]) or 0) > 1
+    }
+    replicas = dict(mig.profiles(tuple(shared.items())))
+    if _NVIDIA_GPU in shared:
+        replicas[""] = shared[_NVIDIA_GPU]
+    profile = match[1] if (match := _MIG_PRODUCT.search(product)) else ""
+    return GpuSharing(advertised, product, profile, tuple(sorted(replicas.items())))
 
 
 def _is_true(labels: _Fields, key: str) -> bool:

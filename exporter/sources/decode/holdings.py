@@ -19,7 +19,7 @@ from exporter.model.workloads import (
 )
 from exporter.sources.decode.owners import chosen_labels
 from exporter.sources.decode.wire import LabelledMetadata, Name, Wire, cached_quantity
-from exporter.workloads.mig import parts_of_device
+from exporter.workloads.mig import profile_of_device
 
 _FEW = msgspec.Meta(max_length=256)  # Kubernetes allows 32 requests and 32 devices.
 
@@ -31,7 +31,9 @@ class _Annotations(Wire, frozen=True):
 
 
 class _HolderMetadata(LabelledMetadata, frozen=True):
-    def holding(self, kind: str, held: Amounts, label_keys: Sequence[str], gpus: int = 0) -> Holding:
+    def holding(
+        self, kind: str, held: Amounts, label_keys: Sequence[str], gpus: tuple[str, ...] = ()
+    ) -> Holding:
         return Holding(
             Ref(self.namespace, kind, self.name), held, chosen_labels(self.labels, label_keys), gpus
         )
@@ -190,7 +192,9 @@ def resource_claim(source: ResourceClaimObject, label_keys: Sequence[str]) -> Ho
         [] if meta.annotations.for_extended_resource else [d for d in devices if d.driver.startswith("gpu.")]
     )
     held = tuple((f"{name}{OF_DEVICE_CLASS}", count * NANO) for name, count in sorted(counts.items()))
-    return meta.holding("ResourceClaim", held, label_keys, sum(parts_of_device(gpu.device) for gpu in gpus))
+    return meta.holding(
+        "ResourceClaim", held, label_keys, tuple(profile_of_device(gpu.device) for gpu in gpus)
+    )
 
 
 def placed_resource_claim(source: ResourceClaimObject, label_keys: Sequence[str]) -> Holding | Placed | None:

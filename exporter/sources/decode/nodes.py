@@ -7,7 +7,7 @@ import msgspec
 from exporter.model.clusters import MachineLabels, Node, NodeClaim
 from exporter.model.quantity import whole_units
 from exporter.model.times import parse_time
-from exporter.sources.decode.gpus import cards_of_node
+from exporter.sources.decode.gpus import cards_of_node, sharing_of_node
 from exporter.sources.decode.wire import (
     Metadata,
     Name,
@@ -86,6 +86,7 @@ def node(source: NodeObject) -> Node:
         memory_mib=mebibytes(capacity.get("memory")),
         milli_gpus=cards_of_node(source.metadata.labels, capacity),
         out_of_service_at=_out_of_service_at(source),
+        gpu_sharing=sharing_of_node(source.metadata.labels, capacity),
     )
 
 

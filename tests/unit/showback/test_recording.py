@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter
+from fractions import Fraction
 
 import pytest
 from msgspec.structs import replace
@@ -183,6 +184,77 @@ def test_gpus_count_as_parts_of_a_physical_card(clock, ledger, start):
     wait(clock, 28, replica)
     replica.write()
     assert stored(ledger, meter="gpu") == (28, {"sliced": 7, "whole": 56, "a100": 12, "a30": 14})
+
+
+RTX = "gpu.product=NVIDIA-RTX-PRO-6000-Blackwell-Server-Edition"
+A100 = "gpu.product=NVIDIA-A100-SXM4-40GB"
+
+
+@pytest.mark.parametrize(
+    ("instance_type", "labels", "devices", "asked", "share"),
+    [
+        ("new", "gpu.count=2 gpu.replicas=1", "gpu=2", "gpu=2", "2"),
+        ("new", "gpu.count=1 gpu.replicas=4", "gpu=0 gpu.shared=4", "gpu.shared=1", "1/4"),
+        ("new", "gpu.count=2 gpu.replicas=4", "gpu=8", "gpu=1", "1/4"),
+        ("g4dn.xlarge", "", "gpu.shared=4", "gpu.shared=1", "1/4"),
+        ("g6f.4xlarge", "gpu.count=1 gpu.replicas=2 vgpu.present=true", "gpu=2", "gpu=1", "1/4"),
+        # One card is time-sliced, and the other in MIG.
+        ("new", f"{A100} gpu.count=2 gpu.replicas=4", "gpu=4 mig-1g.5gb=7", "gpu=1", "1/4"),
+        ("new", f"{A100} gpu.count=2 gpu.replicas=4", "gpu=4 mig-1g.5gb=7", "mig-1g.5gb=1", "1/7"),
+        ("new", f"{A100} mig-1g.5gb.replicas=2", "mig-1g.5gb=14", "mig-1g.5gb=1", "1/14"),
+        ("new", f"{A100} mig-1g.5gb.replicas=2", "mig-1g.5gb.shared=14", "mig-1g.5gb.shared=1", "1/14"),
+        ("p4d.24xlarge", f"{A100}-MIG-3g.20gb gpu.count=16", "gpu=16", "gpu=1", "3/7"),
+        ("new", f"{A100}-MIG-1g.5gb-SHARED gpu.count=7 gpu.replicas=2", "gpu=14", "gpu=1", "1/14"),
+        ("new", f"{RTX}-MIG-1g.24gb gpu.count=4", "gpu=4", "gpu=1", "1/4"),
+        ("new", RTX, "mig-1g.24gb=4", "mig-1g.24gb=1", "1/4"),
+        ("g7e.2xlarge", "", "mig-1g.24gb=4", "mig-1g.24gb=1", "1/4"),
+        ("new", "", "mig-4g.96gb=1", "mig-4g.96gb=1", "1"),
+        ("new", "gpu.product=NVIDIA-H100-NVL", "mig-1g.24gb=4", "mig-1g.24gb=1", "1/7"),
+        ("new", "gpu.product=NVIDIA-RTX-PRO-5000-Blackwell", "mig-1g.24gb=2", "mig-1g.24gb=1", "1/2"),
+    ],
+)
+def test_a_pod_holds_its_share_of_a_card(clock, ledger, start, instance_type, labels, devices, asked, share):
+    replica = start(
+        *gpu_node(instance_type, labels, devices), asking("p", "ml", node="g", **objects.nvidia(asked))
+    )
+    wait(clock, 28, replica)
+    replica.write()
+    assert stored(ledger, meter="gpu") == (28, {"ml": 28 * Fraction(share)})
+
+
+@pytest.mark.parametrize(
+    ("labels", "device", "share"),
+    [
+        (f"{A100} gpu.replicas=4", "gpu-0", "1"),
+        (A100, "gpu-0-mig-3g20gb-9-4", "3/7"),
+        ("", "gpu-0-mig-2g12gb-5-0", "1/2"),
+        ("gpu.product=NVIDIA-A30", "gpu-0-mig-14-0-1", "1/4"),
+        ("gpu.product=NVIDIA-A30", "gpu-0-mig-0-0-4", "1"),
+        (RTX, "gpu-0-mig-1g24gb-14-0", "1/4"),
+    ],
+)
+def test_a_claim_holds_its_share_of_a_card(clock, ledger, start, labels, device, share):
+    replica = start(*gpu_node("new", labels, ""), objects.resource_claim("c", device, node="g"))
+    wait(clock, 28, replica)
+    replica.write()
+    assert stored(ledger, meter="gpu") == (28, {"default": 28 * Fraction(share)})
+
+
+def test_a_share_follows_its_node(clock, ledger, start):
+    pod = asking("p", "ml", node="g", **objects.nvidia("gpu=1"))
+    replica = start(*gpu_node("new", "gpu.count=1 gpu.replicas=2", "gpu=2"), pod)
+    wait(clock, 20, replica)
+    replica.to_guest(*gpu_node("new", "gpu.count=1 gpu.replicas=4", "gpu=4"))
+    replica.tick()
+    wait(clock, 20, replica)
+    replica.write()
+    assert stored(ledger, meter="gpu") == (40, {"ml": 10 + 5})
+
+
+def gpu_node(instance_type, labels, devices):
+    of_type = {"node.kubernetes.io/instance-type": instance_type}
+    node = objects.node("g", labels=of_type | objects.nvidia(labels), devices=objects.nvidia(devices))
+    return node, objects.node_claim("g", node="g", labels=of_type)
 
 
 def test_a_pod_on_an_unbilled_node_takes_no_cost_from_a_billed_node_of_its_class(clock, ledger, start):

@@ -2,9 +2,11 @@
 
 import pytest
 
+from exporter.model.clusters import NOT_SHARED
 from exporter.model.kinds import Kind
 from exporter.model.workloads import Holding, Placed
-from exporter.workloads.mig import CARD, parts_of_device
+from exporter.workloads.gpu_shares import share_of_device
+from exporter.workloads.mig import profile_of_device
 from tests.support.fleets import FedFleet, scrape
 from tests.support.objects import pod, resource_claim, using_claim
 
@@ -57,14 +59,14 @@ def test_a_device_of_no_request_makes_the_claim_malformed():
     ],
 )
 def test_a_mig_device_is_its_sevenths_of_a_card(name, sevenths):
-    assert parts_of_device(name) * 7 == sevenths * CARD
+    assert share_of_device(profile_of_device(name), NOT_SHARED, "") * 7 == sevenths
 
 
 def test_showback_gets_the_node_of_a_claim_with_gpus():
     claim = resource_claim("c", "gpu-0", "gpu-1-mig-2g10gb-14-0", {"device": "eth1", "driver": "dra.net"})
     placed = stored(claim, records_showback=True)
     assert placed == Placed(stored(claim), "node-1")
-    assert placed.record.gpus == CARD * 9 // 7
+    assert placed.record.gpus == ("", "2g.10gb")
     assert stored(resource_claim("c", "gpu-0", node=None), records_showback=True).node == ""
 
 
@@ -78,7 +80,7 @@ def test_showback_gets_the_node_of_a_claim_with_gpus():
 )
 def test_other_claims_give_showback_no_gpus(claim):
     record = stored(claim, records_showback=True)
-    assert (type(record), record.gpus) == (Holding, 0)
+    assert (type(record), record.gpus) == (Holding, ())
 
 
 def test_claims_are_wanted_while_an_unfinished_pod_refers_to_one():
