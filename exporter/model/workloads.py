@@ -40,6 +40,7 @@ class PodResources(NamedTuple):
     overhead: Amounts = ()
     annotated: Amounts = ()
     resize_infeasible: bool = False
+    pod_actual: Amounts | None = None  # as a container's `actual`, for `pod_requests`
 
 
 @frozen
@@ -70,7 +71,7 @@ class Holding:
     controller: Ref
     amounts: Amounts
     labels: Labels = ()
-    gpus: int = 0  # in the parts of a card that `mig.CARD` sets
+    gpus: tuple[str, ...] = ()  # the MIG profile of each, which is empty for a whole card
 
 
 class Placed(NamedTuple):
