@@ -46,7 +46,7 @@ def audit(strict: bool, output_format: str, **options: Any) -> None:
     else:
         print_text(as_table(clusters, without_id, time.time(), terminal_width()))
 
-    wrong = any(billed.bill.error or billed.bill.unbilled_vcpus for billed in clusters)
+    wrong = any(billed.bill.error or billed.bill.has_unbilled for billed in clusters)
     # A new cluster lacks its ID for a moment. One that is malformed or has workers is going unbilled.
     missed = any(
         cluster.problem
@@ -54,5 +54,5 @@ def audit(strict: bool, output_format: str, **options: Any) -> None:
         or any(pool.replicas for pool in fleet.roster.pools_of(cluster))
         for cluster in without_id
     )
-    unchecked = without_id or not all(billed.bill.checked for billed in clusters)
+    unchecked = without_id or not all(billed.bill.checked and not billed.cloud_trouble for billed in clusters)
     sys.exit(1 if wrong or missed or (strict and unchecked) else 0)

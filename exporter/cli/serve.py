@@ -110,8 +110,7 @@ async def _run(
                 recording.run_showback,
                 partial(keep_up, recording.recorder, recording.location, listener.workers),
             ]
-        if ec2:
-            side.append(ec2.run)
+        side += [service.run for service in ec2]
         if recording and money and money.month:
             side.append(partial(money.month.keep_current, recording.has_recorded))
         async with running(vital=vital, side=side):

@@ -28,6 +28,7 @@ from exporter.sources.live.credentials.kubeconfig import KubeconfigError
 from exporter.sources.live.kubelets import KubeletPoller
 from exporter.sources.live.management import LiveSource
 from exporter.sources.services.ec2 import Ec2Sizes, packaged_sizes
+from exporter.sources.services.ec2_inventory import Ec2Inventory
 from exporter.workloads.labels import metric_label
 
 log = structlog.get_logger()
@@ -47,6 +48,14 @@ def _server_template(text: str) -> str:
         https_server(fill_template(text, _EXAMPLE_CLUSTER))
     except KubeconfigError as error:
         raise ValueError(str(error).replace("its server", "it", 1)) from None
+    return text
+
+
+def _role_template(text: str) -> str:
+    if not re.fullmatch(
+        r"arn:[\w-]+:iam::([0-9]{12}|\{aws_account\}):role/([\w+=,.@/-]|\{aws_account\})+", text
+    ):
+        raise ValueError(f"{text!r} should read like arn:aws:iam::{{aws_account}}:role/NAME")
     return text
 
 
@@ -90,6 +99,7 @@ source_options = option_group(
         help="Only the HostedClusters of this namespace. Repeatable.",
     ),
     option("--no-guests", is_flag=True, help="Read no Secret and no guest; bill from status alone."),
+    option("--no-machines", is_flag=True, help="Do not check the bills against Cluster API's Machines."),
     option(
         "--guest-secret",
         type=Parsed("[namespace/]name", _secret_template),
@@ -153,6 +163,22 @@ billing_options = option_group(
     option(
         "--ec2-region", metavar="REGION", help="Ask the EC2 API for instance sizes (needs the extra `aws`)."
     ),
+    option(
+        "--ec2-inventory",
+        is_flag=True,
+        help="Check the bills against EC2's instances (needs the extra `aws`).",
+    ),
+    option(
+        "--ec2-role",
+        type=Parsed("arn", _role_template),
+        help="A role to assume for --ec2-inventory, as a template over {aws_account}.",
+    ),
+    option(
+        "--transition-limit",
+        type=DURATION,
+        default="1h",
+        help="How long a machine that comes or goes may run without being billed. After that it is unbilled.",
+    ),
 )
 
 workload_options = option_group(
@@ -187,12 +213,20 @@ class Source:
             raise InputError(
                 "--stale-after must be at least 2s, since a watch is confirmed at most once a second"
             )
+        if options.get("ec2_role") and not options["ec2_inventory"]:
+            raise InputError("--ec2-role is for --ec2-inventory, which is not given")
+        if options.get("ec2_inventory") and options["demo"]:
+            raise InputError("--ec2-inventory would look for the sample fleet in a real account")
         workloads = options.get("workloads", "none")
         self.settings = Settings(
             namespaces=frozenset(options["namespaces"]),
             clusters=frozenset(options.get("clusters", ())),
             shard=options.get("shard") or _DEFAULTS.shard,
             read_guests=not options["no_guests"],
+            read_machines=not options["no_machines"],
+            ec2_inventory=options.get("ec2_inventory", False),
+            ec2_role=options.get("ec2_role"),
+            transition_limit=options.get("transition_limit", _DEFAULTS.transition_limit),
             count_status=options.get("count") == "status",
             stale_after=options["stale_after"],
             account_label=options.get("account_label"),
@@ -215,10 +249,12 @@ class Source:
 
     async def open(
         self, kubelets: KubeletPoller | None = None, *, once: bool = False
-    ) -> tuple[Fleet, LiveSource | None, Ec2Sizes | None]:
+    ) -> tuple[Fleet, LiveSource | None, list[Ec2Sizes | Ec2Inventory]]:
         """A dump is in the fleet on return. Whatever else is returned must be run to fill it."""
         fleet = Fleet(self.settings, packaged_sizes(), wall_clock=(lambda: None) if self.dumps else time.time)
-        ec2 = Ec2Sizes(fleet, self.ec2_region) if self.ec2_region else None
+        ec2: list[Ec2Sizes | Ec2Inventory] = [Ec2Sizes(fleet, self.ec2_region)] if self.ec2_region else []
+        if self.settings.ec2_inventory:
+            ec2.append(Ec2Inventory(fleet))
         if self.dumps:
             load_dumps(fleet, self.dumps)
             return fleet, None, ec2
@@ -234,8 +270,8 @@ class Source:
             fleet, live, ec2 = await self.open(once=True)
             if live:
                 await live.read_once()
-            if ec2:
-                await ec2.look_up_wanted()
+            for service in ec2:
+                await service.read_once()
             return fleet
 
         fleet = runtime.run(read())

@@ -1,12 +1,13 @@
-"""Compare one set of Nodes with what is billed for it, and find the Nodes that make the difference."""
+"""Compare one set of machines with what is billed for it, and find those that make the difference."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
-from attrs import frozen
+from attrs import Factory, frozen
 
-from exporter.model.clusters import Node
+from exporter.counting.workers import Worker
+from exporter.model.witnesses import Sighting, Standing
 
-Shares = tuple[tuple[Node, int], ...]  # Nodes, each with its vCPUs of some difference
+Shares = tuple[tuple[Worker, int], ...]  # machines, each with its vCPUs of some difference
 
 
 @frozen
@@ -15,8 +16,8 @@ class Balance:
 
     component: str
     pool: str
-    nodes: Sequence[Node]
-    duplicates: Sequence[Node]  # the same machines under other names; they are live and transitional
+    nodes: Sequence[Worker]  # also the machines that run without one
+    duplicates: Sequence[Worker]  # the same machines under other names; they are live and transitional
     live: int
     transitional: int | None = None
     unbilled: int | None = None
@@ -24,33 +25,62 @@ class Balance:
     unbilled_nodes: Shares = ()  # these add up to `unbilled`
     transitional_nodes: Shares = ()
     overbilled_nodes: Shares = ()  # what they leave of `overbilled` is billed for machines with no Node
+    unsized: Sequence[Worker] = ()  # unbilled too, but nothing tells by how much
+    covered: Mapping[str, int] = Factory(dict)
+
+    @property
+    def known_unbilled(self) -> int | None:
+        return (self.unbilled or None) if self.unsized else self.unbilled
+
+    def sightings(self) -> Iterator[tuple[Worker, Sighting]]:
+        unpaid: dict[str, Standing] = {worker.key: "unbilled" for worker in self.unsized}
+        shares = {worker.key: vcpus for worker, vcpus in (*self.transitional_nodes, *self.unbilled_nodes)}
+        unpaid |= {worker.key: "transitional" for worker, _ in self.transitional_nodes}
+        unpaid |= {worker.key: "unbilled" for worker, _ in self.unbilled_nodes}
+        yield from ((w, sighting_of(w, "transitional", self.component, self.pool)) for w in self.duplicates)
+        for worker in self.nodes:
+            billed = self.covered.get(worker.key) or (worker.vcpus or 0) - shares.get(worker.key, 0)
+            standing: Standing
+            if self.unbilled is None:
+                standing, billed = "unknown", 0
+            elif billed:
+                standing = "billed"
+            else:
+                standing = "stopped" if worker.stopped else unpaid.get(worker.key, "transitional")
+            yield worker, sighting_of(worker, standing, self.component, self.pool, billed)
+
+
+def sighting_of(worker: Worker, standing: Standing, component: str, pool: str, billed: int = 0) -> Sighting:
+    provider_id = worker.instance.provider_id if worker.instance else worker.provider_id
+    its_type = worker.machine_class.instance_type or worker.labels.instance_type
+    vcpus = billed or worker.vcpus
+    return Sighting(provider_id, worker.name, its_type, vcpus, standing, component, pool, worker.witness)
 
 
 def compare(
     component: str,
     pool: str,
-    nodes: Sequence[Node],
-    duplicates: Sequence[Node],
+    nodes: Sequence[Worker],
+    duplicates: Sequence[Worker],
     billed: int | None,
     covered: Mapping[str, int],
-    *,
-    leaving: bool,
+    is_transitional: Callable[[Worker], bool],
 ) -> Balance:
-    """`covered` has the vCPUs that are billed for each Node, as far as the bill names Nodes at all."""
+    """`covered` has the vCPUs that are billed for each machine, as far as the bill names machines at all."""
     running, doubled = _vcpus(nodes), _vcpus(duplicates)
     if billed is None:
         return Balance(component, pool, nodes, duplicates, running + doubled)
     excess, overbilled = max(running - billed, 0), max(billed - running, 0)
-    in_flux = [node for node in nodes if leaving or not node.in_service]
-    settled = [node for node in nodes if node.in_service]
-
-    def above_bill(candidates: Iterable[Node]) -> list[tuple[Node, int]]:
-        return [(node, (node.vcpus or 0) - covered.get(node.name, 0)) for node in candidates]
-
-    # A cordoned Node that is still billed is no part of the excess, and must not excuse another's.
-    transitional = min(excess, sum(max(vcpus, 0) for _, vcpus in above_bill(in_flux)))
+    above_bill = [(node, (node.vcpus or 0) - covered.get(node.key, 0)) for node in nodes]
+    in_flux: list[tuple[Worker, int]] = []
+    settled: list[tuple[Worker, int]] = []
+    for node, vcpus in above_bill:
+        # A cordoned Node that is still billed is no part of the excess, and must not excuse another's.
+        if vcpus > 0:
+            (in_flux if is_transitional(node) else settled).append((node, vcpus))
+    transitional = min(excess, sum(vcpus for _, vcpus in in_flux))
     unbilled = excess - transitional
-    below_bill = [(node, -vcpus) for node, vcpus in above_bill(nodes)]
+    unsized = (node for node in nodes if node.vcpus is None and not node.has_node and node.key not in covered)
     return Balance(
         component,
         pool,
@@ -60,14 +90,16 @@ def compare(
         transitional=transitional + doubled,
         unbilled=unbilled,
         overbilled=overbilled,
-        unbilled_nodes=_share_out(unbilled, above_bill(settled)),
-        transitional_nodes=_share_out(transitional, above_bill(in_flux)),
-        overbilled_nodes=_share_out(overbilled, below_bill),
+        unbilled_nodes=_share_out(unbilled, settled),
+        transitional_nodes=_share_out(transitional, in_flux),
+        overbilled_nodes=_share_out(overbilled, [(node, -vcpus) for node, vcpus in above_bill]),
+        unsized=[node for node in unsized if not is_transitional(node)],
+        covered=covered,
     )
 
 
-def _share_out(total: int, candidates: Iterable[tuple[Node, int]]) -> Shares:
-    """Pick Nodes whose vCPUs add up to `total`: whole ones that fit, largest and newest first, then a part."""
+def _share_out(total: int, candidates: Iterable[tuple[Worker, int]]) -> Shares:
+    """Pick machines whose vCPUs add up to `total`: whole ones that fit, largest and newest first, then a part."""
     if not total:
         return ()
     ranked = sorted(
@@ -86,5 +118,5 @@ def _share_out(total: int, candidates: Iterable[tuple[Node, int]]) -> Shares:
     return tuple(shares)
 
 
-def _vcpus(nodes: Iterable[Node]) -> int:
+def _vcpus(nodes: Iterable[Worker]) -> int:
     return sum(node.vcpus or 0 for node in nodes)

@@ -1,17 +1,22 @@
-"""A cluster's bill, and how it compares with the Nodes that run."""
+"""A cluster's bill, and how it compares with the machines that run."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+import math
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Literal
 
-from attrs import frozen
+from attrs import evolve, frozen
 
-from exporter.counting import karpenter
-from exporter.counting.balances import Balance, compare
-from exporter.counting.join import NodeSets, join
+from exporter.counting import karpenter, pools
+from exporter.counting.audit import Auditor
+from exporter.counting.balances import Balance
+from exporter.counting.join import NodeSets, join, without_nodes
 from exporter.counting.parts import KARPENTER, NODEPOOLS, UNATTRIBUTED, Part
-from exporter.counting.pools import PoolBill, bill_pool, pool_class, without_nodes
+from exporter.counting.pools import PoolBill, PoolSpec
 from exporter.counting.sizes import Sizes
+from exporter.counting.transitions import Memory
+from exporter.counting.workers import Witnesses, Worker, witnessed
 from exporter.model.clusters import HostedCluster, Node, NodeClaim, NodePool
+from exporter.model.witnesses import WITNESSES, Sighting, Witness, machine_key
 
 UNCOMPUTABLE = -1
 SeedSource = Literal["nodeclaims", "status", "none"]
@@ -36,6 +41,13 @@ class Bill:
     claimed_vcpus: int | None  # the seed by NodeClaims, billed or not; None if they or the Nodes are unknown
     balances: tuple[Balance, ...]
     vcpus_by_spec: Mapping[str, int]  # of the pools whose Nodes gave another figure than their spec
+    witnesses: tuple[Witness, ...] = ()  # those that were read
+    sightings: tuple[Sighting, ...] = ()
+    changes_at: float = math.inf  # when it changes by itself, because a transition or a pause runs out
+
+    @property
+    def contradicted(self) -> list[Worker]:
+        return [worker for worker in self.sets.workers() if worker.contradictions] if self.sets else []
 
     @property
     def error(self) -> str | None:
@@ -55,14 +67,18 @@ class Bill:
 
     @property
     def checked(self) -> bool:
-        """Whether every Node could be compared with the bill."""
-        return self.claims_known and not self.error
+        """Whether every machine could be compared with the bill."""
+        return self.claims_known and not self.error and not any(balance.unsized for balance in self.balances)
 
     @property
     def unbilled_vcpus(self) -> int | None:
         """What runs unbilled. Unless the bill is `checked` this is only a floor, and None in place of 0."""
         found = sum(balance.unbilled or 0 for balance in self.balances)
         return found if found or self.checked else None
+
+    @property
+    def has_unbilled(self) -> bool:
+        return any(balance.unbilled or balance.unsized for balance in self.balances)
 
     @property
     def live_vcpus(self) -> int | None:
@@ -98,49 +114,98 @@ def sum_known(values: Iterable[int | None]) -> int | None:
 
 def compute_bill(
     cluster: HostedCluster,
-    pools: Iterable[NodePool],
+    node_pools: Iterable[NodePool],
     guest: GuestView,
     sizes: Sizes,
+    witnesses: Witnesses | None = None,
+    memory: Memory | None = None,
+    now: float = 0,
     *,
     count_status: bool = False,
     meter_labels: Collection[str] = (),
 ) -> Bill:
-    """`count_status` says that status is the chosen measure, and not a fallback."""
-    pools = sorted(pools, key=lambda pool: pool.name)
-    claims_known = guest.claims is not None and not (guest.claims_crd_absent and cluster.autonode_enabled)
-    sets = None if guest.nodes is None else join(guest.nodes, guest.claims if claims_known else None, pools)
-    claimed = karpenter.by_claims(cluster, sets.karpenter, sizes) if sets and claims_known else None
+    """`count_status` says that status is the chosen measure, and not a fallback. `memory` is brought up to date."""
+    witnesses, memory = witnesses or Witnesses(), memory or Memory()
+    stated = {
+        pool.name: PoolSpec.of(cluster, pool, sizes, meter_labels)
+        for pool in sorted(node_pools, key=lambda pool: pool.name)
+    }
+    specs = dict(_as_launched(cluster, stated, sizes, memory, now, meter_labels))
+    outside = witnessed(witnesses, sizes, cluster.platform)
+    claims = None if guest.claims_crd_absent and cluster.autonode_enabled else guest.claims
+    sets = None if guest.nodes is None else join(cluster, guest.nodes, claims, specs, outside, sizes)
+    nodeless = without_nodes(cluster, outside, sets, specs, memory)
+    auditor = Auditor(cluster, sets, memory, now, witnesses.cloud_listed_at)
 
-    def bill_pools(nodes: Mapping[str, Sequence[Node]]) -> list[PoolBill]:
-        return [
-            bill_pool(pool, pool_class(cluster, pool, meter_labels), nodes.get(pool.name), sizes)
-            for pool in pools
-        ]
+    reported = {name: pools.by_status(spec, sizes) for name, spec in stated.items()}
+    billed, balances = dict(reported), []
+    for name, spec in specs.items():
+        nodes, machines = sets.pools[name] if sets else [], nodeless[name]
+        by_machines = None if sets or witnesses.machines is None else pools.by_machines(spec, machines, sizes)
+        if count_status:
+            billed[name] = PoolBill(
+                reported[name].part, _covered_by_replicas(reported[name].part, [*nodes, *machines])
+            )
+        elif sets:
+            billed[name] = pools.by_join(spec, nodes, machines, sizes)
+        elif by_machines or cluster.deleting_at is None:
+            billed[name] = by_machines or pools.by_fallback(spec, sizes)
+        if sets or by_machines:
+            part, covered, _ = billed[name]
+            workers = [*nodes, *machines]
+            balances.append(
+                auditor.balance(NODEPOOLS, name, workers, part.vcpus, covered, spec.pool.deleting_at)
+            )
 
-    billed = reported = bill_pools({})
-    if sets and not count_status:
-        billed = bill_pools(sets.pools)
-    elif not count_status and cluster.deleting_at is None:
-        billed = list(map(without_nodes, pools, reported))
+    claimed = karpenter.by_claims(cluster, sets.karpenter, sizes) if sets and claims is not None else None
     seed, seed_source = _seed(cluster, guest, claimed, count_status=count_status)
-    balances: list[Balance] = []
-    if sets:
-        balances += _pool_balances(cluster, pools, billed, sets, count_status=count_status)
-    if sets and claimed:
-        balances += _other_balances(cluster, seed, seed_source, sets)
+    if sets and claims is not None:
+        balances += _by_claims(auditor, seed, seed_source, sets, claims, nodeless[""])
+    elif witnesses.cloud is not None and (sets or _pools_are_named(specs, balances, witnesses)):
+        others = [
+            *(worker for worker in (sets.unattributed if sets else ()) if worker.instance),
+            *nodeless[""],
+        ]
+        seed, found = _by_cloud(auditor, seed, others, count_status=count_status)
+        balances += found
+
+    read = witnesses.cloud, witnesses.machines, sets
+    pauses = [spec.pool.paused_until for spec in specs.values() if spec.pool.paused_until > now]
+    deleting = {name: spec.pool.deleting_at for name, spec in specs.items()}
     return Bill(
-        parts=(seed, *(pool_bill.part for pool_bill in billed)),
-        reported_parts=(karpenter.by_status(cluster), *(pool_bill.part for pool_bill in reported)),
+        parts=(seed, *(pool_bill.part for pool_bill in billed.values())),
+        reported_parts=(karpenter.by_status(cluster), *(pool_bill.part for pool_bill in reported.values())),
         seed_source=seed_source,
         sets=sets,
         claimed_vcpus=claimed.vcpus if claimed else None,
         balances=tuple(balances),
         vcpus_by_spec={
-            pool_bill.part.name: pool_bill.vcpus_by_spec
-            for pool_bill in billed
-            if pool_bill.vcpus_by_spec is not None and pool_bill.vcpus_by_spec != pool_bill.part.vcpus
+            name: pool_bill.vcpus_by_spec
+            for name, pool_bill in billed.items()
+            if pool_bill.vcpus_by_spec not in (None, pool_bill.part.vcpus) and pool_bill.vcpus_by_spec
         },
+        witnesses=tuple(name for name, said in zip(WITNESSES, read, strict=True) if said is not None),
+        sightings=auditor.sightings(balances, nodeless, deleting),
+        changes_at=min([auditor.changes_at, *pauses]),
     )
+
+
+def _as_launched(
+    cluster: HostedCluster,
+    stated: Mapping[str, PoolSpec],
+    sizes: Sizes,
+    memory: Memory,
+    now: float,
+    meter_labels: Collection[str],
+) -> Iterator[tuple[str, PoolSpec]]:
+    applied = memory.applied_specs = {n: pool for n, pool in memory.applied_specs.items() if n in stated}
+    for name, spec in stated.items():
+        if spec.pool.is_behind or spec.pool.paused_until > now:
+            launched = pools.as_launched(spec.pool, applied.get(name))
+            spec = evolve(PoolSpec.of(cluster, launched, sizes, meter_labels), is_applied=False)
+        elif not spec.pool.problem:
+            applied[name] = spec.pool
+        yield name, spec
 
 
 def _seed(
@@ -157,56 +222,62 @@ def _seed(
     return karpenter.by_status(cluster), "none" if cluster.autonode_vcpus is None else "status"
 
 
-def _pool_balances(
-    cluster: HostedCluster,
-    pools: Sequence[NodePool],
-    billed: Sequence[PoolBill],
+def _covered_by_replicas(part: Part, workers: Sequence[Worker]) -> dict[str, int]:
+    """Status names no machines, so its replicas are taken to be the oldest ones in service."""
+    oldest = sorted(workers, key=pools.in_order_of_billing)
+    return {worker.key: m.size.vcpus for m, count in part.machines.items() for worker in oldest[:count]}
+
+
+def _by_claims(
+    auditor: Auditor,
+    seed: Part,
+    seed_source: SeedSource,
     sets: NodeSets,
-    *,
-    count_status: bool,
-) -> Iterable[Balance]:
-    for pool, (part, covered, _) in zip(pools, billed, strict=True):
-        nodes = sets.pools[pool.name]
-        yield compare(
-            NODEPOOLS,
-            pool.name,
-            nodes,
-            _duplicates(sets, nodes),
-            part.vcpus,
-            _covered_by_replicas(part, nodes) if count_status else covered,
-            leaving=pool.deleting or cluster.deleting_at is not None,
+    claims: Sequence[NodeClaim],
+    nodeless: Sequence[Worker],
+) -> Iterator[Balance]:
+    keys = {machine_key(claim.provider_id) for claim in claims} if nodeless else set()
+    claimed = [*(node for node, _ in sets.karpenter), *(worker for worker in nodeless if worker.key in keys)]
+    covered = {node.key: claim.vcpus for node, claim in sets.karpenter} if seed_source == "nodeclaims" else {}
+    yield auditor.balance(KARPENTER, "", claimed, _gauged(seed), covered)
+    others = [*sets.unattributed, *(worker for worker in nodeless if worker.key not in keys)]
+    yield auditor.balance(UNATTRIBUTED, "", others, 0, {})
+
+
+def _pools_are_named(
+    specs: Mapping[str, PoolSpec], balances: Sequence[Balance], witnesses: Witnesses
+) -> bool:
+    """Whether Machines tell the pools' instances from the rest."""
+    compared = {balance.pool for balance in balances}
+    return all(
+        name in compared
+        or (
+            witnesses.machines is not None and pool.labels_its_nodes and pool.has_status and not pool.replicas
         )
+        for name, spec in specs.items()
+        for pool in [spec.pool]
+    )
 
 
-def _covered_by_replicas(part: Part, nodes: Sequence[Node]) -> dict[str, int]:
-    """Status names no Nodes, so its replicas are taken to be the oldest ones in service."""
-    oldest = sorted(nodes, key=lambda node: (not node.in_service, node.created_at or 0, node.name))
-    return {
-        node.name: machine.size.vcpus for machine, count in part.machines.items() for node in oldest[:count]
-    }
-
-
-def _other_balances(
-    cluster: HostedCluster, seed: Part, seed_source: SeedSource, sets: NodeSets
-) -> Iterable[Balance]:
-    by_claim = {node.name: claim.vcpus for node, claim in sets.karpenter}
-    for component, nodes, billed, covered in (
-        (KARPENTER, [node for node, _ in sets.karpenter], _gauged(seed), by_claim),
-        (UNATTRIBUTED, sets.unattributed, 0, {}),
-    ):
-        yield compare(
-            component,
-            "",
-            nodes,
-            _duplicates(sets, nodes),
-            billed,
-            covered if seed_source == "nodeclaims" else {},
-            leaving=cluster.deleting_at is not None,
-        )
-
-
-def _duplicates(sets: NodeSets, nodes: Iterable[Node]) -> list[Node]:
-    return [other for node in nodes for other in sets.duplicates.get(node.name, ())]
+def _by_cloud(
+    auditor: Auditor, seed: Part, others: Sequence[Worker], *, count_status: bool
+) -> tuple[Part, list[Balance]]:
+    """Check a seed from status against the instances that are in no pool."""
+    cluster, memory = auditor.cluster, auditor.memory.machines
+    running = [worker for worker in others if worker.size and not worker.stopped]
+    claimed = {w.key: w for w in running if w.key in memory and memory[w.key].is_claimed}
+    if count_status or cluster.deleting_at is not None:
+        claimed = {}
+    elif seed.error or (seed.why_unknown and not claimed):
+        return seed, []  # The ledger estimates such time, so nothing in it may be billed by hand as well.
+    elif (seed.vcpus or 0) <= sum(worker.vcpus or 0 for worker in running):
+        seed = karpenter.by_cloud(cluster, list(claimed.values()), seed.vcpus or 0)
+    covered = {key: worker.size.vcpus for key, worker in claimed.items() if worker.size}
+    rest = None if seed.error else max((seed.vcpus or 0) - sum(covered.values()), 0)
+    balances = [auditor.balance(KARPENTER, "", list(claimed.values()), sum(covered.values()), covered)]
+    # Status does not say which machines it counts, so none of these is remembered as Karpenter's.
+    unclaimed = [worker for worker in others if worker.key not in claimed]
+    return seed, [*balances, auditor.balance(UNATTRIBUTED, "", unclaimed, rest, {}, by_claims=False)]
 
 
 def _gauged(part: Part) -> int | None:

@@ -6,8 +6,17 @@ from attrs import frozen
 
 from exporter.counting.balances import Balance, Shares
 from exporter.counting.bill import Bill
-from exporter.counting.parts import AWS_SPEC_MISSING, KARPENTER, NO_COUNT, NODEPOOLS, UNATTRIBUTED, Part
-from exporter.model.clusters import OWN_FAULT, HostedCluster, Node, NodePool
+from exporter.counting.parts import (
+    AWS_SPEC_MISSING,
+    KARPENTER,
+    NO_COUNT,
+    NO_POOL_STATUS,
+    NODEPOOLS,
+    UNATTRIBUTED,
+    Part,
+)
+from exporter.counting.workers import Worker
+from exporter.model.clusters import OWN_FAULT, HostedCluster, NodePool
 from exporter.model.display import format_age
 from exporter.model.kinds import SIZES_NAME, SIZES_NAMESPACE
 from exporter.model.times import format_time
@@ -49,6 +58,7 @@ def explain_bill(cluster: HostedCluster, pools: Sequence[NodePool], bill: Bill, 
     findings = [
         *explainer.uncomputable(),
         *explainer.differences(),
+        *explainer.contradictions(),
         *explainer.karpenter_status(),
         *explainer.pool_status(),
     ]
@@ -85,15 +95,14 @@ class _Explainer:
 
     def differences(self) -> Iterator[Finding]:
         for balance in self._bill.balances:
-            if balance.component == UNATTRIBUTED:
-                yield from (self._orphan(balance, *share) for share in balance.unbilled_nodes)
-            elif balance.unbilled:
-                yield self._unbilled(balance)
+            yield from self._unbilled(balance)
         for balance in self._bill.balances:
-            if balance.overbilled:
+            if balance.overbilled and balance.component in self._bill.compared_components():
                 yield self._overbilled(balance)
             if balance.transitional_nodes:
-                message = f"{_subject(balance)}: not billed while cordoned, not Ready or being deleted"
+                message = (
+                    f"{_subject(balance)}: not billed while starting, cordoned, not Ready or being deleted"
+                )
                 next_step = "Nothing, unless it lasts. Then repair, uncordon or remove these Nodes."
                 yield self._about("transitional", balance, message, balance.transitional_nodes, next_step)
             if balance.duplicates:
@@ -106,6 +115,20 @@ class _Explainer:
                 yield self._about("duplicate_node", balance, message, shares, next_step)
             if balance.pool in self._bill.vcpus_by_spec:
                 yield self._size_differs(balance)
+
+    def contradictions(self) -> Iterator[Finding]:
+        for worker in self._bill.contradicted:
+            [details] = self._details([(worker, worker.vcpus or 0)])
+            yield Finding(
+                "contradiction",
+                f"Node {details}: {'; '.join(worker.contradictions)}",
+                None,
+                worker.machine_class.component or UNATTRIBUTED,
+                worker.machine_class.pool,
+                (worker.name,),
+                (details,),
+                "The bill uses the firmer or the larger figure. Find out who edits the guest's Nodes and NodeClaims.",
+            )
 
     def karpenter_status(self) -> Iterator[Finding]:
         cluster, bill = self._cluster, self._bill
@@ -132,7 +155,7 @@ class _Explainer:
                 )
                 next_step = "If the deletion is stuck, look for machines left in the cloud account."
                 yield finding("frozen_status", message, next_step, -status)
-        elif cluster.autonode_enabled and bill.seed_source == "none":
+        elif cluster.autonode_enabled and bill.seed_source == "none" and not bill.parts[0].vcpus:
             message = (
                 "Karpenter is enabled, but neither NodeClaims nor status give its vCPUs; they count as 0"
             )
@@ -141,7 +164,9 @@ class _Explainer:
     def pool_status(self) -> Iterator[Finding]:
         """Where status stands in for a pool's Nodes, and is known to say nothing of them."""
         for part in self._bill.parts[1:] if self._bill.sets is None else ():
-            if part.why_unknown == NO_COUNT:
+            if any(machine.counted_by == "machines" for machine in part.machines):
+                continue
+            if part.why_unknown in (NO_COUNT, NO_POOL_STATUS):
                 message = f"pool {part.name} has no replicas in its status, and its unknown Nodes count as 0"
                 next_step = "Let the exporter read the guest's Nodes."
                 yield Finding("no_count", message, None, NODEPOOLS, part.name, next_step=next_step)
@@ -160,7 +185,7 @@ class _Explainer:
             return f"{bill} HyperShift reports this figure only from 4.23 and 5.0."
         return f"{bill} Check the karpenter-operator in the cluster's control plane."
 
-    def _orphan(self, balance: Balance, node: Node, vcpus: int) -> Finding:
+    def _orphan(self, balance: Balance, node: Worker, vcpus: int) -> Finding:
         [details] = self._details([(node, vcpus)])
         label = f"its pool label {node.pool} names no NodePool" if node.pool else "it has no pool label"
         message = f"Node {details} is billed to nobody: no NodeClaim has its machine and {label}"
@@ -171,14 +196,41 @@ class _Explainer:
         )
         return Finding("unbilled", message, vcpus, balance.component, "", (node.name,), (details,), next_step)
 
-    def _unbilled(self, balance: Balance) -> Finding:
+    def _unbilled(self, balance: Balance) -> Iterator[Finding]:
+        sees_nodes = self._bill.sets is not None
+        nodeless, shares = [(worker, 0) for worker in balance.unsized], list[tuple[Worker, int]]()
+        for worker, vcpus in balance.unbilled_nodes:
+            # Without the guest, only a Machine that never joined is known to have no Node.
+            lacks_node = not worker.has_node if sees_nodes else bool(balance.pool) and not worker.joined
+            (nodeless if lacks_node else shares).append((worker, vcpus))
+        if nodeless:
+            message = f"{_subject(balance)}: these machines run and have no Node, so nobody pays for them"
+            next_step = (
+                "Find out why their Nodes are missing. Then delete their Machines, or bill them with `ledger recover`."
+                if balance.pool
+                else "Unless one is a bastion, terminate these instances or bill them with `ledger recover`."
+            )
+            yield self._about("machine_without_node", balance, message, tuple(nodeless), next_step)
+        if balance.component == UNATTRIBUTED and self._bill.claims_known:
+            yield from (self._orphan(balance, *share) for share in shares)
+        elif shares:
+            next_step = self._how_to_bill(balance, shares)
+            yield self._about("unbilled", balance, self._comparison(balance), tuple(shares), next_step)
+
+    def _how_to_bill(self, balance: Balance, shares: Sequence[tuple[Worker, int]]) -> str:
+        if not all(worker.has_node for worker, _ in shares):
+            return "Status does not count these machines. Check the guest's API server and their Nodes."
+        if any(worker.is_duplicate for worker, _ in shares):
+            return (
+                "A Node with another's provider ID has stayed Ready, so it is a second machine. Replace it."
+            )
+        if self._cluster.deleting_at is not None or not all(worker.in_service for worker, _ in shares):
+            return "They have been out of service for longer than --transition-limit. Repair or remove them."
         if balance.component == KARPENTER and self._bill.seed_source == "nodeclaims":
-            next_step = "Their NodeClaims state less than they have. Replace these Nodes."
-        elif any(vcpus < (node.vcpus or 0) for node, vcpus in balance.unbilled_nodes) and balance.pool:
-            next_step = "They are larger than the pool's size. Replace them, or correct that size."
-        else:
-            next_step = "Status does not count these Nodes. Bill by the join, which does."
-        return self._about("unbilled", balance, self._comparison(balance), balance.unbilled_nodes, next_step)
+            return "Their NodeClaims state less than they have. Replace these Nodes."
+        if any(vcpus < (worker.vcpus or 0) for worker, vcpus in shares) and balance.pool:
+            return "They are larger than the pool's size. Replace them, or correct that size if it is the ConfigMap's."
+        return "Status does not count these Nodes. Bill by the join, which does."
 
     def _overbilled(self, balance: Balance) -> Finding:
         next_step = (
@@ -202,9 +254,11 @@ class _Explainer:
         return self._about("size_differs", balance, message, shares, next_step, (part.vcpus or 0) - by_spec)
 
     def _comparison(self, balance: Balance) -> str:
-        part = self._parts[balance.component, balance.pool]
+        part = self._parts[NODEPOOLS if balance.pool else KARPENTER, balance.pool]
         running = sum(node.vcpus or 0 for node in balance.nodes)
-        return f"{_subject(balance)} runs {running} vCPUs and is billed {part.vcpus or 0} ({part.source})"
+        billed = running - (balance.unbilled or 0) - sum(vcpus for _, vcpus in balance.transitional_nodes)
+        billed += balance.overbilled or 0
+        return f"{_subject(balance)} runs {running} vCPUs and is billed {billed} ({part.source})"
 
     def _about(
         self,
@@ -219,12 +273,13 @@ class _Explainer:
         if details:
             more = len(details) - _NODES_IN_A_MESSAGE
             listed = ", ".join(map(str, details[:_NODES_IN_A_MESSAGE]))
-            message += f"; Nodes: {listed}" + (f" and {more} more" if more > 0 else "")
+            what = "Nodes" if all(worker.has_node for worker, _ in shares) else "machines"
+            message += f"; {what}: {listed}" + (f" and {more} more" if more > 0 else "")
         total = sum(share for _, share in shares) if vcpus is None else vcpus
         names = tuple(node.name for node in details)
         return Finding(kind, message, total, balance.component, balance.pool, names, details, next_step)
 
-    def _details(self, shares: Iterable[tuple[Node, int]]) -> tuple[NodeAtFault, ...]:
+    def _details(self, shares: Iterable[tuple[Worker, int]]) -> tuple[NodeAtFault, ...]:
         return tuple(
             NodeAtFault(
                 name=node.name,

@@ -3,9 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from exporter.counting.parts import KARPENTER, MALFORMED_OBJECT, NO_AUTONODE_STATUS, Part
 from exporter.counting.sizes import Sizes
-from exporter.model.clusters import HostedCluster, MachineLabels, Node, NodeClaim
+from exporter.counting.workers import Worker
+from exporter.model.clusters import HostedCluster, MachineLabels, NodeClaim
 from exporter.model.machines import CountedBy, Machine, MachineClass, bare_vcpu
 
 UNREADABLE = Part(KARPENTER, "", why_unknown=MALFORMED_OBJECT)
@@ -26,16 +29,29 @@ def while_deleting(cluster: HostedCluster) -> Part:
     return _sum(cluster, 0, "frozen_status")
 
 
-def by_claims(cluster: HostedCluster, claimed: Sequence[tuple[Node, NodeClaim]], sizes: Sizes) -> Part:
+def by_claims(cluster: HostedCluster, claimed: Sequence[tuple[Worker, NodeClaim]], sizes: Sizes) -> Part:
     machines = Counter(
         Machine(
-            labelled_class(cluster, claim.labels),
+            node.machine_class,
             sizes.of_node(node, claim.vcpus, cluster.platform, claim.labels.instance_type),
             counted_by="claims",
         )
         for node, claim in claimed
     )
     return Part(KARPENTER, "", dict(machines)) if machines else _sum(cluster, 0, "claims")
+
+
+def by_cloud(cluster: HostedCluster, claimed: Sequence[Worker], status: int) -> Part:
+    """The instances that had a claim when claims were last known and still run, and what status has beyond them."""
+    machines = Counter(
+        Machine(replace(worker.machine_class, component=KARPENTER), worker.size, counted_by="cloud")
+        for worker in claimed
+        if worker.size
+    )
+    rest = max(status - sum(machine.size.vcpus * count for machine, count in machines.items()), 0)
+    if rest or not machines:
+        machines.update(_sum(cluster, rest, "cloud").machines)
+    return Part(KARPENTER, "", dict(machines))
 
 
 def _sum(cluster: HostedCluster, vcpus: int, counted_by: CountedBy) -> Part:
@@ -52,4 +68,5 @@ def labelled_class(cluster: HostedCluster, labels: MachineLabels, component: str
         capacity_type=labels.capacity_type,
         platform=cluster.platform,
         region=cluster.region,
+        tenancy=labels.tenancy,
     )

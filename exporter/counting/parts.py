@@ -20,9 +20,11 @@ MALFORMED_OBJECT = "malformed object"
 # The gauge counts these as 0, as the operator does. The ledger must not take that for an observation.
 NO_AUTONODE_STATUS = "no AutoNode status"
 NO_COUNT = "only its Nodes can count it, and they are unknown"
+NO_POOL_STATUS = "the pool has no status"
 
 _KARPENTER_SOURCES: Mapping[CountedBy, str] = {
     "claims": "NodeClaims",
+    "cloud": "status.autoNode.vcpus, checked against EC2",
     "status": "status.autoNode.vcpus",
     "absent_status": NO_AUTONODE_STATUS,
     "frozen_status": "being deleted, so its status is not used",
@@ -31,7 +33,13 @@ _SIZE_SOURCES: Mapping[SizedBy, str] = {
     "ec2_api": "EC2 API for {}",
     "ec2_table": "EC2 table for {}",
     "configmap": "ConfigMap for {}",
+    "type_name": "the name {}",
     "kubevirt": "KubeVirt cores",
+}
+_COUNT_SOURCES: Mapping[CountedBy, str] = {
+    "status": "status.replicas",
+    "nodes": "Nodes",
+    "machines": "Machines",
 }
 
 
@@ -44,6 +52,7 @@ class Part:
     # How many there are of each. A part with no machines has one entry of 0, which says who counted none.
     machines: Mapping[Machine, int] = Factory(dict)
     why_unknown: str = ""
+    is_unbacked: bool = False  # It rests on a status that the pool's spec does not bear out.
 
     @property
     def vcpus(self) -> int | None:
@@ -54,7 +63,11 @@ class Part:
     @property
     def error(self) -> str | None:
         """Why this part makes the whole bill -1."""
-        return None if self.why_unknown in ("", NO_AUTONODE_STATUS, NO_COUNT) else self.why_unknown
+        return (
+            None
+            if self.why_unknown in ("", NO_AUTONODE_STATUS, NO_COUNT, NO_POOL_STATUS)
+            else self.why_unknown
+        )
 
     @property
     def source(self) -> str:
@@ -66,9 +79,11 @@ class Part:
             return _KARPENTER_SOURCES[first.counted_by]
         if count == 0:
             return "no nodes"
-        if first.sized_by == "nodes":
+        if any(machine.sized_by == "nodes" for machine in self.machines):
             return "capacity of Ready Nodes"
-        counted_by = "status.replicas" if first.counted_by == "status" else "Nodes"
+        counted_by = _COUNT_SOURCES[first.counted_by]
+        if any(m.sized_by == "machines" or m.size.vcpus != first.size.vcpus for m in self.machines):
+            return f"count of {count} from {counted_by}, sizes from Machines"
         sized_by = _SIZE_SOURCES[first.sized_by].format(first.machine_class.instance_type)
         return f"{count} x {first.size.vcpus}; count from {counted_by}, size from {sized_by}"
 

@@ -4,94 +4,198 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from exporter.counting.parts import MALFORMED_OBJECT, NO_COUNT, NODEPOOLS, Part
+from attrs import evolve, frozen
+from msgspec.structs import replace
+
+from exporter.counting.parts import MALFORMED_OBJECT, NO_COUNT, NO_POOL_STATUS, NODEPOOLS, Part
 from exporter.counting.sizes import Sizes
-from exporter.model.clusters import HostedCluster, Node, NodePool
+from exporter.counting.workers import Worker
+from exporter.model.clusters import HostedCluster, NodePool
 from exporter.model.machines import CountedBy, Machine, MachineClass, Size, SizedBy
+
+_LAUNCH_FIELDS = (
+    "instance_type",
+    "cores",
+    "memory_mib",
+    "milli_gpus",
+    "arch",
+    "capacity_type",
+    "tenancy",
+    "image_type",
+)
 
 
 class PoolBill(NamedTuple):
     part: Part
-    covered: Mapping[str, int]  # the vCPUs that are billed for each Node, by its name
-    vcpus_by_spec: int | None = None  # None if the spec has no size
+    covered: Mapping[str, int]  # the vCPUs that are billed for each machine, by its key
+    vcpus_by_spec: int | None = None  # None unless Nodes overrule a size in the spec
 
 
-def pool_class(cluster: HostedCluster, pool: NodePool, meter_labels: Collection[str]) -> MachineClass:
-    """The class of a pool's machines, from its spec alone, which no tenant can change."""
-    return MachineClass(
-        component=NODEPOOLS,
-        pool=pool.name,
-        instance_type=pool.instance_type or "",
-        arch=pool.arch,
-        capacity_type=pool.capacity_type,
-        platform=cluster.platform,
-        region=cluster.region,
-        labels=tuple(label for label in pool.labels if label[0] in meter_labels),
-    )
+@frozen
+class PoolSpec:
+    """What a pool's spec says of its machines, and how far that holds."""
+
+    pool: NodePool
+    machine_class: MachineClass
+    declared: tuple[Size, SizedBy] | None
+    is_applied: bool = True  # False while its controller has not acted on it
+
+    @classmethod
+    def of(
+        cls, cluster: HostedCluster, pool: NodePool, sizes: Sizes, meter_labels: Collection[str]
+    ) -> "PoolSpec":
+        machine_class = MachineClass(
+            component=NODEPOOLS,
+            pool=pool.name,
+            instance_type=pool.instance_type or "",
+            arch=pool.arch,
+            capacity_type=pool.capacity_type,
+            platform=cluster.platform,
+            region=cluster.region,
+            labels=tuple(label for label in pool.labels if label[0] in meter_labels),
+            image_type=pool.image_type,
+            tenancy=pool.tenancy,
+        )
+        return cls(pool, machine_class, sizes.declared(pool))
+
+    @property
+    def may_differ(self) -> bool:
+        return self.pool.spec_may_differ or not self.is_applied
+
+    @property
+    def declared_vcpus(self) -> int:
+        return self.declared[0].vcpus if self.declared else 0
+
+    @property
+    def least_vcpus(self) -> int:
+        """What each machine is sure to have. The ConfigMap is only somebody's word."""
+        is_sure = self.declared and self.declared[1] != "configmap" and not self.may_differ
+        return self.declared_vcpus if is_sure else 0
+
+    def class_of(self, worker: Worker) -> MachineClass:
+        """A tenant's labels count only where neither a firmer witness nor the spec can tell."""
+        base = self.machine_class
+        if worker.instance and any(worker.instance.labels):
+            labels = worker.instance.labels
+        elif self.is_applied:
+            return base
+        else:
+            labels = worker.labels._replace(capacity_type="", tenancy="")
+            if worker.vcpus != self.declared_vcpus:
+                base = replace(base, instance_type="")
+        told = {name: value for name, value in labels._asdict().items() if value and name != "karpenter_pool"}
+        return replace(base, **told)
 
 
-def bill_pool(
-    pool: NodePool, machine_class: MachineClass, nodes: Sequence[Node] | None, sizes: Sizes
-) -> PoolBill:
-    """`nodes` is None where the join is not in use."""
-    if pool.problem:
-        return PoolBill(Part(NODEPOOLS, pool.name, why_unknown=MALFORMED_OBJECT), {})
-    count = _count(pool, nodes)
-    counted_by: CountedBy = "status" if count == pool.replicas else "nodes"
-    if count == 0:
-        return PoolBill(Part(NODEPOOLS, pool.name, {Machine(machine_class, Size(0)): 0}), {})
-
-    declared = sizes.declared(pool)
-    # The count is filled with Nodes in service first and then by age, so a surplus falls on the newest.
-    nodes = sorted(nodes or (), key=lambda n: (not n.in_service, not n.ready, n.created_at or 0, n.name))
-    sized = [node for node in nodes if node.vcpus and node.ready]
-    if not sized and (pool.deleting or pool.spec_may_differ):
-        # Machines that restart or shut down keep their size, whatever the spec says by now.
-        sized = [node for node in nodes if node.vcpus]
-
-    def size_of(node: Node) -> Size:
-        size = sizes.of_node(node, node.vcpus or 0, pool.platform, node.labels.instance_type)
-        if declared and declared[0].vcpus == size.vcpus and not node.labels.instance_type:
-            return declared[0].completed_by(size)
-        return size
-
-    sized_by: SizedBy
-    if sized and (declared is None or pool.spec_may_differ):
-        own = {node.name: size_of(node) for node in sized}
-        fallback, sized_by = min(own.values(), key=_smallness), "nodes"
-    elif declared:
-        size, sized_by = declared
-        own = {node.name: size.completed_by(size_of(node)) for node in nodes if node.vcpus}
-        fallback = min(own.values(), key=_smallness, default=size)
-    else:
-        return PoolBill(Part(NODEPOOLS, pool.name, why_unknown=sizes.why_undeclared(pool)), {})
-
-    covered = {node.name: own.get(node.name, fallback) for node in nodes[:count]}
-    billed = Counter(covered.values())
-    billed += Counter({fallback: count - len(covered)})
-    machines = {Machine(machine_class, size, 1, counted_by, sized_by): n for size, n in billed.items()}
-    return PoolBill(
-        Part(NODEPOOLS, pool.name, machines),
-        {name: size.vcpus for name, size in covered.items()},
-        count * declared[0].vcpus if declared else None,
-    )
+def as_launched(pool: NodePool, applied: NodePool | None) -> NodePool:
+    """A pool whose controller has not acted on its spec, with the last one that it did act on, if that was seen."""
+    if applied:
+        return evolve(pool, **{name: getattr(applied, name) for name in _LAUNCH_FIELDS})
+    # No Node shows that it is spot or reserved, and a discount must not rest on a spec that launched nothing.
+    return pool if pool.capacity_type == "on-demand" else evolve(pool, capacity_type="")
 
 
-def without_nodes(pool: NodePool, by_status: PoolBill) -> PoolBill:
-    """A pool's bill while its Nodes are unknown. Status cannot count a pool that has no Machines."""
-    if pool.labels_its_nodes or pool.replicas or pool.deleting:
-        return by_status
-    return PoolBill(Part(NODEPOOLS, pool.name, why_unknown=NO_COUNT), {})
+def by_status(spec: PoolSpec, sizes: Sizes) -> PoolBill:
+    return _bill(spec, spec.pool.replicas, "status", (), sizes)
 
 
-def _count(pool: NodePool, nodes: Sequence[Node] | None) -> int:
-    if nodes is None:
-        return pool.replicas
+def by_join(spec: PoolSpec, nodes: Sequence[Worker], nodeless: Sequence[Worker], sizes: Sizes) -> PoolBill:
+    pool = spec.pool
     # The controller stops updating the status of a pool that is being deleted.
     floor = min(pool.replicas, len(nodes)) if pool.deleting else pool.replicas
     # A tenant can edit its Nodes, so they may raise the count but never lower it.
-    return max(floor, sum(node.in_service for node in nodes))
+    count = max(floor, sum(node.in_service for node in nodes))
+    return _bill(spec, count, "status" if count == pool.replicas else "nodes", [*nodes, *nodeless], sizes)
 
 
-def _smallness(size: Size) -> tuple[int, int, int]:
-    return size.vcpus, size.memory_mib or 0, size.milli_gpus or 0
+def by_machines(spec: PoolSpec, machines: Sequence[Worker], sizes: Sizes) -> PoolBill | None:
+    """None unless they can count it. A restore brings the objects back one by one, and without their status."""
+    pool = spec.pool
+    counted = [m for m in machines if m.joined and not m.stopped and m.deleting_at is None]
+    is_whole = (
+        all(machine.instance and machine.instance.running is not None for machine in machines)
+        and (machines or pool.deleting or pool.wanted_replicas == 0)
+        and (pool.has_status or len(counted) == pool.wanted_replicas)
+    )
+    return (
+        _bill(spec, len(counted), "machines", counted, sizes) if is_whole and pool.labels_its_nodes else None
+    )
+
+
+def by_fallback(spec: PoolSpec, sizes: Sizes) -> PoolBill:
+    """By status, where nothing better is known. It cannot count a pool that has no Machines."""
+    pool, part = spec.pool, by_status(spec, sizes).part
+    if not (pool.deleting or part.why_unknown):
+        if not (pool.labels_its_nodes or pool.replicas):
+            part = Part(NODEPOOLS, pool.name, why_unknown=NO_COUNT)
+        elif not pool.has_status:
+            part = Part(NODEPOOLS, pool.name, why_unknown=NO_POOL_STATUS)
+        elif pool.wanted_replicas is None or pool.replicas < pool.wanted_replicas:
+            part = evolve(part, is_unbacked=True)
+    return PoolBill(part, {})
+
+
+def _bill(
+    spec: PoolSpec, count: int, counted_by: CountedBy, workers: Sequence[Worker], sizes: Sizes
+) -> PoolBill:
+    pool, declared = spec.pool, spec.declared
+    if pool.problem:
+        return PoolBill(Part(NODEPOOLS, pool.name, why_unknown=MALFORMED_OBJECT), {})
+    if count == 0:
+        none = Machine(spec.machine_class, Size(0), 1, "machines" if counted_by == "machines" else "")
+        return PoolBill(Part(NODEPOOLS, pool.name, {none: 0}), {})
+
+    workers = sorted(workers, key=in_order_of_billing)
+    sized = [worker for worker in workers if worker.vcpus and (worker.ready or worker.size)]
+    if not sized and (pool.deleting or spec.may_differ or counted_by == "machines"):
+        # Machines that restart or shut down keep their size, whatever the spec says by now.
+        sized = [worker for worker in workers if worker.vcpus]
+    by_nodes = bool(sized) and (declared is None or spec.may_differ)
+    if not (by_nodes or declared):
+        return PoolBill(Part(NODEPOOLS, pool.name, why_unknown=sizes.why_undeclared(pool)), {})
+
+    def machine_of(worker: Worker) -> Machine:
+        its_type = worker.labels.instance_type
+        size = sizes.of_node(worker, worker.vcpus or 0, pool.platform, its_type)
+        sized_by: SizedBy = "nodes"
+        if worker.size:
+            size, sized_by = worker.size.completed_by(size), "machines"
+            if declared and declared[0].vcpus == size.vcpus and its_type == (pool.instance_type or ""):
+                sized_by = declared[1]
+        elif declared and not by_nodes:
+            size, sized_by = declared[0].completed_by(size), declared[1]
+        elif (of_type := sizes.of_type(pool.platform, its_type)) and of_type.vcpus > size.vcpus:
+            size = size._replace(vcpus=of_type.vcpus)
+        elif declared and declared[0].vcpus == size.vcpus and not its_type:
+            size = declared[0].completed_by(size)
+        return Machine(worker.machine_class, size, 1, counted_by, sized_by)
+
+    own = {worker.key: machine_of(worker) for worker in (sized if by_nodes else workers) if worker.vcpus}
+    if declared and not own:
+        fallback = Machine(spec.machine_class, declared[0], 1, counted_by, declared[1])
+    else:
+        fallback = min(own.values(), key=_smallness)
+    covered = {worker.key: own.get(worker.key, fallback) for worker in workers[:count]}
+    machines = Counter(covered.values()) + Counter({fallback: count - len(covered)})
+    rests_on_nodes = any(machine.sized_by == "nodes" for machine in machines)
+    return PoolBill(
+        Part(NODEPOOLS, pool.name, dict(machines)),
+        {key: machine.size.vcpus for key, machine in covered.items()},
+        count * declared[0].vcpus if declared and rests_on_nodes else None,
+    )
+
+
+def in_order_of_billing(worker: Worker) -> tuple[object, ...]:
+    """A count is filled with machines in service first and then by age, so a surplus falls on the newest."""
+    is_up = worker.in_service, worker.ready, worker.joined
+    return (
+        not worker.has_node,
+        worker.stopped,
+        *(not fact for fact in is_up),
+        worker.created_at or 0,
+        worker.name,
+    )
+
+
+def _smallness(machine: Machine) -> tuple[int, int, int]:
+    return machine.size.vcpus, machine.size.memory_mib or 0, machine.size.milli_gpus or 0

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from attrs import field, frozen
 
+from exporter.counting.instance_types import size_by_name
 from exporter.counting.parts import (
     AWS_SPEC_MISSING,
     CONFIGMAP_NOT_FOUND,
@@ -13,6 +14,7 @@ from exporter.counting.parts import (
 )
 from exporter.model.clusters import Node, NodePool
 from exporter.model.machines import Size, SizedBy
+from exporter.model.witnesses import Instance
 
 
 @frozen(eq=False)
@@ -26,14 +28,31 @@ class Sizes:
     def declared(self, pool: NodePool) -> tuple[Size, SizedBy] | None:
         """The size that a pool's spec gives."""
         if pool.cores:
-            return Size(pool.cores, pool.memory_mib), "kubevirt"
+            return Size(pool.cores, pool.memory_mib, pool.milli_gpus), "kubevirt"
         name = pool.instance_type or ""
-        if pool.platform == "AWS" and name in self.ec2:
-            return self.ec2[name], "ec2_api"
-        if pool.platform == "AWS" and name in self.table:
-            return self.table[name], "ec2_table"
+        if size := self.of_type(pool.platform, name):
+            return (
+                size,
+                "type_name" if pool.platform != "AWS" else "ec2_api" if name in self.ec2 else "ec2_table",
+            )
         vcpus = (self.configmap or {}).get(name)
         return (Size(vcpus), "configmap") if vcpus else None
+
+    def of_type(self, platform: str, name: str) -> Size | None:
+        """By the cloud's own word, and so never by the ConfigMap."""
+        if platform == "AWS":
+            return self.ec2.get(name) or self.table.get(name)
+        return size_by_name(platform, name)
+
+    def of_instance(self, instance: Instance, platform: str) -> Size | None:
+        name = instance.labels.instance_type
+        size = self.of_type(platform, name) or instance.size
+        if size is None and (vcpus := (self.configmap or {}).get(name)):
+            size = Size(vcpus)
+        # A type that comes with cards takes no others, though its spec may name its own.
+        if size and not size.milli_gpus and instance.added_milli_gpus is not None:
+            return size._replace(milli_gpus=instance.added_milli_gpus)
+        return size
 
     def why_undeclared(self, pool: NodePool) -> str:
         if pool.platform != "AWS":
@@ -46,5 +65,5 @@ class Sizes:
 
     def of_node(self, node: Node, vcpus: int, platform: str, instance_type: str) -> Size:
         """Memory and GPUs are the instance type's if it is known, as MIG and time-slicing change a Node's."""
-        known = (self.ec2.get(instance_type) or self.table.get(instance_type)) if platform == "AWS" else None
+        known = self.of_type(platform, instance_type)
         return Size(vcpus).completed_by(known).completed_by(Size(vcpus, node.memory_mib, node.milli_gpus))

@@ -7,6 +7,7 @@ from exporter.counting.findings import Finding, explain_bill
 from exporter.fleet.guest import Guest
 from exporter.metering.observations import Reading
 from exporter.model.clusters import HostedCluster, NodePool
+from exporter.model.witnesses import Witness
 
 
 @frozen(eq=False)
@@ -19,11 +20,17 @@ class BilledCluster:
     reading: Reading
     guest: Guest | None
     shares_id_with: tuple[str, ...]  # NAMESPACE/NAME of other HostedClusters
+    asked: tuple[Witness, ...] = ()  # the witnesses that should have been read
+    cloud_trouble: str | None = None
+    dumped_at: float | None = None  # its machines grow no older than they were then
 
     def findings(self, now: float) -> list[Finding]:
         """What is amiss with the bill, the largest first. `now` is on the wall clock, for the ages of Nodes."""
-        dumped_at = self.guest.dumped_at if self.guest else None
-        findings = explain_bill(self.cluster, self.pools, self.bill, dumped_at or now)
+        findings = explain_bill(self.cluster, self.pools, self.bill, self.dumped_at or now)
+        if self.cloud_trouble:
+            message = f"it was not checked against EC2: {self.cloud_trouble}"
+            next_step = "Check the AWS credentials, --ec2-role, and the right to ec2:DescribeInstances."
+            findings.append(Finding("cloud_trouble", message, next_step=next_step))
         if self.shares_id_with:
             message = f"its ID is also held by {', '.join(self.shares_id_with)}"
             next_step = (

@@ -9,8 +9,10 @@ from attrs import evolve
 
 from exporter.counting.sizes import Sizes
 from exporter.fleet.budget import MemoryBudget
+from exporter.fleet.cloud import CloudWitness
 from exporter.fleet.guest import Guest
 from exporter.fleet.journals import Journals
+from exporter.fleet.machines import MachineWitness
 from exporter.fleet.plane import Plane, WallClock
 from exporter.fleet.settings import Settings
 from exporter.fleet.signal import Signal
@@ -87,7 +89,9 @@ class Inventory:
         self.settings = settings
         self.read_counts = ReadCounts()
         self.budget = MemoryBudget(settings.max_guest_memory, settings.max_workload_memory)
-        self.progress = Signal()  # sent when `listed`, `guests_tried` or `workloads_tried` may have changed
+        self.progress = (
+            Signal()
+        )  # sent when `listed`, `witnesses_tried` or `workloads_tried` may have changed
         self.roster_changed = Signal(self.progress)
         self.roster_version = 0  # grows when this shard's clusters change
         self._origin = origin = Origin("management", "", self.read_counts, self.progress)
@@ -98,6 +102,10 @@ class Inventory:
         }
         self.pool_stores = {s: Store[NodePool](Kind.NodePool, origin, self._outdate) for s in scopes}
         self.size_store = Store[SizeOverrides](Kind.ConfigMap, origin, self._apply_size_overrides)
+        self.machines = MachineWitness(origin, settings)
+        by_account = "{aws_account}" in (settings.ec2_role or "")
+        self.cloud = CloudWitness(is_on=settings.ec2_inventory, by_account=by_account)
+        self.dumped_at: float | None = None  # No time passes in a dump.
         self.management_planes: dict[str, Plane] = {}
         self.management_journals: dict[str, Journals] = {}
         self.guests: dict[str, Guest] = {}  # by HostedCluster.key
@@ -108,6 +116,10 @@ class Inventory:
         self.ready = False  # whether the first look at everything has ended
         self._roster: Roster | None = None
         self._shard_roster: _ShardRoster | None = None
+
+    async def next_roster(self, seen: int) -> None:
+        """Wait until `roster_version` differs. A burst of changes is gathered into one."""
+        await self.roster_changed.until(lambda: self.roster_version != seen, gather_for=0.05)
 
     def await_ec2(self, awaiting: bool) -> None:
         """Meanwhile nothing is billed, so that a type which only EC2 knows does not start as -1."""
@@ -167,6 +179,7 @@ class Inventory:
     def management_stores(self) -> Iterator[Store[Any]]:
         yield from self.roster_stores()
         yield self.size_store
+        yield from self.machines.stores.values()
         for plane in self.management_planes.values():
             yield from plane.stores.values()
 
@@ -195,8 +208,8 @@ class Inventory:
         return self.confirmed_at is not None and self.size_store.tried and not self._awaiting_ec2
 
     @property
-    def guests_tried(self) -> bool:
-        return self.listed and all(map(self._guest_tried, self.own_clusters()))
+    def witnesses_tried(self) -> bool:
+        return self.listed and all(map(self._witnesses_tried, self.own_clusters()))
 
     @property
     def workloads_tried(self) -> bool:
@@ -222,9 +235,10 @@ class Inventory:
             )
         return self._shard_roster
 
-    def _guest_tried(self, cluster: HostedCluster) -> bool:
+    def _witnesses_tried(self, cluster: HostedCluster) -> bool:
         guest = self.guests.get(cluster.key)
-        return guest.tried if guest else not self.settings.read_guests
+        is_tried = guest.tried if guest else not self.settings.read_guests
+        return is_tried and self.machines.tried(cluster)
 
     def _outdate(self, old: object, new: object) -> None:
         if not (self._roster and self._roster.update(old, new)):

@@ -2,6 +2,7 @@
 
 from attrs import Factory, frozen
 
+from exporter.counting.transitions import DEFAULT_LIMIT
 from exporter.model.shard import Shard
 
 
@@ -11,6 +12,10 @@ class Settings:
     clusters: frozenset[str] = frozenset()  # aliases; empty for all
     shard: Shard = Factory(Shard)
     read_guests: bool = True
+    read_machines: bool = True
+    ec2_inventory: bool = False
+    ec2_role: str | None = None
+    transition_limit: float = DEFAULT_LIMIT
     count_status: bool = False
     stale_after: float = 60
     account_label: str | None = None

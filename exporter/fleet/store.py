@@ -86,6 +86,7 @@ class Store(Generic[Record]):
         self._current_until = -math.inf
         self._on_change = on_change
         self._reported = 0
+        self._waited_enough = False
         self._pool = _RecordPool(account) if account else None
         self.account.on_close.add(self._discard)
 
@@ -106,7 +107,12 @@ class Store(Generic[Record]):
     @property
     def tried(self) -> bool:
         """Whether a first list has ended or failed. Being told to ask again is neither."""
-        return self.confirmed_at is not None or (self._failure is not None and not self._failure.ask_again)
+        has_failed = self._failure is not None and not self._failure.ask_again
+        return self.confirmed_at is not None or has_failed or self._waited_enough
+
+    def stop_waiting(self) -> None:
+        """Nothing will fill it, as when a dump lacks its kind."""
+        self._waited_enough = True
 
     def is_current(self, now: float) -> bool:
         return self.confirmed_at is not None and now < self._current_until

@@ -4,8 +4,7 @@ import heapq
 from collections.abc import Iterator, Mapping
 
 from exporter.counting.bill import UNCOMPUTABLE, Bill
-from exporter.counting.karpenter import labelled_class
-from exporter.counting.parts import KARPENTER, NO_AUTONODE_STATUS, NODEPOOLS
+from exporter.counting.parts import NO_AUTONODE_STATUS
 from exporter.counting.sizes import Sizes
 from exporter.metering.limits import within_limit
 from exporter.metering.observations import ClusterObject, Reading, Source
@@ -21,6 +20,7 @@ from exporter.metering.states import (
     Refuted,
     Setting,
     State,
+    Unbacked,
     UnbilledNode,
 )
 from exporter.model.clusters import HostedCluster, Node
@@ -60,7 +60,7 @@ def reading_of(
         lacks_account_label=has_account_label and not cluster.account,
         has_account_label=bool(cluster.account),
     )
-    counts = [*_billed(bill), *_against_status(bill), *_against_nodes(cluster, bill, sizes)]
+    counts = [*_billed(bill), *_against_status(bill), *_against_nodes(bill, sizes)]
     counts += _provisioned(cluster, provisions or {})
     state = within_limit(State(setting, tuple(counts)))
     cluster_id, uid, namespace, name = map(
@@ -74,6 +74,8 @@ def _billed(bill: Bill) -> Iterator[tuple[Item, int]]:
     for part in bill.parts:
         if part.why_unknown:
             yield Missing(part.component, part.name, part.why_unknown), 1
+        if part.is_unbacked:
+            yield Unbacked(part.name), 1
         # The order of a guest's objects changes with each list, and must not look like a change.
         yield from sorted(part.machines.items(), key=repr)
 
@@ -92,8 +94,10 @@ def _provisioned(cluster: HostedCluster, provisions: Provisions) -> Iterator[tup
 
 
 def _against_status(bill: Bill) -> Iterator[tuple[Item, int]]:
+    # The resolver looks back for refutations only to the last join, so only a join records them.
+    is_joined = bill.sets is not None
     for part, reported in zip(bill.parts, bill.reported_parts, strict=True):
-        if part.vcpus is not None and reported.vcpus not in (None, part.vcpus):
+        if is_joined and part.vcpus is not None and reported.vcpus not in (None, part.vcpus):
             yield Refuted(part.component, part.name, reported.vcpus or 0), 1
         if part.vcpus is not None and reported.why_unknown == NO_AUTONODE_STATUS:
             yield NO_KARPENTER_STATUS, 1
@@ -102,40 +106,27 @@ def _against_status(bill: Bill) -> Iterator[tuple[Item, int]]:
     yield REPORTED, bill.reported_vcpus
     if not bill.error and (gain := bill.vcpus - bill.reported_vcpus):
         yield JOIN_GAIN, gain
-        yield Refuted("", "", bill.reported_vcpus), 1
+        if is_joined:
+            yield Refuted("", "", bill.reported_vcpus), 1
 
 
-def _against_nodes(cluster: HostedCluster, bill: Bill, sizes: Sizes) -> Iterator[tuple[Item, int]]:
+def _against_nodes(bill: Bill, sizes: Sizes) -> Iterator[tuple[Item, int]]:
     if bill.claims_known:
         yield OVERBILLED, sum(balance.overbilled or 0 for balance in bill.balances)
-    has_unbilled = any(balance.unbilled_nodes for balance in bill.balances)
-    classes = {node.name: each for node, each in classes_of_nodes(cluster, bill)} if has_unbilled else {}
     for balance in bill.balances:
-        by_claim = balance.component == KARPENTER and bill.seed_source == "nodeclaims"
-        for node, vcpus in balance.unbilled_nodes:
-            machine = _unbilled_machine(node, vcpus, classes[node.name], sizes, by_claim)
-            yield UnbilledNode(node.name, node.provider_id, machine), 1
+        for worker, vcpus in balance.unbilled_nodes:
+            machine_class = worker.machine_class
+            if worker.key in balance.covered or vcpus != worker.vcpus:
+                # The machine itself is billed, but as a smaller one.
+                machine = Machine(machine_class, Size(vcpus, 0, 0), nodes=0)
+            else:
+                size = sizes.of_node(worker, vcpus, machine_class.platform, machine_class.instance_type)
+                machine = Machine(
+                    machine_class, (worker.size or size)._replace(vcpus=vcpus).completed_by(size)
+                )
+            yield UnbilledNode(worker.name, worker.provider_id, machine), 1
 
 
 def classes_of_nodes(cluster: HostedCluster, bill: Bill) -> Iterator[tuple[Node, MachineClass]]:
     """The class in which each machine is billed, or would be."""
-    if bill.sets is None:
-        return
-    for part in bill.parts[1:]:
-        of_pool = next((each.machine_class for each in part.machines), MachineClass(NODEPOOLS, part.name))
-        yield from ((node, of_pool) for node in bill.sets.pools[part.name])
-    for node, claim in bill.sets.karpenter:
-        yield node, labelled_class(cluster, claim.labels)
-    for node in bill.sets.unattributed:
-        yield node, labelled_class(cluster, node.labels, KARPENTER if node.labels.karpenter_pool else "")
-
-
-def _unbilled_machine(
-    node: Node, vcpus: int, machine_class: MachineClass, sizes: Sizes, by_claim: bool
-) -> Machine:
-    if by_claim or vcpus != node.vcpus:
-        # The machine itself is billed, but as a smaller one.
-        return Machine(machine_class, Size(vcpus, 0, 0), nodes=0)
-    return Machine(
-        machine_class, sizes.of_node(node, vcpus, machine_class.platform, machine_class.instance_type)
-    )
+    return ((worker, worker.machine_class) for worker in (bill.sets.workers() if bill.sets else ()))

@@ -1,6 +1,7 @@
 """The series of one cluster's bill."""
 
 from exporter.counting.bill import Bill, sum_known
+from exporter.counting.parts import KARPENTER, NODEPOOLS, UNATTRIBUTED
 from exporter.fleet.billed import BilledCluster
 from exporter.metering.readings import account_of
 from exporter.metrics import families as f
@@ -23,6 +24,9 @@ def cluster_blocks(billed: BilledCluster, *, shadow: bool) -> Blocks:
         samples.add(f.COMPONENT, vcpus, component)
     _add_balances(samples, bill)
     samples.add(f.GUEST_UP, bill.sets is not None)
+    for witness in billed.asked:
+        samples.add(f.WITNESS_UP, witness in bill.witnesses, witness)
+    samples.add(f.CONTRADICTIONS, len(bill.contradicted) if bill.sets else None)
     samples.add(f.AUTONODE_ENABLED, None if cluster.problem else cluster.autonode_enabled)
     samples.add(f.AUTONODE_STATUS, cluster.autonode_vcpus)
     samples.add(f.AUTONODE_CLAIMED, bill.claimed_vcpus)
@@ -40,9 +44,14 @@ def cluster_blocks(billed: BilledCluster, *, shadow: bool) -> Blocks:
 
 
 def _add_balances(samples: Samples, bill: Bill) -> None:
-    for component in bill.compared_components():
+    compared = bill.compared_components()
+    for component in (KARPENTER, NODEPOOLS, UNATTRIBUTED):
         balances = [balance for balance in bill.balances if balance.component == component]
+        if component not in compared:
+            # The other witnesses can show what is missing from a bill, but not that nothing is.
+            samples.add(f.UNBILLED, sum(balance.unbilled or 0 for balance in balances) or None, component)
+            continue
         samples.add(f.LIVE, sum(balance.live for balance in balances), component)
         samples.add(f.TRANSITIONAL, sum_known(balance.transitional for balance in balances), component)
-        samples.add(f.UNBILLED, sum_known(balance.unbilled for balance in balances), component)
+        samples.add(f.UNBILLED, sum_known(balance.known_unbilled for balance in balances), component)
         samples.add(f.OVERBILLED, sum_known(balance.overbilled for balance in balances), component)

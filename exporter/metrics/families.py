@@ -43,13 +43,17 @@ SHADOW_VCPUS = _shadow("vcpus", VCPUS.help)
 SHADOW_ERROR = _shadow("vcpus_computation_error", ERROR.help, *ERROR.more)
 REPORTED = _cluster("reported_vcpus", "vCPUs by the management cluster alone, or -1.")
 COMPONENT = _cluster("component_vcpus", "The known parts of the bill.", "component")
-LIVE = _cluster("live_vcpus", "CPU capacity of the guest's Nodes.", "component")
-TRANSITIONAL = _cluster(
-    "transitional_vcpus", "Live above billed, on Nodes that are coming or going.", "component"
+LIVE = _cluster(
+    "live_vcpus", "vCPUs of the guest's Nodes, and of machines that run without one.", "component"
 )
-UNBILLED = _cluster("unbilled_vcpus", "Live above billed, on Nodes in service.", "component")
+TRANSITIONAL = _cluster(
+    "transitional_vcpus", "Live above billed, on machines that are coming or going.", "component"
+)
+UNBILLED = _cluster("unbilled_vcpus", "Live above billed, on any other machine.", "component")
 OVERBILLED = _cluster("overbilled_vcpus", "Billed above live.", "component")
 GUEST_UP = _cluster("guest_up", "1 while the guest's Nodes are current.")
+WITNESS_UP = _cluster("witness_up", "1 while a witness of the cluster's machines is read.", "witness")
+CONTRADICTIONS = _cluster("contradictions", "Machines of which the guest says what cannot be true.")
 AUTONODE_ENABLED = _cluster("autonode_enabled", "1 if spec.autoNode enables Karpenter.")
 AUTONODE_STATUS = _cluster("autonode_status_vcpus", "status.autoNode.vcpus, where the HostedCluster has it.")
 AUTONODE_CLAIMED = _cluster("autonode_claimed_vcpus", "vCPUs of the NodeClaims whose Node exists.")
@@ -118,7 +122,7 @@ WATCH_ERRORS = _exporter(
 SKIPPED = _exporter("objects_skipped_total", "Malformed objects.", "plane", "kind")
 BAD_ANNOTATIONS = _exporter("bad_annotations_total", "Pods whose resource annotation was ignored.", "plane")
 KUBELET_ERRORS = _exporter("kubelet_errors_total", "Kubelet polls that failed.", "endpoint", "reason")
-EC2_ERRORS = _exporter("ec2_errors_total", "EC2 look-ups that failed and will be repeated.")
+EC2_ERRORS = _exporter("ec2_errors_total", "EC2 look-ups and lists that failed and will be repeated.")
 LEDGER_UP = _exporter("ledger_up", "1 if the ledger's last write succeeded.")
 LEDGER_WRITES = _exporter("ledger_writes_total", "Ledger commits.")
 LEDGER_ERRORS = _exporter("ledger_write_errors_total", "Ledger commits that failed.")

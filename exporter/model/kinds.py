@@ -2,12 +2,22 @@
 
 from enum import Enum
 
+_INFRASTRUCTURE = "infrastructure.cluster.x-k8s.io"
+
 
 class Kind(Enum):
     """Members are named as the API names them."""
 
     HostedCluster = ("hypershift.openshift.io", "v1beta1", "hostedclusters")
     NodePool = ("hypershift.openshift.io", "v1beta1", "nodepools")
+    Machine = ("cluster.x-k8s.io", "v1beta2", "machines")
+    AWSMachine = (_INFRASTRUCTURE, "v1beta2", "awsmachines")
+    AzureMachine = (_INFRASTRUCTURE, "v1beta1", "azuremachines")
+    GCPMachine = (_INFRASTRUCTURE, "v1beta1", "gcpmachines")
+    KubevirtMachine = (_INFRASTRUCTURE, "v1alpha1", "kubevirtmachines")
+    OpenStackMachine = (_INFRASTRUCTURE, "v1beta1", "openstackmachines")
+    IBMPowerVSMachine = (_INFRASTRUCTURE, "v1beta2", "ibmpowervsmachines")
+    AgentMachine = ("capi-provider.agent-install.openshift.io", "v1beta1", "agentmachines")
     ConfigMap = ("", "v1", "configmaps")
     Node = ("", "v1", "nodes")
     NodeClaim = ("karpenter.sh", "v1", "nodeclaims")
@@ -40,7 +50,20 @@ class Kind(Enum):
         return f"metadata.name={name}" if name else ""
 
 
-_OLDER_VERSIONS = {Kind.ResourceClaim: ("resource.k8s.io/v1beta2", "resource.k8s.io/v1beta1")}
+_OLDER_VERSIONS = {
+    Kind.ResourceClaim: ("resource.k8s.io/v1beta2", "resource.k8s.io/v1beta1"),
+    Kind.Machine: ("cluster.x-k8s.io/v1beta1",),
+}
+INFRASTRUCTURE_KINDS = {
+    "AWS": Kind.AWSMachine,
+    "Azure": Kind.AzureMachine,
+    "GCP": Kind.GCPMachine,
+    "KubeVirt": Kind.KubevirtMachine,
+    "OpenStack": Kind.OpenStackMachine,
+    "PowerVS": Kind.IBMPowerVSMachine,
+    "Agent": Kind.AgentMachine,
+}
+MACHINE_KINDS = (Kind.Machine, *INFRASTRUCTURE_KINDS.values())
 HOLDER_KINDS = (Kind.Pod, Kind.PersistentVolumeClaim, Kind.Service, Kind.ResourceClaim)
 # Most clusters have none of these, and a watch costs a connection, so they are watched only while in use.
 RARE_KINDS = (Kind.ResourceClaim,)
@@ -48,7 +71,7 @@ RARE_KINDS = (Kind.ResourceClaim,)
 OWNER_KINDS = (Kind.ReplicaSet, Kind.ReplicationController, Kind.Job, Kind.VirtualMachineInstance)
 METADATA_KINDS = (*OWNER_KINDS, Kind.Namespace)
 # Kinds that a healthy cluster may not serve, for want of a CRD or because it is older.
-OPTIONAL_KINDS = (Kind.NodeClaim, Kind.VirtualMachineInstance, Kind.ResourceClaim)
+OPTIONAL_KINDS = (Kind.NodeClaim, Kind.VirtualMachineInstance, Kind.ResourceClaim, *MACHINE_KINDS)
 
 SIZES_NAMESPACE = "hypershift"
 SIZES_NAME = "rosa-cpus-instance-types-config"

@@ -5,8 +5,9 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 # Who says how many machines there are. The last two give Karpenter a figure of 0 for want of a better one.
-CountedBy = Literal["", "status", "nodes", "claims", "absent_status", "frozen_status"]
-SizedBy = Literal["", "ec2_api", "ec2_table", "configmap", "kubevirt", "nodes"]
+CountedBy = Literal["", "status", "nodes", "claims", "machines", "cloud", "absent_status", "frozen_status"]
+SizedBy = Literal["", "ec2_api", "ec2_table", "configmap", "type_name", "kubevirt", "machines", "nodes"]
+WITNESSED: tuple[CountedBy, ...] = ("machines", "cloud")  # by a witness outside the guest
 
 MILLI = 1000
 

@@ -2,7 +2,7 @@
 
 from typing import Literal, get_args
 
-from attrs import frozen
+from attrs import evolve, frozen
 from msgspec import Struct
 
 from exporter.model.clusters import NO_LABELS, MachineLabels
@@ -28,7 +28,7 @@ class Instance:
     namespace: str = ""
     provider_id: str = ""
     labels: MachineLabels = NO_LABELS
-    size: Size | None = None  # where it does not follow from the instance type
+    size: Size | None = None  # It counts where no instance type gives one.
     added_milli_gpus: int | None = None  # cards that are attached beside those of the type
     running: bool | None = None
     started_at: int | None = None
@@ -36,8 +36,21 @@ class Instance:
     node_name: str = ""  # A Machine has one once it has joined.
     pool: str = ""  # NAMESPACE/NAME
     infrastructure: str = ""  # the name of a Machine's infrastructure object
+    healthy: bool = True  # as Cluster API last found its Node
     health_changed_at: int | None = None
     problem: str = ""
+
+    def corrected_by(self, firmer: "Instance") -> "Instance":
+        """A Machine, with what its infrastructure object or the cloud says of the machine itself."""
+        return evolve(
+            self,
+            provider_id=self.provider_id or firmer.provider_id,
+            labels=MachineLabels(*(new or old for new, old in zip(firmer.labels, self.labels, strict=True))),
+            size=firmer.size or self.size,
+            added_milli_gpus=firmer.added_milli_gpus,
+            running=self.running if firmer.running is None else firmer.running,
+            started_at=max(filter(None, (self.started_at, firmer.started_at)), default=None),
+        )
 
 
 class Sighting(Struct, frozen=True, cache_hash=True, gc=False):

@@ -8,11 +8,12 @@ import attrs
 from exporter.counting.bill import Bill
 from exporter.fleet.billed import BilledCluster
 from exporter.model.clusters import HostedCluster
+from exporter.model.witnesses import Witness
 from exporter.reports.text import lines, table
 
 CSV_COLUMNS = (
     *("id", "namespace", "name", "platform", "vcpus", "reported_vcpus", "live_vcpus", "unbilled_vcpus"),
-    *("findings", "checked", "next_step"),
+    *("findings", "checked", "next_step", "witnesses"),
 )
 _FIGURES = ("BILLED", "REPORTED", "RUNNING", "UNBILLED")
 
@@ -29,6 +30,7 @@ class AuditedCluster(TypedDict):
     live_vcpus: int | None
     unbilled_vcpus: int | None
     checked: bool
+    witnesses: list[Witness]  # those that were read
     error: str | None
     parts: list[dict[str, Any]]
     findings: list[dict[str, Any]]
@@ -56,6 +58,7 @@ def cluster_document(billed: BilledCluster, now: float) -> AuditedCluster:
         "live_vcpus": bill.live_vcpus,
         "unbilled_vcpus": bill.unbilled_vcpus,
         "checked": bill.checked,
+        "witnesses": list(bill.witnesses),
         "error": bill.error,
         "parts": [part.document() for part in bill.parts],
         "findings": [attrs.asdict(finding) for finding in billed.findings(now)],
@@ -68,6 +71,7 @@ def csv_row(cluster: AuditedCluster) -> list[object]:
         **cluster,
         "findings": " | ".join(f"{finding['kind']}: {finding['message']}" for finding in findings),
         "checked": str(cluster["checked"]).lower(),
+        "witnesses": " ".join(cluster["witnesses"]),
         "next_step": " | ".join(finding["next_step"] for finding in findings),
     }
     return [cells[column] for column in CSV_COLUMNS]
@@ -82,15 +86,17 @@ def as_table(
     for billed in clusters:
         name, bill = billed.cluster.full_name, billed.bill
         figures = bill.vcpus, bill.reported_vcpus, bill.live_vcpus, bill.shown_unbilled()
-        rows.append((name, billed.cluster.platform, *figures))
+        rows.append((name, billed.cluster.platform, *figures, ", ".join(bill.witnesses) or "none"))
         if findings := billed.findings(now):
             below += ["", name]
         for finding in findings:
             amount = f" ({finding.vcpus} vCPUs)" if finding.vcpus else ""
             below.append(f"  {finding.kind.replace('_', ' ')}{amount}: {finding.message}")
             below.append(f"    next: {finding.next_step}")
-    text = table(("CLUSTER", "PLATFORM", *_FIGURES), rows, _FIGURES, width)
-    return text + lines(*below, "", *summary([billed.bill for billed in clusters]))
+    text = table(("CLUSTER", "PLATFORM", *_FIGURES, "WITNESSES"), rows, _FIGURES, width)
+    return text + lines(
+        *below, "", *summary([billed.bill for billed in clusters]), *unread_witnesses(clusters)
+    )
 
 
 def summary(bills: Sequence[Bill]) -> Iterator[str]:
@@ -101,3 +107,11 @@ def summary(bills: Sequence[Bill]) -> Iterator[str]:
     )
     if unchecked := sum(not bill.claims_known for bill in bills):
         yield f"Not checked in full, for want of their Nodes or NodeClaims (?): {unchecked}."
+
+
+def unread_witnesses(clusters: Sequence[BilledCluster]) -> Iterator[str]:
+    for witness, what in (("machines", "their Machines, which could not be read"), ("cloud", "EC2")):
+        if unread := sum(
+            witness in billed.asked and witness not in billed.bill.witnesses for billed in clusters
+        ):
+            yield f"Not checked against {what}: {unread}."

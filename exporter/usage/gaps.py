@@ -18,7 +18,8 @@ from exporter.metering.states import (
     State,
     UnbilledNode,
 )
-from exporter.model.machines import Machine
+from exporter.model.machines import WITNESSED, Machine
+from exporter.model.witnesses import machine_key
 from exporter.usage.billed import BilledSpan
 
 
@@ -121,30 +122,43 @@ def mark_estimated(spans: list[BilledSpan], meter: Meter, max_gap: int, *, ends_
 
 
 def bridge_unbilled(spans: list[BilledSpan], max_gap: int) -> None:
-    """A Node that is unbilled on both sides of a short span with no view of the Nodes was so in between."""
+    """A machine that is unbilled on both sides of a short span with no view of it was so in between."""
     if not any(traits_of(span.state).decisions for span in spans):
         return
-    for first, last in _short_stretches(spans, max_gap, _lacks_view_of_nodes):
-        if first == 0 or last == len(spans) - 1:
-            continue
-        before, after = (_unbilled_by_node(spans[index].state) for index in (first - 1, last + 1))
-        for index in range(first, last + 1):
-            state = spans[index].state
-            if nodes := (before.keys() & after.keys()) - _unbilled_by_node(state).keys():
-                lesser = (
-                    min(before[n], after[n], key=lambda each: each.machine.size.vcpus) for n in sorted(nodes)
-                )
-                added = [(node, state.seconds) for node in lesser]
-                spans[index] = replace(spans[index], state=state.with_counts([*state.counts, *added]))
+    # Where no guest is read at all, only the time with no record is short.
+    for lacks_view in (_lacks_view_of_nodes, _is_unrecorded):
+        for first, last in _short_stretches(spans, max_gap, lacks_view):
+            if first == 0 or last == len(spans) - 1:
+                continue
+            before, after = (_unbilled_by_machine(spans[index].state) for index in (first - 1, last + 1))
+            both = [
+                (key, min(before[key], after[key], key=lambda node: node.machine.size.vcpus))
+                for key in sorted(before.keys() & after.keys())
+            ]
+            for index, span in enumerate(spans[first : last + 1], first):
+                state, known = span.state, _unbilled_by_machine(span.state)
+                # A witness that counted a pool has billed its machines, or found them unbilled, by itself.
+                counted = {m.machine_class.pool for m, _ in state.each(Machine) if m.counted_by in WITNESSED}
+                if added := [
+                    (node, state.seconds)
+                    for key, node in both
+                    if key not in known
+                    and (node.machine.machine_class.pool not in counted or lacks_view is _is_unrecorded)
+                ]:
+                    spans[index] = replace(span, state=state.with_counts([*state.counts, *added]))
 
 
 def _lacks_view_of_nodes(span: BilledSpan) -> bool:
     return span.basis not in ("absent", "amended") and not span.has_view_of_nodes
 
 
-def _unbilled_by_node(state: State) -> dict[tuple[str, str], UnbilledNode]:
+def _is_unrecorded(span: BilledSpan) -> bool:
+    return span.basis == "bridged" and span.source is None
+
+
+def _unbilled_by_machine(state: State) -> dict[str, UnbilledNode]:
     return {
-        (node.name, node.provider_id): node
+        machine_key(node.provider_id) or node.name: node
         for node, _ in state.each(UnbilledNode)
         if node.name and node.decision == "open"
     }

@@ -2,10 +2,11 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from fractions import Fraction
 
 from msgspec.structs import replace
 
-from exporter.counting.parts import KARPENTER, NO_AUTONODE_STATUS, NO_COUNT
+from exporter.counting.parts import KARPENTER, NO_AUTONODE_STATUS, NO_COUNT, NO_POOL_STATUS, NODEPOOLS
 from exporter.metering.states import (
     ANY_FIGURE,
     JOIN_GAIN,
@@ -18,15 +19,18 @@ from exporter.metering.states import (
     Provisioned,
     Refuted,
     State,
+    Unbacked,
     UnbilledNode,
 )
-from exporter.model.machines import Machine
+from exporter.model.machines import WITNESSED, Machine
 from exporter.model.spans import START, overlay, within
 from exporter.usage.billed import BilledSpan
 from exporter.usage.gaps import like
 from exporter.usage.sources import NOT_RESTORED
 
 REFUTED_STATUS = "refuted status"
+FALLEN_STATUS = "status fell while the guest was away"
+_ALSO_WRONG_IN_SAMPLES = (NO_COUNT, NO_POOL_STATUS, FALLEN_STATUS, NOT_RESTORED.reason)
 DOUBTED_SAMPLE = Missing("", "", "the imported sample is not believed")
 _NO_KARPENTER_FIGURE = Missing(KARPENTER, "", NO_AUTONODE_STATUS)
 
@@ -41,6 +45,7 @@ def apply_trust(
     recorded = [span for span in recorded if span.source] if samples else []
     last_joined: State | None = None  # not looked into until it matters, which is rare
     refuted: set[Refuted] = set()
+    counts: dict[str, Fraction] = {}  # of each pool's machines, as last believed
     for span in spans:
         if span.source == "measured":
             last_joined = span.state
@@ -48,9 +53,11 @@ def apply_trust(
                 yield span
                 continue
         if last_joined:
-            refuted, last_joined = {item for item, _ in last_joined.each(Refuted)}, None
+            refuted = {item for item, _ in last_joined.each(Refuted)}
+            counts, last_joined = _pool_counts(last_joined), None
         if span.source in ("pools_joined", "status"):
             span, refuted = _check_status(span, refuted)
+            span = _check_fall(span, counts)
         if span.basis == "unknown" and samples:
             sides = [_sides(some, span) for some in (joined, known)]
             around = [span] if span.source else _sides(recorded, span)
@@ -92,12 +99,34 @@ def _check_status(span: BilledSpan, refuted: set[Refuted]) -> tuple[BilledSpan, 
     return replace(span, state=state.with_counts([*kept, *missing]), basis="unknown"), still
 
 
+def _check_fall(span: BilledSpan, counts: dict[str, Fraction]) -> BilledSpan:
+    """A pool whose status fell without its spec is unknown, and its figure only a floor. This updates `counts`."""
+    state = span.state
+    own = _pool_counts(state)
+    unbacked = (item.pool for item, _ in state.each(Unbacked))
+    fallen = sorted(pool for pool in unbacked if pool in own and own[pool] < counts.get(pool, 0))
+    counts.update({pool: count for pool, count in own.items() if pool not in fallen})
+    if not fallen:
+        return span
+    missing = [(Missing(NODEPOOLS, pool, FALLEN_STATUS), state.seconds) for pool in fallen]
+    return replace(span, state=state.with_counts([*state.counts, *missing]), basis="unknown")
+
+
+def _pool_counts(state: State) -> dict[str, Fraction]:
+    counts: dict[str, Fraction] = {}
+    for machine, count in state.each(Machine):
+        if pool := machine.machine_class.pool:
+            counts[pool] = counts.get(pool, 0) + Fraction((machine.nodes or 0) * count, state.seconds)
+    return counts
+
+
 def _may_show(state: State, refuted: Refuted) -> bool:
     """An average does not tell which figures it is made of, so any of them may be the refuted one."""
     by_status = [
         machine.size.vcpus * count
         for machine, count in state.each(Machine)
-        if _part_of(machine) == (refuted.component, refuted.pool) and machine.counted_by != "frozen_status"
+        if _part_of(machine) == (refuted.component, refuted.pool)
+        and machine.counted_by not in ("frozen_status", *WITNESSED)
     ]
     return bool(by_status) and (state.seconds > 1 or refuted.vcpus in (sum(by_status), ANY_FIGURE))
 
@@ -128,7 +157,7 @@ def _from_sample(
     state, vcpus = gap.state, sample.state.vcpu_count
     lacks_karpenter = bool(around) and all(_lacks_karpenter(span.state) for span in around)
     is_wrong = sample.basis == "unknown" or any(
-        item.reason in (NO_COUNT, NOT_RESTORED.reason) for item, _ in state.each(Missing)
+        item.reason in _ALSO_WRONG_IN_SAMPLES for item, _ in state.each(Missing)
     )
     is_refuted = not refuted.isdisjoint([Refuted("", "", vcpus), Refuted("", "", ANY_FIGURE)])
     # Status cannot vouch for a figure that the join has refuted.

@@ -34,8 +34,16 @@ class FedFleet:
             store.confirm(time.monotonic(), 3600)
 
     def to_management(self, *objects, event="MODIFIED"):
-        stores = {store.kind: store for store in self.fleet.management_stores()}
-        self._send(objects, event, lambda kind: stores.get(kind) or self._management_plane.store(kind))
+        def store_of(kind):
+            stores = {store.kind: store for store in self.fleet.management_stores()}
+            return stores.get(kind) or self._management_plane.store(kind)
+
+        for item in objects:
+            self._send([item], event, store_of)
+            self.fleet.machines.follow(self.fleet.own_clusters())
+        for store in self.fleet.machines.stores.values():
+            store.crd_absent = not store.version  # The first object stands for its CRD.
+            store.confirm(time.monotonic(), 3600)
 
     def to_guest(self, *objects, event="MODIFIED"):
         self._send(objects, event, self.guest_store)

@@ -104,6 +104,7 @@ apiVersion: v1
 kind: Service
 metadata: {name: storefront, namespace: shop}
 spec: {type: LoadBalancer}
+status: {loadBalancer: {ingress: [{hostname: storefront.elb.example}]}}
 ---
 apiVersion: batch/v1
 kind: Job

@@ -8,6 +8,7 @@ import msgspec
 
 from exporter.model.clusters import HostedCluster, NodePool, SizeOverrides
 from exporter.model.times import parse_time
+from exporter.sources.decode.machines import Device, aws_capacity_type, cards_among, gcp_capacity_type
 from exporter.sources.decode.wire import (
     Condition,
     Count,
@@ -27,6 +28,7 @@ _KUBEVIRT_DEFAULT_CORES = 2
 
 class _Metadata(LabelledMetadata, frozen=True):
     uid: str = ""
+    generation: int = 0
     creation_timestamp: str | None = None
     deletion_timestamp: str | None = None
 
@@ -42,6 +44,14 @@ class _AutoNode(Wire, frozen=True):
 class _Place(Wire, frozen=True):
     region: Name = ""
     location: Name = ""  # Azure's word for it
+    roles_ref: dict[str, Any] = {}
+
+    @property
+    def aws_account(self) -> str:
+        """That of the role which launches its machines, since a shared VPC has roles in another account."""
+        role = self.roles_ref.get("nodePoolManagementARN")
+        found = re.fullmatch(r"arn:[\w-]+:iam::([0-9]{12}):.*", str(role))
+        return found[1] if found else ""
 
 
 class _ClusterPlatform(Wire, frozen=True):
@@ -58,6 +68,7 @@ class _ClusterPlatform(Wire, frozen=True):
 
 class _ClusterSpec(Wire, frozen=True):
     cluster_id: Name = msgspec.field(default="", name="clusterID")
+    infra_id: Name = msgspec.field(default="", name="infraID")
     platform: _ClusterPlatform = _ClusterPlatform()
     auto_node: _AutoNode = _AutoNode()
     paused_until: str | bool = ""
@@ -97,6 +108,8 @@ def hosted_cluster(source: HostedClusterObject, account_label: str | None) -> Ho
         autonode_vcpus=source.status.auto_node.vcpus,
         kubeconfig_secret=source.status.kubeconfig.name,
         region=spec.platform.region,
+        infra_id=spec.infra_id,
+        aws_account=spec.platform.aws.aws_account,
     )
 
 
@@ -124,9 +137,12 @@ def salvage_hosted_cluster(document: object, problem: str, account_label: str | 
 
 class _Reservation(Wire, frozen=True):
     id: str = ""
+    market_type: str = ""
+    preference: str = ""
 
 
 class _Placement(Wire, frozen=True):
+    tenancy: Name = ""
     market_type: str = ""
     capacity_reservation: _Reservation = _Reservation()
 
@@ -139,6 +155,15 @@ class _Machine(Wire, frozen=True):
     machine_type: Name = ""
     flavor: Name = ""
     placement: _Placement = _Placement()
+    image_type: Name = ""
+    provisioning_model: str = ""
+
+    def capacity_type(self, platform: str) -> str:
+        if platform == "AWS":
+            placement, reservation = self.placement, self.placement.capacity_reservation
+            market_type = placement.market_type or reservation.market_type
+            return aws_capacity_type(market_type, reservation.id, reservation.preference)
+        return gcp_capacity_type(self.provisioning_model) if platform == "GCP" else ""
 
 
 class _Compute(Wire, frozen=True):
@@ -148,6 +173,7 @@ class _Compute(Wire, frozen=True):
 
 class _KubeVirt(Wire, frozen=True):
     compute: _Compute = _Compute(cores=_KUBEVIRT_DEFAULT_CORES)
+    host_devices: tuple[Device, ...] = ()
 
 
 class _IbmCloud(Wire, frozen=True):
@@ -168,22 +194,32 @@ class _Management(Wire, frozen=True):
     upgrade_type: str = ""
 
 
+class _AutoScaling(Wire, frozen=True):
+    max: Count | None = None
+
+
 class _PoolSpec(Wire, frozen=True):
     cluster_name: Annotated[str, msgspec.Meta(min_length=1)]
+    replicas: Count | None = None
+    auto_scaling: _AutoScaling | None = None
+    paused_until: str | bool = ""
     platform: _PoolPlatform = _PoolPlatform()
     management: _Management = _Management()
     arch: Name = "amd64"
 
 
+class _PoolCondition(Condition, frozen=True):
+    observed_generation: int = 0
+
+
 class _PoolStatus(Wire, frozen=True):
-    replicas: Count = 0
-    conditions: tuple[Condition, ...] = ()
+    replicas: Count | None = None
+    conditions: tuple[_PoolCondition, ...] = ()
 
 
 class _PoolAnnotations(Wire, frozen=True):
-    """Only their presence matters."""
+    """Only its presence matters."""
 
-    spot: Any = msgspec.field(default=None, name="hypershift.openshift.io/enable-spot")
     vm_patch: Any = msgspec.field(default=None, name="hypershift.openshift.io/kubevirt-vm-jsonpatch")
 
 
@@ -207,6 +243,8 @@ def node_pool(source: NodePoolObject) -> NodePool:
     }
     machine = machines.get(platform.type)
     compute = platform.kubevirt.compute if platform.type == "KubeVirt" else _Compute()
+    spec, status, aws = source.spec, source.status, machine if platform.type == "AWS" else None
+    has_own_vms = platform.type == "KubeVirt" and meta.annotations.vm_patch is None
     return NodePool(
         namespace=meta.namespace,
         name=meta.name,
@@ -218,7 +256,7 @@ def node_pool(source: NodePoolObject) -> NodePool:
             else None
         ),
         cores=compute.cores,
-        replicas=source.status.replicas,
+        replicas=status.replicas or 0,
         spec_may_differ=(
             is_true(source.status.conditions, "UpdatingPlatformMachineTemplate")
             or source.spec.management.upgrade_type == "InPlace"  # Machines outlive a change of type.
@@ -228,16 +266,16 @@ def node_pool(source: NodePoolObject) -> NodePool:
         labels_its_nodes=platform.type != "None" and platform.ibmcloud.provider_type != "UPI",
         memory_mib=mebibytes(compute.memory),
         arch=source.spec.arch,
-        capacity_type=_capacity_type(machine.placement, meta) if machine and platform.type == "AWS" else "",
+        capacity_type=machine.capacity_type(platform.type) if machine else "",
         labels=tuple(sorted((key, label_text(value)) for key, value in meta.labels.items())),
+        milli_gpus=cards_among(platform.kubevirt.host_devices) if has_own_vms else None,
+        image_type=(aws.image_type or "Linux") if aws else "",
+        tenancy=(aws.placement.tenancy or "default") if aws else "",
+        has_status=status.replicas is not None or bool(status.conditions),
+        wanted_replicas=spec.auto_scaling.max if spec.auto_scaling else spec.replicas,
+        paused_until=_paused_until(str(spec.paused_until)),
+        is_behind=any(0 < condition.observed_generation < meta.generation for condition in status.conditions),
     )
-
-
-def _capacity_type(placement: _Placement, meta: _PoolMetadata) -> str:
-    if placement.market_type == "Spot" or meta.annotations.spot is not None:
-        return "spot"
-    reserved = placement.market_type == "CapacityBlocks" or placement.capacity_reservation.id
-    return "reserved" if reserved else "on-demand"
 
 
 def salvage_node_pool(document: object, problem: str) -> NodePool:

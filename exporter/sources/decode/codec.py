@@ -8,8 +8,8 @@ import msgspec
 
 from exporter.fleet.settings import Settings
 from exporter.model.clusters import Malformed
-from exporter.model.kinds import OWNER_KINDS, Kind
-from exporter.sources.decode import clusters, holdings, nodes, owners, pods
+from exporter.model.kinds import INFRASTRUCTURE_KINDS, OWNER_KINDS, Kind
+from exporter.sources.decode import clusters, holdings, machines, nodes, owners, pods
 from exporter.sources.decode.wire import Wire, text_at, without_nulls
 
 Item = TypeVar("Item")
@@ -145,6 +145,15 @@ def codecs(settings: Settings) -> dict[Kind, Codec]:
         ),
         Kind.NodePool: Codec(clusters.NodePoolObject, clusters.node_pool, clusters.salvage_node_pool),
         Kind.ConfigMap: Codec(clusters.ConfigMapObject, clusters.size_overrides),
+        Kind.Machine: Codec(machines.MachineObject, machines.machine, machines.salvage_instance),
+        **{
+            kind: Codec(
+                machines.InfrastructureObject,
+                partial(machines.infrastructure, kind=kind),
+                machines.salvage_instance,
+            )
+            for kind in INFRASTRUCTURE_KINDS.values()
+        },
         Kind.Node: Codec(nodes.NodeObject, nodes.node, namespaced=False),
         Kind.NodeClaim: Codec(nodes.NodeClaimObject, nodes.node_claim, namespaced=False),
         Kind.Namespace: Codec(

@@ -148,6 +148,7 @@ class Capture:
         async with api:
             stores = await self._read_roster(api)
             self.clusters = len(inventory.roster.clusters)
+            stores += await self._read_machines(api)
             clusters = inventory.own_clusters() if inventory.settings.read_guests else []
             await _all([self._read_planes(api), *(self._capture_guest(api, cluster) for cluster in clusters)])
         for namespace, plane in inventory.management_planes.items():
@@ -161,6 +162,14 @@ class Capture:
         await _all(self._reader.follow(api, store, namespace) for namespace, store in stores)
         api.check_disk()
         require_roster(self._inventory, api.endpoint)
+        return stores
+
+    async def _read_machines(self, api: RecordingApi) -> list[tuple[str, Store[Any]]]:
+        self._inventory.machines.follow(self._inventory.own_clusters())
+        stores = [(namespace, store) for (namespace, _), store in self._inventory.machines.stores.items()]
+        for namespace, store in stores:
+            api.record([store.kind], namespace)
+        await _all(self._reader.follow(api, store, namespace) for namespace, store in stores)
         return stores
 
     async def _read_planes(self, api: RecordingApi) -> None:

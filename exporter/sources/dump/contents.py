@@ -3,7 +3,7 @@
 With the notes, reading the objects gives what the live cluster gave.
 """
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -89,7 +89,10 @@ class Contents:
         """Drop the kinds that the later dump has, in each namespace where it has any workload."""
         kinds = later.records.keys() & set(HOLDER_KINDS)
         namespaces = {key.partition("/")[0] for kind in kinds for key in later.records[kind]}
-        for kind in kinds & self.records.keys():
+        self.forget_within(namespaces, kinds)
+
+    def forget_within(self, namespaces: Container[str], kinds: Iterable[Kind]) -> None:
+        for kind in self.records.keys() & kinds:
             self.records[kind] = {
                 key: record
                 for key, record in self.records[kind].items()

@@ -2,6 +2,7 @@
 
 import math
 import re
+import time
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
@@ -20,7 +21,7 @@ from exporter.fleet.settings import Settings
 from exporter.fleet.store import Store
 from exporter.metering.observations import DUMP_MANAGEMENT_ID
 from exporter.model.clusters import HostedCluster, NodePool
-from exporter.model.kinds import OWNER_KINDS, Kind
+from exporter.model.kinds import MACHINE_KINDS, OWNER_KINDS, Kind
 from exporter.model.workloads import Placed, Pod, unplaced
 from exporter.sources.decode.codec import Codec, codecs
 from exporter.sources.documents import DocumentError, as_text
@@ -153,6 +154,9 @@ def _forget_outdated(path: Path, earlier: Contents, later: Contents) -> None:
     if not shared:
         return
     earlier.forget_workloads(later)
+    # Machines of an earlier moment would pass for ones that run without a Node.
+    namespaces = {earlier.records[Kind.HostedCluster][key].control_plane_namespace for key in shared}
+    earlier.forget_within(namespaces, MACHINE_KINDS)
     if Kind.NodePool not in later.records:
         return
     pools: dict[str, NodePool] = earlier.records.get(Kind.NodePool, {})
@@ -211,6 +215,11 @@ def _fill_inventory(inventory: Inventory, management: Contents, guests: Mapping[
         _fill(store, management, namespace)
     if failure := inventory.size_store.failure:
         log.warning("the dump could not read the ConfigMap of instance sizes", **failure._asdict())
+    inventory.machines.follow(inventory.own_clusters())
+    for (namespace, _), store in inventory.machines.stores.items():
+        _fill(store, management, namespace)
+        store.stop_waiting()
+    inventory.dumped_at = max((note.taken_at for note in management.dumps), default=None) or time.time()
     for namespace in inventory.workload_namespaces():
         _fill_plane(inventory.add_management_plane(namespace), management, namespace)
     for cluster in inventory.own_clusters() if inventory.settings.read_guests else ():

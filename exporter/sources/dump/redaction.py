@@ -13,7 +13,6 @@ from exporter.model.kinds import Kind
 _KEPT_WHOLE = (Kind.HostedCluster, Kind.NodePool, Kind.Node, Kind.NodeClaim)
 _METADATA = ("uid", "generation", "labels", "creationTimestamp", "deletionTimestamp")
 _TEMPLATE_HASHES = ("pod-template-hash", "rollouts-pod-template-hash")
-_SPOT = "hypershift.openshift.io/enable-spot"
 _VM_PATCH = "hypershift.openshift.io/kubevirt-vm-jsonpatch"
 # Any of these can hold a password, and at most its presence counts.
 _MASKED = (_VM_PATCH, "httpProxy", "httpsProxy")
@@ -27,7 +26,7 @@ class Redactor:
     def __init__(self, kind: Kind, shape: type, settings: Settings) -> None:
         self._shape = inspect.type_info(shape)
         self._whole = kind in _KEPT_WHOLE
-        self._annotations = [_SPOT, _VM_PATCH] if self._whole else []
+        self._annotations = [_VM_PATCH] if self._whole else []
         if kind is Kind.Pod and settings.resource_annotation:
             self._annotations.append(settings.resource_annotation)
         self._labels = (*_TEMPLATE_HASHES, *settings.allocation_labels)

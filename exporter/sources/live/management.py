@@ -46,6 +46,7 @@ class LiveSource:
         self._links: dict[str, GuestLink] = {}
         self._guest_tasks: dict[str, asyncio.Task[None]] = {}
         self._plane_tasks: dict[str, asyncio.Task[None]] = {}
+        self._machine_tasks: dict[Store[Any], asyncio.Task[None]] = {}
 
     async def run(self) -> None:
         """Keep the fleet current until cancelled."""
@@ -60,11 +61,7 @@ class LiveSource:
                 tasks.create_task(self._identify(api))
             while True:
                 self._reconcile(api, tasks)
-                await self._next_roster()
-
-    async def _next_roster(self) -> None:
-        inventory, seen = self._inventory, self._inventory.roster_version
-        await inventory.roster_changed.until(lambda: inventory.roster_version != seen, gather_for=_BURST)
+                await inventory.next_roster(inventory.roster_version)
 
     async def read_once(self) -> None:
         """Return when everything has been listed or has failed."""
@@ -79,8 +76,13 @@ class LiveSource:
         if failure := inventory.size_store.failure:
             log.warning("cannot read the ConfigMap of instance sizes", **failure._asdict())
         await inventory.progress.until(
-            lambda: inventory.guests_tried and inventory.workloads_tried, gather_for=_BURST
+            lambda: inventory.witnesses_tried and inventory.workloads_tried, gather_for=_BURST
         )
+        failures = {s.kind.plural: s.failure for s in inventory.machines.stores.values() if s.failure}
+        for plural, failure in failures.items():
+            log.warning(
+                f"cannot read {plural}, so the bills are not checked against them", **failure._asdict()
+            )
 
     def _reconcile(self, api: Api, tasks: TidyTaskGroup) -> None:
         inventory = self._inventory
@@ -101,6 +103,13 @@ class LiveSource:
                 self._links[key] = link
                 self._guest_tasks[key] = tasks.create_task(link.run())
 
+        inventory.machines.follow(inventory.own_clusters())
+        for store in self._machine_tasks.keys() - set(inventory.machines.stores.values()):
+            self._machine_tasks.pop(store).cancel()
+        for (namespace, _), store in inventory.machines.stores.items():
+            if store not in self._machine_tasks:
+                self._machine_tasks[store] = tasks.create_task(self._reader.follow(api, store, namespace))
+
         namespaces = inventory.workload_namespaces()
         for namespace in self._plane_tasks.keys() - namespaces:
             self._plane_tasks.pop(namespace).cancel()
@@ -111,10 +120,13 @@ class LiveSource:
 
     async def _mark_ready(self) -> None:
         inventory = self._inventory
-        await inventory.progress.until(lambda: inventory.guests_tried, gather_for=_BURST)
+        await inventory.progress.until(lambda: inventory.witnesses_tried, gather_for=_BURST)
         # Workloads are worth a short wait, but a slow guest's pods must not keep the bills from being scraped.
         tried = inventory.progress.until(lambda: inventory.workloads_tried, gather_for=_BURST)
         await wait_at_most(FIRST_TRY_SECONDS, tried)
+        await inventory.progress.until(
+            lambda: all(map(inventory.cloud.tried, inventory.own_clusters())), gather_for=_BURST
+        )
         inventory.ready = True
         log.info("ready", clusters=len(inventory.own_clusters()))
 

@@ -10,7 +10,7 @@ from attrs import evolve
 from exporter.fleet.plane import Plane
 from exporter.fleet.settings import Settings
 from exporter.fleet.store import Store
-from exporter.model.kinds import SIZES_NAMESPACE, Kind
+from exporter.model.kinds import MACHINE_KINDS, SIZES_NAMESPACE, Kind
 from exporter.sources.decode.codec import codecs
 from exporter.sources.live.api import Api, ApiError
 from exporter.sources.live.feed import Feed, FeedTiming, Selection
@@ -73,6 +73,9 @@ class Reader:
         )
         self._timings = dict.fromkeys((Kind.HostedCluster, Kind.NodePool), roster)
         self._timings |= dict.fromkeys((Kind.ConfigMap, Kind.Node, Kind.NodeClaim), billing)
+        # Their first list is large, and no bill is made without it, so it waits for no guest.
+        machines = evolve(billing, gate=Gate(places=4, lease=3), relist_after=3600)
+        self._timings |= dict.fromkeys(MACHINE_KINDS, machines)
 
     def follow(
         self,

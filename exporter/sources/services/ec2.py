@@ -1,7 +1,6 @@
 """EC2 instance sizes: the table in the package and, on request, the EC2 API."""
 
 import asyncio
-import contextlib
 import json
 import time
 from collections.abc import Mapping
@@ -37,15 +36,19 @@ def described_size(description: Mapping[str, Any]) -> Size:
     return Size(int(description["VCpuInfo"]["DefaultVCpus"]), memory, round(gpus * MILLI))
 
 
+def aws_session(option: str) -> Any:
+    try:
+        from aiobotocore.session import get_session
+    except ImportError:
+        raise InputError(f"{option} needs the extra `aws`: install the package as '.[aws]'") from None
+    return get_session()
+
+
 class Ec2Sizes:
     """Looks up the fleet's instance types in the background. Until an answer comes, the table stands."""
 
     def __init__(self, inventory: Inventory, region: str) -> None:
-        try:
-            from aiobotocore.session import get_session
-        except ImportError:
-            raise InputError("--ec2-region needs the extra `aws`: install the package as '.[aws]'") from None
-        self._session = get_session()
+        self._session = aws_session("--ec2-region")
         self._inventory = inventory
         self._region = region
         self._unknown_until: dict[str, float] = {}
@@ -55,12 +58,12 @@ class Ec2Sizes:
         inventory.await_ec2(True)
         await inventory.progress.until(lambda: inventory.confirmed_at is not None)
         while True:
-            if await self.look_up_wanted():
+            if await self.read_once():
                 backoff.reset()
             inventory.await_ec2(False)
             await asyncio.sleep(backoff.next())
 
-    async def look_up_wanted(self) -> bool:
+    async def read_once(self) -> bool:
         """Return whether every type got an answer, be it that EC2 does not know it."""
         try:
             if wanted := self._wanted():
@@ -69,7 +72,7 @@ class Ec2Sizes:
                         await self._look_up(client, instance_type)
         except Exception as error:  # Network, credential and API errors have no common base in botocore.
             self._inventory.read_counts.ec2_errors += 1
-            log.warning("cannot ask EC2 for instance sizes", error=_error_code(error) or type(error).__name__)
+            log.warning("cannot ask EC2 for instance sizes", error=error_code(error) or type(error).__name__)
             return False
         return True
 
@@ -78,20 +81,22 @@ class Ec2Sizes:
         names = inventory.roster.aws_instance_types - inventory.sizes.ec2.keys()
         return sorted(name for name in names if self._unknown_until.get(name, 0) <= now)
 
-    def _client(self) -> contextlib.AbstractAsyncContextManager[Any]:
+    def _client(self) -> Any:
         from aiobotocore.config import AioConfig
 
         config = AioConfig(retries={"total_max_attempts": 1})  # We retry ourselves.
-        client: contextlib.AbstractAsyncContextManager[Any]
-        client = self._session.create_client("ec2", region_name=self._region, config=config)
-        return client
+        return self._session.create_client("ec2", region_name=self._region, config=config)
 
     async def _look_up(self, client: Any, instance_type: str) -> None:
         """One type at a time, because one unknown name fails a whole request."""
         try:
-            described = (await client.describe_instance_types(InstanceTypes=[instance_type]))["InstanceTypes"]
+            # The fleet may use types that this region does not offer.
+            reply = await client.describe_instance_types(
+                InstanceTypes=[instance_type], IncludeUnsupportedInRegion=True
+            )
+            described = reply["InstanceTypes"]
         except Exception as error:
-            if not _error_code(error).startswith("InvalidInstanceType"):
+            if not error_code(error).startswith("InvalidInstanceType"):
                 raise
             described = []
         if described:
@@ -100,7 +105,7 @@ class Ec2Sizes:
             self._unknown_until[instance_type] = time.monotonic() + _UNKNOWN_REMEMBERED_FOR
 
 
-def _error_code(error: Exception) -> str:
+def error_code(error: Exception) -> str:
     """Only the code is logged: AWS's messages can quote the access key ID."""
     response = getattr(error, "response", None)
     return str(response.get("Error", {}).get("Code", "")) if isinstance(response, dict) else ""

@@ -6,14 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from exporter.counting.bill import GuestView, compute_bill
-from exporter.counting.join import join
 from exporter.counting.sizes import Sizes
 from exporter.model.clusters import HostedCluster, Node, NodeClaim, NodePool
-from exporter.model.machines import Size
+from exporter.model.times import format_time
 from tests.support.fleets import FedFleet, altered, scrape
 from tests.support.objects import hosted_cluster, karpenter_node, node, node_claim, node_pool, size_config
 
-DELETED = {"deletionTimestamp": "2026-01-01T00:00:00Z"}
+DELETED = {"deletionTimestamp": format_time(int(time.time()))}
 
 
 def workers(count, **options):
@@ -241,7 +240,7 @@ def test_a_cluster_has_no_bill_until_its_guest_has_been_tried():
 
 
 names = st.sampled_from("abcdefgh")
-provider_ids = st.sampled_from(["", *"abcdef"])
+provider_ids = st.sampled_from(["", *"uvwxyz"])
 pool_names = st.sampled_from(["", "p", "q", "foreign"])
 ages = st.integers(0, 3)
 any_nodes = st.lists(
@@ -256,20 +255,23 @@ POOLS = [NodePool("ns", name, "c", "AWS", "t") for name in "pq"]
 
 @given(any_nodes, any_claims)
 def test_every_machine_falls_into_exactly_one_set(nodes, claims):
-    sets = join(nodes, claims, POOLS)
+    def join(nodes, claims):
+        return compute_bill(HostedCluster("ns", "c"), POOLS, GuestView(nodes, claims), Sizes()).sets
+
+    sets = join(nodes, claims)
     counted = [*(node for node, _ in sets.karpenter), *sets.pools["p"], *sets.pools["q"], *sets.unattributed]
     doubled = [node for others in sets.duplicates.values() for node in others]
     assert sorted(node.name for node in counted + doubled) == sorted(node.name for node in nodes)
     assert len(counted) == len({node.provider_id or node for node in nodes})
     assert len({claim for _, claim in sets.karpenter}) == len(sets.karpenter)
-    assert set(sets.karpenter) == set(join(reversed(nodes), reversed(claims), POOLS).karpenter)
+    assert set(sets.karpenter) == set(join(nodes[::-1], claims[::-1]).karpenter)
 
 
 @given(any_nodes, any_claims, st.integers(0, 5), st.booleans(), st.booleans())
 def test_the_differences_reconcile_the_bill_with_the_nodes(nodes, claims, replicas, count_status, updating):
     pools = [evolve(pool, replicas=replicas, spec_may_differ=updating) for pool in POOLS]
     cluster = HostedCluster("ns", "c", autonode_vcpus=7)
-    sizes = Sizes({"t": Size(4)})
+    sizes = Sizes(configmap={"t": 4})
     bill = compute_bill(cluster, pools, GuestView(nodes, claims), sizes, count_status=count_status)
     difference = sum(
         balance.unbilled + balance.transitional - balance.overbilled for balance in bill.balances
@@ -278,4 +280,4 @@ def test_the_differences_reconcile_the_bill_with_the_nodes(nodes, claims, replic
     assert all(sum(part.machines.values()) >= replicas for part in bill.parts[1:])
     for balance in bill.balances:
         assert sum(vcpus for _, vcpus in balance.unbilled_nodes) == balance.unbilled
-        assert all(node.in_service and 0 < vcpus <= node.vcpus for node, vcpus in balance.unbilled_nodes)
+        assert all(node.ready and 0 < vcpus <= node.vcpus for node, vcpus in balance.unbilled_nodes)

@@ -111,5 +111,8 @@ def test_claims_that_an_absent_status_misses_are_unbilled_when_status_is_counted
 def test_a_machine_that_registers_again_keeps_its_pool():
     nodes = [Node("new", 4, provider_id="i"), worker("old", provider_id="i", ready=False), worker("other")]
     sets = bill([pool(2)], nodes).sets
-    assert [(node.name, node.pool) for node in sets.pools["p"]] == [("new", "p"), ("other", "p")]
+    assert [(node.name, node.machine_class.pool) for node in sets.pools["p"]] == [
+        ("new", "p"),
+        ("other", "p"),
+    ]
     assert sets.duplicates == {"new": [nodes[1]]}

@@ -36,7 +36,7 @@ def test_a_deleting_pool_that_costs_nothing_is_no_finding():
 
 
 def test_a_finding_with_no_figure_comes_after_the_smallest():
-    found = findings([pool(1)], [worker("a"), worker("b", 1, cordoned=True)], None)
+    found = findings([pool(1)], [worker("a"), worker("b", 2, cordoned=True)], None)
     assert [each.kind for each in found] == ["transitional", "claims_unknown"]
     pools = [pool(0, labels_its_nodes=False), pool(1, name="q", cores=1, deleting_at=NOW)]
     assert [each.kind for each in findings(pools)] == ["frozen_replicas", "no_count"]

@@ -45,13 +45,13 @@ def test_a_part_says_when_nodes_gave_its_count_or_its_size():
 @pytest.mark.parametrize(
     ("platform", "name", "size"),
     [
-        ("AWS", "t", Size(7, 800, 1000)),
+        ("AWS", "t", Size(8, 800, 1000)),
         ("AWS", "old", Size(7, 600, 0)),
         ("AWS", "new", Size(7, 50, 9000)),
         ("Azure", "t", Size(7, 50, 9000)),
     ],
 )
-def test_a_claim_has_its_own_vcpus_and_the_memory_and_gpus_of_a_known_type(platform, name, size):
+def test_a_claim_has_at_least_the_vcpus_and_the_memory_and_gpus_of_a_known_type(platform, name, size):
     node = Node("k", 16, memory_mib=50, milli_gpus=9000)
     claims = [NodeClaim("k", 7, "k", labels=MachineLabels(instance_type=name))]
     seed = bill([], [node], claims, of=cluster(platform=platform), sizes=EVERY_SOURCE).parts[0]

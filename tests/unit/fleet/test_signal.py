@@ -28,7 +28,7 @@ async def test_each_way_in_which_a_guest_gets_tried_wakes_whoever_waits():
         lambda guest: [guest.nodes.confirm(0, 1), guest.claims.confirm(0, 1)],
     ):
         fed = FedFleet(guest=None, still_trying=True)
-        waiting = asyncio.create_task(fed.fleet.progress.until(lambda fed=fed: fed.fleet.guests_tried))
+        waiting = asyncio.create_task(fed.fleet.progress.until(lambda fed=fed: fed.fleet.witnesses_tried))
         await let_tasks_run(5)
         assert not waiting.done()
         end_the_wait(fed.guest)

@@ -51,7 +51,12 @@ def test_a_pool_has_the_class_of_its_spec_and_karpenter_that_of_its_claim(ledger
     ("path", "value", "capacity_type"),
     [
         ("spec.platform.aws.placement", {"marketType": "Spot"}, "spot"),
-        ("metadata.annotations", {"hypershift.openshift.io/enable-spot": "true"}, "spot"),
+        ("metadata.annotations", {"hypershift.openshift.io/enable-spot": "true"}, "on-demand"),
+        (
+            "spec.platform.aws.placement",
+            {"capacityReservation": {"preference": "CapacityReservationsOnly"}},
+            "reserved",
+        ),
         ("spec.platform.aws.placement", {"marketType": "CapacityBlocks"}, "reserved"),
         ("spec.platform.aws.placement", {"capacityReservation": {"id": "cr-1"}}, "reserved"),
         ("spec.platform.aws.placement", {"capacityReservation": {"preference": "Open"}}, "on-demand"),

@@ -35,16 +35,16 @@ async def test_ec2_is_retried_after_a_failure_and_asked_once_for_each_type(tmp_p
         assert billed.bill.vcpus == 104
         return [part.source.partition("size from ")[2] for part in billed.bill.parts[1:]]
 
-    assert not await ec2.look_up_wanted()
+    assert not await ec2.read_once()
     assert (sources(), fleet.read_counts.ec2_errors) == (
         ["EC2 table for m5.xlarge", "ConfigMap for z9.new"],
         1,
     )
 
     with start_moto(tmp_path, port):
-        assert await ec2.look_up_wanted()
+        assert await ec2.read_once()
     assert sources() == ["EC2 API for m5.xlarge", "ConfigMap for z9.new"]
-    assert await ec2.look_up_wanted(), "with the server gone, only remembered answers can succeed"
+    assert await ec2.read_once(), "with the server gone, only remembered answers can succeed"
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,130 @@
+"""Compare a bill with the machines that run, set by set, and remember how each machine stands."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+
+from attrs import define, evolve
+
+from exporter.counting.balances import Balance, compare, sighting_of
+from exporter.counting.join import NodeSets
+from exporter.counting.parts import UNATTRIBUTED
+from exporter.counting.transitions import Memory
+from exporter.counting.workers import Worker
+from exporter.model.clusters import HostedCluster
+from exporter.model.witnesses import Sighting
+
+
+@define
+class Auditor:
+    """It serves one computation of one bill."""
+
+    cluster: HostedCluster
+    sets: NodeSets | None
+    memory: Memory
+    now: float
+    cloud_listed_at: float
+    changes_at: float = math.inf  # when the first transition runs out
+
+    def balance(
+        self,
+        component: str,
+        pool: str,
+        workers: Sequence[Worker],
+        billed: int | None,
+        covered: Mapping[str, int],
+        pool_deleting_at: int | None = None,
+        *,
+        by_claims: bool = True,
+    ) -> Balance:
+        """Without `by_claims` it is unknown which of the machines have a claim."""
+        is_unattributed = component == UNATTRIBUTED
+
+        def is_transitional(worker: Worker) -> bool:
+            deleting_at = self._deleting_at(worker, pool_deleting_at)
+            since = self._in_flux_since(worker, deleting_at, is_unattributed, by_claims)
+            return worker.stopped or self._has_time_left(worker, since, leaving=deleting_at is not None)
+
+        running = [worker for worker in workers if worker.has_node or not _is_idle(worker)]
+        duplicates = []
+        others = self.sets.duplicates if self.sets else {}
+        for worker in [worker for worker in running if worker.has_node and worker.name in others]:
+            for other in others[worker.name]:
+                # One that stays Ready is a second machine. A firm witness shows that one under its own ID.
+                if other.ready and not other.instance and not self._has_time_left(other, None):
+                    running.append(evolve(other, machine_class=worker.machine_class, cordoned=False))
+                else:
+                    duplicates.append(other)
+        return compare(component, pool, running, duplicates, billed, covered, is_transitional)
+
+    def sightings(
+        self,
+        balances: Sequence[Balance],
+        nodeless: Mapping[str, Sequence[Worker]],
+        deleting: Mapping[str, int | None],
+    ) -> tuple[Sighting, ...]:
+        """Note how each machine stands. `deleting` has the time of each pool's deletion."""
+        found, present = [], set()
+        for worker, sighting in self._standings(balances, nodeless):
+            leaving = self._deleting_at(worker, deleting.get(sighting.pool)) is not None
+            past = self.memory.note(sighting, self.now, worker.key, leaving=leaving)
+            if worker.has_node:
+                past.node_lost_at, past.was_down = None, not worker.ready
+            elif past.node_lost_at is None:
+                past.node_lost_at = self.now
+            past.was_down |= worker.stopped
+            present.add(worker.key)
+            if not worker.is_duplicate:
+                found.append(past.last)
+        self.memory.forget_others(present, self.now)
+        return tuple(sorted(found, key=lambda sighting: (sighting.provider_id, sighting.node)))
+
+    def _standings(
+        self, balances: Sequence[Balance], nodeless: Mapping[str, Sequence[Worker]]
+    ) -> Iterator[tuple[Worker, Sighting]]:
+        for balance in balances:
+            yield from balance.sightings()
+        for pool, workers in nodeless.items():
+            for worker in filter(_is_idle, workers):
+                yield worker, sighting_of(worker, "stopped", worker.machine_class.component, pool)
+
+    def _has_time_left(self, worker: Worker, since: float | None, *, leaving: bool = False) -> bool:
+        until = self.memory.transitional_until(worker, since, self.now, leaving=leaving)
+        if until > self.now:
+            self.changes_at = min(self.changes_at, until)
+        return until > self.now
+
+    def _deleting_at(self, worker: Worker, of_pool: int | None) -> int | None:
+        times = (worker.deleting_at, of_pool, self.cluster.deleting_at)
+        return max((time for time in times if time is not None), default=None)
+
+    def _in_flux_since(
+        self, worker: Worker, deleting_at: int | None, is_unattributed: bool, by_claims: bool
+    ) -> float | None:
+        """By the objects' own times. It is None where they do not tell, and -inf if the machine is in no flux."""
+        past = self.memory.machines.get(worker.key)
+        times: list[float | None] = [] if deleting_at is None else [deleting_at]
+        if worker.has_node and by_claims:
+            if not worker.ready or (worker.cordoned and not is_unattributed):
+                times.append(worker.out_of_service_at)
+        elif past and (past.was_down or (not by_claims and past.was_billed)):
+            times.append(None)  # An interrupted machine loses its Node before any witness knows.
+        elif (
+            past and worker.witness == "cloud" and not worker.pool and self._may_have_ended(past.node_lost_at)
+        ):
+            times.append(None)
+        else:
+            times.append(worker.instance.started_at if worker.instance else None)
+            if self.sets is None and worker.instance and worker.instance.health_changed_at and worker.joined:
+                times.append(worker.instance.health_changed_at)
+        if not times:
+            return -math.inf
+        known = [time for time in times if time is not None]
+        return max(known) if len(known) == len(times) else None
+
+    def _may_have_ended(self, node_lost_at: float | None) -> bool:
+        """Karpenter removes a Node after its instance, which only a later list of instances can show."""
+        return node_lost_at is None or node_lost_at >= self.cloud_listed_at
+
+
+def _is_idle(worker: Worker) -> bool:
+    return not (worker.instance and worker.instance.running)
