@@ -100,30 +100,28 @@ class Auditor:
     def _in_flux_since(
         self, worker: Worker, deleting_at: int | None, is_unattributed: bool, by_claims: bool
     ) -> float | None:
-        """By the objects' own times. It is None where they do not tell, and -inf if the machine is in no flux."""
-        past = self.memory.machines.get(worker.key)
-        times: list[float | None] = [] if deleting_at is None else [deleting_at]
+        """By the objects' own times. None leaves it to memory, and -inf is a machine that is in no flux."""
+        past, instance = self.memory.machines.get(worker.key), worker.instance
+        was_billed = past is not None and past.was_billed
         if worker.has_node and by_claims:
-            if not worker.ready or (worker.cordoned and not is_unattributed):
-                times.append(worker.out_of_service_at)
-        elif past and (past.was_down or (not by_claims and past.was_billed)):
-            times.append(None)  # An interrupted machine loses its Node before any witness knows.
-        elif (
-            past and worker.witness == "cloud" and not worker.pool and self._may_have_ended(past.node_lost_at)
-        ):
-            times.append(None)
+            if deleting_at is None and worker.ready and (is_unattributed or not worker.cordoned):
+                return -math.inf
+            times = [deleting_at, worker.out_of_service_at]
         else:
-            times.append(worker.instance.started_at if worker.instance else None)
-            if self.sets is None and worker.instance and worker.instance.health_changed_at and worker.joined:
-                times.append(worker.instance.health_changed_at)
-        if not times:
-            return -math.inf
-        known = [time for time in times if time is not None]
-        return max(known) if len(known) == len(times) else None
+            # An interrupted machine loses its Node before any witness knows.
+            if past and (past.was_down or self._may_have_ended(worker, past.node_lost_at)):
+                return None
+            times = [deleting_at, instance.started_at if instance else None]
+            if self.sets is None and instance and worker.joined:
+                times.append(instance.health_changed_at)
+            # Deleting a Node starts no transition.
+            was_billed &= deleting_at is not None or not by_claims
+        return None if was_billed else max((time for time in times if time is not None), default=None)
 
-    def _may_have_ended(self, node_lost_at: float | None) -> bool:
-        """Karpenter removes a Node after its instance, which only a later list of instances can show."""
-        return node_lost_at is None or node_lost_at >= self.cloud_listed_at
+    def _may_have_ended(self, worker: Worker, node_lost_at: float | None) -> bool:
+        """A Node or Machine is removed after its instance, which only a later list of instances can show."""
+        is_cloud_alone = worker.witness == "cloud" and not worker.pool
+        return is_cloud_alone and (node_lost_at is None or node_lost_at >= self.cloud_listed_at)
 
 
 def _is_idle(worker: Worker) -> bool:

@@ -34,12 +34,12 @@ class Balance:
 
     def sightings(self) -> Iterator[tuple[Worker, Sighting]]:
         unpaid: dict[str, Standing] = {worker.key: "unbilled" for worker in self.unsized}
-        shares = {worker.key: vcpus for worker, vcpus in (*self.transitional_nodes, *self.unbilled_nodes)}
         unpaid |= {worker.key: "transitional" for worker, _ in self.transitional_nodes}
         unpaid |= {worker.key: "unbilled" for worker, _ in self.unbilled_nodes}
         yield from ((w, sighting_of(w, "transitional", self.component, self.pool)) for w in self.duplicates)
         for worker in self.nodes:
-            billed = self.covered.get(worker.key) or (worker.vcpus or 0) - shares.get(worker.key, 0)
+            # A machine of which a sum from status covers only a part counts as unpaid, so that its time runs.
+            billed = self.covered.get(worker.key) or (0 if worker.key in unpaid else worker.vcpus or 0)
             standing: Standing
             if self.unbilled is None:
                 standing, billed = "unknown", 0

@@ -226,7 +226,7 @@ class ApiServer(Process):
     def _wait_until_served(self, spec):
         eventually(
             lambda: self.request(
-                "GET", f"/apis/{spec['group']}/{spec['versions'][0]['name']}/{spec['names']['plural']}"
+                "GET", f"/apis/{spec['group']}/{spec['versions'][-1]['name']}/{spec['names']['plural']}"
             )
         )
 

@@ -35,6 +35,7 @@ def hosted_cluster(
 ):
     spec = {
         "clusterID": id or cluster_id(name),
+        "infraID": f"{name}-infra",
         "platform": {"type": platform},
         "release": _RELEASE,
         "pullSecret": {"name": "pull-secret"},

@@ -4,6 +4,7 @@ kind: Node
 metadata:
   name: ip-10-0-1-11
   labels: {hypershift.openshift.io/nodePool: acme-prod-workers}
+spec: {providerID: 'aws:///us-east-1a/i-075465ce79cdacf41'}
 status:
   capacity: {cpu: '4'}
   conditions:
@@ -14,6 +15,7 @@ kind: Node
 metadata:
   name: ip-10-0-1-12
   labels: {hypershift.openshift.io/nodePool: acme-prod-workers}
+spec: {providerID: 'aws:///us-east-1a/i-07aaac81631b70c3b'}
 status:
   capacity: {cpu: '4'}
   conditions:
@@ -24,6 +26,7 @@ kind: Node
 metadata:
   name: ip-10-0-1-13
   labels: {hypershift.openshift.io/nodePool: acme-prod-workers}
+spec: {providerID: 'aws:///us-east-1a/i-0dfbaca5b3a640009'}
 status:
   capacity: {cpu: '4'}
   conditions:
@@ -32,6 +35,7 @@ status:
 apiVersion: v1
 kind: Node
 metadata: {name: ip-10-0-2-21}
+spec: {providerID: 'aws:///us-east-1a/i-04b1a45f642dda322'}
 status:
   capacity: {cpu: '8'}
   conditions:
@@ -53,6 +57,7 @@ status:
 apiVersion: v1
 kind: Node
 metadata: {name: ip-10-0-2-22}
+spec: {providerID: 'aws:///us-east-1a/i-04cb9218fea0d4a40'}
 status:
   capacity: {cpu: '16'}
   conditions:

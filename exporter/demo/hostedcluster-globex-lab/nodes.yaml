@@ -4,6 +4,7 @@ kind: Node
 metadata:
   name: ip-10-3-1-11
   labels: {hypershift.openshift.io/nodePool: globex-lab-preview}
+spec: {providerID: 'aws:///eu-west-1a/i-0a113d0861ab85f72'}
 status:
   capacity: {cpu: '12', memory: 48Gi}
   conditions:
@@ -14,6 +15,7 @@ kind: Node
 metadata:
   name: ip-10-3-1-12
   labels: {hypershift.openshift.io/nodePool: globex-lab-preview}
+spec: {providerID: 'aws:///eu-west-1a/i-08811960b4fd38090'}
 status:
   capacity: {cpu: '12', memory: 48Gi}
   conditions:
@@ -22,6 +24,7 @@ status:
 apiVersion: v1
 kind: Node
 metadata: {name: ip-10-3-2-21}
+spec: {providerID: 'aws:///eu-west-1a/i-08bb230346b6e227a'}
 status:
   capacity: {cpu: '8'}
   conditions:

@@ -4,6 +4,7 @@ kind: Node
 metadata:
   name: ip-10-2-1-11
   labels: {hypershift.openshift.io/nodePool: globex-web-workers}
+spec: {providerID: 'aws:///eu-west-1a/i-03ef22ac9af26afa6'}
 status:
   capacity: {cpu: '8'}
   conditions:
@@ -14,6 +15,7 @@ kind: Node
 metadata:
   name: ip-10-2-1-12
   labels: {hypershift.openshift.io/nodePool: globex-web-workers}
+spec: {providerID: 'aws:///eu-west-1a/i-084f31a1adf7388c0'}
 status:
   capacity: {cpu: '8'}
   conditions:

@@ -4,6 +4,7 @@ kind: Node
 metadata:
   name: virt-1
   labels: {hypershift.openshift.io/nodePool: initech-virt-workers}
+spec: {providerID: 'kubevirt://virt-1'}
 status:
   capacity: {cpu: '4'}
   conditions:
@@ -14,6 +15,7 @@ kind: Node
 metadata:
   name: virt-2
   labels: {hypershift.openshift.io/nodePool: initech-virt-workers}
+spec: {providerID: 'kubevirt://virt-2'}
 status:
   capacity: {cpu: '4'}
   conditions:
@@ -24,6 +26,7 @@ kind: Node
 metadata:
   name: virt-3
   labels: {hypershift.openshift.io/nodePool: initech-virt-workers}
+spec: {providerID: 'kubevirt://virt-3'}
 status:
   capacity: {cpu: '4'}
   conditions:

@@ -115,4 +115,4 @@ def test_a_machine_that_registers_again_keeps_its_pool():
         ("new", "p"),
         ("other", "p"),
     ]
-    assert sets.duplicates == {"new": [nodes[1]]}
+    assert [node.name for node in sets.duplicates["new"]] == ["old"]

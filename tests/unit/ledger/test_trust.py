@@ -285,3 +285,36 @@ def test_a_sample_that_counted_a_pool_as_0_mends_nothing(ledger):
     assert [(each.kind, each.cause) for each in ledger.report().exceptions] == [
         ("incomplete", "no_pool_count")
     ]
+
+
+def pool_reading(status, wanted=3, *, nodes=0, guest=False):
+    pool = NodePool("acme", "p", "c1", "AWS", "m5.xlarge", replicas=status, wanted_replicas=wanted)
+    return reading(0, pools=[pool], nodes=[Node(f"w{n}", 4, "p") for n in range(nodes)], guest=guest)
+
+
+@pytest.mark.parametrize(
+    ("status", "wanted", "hours", "meanwhile"),
+    [
+        (0, 3, 4, (12, "estimated")),
+        (1, None, 4, (12, "estimated")),
+        (1, 3, 30, (4, "incomplete")),
+        (1, 1, 30, (4, "estimated")),
+        (3, 5, 30, (12, "estimated")),
+    ],
+)
+def test_a_status_that_falls_without_its_spec_while_the_guest_is_away_is_unknown(
+    ledger, status, wanted, hours, meanwhile
+):
+    back = T0 + (1 + hours) * HOUR
+    ledger.write(pool_reading(3, nodes=3, guest=True), T0, T0 + HOUR)
+    ledger.write(pool_reading(status, wanted), T0 + HOUR, back)
+    ledger.write(pool_reading(3, nodes=3, guest=True), back, back + HOUR)
+    assert ledger.spans()[1][2:] == ledger.spans(start=back - HOUR)[0][2:] == meanwhile
+
+
+def test_an_imported_sample_of_a_fallen_status_is_not_believed(ledger):
+    ledger.write(pool_reading(3, nodes=3, guest=True), T0, T0 + HOUR)
+    ledger.write(pool_reading(0), T0 + HOUR, T0 + 3 * HOUR)
+    ledger.write(pool_reading(3, nodes=3, guest=True), T0 + 3 * HOUR, T0 + 4 * HOUR)
+    ledger.import_(0, T0 + HOUR, T0 + 3 * HOUR)
+    assert ledger.spans()[1] == (HOUR, 3 * HOUR, 12, "estimated")

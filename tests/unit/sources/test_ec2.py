@@ -7,17 +7,12 @@ from pathlib import Path
 import pytest
 
 from exporter.sources.services.ec2 import Ec2Sizes, packaged_sizes
+from tests.support.ec2 import start_moto
 from tests.support.fleets import FedFleet
 from tests.support.objects import hosted_cluster, node_pool, size_config
-from tests.support.processes import Process, eventually, free_port
+from tests.support.processes import free_port
 
 SCRIPT = Path(__file__).parents[3] / "scripts" / "update_instance_types.py"
-
-
-def start_moto(folder, port):
-    moto = Process([sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", port], folder / "moto.log")
-    eventually(lambda: "Running on" in moto.log)
-    return moto
 
 
 async def test_ec2_is_retried_after_a_failure_and_asked_once_for_each_type(tmp_path, monkeypatch):
