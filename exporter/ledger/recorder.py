@@ -3,7 +3,7 @@
 import secrets
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 import structlog
@@ -13,9 +13,11 @@ from sqlalchemy import Connection
 from exporter.errors import InputError, NoLedgerError, UnavailableError
 from exporter.ledger.database import Database, Opener, created_at, is_outdated
 from exporter.ledger.items import ItemTable
+from exporter.ledger.machine_days import Recalled, write_rolls
 from exporter.ledger.objects import refuse_dump_among_live_clusters
 from exporter.ledger.rollups import due_clusters
 from exporter.ledger.writing import Replica, record
+from exporter.metering.history import Mark
 from exporter.metering.snapshots import Snapshot
 from exporter.metering.tracker import Tracker
 from exporter.model.text import storable
@@ -65,6 +67,7 @@ class Recorder:
         self._database: Database | None = None
         self._items: ItemTable | None = None
         self._created_at: int | None = None
+        self._recalled: Mapping[str, Sequence[Mark]] | None = None  # None until it is loaded
         self._failure: str | None = None
         self._writes = 0
         self._write_errors = 0
@@ -76,6 +79,7 @@ class Recorder:
             self._connect()
         except UnavailableError as error:
             self._note_failure(error)
+            self._disconnect()
         # A daemon, so that a database that hangs cannot keep the process from exiting.
         self._thread = threading.Thread(target=self._run, name="ledger", daemon=True)
         self._thread.start()
@@ -88,6 +92,16 @@ class Recorder:
     def observe(self, snapshot: Snapshot) -> None:
         with self._lock:
             self._tracker.observe(snapshot)
+
+    def take_recalled(self) -> Mapping[str, Sequence[Mark]]:
+        """By uid, the latest history of machines from before this process. It is empty at all times but one:
+        the first call after the ledger was first reached.
+        """
+        with self._lock:
+            if not (recalled := self._recalled):
+                return {}
+            self._recalled = {}
+        return recalled
 
     def health(self) -> Health:
         busy_since = self._busy_since
@@ -141,6 +155,7 @@ class Recorder:
             with database.writing() as connection:
                 items = self._items = self._items or ItemTable(connection)
                 written = record(connection, batch.observations, management_id, batch.census, replica, items)
+                write_rolls(connection, batch.rolls)
                 if self._writes % _COMMITS_BETWEEN_LOOKS == _COMMITS_BETWEEN_LOOKS - 1:
                     self._look_for_upkeep(connection)
             with self._lock:
@@ -173,6 +188,8 @@ class Recorder:
                 self._created_at = created_at(connection)
                 if is_outdated(connection):
                     self._look_for_upkeep(connection)
+                if self._recalled is None:
+                    self._recalled = Recalled(connection)
         return self._database
 
     def _disconnect(self) -> None:

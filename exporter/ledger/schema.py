@@ -146,6 +146,17 @@ showback_days = Table(
     Index("showback_days_by_age", "start_at"),
 )
 
+# The machines of one HostedCluster on one day as one source saw them, as compressed MessagePack.
+machine_days = Table(
+    "machine_days",
+    metadata,
+    _key("cluster_id", Text),
+    _key("uid", Text),
+    _key("start_at", BigInteger),
+    _key("source", Text),
+    _required("body", LargeBinary),
+)
+
 amendments = Table(
     "amendments",
     metadata,

@@ -29,6 +29,14 @@ EXACT_CHANGES = 10
 NAMED_IN_A_DAY = 1000
 # ...and after how many items in all its states each further change goes into its slot's average.
 ITEMS_IN_A_DAY = 20_000
+# In one day of the history of machines: the marks of one machine, and those of all that only the guest knows.
+MARKS_OF_A_MACHINE = 50
+GUEST_MARKS_IN_A_DAY = 5000
+CHARACTERS_OF_A_MARK = 200  # Longer names count as several marks.
+# What waits of one cluster's history while the ledger is away. This is three days of 20 machines that change
+# every 10 minutes.
+WAITING_SIGHTINGS = 20_000
+ROLLS_ALWAYS_KEPT = 16
 
 
 def slot_of(moment: int) -> int:

@@ -7,6 +7,7 @@ from itertools import groupby
 from attrs import define, evolve, frozen
 from msgspec.structs import replace
 
+from exporter.metering.history import Roll
 from exporter.metering.limits import (
     EXACT_CHANGES,
     ITEMS_IN_A_DAY,
@@ -17,9 +18,10 @@ from exporter.metering.limits import (
     slot_of,
 )
 from exporter.metering.observations import Observation, Reading
+from exporter.metering.roll_call import RollCall
 from exporter.metering.snapshots import Census, Snapshot
 from exporter.metering.states import StateSpan
-from exporter.model.spans import midnight
+from exporter.model.spans import HOUR, midnight
 
 # Several missed confirmations in a row. After that a relist proves the present, not the time between.
 MAX_UNCONFIRMED_SECONDS = 15
@@ -57,6 +59,7 @@ class Batch:
     management_id: str
     until: int
     pending: Sequence[_Pending]
+    rolls: Sequence[Roll]
 
 
 class Tracker:
@@ -75,6 +78,7 @@ class Tracker:
         self._churn: defaultdict[str, Churn] = defaultdict(Churn)
         self._allowances: defaultdict[str, DailyAllowance] = defaultdict(DailyAllowance)
         self._of_busy_slot: list[_Pending] = []  # finished, and to be averaged
+        self._roll_call = RollCall()
         self._census: Census | None = None
         self._written_census: Census | None = None
 
@@ -110,6 +114,7 @@ class Tracker:
             if followed.pending.to_average:
                 self._finish(followed.pending)
                 followed.pending = _Pending(followed.admitted, self._cursor)
+                self._call_roll(followed)
         held, self._of_busy_slot = self._of_busy_slot, []
         self._churn.clear()
         # The ledger averages best, as it knows which seconds another replica has written. While it is away,
@@ -134,14 +139,16 @@ class Tracker:
             for p in pending
         ]
         census = None if self._census is self._written_census else self._census
+        rolls = self._roll_call.waiting()
         if not (
             census
+            or rolls
             or self._finished
             or self._of_busy_slot
             or any(each.start < each.end for each in observations)
         ):
             return None
-        return Batch(observations, census, self._census.coverage.management_id, self._cursor, pending)
+        return Batch(observations, census, self._census.coverage.management_id, self._cursor, pending, rolls)
 
     def acknowledge(self, batch: Batch, written_until: Sequence[int]) -> None:
         """`written_until` has, for each observation, the first second that must be offered again."""
@@ -153,6 +160,7 @@ class Tracker:
         if done:
             self._finished = deque(each for each in self._finished if each not in done)
             self._of_busy_slot = [each for each in self._of_busy_slot if each not in done]
+        self._roll_call.acknowledge(batch.rolls)
         self._written_census = batch.census or self._written_census
 
     def _apply(self, snapshot: Snapshot) -> None:
@@ -174,11 +182,19 @@ class Tracker:
             earlier = previous.get(uid)
             unchanged = earlier and (earlier.as_seen is reading or earlier.as_seen == reading)
             self._followed[uid] = previous.pop(uid) if unchanged else self._follow(reading, earlier)
+            self._call_roll(self._followed[uid])
         for uid, followed in previous.items():
+            self._roll_call.forget(uid)
             followed.pending.departed = uid not in snapshot.present_uids
             self._finish(followed.pending)
         counted = {uid: total for uid, total in self.vcpu_seconds.items() if uid in snapshot.present_uids}
         self.vcpu_seconds = dict.fromkeys(self._followed, 0) | counted
+
+    def _call_roll(self, followed: _Followed) -> None:
+        """Under the source that is recorded, which for a cluster that flaps is not always the one that was read."""
+        reading = followed.pending.reading
+        if self._current:
+            self._roll_call.call(self._cursor, reading, self._current.sightings.get(reading.cluster.uid))
 
     def _follow(self, reading: Reading, earlier: _Followed | None) -> _Followed:
         allowance = self._allowances[reading.cluster.uid]
@@ -202,9 +218,13 @@ class Tracker:
         if midnight(until) > self._cursor:
             self._allowances.clear()
         slot_end = slot_of(self._cursor) + SLOT_SECONDS
+        hours = range(self._cursor - self._cursor % HOUR + HOUR, until + 1, HOUR)
         if slot_end <= until:
             self._cursor = slot_end
             self._end_slot()
+        # Each day needs a first roll. The others end whatever a replica that has since stopped said last.
+        for hour in hours:
+            self._roll_call.repeat(hour)
         self._cursor = until
 
     def _lose_sight(self) -> None:
@@ -212,7 +232,8 @@ class Tracker:
         self._finish_all()
 
     def _finish_all(self) -> None:
-        for followed in self._followed.values():
+        for uid, followed in self._followed.items():
+            self._roll_call.forget(uid)
             self._finish(followed.pending)
         self._followed = {}
         self._current = None

@@ -1,4 +1,4 @@
-"""Format 3 stores resolved usage. This takes a moment, and then exporters can record. `finishing` does the rest."""
+"""Format 3 stores resolved usage and machines. After this moment's work exporters can record; `finishing` follows."""
 
 import time
 
@@ -39,6 +39,11 @@ def upgrade(op: Operations) -> None:
     for name in ("due_at", "depends_until"):
         op.create_index(f"ix_rollup_queue_{name}", "rollup_queue", [name])
     op.execute("INSERT INTO rollup_queue SELECT DISTINCT cluster_id, 0, 0 FROM objects")
+    op.create_table(
+        "machine_days",
+        *columns(cluster_id=Text, uid=Text, start_at=BigInteger, source=Text, body=LargeBinary),
+        PrimaryKeyConstraint("cluster_id", "uid", "start_at", "source"),
+    )
 
 
 def drop_leftovers(op: Operations) -> None:

@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 from exporter.errors import CorruptError, InputError
 from exporter.ledger import closings
 from exporter.ledger.database import Database
+from exporter.ledger.merging.machines import merge_machines
 from exporter.ledger.merging.numbered import Renumbering, merge_numbered
 from exporter.ledger.merging.objects import merge_objects
 from exporter.ledger.showback_days import merge_held
@@ -26,10 +27,12 @@ class Added:
     intervals: int
     numbers: Renumbering
     showback_rows: int
+    machine_rows: int
 
     @property
     def is_nothing(self) -> bool:
-        return not (self.objects or self.intervals or self.numbers.of_source or self.showback_rows)
+        rows = self.showback_rows + self.machine_rows
+        return not (self.objects or self.intervals or self.numbers.of_source or rows)
 
 
 @frozen
@@ -56,8 +59,9 @@ def merge_ledger(source: Database, target: Database) -> Merged:
 
 def _add(reader: Connection, writer: Connection) -> Added:
     object_ids, changed = merge_objects(reader, writer)
+    machines = merge_machines(reader, writer)
     intervals = _merge_intervals(reader, writer, object_ids)
-    return Added(changed, intervals, merge_numbered(reader, writer), merge_held(reader, writer))
+    return Added(changed, intervals, merge_numbered(reader, writer), merge_held(reader, writer), machines)
 
 
 def _merge_intervals(reader: Connection, writer: Connection, object_ids: Mapping[int, int]) -> int:

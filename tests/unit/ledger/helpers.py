@@ -12,6 +12,7 @@ from exporter.counting.sizes import Sizes
 from exporter.invoicing.amending import amend, revoke
 from exporter.invoicing.months import Months
 from exporter.ledger.amendments import Amendment
+from exporter.ledger.machine_days import write_rolls
 from exporter.ledger.writing import Replica, record
 from exporter.metering.meters import METERS
 from exporter.metering.observations import Observation
@@ -102,9 +103,12 @@ def reading(
     return replace(found, cluster=replace(found.cluster, uid=uid or f"uid-{id}"))
 
 
-def snapshot(at, *readings, monotonic=None, unconfirmed_for=0, coverage=EVERYTHING, unread=()):
+def snapshot(
+    at, *readings, monotonic=None, unconfirmed_for=0, coverage=EVERYTHING, unread=(), sightings=None
+):
     present = frozenset([*unread, *(each.cluster.uid for each in readings)])
-    return Snapshot(at, at if monotonic is None else monotonic, unconfirmed_for, coverage, readings, present)
+    monotonic = at if monotonic is None else monotonic
+    return Snapshot(at, monotonic, unconfirmed_for, coverage, readings, present, sightings or {})
 
 
 class Ledger:
@@ -207,6 +211,7 @@ class Writer:
             replica = None if final else Replica(self._id, batch.until)
             with self._ledger.database.writing() as connection:
                 written = record(connection, batch.observations, batch.management_id, batch.census, replica)
+                write_rolls(connection, batch.rolls)
             self.tracker.acknowledge(batch, written.until)
         return self
 
