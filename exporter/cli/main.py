@@ -23,6 +23,7 @@ _COMMANDS = {
     "report": "exporter.cli.questions:report",
     "usage": "exporter.cli.questions:usage",
     "unbilled": "exporter.cli.questions:unbilled",
+    "machines": "exporter.cli.questions:machines",
     "showback": "exporter.cli.questions:showback",
     "margin": "exporter.cli.questions:margin",
     "explain": "exporter.cli.questions:explain",

@@ -1,4 +1,4 @@
-"""The commands that put a question to the ledger: `report`, `usage`, `unbilled`, `showback`, `margin`, `explain`."""
+"""The commands that put a question to the ledger, such as `report`, `usage` and `explain`."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -17,6 +17,7 @@ from exporter.model.display import counted
 from exporter.model.period import Period
 from exporter.rating.price_file import EXAMPLE, load_price_file
 from exporter.reports.explain import explain_cluster, render
+from exporter.reports.machines import MachinesQuestion
 from exporter.reports.margin import MarginQuestion
 from exporter.reports.options import options_of
 from exporter.reports.question import Pricing, Question, file_names
@@ -86,6 +87,16 @@ def unbilled(**options: Any) -> None:
     `ledger recover` bills one, and `ledger waive` records the decision not to.
     """
     print_answer(UnbilledQuestion, options)
+
+
+@click.command()
+@question_options(MachinesQuestion)
+def machines(**options: Any) -> None:
+    """List each machine that ran, and for how long it was billed.
+
+    What was billed for no named machine has a row of its own, so the rows add up to `usage`.
+    """
+    print_answer(MachinesQuestion, options)
 
 
 @click.command()

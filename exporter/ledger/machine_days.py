@@ -58,11 +58,12 @@ def write_rolls(connection: Connection, rolls: Iterable[Roll]) -> None:
 
 def read_pages(
     connection: Connection, cluster_id: str, uids: Collection[str], start: int, end: int
-) -> dict[PageKey, Page]:
+) -> Iterator[tuple[PageKey, Page]]:
     """Those of the days that overlap the window."""
     wanted = {"cluster": cluster_id, "uids": list(uids), "start": midnight(start), "end": end}
-    rows = connection.execute(_OF_CLUSTER, wanted).all()
-    return {(key := PageKey(*row[:-1])): decode(key, row[-1]) for row in rows}
+    for row in connection.execute(_OF_CLUSTER, wanted).all():
+        key = PageKey(*row[:-1])
+        yield key, decode(key, row.body)
 
 
 class Recalled(Mapping[str, Sequence[Mark]]):

@@ -7,6 +7,7 @@ from msgspec import UNSET, Struct, UnsetType
 
 from exporter.invoicing.report import Report
 from exporter.reports.compare import Comparison
+from exporter.reports.machines import MachineRow, UnnamedRow
 from exporter.reports.unbilled import PricedEpisode
 from exporter.showback.margin import Margin
 from exporter.showback.query import RowKind
@@ -36,6 +37,12 @@ class UsageAnswer(Struct):
 
 class UnbilledAnswer(Struct):
     episodes: Sequence[PricedEpisode]
+
+
+class MachinesAnswer(Struct):
+    machines: Sequence[MachineRow]
+    unnamed: Sequence[UnnamedRow]
+    notes: Sequence[str]
 
 
 class ShowbackRow(Struct):

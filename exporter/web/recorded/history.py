@@ -23,6 +23,7 @@ from exporter.web.month import read_month
 from exporter.web.pages import render
 from exporter.web.problems import Link, RequestError
 from exporter.web.recorded.asking import Asker
+from exporter.web.recorded.machines import read_machines
 from exporter.web.recorded.summary import summarise, unbilled_vcpu_hours, vcpu_hours
 from exporter.web.table import Column, Filter, Table
 
@@ -95,7 +96,8 @@ async def cluster_page(asker: Asker, request: web.Request) -> web.Response:
     month = await read_month(asker.reader, links, cluster_id)
     if month.error:
         raise month.error
-    return await render(request, "recorded/cluster.html", lifetime=lifetime, month=month)
+    machines = await read_machines(asker.reader, links, cluster_id, month.calendar.period)
+    return await render(request, "recorded/cluster.html", lifetime=lifetime, month=month, machines=machines)
 
 
 def _lifetime(cluster_id: str, connection: Connection) -> Lifetime | None:

@@ -58,7 +58,7 @@ def see(writer, first, last, *sightings, **options):
 
 def pages(ledger, id="c1"):
     with ledger.database.reading() as connection:
-        return read_pages(connection, id, [f"uid-{id}"], 0, FOREVER)
+        return dict(read_pages(connection, id, [f"uid-{id}"], 0, FOREVER))
 
 
 def stays(ledger, source="measured"):

@@ -13,6 +13,8 @@ from tests.support.postgres import PASSWORD
 from tests.support.processes import COMMAND, run_command
 from tests.support.stored_ledgers import all_rows, corrections, is_postgres, load_format_1, report, run
 from tests.unit.ledger.helpers import DAY, HOUR, LATER, T0, Ledger, reading
+from tests.unit.ledger.machines import machine
+from tests.unit.ledger.machines import run as run_machines
 from tests.unit.showback.helpers import hold
 
 AUGUST = "2025-08"
@@ -41,6 +43,7 @@ def test_a_copy_has_every_row_of_every_table_and_can_be_written(location, target
         busy = reading(4 + hour, account="tab\t, line\r\n, \\N and é", created_at=LATER)
         source.write(busy, LATER + hour * HOUR, LATER + (hour + 3) * HOUR)
     hold(source, busy, LATER, LATER + HOUR, ("shop", "workers", {"vcpu": 1}))
+    run_machines(source, LATER - T0, LATER - T0 + HOUR, machine("a"), id="named", departed=True)
     source.sql(
         "INSERT INTO credits VALUES (99, 'acme', '2026-01', '0.10', 'USD', 'why', 0, NULL, NULL, 'me')"
     )
