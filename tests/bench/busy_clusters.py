@@ -10,6 +10,7 @@ from exporter.metering.readings import reading_of
 from exporter.metering.states import REPORTED, State
 from exporter.model.clusters import HostedCluster, MachineLabels, Node, NodeClaim, NodePool
 from exporter.model.machines import Machine
+from exporter.model.witnesses import Sighting
 from exporter.sources.services.ec2 import packaged_sizes
 
 SIZES = Sizes(packaged_sizes())
@@ -27,7 +28,7 @@ MOST_OF_A_CLASS = 6  # each count from 0 is as likely, so five classes run on av
 
 
 class BusyCluster:
-    def __init__(self, number, created_at, accounts=50):
+    def __init__(self, number, created_at, accounts=50, machines=False):
         self._number, self._created_at, self._account = number, created_at, f"tenant-{number % accounts}"
         self._chance = random.Random(number)
         self._classes = self._chance.sample(CLASSES, CLASSES_IN_A_CLUSTER)
@@ -39,12 +40,18 @@ class BusyCluster:
             for item, count in self._pattern.state.counts
         ]
         self._pool_vcpus = self._pattern.state.vcpu_count - self._karpenter_vcpus()
+        self._names = random.Random(
+            -number
+        )  # apart, so that the bills are the same with and without machines
+        self.sightings = self._first_sightings() if machines else None
 
     def change(self):
         """Draw another mix, in which at least one machine runs."""
         before = self.mix
         while self.mix == before or not any(self.mix):
             self.mix = self._chance.choices(range(MOST_OF_A_CLASS + 1), k=CLASSES_IN_A_CLUSTER)
+        if self.sightings:
+            self._start_or_stop_one()
 
     def billed(self, orphan=False):
         """The reading that the real rules give. An orphan is a Node without a claim, which goes unbilled."""
@@ -96,6 +103,30 @@ class BusyCluster:
             elif mix[place]:
                 counts.append((item, mix[place]))
         return replace(self._pattern, state=State(self._pattern.state.setting, tuple(counts)))
+
+    def _first_sightings(self):
+        pools = [f"cluster-{self._number}-{role}" for role in ["workers"] * 3 + ["infra"] * 2]
+        self._usual = len(pools) + CLASSES_IN_A_CLUSTER * MOST_OF_A_CLASS // 2
+        return tuple(map(self._launch, pools + [""] * (self._usual - len(pools))))
+
+    def _start_or_stop_one(self):
+        """As many run as in the average mix. They do not follow the mix, which is drawn whole each time."""
+        if len(self.sightings) > self._usual:
+            leaving = self._names.choice([each for each in self.sightings if not each.pool])
+            self.sightings = tuple(each for each in self.sightings if each is not leaving)
+        else:
+            self.sightings = (*self.sightings, self._launch(""))
+
+    def _launch(self, pool):
+        names = self._names
+        provider_id = f"aws:///us-east-1{names.choice('abc')}/i-0{names.getrandbits(64):016x}"
+        node = f"ip-10-{self._number % 256}-{names.randrange(256)}-{names.randrange(256)}.ec2.internal"
+        if pool:
+            return Sighting(provider_id, node, "m5.xlarge", 4, "billed", "nodepools", pool, "machines")
+        labels = names.choice(self._classes)
+        return Sighting(
+            provider_id, node, labels.instance_type, _vcpus(labels), "billed", "karpenter", "", "guest"
+        )
 
     def _karpenter_vcpus(self):
         return sum(_vcpus(labels) * count for labels, count in zip(self._classes, self.mix, strict=True))

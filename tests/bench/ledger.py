@@ -20,10 +20,12 @@ from sqlalchemy import func, insert, select, update
 
 from exporter.ledger.database import Database
 from exporter.ledger.items import ItemTable
+from exporter.ledger.machine_days import write_rolls
 from exporter.ledger.recorder import COMMIT_EVERY_SECONDS
 from exporter.ledger.schema import intervals, objects, tracks
 from exporter.ledger.tracks import TrackReader, checksum_of
 from exporter.ledger.writing import Replica, record
+from exporter.metering.history import Roll
 from exporter.metering.observations import Observation
 from exporter.metering.snapshots import Coverage, Snapshot
 from exporter.metering.tracker import Tracker
@@ -52,15 +54,20 @@ ORPHANS = {
 }
 
 
-def observations_of_day(number, cluster, day):
-    """Each cluster changes at its own second of the ten minutes."""
-    changes = range(day + number % CHANGE_EVERY, day + DAY, CHANGE_EVERY)
+def observations_of_day(number, cluster, day, rolls=None, until=None):
+    """Each cluster changes at its own second of the ten minutes. Its machines are added to `rolls`."""
+    until = until or day + DAY
+    changes = range(day + number % CHANGE_EVERY, until, CHANGE_EVERY)
     orphan = ORPHANS.get(number)
     restarts = [each for each in RESTARTS if each.overlaps(day, day + DAY)]
-    for start, end in pairwise(sorted({day, *changes, day + DAY})):
+    for start, end in pairwise(sorted({day, *changes, until})):
         if start in changes:
             cluster.change()
         reading = cluster.billed(orphan=True) if orphan and orphan.overlaps(start, end) else cluster.reading()
+        if cluster.sightings:
+            rolls.append(
+                Roll(reading.cluster.id, reading.cluster.uid, reading.source, start, cluster.sightings)
+            )
         for seen in uncovered(restarts, start, end) if restarts else [(start, end)]:
             yield Observation(reading, *seen)
     assert cluster.reading() == cluster.billed()
@@ -69,11 +76,15 @@ def observations_of_day(number, cluster, day):
 def write_month(database, fleet, end=MONTH.end):
     """A day to a transaction, which stores what a commit every 5 s would."""
     for day in range(MONTH.start, end, DAY):
+        rolls, until = [], min(day + DAY, end)
         observations = [
-            each for number, cluster in enumerate(fleet) for each in observations_of_day(number, cluster, day)
+            each
+            for number, cluster in enumerate(fleet)
+            for each in observations_of_day(number, cluster, day, rolls, until)
         ]
         with database.writing() as connection:
             record(connection, observations, COVERAGE.management_id)
+            write_rolls(connection, rolls)
     settle(database, end)
 
 
@@ -96,13 +107,14 @@ def repeat_backwards(database, start, end, times):
     settle(database, int(time.time()))
 
 
-def record_live(database, start, readings_each_second):
+def record_live(database, start, readings_each_second, fleet=()):
     """Snapshots and commits as the recorder makes them, but without the waits. Return what each took."""
     tracker, items = Tracker(), None
     observing, cpu, wall = [], [], []
     for second, readings in enumerate(readings_each_second):
         present = frozenset(each.cluster.uid for each in readings)
-        snapshot = Snapshot(start + second, second, 0, COVERAGE, readings, present)
+        sightings = {r.cluster.uid: c.sightings for r, c in zip(readings, fleet, strict=False) if c.sightings}
+        snapshot = Snapshot(start + second, second, 0, COVERAGE, readings, present, sightings)
         began = time.process_time()
         tracker.observe(snapshot)
         observing.append(time.process_time() - began)
@@ -114,6 +126,7 @@ def record_live(database, start, readings_each_second):
                 written = record(
                     connection, batch.observations, batch.management_id, batch.census, replica, items
                 )
+                write_rolls(connection, batch.rolls)
             tracker.acknowledge(batch, written.until)
             cpu.append(time.process_time() - began)
             wall.append(time.perf_counter() - began_wall)
@@ -129,13 +142,15 @@ def measure_recording(database, fleet, start):
                 readings[second] = fleet[second].reading()
             yield tuple(readings)
 
-    observing, cpu, wall = (1000 * statistics.mean(each) for each in record_live(database, start, changing()))
+    taken = record_live(database, start, changing(), fleet)
+    observing, cpu, wall = (1000 * statistics.mean(each) for each in taken)
     print(f"  commit {wall:5.1f} ms wall {cpu:5.1f} ms CPU; snapshot {observing:.2f} ms CPU")
+    print(f"  the first commit, which reads every cluster's day, {1000 * taken[1][0]:.0f} ms CPU")
 
 
 def measure_steady_fleet(database, fleet, start):
     before = count_intervals(database)
-    record_live(database, start, [tuple(cluster.reading() for cluster in fleet)] * (CHANGE_EVERY + 1))
+    record_live(database, start, [tuple(cluster.reading() for cluster in fleet)] * (CHANGE_EVERY + 1), fleet)
     print(f"  ten minutes without a change add {count_intervals(database) - before} intervals")
 
 
@@ -217,11 +232,11 @@ def describe(location):
             [size] = connection.execute("SELECT pg_database_size(current_database())").fetchone()
     else:
         size = Path(location).stat().st_size
-    print(f"{rows:,} intervals, {size / 1e6:,.0f} MB", flush=True)
+    print(f"{rows:,} intervals, {size / 1e6:,.1f} MB", flush=True)
 
 
 def measure_fleet(location):
-    fleet = [BusyCluster(number, MONTH.start) for number in range(CLUSTERS)]
+    fleet = [BusyCluster(number, MONTH.start, machines=True) for number in range(CLUSTERS)]
     with Database(location, "create") as database:
         write_month(database, fleet)
         describe(location)
