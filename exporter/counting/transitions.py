@@ -78,7 +78,6 @@ class Memory:
 
     def recall(self, marks: Iterable[tuple[int, Sighting, bool]]) -> None:
         """Replay the ledger's history of machines, so that a restart forgives nothing."""
-        self.machines = {}
         for moment, sighting, is_there in marks:
             if is_there:
                 self.note(sighting, moment).was_down = sighting.standing in ("transitional", "stopped")

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from attrs import evolve
 
-from exporter.counting.bill import GuestView, compute_bill
+from exporter.counting.bill import Bill, GuestView, compute_bill
 from exporter.counting.sizes import Sizes
 from exporter.demo import SAMPLE_LABELS
 from exporter.demo.holdings import held_spans
@@ -17,13 +17,15 @@ from exporter.invoicing.amending import amend
 from exporter.invoicing.closing import CloseRequest, close_month
 from exporter.ledger.amendments import Amendment, AmendmentKind
 from exporter.ledger.database import Database
+from exporter.ledger.machine_days import write_rolls
 from exporter.ledger.showback_days import write_held
 from exporter.ledger.writing import record
+from exporter.metering.history import Roll
 from exporter.metering.observations import DUMP_MANAGEMENT_ID, Observation
 from exporter.metering.readings import reading_of
 from exporter.model.clusters import Node, NodeClaim
 from exporter.model.period import Period
-from exporter.model.spans import DAY, HOUR, Span, uncovered
+from exporter.model.spans import DAY, HOUR, Span, midnight, uncovered
 from exporter.rating.price_file import EXAMPLE, load_prices
 from exporter.reports.report_formats import render_all
 from exporter.sources.dump.load import DEMO, load_dumps
@@ -51,15 +53,23 @@ def seed_history(location: str, fleet: Fleet, now: int) -> None:
     months = [Period.containing(now)]
     for _ in range(_WHOLE_MONTHS):
         months.insert(0, months[0].previous)
-    observations = [
-        observation for billed in fleet.billed(0) for observation in _past(billed, fleet.sizes, months, now)
-    ]
+    past = [pair for billed in fleet.billed(0) for pair in _past(billed, fleet.sizes, months, now)]
+    observations = [observation for observation, _ in past]
     with Database(location, "create") as database, database.writing("bills", "showback") as connection:
         record(connection, observations, DUMP_MANAGEMENT_ID)
+        write_rolls(connection, (roll for pair in past for roll in _rolls(*pair)))
         write_held(connection, held_spans(fleet, observations))
 
 
-def _past(billed: BilledCluster, sizes: Sizes, months: list[Period], now: int) -> Iterator[Observation]:
+def _rolls(seen: Observation, bill: Bill) -> Iterator[Roll]:
+    cluster = seen.reading.cluster
+    for at in (seen.start, *range(midnight(seen.start) + DAY, seen.end, DAY)):
+        yield Roll(cluster.id, cluster.uid, seen.reading.source, at, bill.sightings)
+
+
+def _past(
+    billed: BilledCluster, sizes: Sizes, months: list[Period], now: int
+) -> Iterator[tuple[Observation, Bill]]:
     is_youngest = billed.cluster.platform == "KubeVirt"
     created_at = months[0].start + (9 * DAY + 14 * HOUR if is_youngest else 0)
     billed = evolve(billed, cluster=evolve(billed.cluster, created_at=created_at))
@@ -79,8 +89,8 @@ def _past(billed: BilledCluster, sizes: Sizes, months: list[Period], now: int) -
             bill = compute_bill(varied.cluster, varied.pools, view, sizes)
             reading = reading_of(varied.cluster, bill, sizes, provisions if view.nodes else None)
             for recorded in uncovered([exporter_down], max(start, created_at), min(end, today)):
-                yield Observation(reading, *recorded)
-    yield Observation(reading_of(billed.cluster, billed.bill, sizes, provisions), today, now)
+                yield Observation(reading, *recorded), bill
+    yield Observation(reading_of(billed.cluster, billed.bill, sizes, provisions), today, now), billed.bill
 
 
 def _varied(
@@ -93,18 +103,28 @@ def _varied(
     claims: list[NodeClaim] = []
     for node, claim in sets.karpenter:
         for number in range(chance.choice([0, 1, 1, 2])):
-            name = f"{node.name}-{number}"
-            nodes.append(evolve(node, name=name, provider_id=""))
-            claims.append(evolve(claim, name=name, node_name=name))
+            nodes.append(_numbered(node, number))
+            claims.append(evolve(claim, name=nodes[-1].name, node_name=nodes[-1].name))
     pools = [evolve(pool, replicas=pool.replicas + chance.choice([0, 0, 1])) for pool in billed.pools]
     for pool in pools:
-        like = sets.pools[pool.name][0]
-        nodes += [
-            evolve(like, name=f"{like.name}-{n}", provider_id="", ready=True) for n in range(pool.replicas)
-        ]
+        present = sets.pools[pool.name]
+        more = (_numbered(present[0], number + 1) for number in range(pool.replicas - len(present)))
+        nodes += [evolve(node, ready=True) for node in (*present, *more)]
     if cluster.autonode_vcpus == billed.bill.claimed_vcpus:  # Otherwise its status is stuck, and always was.
         cluster = evolve(cluster, autonode_vcpus=sum(claim.vcpus for claim in claims))
     return evolve(billed, cluster=cluster, pools=tuple(pools)), GuestView(nodes, claims)
+
+
+def _numbered(node: Node, number: int) -> Node:
+    """The Node itself, or another like it."""
+    if not number:
+        return node
+    provider_id = (
+        f"{node.provider_id[:-2]}{number:02}"
+        if node.provider_id.startswith("aws")
+        else f"{node.provider_id}{number}"
+    )
+    return evolve(node, name=f"{node.name}{number}", provider_id=provider_id)
 
 
 def seed_decisions(location: str, now: int) -> None:

@@ -25,6 +25,8 @@ from exporter.time_slices import TimeSlicer
 
 log = structlog.get_logger()
 
+Marks = Mapping[str, Iterable[tuple[int, Sighting, bool]]]  # by HostedCluster.key
+
 
 class Fleet(Inventory):
     """`now` is on the monotonic clock throughout."""
@@ -33,12 +35,11 @@ class Fleet(Inventory):
         super().__init__(settings, size_table, wall_clock)
         self._billed: dict[str, tuple[Hashable, BilledCluster]] = {}
         self._memories: dict[str, Memory] = {}  # by HostedCluster.key
+        self._recalled: Marks = {}
 
-    def recall(self, marks: Mapping[str, Iterable[tuple[int, Sighting, bool]]]) -> None:
-        """Take up what the ledger knows of each HostedCluster's machines."""
-        for key, its_marks in marks.items():
-            self._memory(key).recall(its_marks)
-            self._billed.pop(key, None)
+    def recall(self, marks: Marks) -> None:
+        """Take up what the ledger knows of each HostedCluster's machines. Every bill is then made afresh."""
+        self._recalled, self._memories, self._billed = marks, {}, {}
 
     def billed(self, now: float) -> Iterator[BilledCluster]:
         """The clusters whose bill is complete, since a partial sum would be a wrong one. A caller may pause."""
@@ -125,9 +126,12 @@ class Fleet(Inventory):
         return billed
 
     def _memory(self, key: str) -> Memory:
-        return self._memories.get(key) or self._memories.setdefault(
-            key, Memory(self.settings.transition_limit)
-        )
+        if key not in self._memories:
+            self._memories[key] = Memory(self.settings.transition_limit)
+            self._memories[key].recall(self._recalled.get(key, ()))
+            if len(self._memories) >= len(self.own_clusters()):
+                self._recalled = {}  # The rest are other shards'.
+        return self._memories[key]
 
     def _witnesses(self, cluster: HostedCluster, view: GuestView, now: float) -> Witnesses:
         machines, pasts = self.machines.view(cluster, now), self._memory(cluster.key).machines

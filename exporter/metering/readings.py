@@ -23,7 +23,7 @@ from exporter.metering.states import (
     Unbacked,
     UnbilledNode,
 )
-from exporter.model.clusters import HostedCluster, Node
+from exporter.model.clusters import HostedCluster
 from exporter.model.machines import Machine, MachineClass, Size
 from exporter.model.text import storable
 
@@ -125,8 +125,3 @@ def _against_nodes(bill: Bill, sizes: Sizes) -> Iterator[tuple[Item, int]]:
                     machine_class, (worker.size or size)._replace(vcpus=vcpus).completed_by(size)
                 )
             yield UnbilledNode(worker.name, worker.provider_id, machine), 1
-
-
-def classes_of_nodes(cluster: HostedCluster, bill: Bill) -> Iterator[tuple[Node, MachineClass]]:
-    """The class in which each machine is billed, or would be."""
-    return ((worker, worker.machine_class) for worker in (bill.sets.workers() if bill.sets else ()))

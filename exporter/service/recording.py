@@ -31,6 +31,7 @@ class Recording:
             location, of_dump=fleet.management_id == DUMP_MANAGEMENT_ID, opener=open_for_recording
         )
         self._fleet = fleet
+        self._recall()
         self._showback = ShowbackTracker(fleet) if fleet.settings.records_showback else None
         self._showback_writer = ShowbackWriter(location)
         self._showback_due_at = time.monotonic()
@@ -71,7 +72,12 @@ class Recording:
         self._showback_writer.close()
         self.recorder.close()
 
+    def _recall(self) -> None:
+        if marks := self.recorder.take_recalled():
+            self._fleet.recall(marks)
+
     async def _observe(self) -> None:
+        self._recall()  # The ledger may have been away at the start.
         if snapshot := await self._fleet.snapshot():
             self.recorder.observe(snapshot)
 

@@ -9,7 +9,6 @@ from exporter.counting.bill import Bill
 from exporter.counting.parts import KARPENTER
 from exporter.counting.sizes import Sizes
 from exporter.metering.meters import GPU, LOAD_BALANCER, MEMORY, STORAGE, VCPU, Meter
-from exporter.metering.readings import classes_of_nodes
 from exporter.metering.states import State, UnbilledNode
 from exporter.model import workloads
 from exporter.model.clusters import NOT_SHARED, GpuSharing, HostedCluster
@@ -77,7 +76,8 @@ def places_of(cluster: HostedCluster, bill: Bill, sizes: Sizes) -> dict[str, Pla
     places: dict[str, Place] = {}
     shared: dict[MachineClass, Place] = {}
     outside = dict(_outside_bill(bill))
-    for node, machine_class in classes_of_nodes(cluster, bill):
+    for node in bill.sets.workers() if bill.sets else ():
+        machine_class = node.machine_class
         place = shared.get(machine_class) or shared.setdefault(
             machine_class, Place(within_cluster(machine_class))
         )
