@@ -16,6 +16,8 @@ CHOICES: Mapping[str, Sequence[str]] = {
     "component": ("nodepools", "karpenter"),
     "arch": ("amd64", "arm64", "ppc64le", "s390x"),
     "capacity_type": ("on-demand", "spot", "reserved"),
+    "image_type": ("Linux", "Windows"),
+    "tenancy": ("default", "dedicated", "host"),
     "platform": ("AWS", "Azure", "GCP", "IBMCloud", "PowerVS", "OpenStack", "KubeVirt", "Agent", "None"),
 }
 _OBJECT_NAMES = ("pool", "karpenter_pool", "storage_class")

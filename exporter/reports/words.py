@@ -26,7 +26,9 @@ def class_name(machine_class: MachineClass) -> str:
     else:
         source = f"Karpenter {machine_class.karpenter_pool}".strip() if machine_class.component else ""
     parts = source, machine_class.instance_type, machine_class.capacity_type, machine_class.storage_class
-    return ", ".join(filter(None, parts)) or "no class"
+    unusual = {"Windows": "Windows", "dedicated": "dedicated", "host": "dedicated host"}
+    extras = unusual.get(machine_class.image_type), unusual.get(machine_class.tenancy)
+    return ", ".join(filter(None, (*parts, *extras))) or "no class"
 
 
 def item(line: Line) -> str:
