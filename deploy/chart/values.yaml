@@ -30,6 +30,14 @@ workloads: all
 allocationLabels: []
 # Ask the EC2 API of this region for instance sizes.
 ec2Region: ""
+# true: do not check the bills against Cluster API's Machines, and take no right to them.
+noMachines: false
+# true: check the bills against EC2's instances. Give credentials in serviceAccount.annotations or extraEnv.
+ec2Inventory: false
+# A role to assume for that, such as arn:aws:iam::{aws_account}:role/NAME. Empty: list the credentials' own account.
+ec2Role: ""
+# How long a machine that comes or goes may run without being billed, such as 90m. Empty: the exporter's default.
+transitionLimit: ""
 # The most memory for one guest's workloads, and for those of all guests, such as 64Mi. Empty: the exporter's default.
 maxGuestMemory: ""
 maxWorkloadMemory: ""
@@ -37,7 +45,7 @@ logLevel: info
 logFormat: json
 
 guests:
-  # false: read no Secret and no guest, and bill from status alone.
+  # false: read no Secret and no guest, and bill from status. Machines and EC2 still check that bill.
   enabled: true
   # With neither secret nor server, the exporter reads each cluster's ADMIN kubeconfig, and connects to the Service
   # kube-apiserver of its control plane.

@@ -14,6 +14,7 @@ import pytest
 import trustme
 import yaml
 
+from exporter.model.kinds import MACHINE_KINDS
 from tests.support import objects
 from tests.support.alerts.rules import ROOT
 from tests.support.chart import CHART, NAMESPACE, RELEASE, ROUTABLE_GROUPS, Release, helm, secret_data
@@ -26,6 +27,7 @@ from tests.support.processes import Process, eventually, run_command
 from tests.support.programs import program
 from tests.support.prometheus import Prometheus
 from tests.support.proxy import HttpProxy
+from tests.support.releases import tree_of
 
 MONITORING = [
     open_crd("monitoring.coreos.com", "v1", kind, f"{kind.lower()}s")
@@ -260,6 +262,64 @@ def test_without_guests_the_selected_namespaces_are_billed_from_status(world, re
     assert not series.select("exporter_watch_errors_total")
     audit = json.loads(run_command("audit", "--format", "json", env=process.env).stdout)
     assert [cluster["name"] for cluster in audit["clusters"]] == ["one", "two"]
+
+
+@pytest.fixture
+def machine_crds(world):
+    definitions = [crd("Machine"), crd("AWSMachine")]
+    for definition in definitions:  # `apply` waits until the first version is served.
+        definition["spec"]["versions"].sort(key=lambda version: not version["served"])
+    world.management.apply(*definitions)
+    yield
+    world.management.delete(*definitions)
+    eventually(lambda: "cluster.x-k8s.io" not in json.dumps(world.management.request("GET", "/apis")))
+
+
+def machine_without_node(name):
+    metadata = {"name": name, "namespace": "clusters-c1"}
+    infrastructure = {"apiGroup": "infrastructure.cluster.x-k8s.io", "kind": "AWSMachine", "name": name}
+    yield {
+        "apiVersion": "cluster.x-k8s.io/v1beta2",
+        "kind": "Machine",
+        "metadata": metadata | {"annotations": {f"{HYPERSHIFT}/nodePool": "clusters/workers"}},
+        "spec": {
+            "clusterName": "c1",
+            "bootstrap": {"dataSecretName": "user-data"},
+            "infrastructureRef": infrastructure,
+            "providerID": f"aws:///us-east-1a/{name}",
+        },
+        "status": {"phase": "Provisioned"},
+    }
+    yield {
+        "apiVersion": f"{infrastructure['apiGroup']}/v1beta2",
+        "kind": "AWSMachine",
+        "metadata": metadata,
+        "spec": {"instanceType": "m5.4xlarge"},
+        "status": {"instanceState": "running"},
+    }
+
+
+@pytest.mark.usefixtures("machine_crds")
+def test_a_release_that_is_upgraded_with_its_old_values_is_checked_against_machines(
+    world, release, start_pod
+):
+    world.add_cluster()
+    world.management.apply(node_pool(replicas=0), *machine_without_node("i-1"))
+    values = {"namespaces": ["clusters"], "guests": {"enabled": False}, "workloads": "none"}
+    release.helm("install", RELEASE, tree_of("0.2.0") / "deploy/chart", values=values)
+
+    release.helm("upgrade", RELEASE, CHART, "--reuse-values", "--set=transitionLimit=1s")
+
+    for kind in MACHINE_KINDS:
+        verbs = ("list", "watch", "get", "patch", "delete")
+        assert [verb for verb in verbs if release.may(verb, kind.plural, group=kind.group)] == [
+            "list",
+            "watch",
+        ]
+    [process] = release.pods()
+    series = start_pod(process).expect("cluster_unbilled_vcpus", 16, component="nodepools")
+    assert series.by("witness", "cluster_witness_up") == {"machines": 1}
+    assert not series.select("exporter_watch_errors_total")
 
 
 def test_an_upgrade_to_shards_and_replicas_serves_and_records_every_cluster(world, release, start_exporter):

@@ -2,11 +2,15 @@
 
 import json
 import re
+from itertools import product
 
+import click
 import pytest
 import yaml
 
 from exporter import __version__
+from exporter.cli.main import cli
+from exporter.model.kinds import MACHINE_KINDS
 from tests.support.alerts.rules import ALERTS, ROOT
 from tests.support.chart import (
     CHART,
@@ -97,6 +101,10 @@ def test_the_chart_passes_lint_and_has_the_exporters_version(tmp_path):
         (with_console(**ROUTE, allowAnonymous=True), "anybody could read every account's charges"),
         (with_console(**ROUTE) | {"fullnameOverride": "n" * 50}, "set console.route.host"),
         ({"console": {"route": {"destinationCACertificate": "pem"}}}, "without console.tls.secretName"),
+        ({"ec2Role": "arn:aws:iam::{aws_account}:role/reader"}, "no effect without ec2Inventory"),
+        ({"ec2Inventory": True, "ec2Role": "arn:aws:iam::{account}:role/reader"}, "/ec2Role"),
+        ({"transitionLimit": "90"}, "/transitionLimit"),
+        ({"extraArgs": ["--no-machines"]}, "use the value noMachines"),
         ({"replicaCount": 2}, "replicaCount"),
         ({"shards": 0}, "shards"),
     ],
@@ -285,6 +293,30 @@ def test_the_proxy_and_the_memory_limits_are_passed_only_when_set(tmp_path):
         {"secretKeyRef": {"name": "proxy", "key": "url"}},
         ["--max-workload-memory=1073741824"],
     )
+
+
+def test_serve_and_audit_get_the_witnesses_and_the_right_to_machines_goes_with_them(tmp_path, monkeypatch):
+    def rights(items):
+        return {
+            (group, resource, verb)
+            for role in of_kind("ClusterRole", items)
+            for rule in role["rules"]
+            for group, resource, verb in product(rule["apiGroups"], rule["resources"], rule["verbs"])
+        }
+
+    role = "arn:aws:iam::{aws_account}:role/reader"
+    plain = render(tmp_path)
+    items = render(tmp_path, noMachines=True, ec2Inventory=True, ec2Role=role, transitionLimit="1h30m")
+
+    assert rights(plain) - rights(items) == {
+        (kind.group, kind.plural, verb) for kind in MACHINE_KINDS for verb in ("list", "watch")
+    }
+    for name in environment_of(items).keys() - environment_of(plain).keys():
+        monkeypatch.setenv(f"HYPERSHIFT_EXPORTER_{name}", environment_of(items)[name])
+    expected = {"no_machines": True, "ec2_inventory": True, "ec2_role": role, "transition_limit": 5400}
+    for name in ("serve", "audit"):
+        options = cli.get_command(click.Context(cli), name).make_context(name, []).params
+        assert options.items() >= expected.items()
 
 
 def test_replicas_without_a_ledger_need_no_database_and_no_volume(tmp_path):

@@ -51,8 +51,19 @@ roles:
   - in: [""]
     rule: {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}
   {{- end }}
+  # The rest is in control-plane namespaces, which come and go, so no Role can be put in them beforehand.
+  {{- if not .Values.noMachines }}
+  - in: [""]
+    rule: {apiGroups: [cluster.x-k8s.io], resources: [machines], verbs: [list, watch]}
+  - in: [""]
+    rule:
+      apiGroups: [infrastructure.cluster.x-k8s.io]
+      resources: [awsmachines, azuremachines, gcpmachines, ibmpowervsmachines, kubevirtmachines, openstackmachines]
+      verbs: [list, watch]
+  - in: [""]
+    rule: {apiGroups: [capi-provider.agent-install.openshift.io], resources: [agentmachines], verbs: [list, watch]}
+  {{- end }}
   {{- if has .Values.workloads (list "all" "management") }}
-  # Control-plane namespaces come and go, so no Role can be put in them beforehand.
   - in: [""]
     rule: {apiGroups: [""], resources: [pods, persistentvolumeclaims, services, replicationcontrollers], verbs: [list, watch]}
   - in: [""]

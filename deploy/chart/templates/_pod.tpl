@@ -6,6 +6,10 @@
   "WORKLOADS" .Values.workloads
   "ALLOCATION_LABEL" (join " " .Values.allocationLabels)
   "EC2_REGION" .Values.ec2Region
+  "EC2_INVENTORY" .Values.ec2Inventory
+  "EC2_ROLE" .Values.ec2Role
+  "TRANSITION_LIMIT" .Values.transitionLimit
+  "NO_MACHINES" .Values.noMachines
   "NO_GUESTS" (not .Values.guests.enabled)
   "GUEST_PROXY" .Values.guests.proxy.url
   "GUEST_SECRET" (include "hypershift-exporter/guestSecret" .)

@@ -29,6 +29,9 @@
 {{- if and .allocationLabels (eq .workloads "none") }}
   {{- fail "allocationLabels has no effect with workloads=none" }}
 {{- end }}
+{{- if and .ec2Role (not .ec2Inventory) }}
+  {{- fail "ec2Role has no effect without ec2Inventory" }}
+{{- end }}
 {{- range $value, $template := pick .guests "secret" "server" }}
   {{- if regexReplaceAll "[{](namespace|name|id|control_plane_namespace|service_port)[}]" $template "" | regexMatch "[{}]" }}
     {{- fail (printf "guests.%s must be a template over {namespace}, {name}, {id}, {control_plane_namespace} and {service_port}" $value) }}
@@ -87,7 +90,7 @@
 {{- /* The RBAC, volumes, probes and ServiceMonitor follow these values, and would not follow the option. */}}
 {{- $valueOf := dict
   "listen" "service.port" "shard" "shards" "namespace" "namespaces" "workloads" "workloads" "shadow" "shadow"
-  "allocation-label" "allocationLabels" "ledger" "ledger" "no-ledger" "ledger.enabled"
+  "allocation-label" "allocationLabels" "ledger" "ledger" "no-ledger" "ledger.enabled" "no-machines" "noMachines"
   "no-guests" "guests.enabled" "guest-secret" "guests.secret" "guest-server" "guests.server"
   "tls-cert" "tls.secretName" "tls-key" "tls.secretName"
   "auth-token-file" "authToken.secretName" "auth-kubernetes" "authToken.secretName" "allow-anonymous" "allowAnonymous" }}
