@@ -43,8 +43,18 @@ groups:
           severity: warning
         annotations:
           summary: Cluster {{ $labels.name }} runs {{ $value }} vCPUs that are not billed ({{ $labels.component }}).
-          description: Nodes that are Ready and schedulable have had more vCPUs than the bill for 30 minutes.
+          description: For 30 minutes, Nodes, Machines or EC2 have shown more vCPUs than the bill, beyond those in transition.
           runbook: docs/alerts.md#hypershiftclusterunderbilled
+
+      - alert: HyperShiftClusterContradictions
+        expr: max by (_id, name) (last_over_time(hypershift_cluster_contradictions[5m])) > 0
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: The guest of cluster {{ $labels.name }} says what cannot be true of {{ $value }} machines.
+          description: Their Nodes or NodeClaims disagree with each other, their type, their Machine or EC2. Somebody may be editing them.
+          runbook: docs/alerts.md#hypershiftclustercontradictions
 
       - alert: HyperShiftClusterBillUncomputable
         expr: |
@@ -82,11 +92,13 @@ groups:
           description: Whatever bills from status.autoNode.vcpus bills too little if the difference is positive, else too much.
           runbook: docs/alerts.md#hypershiftautonodestatuslagging
 
+      # With neither source, EC2 may still bill the machines that were last seen with a NodeClaim.
       - alert: HyperShiftKarpenterVCPUsUnknown
         expr: |
           cluster:hypershift_cluster_vcpus:max >= 0
           and on (_id, name) hypershift_cluster_autonode_enabled == 1
           unless on (_id, name) hypershift_cluster_karpenter_seed_source{source!="none"}
+          unless on (_id, name) hypershift_cluster_component_vcpus{component="karpenter"} > 0
           unless on (_id, name) hypershift_cluster_deleting == 1
         for: 30m
         labels:
@@ -96,14 +108,15 @@ groups:
           description: Neither NodeClaims nor status.autoNode.vcpus are known, so Karpenter's nodes count as 0.
           runbook: docs/alerts.md#hypershiftkarpentervcpusunknown
 
+      # One machine is unbilled after --transition-limit, so this takes a succession of them, or a Node that is left over.
       - alert: HyperShiftClusterNodesStuckInTransition
         expr: max by (_id, name) (last_over_time(cluster:hypershift_cluster_transitional_vcpus:sum[5m])) > 0
         for: 6h
         labels:
           severity: warning
         annotations:
-          summary: Cluster {{ $labels.name }} has {{ $value }} unbilled vCPUs on Nodes that are coming or going.
-          description: For 6 hours without a break, some Nodes were cordoned, not Ready or being deleted, and not billed.
+          summary: Cluster {{ $labels.name }} has {{ $value }} vCPUs that are not billed because their machines are coming or going.
+          description: For 6 hours without a break, some machine or other was starting, cordoned, not Ready or being deleted.
           runbook: docs/alerts.md#hypershiftclusternodesstuckintransition
 
       - alert: HyperShiftOtherSourceUnderbilling
@@ -116,7 +129,7 @@ groups:
           severity: warning
         annotations:
           summary: Another source of hypershift_cluster_vcpus is {{ $value }} vCPUs short for cluster {{ $labels.name }}.
-          description: It is usually the HyperShift operator, which leaves out Karpenter's nodes or reads a stale status.
+          description: It is usually the HyperShift operator, which leaves out Karpenter's nodes, or reads a status that is stale or fell in an outage.
           runbook: docs/alerts.md#hypershiftothersourceunderbilling
 
       # With no exporter at all, HyperShiftExporterAbsent speaks for every cluster.
@@ -145,8 +158,8 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: The Nodes of cluster {{ $labels.name }} cannot be read, so its bill of {{ $value }} vCPUs is unchecked.
-          description: The bill comes from the management cluster's status alone, and under-billing cannot be seen.
+          summary: The Nodes of cluster {{ $labels.name }} cannot be read, so its bill of {{ $value }} vCPUs is not checked in full.
+          description: Pools are counted by their Machines, or else by status. Only Machines and EC2 can show under-billing.
           runbook: docs/alerts.md#hypershiftguestdown
 
       - alert: HyperShiftClusterOverbilled
@@ -156,7 +169,7 @@ groups:
           severity: warning
         annotations:
           summary: Cluster {{ $labels.name }} is billed {{ $value }} vCPUs more than it runs ({{ $labels.component }}).
-          description: The bill has been above the CPU capacity of the Nodes for an hour.
+          description: The bill has been above the vCPUs of the machines that run for an hour.
           runbook: docs/alerts.md#hypershiftclusteroverbilled
 
       - alert: HyperShiftClusterIDDuplicated

@@ -12,6 +12,14 @@ groups:
       - record: job_created:hypershift_exporter_ledger_created_timestamp_seconds:count
         expr: count_values by (job) ("created", hypershift_exporter_ledger_created_timestamp_seconds)
 
+      # A stale replica has lost the Machines too, which HyperShiftExporterManagementStale reports.
+      - record: cluster_witness:hypershift_cluster_witness_up:max
+        expr: |
+          max by (_id, name, witness) (
+            hypershift_cluster_witness_up unless on (job, instance) hypershift_exporter_management_up == 0
+          )
+          unless on (_id, name) hypershift_cluster_deleting == 1
+
       - alert: HyperShiftExporterAbsent
         expr: absent(hypershift_exporter_build_info)
         for: 5m
@@ -114,11 +122,29 @@ groups:
           description: A HostedCluster has no series and no record until it has a spec.clusterID.
           runbook: docs/alerts.md#hypershiftexporterclusterswaiting
 
-      # Leaves out what HyperShiftGuestDown and HyperShiftExporterManagementStale report.
+      # One missing right or role blinds many clusters, so they are counted. Guests have HyperShiftGuestDown.
+      # last_over_time keeps a restart of the exporter from resolving the alert and starting the wait anew.
+      - alert: HyperShiftExporterWitnessDown
+        expr: count by (witness) (last_over_time(cluster_witness:hypershift_cluster_witness_up:max{witness!="guest"}[5m]) == 0)
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: The bills of {{ $value }} clusters are not checked against {{ if eq $labels.witness "cloud" }}EC2{{ else }}their Machines{{ end }}.
+          description: They are still billed, but a machine whose Node is deleted or edited may go unnoticed.
+          runbook: docs/alerts.md#hypershiftexporterwitnessdown
+
+      # Leaves out what HyperShiftGuestDown, HyperShiftExporterManagementStale and HyperShiftExporterWitnessDown report.
       - alert: HyperShiftExporterWatchFailing
         expr: |
           max by (plane, _id, cluster_name, kind) (
-            hypershift_exporter_watch_failing unless on (job, instance) hypershift_exporter_management_up == 0
+            hypershift_exporter_watch_failing
+            unless on (job, instance) hypershift_exporter_management_up == 0
+            unless (
+              hypershift_exporter_watch_failing{kind=~".*Machine"}
+              and on (job, instance) hypershift_exporter_watch_failing{kind="Machine"}
+              and on () cluster_witness:hypershift_cluster_witness_up:max{witness="machines"} == 0
+            )
           )
           unless on (_id) max by (_id) (hypershift_cluster_guest_up) == 0
           unless on (_id) hypershift_cluster_deleting == 1
@@ -127,5 +153,5 @@ groups:
           severity: warning
         annotations:
           summary: An exporter cannot read {{ $labels.kind }} objects in {{ or $labels.cluster_name "the management cluster" }}.
-          description: The series that need this kind are absent or fall back on status.
+          description: The series that need this kind are absent, or rest on another source.
           runbook: docs/alerts.md#hypershiftexporterwatchfailing

@@ -74,7 +74,7 @@ groups:
           severity: warning
         annotations:
           summary: Account {{ $labels.account }} has unbilled usage worth {{ $value | printf "%.2f" }} {{ $labels.currency }} this month.
-          description: Nodes ran without being billed, and that time has been neither recovered nor waived.
+          description: Machines ran without being billed, and that time has been neither recovered nor waived.
           runbook: docs/alerts.md#hypershiftaccountunbilledusageopen
 
       - alert: HyperShiftExporterPricesRejected

@@ -12,7 +12,7 @@ from exporter.cli.main import cli
 from exporter.metrics.families import LEDGER_CREATED
 from tests.support.alerts.rules import ALERTS, RECORDS, ROOT, RULE_FILES, RULES, SERVED, metrics_in
 from tests.support.alerts.simulation import SetUp, State, input_series
-from tests.support.alerts.stories import MONEY, ORDINARY, STALE, STORIES
+from tests.support.alerts.stories import MONEY, ORDINARY, STALE, STORIES, WITNESSES
 from tests.support.programs import system_program
 
 SET_UPS = {
@@ -75,7 +75,9 @@ def rule_test(name, story, set_up):
 def test_each_story_raises_its_alerts_and_no_others(set_up, tmp_path):
     # The money stories are long, and only the simplest and the fullest set-up tell them anything new.
     with_money = set_up == SetUp() or set_up.shadow
-    names = [name for name in STORIES if with_money or name not in MONEY]
+    # So are those of the witnesses, which also differ without guests.
+    left_out = {} if with_money else MONEY | (WITNESSES if set_up.guests else {})
+    names = [name for name in STORIES if name not in left_out]
     run_rule_tests(tmp_path, [rule_test(name, STORIES[name], set_up) for name in names])
 
 

@@ -6,18 +6,22 @@ The cluster's series come from the exporter's own billing rules, so they cannot 
 import functools
 from collections import defaultdict
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from exporter.counting.bill import GuestView, compute_bill
 from exporter.counting.sizes import Sizes
+from exporter.counting.transitions import Memory
+from exporter.counting.workers import Witnesses
 from exporter.fleet.billed import BilledCluster
 from exporter.metrics import families as f
 from exporter.metrics.clusters import cluster_blocks
 from exporter.metrics.text import Samples, label_pairs
-from exporter.model.clusters import HostedCluster, Node, NodeClaim, NodePool
+from exporter.model.clusters import HostedCluster, MachineLabels, Node, NodeClaim, NodePool
 from exporter.model.machines import Size
+from exporter.model.witnesses import Instance
 
 SIZES = Sizes(table={"m5.xlarge": Size(4)}, configmap={"i3.metal": 72})
+NOW = 1_800_000_000
 
 
 @frozen
@@ -49,6 +53,13 @@ class State:
     status_vcpus: int | None = 8
     other_nodes: tuple = ()
     guest_up: bool = True
+    node_vcpus: int = 4  # what each of the pool's Nodes says of itself
+    nodeless_machines: int = 0  # more of the pool's, which run and never joined
+    stray_instances: int = 0  # only EC2 knows them
+    machine_age: int = 0  # seconds since every machine started
+    machines_up: bool = True
+    cloud_up: bool | None = None  # None without --ec2-inventory
+    neighbour: "State | None" = None  # where it is not healthy
     operator_vcpus: int | None = None  # None for what status gives
     series: tuple = ()  # more of the exporter's, as (family, label values, value)
     money: tuple = ()  # likewise, but served by the first shard
@@ -97,13 +108,41 @@ def _scrape_all(state, set_up):
             text = _health(f"{shard}/{set_up.shards}", set_up)
             text += _line(f.LEDGER_CREATED, (), seen.ledger_created_at)
             if shard == 0:
-                text += _cluster(NEIGHBOUR, set_up) + "".join(_line(*series) for series in seen.money)
+                text += _cluster(seen.neighbour or NEIGHBOUR, set_up) + "".join(
+                    _line(*series) for series in seen.money
+                )
             if has_cluster:
                 text += _cluster(seen, set_up) + "".join(_line(*series) for series in seen.series)
             scraped |= _relabel(text, "exporter", instance, set_up)
     if set_up.operator:
         scraped |= _relabel(_operator(state) + _operator(NEIGHBOUR), "operator", "operator", set_up)
     return scraped
+
+
+def _guest(state):
+    claims = [
+        NodeClaim(f"k{n}", 4, f"k{n}", provider_id=f"aws:///k{n}") for n in range(state.karpenter_nodes)
+    ]
+    nodes = [Node(f"w{n}", state.node_vcpus, "workers", f"aws:///w{n}") for n in range(state.pool_nodes)]
+    nodes += [Node(claim.node_name, 4, provider_id=claim.provider_id) for claim in claims]
+    return GuestView([*nodes, *state.other_nodes], claims)
+
+
+def _witnesses(state):
+    def running(prefix, count):
+        labels, started_at = MachineLabels(instance_type=state.size), NOW - state.machine_age
+        return [
+            Instance(name, provider_id=f"aws:///{name}", labels=labels, running=True, started_at=started_at)
+            for name in (f"{prefix}{number}" for number in range(count))
+        ]
+
+    in_pool = running("w", state.pool_nodes + state.nodeless_machines)
+    machines = [
+        evolve(each, pool="clusters/workers", node_name=each.name if number < state.pool_nodes else "")
+        for number, each in enumerate(in_pool)
+    ]
+    cloud = [*in_pool, *running("k", state.karpenter_nodes), *running("stray", state.stray_instances)]
+    return Witnesses(machines if state.machines_up else None, cloud if state.cloud_up else None, NOW)
 
 
 def _billed(state, *, guests):
@@ -117,12 +156,14 @@ def _billed(state, *, guests):
         autonode_vcpus=state.status_vcpus,
     )
     pools = (NodePool("clusters", "workers", state.name, "AWS", state.size, replicas=state.replicas),)
-    claims = [NodeClaim(f"k{number}", 4, f"k{number}") for number in range(state.karpenter_nodes)]
-    nodes = [Node(f"w{number}", 4, "workers") for number in range(state.pool_nodes)]
-    nodes += [Node(claim.node_name, 4) for claim in claims]
-    view = GuestView([*nodes, *state.other_nodes], claims) if guests and state.guest_up else GuestView()
+    # A guest that is down was seen before it went.
+    views = [_guest(state)] * guests + [GuestView()] * (not (guests and state.guest_up))
+    witnesses, memory = _witnesses(state), Memory()
+    for view in views:
+        bill = compute_bill(cluster, pools, view, SIZES, witnesses, memory, NOW, count_status=not guests)
+    asked = ("cloud",) * (state.cloud_up is not None) + ("machines",) + ("guest",) * guests
     twins = ("elsewhere/shop",) if state.twin else ()
-    return BilledCluster(cluster, pools, compute_bill(cluster, pools, view, SIZES), None, None, twins)
+    return BilledCluster(cluster, pools, bill, None, None, twins, asked)
 
 
 def _cluster(state, set_up):
@@ -135,7 +176,7 @@ def _operator(state):
         return ""
     vcpus = state.operator_vcpus
     if vcpus is None:
-        vcpus = _billed(state, guests=False).bill.vcpus
+        vcpus = _billed(state, guests=False).bill.reported_vcpus
     labels = ("clusters", state.name, f"{state.name}-id", "AWS")
     error = _line(f.ERROR, (*labels, "unsupported platform"), 1) if vcpus == -1 else ""
     return _line(f.VCPUS, labels, vcpus) + error

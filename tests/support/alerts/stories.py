@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from exporter.metrics import families as f
 from exporter.model.clusters import Node
-from tests.support.alerts.simulation import State
+from exporter.model.spans import DAY
+from tests.support.alerts.simulation import NEIGHBOUR, NOW, State
 
 
 @frozen
@@ -44,6 +45,28 @@ def serving(*series, **state):
 
 def labels_of(family, *values):
     return dict(zip((*family.subject, *family.more), values, strict=False))
+
+
+def forbidden(*kinds, **state):
+    return serving(
+        *((f.WATCH_FAILING, ("management", "", "", kind, "forbidden"), 1) for kind in kinds), **state
+    )
+
+
+def underbilled(vcpus, component, when=lambda set_up: True):
+    summary = f"Cluster shop runs {vcpus} vCPUs that are not billed ({component})."
+    return Fires("HyperShiftClusterUnderbilled", SHOP | {"component": component}, summary, when)
+
+
+def witness_down(witness, clusters, when=lambda set_up: True):
+    name = {"cloud": "EC2", "machines": "their Machines"}[witness]
+    summary = f"The bills of {clusters} clusters are not checked against {name}."
+    return Fires("HyperShiftExporterWitnessDown", {"witness": witness}, summary, when)
+
+
+def watch_failing(kind, when=lambda set_up: True):
+    summary = f"An exporter cannot read {kind} objects in the management cluster."
+    return Fires("HyperShiftExporterWatchFailing", {"plane": "management", "kind": kind}, summary, when)
 
 
 def inodes(available):
@@ -106,13 +129,12 @@ SURGE = [
     (8, DRAINING),
     (2, State(replicas=3)),
 ]
-UNDERBILLED = Fires(
-    "HyperShiftClusterUnderbilled",
-    SHOP | {"component": "unattributed"},
-    "Cluster shop runs 16 vCPUs that are not billed (unattributed).",
-    reads_guests,
+UNDERBILLED = underbilled(16, "unattributed", reads_guests)
+NO_MACHINES = forbidden(
+    "Machine", "AWSMachine", machines_up=False, neighbour=evolve(NEIGHBOUR, machines_up=False)
 )
-GUEST_DOWN = "The Nodes of cluster shop cannot be read, so its bill of {} vCPUs is unchecked."
+SHRUNK = State(node_vcpus=1, cloud_up=True)
+GUEST_DOWN = "The Nodes of cluster shop cannot be read, so its bill of {} vCPUs is not checked in full."
 STATUS_LAG = "The live NodeClaims of cluster shop differ from its AutoNode status by {} vCPUs."
 OTHER_SOURCE = "Another source of hypershift_cluster_vcpus is {} vCPUs short for cluster shop."
 NO_SEED = "Cluster shop has Karpenter enabled, but its bill of 8 vCPUs has only NodePools."
@@ -132,12 +154,12 @@ ORDINARY = {
     "a slow deletion": story(
         HEALTHY,
         (10, State(deleting=True, replicas=0, karpenter_nodes=0, other_nodes=ORPHANED.other_nodes)),
-        (35, serving(*UNREACHABLE.series, deleting=True, guest_up=False, status_vcpus=None)),
+        (35, serving(*UNREACHABLE.series, deleting=True, guest_up=False, status_vcpus=None, cloud_up=False)),
         (20, State(exists=False)),
     ),
     "a new cluster": story(
         (2, serving((f.CLUSTERS, ("waiting",), 1), exists=False)),
-        (20, State(guest_up=False, status_vcpus=None, replicas=0)),
+        (20, State(guest_up=False, status_vcpus=None, replicas=0, pool_nodes=0, nodeless_machines=2)),
         (15, State()),
     ),
     "a restart of every exporter": story(
@@ -152,6 +174,8 @@ ORDINARY = {
         (3, LEDGER_DOWN),
         (3, State(size="new.large", pool_nodes=0)),
         (3, State(twin=True)),
+        (3, NO_MACHINES),
+        (3, SHRUNK),
         (3, serving((f.SERIES_DROPPED, GUEST, 1))),
         HEALTHY,
     ),
@@ -196,15 +220,6 @@ BILLING_TROUBLE = {
         (32, State(guest_up=False, status_vcpus=None)),
         Fires("HyperShiftKarpenterVCPUsUnknown", SHOP, NO_SEED),
         Fires("HyperShiftGuestDown", SHOP, GUEST_DOWN.format(8), reads_guests),
-    ),
-    "a drain that never ends": story(
-        (362, DRAINING),
-        Fires(
-            "HyperShiftClusterNodesStuckInTransition",
-            SHOP,
-            "Cluster shop has 4 unbilled vCPUs on Nodes that are coming or going.",
-            reads_guests,
-        ),
     ),
     "an operator that omits Karpenter": story(
         (17, State(operator_vcpus=8)),
@@ -266,14 +281,7 @@ EXPORTER_TROUBLE = {
             lambda set_up: set_up.guests and set_up.replicas > 1,
         ),
     ),
-    "forbidden management pods": story(
-        (32, serving((f.WATCH_FAILING, ("management", "", "", "Pod", "forbidden"), 1))),
-        Fires(
-            "HyperShiftExporterWatchFailing",
-            {"plane": "management", "kind": "Pod"},
-            "An exporter cannot read Pod objects in the management cluster.",
-        ),
-    ),
+    "forbidden management pods": story((32, forbidden("Pod")), watch_failing("Pod")),
     "a stale management watch": story(
         HEALTHY, (7, STALE), Fires("HyperShiftExporterManagementStale", {}, NO_VIEW + "for 10m 0s.")
     ),
@@ -311,6 +319,74 @@ EXPORTER_TROUBLE = {
     "clusters without an ID": story(
         (32, serving((f.CLUSTERS, ("waiting",), 2))),
         Fires("HyperShiftExporterClustersWaiting", {}, "2 HostedClusters have no bill yet."),
+    ),
+}
+
+WITNESSES = {
+    "Machines without Nodes, also while the guest is away": story(
+        (10, State(nodeless_machines=2, machine_age=DAY)),
+        (22, State(nodeless_machines=2, machine_age=DAY, guest_up=False)),
+        underbilled(8, "nodepools"),
+    ),
+    "an instance that only EC2 knows, while the guest is away": story(
+        (32, State(stray_instances=1, machine_age=DAY, cloud_up=True, guest_up=False)),
+        underbilled(4, "unattributed"),
+        Fires("HyperShiftGuestDown", SHOP, GUEST_DOWN.format(16), reads_guests),
+    ),
+    "Nodes that shrink, across a restart": story(
+        (20, SHRUNK),
+        (3, NO_EXPORTER),
+        (10, SHRUNK),
+        Fires(
+            "HyperShiftClusterContradictions",
+            SHOP,
+            "The guest of cluster shop says what cannot be true of 2 machines.",
+            reads_guests,
+        ),
+    ),
+    "a status that falls in an outage": story(
+        (32, State(guest_up=False, replicas=0, machine_age=DAY)),
+        Fires("HyperShiftGuestDown", SHOP, GUEST_DOWN.format(16), reads_guests),
+        Fires("HyperShiftOtherSourceUnderbilling", SHOP, OTHER_SOURCE.format(8), has_operator_and_guests),
+        underbilled(8, "nodepools", lambda set_up: not set_up.guests),
+    ),
+    "neither a guest nor a status, but EC2": story(
+        (32, State(guest_up=False, status_vcpus=None, cloud_up=True)),
+        Fires("HyperShiftGuestDown", SHOP, GUEST_DOWN.format(16), reads_guests),
+        Fires("HyperShiftOtherSourceUnderbilling", SHOP, OTHER_SOURCE.format(8), has_operator_and_guests),
+        Fires("HyperShiftKarpenterVCPUsUnknown", SHOP, NO_SEED, lambda set_up: not set_up.guests),
+    ),
+    "a drain that outlasts the limit": story(
+        (32, State(other_nodes=(Node("old", 4, "workers", cordoned=True, out_of_service_at=NOW - DAY),))),
+        underbilled(4, "nodepools", reads_guests),
+    ),
+    "one drain after another": story(
+        (362, DRAINING),
+        Fires(
+            "HyperShiftClusterNodesStuckInTransition",
+            SHOP,
+            "Cluster shop has 4 vCPUs that are not billed because their machines are coming or going.",
+            reads_guests,
+        ),
+    ),
+    "forbidden Machines, across a restart": story(
+        (20, NO_MACHINES), (3, NO_EXPORTER), (10, NO_MACHINES), witness_down("machines", 2)
+    ),
+    "forbidden Machines": story((32, NO_MACHINES), witness_down("machines", 2)),
+    "one replica without Machines": story(
+        (32, State(first_replica=forbidden("Machine", machines_up=False))),
+        witness_down("machines", 1, lambda set_up: set_up.replicas == 1),
+        watch_failing("Machine", lambda set_up: set_up.replicas > 1),
+    ),
+    "forbidden AWSMachines and a malformed Machine": story(
+        (32, forbidden("AWSMachine", machines_up=False)),
+        witness_down("machines", 1),
+        watch_failing("AWSMachine"),
+    ),
+    "a refused role": story((32, State(cloud_up=False)), witness_down("cloud", 1)),
+    "Machines that are lost with the management cluster": story(
+        (32, evolve(STALE, machines_up=False)),
+        Fires("HyperShiftExporterManagementStale", {}, NO_VIEW + "for 10m 0s."),
     ),
 }
 
@@ -412,4 +488,4 @@ MONEY = {
     ),
 }
 
-STORIES = ORDINARY | BILLING_TROUBLE | MONEY | EXPORTER_TROUBLE | WORKLOAD_TROUBLE
+STORIES = ORDINARY | BILLING_TROUBLE | MONEY | EXPORTER_TROUBLE | WITNESSES | WORKLOAD_TROUBLE
