@@ -2,8 +2,29 @@
 
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
-from .panels import NONE_SEEN, UNCOMPUTABLE, Column, Panel, board, choice, graph, listing, number
-from .queries import bill, guest_sum, idle_vcpus, in_full, requested_vcpus, total
+from .panels import (
+    NONE_SEEN,
+    UNCOMPUTABLE,
+    WITNESS_STATES,
+    WITNESS_TITLES,
+    Column,
+    Panel,
+    board,
+    choice,
+    graph,
+    listing,
+    number,
+)
+from .queries import (
+    bill,
+    guest_sum,
+    idle_vcpus,
+    in_full,
+    requested_vcpus,
+    total,
+    unbilled_in_full,
+    witness_state,
+)
 
 _ID = '_id="$id"'
 _THIS = f"{{{_ID}}}"
@@ -24,6 +45,7 @@ def build() -> Dashboard:
         ],
         {
             "Now": _headlines(),
+            "Witnesses": _witnesses(),
             "Bill": _bill(),
             "Namespaces and idle": _namespaces(),
             "Workloads": _workloads(),
@@ -48,43 +70,65 @@ def _guest_total(family: str, **labels: str) -> str:
 
 
 def _headlines() -> list[Panel]:
-    not_read = f"{_series('cluster_guest_up')} and on (job, instance) hypershift_exporter_guests_enabled == 0"
-    seed_sources = " or ".join(
-        f"{rank} * {_value('cluster_karpenter_seed_source', source=source)}"
-        for rank, source in enumerate(("nodeclaims", "status"))
+    found = total(_series("cluster_unbilled_vcpus"), "_id, component", by="_id")
+    by_claims, by_status = (
+        _value("cluster_karpenter_seed_source", source=each) for each in ("nodeclaims", "status")
     )
+    # Without NodeClaims, only EC2 can put Karpenter's part above the status.
+    seed = _value("cluster_component_vcpus", component="karpenter")
+    by_cloud = f"group by (_id) ({seed} > ({_value('cluster_autonode_status_vcpus')} or 0 * {seed}))"
     return [
         number("Billed vCPUs", "Karpenter's vCPUs plus each NodePool's.", bill(_THIS), words=UNCOMPUTABLE),
-        number("Live vCPUs", "The CPU capacity of all Nodes.", _LIVE),
+        number("Live vCPUs", "Of all machines that run, with a Node or without.", _LIVE),
         number(
-            "Unbilled vCPUs",
-            "Running on Ready, schedulable Nodes and not billed. Unknown unless every component is known.",
-            in_full("hypershift_cluster_unbilled_vcpus", _THIS),
+            "Unbilled vCPUs, at least",
+            "Running, not in transition and not billed. Without the guest, only what Machines and EC2 found.",
+            f"{unbilled_in_full(_THIS)} or {found} > 0",
             warn_above_zero=True,
         ),
         number(
             "Reported vCPUs",
-            "What the management cluster alone gives.",
+            "What status alone gives, as the HyperShift operator counts.",
             _value("cluster_reported_vcpus"),
             words=UNCOMPUTABLE,
         ),
         number(
-            "Guest",
-            "Whether an exporter has a current view of the Nodes.",
-            f"max by (_id) (2 + ({not_read})) or {_value('cluster_guest_up')}",
-            words={0: ("down", "red"), 1: ("up", "green"), 2: ("not read", "text")},
+            "Contradictions",
+            "Machines of which the guest says what cannot be true. Unknown without the guest. `audit` names them.",
+            _value("cluster_contradictions"),
+            warn_above_zero=True,
         ),
         number(
             "Karpenter billed from",
             "Where Karpenter's vCPUs come from. With no source they count as 0.",
-            f"{seed_sources} or 2 + {_value('cluster_autonode_enabled')}",
+            f"0 * {by_claims} or 4 * {by_cloud} or {by_status} or 2 + {_value('cluster_autonode_enabled')}",
             words={
                 0: ("NodeClaims", "green"),
                 1: ("status", "text"),
                 2: ("not enabled", "text"),
                 3: ("no source", "red"),
+                4: ("EC2", "text"),
             },
         ),
+    ]
+
+
+def _witnesses() -> list[Panel]:
+    reads = {
+        "guest": "the Nodes. They are not read under --no-guests",
+        "machines": "Cluster API's Machines. They are not read under --no-machines, or on a platform that has none",
+        "cloud": "EC2's instances. They are read only on AWS, under --ec2-inventory",
+    }
+    return [
+        number(
+            title,
+            f"Whether an exporter has a current view of {reads[witness]}.",
+            witness_state(witness, _ID),
+            words=WITNESS_STATES,
+        )
+        .span(8)
+        .height(3)
+        for witness, title in WITNESS_TITLES.items()
     ]
 
 
@@ -101,7 +145,7 @@ def _bill() -> list[Panel]:
         ),
         graph(
             "Differences",
-            "Where the bill and the Nodes disagree, in vCPUs.",
+            "Where the bill and the machines that run disagree, in vCPUs.",
             {
                 f"{state}: {{{{component}}}}": _value(f"cluster_{state}_vcpus", by="component")
                 for state in ("unbilled", "transitional", "overbilled")
@@ -188,7 +232,7 @@ def _workloads() -> list[Panel]:
     return [
         graph(
             "CPU requests against capacity",
-            "In cores. Reserved includes init containers. Capacity is more than the Nodes can allocate.",
+            "In cores. Reserved includes init containers. Capacity is the live vCPUs, more than Nodes can allocate.",
             held("cpu") | {"capacity": _LIVE},
             width=8,
         ),

@@ -3,8 +3,29 @@
 from grafana_foundation_sdk.builders.dashboard import TextBoxVariable
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
-from .panels import NONE_SEEN, UNCOMPUTABLE, Column, Panel, board, coverage, graph, listing, number
-from .queries import bill, guest_sum, idle_vcpus, in_full, requested_vcpus, total
+from .panels import (
+    NONE_SEEN,
+    UNCOMPUTABLE,
+    WITNESS_STATES,
+    WITNESS_TITLES,
+    Column,
+    Panel,
+    board,
+    coverage,
+    graph,
+    listing,
+    number,
+)
+from .queries import (
+    bill,
+    guest_sum,
+    idle_vcpus,
+    in_full,
+    requested_vcpus,
+    total,
+    unbilled_in_full,
+    witness_state,
+)
 
 _CLUSTER = "name, _id"
 _TOP = 20
@@ -13,7 +34,7 @@ _PART = "_id, component"
 _FOR_A_DAY = "* 24 * on () group_left () (vector($price + 0) > 0)"
 _BILLED = f"sum({bill()} >= 0)"
 _UNBILLED = total("hypershift_cluster_unbilled_vcpus", _PART)
-_UNCHECKED = f"({bill()} unless {in_full('hypershift_cluster_unbilled_vcpus')})"
+_UNCHECKED = f"({bill()} unless {unbilled_in_full()})"
 
 
 def build() -> Dashboard:
@@ -31,6 +52,7 @@ def build() -> Dashboard:
         {
             "Now": _headlines(),
             "Clusters": _clusters(),
+            "Witnesses": _witnesses(),
             "Idle and namespaces": _idle(),
             "Over time": _history(),
         },
@@ -42,7 +64,7 @@ def _headlines() -> list[Panel]:
         number("Billed vCPUs", "The sum over the clusters whose bill can be computed.", _BILLED),
         number(
             "Unbilled vCPUs",
-            "Running on Ready, schedulable Nodes and not billed. Unchecked clusters may have more.",
+            "Running, not in transition and not billed, by any witness. Unchecked clusters may have more.",
             _UNBILLED,
             warn_above_zero=True,
         ),
@@ -79,7 +101,7 @@ def _clusters() -> list[Panel]:
     return [
         listing(
             "Worst clusters",
-            "Every cluster, the most unbilled vCPUs first. Reported is what the management cluster alone gives.",
+            "Every cluster, the most unbilled vCPUs first. Reported is what status alone gives.",
             _CLUSTER,
             Column("Unbilled, at least", unbilled),
             Column("Cost a day, at least", f"round({unbilled} {_FOR_A_DAY}, 0.01)", "locale"),
@@ -98,6 +120,32 @@ def _clusters() -> list[Panel]:
             Column("Billed", f"-max by ({_CLUSTER}, reason) ({reasons})", words=UNCOMPUTABLE),
             width=8,
             empty=NONE_SEEN,
+        ),
+    ]
+
+
+def _witnesses() -> list[Panel]:
+    up = f"max by ({_CLUSTER}, witness) (hypershift_cluster_witness_up)"
+    return [
+        listing(
+            "Witnesses by cluster",
+            "The most contradictions first: machines of which the guest says what cannot be true. "
+            "A witness is not read if it is off or does not cover the platform.",
+            _CLUSTER,
+            Column("Contradictions", f"max by ({_CLUSTER}) (hypershift_cluster_contradictions)"),
+            *(
+                Column(title, witness_state(witness, by=_CLUSTER), words=WITNESS_STATES)
+                for witness, title in WITNESS_TITLES.items()
+            ),
+            width=16,
+        ),
+        listing(
+            "Clusters by witness",
+            "For how many clusters each witness is down and up. The cloud is EC2. One that is off has no row.",
+            "witness",
+            Column("Down", f"sum by (witness) (1 - {up})"),
+            Column("Up", f"sum by (witness) ({up})"),
+            width=8,
         ),
     ]
 
@@ -141,7 +189,7 @@ def _history() -> list[Panel]:
         ),
         graph(
             "Unbilled vCPUs by component",
-            "Unattributed Nodes belong to no NodePool and no NodeClaim.",
+            "Unattributed machines belong to no NodePool and no NodeClaim.",
             {"{{component}}": total("hypershift_cluster_unbilled_vcpus", _PART, by="component")},
             stacked=True,
         ),

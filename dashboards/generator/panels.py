@@ -19,6 +19,8 @@ Words = Mapping[int, tuple[str, str]]  # the text and colour that stand for a va
 UNKNOWN = "unknown"
 NONE_SEEN = "none seen"
 UNCOMPUTABLE: Words = {-1: ("uncomputable", "red")}
+WITNESS_STATES: Words = {0: ("down", "red"), 1: ("up", "green"), 2: ("not read", "text")}
+WITNESS_TITLES = {"guest": "Guest", "machines": "Machines", "cloud": "EC2"}
 _DATA_SOURCE = model.DataSourceRef(type_val="prometheus", uid="${datasource}")
 _TAG = "hypershift-exporter"
 _CLUSTER_URL = (

@@ -23,6 +23,23 @@ def in_full(family: str, selector: str = "", by: str = "_id") -> str:
     return f"(sum by ({by}) ({parts}) and count by ({by}) ({parts}) == 3)"
 
 
+def unbilled_in_full(selector: str = "") -> str:
+    """Machines and EC2 may find some in every component, but only with the guest are they known to be all."""
+    return (
+        f"({in_full('hypershift_cluster_unbilled_vcpus', selector)}"
+        f" and {in_full('hypershift_cluster_live_vcpus', selector)})"
+    )
+
+
+def witness_state(witness: str, *matchers: str, by: str = "_id") -> str:
+    """1 if some replica reads it, 0 if none can, and 2 if it is off or does not cover the cluster's platform."""
+    selector = ", ".join([*matchers, f'witness="{witness}"'])
+    return (
+        f"max by ({by}) (hypershift_cluster_witness_up{{{selector}}})"
+        f" or 2 * group by ({by}) (hypershift_cluster_reported_vcpus{{{', '.join(matchers)}}})"
+    )
+
+
 def guest_sum(family: str, by: str, *matchers: str) -> str:
     """Each exporter's sum over the guests' workloads, and then the highest, so that replicas count once."""
     selector = ", ".join(['plane="guest"', *matchers])

@@ -67,7 +67,7 @@ def _headlines() -> list[Panel]:
         ),
         _amount(
             "Unbilled an hour",
-            "The worth of the Nodes that now run unbilled. Unchecked clusters may have more.",
+            "The worth of the machines that now run unbilled. Unchecked clusters may have more.",
             _UNBILLED_HOURLY,
             warn=True,
         ),

@@ -3,6 +3,7 @@
 import contextlib
 import re
 import time
+from functools import partial
 
 import pytest
 from aiohttp import web
@@ -197,11 +198,23 @@ def test_the_fleet_counts_each_cluster_once_and_never_adds_minus_one(prometheus)
     assert Viewer(prometheus, "fleet").headlines()["Unbilled cost a day"] is None
 
 
+def test_the_fleet_tells_a_witness_that_is_down_from_one_that_is_off(prometheus):
+    viewer, everywhere = Viewer(prometheus, "fleet"), partial(dict.fromkeys, ("shop", "dark", "lab"))
+
+    contradictions, guest, machines, cloud = viewer.values("Witnesses by cluster", "name")
+    assert (contradictions, guest) == ({"shop": 0}, {"shop": 1, "dark": 0, "lab": 0})
+    assert (machines, cloud) == (everywhere(0), everywhere(2))
+    assert viewer.values("Clusters by witness", "witness") == [
+        {"guest": 2, "machines": 3},
+        {"guest": 1, "machines": 0},
+    ]
+
+
 def test_a_cluster_shows_its_own_figures(prometheus):
     viewer = Viewer(prometheus, "cluster", cluster="shop")
 
     assert viewer.options == {"cluster": ["dark", "lab", "shop"], "id": [cluster_id("shop")]}
-    assert list(viewer.headlines().values()) == [24, 32, 8, 12, 1, 0]
+    assert list(viewer.headlines().values()) == [24, 32, 8, 12, 0, 0, 1, 0, 2]
     assert viewer.values("CPU requests against capacity") == [{None: 3}, {None: 3}, {cluster_id("shop"): 32}]
     assert viewer.values("Top workloads", "workload") == [{"api": 3}, {"api": 2 * GIB}]
     assert viewer.values("Top control-plane workloads", "workload") == [{"etcd": 0.3}, {"etcd": GIB}]
@@ -259,8 +272,8 @@ def test_the_documented_query_groups_by_label(prometheus):
 def test_what_is_unknown_of_a_cluster_has_no_value(prometheus):
     dark, lab = (Viewer(prometheus, "cluster", cluster=name) for name in ("dark", "lab"))
 
-    assert list(dark.headlines().values()) == [12, None, None, 12, 0, 3]
-    assert list(lab.headlines().values()) == [-1, None, None, -1, 0, 2]
+    assert list(dark.headlines().values()) == [12, None, None, 12, None, 3, 0, 0, 2]
+    assert list(lab.headlines().values()) == [-1, None, None, -1, None, 2, 0, 0, 2]
     assert lab.results("Billed against live vCPUs") == [[], [], []]
 
 

@@ -6,14 +6,25 @@ import subprocess
 from collections import Counter
 
 import pytest
+from attrs import evolve
 
 from dashboards.generator import render
 from dashboards.generator.queries import idle_vcpus
+from exporter.model.spans import DAY
 from tests.support.alerts.rules import SERVED, metrics_in
-from tests.support.dashboards import DASHBOARDS, FILES, panels
+from tests.support.alerts.simulation import SetUp, State, input_series
+from tests.support.dashboards import DASHBOARDS, FILES, interpolate, panels
 from tests.support.programs import system_program
 
 each_dashboard = pytest.mark.parametrize("name", DASHBOARDS)
+
+
+def run_query_tests(folder, tests):
+    (path := folder / "test.json").write_text(json.dumps({"tests": tests}))
+    result = subprocess.run(
+        [system_program("promtool"), "test", "rules", path], capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
 
 
 def test_the_json_is_what_the_generator_writes():
@@ -93,8 +104,51 @@ def test_idle_vcpus_are_right_across_shards_and_never_negative(tmp_path):
         "input_series": [{"series": name, "values": str(value)} for name, value in series],
         "promql_expr_test": [{"eval_time": "0m", "expr": idle_vcpus(), "exp_samples": expected}],
     }
-    (path := tmp_path / "test.json").write_text(json.dumps({"tests": [test]}))
-    result = subprocess.run(
-        [system_program("promtool"), "test", "rules", path], capture_output=True, text=True
+    run_query_tests(tmp_path, [test])
+
+
+def test_what_the_other_witnesses_find_is_shown_and_never_passes_for_a_full_check(tmp_path):
+    away = State(guest_up=False, machine_age=DAY)
+    titles = (
+        "Unbilled vCPUs, at least",
+        "Contradictions",
+        "Karpenter billed from",
+        "Guest",
+        "Machines",
+        "EC2",
     )
-    assert result.returncode == 0, result.stdout + result.stderr
+    shown = {
+        State(node_vcpus=1): (0, 2, 0, 1, 1, 2),
+        away: (None, None, 1, 0, 1, 2),
+        evolve(away, nodeless_machines=2, cloud_up=False): (8, None, 1, 0, 1, 0),
+        evolve(away, stray_instances=1, cloud_up=True, status_vcpus=None): (4, None, 4, 0, 1, 1),
+    }
+
+    def check(board, title, value, labels='{_id="shop-id"}'):
+        [query] = [panel["targets"][0]["expr"] for panel in panels(board) if panel["title"] == title]
+        samples = [] if value is None else [{"labels": labels, "value": value}]
+        return {"eval_time": "0m", "expr": interpolate(query, {"id": "shop-id"}), "exp_samples": samples}
+
+    tests = [
+        {
+            "interval": "1m",
+            "input_series": input_series([(1, state)], SetUp(replicas=2)),
+            "promql_expr_test": [
+                *(check("cluster", *pair) for pair in zip(titles, values, strict=True)),
+                check("fleet", "Unchecked clusters", int(not state.guest_up), "{}"),
+            ],
+        }
+        for state, values in shown.items()
+    ]
+    in_every_component = [
+        {"series": f'hypershift_cluster_unbilled_vcpus{{_id="shop-id", component="{each}"}}', "values": "4"}
+        for each in ("karpenter", "nodepools", "unattributed")
+    ]
+    tests.append(
+        {
+            "interval": "1m",
+            "input_series": input_series([(1, away)], SetUp()) + in_every_component,
+            "promql_expr_test": [check("fleet", "Unchecked clusters", 1, "{}")],
+        }
+    )
+    run_query_tests(tmp_path, tests)
