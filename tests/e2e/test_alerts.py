@@ -25,7 +25,7 @@ def test_an_orphaned_node_raises_one_alert_from_two_replicas_until_it_is_gone(wo
     world.add_cluster(karpenter=True, status_vcpus=16)
     node, claim = karpenter_node("k1", 16)
     world.guest.apply(node, claim)
-    replicas = [serve("--no-ledger", *more, wait=False) for more in ([], ["--shadow"])]
+    replicas = [serve("--no-ledger", "--no-machines", *more, wait=False) for more in ([], ["--shadow"])]
     addresses = [replica.wait_ready().address for replica in replicas]
     config = {"rule_files": [write_impatient_rules(tmp_path / "rules.yaml")]}
 
