@@ -98,7 +98,11 @@ source_options = option_group(
         multiple=True,
         help="Only the HostedClusters of this namespace. Repeatable.",
     ),
-    option("--no-guests", is_flag=True, help="Read no Secret and no guest; bill from status alone."),
+    option(
+        "--no-guests",
+        is_flag=True,
+        help="Read no Secret and no guest. Bill by status, and check that against the other witnesses.",
+    ),
     option("--no-machines", is_flag=True, help="Do not check the bills against Cluster API's Machines."),
     option(
         "--guest-secret",

@@ -70,8 +70,11 @@ def compare(
     running, doubled = _vcpus(nodes), _vcpus(duplicates)
     if billed is None:
         return Balance(component, pool, nodes, duplicates, running + doubled)
-    excess, overbilled = max(running - billed, 0), max(billed - running, 0)
     above_bill = [(node, (node.vcpus or 0) - covered.get(node.key, 0)) for node in nodes]
+    # What a Node lacks of its billed size pays for no other machine, or shrinking some would hide the rest.
+    lacking = sum(-vcpus for _, vcpus in above_bill if vcpus < 0)
+    excess = max(running + lacking - billed, 0)
+    overbilled = billed + excess - running
     in_flux: list[tuple[Worker, int]] = []
     settled: list[tuple[Worker, int]] = []
     for node, vcpus in above_bill:

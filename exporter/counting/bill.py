@@ -43,6 +43,7 @@ class Bill:
     vcpus_by_spec: Mapping[str, int]  # of the pools whose Nodes gave another figure than their spec
     witnesses: tuple[Witness, ...] = ()  # those that were read
     sightings: tuple[Sighting, ...] = ()
+    has_lost_sight: bool = False  # of an unpaid machine, because its only witness cannot be read
     changes_at: float = math.inf  # when it changes by itself, because a transition or a pause runs out
 
     @property
@@ -68,7 +69,8 @@ class Bill:
     @property
     def checked(self) -> bool:
         """Whether every machine could be compared with the bill."""
-        return self.claims_known and not self.error and not any(balance.unsized for balance in self.balances)
+        is_unsized = any(balance.unsized for balance in self.balances)
+        return self.claims_known and not (self.error or is_unsized or self.has_lost_sight)
 
     @property
     def unbilled_vcpus(self) -> int | None:
@@ -82,7 +84,7 @@ class Bill:
 
     @property
     def live_vcpus(self) -> int | None:
-        return sum(balance.live for balance in self.balances) if self.claims_known else None
+        return sum(b.live for b in self.balances) if self.claims_known and not self.has_lost_sight else None
 
     def shown_unbilled(self) -> str:
         if self.unbilled_vcpus is None:
@@ -97,7 +99,7 @@ class Bill:
 
     def compared_components(self) -> tuple[str, ...]:
         """The components whose Nodes are known."""
-        if self.sets is None:
+        if self.sets is None or self.has_lost_sight:
             return ()
         return (KARPENTER, NODEPOOLS, UNATTRIBUTED) if self.claims_known else (NODEPOOLS,)
 
@@ -161,15 +163,17 @@ def compute_bill(
     seed, seed_source = _seed(cluster, guest, claimed, count_status=count_status)
     if sets and claims is not None:
         balances += _by_claims(auditor, seed, seed_source, sets, claims, nodeless[""])
-    elif witnesses.cloud is not None and (sets or _pools_are_named(specs, balances, witnesses)):
-        others = [
-            *(worker for worker in (sets.unattributed if sets else ()) if worker.instance),
-            *nodeless[""],
-        ]
-        seed, found = _by_cloud(auditor, seed, others, count_status=count_status)
-        balances += found
+    else:
+        others = [*(w for w in (sets.unattributed if sets else ()) if w.instance), *nodeless[""]]
+        if witnesses.cloud is not None:
+            are_all = bool(sets) or _pools_are_named(specs, balances, witnesses)
+            seed, found = _by_cloud(auditor, seed, others, count_status=count_status, are_all=are_all)
+            balances += found
+        elif others:  # These are Machines whose NodePool is gone.
+            balances.append(auditor.balance(UNATTRIBUTED, "", others, 0, {}, by_claims=False))
 
-    read = witnesses.cloud, witnesses.machines, sets
+    said = witnesses.cloud, witnesses.machines, sets
+    read = tuple(name for name, its in zip(WITNESSES, said, strict=True) if its is not None)
     pauses = [spec.pool.paused_until for spec in specs.values() if spec.pool.paused_until > now]
     deleting = {name: spec.pool.deleting_at for name, spec in specs.items()}
     return Bill(
@@ -184,8 +188,9 @@ def compute_bill(
             for name, pool_bill in billed.items()
             if pool_bill.vcpus_by_spec not in (None, pool_bill.part.vcpus) and pool_bill.vcpus_by_spec
         },
-        witnesses=tuple(name for name, said in zip(WITNESSES, read, strict=True) if said is not None),
+        witnesses=read,
         sightings=auditor.sightings(balances, nodeless, deleting),
+        has_lost_sight=memory.has_lost_sight(read),
         changes_at=min([auditor.changes_at, *pauses]),
     )
 
@@ -260,17 +265,19 @@ def _pools_are_named(
 
 
 def _by_cloud(
-    auditor: Auditor, seed: Part, others: Sequence[Worker], *, count_status: bool
+    auditor: Auditor, seed: Part, others: Sequence[Worker], *, count_status: bool, are_all: bool
 ) -> tuple[Part, list[Balance]]:
-    """Check a seed from status against the instances that are in no pool."""
+    """Check a seed from status against the instances that are in no pool. Unless `are_all`, some may be a pool's."""
     cluster, memory = auditor.cluster, auditor.memory.machines
+    if not are_all:
+        others = [worker for worker in others if worker.key in memory and memory[worker.key].is_claimed]
     running = [worker for worker in others if worker.size and not worker.stopped]
     claimed = {w.key: w for w in running if w.key in memory and memory[w.key].is_claimed}
-    if count_status or cluster.deleting_at is not None:
+    if count_status or cluster.deleting_at is not None or seed.error:
         claimed = {}
-    elif seed.error or (seed.why_unknown and not claimed):
-        return seed, []  # The ledger estimates such time, so nothing in it may be billed by hand as well.
-    elif (seed.vcpus or 0) <= sum(worker.vcpus or 0 for worker in running):
+    elif (claimed or (are_all and not seed.why_unknown)) and (seed.vcpus or 0) <= sum(
+        w.vcpus or 0 for w in running
+    ):
         seed = karpenter.by_cloud(cluster, list(claimed.values()), seed.vcpus or 0)
     covered = {key: worker.size.vcpus for key, worker in claimed.items() if worker.size}
     rest = None if seed.error else max((seed.vcpus or 0) - sum(covered.values()), 0)

@@ -143,6 +143,11 @@ class _Explainer:
                 f"but live NodeClaims add up to {claimed}"
             )
             yield finding("stale_status", message, self._how_to_mend_status(), claimed - (status or 0))
+        if bill.has_lost_sight:
+            message = "machines that ran unpaid are out of sight, since their witness cannot be read"
+            yield Finding(
+                "witness_lost", message, next_step="Look in the log for why Machines or EC2 cannot be read."
+            )
         if claimed is None and bill.sets is not None:
             message = "NodeClaims are unknown, so only the pools' Nodes were checked"
             yield finding(

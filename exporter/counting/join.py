@@ -117,7 +117,7 @@ def without_nodes(
             machine_class = specs[pool].class_of(worker)
         else:
             machine_class = karpenter.labelled_class(cluster, worker.labels)
-            if not (worker.labels.karpenter_pool or (past and past.last.component == KARPENTER)):
+            if not (worker.labels.karpenter_pool or cluster.autonode_enabled):
                 machine_class = replace(machine_class, component="")
         found[pool].append(evolve(worker, vcpus=worker.vcpus or vcpus, machine_class=machine_class))
     return found

@@ -52,7 +52,7 @@ class Part:
     # How many there are of each. A part with no machines has one entry of 0, which says who counted none.
     machines: Mapping[Machine, int] = Factory(dict)
     why_unknown: str = ""
-    is_unbacked: bool = False  # It rests on a status that the pool's spec does not bear out.
+    is_unbacked: bool = False  # Without the guest, it counts fewer than the pool's spec may ask for.
 
     @property
     def vcpus(self) -> int | None:

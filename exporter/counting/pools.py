@@ -114,12 +114,14 @@ def by_machines(spec: PoolSpec, machines: Sequence[Worker], sizes: Sizes) -> Poo
     counted = [m for m in machines if m.joined and not m.stopped and m.deleting_at is None]
     is_whole = (
         all(machine.instance and machine.instance.running is not None for machine in machines)
-        and (machines or pool.deleting or pool.wanted_replicas == 0)
-        and (pool.has_status or len(counted) == pool.wanted_replicas)
+        and (machines or pool.deleting or pool.most_replicas == 0)
+        and (pool.has_status or len(counted) == pool.most_replicas)
     )
-    return (
-        _bill(spec, len(counted), "machines", counted, sizes) if is_whole and pool.labels_its_nodes else None
-    )
+    if not (is_whole and pool.labels_its_nodes):
+        return None
+    found = _bill(spec, len(counted), "machines", counted, sizes)
+    are_few = len(machines) < pool.least_replicas and not pool.deleting
+    return found._replace(part=evolve(found.part, is_unbacked=are_few))
 
 
 def by_fallback(spec: PoolSpec, sizes: Sizes) -> PoolBill:
@@ -130,7 +132,7 @@ def by_fallback(spec: PoolSpec, sizes: Sizes) -> PoolBill:
             part = Part(NODEPOOLS, pool.name, why_unknown=NO_COUNT)
         elif not pool.has_status:
             part = Part(NODEPOOLS, pool.name, why_unknown=NO_POOL_STATUS)
-        elif pool.wanted_replicas is None or pool.replicas < pool.wanted_replicas:
+        elif pool.most_replicas is None or pool.replicas < pool.most_replicas:
             part = evolve(part, is_unbacked=True)
     return PoolBill(part, {})
 

@@ -45,10 +45,7 @@ class Sizes:
         return size_by_name(platform, name)
 
     def of_instance(self, instance: Instance, platform: str) -> Size | None:
-        name = instance.labels.instance_type
-        size = self.of_type(platform, name) or instance.size
-        if size is None and (vcpus := (self.configmap or {}).get(name)):
-            size = Size(vcpus)
+        size = self.of_type(platform, instance.labels.instance_type) or instance.size
         # A type that comes with cards takes no others, though its spec may name its own.
         if size and not size.milli_gpus and instance.added_milli_gpus is not None:
             return size._replace(milli_gpus=instance.added_milli_gpus)

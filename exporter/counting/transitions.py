@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from attrs import Factory, define
 
@@ -10,7 +10,7 @@ from exporter.counting.parts import KARPENTER
 from exporter.counting.workers import Worker
 from exporter.model.clusters import NodePool
 from exporter.model.spans import DAY, HOUR
-from exporter.model.witnesses import Sighting
+from exporter.model.witnesses import Sighting, Witness
 
 DEFAULT_LIMIT = HOUR
 _UNPAID = ("transitional", "unbilled")
@@ -25,6 +25,7 @@ class Past:
     since: float  # it has had that standing
     unpaid: float = 0  # seconds before that
     absent_since: float | None = None
+    has_ended: bool = False  # Its witness was read, and lacked it.
     was_billed: bool = False
     was_leaving: bool = False
     was_down: bool = False  # It was stopped, or its Node was not Ready, when that could last be told.
@@ -73,7 +74,7 @@ class Memory:
             past.unpaid, past.was_billed = 0, True
         if past.last != sighting:
             past.last = sighting
-        past.absent_since = None
+        past.absent_since, past.has_ended = None, False
         return past
 
     def recall(self, marks: Iterable[tuple[int, Sighting, bool]]) -> None:
@@ -82,7 +83,20 @@ class Memory:
             if is_there:
                 self.note(sighting, moment).was_down = sighting.standing in ("transitional", "stopped")
             elif past := self.machines.get(sighting.key):
-                past.absent_since = moment
+                past.absent_since, past.has_ended = moment, True
+
+    def has_lost_sight(self, read: Container[Witness]) -> bool:
+        """Whether an unpaid machine is absent only because its witness is not among those that were `read`."""
+        lost = False
+        for past in self.machines.values():
+            if (
+                past.absent_since is not None
+                and past.last.standing in _UNPAID
+                and past.last.witness != "guest"
+            ):
+                past.has_ended |= past.last.witness in read
+                lost |= not past.has_ended
+        return lost
 
     def forget_others(self, present: set[str], now: float) -> None:
         absent = [(key, past) for key, past in self.machines.items() if key not in present]

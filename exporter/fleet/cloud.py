@@ -34,6 +34,7 @@ class _Known:
     # Whose each instance was when it was first seen. Tenants can edit tags, so a later tag changes nothing.
     holders: dict[str, str] = Factory(dict)
     held: dict[str, set[str]] = Factory(dict)  # the same by HostedCluster.id
+    by_tag_alone: set[str] = Factory(set)
     version: int = 0
 
     def tie(self, instance_id: str, cluster_id: str) -> None:
@@ -41,6 +42,7 @@ class _Known:
             self.held[earlier].discard(instance_id)
             self.version += 1
         self.holders[instance_id] = cluster_id
+        self.by_tag_alone.discard(instance_id)
         self.held.setdefault(cluster_id, set()).add(instance_id)
 
 
@@ -72,6 +74,7 @@ class CloudWitness:
                     known.tagged.setdefault(infra_id, set()).add(instance_id)
             for instance_id in known.holders.keys() - listing.instances.keys():
                 known.held[known.holders.pop(instance_id)].discard(instance_id)
+            known.by_tag_alone &= known.holders.keys()
             known.held = {cluster_id: held for cluster_id, held in known.held.items() if held}
 
     def fail(self, place: Place, failure: Failure) -> None:
@@ -116,11 +119,20 @@ class CloudWitness:
         for instance_id in by_machines:
             if instance_id in instances:
                 known.tie(instance_id, cluster.id)
-        # A tenant can name any instance, so its word takes none that is tagged or known as another's.
-        untagged = (instance_id for instance_id in by_guest if instance_id not in tags)
-        for instance_id in (*remembered, *known.tagged.get(cluster.infra_id, ()), *untagged):
-            if instance_id in instances and instance_id not in known.holders:
+        for instance_id in remembered:
+            # After a restart, another cluster may have come first with a tag that was edited meanwhile.
+            is_taken = instance_id in known.by_tag_alone and known.holders[instance_id] != cluster.id
+            if is_taken or (instance_id in instances and instance_id not in known.holders):
                 known.tie(instance_id, cluster.id)
+        # A tenant can name any instance, so its word takes none that is tagged or known as another's.
+        for instance_id in by_guest:
+            is_free = instance_id in instances and instance_id not in known.holders
+            if is_free and cluster.infra_id in tags.get(instance_id, [cluster.infra_id]):
+                known.tie(instance_id, cluster.id)
+        for instance_id in known.tagged.get(cluster.infra_id, set()) - known.holders.keys():
+            if len(tags[instance_id]) == 1:
+                known.tie(instance_id, cluster.id)
+                known.by_tag_alone.add(instance_id)
         return [instances[key] for key in sorted(known.held.get(cluster.id, ()))], known.listing.begun_at
 
     def _known(self, cluster: HostedCluster) -> _Known | None:

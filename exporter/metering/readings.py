@@ -111,7 +111,7 @@ def _against_status(bill: Bill) -> Iterator[tuple[Item, int]]:
 
 
 def _against_nodes(bill: Bill, sizes: Sizes) -> Iterator[tuple[Item, int]]:
-    if bill.claims_known:
+    if bill.claims_known and not bill.has_lost_sight:
         yield OVERBILLED, sum(balance.overbilled or 0 for balance in bill.balances)
     for balance in bill.balances:
         for worker, vcpus in balance.unbilled_nodes:

@@ -74,7 +74,8 @@ class NodePool:
     image_type: str = ""
     tenancy: str = ""
     has_status: bool = True
-    wanted_replicas: int | None = None  # None where an autoscaler decides
+    least_replicas: int = 0  # These two are the spec's replicas, or its autoscaler's bounds.
+    most_replicas: int | None = None
     paused_until: float = 0
     is_behind: bool = False  # the controller has not acted on the latest spec
 

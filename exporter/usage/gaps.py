@@ -1,11 +1,13 @@
 """Estimates short spans of which too little is known, from what lies on both sides."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from fractions import Fraction
 from itertools import groupby
 
 from msgspec.structs import replace
 
+from exporter.counting.parts import KARPENTER
 from exporter.metering.meters import Meter, traits_of
 from exporter.metering.states import (
     JOIN_GAIN,
@@ -18,7 +20,7 @@ from exporter.metering.states import (
     State,
     UnbilledNode,
 )
-from exporter.model.machines import WITNESSED, Machine
+from exporter.model.machines import WITNESSED, Machine, Size
 from exporter.model.witnesses import machine_key
 from exporter.usage.billed import BilledSpan
 
@@ -33,34 +35,63 @@ def bridge_unknown(spans: list[BilledSpan], max_gap: int, *, ends_with_life: boo
         )
         if is_beside_free or (is_last and not ends_with_life):
             continue
-        # On a tie, `min` takes the earlier.
-        lower = (
-            None
-            if first == 0 or is_last
-            else min(spans[first - 1].state, spans[last + 1].state, key=lambda state: state.vcpus)
-        )
+        sides = () if first == 0 or is_last else (spans[first - 1].state, spans[last + 1].state)
         for index in range(first, last + 1):
             own = spans[index].state
-            if lower is not None and lower.vcpus >= own.vcpus:
-                state = like(lower, own)
-            else:
-                state = own.with_counts(pair for pair in own.counts if not isinstance(pair[0], Missing))
-            spans[index] = replace(spans[index], state=state, basis="bridged")
+            # On a tie, `min` takes the earlier.
+            model = min((like(side, own) for side in sides), key=lambda state: state.vcpus, default=None)
+            if model is None or model.vcpus < own.vcpus:
+                model = own.with_counts(pair for pair in own.counts if not isinstance(pair[0], Missing))
+            spans[index] = replace(spans[index], state=model, basis="bridged")
+
+
+def part_of(machine: Machine) -> tuple[str, str]:
+    return machine.machine_class.component, machine.machine_class.pool
 
 
 def like(neighbour: State, own: State) -> State:
-    """The neighbour's machines and what status said of them, with the span's own view of its guest."""
+    """The neighbour's machines and what status said of them, with the span's own view of its guest.
+
+    A part that a witness counted, or whose unbilled machines are named, stays as it was recorded.
+    """
+    missing = {(item.component, item.pool) for item, _ in own.each(Missing)}
+    firm = {part_of(machine) for machine, _ in own.each(Machine) if machine.counted_by in WITNESSED}
+    firm |= {part_of(node.machine) for node, _ in own.each(UnbilledNode) if node.machine.machine_class.pool}
+    firm -= missing
     counts: list[tuple[Item, int]] = [
         (item, count)
         for item, count in neighbour.counts
-        if isinstance(item, Machine) or item in (REPORTED, JOIN_GAIN)
+        if (isinstance(item, Machine) and part_of(item) not in firm) or item in (REPORTED, JOIN_GAIN)
     ]
     counts += [
         (item, count * neighbour.seconds // own.seconds)
         for item, count in own.counts
-        if isinstance(item, UnbilledNode | Provisioned | Counted) or item == OVERBILLED
+        if isinstance(item, UnbilledNode | Provisioned | Counted)
+        or item == OVERBILLED
+        or (isinstance(item, Machine) and part_of(item) in firm)
     ]
+    if (KARPENTER, "") in missing:
+        counts = list(_less_seed(counts, neighbour))
     return State(own.setting, tuple(counts), neighbour.seconds)
+
+
+def _less_seed(counts: Iterable[tuple[Item, int]], neighbour: State) -> Iterator[tuple[Item, int]]:
+    """Karpenter's machines ran unbilled for want of a seed. As far as the neighbour's is taken, they are billed."""
+    left = sum(m.size.vcpus * count for m, count in neighbour.each(Machine) if part_of(m) == (KARPENTER, ""))
+    unbilled_there = _unbilled_by_machine(neighbour)
+    for item, count in counts:
+        if (
+            not (left and isinstance(item, UnbilledNode) and not item.machine.machine_class.pool)
+            or _key(item) in unbilled_there
+        ):
+            yield item, count
+            continue
+        vcpus = item.machine.size.vcpus * count
+        covered = min(vcpus, left)
+        left -= covered
+        if covered < vcpus:
+            rest = replace(item.machine, size=Size(1, 0, 0), nodes=0)
+            yield replace(item, machine=rest), vcpus - covered
 
 
 def bridge_provisioned(
@@ -135,6 +166,7 @@ def bridge_unbilled(spans: list[BilledSpan], max_gap: int) -> None:
                 (key, min(before[key], after[key], key=lambda node: node.machine.size.vcpus))
                 for key in sorted(before.keys() & after.keys())
             ]
+            sides = spans[first - 1].state, spans[last + 1].state
             for index, span in enumerate(spans[first : last + 1], first):
                 state, known = span.state, _unbilled_by_machine(span.state)
                 # A witness that counted a pool has billed its machines, or found them unbilled, by itself.
@@ -145,7 +177,32 @@ def bridge_unbilled(spans: list[BilledSpan], max_gap: int) -> None:
                     if key not in known
                     and (node.machine.machine_class.pool not in counted or lacks_view is _is_unrecorded)
                 ]:
-                    spans[index] = replace(span, state=state.with_counts([*state.counts, *added]))
+                    span = spans[index] = replace(span, state=state.with_counts([*state.counts, *added]))
+                if _is_unrecorded(span):
+                    spans[index] = replace(span, state=_with_half_billed(span.state, sides))
+
+
+def _with_half_billed(state: State, sides: Sequence[State]) -> State:
+    """Add the machines that are unbilled on one side of an outage, as far as their part ran as much on the other."""
+
+    def running(of: State) -> Counter[tuple[str, str]]:
+        found = Counter[tuple[str, str]]()
+        for machine, count in (*of.each(Machine), *((node.machine, n) for node, n in of.each(UnbilledNode))):
+            found[part_of(machine)] += machine.size.vcpus * count // of.seconds
+        return found
+
+    known = _unbilled_by_machine(state)
+    one_sided = [
+        node for side in sides for key, node in _unbilled_by_machine(side).items() if key not in known
+    ]
+    if not one_sided:
+        return state
+    room, added = (running(sides[0]) & running(sides[1])) - running(state), []
+    for node in one_sided:
+        if node.machine.machine_class.component and node.machine.size.vcpus <= room[part_of(node.machine)]:
+            room[part_of(node.machine)] -= node.machine.size.vcpus
+            added.append((node, state.seconds))
+    return state.with_counts([*state.counts, *added]) if added else state
 
 
 def _lacks_view_of_nodes(span: BilledSpan) -> bool:
@@ -157,11 +214,11 @@ def _is_unrecorded(span: BilledSpan) -> bool:
 
 
 def _unbilled_by_machine(state: State) -> dict[str, UnbilledNode]:
-    return {
-        machine_key(node.provider_id) or node.name: node
-        for node, _ in state.each(UnbilledNode)
-        if node.name and node.decision == "open"
-    }
+    return {_key(node): node for node, _ in state.each(UnbilledNode) if node.name and node.decision == "open"}
+
+
+def _key(node: UnbilledNode) -> str:
+    return machine_key(node.provider_id) or node.name
 
 
 def _short_stretches(

@@ -195,6 +195,7 @@ class _Management(Wire, frozen=True):
 
 
 class _AutoScaling(Wire, frozen=True):
+    min: Count = 0
     max: Count | None = None
 
 
@@ -272,7 +273,8 @@ def node_pool(source: NodePoolObject) -> NodePool:
         image_type=(aws.image_type or "Linux") if aws else "",
         tenancy=(aws.placement.tenancy or "default") if aws else "",
         has_status=status.replicas is not None or bool(status.conditions),
-        wanted_replicas=spec.auto_scaling.max if spec.auto_scaling else spec.replicas,
+        least_replicas=spec.auto_scaling.min if spec.auto_scaling else spec.replicas or 0,
+        most_replicas=spec.auto_scaling.max if spec.auto_scaling else spec.replicas,
         paused_until=_paused_until(str(spec.paused_until)),
         is_behind=any(0 < condition.observed_generation < meta.generation for condition in status.conditions),
     )

@@ -51,6 +51,7 @@ CONCERNS = (
         "A witness cannot be read, so its bill could not be compared with all that runs.",
         (
             "cloud_trouble",
+            "witness_lost",
             "guest_trouble",
             "guest_unknown",
             "being_tried",

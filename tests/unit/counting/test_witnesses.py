@@ -383,3 +383,64 @@ def test_machines_are_read_only_for_the_platforms_in_use():
     assert {kind for _, kind in fleet().fleet.machines.stores} == {Kind.Machine, Kind.AWSMachine}
     assert not fleet(hosted_cluster(platform="None")).fleet.machines.stores
     assert fleet(read_machines=False).scrape().by("witness", "cluster_witness_up") == {"guest": 1}
+
+
+def test_halved_nodes_pay_for_no_hidden_machine():
+    assert says(fleet(pool(2), *machines(), guest=workers(2, cpu=2))) == (
+        8,
+        4,
+        "machine_without_node",
+        "overbilled",
+    )
+
+
+def test_a_second_clusters_tag_moves_no_instance():
+    fed = on_ec2(hosted_cluster("c0"), hosted_cluster(), guest=None)
+    fed.guest = fed.fleet.add_guest(fed.fleet.own_clusters()[1])
+    fed.to_guest(*karpenter("k", 2, "m5.large"))
+    for store in fed.guest.stores():
+        store.confirm(time.monotonic(), HOUR)
+
+    def bills():
+        return [
+            (each.bill.vcpus, each.bill.unbilled_vcpus or 0) for each in fed.fleet.billed(time.monotonic())
+        ]
+
+    list_instances(fed, instance("k", "m5.24xlarge"), tags={"k": ["c0-infra", "c1-infra"]})
+    assert bills() == [(0, 0), (96, 0)]
+
+    *_, own = fed.fleet.last_billed()
+    fed.fleet.cloud.follow([])  # as after a restart
+    fed.fleet.recall({own.cluster.key: [(int(fed.wall_time), each, True) for each in own.bill.sightings]})
+    list_instances(fed, instance("k", "m5.24xlarge"), tags={"k": ["c0-infra"]})
+    bills()
+    assert bills() == bills() == [(0, 0), (96, 0)]
+
+
+def test_unbilled_machines_whose_witness_is_lost_are_unknown_and_not_gone():
+    fed = fleet(pool(1), *machines(), guest=workers(1))
+    billed(fed)
+    for store in fed.fleet.machines.stores.values():
+        store.fail(Failure("forbidden", ""), -math.inf)
+    assert says(fed, 5) == (4, None, "witness_lost")
+    assert not (fed.scrape().select("cluster_unbilled_vcpus"))
+    assert not (billed(fed).reading.state.nodes_were_compared)
+
+
+def test_karpenters_instances_stay_billed_without_machines_too():
+    fed = on_ec2(
+        hosted_cluster(karpenter=True, status_vcpus=0),
+        pool(3),
+        guest=[*workers(), *karpenter("k", 96, "m5.24xlarge")],
+    )
+    list_instances(fed, instance("k", "m5.24xlarge"), *(instance(f"w{n}") for n in range(3)))
+    billed(fed)
+    lose_guest(fed)
+    assert says(fed, 2 * HOUR) == (108, None)
+
+
+def test_a_machine_whose_pool_is_gone_is_unbilled_without_a_guest_too():
+    assert says(fleet(*aws_machine("w0", "m5.24xlarge", pool="gone"), guest=None, read_guests=False))[:2] == (
+        0,
+        96,
+    )

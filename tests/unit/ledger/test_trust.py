@@ -288,7 +288,7 @@ def test_a_sample_that_counted_a_pool_as_0_mends_nothing(ledger):
 
 
 def pool_reading(status, wanted=3, *, nodes=0, guest=False):
-    pool = NodePool("acme", "p", "c1", "AWS", "m5.xlarge", replicas=status, wanted_replicas=wanted)
+    pool = NodePool("acme", "p", "c1", "AWS", "m5.xlarge", replicas=status, most_replicas=wanted)
     return reading(0, pools=[pool], nodes=[Node(f"w{n}", 4, "p") for n in range(nodes)], guest=guest)
 
 

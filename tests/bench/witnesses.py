@@ -1,4 +1,4 @@
-"""What Machines add to the `fleet` benchmark's CPU and memory: `python -m tests.bench.machines`."""
+"""What Machines add to the `fleet` benchmark's CPU and memory: `python -m tests.bench.witnesses`."""
 
 import argparse
 import base64
