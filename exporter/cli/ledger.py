@@ -116,6 +116,8 @@ def _print_merge(merged: Merged, source_label: str) -> None:
         print_line(f"Added or lengthened {counted(added.showback_rows, 'row')} of showback detail.")
     if added.machine_rows:
         print_line(f"Added or filled in {counted(added.machine_rows, 'row')} of the history of machines.")
+    if added.findings:
+        print_line(f"Added {counted(added.findings, 'finding')} of `reconcile`.")
     for before, now in added.numbers.of_source.items():
         print_line(f"Amendment or credit {before} of the source is number {now}.")
     for before, now in added.numbers.of_target.items():

@@ -18,7 +18,6 @@ from exporter.model.period import Period
 from exporter.rating.price_file import EXAMPLE, load_price_file
 from exporter.reports.explain import explain_cluster, render
 from exporter.reports.machines import MachinesQuestion
-from exporter.reports.margin import MarginQuestion
 from exporter.reports.options import options_of
 from exporter.reports.question import Pricing, Question, file_names
 from exporter.reports.report import Documents, ReportQuestion, problem_notes
@@ -107,16 +106,6 @@ def showback(**options: Any) -> None:
     An account's rows add up to its total. Without --prices an open month has quantities only.
     """
     print_answer(ShowbackQuestion, options)
-
-
-@click.command()
-@question_options(MarginQuestion, prices_option())
-def margin(**options: Any) -> None:
-    """Set each cluster's revenue beside what its control plane, and its VMs, requested in the management cluster.
-
-    The price file needs `costs`. In a closed month, revenue is the frozen invoice.
-    """
-    print_answer(MarginQuestion, options)
 
 
 @click.command()

@@ -7,6 +7,7 @@ from exporter.invoicing.corrections import work_out_again
 from exporter.invoicing.months import Months
 from exporter.ledger import closings
 from exporter.ledger.database import Database
+from exporter.ledger.findings import finding_faults
 from exporter.ledger.machine_days import machine_faults
 from exporter.ledger.showback_days import held_faults
 from exporter.ledger.soundness import checksum_faults, interval_faults
@@ -27,6 +28,7 @@ def find_faults(database: Database, now: int, *, deep: bool = False) -> Generato
             rollup_faults(months.records, deep=deep),
             held_faults(connection),
             machine_faults(connection),
+            finding_faults(connection),
             _closing_faults(months, deep=deep),
         ):
             try:

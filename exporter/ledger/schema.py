@@ -157,6 +157,20 @@ machine_days = Table(
     _required("body", LargeBinary),
 )
 
+# What `reconcile --record` found to have run unbilled. `machine` is JSON.
+cloud_findings = Table(
+    "cloud_findings",
+    metadata,
+    _key("id"),
+    Column("cluster_id", Text, nullable=False, index=True),
+    *_span(),
+    _required("instance_id", Text),
+    _required("machine", Text),
+    _required("recorded_at", BigInteger),
+    _required("earlier_in_that_second", Integer),
+    _required("checksum", BigInteger),
+)
+
 amendments = Table(
     "amendments",
     metadata,

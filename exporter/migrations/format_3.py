@@ -3,7 +3,7 @@
 import time
 
 from alembic.operations import Operations
-from sqlalchemy import BigInteger, Boolean, LargeBinary, PrimaryKeyConstraint, Text
+from sqlalchemy import BigInteger, Boolean, Integer, LargeBinary, PrimaryKeyConstraint, Text
 
 from exporter.migrations.tables import columns
 
@@ -44,6 +44,13 @@ def upgrade(op: Operations) -> None:
         *columns(cluster_id=Text, uid=Text, start_at=BigInteger, source=Text, body=LargeBinary),
         PrimaryKeyConstraint("cluster_id", "uid", "start_at", "source"),
     )
+    op.create_table(
+        "cloud_findings",
+        *columns(id=Integer, cluster_id=Text, start_at=BigInteger, end_at=BigInteger, instance_id=Text),
+        *columns(machine=Text, recorded_at=BigInteger, earlier_in_that_second=Integer, checksum=BigInteger),
+        PrimaryKeyConstraint("id"),
+    )
+    op.create_index("ix_cloud_findings_cluster_id", "cloud_findings", ["cluster_id"])
 
 
 def drop_leftovers(op: Operations) -> None:

@@ -17,6 +17,7 @@ from exporter.reports.options import ACCOUNT, FORMAT, MAX_GAP, PERIOD
 from exporter.reports.question import Answer, Pricing, Question, safe_name
 from exporter.reports.text import csv_text, json_text, lines, money, table
 from exporter.showback.margin import Margin, Margins, margins
+from exporter.usage.cloud.comparison import Export
 
 
 @frozen(kw_only=True, slots=False)
@@ -34,13 +35,15 @@ class MarginQuestion(Question):
         """Costs are never frozen with a month."""
         return True
 
-    def result(self, months: Months, pricing: Pricing | None) -> Margins:
+    def result(self, months: Months, pricing: Pricing | None, export: Export | None = None) -> Margins:
         if pricing is None:
             raise InputError("margin needs --prices, with a price file that has `costs`")
-        return margins(months, self.month, pricing.prices, pricing.costs, self.max_gap, self.account)
+        return margins(months, self.month, pricing.prices, pricing.costs, self.max_gap, self.account, export)
 
-    def answer(self, months: Months, pricing: Pricing | None, width: int | None = None) -> Answer:
-        result = self.result(months, pricing)
+    def answer(
+        self, months: Months, pricing: Pricing | None, width: int | None = None, export: Export | None = None
+    ) -> Answer:
+        result = self.result(months, pricing, export)
         name = self.file_name(safe_name(self.account))
         return Answer(render(result, self.format, width), name, tuple(notes(result)))
 
@@ -72,11 +75,34 @@ def notes(result: Margins) -> Iterator[str]:
             f"{counted(len(accounts), 'account')}, such as {accounts[0]!r}, had no `costs` in the currency that it "
             "is billed in, and nothing is converted; give the account `costs` of its own"
         )
-    if unseen := [each for each in unknown if each.cost_currency == each.currency]:
+    if unseen := result.unseen:
         yield (
             f"for longer than --max-gap, the control plane of {counted(len(unseen), 'cluster')}, such as "
             f"{unseen[0].name}, is not on record: `serve` on shard 0 did not read the management workloads, "
             "or their detail was pruned"
+        )
+    yield from _machine_notes(result)
+
+
+def _machine_notes(result: Margins) -> Iterator[str]:
+    if result.clusters and not result.has_cloud_bill:
+        yield "the cost leaves out machines in a cloud; the command `margin` adds those on AWS with --cloud-bill"
+    if lacking := result.lacking:
+        yield (
+            f"the export lacks machines, hours or costs of {counted(len(lacking), 'cluster')}, such as "
+            f"{lacking[0].name}, so the cost is unknown; `reconcile` shows which"
+        )
+    if foreign := [
+        each for each in result.clusters if each.machine_cost and each.machine_cost_currency != each.currency
+    ]:
+        yield (
+            f"the export is in {foreign[0].machine_cost_currency or 'no stated currency'} and nothing is converted, "
+            f"so the cost of {counted(len(foreign), 'cluster')}, such as {foreign[0].name}, is unknown"
+        )
+    if elsewhere := result.elsewhere:
+        yield (
+            f"the cost of {counted(len(elsewhere), 'cluster')} outside AWS, such as {elsewhere[0].name}, "
+            "has no machines but VMs in the management cluster"
         )
 
 

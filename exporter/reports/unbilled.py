@@ -2,7 +2,7 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 
 import msgspec
@@ -11,9 +11,10 @@ from msgspec import Struct
 
 from exporter.invoicing.months import Months
 from exporter.invoicing.problems import COMMAND
-from exporter.metering.states import Decision
+from exporter.metering.states import Decision, Item
 from exporter.model.display import counted, hours
 from exporter.model.period import Period
+from exporter.model.spans import Span
 from exporter.model.times import format_time
 from exporter.rating.prices import Prices
 from exporter.rating.rate import TierCounts, tier_counts, worth
@@ -63,7 +64,7 @@ def unbilled_episodes(
     A caller that has the month's report gives the tiers `reached`, which spares making it again.
     """
     prices = months.closed.prices(period) if period in months.closed else prices
-    reached = _tiers_reached(months, period, prices, max_gap) if reached is None else reached
+    reached = tiers_reached(months, period, prices, max_gap) if reached is None else reached
     window = months.records.window(period, max_gap)
     found = [
         _priced(episode, Tariff(prices, episode.account) if prices else None, reached)
@@ -100,7 +101,7 @@ def _lasts(records: Records, episode: Episode, month: Window, seconds: int) -> b
     )
 
 
-def _tiers_reached(months: Months, period: Period, prices: Prices | None, max_gap: int) -> TierCounts:
+def tiers_reached(months: Months, period: Period, prices: Prices | None, max_gap: int) -> TierCounts:
     if not (prices and prices.has_tiers()):
         return {}
     return tier_counts(months.report(period, prices, max_gap).charges())
@@ -111,6 +112,11 @@ def _worth(episode: Episode, tariff: Tariff, reached: TierCounts) -> Decimal | N
         each: episode.machine_seconds(each.start, each.end)
         for each in tariff.rate_spans(episode.start, episode.end)
     }
+    return worth_of(rate_spans, tariff, reached)
+
+
+def worth_of(rate_spans: Mapping[Span, Counter[Item]], tariff: Tariff, reached: TierCounts) -> Decimal | None:
+    """Of the seconds of machines in each of the tariff's spans."""
     usage = {
         meter.key: {each: quantities(meter, seconds.items()) for each, seconds in rate_spans.items()}
         for meter in tariff.meters

@@ -7,6 +7,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from exporter.errors import InputError
 from exporter.invoicing.detail import ClusterDetail, Detail
@@ -19,6 +20,8 @@ from exporter.rating.prices import CostList, Costs, Prices
 from exporter.showback.held import held_by_day
 from exporter.showback.holdings.journal import Part
 from exporter.showback.revenue import Revenue, revenue_of
+from exporter.usage.cloud.comparison import Export
+from exporter.usage.cloud.costs import MachineCost, machine_costs
 
 _RESOURCES: Mapping[str, tuple[Meter, Part]] = {
     "cpu": (VCPU, "control_plane_pods"),
@@ -47,15 +50,28 @@ class Margin(Struct, frozen=True):
     cpu_seconds: float | None = None
     memory_gib_seconds: float | None = None
     storage_gib_seconds: float | None = None
+    # With a cloud's bill: what the cluster's instances cost, in the bill's currency. None if some are lacking.
+    machine_cost: Decimal | None = None
+    machine_cost_currency: str | None = None
 
 
 class Margins(NamedTuple):
     clusters: Sequence[Margin]  # by currency, and then with the lowest margin first
     exceptions: int  # An open month's exceptions put its revenue in doubt.
+    has_cloud_bill: bool = False
+    unseen: Sequence[Margin] = ()  # whose control plane is not on record for long enough
+    lacking: Sequence[Margin] = ()  # whose machines the cloud's bill lacks
+    elsewhere: Sequence[Margin] = ()  # whose machines are on no platform that it covers
 
 
 def margins(
-    months: Months, period: Period, prices: Prices, costs: CostList, max_gap: int, only: str | None = None
+    months: Months,
+    period: Period,
+    prices: Prices,
+    costs: CostList,
+    max_gap: int,
+    only: str | None = None,
+    export: Export | None = None,
 ) -> Margins:
     """A row for each cluster of each account, or of `only` one. An account's revenue adds up to its invoice."""
     if not (costs.general or costs.of_accounts):
@@ -63,6 +79,8 @@ def margins(
     report = months.report(period, prices, max_gap, account=only)
     invoices, accounts = report.invoices_by_account(), report.chosen_accounts(only)
     details, found = months.details(report, accounts), list[Margin]()
+    machines = machine_costs(months.records, export, only) if export else {}
+    unseen, lacking, elsewhere = list[Margin](), list[Margin](), list[Margin]()
     for account in sorted(accounts):
         detail = details.get(account, Detail())
         revenue = revenue_of(report, account, invoices[account], detail)
@@ -71,12 +89,37 @@ def margins(
         for number, cluster in enumerate(detail.clusters):
             use = _Use(months, cluster, max_gap)
             earned = sum(revenue.of_clusters[number].values()) if revenue.of_clusters else 0
-            found.append(
-                _margin(account, cluster, revenue, earned, shares[number] if shares else 0, use, own_costs)
-            )
+            row = _margin(account, cluster, revenue, earned, shares[number] if shares else 0, use, own_costs)
+            if row.cost is None and row.cost_currency == row.currency:
+                unseen.append(row)
+            if export and (machine_cost := machines.get((cluster.id, account))):
+                row = _with_machines(row, machine_cost, export.bill.currency, revenue.decimals)
+                lacking += [] if machine_cost.is_whole else [row]
+            elif export:
+                elsewhere.append(row)
+            found.append(row)
         found += _without_cluster(account, revenue, is_shared_out=bool(shares))
     found.sort(key=lambda each: (each.currency or "", each.margin is None, each.margin or 0))
-    return Margins(found, 0 if report.status == "closed" else len(report.exceptions))
+    exceptions = 0 if report.status == "closed" else len(report.exceptions)
+    return Margins(found, exceptions, export is not None, unseen, lacking, elsewhere)
+
+
+def _with_machines(row: Margin, machines: MachineCost, currency: str | None, decimals: int) -> Margin:
+    """Nothing is converted. `recorded_cost` gains what the bill has, so it stays a floor."""
+    amount = rounded(machines.amount, decimals if currency == row.currency else max(decimals, 2))
+    is_usable = machines.is_whole and (currency == row.currency or not machines.amount)
+    cost = total([row.cost, rounded(machines.amount, decimals)]) if is_usable else None
+    adds_to_record = currency is not None and currency == row.cost_currency and machines.amount
+    return replace(
+        row,
+        cost=cost,
+        margin=None if cost is None else total([row.revenue, cost.copy_negate()]),
+        recorded_cost=total([row.recorded_cost or Decimal(0), amount])
+        if adds_to_record
+        else row.recorded_cost,
+        machine_cost=amount if machines.is_whole else None,
+        machine_cost_currency=currency,
+    )
 
 
 class _Use:

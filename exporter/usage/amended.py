@@ -7,6 +7,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from exporter.ledger.amendments import Amendment
+from exporter.ledger.findings import Finding
 from exporter.metering.states import UNCLASSED_VCPU, Decision, Item, Missing, State, Summand, UnbilledNode
 from exporter.model.machines import Machine, MachineClass, Size
 from exporter.model.spans import repaint
@@ -24,16 +25,30 @@ def apply_statements(spans: list[BilledSpan], amendments: Sequence[Amendment]) -
     return spans
 
 
-def apply_changes(spans: list[BilledSpan], amendments: Sequence[Amendment]) -> list[BilledSpan]:
-    """The amendments that change whatever figure there is, an estimate too."""
+def apply_changes(
+    spans: list[BilledSpan], amendments: Sequence[Amendment], findings: Sequence[tuple[int, Finding]] = ()
+) -> list[BilledSpan]:
+    """The amendments that change whatever figure there is, an estimate too.
+
+    Each finding comes with the number of the first amendment after it, since no earlier one may decide on it.
+    """
     stated_bills = {each.id for each in amendments if each.kind == "vcpus"}
-    for amendment in amendments:
-        if amendment.kind in _RELATIVE_KINDS:
-            later_statements = {number for number in stated_bills if number > amendment.id}
-            spans = repaint(
-                spans, amendment.start_at, amendment.until, partial(_change, amendment, later_statements)
-            )
+    changes = [(each.id, each) for each in amendments if each.kind in _RELATIVE_KINDS]
+    steps: list[tuple[int, Finding | Amendment]] = [*findings, *changes]
+    for place, step in sorted(steps, key=lambda pair: pair[0]):
+        later_statements = {number for number in stated_bills if number >= place}
+        if isinstance(step, Finding):
+            spans = repaint(spans, step.start, step.end, partial(_found, step.node, later_statements))
+        else:
+            spans = repaint(spans, step.start_at, step.until, partial(_change, step, later_statements))
     return spans
+
+
+def _found(node: UnbilledNode, later_statements: set[int], span: BilledSpan) -> BilledSpan:
+    """A whole bill that was stated since may pay for the instance already."""
+    if span.basis == "absent" or not later_statements.isdisjoint(span.amendments):
+        return span
+    return replace(span, state=span.state.with_counts([*span.state.counts, (node, span.state.seconds)]))
 
 
 def _state(amendment: Amendment, span: BilledSpan) -> BilledSpan:

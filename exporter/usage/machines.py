@@ -82,15 +82,19 @@ def cut_at_each(step: int, spans: Iterable[BilledSpan]) -> Iterator[BilledSpan]:
 
 
 def _add(sums: dict[tuple[object, ...], Use], key: tuple[object, ...], use: Use) -> None:
-    """It is named as when it was last billed, since a machine has no Node's name before it joins."""
     if (total := sums.setdefault(key, use)) is use:
         return
-    if (use.billed_seconds > 0, use.end) > (total.billed_seconds > 0, total.end):
+    if _fitness(use) > _fitness(total):
         total.sighting = use.sighting
     total.start, total.end = min(total.start, use.start), max(total.end, use.end)
     total.seconds += use.seconds
     total.billed_seconds += use.billed_seconds
     total.vcpu_seconds += use.vcpu_seconds
+
+
+def _fitness(use: Use) -> tuple[bool, bool, int]:
+    """A machine is named as when it was last billed, and by its ID only if it never had a Node."""
+    return use.billed_seconds > 0, use.sighting.node != use.key, use.end
 
 
 def _one_for_each_billed_size(uses: Iterable[Use]) -> list[Use]:

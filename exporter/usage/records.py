@@ -13,6 +13,7 @@ from sqlalchemy import Connection, select
 from exporter.errors import InputError
 from exporter.ledger import closings, schema
 from exporter.ledger.amendments import Amendment, in_force, read_amendments
+from exporter.ledger.findings import Finding, clusters_with_findings, read_findings
 from exporter.ledger.objects import RecordedObject, read_later_accounts
 from exporter.ledger.tracks import Track, TrackReader
 from exporter.metering.observations import IMPORTED_UID
@@ -44,6 +45,7 @@ class Records:
         self.work_left = FOREVER
         self._tracks: dict[str, list[Track]] = {}
         self._lifetimes: dict[str, Lifetime] = {}
+        self._findings: dict[str, list[Finding]] = {}
         objects = select(schema.objects).order_by(schema.objects.c.id)
         if cluster_id is not None:
             cluster_id = storable(cluster_id)
@@ -67,6 +69,19 @@ class Records:
         for derived in ("_accounts", "_first_start", "known_accounts"):
             vars(other).pop(derived, None)
         return other
+
+    def with_findings(self, cluster_id: str, findings: list[Finding]) -> "Records":
+        """The same records, if this cluster had these findings."""
+        if findings == self.findings(cluster_id):
+            return self
+        other = self.assuming({cluster_id: self.amendments[cluster_id]})
+        other._findings = self._findings | {cluster_id: findings}
+        return other
+
+    def findings(self, cluster_id: str) -> list[Finding]:
+        if cluster_id not in self._findings and cluster_id in self._clusters_with_findings:
+            self._findings[cluster_id] = read_findings(self.connection, cluster_id)
+        return self._findings.get(cluster_id, [])
 
     def spend(self, work: int) -> None:
         """One unit is about the work of resolving an interval."""
@@ -209,6 +224,10 @@ class Records:
             )
             raise InputError(f"{reference!r} names {len(matches)} clusters; give one of the IDs: {choices}")
         return matches[0].id
+
+    @functools.cached_property
+    def _clusters_with_findings(self) -> set[str]:
+        return clusters_with_findings(self.connection)
 
     @functools.cached_property
     def _first_start(self) -> int:

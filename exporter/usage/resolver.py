@@ -70,7 +70,13 @@ def resolve(records: Records, lifetime: Lifetime, window: Window) -> Resolved:
     if amendments or lifetime.recorded != lifetime.existences:
         stated = _with_estimates_of(stated, _unamended(spans, lifetime, amendments, window.max_gap))
     spans = _estimated(stated, lifetime.existences, window.max_gap)
-    spans = within(apply_changes(spans, amendments), window.start, window.end)
+    findings = [
+        (finding.first_later(records.amendments.get(lifetime.id, ())), finding)
+        for finding in records.findings(lifetime.id)
+        if finding.overlaps(window.start, window.end)
+    ]
+    records.spend(len(findings))
+    spans = within(apply_changes(spans, amendments, findings), window.start, window.end)
     spans = _with_marks(spans, lifetime, contested, recorded, amendments)
     joined = [span for span in recorded if span.basis == "recorded"] if len(lifetime.holders) == 1 else []
     spans = [span for span in spans if span.basis != "absent"]

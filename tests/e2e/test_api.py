@@ -77,6 +77,7 @@ def demo(tmp_path_factory):
         ("unbilled", {"period": OPEN, "min-duration": "1h"}, f'inline; filename="{OPEN}-unbilled.json"'),
         ("showback", {"period": OPEN, "by": "label:team", "idle": "share"}, "inline"),
         ("showback", {"period": CLOSED, "account": "acme", "format": "csv"}, "attachment"),
+        ("machines", {"period": CLOSED}, f'inline; filename="{CLOSED}-machines.json"'),
         ("margin", {"period": CLOSED}, f'inline; filename="{CLOSED}-margin.json"'),
     ],
 )

@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 from exporter.errors import CorruptError, InputError
 from exporter.ledger import closings
 from exporter.ledger.database import Database
+from exporter.ledger.findings import merge_findings
 from exporter.ledger.merging.machines import merge_machines
 from exporter.ledger.merging.numbered import Renumbering, merge_numbered
 from exporter.ledger.merging.objects import merge_objects
@@ -28,10 +29,11 @@ class Added:
     numbers: Renumbering
     showback_rows: int
     machine_rows: int
+    findings: int
 
     @property
     def is_nothing(self) -> bool:
-        rows = self.showback_rows + self.machine_rows
+        rows = self.showback_rows + self.machine_rows + self.findings
         return not (self.objects or self.intervals or self.numbers.of_source or rows)
 
 
@@ -61,7 +63,8 @@ def _add(reader: Connection, writer: Connection) -> Added:
     object_ids, changed = merge_objects(reader, writer)
     machines = merge_machines(reader, writer)
     intervals = _merge_intervals(reader, writer, object_ids)
-    return Added(changed, intervals, merge_numbered(reader, writer), merge_held(reader, writer), machines)
+    numbers, held = merge_numbered(reader, writer), merge_held(reader, writer)
+    return Added(changed, intervals, numbers, held, machines, merge_findings(reader, writer))
 
 
 def _merge_intervals(reader: Connection, writer: Connection, object_ids: Mapping[int, int]) -> int:

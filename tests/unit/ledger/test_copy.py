@@ -8,6 +8,8 @@ import pytest
 from exporter.errors import InputError
 from exporter.ledger import schema
 from exporter.ledger.database import Database
+from exporter.ledger.findings import Finding, replace_findings
+from exporter.model.machines import Machine, MachineClass, Size
 from exporter.model.period import Period
 from tests.support.postgres import PASSWORD
 from tests.support.processes import COMMAND, run_command
@@ -44,6 +46,10 @@ def test_a_copy_has_every_row_of_every_table_and_can_be_written(location, target
         source.write(busy, LATER + hour * HOUR, LATER + (hour + 3) * HOUR)
     hold(source, busy, LATER, LATER + HOUR, ("shop", "workers", {"vcpu": 1}))
     run_machines(source, LATER - T0, LATER - T0 + HOUR, machine("a"), id="named", departed=True)
+    with source.database.writing() as connection:
+        replace_findings(
+            connection, "named", [], [Finding(LATER, LATER + 9, "i-b", Machine(MachineClass(), Size(2)))]
+        )
     source.sql(
         "INSERT INTO credits VALUES (99, 'acme', '2026-01', '0.10', 'USD', 'why', 0, NULL, NULL, 'me')"
     )

@@ -103,7 +103,12 @@ def test_pending_corrections_stay_and_the_upgrade_adds_none(migrated):
 @pytest.mark.parametrize("question", ["showback", "margin"])
 def test_showback_and_margin_are_the_same(migrated, question):
     found = run(question, "--period", SEPTEMBER, "--prices", PRICES, "--format", "json", "--ledger", migrated)
-    assert json.loads(found) == RELEASED[question]
+    found = json.loads(found)
+    if question == "margin":  # It has since learnt of machines.
+        assert "leaves out machines" in found["notes"].pop()
+        for row in found["clusters"]:
+            assert (row.pop("machine_cost"), row.pop("machine_cost_currency")) == (None, None)
+    assert found == RELEASED[question]
 
 
 def test_it_has_the_tables_of_a_new_ledger(migrated, request, tmp_path):

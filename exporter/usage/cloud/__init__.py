@@ -1,0 +1,1 @@
+"""Sets the ledger beside a cloud's bill."""
