@@ -136,6 +136,9 @@ class _Pen:
             self._add(mark.sighting.key, mark)
 
     def note(self, at: int, sightings: Iterable[Sighting]) -> None:
+        if self._of_guest >= GUEST_MARKS_IN_A_DAY:  # This only spares the work on those that cannot stay.
+            unchanged = set(self._present.values())
+            sightings = [each for each in sightings if each.witness != "guest" or each in unchanged]
         seen, present = {each.key: each for each in sightings}, self._present
         for key in [key for key in present if key not in seen]:
             self._add(key, Mark(at, present[key], False))

@@ -8,6 +8,7 @@ from attrs import frozen
 from msgspec import Struct
 from msgspec.structs import astuple
 
+from exporter.errors import InputError
 from exporter.invoicing.months import Months
 from exporter.model.display import counted, hours
 from exporter.model.period import Period
@@ -131,6 +132,8 @@ class MachinesQuestion(Question):
         cluster_id = self.cluster and records.find(self.cluster, window.start, window.end, self.account)
         found = machines_of(records, window, self.account, cluster_id)
         in_order = sorted(found, key=lambda each: (each.account, each.namespace, each.name, each.id))
+        if self.account is not None and not in_order:
+            raise InputError(f"no usage in that month is of the account {self.account!r}")
         return Machines(in_order, self.month in months.closed)
 
     def answer(self, months: Months, pricing: Pricing | None, width: int | None = None) -> Answer:

@@ -83,7 +83,8 @@ def demo(tmp_path_factory):
 )
 def test_an_answer_is_the_commands_byte_for_byte(console, ledger, route, query, saved_as):
     reply = ask(console, route, **query)
-    expected = printed(route, query, "--ledger", ledger, "--prices", EXAMPLE)
+    prices = [] if route == "machines" else ["--prices", EXAMPLE]
+    expected = printed(route, query, "--ledger", ledger, *prices)
     assert (reply.status_code, reply.content) == (200, expected)
     assert b"acme" in reply.content or route in ("usage", "unbilled")
     assert reply.headers["Content-Disposition"].startswith(saved_as)
@@ -180,4 +181,4 @@ expected-statuses = [200, 400]
     options = ["--url", demo.url, "--seed=1", "--max-examples=10", "--generation-database=none", "--no-color"]
     result = subprocess.run([*command, *options], cwd=tmp_path, capture_output=True, text=True, timeout=300)
     assert result.returncode == 0, result.stdout + result.stderr
-    assert "Tested: 6" in result.stdout
+    assert "Tested: 7" in result.stdout

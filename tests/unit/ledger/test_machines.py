@@ -6,6 +6,9 @@ import json
 import random
 from collections import Counter
 
+import pytest
+
+from exporter.errors import InputError
 from exporter.invoicing.months import Months
 from exporter.reports.machines import MachinesQuestion
 from exporter.usage.settling import settle
@@ -101,7 +104,8 @@ def test_an_account_sees_only_its_own_time_and_the_twin_that_was_billed(ledger):
     assert billed(ledger, account="acme") == ({"a": 2}, 0)
     assert billed(ledger, account="globex", cluster="c1") == ({"b": 3}, 0)
     assert "globex" not in text(ledger, account="acme")
-    assert billed(ledger, account="ACME") == ({}, 0)
+    with pytest.raises(InputError, match="no usage"):
+        text(ledger, account="ACME")
 
 
 def test_a_month_without_history_says_so(ledger):
