@@ -29,7 +29,7 @@ from exporter.ledger.sqlite import SQLiteFile
 # "read_unchecked" does not look for damage first, and "create" also writes.
 Access = Literal["read_unchecked", "read", "write", "create"]
 # Writers of one kind take turns. Where the database allows, no kind waits for another.
-Lock = Literal["bills", "showback"]
+Lock = Literal["bills", "showback", "delivery"]
 Rows = Sequence[Sequence[Any]]
 Depth = Literal["glance", "pages", "indexes"]
 

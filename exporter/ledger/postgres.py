@@ -27,6 +27,7 @@ _CONNECTION_DEFAULTS = {
 _LOCK_NUMBERS = {
     "bills": int.from_bytes(b"hsledger"),
     "showback": int.from_bytes(b"hsshowbk"),
+    "delivery": int.from_bytes(b"hsdelivr"),
 }
 # The idle timeout frees the lock of a writer that froze or lost its network while holding it.
 _BEGIN_WRITE = (

@@ -15,6 +15,7 @@ from sqlalchemy import (
     Table,
     Text,
     UniqueConstraint,
+    text,
 )
 
 FORMAT = 3
@@ -218,4 +219,70 @@ closed_texts = Table(
     _key("name", Text),
     _required("body", LargeBinary),
     _required("checksum", Text),
+)
+
+# Where a record goes, and for whom.
+delivery_routes = Table(
+    "delivery_routes",
+    metadata,
+    _key("id"),
+    _required("destination", Text),
+    _required("account", Text),
+    _required("dimension", Text),
+    _required("customer", Text),
+)
+
+_NOT_ACCEPTED = text("state != 'accepted'")
+
+# The outbox. A record has a row for each month whose usage it carries.
+deliveries = Table(
+    "deliveries",
+    metadata,
+    _key("id", BigInteger),
+    _key("period", Text),
+    _required("route_id", Integer, ForeignKey("delivery_routes.id")),
+    _required("hour_at", BigInteger),
+    _required("quantity", BigInteger),
+    _required("state", Text),
+    _required("cause", Text),
+    _required("open_attempts", Integer),
+    _required("needs_person", Boolean),
+    Column("invoice", Text),
+    Column("author", Text),
+    Index("deliveries_by_route", "route_id", "period"),
+    Index(
+        "deliveries_not_accepted",
+        "state",
+        "hour_at",
+        sqlite_where=_NOT_ACCEPTED,
+        postgresql_where=_NOT_ACCEPTED,
+    ),
+)
+
+# What is due and what was sent, for each account, month and dimension.
+delivery_totals = Table(
+    "delivery_totals",
+    metadata,
+    _key("account", Text),
+    _key("period", Text),
+    _key("destination", Text),
+    _key("dimension", Text),
+    _required("definition", Text),
+    _required("basis", Text),
+    _required("due", BigInteger),
+    _required("accepted", BigInteger),
+    _required("in_doubt", BigInteger),
+)
+
+# Where each account is collected, and how far that has come.
+delivery_accounts = Table(
+    "delivery_accounts",
+    metadata,
+    _key("account", Text),
+    _required("destination", Text),
+    _required("title", Text),
+    _required("since", Text),
+    _required("planned_until", BigInteger),
+    _required("trouble", Text),
+    _required("is_held", Boolean),
 )

@@ -3,7 +3,16 @@
 import time
 
 from alembic.operations import Operations
-from sqlalchemy import BigInteger, Boolean, Integer, LargeBinary, PrimaryKeyConstraint, Text
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    ForeignKeyConstraint,
+    Integer,
+    LargeBinary,
+    PrimaryKeyConstraint,
+    Text,
+    text,
+)
 
 from exporter.migrations.tables import columns
 
@@ -51,6 +60,44 @@ def upgrade(op: Operations) -> None:
         PrimaryKeyConstraint("id"),
     )
     op.create_index("ix_cloud_findings_cluster_id", "cloud_findings", ["cluster_id"])
+    _add_outbox(op)
+
+
+def _add_outbox(op: Operations) -> None:
+    op.create_table(
+        "delivery_routes",
+        *columns(id=Integer, destination=Text, account=Text, dimension=Text, customer=Text),
+        PrimaryKeyConstraint("id"),
+    )
+    op.create_table(
+        "deliveries",
+        *columns(id=BigInteger, period=Text, route_id=Integer, hour_at=BigInteger, quantity=BigInteger),
+        *columns(state=Text, cause=Text, open_attempts=Integer, needs_person=Boolean),
+        *columns(invoice=Text, author=Text, nullable=True),
+        PrimaryKeyConstraint("id", "period"),
+        ForeignKeyConstraint(["route_id"], ["delivery_routes.id"]),
+    )
+    op.create_index("deliveries_by_route", "deliveries", ["route_id", "period"])
+    not_accepted = text("state != 'accepted'")
+    op.create_index(
+        "deliveries_not_accepted",
+        "deliveries",
+        ["state", "hour_at"],
+        sqlite_where=not_accepted,
+        postgresql_where=not_accepted,
+    )
+    op.create_table(
+        "delivery_totals",
+        *columns(account=Text, period=Text, destination=Text, dimension=Text, definition=Text, basis=Text),
+        *columns(due=BigInteger, accepted=BigInteger, in_doubt=BigInteger),
+        PrimaryKeyConstraint("account", "period", "destination", "dimension"),
+    )
+    op.create_table(
+        "delivery_accounts",
+        *columns(account=Text, destination=Text, title=Text, since=Text, planned_until=BigInteger),
+        *columns(trouble=Text, is_held=Boolean),
+        PrimaryKeyConstraint("account"),
+    )
 
 
 def drop_leftovers(op: Operations) -> None:

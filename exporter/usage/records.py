@@ -66,7 +66,7 @@ class Records:
             {},
             {},
         )
-        for derived in ("_accounts", "_first_start", "known_accounts"):
+        for derived in ("_accounts", "first_start", "known_accounts"):
             vars(other).pop(derived, None)
         return other
 
@@ -95,7 +95,7 @@ class Records:
 
     def windows(self, start: int, end: int, max_gap: int = DEFAULT_MAX_GAP) -> Iterator[Window]:
         """Any range of time, month by month, without the months before the first cluster and after now."""
-        start = max(start, self._first_start)
+        start = max(start, self.first_start)
         end = min(end, self.now)
         while start < end:
             window = self.window(Period.containing(start), max_gap)
@@ -230,7 +230,7 @@ class Records:
         return clusters_with_findings(self.connection)
 
     @functools.cached_property
-    def _first_start(self) -> int:
+    def first_start(self) -> int:
         return min((lifetime.start for lifetime in self.lifetimes()), default=self.now)
 
     @functools.cached_property
