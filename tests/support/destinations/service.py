@@ -80,7 +80,7 @@ class Service(Background):
 
     async def with_faults(self, request, act):
         """`act(fault)` gives the answer. Subclasses define `handle`, `throttled` and `failed`."""
-        fault = "throttle" if self._is_over_limit() else self.faults.popleft() if self.faults else None
+        fault = "throttle" if self._is_over_limit() else self.next_fault(request)
         if fault == "throttle":
             response = self.throttled()
             if self.retry_after is not None:
@@ -103,6 +103,9 @@ class Service(Background):
                 )
             request.transport.abort()
         return response
+
+    def next_fault(self, request):
+        return self.faults.popleft() if self.faults else None
 
     def _is_over_limit(self):
         now = time.monotonic()
