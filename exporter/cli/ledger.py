@@ -1,9 +1,13 @@
 """`ledger`: its subcommands, and those of them that look after the whole ledger."""
 
 import math
+import shutil
 import sys
+import tempfile
 import time
+from contextlib import ExitStack
 from itertools import islice
+from pathlib import Path
 
 import click
 
@@ -18,8 +22,8 @@ from exporter.ledger.merging import Merged, merge_ledger
 from exporter.ledger.rollups import outdate_all
 from exporter.ledger.schema import FORMAT
 from exporter.ledger.showback_days import count_before, prune_before
-from exporter.migrations import finish, open_for_recording, open_ledger
-from exporter.migrations.copying import back_up, copy_ledger
+from exporter.migrations import backups, finish, open_for_recording, open_ledger
+from exporter.migrations.copying import back_up, backup_file, copy_ledger
 from exporter.model.display import counted
 from exporter.model.period import Period
 from exporter.model.spans import DAY
@@ -62,14 +66,50 @@ def verify(deep: bool, ledger: str | None) -> None:
 
 
 @ledger.command()
-@click.argument("file")
+@click.argument("target", metavar="FILE|DIR|-")
+@option("--keep", type=click.IntRange(min=1), metavar="N", help="In DIR, keep only the newest N backups.")
 @ledger_option
-def backup(file: str, ledger: str | None) -> None:
-    """Copy the ledger, while it is in use, to a new SQLite FILE."""
-    with Database(ledger, "read", as_stored=True) as database:
-        back_up(database, file)
-    already_done(f"{file} was written")
-    print_line(f"Copied {database.label} to {file}")
+def backup(target: str, keep: int | None, ledger: str | None) -> None:
+    """Copy the ledger, while it is in use, to a new SQLite FILE, a dated one in DIR, or standard output.
+
+    Exits with 1 if the copy shows that the ledger is damaged. No older backup is deleted then.
+    """
+    now, is_piped = int(time.time()), target == "-"
+    if is_piped and keep:
+        raise InputError("--keep goes with a folder, not with standard output")
+    if is_piped and sys.stdout.isatty():
+        raise InputError("a backup is binary; redirect standard output to a file or a pipe")
+    with Database(ledger, "read", as_stored=True) as database, ExitStack() as stack:
+        file = backup_file(target)
+        if is_piped:
+            file = Path(stack.enter_context(_temporary_folder()), "ledger.db")
+        elif keep or file.is_dir() or target.endswith("/"):
+            file = backups.dated_file(database, file)
+        back_up(database, str(file))
+        fault = backups.first_fault(file, now)
+        if is_piped:
+            with file.open("rb") as content:
+                shutil.copyfileobj(content, sys.stdout.buffer)
+            print_note(f"copied {database.label} to standard output")
+        else:
+            already_done(f"{file} was written")
+            print_line(f"Copied {database.label} to {file}")
+        if fault:
+            print_note(f"the ledger is damaged, and so is this copy: {fault}; see `ledger verify`")
+            sys.exit(1)
+        if keep and (deleted := backups.delete_older(file, keep)):
+            print_line(f"Deleted {counted(deleted, 'older backup')}.")
+        try:
+            backups.record_backup(database, ledger, now)
+        except InputError as error:  # Whoever may only read can still take a backup.
+            print_note(f"the backup is good, but its time is not recorded: {error}")
+
+
+def _temporary_folder() -> tempfile.TemporaryDirectory[str]:
+    try:
+        return tempfile.TemporaryDirectory(prefix="hypershift-exporter-")
+    except OSError as error:
+        raise InputError(f"the backup needs a temporary folder; set TMPDIR: {error.strerror}") from None
 
 
 # Click's own refusal of a surplus argument would quote it, and it may be a URL with a password.

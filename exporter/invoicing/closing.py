@@ -1,17 +1,22 @@
 """Closing a month, and the guards on it."""
 
 from collections.abc import Callable, Iterable, Mapping
+from typing import Literal
 
-from attrs import frozen
+from attrs import evolve, frozen
 from msgspec import UNSET
 from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from exporter.invoicing.closed import texts_of
+from exporter.invoicing.deferring import deferred, unsettled_clusters
 from exporter.invoicing.detail import Detail
+from exporter.invoicing.due import first_known
 from exporter.invoicing.months import Months
 from exporter.invoicing.report import Report
+from exporter.invoicing.same_prices import charged_differently, with_a_minimum
 from exporter.invoicing.statement import numbered
+from exporter.invoicing.warnings import stops_strict
 from exporter.ledger.closings import Closing, PackedText, checksum, decisions, save_closing
 from exporter.ledger.database import Database
 from exporter.model.display import counted
@@ -25,6 +30,9 @@ from exporter.usage.settling import settle
 Render = Callable[[Report, Mapping[str, Detail]], Iterable[tuple[str, str]]]  # the names and texts to store
 
 
+Status = Literal["closed", "closed_already", "can_close", "not_due", "before_ledger", "refused"]
+
+
 @frozen
 class CloseRequest:
     prices: Prices
@@ -32,48 +40,54 @@ class CloseRequest:
     accept_gaps: str | None = None
     strict: bool = False
     author: str | None = None
+    defer_gaps: bool = False
 
 
 @frozen
 class Outcome:
-    report: Report | None  # None if the month was closed before, or the ledger changed meanwhile
-    refusal: str | None
+    status: Status
+    report: Report | None = None  # if the month was worked out
+    reason: str | None = None  # why this did not close it
     checksum: str | None = None  # if it is closed now
     previous: Report | None = None  # in a dry run, the month before
     skipped: Period | None = None  # the first open month between the latest closed one and this
+
+    @property
+    def refusal(self) -> str | None:
+        return self.reason if self.status == "refused" else None
 
 
 def try_closing(connection: Connection, period: Period, request: CloseRequest, now: int) -> Outcome:
     """A dry run."""
     months = Months(connection, now)
-    if period in months.closed:
-        return _closed_before(months, period)
-    report = months.open_report(period, request.prices, request.max_gap)
-    refusal = _refusal(report, period, request, now)
-    return Outcome(report, refusal, previous=months.previous(report), skipped=_skipped(months, period))
+    outcome = _examine(months, period, request)
+    return evolve(outcome, previous=outcome.report and months.previous(outcome.report))
 
 
 def close_month(
     database: Database, period: Period, request: CloseRequest, now: int, render: Render
 ) -> Outcome:
     """Exporters go on writing while the month is worked out. What they add to it becomes a correction."""
+    with database.reading() as connection:
+        if outcome := _nothing_to_close(Months(connection, now), period, request.prices):
+            return outcome
     settle(database, now, until=period.end)
     with database.reading() as connection:
         months = Months(connection, now)
-        if period in months.closed:
-            return _closed_before(months, period)
-        report = months.open_report(period, request.prices, request.max_gap)
-        if refusal := _refusal(report, period, request, now):
-            return Outcome(report, refusal)
-        closing = closing_of(months, report, request, render)
+        outcome = _examine(months, period, request)
+        if outcome.report is None or outcome.refusal:
+            return outcome
+        closing = closing_of(months, outcome.report, request, render)
     with database.writing() as connection:
         if decisions(connection) != closing.made_after:
-            return Outcome(None, "somebody amended, credited or closed the ledger meanwhile; run this again")
+            reason = "somebody amended, credited or closed the ledger meanwhile; run this again"
+            found = _nothing_to_close(Months(connection, now), period, request.prices)
+            return found or Outcome("refused", reason=reason)
         save_closing(database, connection, closing)
     if request.max_gap != DEFAULT_MAX_GAP:
         settle(database, now, until=period.end)
     digest = next(each.checksum for each in closing.texts if each.name == "json")
-    return Outcome(report, None, digest, skipped=_skipped(months, period))
+    return evolve(outcome, status="closed", checksum=digest)
 
 
 def closing_of(months: Months, report: Report, request: CloseRequest, render: Render) -> Closing:
@@ -90,13 +104,44 @@ def closing_of(months: Months, report: Report, request: CloseRequest, render: Re
     details = months.details(report)
     texts = [*texts_of(closed, details), *(PackedText.of(*named) for named in render(closed, details))]
     charged = [period, *(months.closed if months.closed.corrected_in == period else ())]
-    usage = {month: digests(records, records.window(month, report.max_gap_seconds)) for month in charged}
+    usage = {
+        month: digests(records, records.window(month, report.max_gap_seconds))
+        | dict.fromkeys(unsettled_clusters(records, report.exceptions, month), "deferred")
+        for month in charged
+    }
     return Closing(period, report.max_gap_seconds, texts, usage, decisions(records.connection))
 
 
-def _closed_before(months: Months, period: Period) -> Outcome:
+def _examine(months: Months, period: Period, request: CloseRequest) -> Outcome:
+    if outcome := _nothing_to_close(months, period, request.prices):
+        return outcome
+    report = months.open_report(period, request.prices, request.max_gap)
+    if request.defer_gaps:
+        report = replace(report, exceptions=deferred(report.exceptions))
+    refusal = _refusal(report, period, request, months.records.now)
+    return Outcome("refused" if refusal else "can_close", report, refusal, skipped=_skipped(months, period))
+
+
+def _nothing_to_close(months: Months, period: Period, prices: Prices) -> Outcome | None:
+    if period in months.closed:
+        return _closed_before(months, period, prices)
+    # A scheduled job asks for last month from its first day on. Closing that would charge for unseen time.
+    is_first = period == Period.containing(months.records.now).previous and not months.closed
+    if is_first and first_known(months) >= period.end:
+        return Outcome("before_ledger", reason="it ended before the ledger's first record")
+    return None
+
+
+def _closed_before(months: Months, period: Period, prices: Prices) -> Outcome:
     stored = checksum(months.closed.body(period, "json"))
-    return Outcome(None, f"it is closed already, with checksum sha256:{stored}", stored)
+    reason = f"it is closed already, with checksum sha256:{stored}"
+    billed = {row.account for row in months.closed.report(period).clusters} or {""}
+    as_closed = months.closed.prices(period)
+    billed |= with_a_minimum(prices, period) | with_a_minimum(as_closed, period)
+    if differing := charged_differently(prices, as_closed, period, billed):
+        whose = f" for {name!r}" if (name := max(differing)) else ""
+        reason += f", and with other prices{whose}; `ledger rerate` prices a closed month again"
+    return Outcome("refused" if differing else "closed_already", reason=reason, checksum=stored)
 
 
 def _skipped(months: Months, period: Period) -> Period | None:
@@ -109,10 +154,9 @@ def _refusal(report: Report, period: Period, request: CloseRequest, now: int) ->
         return f"the month has not ended; it ends at {format_time(period.end)}"
     if any(each.kind == "no_price" for each in report.exceptions):
         return "some of its usage has no price"
-    if report.exceptions and not request.accept_gaps:
-        return (
-            f"it has {counted(len(report.exceptions), 'exception')}; mend each, or give --accept-gaps REASON"
-        )
-    if report.warnings and request.strict:
-        return f"it has {counted(len(report.warnings), 'warning')}; mend each, or leave out --strict"
+    if (left := [each for each in report.exceptions if not each.deferred]) and not request.accept_gaps:
+        why = " about who pays, which cannot be deferred" if request.defer_gaps else ""
+        return f"it has {counted(len(left), 'exception')}{why}; mend each, or give --accept-gaps REASON"
+    if request.strict and (warnings := list(filter(stops_strict, report.warnings))):
+        return f"it has {counted(len(warnings), 'warning')}; mend each, or leave out --strict"
     return None

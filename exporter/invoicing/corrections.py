@@ -48,7 +48,7 @@ def work_out_again(records: Records, closed: ClosedMonths, period: Period, scope
     for report in reports:
         replaced = {account for account, baseline in baselines.items() if report.period <= baseline.through}
         charged += (charge for charge in charged_for(period, report) if charge.account not in replaced)
-        accepted += report.exceptions
+        accepted += (each for each in report.exceptions if not each.deferred)
 
     unpriced = [charge for charge in due if charge.line.amount is None]
     # A discount or minimum cannot be worked out again while some usage has no price, so all stays as charged.

@@ -1,10 +1,12 @@
 """An invoice goes to a known customer. These exceptions say where it might not."""
 
 import difflib
-from collections.abc import Collection, Iterable, Iterator
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from exporter.invoicing.problems import COMMAND, Doubt, ProblemCause, of_account
-from exporter.invoicing.report import Problem
+from exporter.invoicing.report import ClusterUsage, Problem
 from exporter.metering.observations import IMPORTED_UID
 from exporter.model.accounts import Accounts
 from exporter.model.spans import union
@@ -83,6 +85,34 @@ def misspelt_accounts(listed: Iterable[str], billed: Iterable[str]) -> Iterator[
     for account in sorted(set(billed) - names):
         if meant := by_variant.keys() & without_a_letter(account):
             yield account, by_variant[min(meant)]
+
+
+def misdirected_contracts(
+    prices: Prices, unused: Iterable[str], clusters: Sequence[ClusterUsage]
+) -> Iterator[tuple[str, str]]:
+    """Each unused account of the file, with a billed one that has no contract and was probably meant."""
+
+    def bare(name: str) -> str:
+        return re.sub(r"[\W_]", "", name.casefold())
+
+    def number(name: str) -> str:
+        return re.sub(r"\D", "", name).lstrip("0")
+
+    rows = [row for row in clusters if row.account not in prices.accounts]
+    by_alias = {
+        bare(alias): row.account for row in rows for alias in (row.name, row.namespace, row.account) if alias
+    }
+    by_number = defaultdict[str, dict[str, str]](dict)  # Numbers tell customers apart, so they must agree.
+    for row in rows:
+        by_number[number(row.account)][bare(row.account)] = row.account
+    for account in unused:
+        name, others = bare(account), by_number[number(account)]
+        alike = difflib.get_close_matches(name, others, n=1, cutoff=0.75) or [
+            other for other in others if min(len(name), len(other)) > 3 and (name in other or other in name)
+        ]
+        titled = by_alias.get(bare(prices.accounts[account].name or account))
+        if meant := by_alias.get(name) or titled or (alike and others[alike[0]]):
+            yield account, meant
 
 
 def closest_account(name: str, known: Iterable[str], prices: Prices | None = None) -> str | None:

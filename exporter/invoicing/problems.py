@@ -5,9 +5,11 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from exporter.invoicing.report import ExceptionSpan, Problem
+from exporter.model.display import counted
 from exporter.model.spans import Span
 from exporter.model.times import format_time, parse_time
 from exporter.usage.lifetime import Lifetime
@@ -85,7 +87,7 @@ class Group(NamedTuple):
 
 
 def grouped(problems: Iterable[Problem]) -> list[Group]:
-    """For people: the problems of several clusters that have one cause and time become one, with one mend."""
+    """For people: the problems of several clusters or accounts with one cause and time become one."""
     groups: list[list[Problem]] = []
     # By cause and the slot in which they end: when each group begins and ends, and its members.
     recent: defaultdict[tuple[str, str, int], list[tuple[int, int, list[Problem]]]] = defaultdict(list)
@@ -100,9 +102,10 @@ def grouped(problems: Iterable[Problem]) -> list[Group]:
             for _, until, members in recent[key]
             if abs(until - end) <= _SAME_TIME_WITHIN
         )
-        if (group := next(alike, None) if problem.id else None) is None:
+        has_owner = problem.id or problem.account
+        if (group := next(alike, None) if has_owner else None) is None:
             groups.append(group := [])
-            if problem.id:
+            if has_owner:
                 recent[keys[0]].append((start, end, group))
         group.append(problem)
     return sorted(map(_merged, groups), key=lambda group: (group.problem.start, group.problem.subject))
@@ -113,6 +116,10 @@ def _merged(group: Sequence[Problem]) -> Group:
     if len(group) == 1:
         return Group(first, subjects)
     end = max(each.end for each in group)
+    if first.account:
+        names = sorted({name for each in group for name in each.accounts})
+        subject = counted(len(names), "account")
+        return Group(replace(first, subject=subject, account=UNSET, end=end), names)
     general: Mapping[str, str] = {
         f" {shlex.quote(first.id or '')} ": " CLUSTER ",
         f"--end {first.end}": f"--end {end}",

@@ -85,6 +85,7 @@ class Problem(Struct, frozen=True):
     cause: str | None = None  # a finer code, where a kind has several
     parts: Sequence[ExceptionSpan] | UnsetType = UNSET  # what the statements show of a cluster's exception
     account: str | UnsetType = UNSET  # if it is about one, and no cluster
+    deferred: bool | UnsetType = UNSET  # Its month was closed without accepting it, so it shows again.
 
     @property
     def accounts(self) -> list[str]:

@@ -7,7 +7,7 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from exporter.invoicing.credits import Payer
-from exporter.invoicing.payers import misspelt_accounts
+from exporter.invoicing.payers import misdirected_contracts, misspelt_accounts
 from exporter.invoicing.problems import AMEND_ENDED, COMMAND, IMPORT, ProblemCause, of_account
 from exporter.invoicing.report import ClusterUsage, Problem
 from exporter.metering.meters import traits_of
@@ -27,6 +27,7 @@ from exporter.usage.query import Timeline
 from exporter.usage.records import Records
 
 _DECIDE = f"{COMMAND} ledger %s {{cluster}} --start {{start}} --end {{end}} --reason TEXT"
+_UNUSED = "unused_account"
 
 _UNVERIFIED = ProblemCause(
     "unverified",
@@ -64,6 +65,11 @@ _OVERRIDE = ProblemCause(
     "amendment {number} overrides what was recorded after it was made",
     [f"{COMMAND} ledger revoke {{number}} --reason TEXT"],
 )
+
+
+def stops_strict(warning: Problem) -> bool:
+    """A contract may be signed long before its first cluster. One that looks like a typo has its own warning."""
+    return warning.kind != _UNUSED
 
 
 def of_timeline(timeline: Timeline, tariff: Tariff | None, window: Window) -> Iterator[Problem]:
@@ -117,11 +123,15 @@ def of_prices(
         return problem if account else replace(problem, subject="the general rates", account=UNSET)
 
     # A misspelt account would silently lose its prepaid cover and its rates.
-    for account in prices.accounts.keys() - {row.account for row in clusters}:
+    unused = prices.accounts.keys() - {row.account for row in clusters}
+    meant_for = dict(misdirected_contracts(prices, unused, clusters))
+    for account in unused - meant_for.keys():
         detail = "it is in the price file, but has no usage"
-        yield warning(
-            "unused_account", account, detail, "check its spelling against the accounts of the report"
-        )
+        yield warning(_UNUSED, account, detail, "nothing, if its contract has not begun or has ended")
+    for account, meant in meant_for.items():
+        detail = f"it has no usage, and may be meant for {meant!r}, which is not in the price file"
+        mend = f"correct its name in the price file, or list {meant!r} under `accounts` too"
+        yield warning("misspelt_contract", account, detail, mend)
     for account, meant in misspelt_accounts(prices.accounts, {row.account for row in clusters}):
         detail = f"it is not in the price file, and may be a misspelling of {meant!r}"
         mend = "correct its label and use `ledger amend --account`, or list it under `accounts`"

@@ -206,6 +206,12 @@ def created_at(connection: Connection) -> int:
     return moment
 
 
+def backed_up_at(connection: Connection) -> int | None:
+    """The moment that the last good backup shows."""
+    moment: int | None = connection.scalar(select(schema.header.c.backed_up_at))
+    return moment
+
+
 def among(column: ColumnElement[int], numbers: Iterable[int]) -> ColumnElement[bool]:
     """`IN`, with the numbers in the statement's text. Binding hundreds of them doubles a commit's cost."""
     return column.bool_op("IN")(literal_column(f"({','.join(f'{each:d}' for each in numbers) or 'NULL'})"))

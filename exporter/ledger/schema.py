@@ -43,6 +43,7 @@ header = Table(
     _key("format"),
     Column("created_at", BigInteger),
     Column("migrating", Text),
+    Column("backed_up_at", BigInteger),
 )
 
 objects = Table(

@@ -130,6 +130,11 @@ LEDGER_PENDING = _exporter("ledger_pending_intervals", "Intervals that wait in m
 LEDGER_DROPPED = _exporter("ledger_dropped_intervals_total", "Intervals lost because too many were waiting.")
 LEDGER_LAST_COMMIT = _exporter("ledger_last_commit_timestamp_seconds", "When the ledger last committed.")
 LEDGER_CREATED = _exporter("ledger_created_timestamp_seconds", "When the ledger was begun.")
+LAST_BACKUP = _exporter("ledger_last_backup_timestamp_seconds", "When the last good backup was taken.")
+OLDEST_OPEN = _exporter(
+    "oldest_open_month_end_timestamp_seconds", "The end of the oldest month that waits to be closed."
+)
+BLOCKING = _exporter("blocking_exceptions", "Exceptions that will keep a month from closing.", "period")
 SHOWBACK_UP = _exporter("showback_up", "1 if the last write of what pods hold succeeded.")
 SHOWBACK_DROPPED = _exporter(
     "showback_dropped_seconds_total", "Seconds of recorded requests given up because the ledger fell behind."

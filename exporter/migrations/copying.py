@@ -48,11 +48,15 @@ class _Fingerprint:
         self.digest += sum(int.from_bytes(hashlib.blake2s(row).digest()) for row in encoded)
 
 
-def back_up(source: Database, destination: str) -> None:
+def backup_file(destination: str) -> Path:
     file = file_at(destination)
     if file is None:
         raise InputError("a backup is a SQLite file; `ledger copy` copies a ledger into PostgreSQL")
-    if os.path.lexists(file):
+    return file
+
+
+def back_up(source: Database, destination: str) -> None:
+    if os.path.lexists(file := backup_file(destination)):
         raise InputError(f"{file} exists; a backup never replaces a file")
     copy_ledger(source, destination)
 

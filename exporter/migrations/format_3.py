@@ -19,7 +19,10 @@ from exporter.migrations.tables import columns
 
 def upgrade(op: Operations) -> None:
     for table, added in (
-        ("hypershift_ledger", columns(created_at=BigInteger, migrating=Text, nullable=True)),
+        (
+            "hypershift_ledger",
+            columns(created_at=BigInteger, migrating=Text, backed_up_at=BigInteger, nullable=True),
+        ),
         ("state_tracks", columns(checksum=BigInteger, nullable=True)),
         ("amendments", columns(author=Text, nullable=True)),
         ("credits", columns(author=Text, nullable=True)),

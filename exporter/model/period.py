@@ -24,6 +24,15 @@ class Period:
         return cls(int(match[1]), int(match[2]))
 
     @classmethod
+    def named(cls, text: str, now: float) -> "Period":
+        """As a user writes it, which may be `last` or `current`."""
+        current = cls.containing(now)
+        try:
+            return {"current": current, "last": current.previous}.get(text.strip()) or cls.parse(text)
+        except ValueError as error:
+            raise ValueError(f"{error}, or `last` or `current`") from None
+
+    @classmethod
     def containing(cls, moment: float) -> "Period":
         day = datetime.fromtimestamp(moment, UTC)
         return cls(day.year, day.month)

@@ -2,6 +2,7 @@
 
 import re
 import sys
+import time
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
@@ -92,13 +93,15 @@ def row_limit(text: str) -> int:
 TEXT = Syntax("text", nonblank, {"type": "string", "minLength": 1})
 FLAG = Syntax("flag", _flag, {"type": "boolean"})
 ROW_LIMIT = Syntax("n|all", row_limit, {"type": "string", "pattern": f"^(all|{_ROW_LIMIT})$"})
-MONTH = Syntax("month", Period.parse, {"type": "string", "examples": ["2026-11"]})
+MONTH = Syntax(
+    "month", lambda text: Period.named(text, time.time()), {"type": "string", "examples": ["2026-11", "last"]}
+)
 TIME = Syntax("time", parse_time, {"type": "string", "examples": ["2026-11-02T08:30:00Z"]})
 SECONDS = Syntax(
     "duration", lambda text: int(parse_duration(text)), {"type": "string", "examples": ["1h30m"]}
 )
 
-PERIOD = Option(MONTH, "The month, in UTC.")
+PERIOD = Option(MONTH, "The month, in UTC, or `last` or `current`.")
 ACCOUNT = Option(TEXT, "Only this account.")
 CLUSTER = Option(TEXT, "Only this cluster: an ID, NAME or NAMESPACE/NAME.")
 FORMAT = Option(choice(["table", "json", "csv"]), "How to print the result.", "table")

@@ -101,7 +101,9 @@ def _exceptions_heading(report: Report) -> str:
     if report.account is not None:
         return f"{exceptions}:"
     if report.status == "closed":
-        return f"Closed with {exceptions}: {report.accepted_gaps}"
+        count = sum(bool(each.deferred) for each in report.exceptions)
+        carried = f", {count} deferred to the next month" if count else ""
+        return f"Closed with {exceptions}{carried}: {report.accepted_gaps or ''}".rstrip()
     return f"{exceptions}, so the figures may be wrong. `close --dry-run` lists what to mend."
 
 

@@ -21,7 +21,7 @@ from exporter.rating.prices import Prices
 from exporter.rating.rate import TierCounts, exact_worth
 from exporter.rating.tariff import Tariff
 from exporter.service.prices_in_force import Loaded, PricesInForce
-from exporter.service.running_month import Current, RunningMonth, short_digest
+from exporter.service.running_month import Current, MonthFigures, RunningMonth, short_digest
 from exporter.service.watched_files import LoadFailure
 from exporter.usage.tally import quantities
 
@@ -136,6 +136,7 @@ class MoneySeries:
             yield samples.blocks()
         if not (current and serves_accounts):
             return
+        yield _month_end_blocks(current.figures)
         for month in current.figures.accounts:
             samples = Samples(label_pairs(f.ACCOUNT, [month.account]))
             samples.add(f.MONTH_CHARGE, _number(month.charge), month.currency)
@@ -163,6 +164,15 @@ class MoneySeries:
             )
             yield blocks
         self._hourly_basis, self._hourly = basis, fresh
+
+
+def _month_end_blocks(figures: MonthFigures) -> Blocks:
+    samples = Samples()
+    samples.add(f.OLDEST_OPEN, figures.oldest_open.end if figures.oldest_open else None)
+    samples.add(f.LAST_BACKUP, figures.backed_up_at)
+    for period, count in figures.blocking.items():
+        samples.add(f.BLOCKING, count, period)
+    return samples.blocks()
 
 
 def _hourly(billed: BilledCluster, prices: Prices, reached: TierCounts | None, now: int) -> Hourly:

@@ -13,10 +13,11 @@ import structlog
 from attrs import frozen
 from msgspec import Struct
 
+from exporter.invoicing.due import oldest_open
 from exporter.invoicing.months import Months
 from exporter.invoicing.report import Report
 from exporter.invoicing.statement import statements
-from exporter.ledger.database import Database
+from exporter.ledger.database import Database, backed_up_at
 from exporter.model.period import Period
 from exporter.rating.money import total
 from exporter.rating.prices import Prices
@@ -54,6 +55,9 @@ class MonthFigures(Struct, frozen=True):
     accounts: Sequence[AccountMonth]
     exceptions: dict[str, int]  # by account
     tiers_reached: TierCounts
+    oldest_open: Period | None = None
+    blocking: dict[str, int] = {}  # exceptions, by month
+    backed_up_at: int | None = None
 
 
 def short_digest(value: object) -> str:
@@ -84,6 +88,7 @@ def month_figures(months: Months, prices: Prices) -> MonthFigures:
         for account in own_parts.keys() | open_amounts.keys()
     }
     charges, forecasts = _totals(so_far), _totals(forecast)
+    waiting = oldest_open(months)
     return MonthFigures(
         period,
         _ledger_name(months.records),
@@ -93,7 +98,24 @@ def month_figures(months: Months, prices: Prices) -> MonthFigures:
         ],
         {account: len(own.exceptions) for account, own in statements(forecast).items()},
         reached,
+        waiting,
+        _blocking_in_ended(months, prices, waiting) | {str(period): _blocking_at_end(so_far, forecast)},
+        backed_up_at(months.records.connection),
     )
+
+
+def _blocking_in_ended(months: Months, prices: Prices, oldest: Period | None) -> dict[str, int]:
+    """Of the month that is next in turn, and of last month. A ledger that nobody closes has many between."""
+    periods = {oldest, Period.containing(months.records.now).previous} if oldest else set()
+    reports = (months.report(each, prices, DEFAULT_MAX_GAP, checked=False) for each in sorted(periods))
+    return {report.period: len(report.exceptions) for report in reports}
+
+
+def _blocking_at_end(so_far: Report, forecast: Report) -> int:
+    """A record that has stopped is only a warning until the month ends."""
+    stopped = {each.id for each in so_far.warnings if each.kind == "record_stopped"}
+    counted = {each.id for each in forecast.exceptions if each.cause == "abandoned"}
+    return len(forecast.exceptions) + len(stopped - counted)
 
 
 def _totals(report: Report) -> dict[tuple[str, str], Decimal | None]:

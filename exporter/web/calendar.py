@@ -49,4 +49,4 @@ class Calendar:
 
 
 def chosen_period(query: Mapping[str, str], now: float) -> Period:
-    return parameter(query, "period", Period.parse, Period.containing(now))
+    return parameter(query, "period", lambda text: Period.named(text, now), Period.containing(now))

@@ -135,7 +135,7 @@ def test_close_refuses_until_it_has_an_ended_month_prices_and_a_reason_for_gaps(
     assert "has no price" in close(APRIL, too_new, *accept)
     assert "--accept-gaps" in close(APRIL, prices)
     close(APRIL, prices, *accept, "--max-gap", "1h", status=0)
-    assert "closed already" in close(APRIL, prices, *accept)
+    assert "closed already" in close(APRIL, too_new, *accept)
     april = report(file_ledger, APRIL)
     assert (april["accepted_gaps"], april["max_gap_seconds"]) == ("agreed with finance", HOUR)
     assert april["prices"]["rates"][0]["price"] == "0.171"

@@ -52,7 +52,7 @@ def test_a_command_that_cannot_print_says_what_it_had_done(tmp_path):
     assert into_a_broken_pipe(*close, "--dry-run").stderr.endswith("; 2025-04 was not closed\n")
     assert into_a_broken_pipe(*amend, *close[-2:]).stderr.endswith("; amendment 1 was stored\n")
     assert into_a_broken_pipe(*close).stderr.endswith("; 2025-04 is closed\n")
-    assert "closed already" in run_command(*close).stderr
+    assert "closed already" in run_command(*close).stdout
 
 
 def test_control_characters_reach_no_csv():

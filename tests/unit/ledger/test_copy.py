@@ -53,6 +53,10 @@ def test_a_copy_has_every_row_of_every_table_and_can_be_written(location, target
     source.sql(
         "INSERT INTO credits VALUES (99, 'acme', '2026-01', '0.10', 'USD', 'why', 0, NULL, NULL, 'me')"
     )
+    source.sql("INSERT INTO delivery_routes VALUES (1, 'aws', 'acme', 'vcpu', '123')")
+    source.sql("INSERT INTO deliveries VALUES (1, '2026-01', 1, 0, 9, 'accepted', '', 0, false, NULL, NULL)")
+    source.sql("INSERT INTO delivery_totals VALUES ('acme', '2026-01', 'aws', 'vcpu', '', '', 9, 9, 0)")
+    source.sql("INSERT INTO delivery_accounts VALUES ('acme', 'aws', 'AWS', '2026-01', 0, '', false)")
     source.close(Period(2025, 2))
     before = all_rows(location)
     assert [table.name for table in schema.metadata.sorted_tables if not before[table.name]] == []
