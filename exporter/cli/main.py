@@ -29,6 +29,8 @@ _COMMANDS = {
     "margin": "exporter.cli.cloud_bill:margin",
     "explain": "exporter.cli.questions:explain",
     "close": "exporter.cli.close:close",
+    "deliver": "exporter.cli.deliver:deliver",
+    "deliveries": "exporter.cli.deliver:deliveries",
     "prices": "exporter.cli.prices:prices",
     "import": "exporter.cli.import_:import_",
     "ledger": "exporter.cli.ledger:ledger",

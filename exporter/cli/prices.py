@@ -8,10 +8,11 @@ import click
 from exporter.cli import ledger_options
 from exporter.cli.options import FILE
 from exporter.cli.output import print_text
+from exporter.delivery.plan import load_plan
 from exporter.model.period import Period
 from exporter.model.spans import Span
-from exporter.rating.price_file import SCHEMA, load_prices
-from exporter.reports.price_check import recorded_classes, render
+from exporter.rating.price_file import SCHEMA
+from exporter.reports.price_check import delivery_text, recorded_classes, render
 
 
 @click.group()
@@ -29,13 +30,15 @@ def check(file: Path, period: Period | None, max_gap: int, ledger: str | None, d
     With --ledger or --demo it also prices each class that was recorded in --period, by default in the last
     month and the running one, and names each `match` that fits nothing.
     """
-    loaded, running = load_prices(file), Period.containing(time.time())
+    plan, running = load_plan(file), Period.containing(time.time())
+    loaded = plan.prices
     periods = [period] if period else [running.previous, running]
     recorded = None
     if ledger or demo or period:
         with ledger_options.read_months(ledger, demo) as months:
             recorded = recorded_classes(months.records, loaded, periods)
     print_text(render(loaded, recorded, Span(periods[0].start, periods[-1].end)))
+    print_text(delivery_text(plan))
 
 
 @prices.command()

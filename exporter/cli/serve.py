@@ -76,12 +76,19 @@ async def _run(
                     serves_accounts=is_first,
                 )
             money = MoneySeries(fleet, prices, month)
+        others = [recording.showback_health] if recording else []
+        delivering = None
+        if options["deliver"] and recording and fleet.settings.shard.owns_management:
+            from exporter.service.delivering import Delivering
+
+            delivering = Delivering(recording.location, options["prices"], listener.workers)
+            others.append(delivering.blocks)
         exposition = Exposition(
             Collector(
                 fleet,
                 recording.recorder if recording else None,
                 shadow=options["shadow"],
-                others=[recording.showback_health] if recording else (),
+                others=others,
                 money=money.blocks if money else None,
             )
         )
@@ -113,6 +120,8 @@ async def _run(
         side += [service.run for service in ec2]
         if recording and money and money.month:
             side.append(partial(money.month.keep_current, recording.has_recorded))
+        if recording and delivering:
+            side.append(partial(delivering.run, recording.has_recorded))
         async with running(vital=vital, side=side):
             await stop.wait()
             log.info("stopping")
@@ -165,6 +174,7 @@ def _open_recording(fleet: Fleet, options: Mapping[str, Any], stack: contextlib.
     default="60s",
     help="The least time between two workings-out of the month's charges for the metrics.",
 )
+@option("--deliver", is_flag=True, help="Make a pass of `deliver` each hour, on shard 0. It needs --prices.")
 @option("--no-showback", is_flag=True, help="Record the bills, but not what pods hold.")
 @option(
     "--account-label",
@@ -193,6 +203,12 @@ def serve(**options: Any) -> None:
     configure_logging(options["log_level"] or "info", options["log_format"])
     if options["no_ledger"] and on_command_line("ledger"):
         raise InputError("--ledger and --no-ledger contradict each other")
+    if options["deliver"] and (not options["prices"] or options["no_ledger"] or _is_throw_away(options)):
+        raise InputError(
+            "--deliver needs --prices, and a ledger that is kept, or it would forget what it has sent"
+        )
+    if options["deliver"] and options["demo"]:
+        raise InputError("--deliver would bill real customers for the sample fleet")
     source, kubelets = _source(options), _kubelets(options)
     if options["money_interval"] < 1:
         raise InputError("--money-interval must be at least 1s")

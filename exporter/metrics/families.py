@@ -35,6 +35,7 @@ _workload = partial(_declare, "hypershift_workload", WORKLOAD)
 _node = partial(_declare, "hypershift_node", NODE)
 _month = partial(_declare, "hypershift_account_month", ACCOUNT)
 _exporter = partial(_declare, "hypershift_exporter", ())
+_delivery = partial(_declare, "hypershift_delivery", ())
 _plane = partial(_declare, "hypershift_exporter", PLANE)
 
 VCPUS = _cluster("vcpus", "Billed vCPUs, or -1 if they cannot be computed.")
@@ -73,6 +74,22 @@ MONTH_FORECAST = _month("forecast", "Its total at the end, if every cluster stay
 MONTH_BUDGET = _month("budget", "The account's budget in the price file.", "currency")
 MONTH_UNBILLED = _month("unbilled_charge", "The worth of the month's open unbilled episodes.", "currency")
 MONTH_EXCEPTIONS = _month("exceptions", "Exceptions that put the month's total in doubt.")
+
+DELIVERY_IN_DOUBT = _delivery(
+    "in_doubt_records", "Records that are neither accepted nor refused.", "destination"
+)
+DELIVERY_NEEDS_PERSON = _delivery(
+    "unsettled_records", "Those of them that only a person can settle.", "destination"
+)
+DELIVERY_OLDEST = _delivery(
+    "oldest_waiting_timestamp_seconds", "The hour of the oldest that is still being sent.", "destination"
+)
+DELIVERY_OUTSTANDING = _delivery(
+    "outstanding_units", "Units or invoices that are due and in no record.", "destination", "dimension"
+)
+DELIVERY_STOPPED = _delivery(
+    "stopped", "Present while an account is not being collected.", "destination", "account", "reason"
+)
 
 REQUESTS = _workload("resource_requests", "What a workload holds while it runs.", "resource")
 RESERVED = _workload("resource_reserved", "What the scheduler sets aside for a workload.", "resource")
@@ -146,6 +163,8 @@ MONTH_AS_OF = _exporter("month_figures_timestamp_seconds", "When the ledger was 
 MONTH_INFO = _exporter(
     "month_figures_info", "Digests of the ledger and prices behind them.", "ledger", "prices"
 )
+DELIVERY_UP = _exporter("delivery_up", "0 if the last delivery pass failed, or could not use a destination.")
+DELIVERY_LAST_PASS = _exporter("delivery_last_pass_timestamp_seconds", "When a delivery pass last ended.")
 TASKS = _exporter("tasks", "Running asyncio tasks.")
 RENDER_SECONDS = _exporter(
     "render_duration_seconds", "Time to bring the exposition up to date.", kind="histogram"

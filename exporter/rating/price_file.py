@@ -98,7 +98,10 @@ def decimals_of(code: str) -> int:
 
 def _prices(root: Node) -> Prices:
     fields = fields_of(
-        root, "the price file", ("currency", "rates"), ("provider", "exempt", "accounts", "costs")
+        root,
+        "the price file",
+        ("currency", "rates"),
+        ("provider", "exempt", "accounts", "costs", "destinations"),
     )
     currency, decimals = _currency(fields["currency"])
     rates = _rates(fields["rates"])
@@ -146,7 +149,7 @@ def _currency(node: Node) -> tuple[str, int]:
 
 
 def _contract(account: str, key: Node, node: Node, general_decimals: int) -> Contract:
-    keys = ("name", "currency", "budget", "prepaid_vcpu_hours", "rates", "terms", "costs")
+    keys = ("name", "currency", "budget", "prepaid_vcpu_hours", "rates", "terms", "costs", "deliver")
     fields = fields_of(node, f"account {account!r}", (), keys)
     currency, decimals = _currency(fields["currency"]) if "currency" in fields else (None, None)
     minor = general_decimals if decimals is None else decimals
@@ -182,7 +185,11 @@ def _all_terms(node: Node, decimals: int) -> list[Terms]:
         minimum = _amount(fields["minimum"], "minimum", decimals) if "minimum" in fields else Decimal(0)
         found[dates] = entry, Terms(*dates, discount, minimum)
     for (entry, new), (replaced, old) in permutations(found.values(), 2):
-        if new.since < (old.until or FOREVER) and latest([old, new]) is new:
+        # Only those that would otherwise be in force are replaced.
+        others = (
+            t for _, t in found.values() if t is not new and t.since <= new.since < (t.until or FOREVER)
+        )
+        if latest(others) is old and latest([old, new]) is new:
             for key in ("discount_percent", "minimum"):
                 if getattr(old, key) and key not in entries_of(entry, "terms"):
                     cause = (

@@ -63,9 +63,7 @@ class _Use:
 
 def usage_lines(tariff: Tariff, period: Period, meter: Meter, quantities: Quantities) -> list[Line]:
     """`quantities` has every rate span of the month, also those with no usage."""
-    ticks_in_second = lcm(
-        *[amount.denominator for by_class in quantities.values() for amount in by_class.values()]
-    )
+    ticks_in_second = _ticks_in_second(quantities)
     uses, in_order = _sorted_by_rate(tariff, meter, quantities, ticks_in_second)
     month, lines = str(period), []
 
@@ -84,11 +82,7 @@ def usage_lines(tariff: Tariff, period: Period, meter: Meter, quantities: Quanti
                 )
             )
 
-    if meter is VCPU and (hours := tariff.contract.prepaid_vcpu_hours):
-        cover = int(hours * HOUR)
-        for chosen, seconds in spend_cover(cover, in_order, ticks_in_second):
-            uses[chosen.id].prepaid_seconds += seconds
-
+    _cover(tariff, meter, uses, in_order, ticks_in_second)
     at_own_rates = [
         use for use in uses.values() if use.ticks and use.chosen and use.chosen.scope == "account"
     ]
@@ -240,3 +234,39 @@ def _price_of_a_second(steps: Sequence[Step]) -> Fraction:
         return first.chosen.price_of_a_second(first.price)
     value = sum(step.units * first.chosen.price_of_a_second(step.price) for step in steps)
     return Fraction(value, sum(step.units for step in steps))
+
+
+def charged_seconds(
+    tariff: Tariff, meter: Meter, quantities: Quantities
+) -> Iterator[tuple[ChosenRate, MachineClass, Fraction]]:
+    """What is left to pay for after exemptions, free rates and prepaid cover. Usage with no price is left out too."""
+    ticks_in_second = _ticks_in_second(quantities)
+    uses, in_order = _sorted_by_rate(tariff, meter, quantities, ticks_in_second)
+    _cover(tariff, meter, uses, in_order, ticks_in_second)
+    for use in uses.values():
+        if use.chosen and use.chosen.rate.highest_price:
+            cover = use.prepaid_seconds * ticks_in_second
+            for (_, machine_class), ticks in (
+                sorted(use.ticks.items(), key=lambda pair: (pair[0][0], repr(pair[0][1])))
+                if cover
+                else use.ticks.items()
+            ):
+                if ticks > cover:
+                    yield use.chosen, machine_class, Fraction(ticks - cover, ticks_in_second)
+                cover = max(cover - ticks, 0)
+
+
+def _ticks_in_second(quantities: Quantities) -> int:
+    return lcm(*[amount.denominator for by_class in quantities.values() for amount in by_class.values()])
+
+
+def _cover(
+    tariff: Tariff,
+    meter: Meter,
+    uses: Mapping[str, _Use],
+    in_order: Iterable[dict[ChosenRate, int]],
+    ticks_in_second: int,
+) -> None:
+    if meter is VCPU and (hours := tariff.contract.prepaid_vcpu_hours):
+        for chosen, seconds in spend_cover(int(hours * HOUR), in_order, ticks_in_second):
+            uses[chosen.id].prepaid_seconds += seconds

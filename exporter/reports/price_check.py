@@ -1,9 +1,11 @@
 """`prices check`: what a price file means, in words, beside the classes that the ledger has recorded."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
+from exporter.delivery.plan import Plan
 from exporter.metering.meters import METERS, Meter
+from exporter.model.display import counted
 from exporter.model.machines import DIMENSIONS, MachineClass
 from exporter.model.period import Period
 from exporter.model.spans import Span
@@ -134,3 +136,12 @@ def _class_text(machine_class: MachineClass) -> str:
     values = {name: [machine_class.dimension(name)] for name in DIMENSIONS if machine_class.dimension(name)}
     values |= {f"label:{key}": [value] for key, value in machine_class.labels}
     return words.match_text(values) or "what has no class"
+
+
+def delivery_text(plan: Plan) -> str:
+    accounts = Counter(arrangement.outlet for arrangement in plan.arrangements.values())
+    told = (
+        f"{outlet.name} ({outlet.adapter.title}) collects {counted(n, 'account')}."
+        for outlet, n in accounts.items()
+    )
+    return lines("", *told, *(f"warning: {warning}" for warning in plan.warnings())) if accounts else ""

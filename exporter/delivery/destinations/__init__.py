@@ -62,6 +62,7 @@ class Destination(ABC):
     customer_keys: ClassVar[Sequence[str]]  # those of an account's `deliver`, beside `to` and `from`
     batch_size: ClassVar[int] = 1
     most_units: ClassVar[int] = 2**31 - 1  # in one record
+    is_binding: bool = True  # False where a person sees what was sent before the customer does
 
     @abstractmethod
     def __init__(self, settings: Fields) -> None:

@@ -38,7 +38,7 @@ class Adapter(Destination):
     def __init__(self, settings: Fields) -> None:
         if settings.get("finalize", "false") not in ("true", "false"):
             raise ValueError("`finalize` must be true or false")
-        self._finalize = settings.get("finalize") == "true"
+        self._finalize = self.is_binding = settings.get("finalize") == "true"
 
     def payer(self, customer: Fields) -> str:
         if not re.fullmatch(r"cus_\w+", customer.get("customer", ""), re.ASCII):

@@ -7,6 +7,7 @@ from functools import partial
 from sqlalchemy import Connection
 
 from exporter.invoicing.months import Months
+from exporter.reports.deliveries import Deliveries, DeliveriesQuestion
 from exporter.reports.machines import MachinesQuestion
 from exporter.reports.margin import MarginQuestion
 from exporter.reports.question import Pricing, Question
@@ -36,6 +37,7 @@ _QUESTIONS: dict[type[Question], tuple[type, str]] = {
     UnbilledQuestion: (shapes.UnbilledAnswer, "Ask for a longer `min-duration`"),
     MachinesQuestion: (shapes.MachinesAnswer, "Ask for one `account` or `cluster`"),
     ShowbackQuestion: (shapes.ShowbackAnswer, "Ask for fewer keys in `by`, or one `account` or `cluster`"),
+    DeliveriesQuestion: (Deliveries, _BY_ACCOUNT),
     MarginQuestion: (shapes.MarginAnswer, _BY_ACCOUNT),
 }
 

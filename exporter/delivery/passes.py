@@ -1,0 +1,111 @@
+"""One pass: plan, store, send. Any number may run at once, and each may be killed at any point."""
+
+import asyncio
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AsyncExitStack
+
+from attrs import frozen
+from sqlalchemy import Connection, func, select
+
+from exporter.delivery import planning, sending
+from exporter.delivery.plan import Outlet, Plan
+from exporter.errors import InputError
+from exporter.invoicing.months import Months
+from exporter.ledger import outbox, schema
+from exporter.ledger.database import Database
+from exporter.ledger.outbox import Delivery
+from exporter.usage.billed import DEFAULT_MAX_GAP
+
+
+@frozen
+class Passed:
+    deliveries: Sequence[Delivery]  # those that were waiting or are new, as they now stand
+    troubles: Mapping[str, str]  # why an account gets no new records
+    unusable: Mapping[str, str]  # why a destination was not tried
+
+    @property
+    def is_clean(self) -> bool:
+        return not (self.troubles or self.unusable) and all(d.state == "accepted" for d in self.deliveries)
+
+
+def preview(database: Database, plan: Plan, describe: planning.Describe, now: int, max_gap: int) -> Passed:
+    """What a pass would send. Nothing is stored, and no destination is asked."""
+    with database.reading() as connection:
+        drafts = planning.draft_pass(Months(connection, now), plan, describe, max_gap)
+        _, _, new = planning.records_of(connection, drafts, now)
+        return Passed([*outbox.in_doubt(connection), *new], _troubles(drafts), {})
+
+
+async def make_pass(
+    database: Database,
+    plan: Plan,
+    describe: planning.Describe,
+    max_gap: int = DEFAULT_MAX_GAP,
+    clock: Callable[[], float] = time.time,
+) -> Passed:
+    outlets = {arrangement.outlet.name: arrangement.outlet for arrangement in plan.arrangements.values()}
+    async with AsyncExitStack() as stack:
+        unusable = {}
+        for name, outlet in outlets.items():
+            try:
+                await stack.enter_async_context(outlet.adapter.connected())
+            except InputError as error:
+                unusable[name] = str(error)
+        usable = {a: entry for a, entry in plan.arrangements.items() if entry.outlet.name not in unusable}
+
+        now = int(clock())
+        with database.reading() as connection:
+            first_new = (connection.scalar(select(func.max(schema.deliveries.c.id))) or 0) + 1
+            earlier = outbox.in_doubt(connection)
+            drafts = planning.draft_pass(
+                Months(connection, now), Plan(plan.prices, usable), describe, max_gap
+            )
+        with database.writing("delivery") as connection:
+            waiting = _store(connection, drafts, plan, now)
+        await asyncio.gather(
+            *(
+                sending.send(database, outlet.adapter, _of(outlet, waiting), clock)
+                for name, outlet in outlets.items()
+                if name not in unusable
+            )
+        )
+    with database.reading() as connection:
+        new = outbox.read_deliveries(connection, schema.deliveries.c.id >= first_new)
+        return Passed(
+            [*outbox.numbered(connection, [d.number for d in earlier]), *new], _troubles(drafts), unusable
+        )
+
+
+def _store(connection: Connection, drafts: Sequence[planning.Draft], plan: Plan, now: int) -> list[Delivery]:
+    """Return the records to send. What a lost ledger did with those of a held account is for a person to say."""
+    held = {draft.progress.account for draft in drafts if draft.progress.is_held}
+    held |= {account for account, progress in outbox.read_progress(connection).items() if progress.is_held}
+    suspect = {draft.progress.account for draft in drafts if draft.may_repeat}
+    earlier = [delivery for delivery in outbox.in_doubt(connection) if delivery.route.account not in held]
+    untried = (d for d in earlier if d.route.account in suspect and not d.open_attempts)
+    outbox.revise(connection, [(delivery, delivery._replace(open_attempts=1)) for delivery in untried])
+    _expire(connection, earlier, plan, now)
+    planning.store(connection, *planning.records_of(connection, drafts, now))
+    return [d for d in outbox.in_doubt(connection) if sending.is_waiting(d) and d.route.account not in held]
+
+
+def _of(outlet: Outlet, deliveries: Sequence[Delivery]) -> list[Delivery]:
+    return [delivery for delivery in deliveries if delivery.route.destination == outlet.name]
+
+
+def _expire(connection: Connection, deliveries: Sequence[Delivery], plan: Plan, now: int) -> None:
+    adapters = {entry.outlet.name: entry.outlet.adapter for entry in plan.arrangements.values()}
+    late, unwanted = [], []
+    for delivery in deliveries:
+        destination, arrangement = delivery.route.destination, plan.arrangements.get(delivery.route.account)
+        if destination in adapters and not adapters[destination].is_in_time(delivery.hour, now):
+            late.append(delivery.number)
+        elif not (delivery.open_attempts or (arrangement and arrangement.outlet.name == destination)):
+            unwanted.append(delivery.number)
+    sending.expire(connection, late, "it could not be sent in time")
+    sending.expire(connection, unwanted, "the price file no longer sends this account there")
+
+
+def _troubles(drafts: Sequence[planning.Draft]) -> dict[str, str]:
+    return {draft.progress.account: draft.progress.trouble for draft in drafts if draft.progress.trouble}

@@ -1,0 +1,219 @@
+"""Where each account is collected: the price file's `destinations`, and each account's `deliver`."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from decimal import Decimal
+from pathlib import Path
+
+from attrs import frozen
+from yaml import Node
+
+from exporter.delivery.destinations import Destination, Fields, adapter_of, kinds
+from exporter.errors import InputError
+from exporter.metering.meters import METERS, Meter
+from exporter.model.machines import MachineClass
+from exporter.model.period import Period
+from exporter.model.spans import FOREVER
+from exporter.rating.match_values import match_of
+from exporter.rating.matching import covers, fits, identity
+from exporter.rating.price_file import parse_price_file, read_price_file
+from exporter.rating.prices import Match, Prices, Rate
+from exporter.rating.tariff import Tariff
+from exporter.rating.yaml_values import (
+    MistakeError,
+    compose,
+    date_of,
+    entries_of,
+    fields_of,
+    hint,
+    number_of,
+    text_of,
+)
+
+
+@frozen
+class Dimension:
+    """What a marketplace counts."""
+
+    name: str
+    meter: Meter
+    per: Decimal  # hours of the meter in one unit
+    match: Match | None
+
+    @property
+    def definition(self) -> str:
+        """Units of two definitions cannot be set against each other."""
+        narrowed = sorted(
+            (name, sorted(map(str.lower, values))) for name, values in (self.match or {}).items()
+        )
+        return f"{self.meter.key} per {self.per.normalize():f}" + (
+            f" for {dict(narrowed)}" if narrowed else ""
+        )
+
+
+@frozen(eq=False)
+class Outlet:
+    """One entry of `destinations`."""
+
+    name: str
+    adapter: Destination
+    dimensions: Sequence[Dimension]  # in the order in which they are tried: as in the file, and no match last
+
+    def dimension_for(self, meter: Meter, machine_class: MachineClass) -> Dimension | None:
+        of_meter = (dimension for dimension in self.dimensions if dimension.meter is meter)
+        return next((d for d in of_meter if d.match is None or fits(d.match, machine_class)), None)
+
+
+@frozen
+class Arrangement:
+    """One account's `deliver`."""
+
+    account: str
+    outlet: Outlet
+    customer: Fields
+    since: Period | None
+
+
+@frozen
+class Plan:
+    prices: Prices
+    arrangements: Mapping[str, Arrangement]  # by account
+
+    def warnings(self) -> Iterator[str]:
+        """A marketplace sets the price, so these terms are on our invoice and not on the customer's."""
+        for account, arrangement in self.arrangements.items():
+            if arrangement.outlet.adapter.takes == "units":
+                tariff = Tariff(self.prices, account)
+                rates, terms = list(_paid_rates(tariff, arrangement)), tariff.contract.terms
+                unseen = {
+                    "own prices": any(rate in tariff.contract.rates for rate in rates),
+                    "tiers": any(rate.tiers for rate in rates),
+                    "discount": any(entry.discount_percent for entry in terms),
+                    "minimum": any(entry.minimum for entry in terms),
+                    "units of another size": any(
+                        rate.meter == dimension.meter.key and rate.per != dimension.per
+                        for rate in rates
+                        for dimension in arrangement.outlet.dimensions
+                    ),
+                }
+                if found := [what for what, applies in unseen.items() if applies]:
+                    yield (
+                        f"account {account!r} is collected by {arrangement.outlet.name}, which sets its own price "
+                        f"and cannot see its {', '.join(found)}"
+                    )
+
+
+def load_plan(path: Path) -> Plan:
+    content = read_price_file(path)
+    return parse_plan(content, path, parse_price_file(content, path)[0])
+
+
+def parse_plan(content: bytes, path: Path, prices: Prices) -> Plan:
+    """`prices` are those of the same content. A mistake here stops delivery, and no report."""
+    root = compose(content)
+    assert root is not None
+    try:
+        return Plan(prices, _arrangements(root, prices))
+    except MistakeError as error:
+        raise InputError(f"{path}, {error}") from None
+
+
+def _arrangements(root: Node, prices: Prices) -> dict[str, Arrangement]:
+    def section(name: str) -> dict[str, tuple[Node, Node]]:
+        entry = entries_of(root, "the price file").get(name)
+        return entries_of(entry[1], name) if entry else {}
+
+    outlets = {name: _outlet(name, node) for name, (_, node) in section("destinations").items()}
+    found, payers = {}, dict[tuple[object, str], str]()
+    for account, (_, contract) in section("accounts").items():
+        if (entry := entries_of(contract, account).get("deliver")) is None:
+            continue
+        key, node = entry
+        arrangement = found[account] = _arrangement(account, key, node, outlets)
+        adapter = arrangement.outlet.adapter
+        try:
+            payer = adapter.payer(arrangement.customer)
+        except ValueError as error:
+            raise MistakeError(key, f"account {account!r}: {error}") from None
+        if adapter.takes == "units":
+            if (other := payers.setdefault((type(adapter), payer), account)) != account:
+                cause = f"the accounts {other!r} and {account!r} are one customer of {adapter.title}"
+                raise MistakeError(
+                    key, f"{cause}, which takes one record an hour from it; make them one account"
+                )
+            _require_dimensions(key, Tariff(prices, account), arrangement)
+    return found
+
+
+def _outlet(name: str, node: Node) -> Outlet:
+    what = f"destination {name!r}"
+    if (kind_entry := entries_of(node, what).get("kind")) is None:
+        raise MistakeError(node, f"{what} lacks kind; it takes {', '.join(kinds())}")
+    if (kind := text_of(kind_entry[1], "kind")) not in kinds():
+        raise MistakeError(kind_entry[1], f"unknown kind {kind!r}; {hint(kind, kinds())}")
+    adapter = adapter_of(kind)
+    fields = fields_of(node, what, ("kind", *["dimensions"] * (adapter.takes == "units")), adapter.settings)
+    try:
+        destination = adapter({key: text_of(fields[key], key) for key in adapter.settings if key in fields})
+    except ValueError as error:
+        raise MistakeError(node, f"{what}: {error}") from None
+    dimensions: dict[object, Dimension] = {}
+    for label, (key, value) in (
+        entries_of(fields["dimensions"], "dimensions").items() if "dimensions" in fields else ()
+    ):
+        new = _dimension(label, value)
+        if (other := dimensions.setdefault((new.meter, identity(new.match)), new)) is not new:
+            raise MistakeError(key, f"the dimensions {other.name} and {label} count the same usage")
+    return Outlet(
+        name, destination, sorted(dimensions.values(), key=lambda dimension: dimension.match is None)
+    )
+
+
+def _dimension(name: str, node: Node) -> Dimension:
+    fields = fields_of(node, f"dimension {name!r}", ("meter",), ("per", "match"))
+    if (key := text_of(fields["meter"], "meter")) not in METERS:
+        raise MistakeError(fields["meter"], f"unknown meter {key!r}; {hint(key, METERS)}")
+    per = number_of(fields["per"], "per") if "per" in fields else Decimal(1)
+    if not per:
+        raise MistakeError(fields["per"], "per must be above 0")
+    match = match_of(fields["match"], "its match", [METERS[key]]) if "match" in fields else None
+    return Dimension(name, METERS[key], per, match)
+
+
+def _arrangement(account: str, key: Node, node: Node, outlets: Mapping[str, Outlet]) -> Arrangement:
+    what = f"deliver of account {account!r}"
+    if (to := entries_of(node, what).get("to")) is None:
+        raise MistakeError(key, f"{what} lacks to")
+    if (name := text_of(to[1], "to")) not in outlets:
+        choices = hint(name, outlets) if outlets else "the file has no destinations"
+        raise MistakeError(to[1], f"unknown destination {name!r}; {choices}")
+    keys = outlets[name].adapter.customer_keys
+    fields = fields_of(node, what, ("to",), ("from", *keys))
+    since = None
+    if "from" in fields:
+        since = Period.containing(moment := date_of(fields["from"], "from"))
+        if moment != since.start:
+            raise MistakeError(fields["from"], f"delivery begins with a whole month; write from: {since}")
+    return Arrangement(account, outlets[name], {k: text_of(fields[k], k) for k in keys if k in fields}, since)
+
+
+def _paid_rates(tariff: Tariff, arrangement: Arrangement) -> Iterator[Rate]:
+    """Without a first month, those that have not ended. A pass reports any other that it meets."""
+    since = arrangement.since.start if arrangement.since else FOREVER - 1
+    rates = (*tariff.contract.rates, *tariff.general_rates)
+    return (rate for rate in rates if rate.highest_price and (rate.until or FOREVER) > since)
+
+
+def _require_dimensions(key: Node, tariff: Tariff, arrangement: Arrangement) -> None:
+    outlet = arrangement.outlet
+    for rate in _paid_rates(tariff, arrangement):
+        matches = [
+            dimension.match or {} for dimension in outlet.dimensions if dimension.meter.key == rate.meter
+        ]
+        if not any(covers(match, rate.match or {}) for match in matches) and tariff.may_charge(
+            METERS[rate.meter], (rate.until or FOREVER) - 1
+        ):
+            cause = (
+                f"account {tariff.account!r} pays for {rate.meter} (line {rate.line}), but the destination"
+            )
+            lack = "no dimension for all of it; add one without a match" if matches else "no dimension for it"
+            raise MistakeError(key, f"{cause} {outlet.name!r} has {lack}")

@@ -1,0 +1,267 @@
+"""Works out what is due, and turns what has not been sent of it into records."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+import msgspec
+from attrs import Factory, define
+from sqlalchemy import Connection
+
+from exporter.delivery import dues
+from exporter.delivery.destinations import Invoice, InvoiceLine
+from exporter.delivery.plan import Arrangement, Plan
+from exporter.delivery.restores import Silences
+from exporter.invoicing.months import Months
+from exporter.ledger import outbox, schema
+from exporter.ledger.outbox import Delivery, Progress, Route, Total, TotalKey
+from exporter.model.accounts import Accounts
+from exporter.model.period import Period
+from exporter.model.spans import DAY, HOUR
+from exporter.rating.lines import Line
+from exporter.rating.prices import Prices
+
+INVOICE = "invoice"  # the dimension of a destination that takes invoices
+Describe = Callable[[Line], str]
+_Totals = Mapping[TotalKey, Total]
+
+
+@define
+class Draft:
+    """One account's part of a pass. It is worked out without a lock, and then checked against the outbox."""
+
+    arrangement: Arrangement
+    before: Progress | None
+    progress: Progress
+    ends: Sequence[int] = ()  # of the hours that get a record
+    units: dict[Period, dict[int, dues.Units]] = Factory(dict)  # by month, up to each end or the month's
+    bases: dict[Period, str] = Factory(dict)
+    invoices: list[Invoice] = Factory(list)
+    may_repeat: bool = False  # what a ledger that was lost has sent
+
+    def stop(self, trouble: str, *, hold: bool = False) -> None:
+        planned_until = self.before.planned_until if self.before else 0
+        self.progress = self.progress._replace(planned_until=planned_until, trouble=trouble, is_held=hold)
+        self.ends, self.units = (), {}
+
+    def key(self, period: object, dimension: str) -> TotalKey:
+        return TotalKey(self.progress.account, str(period), self.progress.destination, dimension)
+
+    def route(self, dimension: str) -> Route:
+        return Route.of(
+            self.progress.destination, self.progress.account, dimension, self.arrangement.customer
+        )
+
+
+def draft_pass(months: Months, plan: Plan, describe: Describe, max_gap: int) -> list[Draft]:
+    connection, now = months.records.connection, months.records.now
+    stored, totals = outbox.read_progress(connection), outbox.read_totals(connection)
+    by_account = defaultdict[str, dict[TotalKey, Total]](dict)
+    for key, total in totals.items():
+        by_account[key.account][key] = total
+    silences, drafts = Silences(months.records, max_gap), []
+    for account, arrangement in plan.arrangements.items():
+        draft = begin_draft(arrangement, stored.get(account), months)
+        if trouble := _recount(draft, by_account[account]):
+            draft.stop(trouble, hold=bool(draft.before and draft.before.is_held))
+        elif arrangement.outlet.adapter.takes == "units":
+            draft.ends = _ends(draft, now)
+            draft.may_repeat = bool(draft.ends) and silences.may_have_forgotten(draft.before)
+            if doubt := silences.doubt(arrangement, draft.before, draft.ends):
+                draft.stop(doubt.message, hold=doubt.needs_person)
+        drafts.append(draft)
+    add_units(months, plan, [draft for draft in drafts if draft.ends], totals, max_gap)
+    _add_invoices(months, drafts, totals, describe)
+    return drafts
+
+
+def begin_draft(arrangement: Arrangement, before: Progress | None, months: Months) -> Draft:
+    outlet, now = arrangement.outlet, months.records.now
+    since = Period.containing(now)
+    if before and before.destination == outlet.name:
+        since = Period.parse(before.since)
+    elif outlet.adapter.takes == "invoices":
+        # Older invoices have been collected in some other way, and only a draft can be thrown away unseen.
+        closed = list(months.closed) or [since.previous]
+        since = closed[-1] if outlet.adapter.is_binding else closed[0]
+    planned_until = max(now - now % HOUR, before.planned_until if before else 0)
+    progress = Progress(
+        arrangement.account, outlet.name, outlet.adapter.title, str(arrangement.since or since), planned_until
+    )
+    return Draft(arrangement, before, progress)
+
+
+def _recount(draft: Draft, totals: _Totals) -> str | None:
+    """Units that went out under another name or size would be taken for unsent."""
+    outlet = draft.arrangement.outlet
+    definitions = {dimension.name: dimension.definition for dimension in outlet.dimensions} or {
+        INVOICE: INVOICE
+    }
+    changed = [
+        key
+        for key, total in totals.items()
+        if total.sent
+        and key.period >= draft.progress.since
+        and (key.destination != outlet.name or definitions.get(key.dimension) != total.definition)
+    ]
+    if not changed:
+        return None
+    key = max(changed)
+    later = Period.parse(key.period).next
+    return (
+        f"{key.period} went to {key.destination} as {key.dimension} ({totals[key].definition}), which the price file "
+        f"no longer says, and would be billed again; undo that, or set its deliver.from to {later}"
+    )
+
+
+def _ends(draft: Draft, now: int) -> list[int]:
+    """Each hour since the last pass gets its own record. If this ledger is a restored backup, the destination then
+    sees a repeat, where one record for them all would be new to it.
+    """
+    last, adapter = now - now % HOUR, draft.arrangement.outlet.adapter
+    first = (
+        max(draft.before.planned_until + HOUR, last - 2 * DAY)
+        if draft.before and draft.before.planned_until
+        else last
+    )
+    # One that is nearly too late would be in doubt if its answer were lost.
+    return [end for end in range(first, last + 1, HOUR) if adapter.is_in_time(end - HOUR, now + HOUR // 4)]
+
+
+def add_units(months: Months, plan: Plan, drafts: Sequence[Draft], totals: _Totals, max_gap: int) -> None:
+    records = months.records
+    if not drafts:
+        return
+    first = max(
+        Period.parse(min(draft.progress.since for draft in drafts)), Period.containing(records.first_start)
+    )
+    for period in dues.months_between(first, Period.containing(records.now)):
+        owing = {
+            draft.progress.account: draft
+            for draft in drafts
+            if draft.ends and draft.ends[-1] > period.start and draft.progress.since <= str(period)
+        }
+        window = records.window(period, max_gap)
+        for prices, accounts in _by_prices(months, period, plan, list(owing)):
+            moments = {}
+            bases = dues.bases(records, window, prices, accounts) if period.end <= records.now else {}
+            for account in accounts:
+                draft, basis = owing[account], bases.get(account)
+                its = sorted({min(end, period.end) for end in draft.ends if end > period.start})
+                names = [dimension.name for dimension in draft.arrangement.outlet.dimensions]
+                known = {name: totals.get(draft.key(period, name), Total()) for name in names}
+                if basis and its[-1] == period.end:
+                    basis = draft.bases[period] = basis + "".join(sorted(names))
+                if its == [period.end] and all(total.basis == basis for total in known.values()):
+                    draft.units[period] = {period.end: {name: total.due for name, total in known.items()}}
+                else:
+                    moments[account] = its
+            for account, units in dues.units_due(records, window, prices, plan.arrangements, moments):
+                if isinstance(units, dues.UndeliverableError):
+                    owing[account].stop(f"in {period} {units}")
+                else:
+                    owing[account].units[period] = units
+
+
+def _by_prices(
+    months: Months, period: Period, plan: Plan, accounts: Sequence[str]
+) -> Iterator[tuple[Prices, Sequence[str]]]:
+    """A closed month keeps the prices that it was closed with."""
+    if accounts:
+        yield (
+            months.closed.prices(period, Accounts.named(accounts))
+            if period in months.closed
+            else plan.prices,
+            accounts,
+        )
+
+
+def _add_invoices(months: Months, drafts: Sequence[Draft], totals: _Totals, describe: Describe) -> None:
+    drafts = [
+        d for d in drafts if d.arrangement.outlet.adapter.takes == "invoices" and not d.progress.trouble
+    ]
+    for period in months.closed:
+        owing = {
+            draft.progress.account: draft
+            for draft in drafts
+            for total in [totals.get(draft.key(period, INVOICE))]
+            if draft.progress.since <= str(period) and not (total and total.sent >= total.due)
+        }
+        for invoice in months.closed.report(period, Accounts.named(owing)).accounts if owing else ():
+            if invoice.account in owing and invoice.currency and invoice.total is not None:
+                number = invoice.number or f"{period}-{invoice.account}-{invoice.currency}"
+                lines = [
+                    InvoiceLine(describe(line), line.amount)
+                    for line in invoice.lines
+                    if line.amount is not None
+                ]
+                found = Invoice(number, invoice.account, str(period), invoice.currency, invoice.total, lines)
+                owing[invoice.account].invoices.append(found)
+
+
+def records_of(
+    connection: Connection, drafts: Sequence[Draft], now: int
+) -> tuple[list[Draft], dict[TotalKey, Total], list[Delivery]]:
+    """The drafts that no other process has overtaken, the totals that they change, and their new records."""
+    stored, totals = outbox.read_progress(connection), outbox.read_totals(connection)
+    drafts = [draft for draft in drafts if stored.get(draft.progress.account) == draft.before]
+    changed: dict[TotalKey, Total] = {}
+    new: list[Delivery] = []
+    for draft in drafts:
+        for dimension in draft.arrangement.outlet.dimensions if draft.ends else ():
+            for period, units in draft.units.items():
+                key = draft.key(period, dimension.name)
+                basis, due = draft.bases.get(period, ""), units[max(units)][dimension.name]
+                changed[key] = totals.get(key, Total())._replace(
+                    definition=dimension.definition, basis=basis, due=due
+                )
+            new += _unit_records(draft, dimension.name, totals)
+        for month, count in Counter(invoice.period for invoice in draft.invoices).items():
+            key = draft.key(month, INVOICE)
+            changed[key] = totals.get(key, Total())._replace(definition=INVOICE, due=count)
+    new += _invoice_records(connection, [draft for draft in drafts if draft.invoices], now)
+    new.sort(key=lambda delivery: delivery.hour)
+    return drafts, {key: total for key, total in changed.items() if totals.get(key) != total}, new
+
+
+def _unit_records(draft: Draft, dimension: str, totals: _Totals) -> Iterator[Delivery]:
+    sent = {period: totals.get(draft.key(period, dimension), Total()).sent for period in draft.units}
+    for end in draft.ends:
+        owed = {
+            period: (units[min(end, period.end)][dimension] if end > period.start else 0) - sent[period]
+            for period, units in sorted(draft.units.items())
+        }
+        # Nothing can be taken back, so what one month had too much is set against the others.
+        left, parts = min(sum(owed.values()), draft.arrangement.outlet.adapter.most_units), {}
+        for period, units_owed in owed.items():
+            if (part := min(units_owed, left)) > 0:
+                parts[str(period)], left = part, left - part
+                sent[period] += part
+        if parts:
+            yield Delivery(0, draft.route(dimension), end - HOUR, parts, open_attempts=int(draft.may_repeat))
+
+
+def _invoice_records(connection: Connection, drafts: Sequence[Draft], now: int) -> Iterator[Delivery]:
+    """One that was refused is tried again in a later hour, or at once for another customer."""
+    hour, column = now - now % HOUR, schema.deliveries.c
+    periods = {invoice.period for draft in drafts for invoice in draft.invoices}
+    of_periods = schema.delivery_routes.c.dimension == INVOICE, column.period.in_(periods)
+    earlier = defaultdict[str, list[Delivery]](list)
+    for delivery in outbox.read_deliveries(connection, *of_periods) if periods else ():
+        if delivery.invoice:
+            earlier[msgspec.json.decode(delivery.invoice, type=Invoice).number].append(delivery)
+    for draft in drafts:
+        route = draft.route(INVOICE)
+        for invoice in draft.invoices:
+            if all(
+                d.state == "refused" and (d.author or (d.route, d.hour) != (route, hour))
+                for d in earlier[invoice.number]
+            ):
+                yield Delivery(
+                    0, route, hour, {invoice.period: 1}, invoice=msgspec.json.encode(invoice).decode()
+                )
+
+
+def store(connection: Connection, drafts: Sequence[Draft], totals: _Totals, new: Sequence[Delivery]) -> None:
+    outbox.save_progress(connection, (draft.progress for draft in drafts if draft.progress != draft.before))
+    outbox.save_totals(connection, totals)
+    outbox.add(connection, new)

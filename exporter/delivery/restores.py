@@ -1,0 +1,81 @@
+"""Notices when the ledger may be a restored backup, which has forgotten some of what was sent.
+
+From the inside that looks like an outage: neither usage nor a pass is on record for some hours. If those hours can be
+sent again, the destination tells a repeat. If they are too old, or their usage is unknown, only a person can tell.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from exporter.delivery.plan import Arrangement
+from exporter.ledger.outbox import Progress
+from exporter.model.accounts import Accounts
+from exporter.model.spans import HOUR, Span
+from exporter.model.times import format_time
+from exporter.usage.billed import BilledSpan
+from exporter.usage.query import timelines
+from exporter.usage.records import Records
+
+_RESTART_SECONDS = 600
+_WAITS = "delivery waits for `serve`"
+
+
+class Doubt(NamedTuple):
+    message: str
+    needs_person: bool
+
+
+class Silences:
+    """The times in which nothing was recorded for any cluster. All accounts ask about the same ones."""
+
+    def __init__(self, records: Records, max_gap: int) -> None:
+        self._records = records
+        self._max_gap = max_gap
+        self._since: dict[int, Sequence[Span]] = {}
+
+    def may_have_forgotten(self, before: Progress | None) -> bool:
+        """If so, a new record may repeat a forgotten one, and its refusal would not prove it unbilled."""
+        return bool(
+            before
+            and before.planned_until
+            and (before.trouble.endswith(_WAITS) or self._after(before.planned_until))
+        )
+
+    def doubt(self, arrangement: Arrangement, before: Progress | None, ends: Sequence[int]) -> Doubt | None:
+        if before and before.is_held:
+            return Doubt(before.trouble, True)
+        if not (before and ends and 0 < before.planned_until < ends[-1] - HOUR):
+            return None
+        # Whatever has filled the gap since a pass waited for it, those hours are as doubtful as then.
+        waited = [Span(before.planned_until, ends[0] - HOUR)] if before.trouble.endswith(_WAITS) else []
+        for silence in (*self._after(before.planned_until), *waited):
+            spans = spans_of(self._records, arrangement.account, silence, self._max_gap)
+            is_unknown = any(span.quality == "incomplete" for span in spans)
+            is_too_old = bool(spans) and silence.start < ends[0] - HOUR
+            since = format_time(silence.start)
+            if is_unknown and not is_too_old and silence.seconds <= self._max_gap:
+                return Doubt(f"nothing has been recorded since {since}; {_WAITS}", False)
+            if is_unknown or is_too_old:
+                return Doubt(
+                    f"neither usage nor a pass is on record from {since}. If the ledger is a restored backup, that "
+                    "time was billed already; say which with `deliveries resume`",
+                    True,
+                )
+        return None
+
+    def _after(self, last_pass: int) -> Sequence[Span]:
+        """None if recording had stopped before that pass, since the pass then saw the outage itself."""
+        if last_pass not in self._since:
+            found = self._records.without_any_data(last_pass - HOUR, self._records.now - 60)
+            long = [silence for silence in found if silence.seconds > _RESTART_SECONDS]
+            self._since[last_pass] = () if long and long[0].start < last_pass else long
+        return self._since[last_pass]
+
+
+def spans_of(records: Records, account: str, time: Span, max_gap: int) -> list[BilledSpan]:
+    return [
+        span
+        for window in records.windows(time.start, time.end, max_gap)
+        for timeline in timelines(records, window, Accounts.named([account]), extent="now")
+        for span in timeline.spans
+    ]
