@@ -236,6 +236,13 @@ def _unit_records(draft: Draft, dimension: str, totals: _Totals) -> Iterator[Del
             if (part := min(units_owed, left)) > 0:
                 parts[str(period)], left = part, left - part
                 sent[period] += part
+        if (
+            not parts
+            and draft.may_repeat
+            and draft.arrangement.outlet.adapter.takes_zero
+            and any(n for period, n in sent.items() if period.start < end)
+        ):
+            parts[str(max(period for period in owed if period.start < end))] = 0
         if parts:
             yield Delivery(0, draft.route(dimension), end - HOUR, parts, open_attempts=int(draft.may_repeat))
 

@@ -9,6 +9,7 @@ from attrs import evolve
 from exporter.counting.bill import Bill, GuestView, compute_bill
 from exporter.counting.sizes import Sizes
 from exporter.demo import SAMPLE_LABELS
+from exporter.demo.deliveries import seed_deliveries
 from exporter.demo.holdings import held_spans
 from exporter.fleet.billed import BilledCluster
 from exporter.fleet.fleet import Fleet
@@ -46,6 +47,7 @@ def sample_fleet() -> Fleet:
 def seed_sample_ledger(location: str, now: int) -> None:
     seed_history(location, sample_fleet(), now)
     seed_decisions(location, now)
+    seed_deliveries(location, now)
 
 
 def seed_history(location: str, fleet: Fleet, now: int) -> None:

@@ -81,7 +81,9 @@ class World:
                 there = self.market.rules.books.get(
                     (CUSTOMERS[route.account], route.dimension, delivery.hour)
                 )
-                settling.settle(connection, delivery.number, "accepted" if there else "refused", there, "ann")
+                settling.settle(
+                    connection, delivery.number, "accepted" if there else "refused", there or None, "ann"
+                )
 
         self._resume()
 
@@ -164,6 +166,7 @@ class World:
         self.deliver()
         for method, arguments, options in self.facts[known:]:
             getattr(self.ledger, method)(*arguments, **options)
+        self.deliver()
         self._resume()
         self.is_calm = False
 

@@ -62,6 +62,7 @@ class Destination(ABC):
     customer_keys: ClassVar[Sequence[str]]  # those of an account's `deliver`, beside `to` and `from`
     batch_size: ClassVar[int] = 1
     most_units: ClassVar[int] = 2**31 - 1  # in one record
+    takes_zero: ClassVar[bool] = False  # Such a record bills nothing, and shows whether its hour is taken.
     is_binding: bool = True  # False where a person sees what was sent before the customer does
 
     @abstractmethod

@@ -43,6 +43,7 @@ class Adapter(Destination):
     settings = ("region",)
     customer_keys = ("customer", "license", "product")
     batch_size = 25
+    takes_zero = True
 
     def __init__(self, settings: Fields) -> None:
         self._region = settings.get("region", "")

@@ -102,6 +102,11 @@ class LivePages:
         cluster = await self._find(links, request.match_info["namespace"], request.match_info["name"])
         # The ledger comes first, so that waiting for it neither holds a place nor ages the live figures.
         month = await read_month(self._ledger, links, cluster.id)
+        machines = None
+        if self._ledger and month.history:
+            from exporter.web.recorded.machines import read_machines  # It loads SQLAlchemy.
+
+            machines = await read_machines(self._ledger, links, cluster.id, month.calendar.period)
         async with self._gate:
             freshness, billed = Freshness.of(self._fleet), await self._billed(links, cluster)
             entry = entry_of(self._fleet, billed)
@@ -118,6 +123,7 @@ class LivePages:
                 findings=await _FINDINGS.view(links, enumerate(entry.findings)),
                 workloads=await read_workloads(self._fleet, links, billed.cluster),
                 month=month,
+                machines=machines,
                 charge=an_hour([(hourly.charge, hourly.currency)] if hourly else ()),
                 unbilled_worth=unbilled_worth,
                 price_failure=hourly and hourly.price_failure,

@@ -14,6 +14,7 @@ SUBJECTS = {
     "Clusters": families.CLUSTER,
     "NodePools": families.NODEPOOL,
     "Accounts": families.ACCOUNT,
+    "Delivery": (),
     "Workloads": families.WORKLOAD,
     "Nodes": families.NODE,
     "The exporter": (),
