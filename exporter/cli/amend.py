@@ -1,33 +1,34 @@
-"""What people add to the ledger: `ledger amend`, `recover`, `waive`, `credit`, `revoke` and `amendments`."""
+"""What people add to the ledger: `ledger amend`, `recover`, `waive`, `revoke` and `amendments`."""
 
 import re
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
 import click
 
 from exporter.cli import ledger_options
+from exporter.cli.entries import note_option, print_granted, print_rerated
 from exporter.cli.ledger_options import TEXT
 from exporter.cli.options import TIME, Parsed, format_option, ledger_option, option, option_group
 from exporter.cli.output import already_done, print_note, print_text, terminal_width
 from exporter.errors import InputError
 from exporter.invoicing import amending
-from exporter.invoicing.granting import Granted, grant, withdraw
+from exporter.invoicing.granting import Granted, withdraw
+from exporter.invoicing.rerating import Rerated, revoke_rerating
 from exporter.ledger.amendments import Amendment, AmendmentKind
-from exporter.ledger.credits import Credit
+from exporter.ledger.credits import Sum
+from exporter.ledger.reratings import Rerating
 from exporter.metering.observations import MAX_VCPUS
 from exporter.migrations import open_ledger
 from exporter.model.display import counted, hours
 from exporter.model.period import Period
 from exporter.model.spans import DAY, FOREVER
 from exporter.model.times import format_time
-from exporter.rating.price_file import decimals_of, load_prices
-from exporter.rating.yaml_values import parse_number
-from exporter.reports.amendments import credit_text, effect_text, listing
+from exporter.rating.price_file import load_prices
+from exporter.reports.amendments import effect_text, listing
 from exporter.usage.settling import settle
 
 
@@ -47,12 +48,11 @@ _change_options = option_group(
     ledger_options.max_gap_option,
     ledger_option,
 )
-_note_option = option("--note", type=TEXT, help="A text for the customer, who never sees the reason.")
 _decision_options = option_group(
     click.argument("cluster", type=TEXT),
     option("--start", type=TIME, required=True, help="From when."),
     option("--end", type=TIME, required=True, help="Until when, not included."),
-    _note_option,
+    note_option,
     _change_options,
 )
 
@@ -73,7 +73,7 @@ _decision_options = option_group(
 @option("--account", type=TEXT, help="Bill this account.")
 @option("--new-account", is_flag=True, help="The account is new, though its name is like a known one.")
 @option("--ended", is_flag=True, help="Bill nothing: the cluster no longer existed.")
-@_note_option
+@note_option
 @_change_options
 def amend(
     start: int,
@@ -128,15 +128,22 @@ def waive(**options: Any) -> None:
 def revoke(
     number: int, reason: str, prices_path: Path | None, max_gap: int, ledger: str | None, **options: Any
 ) -> None:
-    """Withdraw an amendment, a recovery, a waiver or a credit. Both it and its revocation stay on record."""
+    """Withdraw an amendment, a recovery, a waiver, a credit, a charge or a rerating.
+
+    Both it and its revocation stay on record.
+    """
     now, dry_run = int(time.time()), options["dry_run"]
     prices = load_prices(prices_path) if prices_path else None
     with ledger_options.changing(ledger, dry_run=dry_run) as connection:
-        result = withdraw(connection, number, reason, now, **options) or amending.revoke(
-            connection, number, reason, now, max_gap, prices=prices, **options
+        result = (
+            withdraw(connection, number, reason, now, **options)
+            or revoke_rerating(connection, number, reason, now, **options)
+            or amending.revoke(connection, number, reason, now, max_gap, prices=prices, **options)
         )
     if isinstance(result, Granted):
         print_granted(result, dry_run)
+    elif isinstance(result, Rerated):
+        print_rerated(result, dry_run)
     else:
         _finish(result, ledger, dry_run)
 
@@ -154,15 +161,16 @@ def amendments(
     ledger: str | None,
     demo: bool,
 ) -> None:
-    """List the amendments, recoveries, waivers, credits and revocations."""
+    """List the amendments, recoveries, waivers, credits, charges, reratings and revocations."""
     start, end = (period.start, period.end) if period else (-FOREVER, FOREVER)
     with ledger_options.read_months(ledger, demo) as months:
         records = months.records
         wanted = [records.find(cluster, start, end)] if cluster else list(records.amendments)
-        found: list[Amendment | Credit] = [
+        found: list[Amendment | Sum | Rerating] = [
             a for key in wanted for a in records.amendments[key] if a.start_at < end and a.until > start
         ]
-        found += [credit for credit in months.credits if not cluster and period in (None, credit.period)]
+        entries: list[Sum | Rerating] = [*months.credits, *months.one_offs, *months.closed.reratings]
+        found += [each for each in entries if not cluster and period in (None, each.period)]
         names = {lifetime.id: (lifetime.namespace, lifetime.name) for lifetime in records.lifetimes()}
     print_text(listing(sorted(found, key=lambda entry: entry.id), names, output_format, terminal_width()))
 
@@ -225,53 +233,3 @@ def _finish(effect: amending.Effect, ledger: str | None, dry_run: bool) -> None:
         # This only spares readers the work, and an error would invite making the amendment twice.
         with suppress(InputError), open_ledger(ledger, "write") as database:
             settle(database, int(time.time()), only=effect.lifetime.id)
-
-
-def _currency(text: str) -> str:
-    decimals_of(code := text.strip().upper())
-    return code
-
-
-@click.command()
-@click.argument("account", type=TEXT)
-@option("--amount", type=Parsed("amount", parse_number), required=True, help="How much, like 250.00.")
-@option("--currency", type=Parsed("code", _currency), required=True, help="The account's currency.")
-@ledger_options.period_option(required=True)
-@option("--reason", type=TEXT, required=True, help="Why. It is internal.")
-@_note_option
-@ledger_options.prices_option()
-@option("--dry-run", is_flag=True, help="Check it and store nothing.")
-@ledger_options.author_option
-@ledger_option
-def credit(
-    account: str,
-    amount: Decimal,
-    currency: str,
-    period: Period,
-    reason: str,
-    note: str | None,
-    prices_path: Path | None,
-    dry_run: bool,
-    author: str,
-    ledger: str | None,
-) -> None:
-    """Lower an account's total for a month, never below 0. The rest carries over.
-
-    The currency is checked against --prices, or else against the last closed month.
-    """
-    prices = load_prices(prices_path) if prices_path else None
-    draft = Credit(0, account, period, amount, currency, reason, int(time.time()), note, author=author)
-    with ledger_options.changing(ledger, dry_run=dry_run) as connection:
-        granted = grant(connection, draft, prices, dry_run=dry_run)
-    print_granted(granted, dry_run)
-
-
-def print_granted(granted: Granted, dry_run: bool) -> None:
-    already_done("nothing was stored" if dry_run else f"entry {granted.credit.id} was stored")
-    print_text(credit_text(granted.credit, dry_run=dry_run))
-    if granted.corrected_in:
-        print_note(f"closed months do not change; any difference is a correction in {granted.corrected_in}")
-    if granted.credit.period > Period.containing(granted.credit.made_at).next and not granted.credit.revokes:
-        print_note(f"it lowers no total before {granted.credit.period}")
-    if not granted.currency_is_checked:
-        print_note("without --prices, the currency is checked only when the month is reported")

@@ -12,7 +12,7 @@ from pathlib import Path
 import click
 
 from exporter.cli import amend
-from exporter.cli.amend import credit
+from exporter.cli.entries import charge, credit, rerate
 from exporter.cli.options import DURATION, ledger_option, option
 from exporter.cli.output import already_done, print_line, print_note
 from exporter.errors import CorruptError, InputError
@@ -34,7 +34,9 @@ _TELL_EVERY = 15
 _LEAST_AGE_TO_PRUNE = 31 * DAY
 
 
-@click.group(commands=[amend.amend, amend.amendments, amend.recover, amend.waive, amend.revoke, credit])
+@click.group(
+    commands=[amend.amend, amend.amendments, amend.recover, amend.waive, amend.revoke, credit, charge, rerate]
+)
 def ledger() -> None:
     """Amend, verify, migrate, copy, prune or back up the ledger."""
 

@@ -195,8 +195,7 @@ def _changes(
 
     old, new = usage(before), usage(after)
     for account in sorted(old.keys() | new.keys()):
-        scope = Accounts.named([account])
-        due = ClosedMonths(before).prices(period, scope) if period in before.closed else prices
+        due = ClosedMonths(before).prices_of(period, account) if period in before.closed else prices
 
         def month(
             records: Records, its: Mapping[str, Fraction], account: str = account, due: Prices | None = due

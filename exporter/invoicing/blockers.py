@@ -245,5 +245,8 @@ def missing_price(charge: Charge) -> Problem:
 def late_without_price(charge: Charge) -> Problem:
     line = charge.line
     detail = f"late usage is not charged: {line.period} was closed without a {line.meter} rate for it"
-    mend = [f"{COMMAND} ledger amend CLUSTER --start {line.start} --end {line.end} --account A --reason TEXT"]
+    mend = [
+        f"{COMMAND} ledger rerate --period {line.period} --prices FILE --account A --reason TEXT",
+        f"{COMMAND} ledger amend CLUSTER --start {line.start} --end {line.end} --account A --reason TEXT",
+    ]
     return of_account("late_without_price", charge.account, line.start, line.end, detail, *mend)

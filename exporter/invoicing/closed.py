@@ -1,5 +1,6 @@
 """The closed months, stored by account so that work on a few need not read the invoices of thousands."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
@@ -13,6 +14,8 @@ from exporter.invoicing.detail import Detail
 from exporter.invoicing.report import ClusterUsage, JoinGain, Problem, Report
 from exporter.ledger import closings
 from exporter.ledger.closings import PackedText
+from exporter.ledger.credits import unrevoked
+from exporter.ledger.reratings import Rerating, read_reratings
 from exporter.model.accounts import ALL_ACCOUNTS, Accounts
 from exporter.model.period import Period
 from exporter.rating.lines import Charge, Invoice
@@ -24,6 +27,8 @@ Stored = TypeVar("Stored")
 
 # The names of a month's texts. That of an account follows each but the first.
 SHARED, SLICE, DETAIL, STATEMENT, BASELINE = "shared", "slice:", "detail:", "statement:", "baseline:"
+# Another month and an account follow this one: the detail as the corrections of that month charged it.
+CORRECTED = "corrected:"
 
 
 class Slice(Struct):
@@ -88,9 +93,34 @@ class ClosedMonths:
         return self._reports[period, scope]
 
     def prices(self, period: Period, scope: Accounts = ALL_ACCOUNTS) -> Prices:
+        """Those that it was closed with."""
         prices = self.report(period, scope).prices
         assert prices, "a month cannot close without prices"
         return prices
+
+    @functools.cached_property
+    def reratings(self) -> list[Rerating]:
+        """Of all months, and the revoked ones too."""
+        return read_reratings(self._connection)
+
+    def new_prices(self, period: Period, scope: Accounts = ALL_ACCOUNTS) -> dict[str, Prices]:
+        """By account, for those whose month was priced again."""
+        latest = {
+            e.account: e for e in unrevoked(self.reratings) if e.period == period and e.account in scope
+        }
+        return {account: msgspec.json.decode(each.prices, type=Prices) for account, each in latest.items()}
+
+    def prices_in_force(self, period: Period, accounts: Iterable[str]) -> list[tuple[Prices, set[str]]]:
+        """Each of the accounts is in one pair, with the prices by which its month is worked out today."""
+        names = set(accounts)
+        new = self.new_prices(period, Accounts.named(names))
+        pairs = [(prices, {account}) for account, prices in new.items() if account in names]
+        others = names - new.keys()
+        return [(self.prices(period, Accounts.named(others)), others), *pairs] if others else pairs
+
+    def prices_of(self, period: Period, account: str) -> Prices:
+        """Those in force for one account."""
+        return self.prices_in_force(period, [account])[0][0]
 
     def statements(self, report: Report) -> dict[str, Report]:
         return self._of_accounts(Period.parse(report.period), STATEMENT, report.chosen_accounts(), Report)
@@ -102,6 +132,13 @@ class ClosedMonths:
             raise CorruptError(f"the closed report of {report.period} lacks the detail of {min(lacking)!r}")
         return found
 
+    def charged_details(self, period: Period, accounts: Collection[str]) -> dict[str, Detail]:
+        """The usage behind all that these accounts have been charged for the month."""
+        found = self._of_accounts(period, DETAIL, accounts, Detail)
+        for later in (each for each in self._periods if each > period):
+            found |= self._of_accounts(later, f"{CORRECTED}{period}:", accounts, Detail)
+        return found
+
     def baselines(self, period: Period, accounts: Collection[str]) -> dict[str, Baseline]:
         return self._of_accounts(period, BASELINE, accounts, Baseline)
 
@@ -110,6 +147,12 @@ class ClosedMonths:
         now = digests(self._records, self._records.window(period), scope)
         charged = closings.charged_digests(self._connection, period)
         return {key for key in self._records.clusters_of(scope) if now.get(key) != charged.get(key)}
+
+    def changed_accounts(self, period: Period, scope: Accounts = ALL_ACCOUNTS) -> set[str]:
+        """Those that may have a correction for the month, by their usage or their prices."""
+        rerated = {each.account for each in self.reratings if each.period == period}
+        changed = self._records.accounts_of(self.changed_clusters(period, scope))
+        return {account for account in changed | rerated if account in scope}
 
     def _of_accounts(
         self, period: Period, prefix: str, accounts: Iterable[str] | None, kind: type[Stored]

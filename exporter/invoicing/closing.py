@@ -16,6 +16,7 @@ from exporter.invoicing.months import Months
 from exporter.invoicing.report import Report
 from exporter.invoicing.same_prices import charged_differently, with_a_minimum
 from exporter.invoicing.statement import numbered
+from exporter.invoicing.tracing import corrected_details
 from exporter.invoicing.warnings import stops_strict
 from exporter.ledger.closings import Closing, PackedText, checksum, decisions, save_closing
 from exporter.ledger.database import Database
@@ -80,7 +81,7 @@ def close_month(
         closing = closing_of(months, outcome.report, request, render)
     with database.writing() as connection:
         if decisions(connection) != closing.made_after:
-            reason = "somebody amended, credited or closed the ledger meanwhile; run this again"
+            reason = "somebody amended, credited, charged or closed the ledger meanwhile; run this again"
             found = _nothing_to_close(Months(connection, now), period, request.prices)
             return found or Outcome("refused", reason=reason)
         save_closing(database, connection, closing)
@@ -103,6 +104,7 @@ def closing_of(months: Months, report: Report, request: CloseRequest, render: Re
     )
     details = months.details(report)
     texts = [*texts_of(closed, details), *(PackedText.of(*named) for named in render(closed, details))]
+    texts += corrected_details(records, months.closed, report)
     charged = [period, *(months.closed if months.closed.corrected_in == period else ())]
     usage = {
         month: digests(records, records.window(month, report.max_gap_seconds))
@@ -138,7 +140,11 @@ def _closed_before(months: Months, period: Period, prices: Prices) -> Outcome:
     billed = {row.account for row in months.closed.report(period).clusters} or {""}
     as_closed = months.closed.prices(period)
     billed |= with_a_minimum(prices, period) | with_a_minimum(as_closed, period)
-    if differing := charged_differently(prices, as_closed, period, billed):
+    differing = charged_differently(prices, as_closed, period, billed)
+    # Once a wrong price is put right, the file that a scheduled job reads has the right one.
+    for in_force, accounts in months.closed.prices_in_force(period, differing):
+        differing -= accounts - charged_differently(prices, in_force, period, accounts)
+    if differing:
         whose = f" for {name!r}" if (name := max(differing)) else ""
         reason += f", and with other prices{whose}; `ledger rerate` prices a closed month again"
     return Outcome("refused" if differing else "closed_already", reason=reason, checksum=stored)

@@ -7,6 +7,7 @@ from exporter.invoicing import blockers
 from exporter.invoicing.closed import ClosedMonths
 from exporter.invoicing.measuring import Measurement
 from exporter.invoicing.report import Note, Problem, Report
+from exporter.invoicing.tracing import traced
 from exporter.model.accounts import Accounts
 from exporter.model.period import Period
 from exporter.rating.corrections import corrections
@@ -26,21 +27,42 @@ class Late(NamedTuple):
 def late_months(records: Records, closed: ClosedMonths, scope: Accounts) -> Iterator[Late]:
     """Tiers and terms span an account's clusters, so one changed cluster has its whole account worked out again."""
     for period in closed:
-        changed = records.accounts_of(closed.changed_clusters(period, scope))
-        if chosen := [account for account in changed if account in scope]:
-            yield work_out_again(records, closed, period, Accounts.named(chosen))
+        if changed := closed.changed_accounts(period, scope):
+            late = work_out_again(records, closed, period, Accounts.named(changed))
+            yield late._replace(charges=traced(records, closed, period, late.charges))
 
 
 def charged_for(period: Period, report: Report) -> Iterator[Charge]:
-    """Credits span months, and are worked out apart."""
-    return (c for c in report.charges() if c.line.period == str(period) and c.line.about != "credit")
+    """Credits and one-off charges do not depend on usage, and are worked out apart."""
+    apart = "credit", "charge"
+    return (c for c in report.charges() if c.line.period == str(period) and c.line.about not in apart)
+
+
+class _Today:
+    """A closed month as the record now stands, with each account at its prices in force."""
+
+    def __init__(self, records: Records, closed: ClosedMonths, period: Period, scope: Accounts) -> None:
+        window, self._as_closed = records.window(period), closed.prices(period, scope)
+        self._new = new = closed.new_prices(period, scope)
+        measured = Measurement(records, window, self._as_closed, scope)
+        self.accounts, self.notes = measured.accounts, measured.notes
+        self.charges = [each for each in measured.charges(period) if each.account not in new]
+        self.exceptions = [e for e in measured.exceptions if not e.accounts or set(e.accounts) - new.keys()]
+        for account, prices in new.items():
+            own = Measurement(records, window, prices, Accounts.named([account]))
+            self.charges += (each for each in own.charges(period) if each.account == account)
+            self.exceptions += [
+                e for e in own.exceptions if account in e.accounts and e not in self.exceptions
+            ]
+
+    def tariff(self, account: str) -> Tariff:
+        return Tariff(self._new.get(account, self._as_closed), account)
 
 
 def work_out_again(records: Records, closed: ClosedMonths, period: Period, scope: Accounts) -> Late:
     """Work a closed month out again, and take away all that was charged and accepted for it."""
-    stored = closed.report(period, scope)
-    measured = Measurement(records, records.window(period), stored.prices, scope)
-    due = measured.charges(period)
+    stored, measured = closed.report(period, scope), _Today(records, closed, period, scope)
+    due = measured.charges
     reports = [closed.report(later, scope) for later in closed if later >= period]
     baselines = closed.baselines(period, measured.accounts.union(*(r.chosen_accounts() for r in reports)))
     charged = [charge for baseline in baselines.values() for charge in baseline.charges]
@@ -52,9 +74,7 @@ def work_out_again(records: Records, closed: ClosedMonths, period: Period, scope
 
     unpriced = [charge for charge in due if charge.line.amount is None]
     # A discount or minimum cannot be worked out again while some usage has no price, so all stays as charged.
-    held = {
-        c.account for c in unpriced if stored.prices and Tariff(stored.prices, c.account).terms_in(period)
-    }
+    held = {c.account for c in unpriced if measured.tariff(c.account).terms_in(period)}
     charges = corrections(
         (charge for charge in due if charge.line.amount is not None and charge.account not in held),
         (charge for charge in charged if charge.account not in held),

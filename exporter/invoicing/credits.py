@@ -7,7 +7,7 @@ from itertools import accumulate
 
 from exporter.errors import InputError
 from exporter.invoicing.report import Report
-from exporter.ledger.credits import Credit, credits_in_force
+from exporter.ledger.credits import Credit, Sum, unrevoked
 from exporter.model.period import Period
 from exporter.rating.adjustments import credit_used, month_line
 from exporter.rating.corrections import corrections
@@ -25,7 +25,7 @@ class CreditBalances:
     def __init__(self, credits: Sequence[Credit]) -> None:
         self.first_period = min((each.period for each in credits), default=None)  # of the revoked ones too
         self._payers = {(each.account, each.currency) for each in credits}
-        self._not_begun = credits_in_force(credits)
+        self._not_begun = unrevoked(credits)
         self._notes: defaultdict[Payer, list[str]] = defaultdict(list)
         self.left: defaultdict[Payer, Fraction] = defaultdict(Fraction)
 
@@ -93,11 +93,12 @@ def _standing_corrections(stored: Sequence[Charge], later: Sequence[Sequence[Cha
         yield Charge(account, currency, month_line("correction", Period.parse(about), standing))
 
 
-def refuse_other_currency(credit: Credit, tariff: Tariff, mend: str) -> None:
-    if credit.currency != tariff.currency:
+def refuse_other_currency(entry: Sum, tariff: Tariff, mend: str) -> None:
+    if entry.currency != tariff.currency:
         line = tariff.contract.line if tariff.contract.currency else None
         where = f" (line {line} of the price file)" if line else ""
+        verb = "lower" if isinstance(entry, Credit) else "go on"
         raise InputError(
-            f"a credit in {credit.currency} cannot lower the invoice of {credit.account!r}, "
+            f"a {entry.kind} in {entry.currency} cannot {verb} the invoice of {entry.account!r}, "
             f"which is in {tariff.currency}{where}, since nothing is converted; {mend}"
         )

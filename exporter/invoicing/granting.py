@@ -1,4 +1,4 @@
-"""Granting a credit, and withdrawing one."""
+"""Entering a credit or a one-off charge, and withdrawing one."""
 
 from fractions import Fraction
 
@@ -10,8 +10,9 @@ from exporter.invoicing.credits import refuse_other_currency
 from exporter.invoicing.months import Months
 from exporter.invoicing.payers import closest_account
 from exporter.ledger.amendments import next_number
-from exporter.ledger.credits import Credit, append_credit, credits_in_force, read_credits
+from exporter.ledger.credits import Credit, OneOff, Sum, append_sum, read_sums, unrevoked
 from exporter.model.period import Period
+from exporter.model.times import format_time
 from exporter.rating.money import rounded
 from exporter.rating.price_file import decimals_of
 from exporter.rating.prices import Prices
@@ -20,12 +21,13 @@ from exporter.rating.tariff import Tariff
 
 @frozen
 class Granted:
-    credit: Credit
+    entry: Sum
     corrected_in: Period | None  # if its month is closed
     currency_is_checked: bool = True
+    is_skipped: bool = False  # Its month is open, but a later one is closed.
 
 
-def grant(connection: Connection, draft: Credit, prices: Prices | None, *, dry_run: bool = False) -> Granted:
+def grant(connection: Connection, draft: Sum, prices: Prices | None, *, dry_run: bool = False) -> Granted:
     """Append `draft`, whose `id` is filled in here. Without `prices`, those of the last closed month are used."""
     decimals = decimals_of(draft.currency)
     if not draft.amount:
@@ -33,19 +35,36 @@ def grant(connection: Connection, draft: Credit, prices: Prices | None, *, dry_r
     if rounded(Fraction(draft.amount), decimals) != draft.amount:
         raise InputError(f"--amount {draft.amount} has more decimal places than {draft.currency}")
     months = Months(connection, draft.made_at)
-    if draft.period in months.closed:
-        prices, mend = months.closed.prices(draft.period), "give that currency"
-    elif prices is None and months.closed:
-        prices, mend = months.closed.prices(max(months.closed)), "if that has changed, give --prices"
-    else:
-        mend = "give that currency"
+    closed, mend = months.closed, "give that currency"
+    if draft.period in closed:
+        prices = closed.new_prices(draft.period).get(draft.account) or closed.prices(draft.period)
+    elif prices is None and closed:
+        prices = closed.new_prices(max(closed)).get(draft.account) or closed.prices(max(closed))
+        mend = "if that has changed, give --prices"
     _refuse_unknown_account(months, draft, prices)
     if prices:
         refuse_other_currency(draft, Tariff(prices, draft.account), mend)
-    credit = evolve(draft, id=next_number(connection), amount=rounded(Fraction(draft.amount), decimals))
+    entry = evolve(draft, id=next_number(connection), amount=rounded(Fraction(draft.amount), decimals))
     if not dry_run:
-        append_credit(connection, credit)
-    return Granted(credit, _corrected_in(months, credit), currency_is_checked=prices is not None)
+        append_sum(connection, entry)
+    is_skipped = entry.period not in closed and any(period > entry.period for period in closed)
+    return Granted(entry, _corrected_in(months, entry), prices is not None, is_skipped)
+
+
+def look_alike(connection: Connection, draft: Sum) -> Sum | None:
+    """An entry in force for the same account, month and amount. One with the same reason too is refused."""
+
+    def what(entry: Sum) -> object:
+        return entry.account, entry.period, entry.amount, entry.currency
+
+    alike = [each for each in unrevoked(read_sums(connection, type(draft))) if what(each) == what(draft)]
+    for each in alike:
+        if each.reason.casefold().split() == draft.reason.casefold().split():
+            raise InputError(
+                f"entry {each.id} is this same {each.kind}, made at {format_time(each.made_at)}; "
+                "if a second one is meant, add --again"
+            )
+    return alike[-1] if alike else None
 
 
 def withdraw(
@@ -57,12 +76,12 @@ def withdraw(
     dry_run: bool = False,
     author: str | None = None,
 ) -> Granted | None:
-    """None if the number is not a credit's."""
-    credits = read_credits(connection)
-    if (target := next((each for each in credits if each.id == number), None)) is None:
+    """None if the number is not that of a credit or a charge."""
+    entries = [*read_sums(connection, Credit), *read_sums(connection, OneOff)]
+    if (target := next((each for each in entries if each.id == number), None)) is None:
         return None
-    if target not in credits_in_force(credits):
-        raise InputError(f"{number} is a revocation, or a credit that is revoked already")
+    if target not in unrevoked(entries):
+        raise InputError(f"{number} is a revocation, or a {target.kind} that is revoked already")
     revocation = evolve(
         target,
         id=next_number(connection),
@@ -73,18 +92,20 @@ def withdraw(
         author=author,
     )
     if not dry_run:
-        append_credit(connection, revocation)
+        append_sum(connection, revocation)
     return Granted(revocation, _corrected_in(Months(connection, now), target))
 
 
-def _corrected_in(months: Months, credit: Credit) -> Period | None:
-    return months.closed.corrected_in if any(period >= credit.period for period in months.closed) else None
+def _corrected_in(months: Months, entry: Sum) -> Period | None:
+    """A credit carries over, so it bears on later months too."""
+    carries = isinstance(entry, Credit) and any(period > entry.period for period in months.closed)
+    return months.closed.corrected_in if carries or entry.period in months.closed else None
 
 
-def _refuse_unknown_account(months: Months, credit: Credit, prices: Prices | None) -> None:
-    """A credit to a misspelt account would never be seen again."""
+def _refuse_unknown_account(months: Months, entry: Sum, prices: Prices | None) -> None:
+    """A credit to a misspelt account would never be seen again, and a charge would go to nobody."""
     known = months.records.accounts_of(months.records.objects).union(prices.accounts if prices else ())
-    if credit.account not in known:
-        meant = closest_account(credit.account, known)
+    if entry.account not in known:
+        meant = closest_account(entry.account, known)
         hint = f"did you mean {meant!r}?" if meant else "for a new one, give --prices that name it"
-        raise InputError(f"the ledger has no account {credit.account!r}; {hint}")
+        raise InputError(f"the ledger has no account {entry.account!r}; {hint}")

@@ -12,7 +12,7 @@ from exporter.invoicing.measuring import Measurement
 from exporter.invoicing.open_month import OpenMonths
 from exporter.invoicing.report import Problem, Report
 from exporter.invoicing.statement import statements
-from exporter.ledger.credits import read_credits
+from exporter.ledger.credits import Credit, OneOff, read_sums
 from exporter.ledger.showback_days import ShowbackDays
 from exporter.model.accounts import ALL_ACCOUNTS, Accounts
 from exporter.model.period import Period
@@ -26,7 +26,8 @@ class Months:
     def __init__(self, connection: Connection, now: int, records: Records | None = None) -> None:
         self.records = records or Records(connection, now)
         self.closed = ClosedMonths(self.records)
-        self.credits = read_credits(connection)
+        self.credits = read_sums(connection, Credit)
+        self.one_offs = read_sums(connection, OneOff)
         self.showback_days = ShowbackDays(connection)
 
     def report(
@@ -77,7 +78,7 @@ class Months:
         """As the record stands now, even if the month is closed."""
         scope, window = Accounts.one_or_all(account), self.records.window(period, max_gap)
         measured = Measurement(self.records, window, prices, scope, forecast=forecast)
-        months = OpenMonths(self.records, self.closed, self.credits, scope)
+        months = OpenMonths(self.records, self.closed, self.credits, self.one_offs, scope)
         return _of_account(months.report(period, measured, checked=checked), account)
 
 

@@ -1,4 +1,4 @@
-"""Works out the report of a month that is not closed: its own charges, then corrections and credits."""
+"""Works out the report of a month that is not closed: its usage and one-off charges, then corrections and credits."""
 
 import functools
 from collections.abc import Sequence
@@ -11,8 +11,9 @@ from exporter.invoicing.closed import ClosedMonths
 from exporter.invoicing.corrections import Late, late_months
 from exporter.invoicing.credits import CreditBalances, refuse_other_currency
 from exporter.invoicing.measuring import Measurement
+from exporter.invoicing.one_offs import late_one_offs, one_off_charges
 from exporter.invoicing.report import ClusterUsage, Problem, Report
-from exporter.ledger.credits import Credit, credits_in_force
+from exporter.ledger.credits import Credit, OneOff, unrevoked
 from exporter.model.accounts import Accounts
 from exporter.model.period import Period
 from exporter.rating.lines import Charge, Invoice, invoices
@@ -29,11 +30,17 @@ class OpenMonths:
     """The open months of some accounts, or of all."""
 
     def __init__(
-        self, records: Records, closed: ClosedMonths, credits: Sequence[Credit], accounts: Accounts
+        self,
+        records: Records,
+        closed: ClosedMonths,
+        credits: Sequence[Credit],
+        one_offs: Sequence[OneOff],
+        accounts: Accounts,
     ) -> None:
         self._records = records
         self._closed = closed
         self._credits = [each for each in credits if each.account in accounts]
+        self._one_offs = [each for each in one_offs if each.account in accounts]
         self._accounts = accounts
 
     def report(self, period: Period, measured: Measurement, *, checked: bool = True) -> Report:
@@ -71,7 +78,8 @@ class OpenMonths:
 
     @functools.cached_property
     def _late(self) -> list[Late]:
-        return list(late_months(self._records, self._closed, self._accounts))
+        one_offs = Late(late_one_offs(self._one_offs, self._closed), (), (), None)
+        return [*late_months(self._records, self._closed, self._accounts), one_offs]
 
     def _late_in(self, period: Period) -> list[Late]:
         return self._late if period == self._closed.corrected_in else []
@@ -88,7 +96,8 @@ class OpenMonths:
         stored = {each: balances.charges_in(self._closed.report(each, credited)) for each in closed}
 
         def with_corrections(taker: Period, own: Sequence[Charge]) -> list[Charge]:
-            return [*own, *(late if taker == self._closed.corrected_in else ())]
+            taken = late if taker == self._closed.corrected_in else ()
+            return [*own, *one_off_charges(self._one_offs, taker), *taken]
 
         while month < period and month.start <= records.now:
             if month in stored:
@@ -106,10 +115,10 @@ class OpenMonths:
         for late in self._late_in(period):
             if late.mistake:
                 raise InputError(late.mistake)
-        for credit in credits_in_force(self._credits):
-            if credit.period == period:
-                mend = f"withdraw it with `ledger revoke {credit.id}`"
-                refuse_other_currency(credit, Tariff(prices, credit.account), mend)
+        for entry in unrevoked([*self._credits, *self._one_offs]):
+            if entry.period == period:
+                mend = f"withdraw it with `ledger revoke {entry.id}`"
+                refuse_other_currency(entry, Tariff(prices, entry.account), mend)
 
 
 def _completed(invoice: Invoice, prices: Prices | None, balances: CreditBalances) -> Invoice:

@@ -110,6 +110,12 @@ class Report(Struct, frozen=True):
     account: str | None = None  # set if this is one account's statement
     author: str | UnsetType = UNSET  # who closed it
 
+    @property
+    def is_credit_note(self) -> bool:
+        """Of a statement: it gives money back, and asks for none in any currency."""
+        others = [each.total for each in self.accounts if not each.is_credit_note]
+        return len(others) < len(self.accounts) and all(total == 0 for total in others)
+
     def lines(self) -> Iterator[tuple[Invoice, Line]]:
         return ((invoice, line) for invoice in self.accounts for line in invoice.lines)
 

@@ -39,6 +39,9 @@ def find_faults(database: Database, now: int, *, deep: bool = False) -> Generato
 
 def _closing_faults(months: Months, *, deep: bool) -> Iterator[str]:
     records, closed = months.records, months.closed
+    for entry in closed.reratings:  # Reading them checks them.
+        if entry.period not in closed:
+            yield f"entry {entry.id} prices {entry.period} again, which is not closed"
     for period in closed:
         for _ in closings.closed_bodies(
             records.connection, period, closings.text_names(records.connection, period)
@@ -48,5 +51,5 @@ def _closing_faults(months: Months, *, deep: bool) -> Iterator[str]:
             corrected = {
                 charge.account for charge in work_out_again(records, closed, period, ALL_ACCOUNTS).charges
             }
-            if corrected - records.accounts_of(closed.changed_clusters(period)):
+            if corrected - closed.changed_accounts(period):
                 yield f"{period} no longer adds up to what was charged, and no late fact accounts for it"

@@ -53,9 +53,8 @@ def in_force(amendments: Sequence[Amendment]) -> list[Amendment]:
 
 
 def next_number(connection: Connection) -> int:
-    """Amendments and credits share one sequence, so that a number names one thing to revoke."""
-    tables = schema.amendments, schema.credits
-    return max(connection.scalar(select(func.max(table.c.id))) or 0 for table in tables) + 1
+    """Amendments and entries share one sequence, so that a number names one thing to revoke."""
+    return max(connection.scalar(select(func.max(table.c.id))) or 0 for table in schema.NUMBERED) + 1
 
 
 def append_amendment(connection: Connection, amendment: Amendment) -> None:

@@ -1,20 +1,26 @@
-"""Credits to accounts. Like amendments, they are only ever appended, and a revocation is a row too."""
+"""Credits and one-off charges. Like amendments, they are only ever appended, and a revocation is a row too."""
 
 from collections.abc import Sequence
 from decimal import Decimal
+from typing import ClassVar, Protocol, TypeVar
 
 from attrs import asdict, frozen
-from sqlalchemy import Connection, insert, select
+from sqlalchemy import Connection, Table, insert, select
 
 from exporter.ledger import schema
 from exporter.model.period import Period
 
 
 @frozen
-class Credit:
+class Sum:
+    """An amount that a person has entered for an account's month."""
+
+    kind: ClassVar[str]
+    table: ClassVar[Table]
+
     id: int
     account: str
-    period: Period  # the first month that it lowers
+    period: Period
     amount: Decimal
     currency: str
     reason: str  # internal
@@ -24,21 +30,44 @@ class Credit:
     author: str | None = None
 
 
-def read_credits(connection: Connection) -> list[Credit]:
+@frozen
+class Credit(Sum):
+    """Its period is the first month that it lowers."""
+
+    kind = "credit"
+    table = schema.credits
+
+
+@frozen
+class OneOff(Sum):
+    kind = "charge"
+    table = schema.charges
+
+
+class _Revocable(Protocol):
+    @property
+    def id(self) -> int: ...
+    @property
+    def revokes(self) -> int | None: ...
+
+
+SomeSum = TypeVar("SomeSum", bound=Sum)
+Entry = TypeVar("Entry", bound=_Revocable)
+
+
+def read_sums(connection: Connection, kind: type[SomeSum]) -> list[SomeSum]:
     """In the order in which they were made."""
     return [
-        Credit(number, account, Period.parse(period), Decimal(amount), *rest)
-        for number, account, period, amount, *rest in connection.execute(
-            select(schema.credits).order_by("id")
-        )
+        kind(number, account, Period.parse(period), Decimal(amount), *rest)
+        for number, account, period, amount, *rest in connection.execute(select(kind.table).order_by("id"))
     ]
 
 
-def credits_in_force(credits: Sequence[Credit]) -> list[Credit]:
-    revoked = {each.revokes for each in credits}
-    return [each for each in credits if each.revokes is None and each.id not in revoked]
+def unrevoked(entries: Sequence[Entry]) -> list[Entry]:
+    revoked = {each.revokes for each in entries}
+    return [each for each in entries if each.revokes is None and each.id not in revoked]
 
 
-def append_credit(connection: Connection, credit: Credit) -> None:
-    row = asdict(credit) | {"period": str(credit.period), "amount": f"{credit.amount:f}"}
-    connection.execute(insert(schema.credits).values(row))
+def append_sum(connection: Connection, entry: Sum) -> None:
+    row = asdict(entry) | {"period": str(entry.period), "amount": f"{entry.amount:f}"}
+    connection.execute(insert(entry.table).values(row))

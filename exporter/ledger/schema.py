@@ -191,21 +191,31 @@ amendments = Table(
     Column("author", Text),
 )
 
-# Credits to accounts, and their revocations. They are numbered in one sequence with the amendments.
-credits = Table(
-    "credits",
-    metadata,
-    _key("id"),
-    _required("account", Text),
-    _required("period", Text),
-    _required("amount", Text),  # a decimal number, which SQLite would otherwise turn into a float
-    _required("currency", Text),
-    _required("reason", Text),
-    _required("made_at", BigInteger),
-    Column("note", Text),
-    Column("revokes", Integer),
-    Column("author", Text),
-)
+
+def _entries(name: str, *content: Column[Any]) -> Table:
+    """Decisions on an account's month, and their revocations. They are numbered in one sequence with the amendments."""
+    return Table(
+        name,
+        metadata,
+        _key("id"),
+        _required("account", Text),
+        _required("period", Text),
+        *content,
+        _required("reason", Text),
+        _required("made_at", BigInteger),
+        Column("note", Text),
+        Column("revokes", Integer),
+        Column("author", Text),
+    )
+
+
+# An amount is a decimal number, which SQLite would otherwise turn into a float.
+credits = _entries("credits", _required("amount", Text), _required("currency", Text))
+charges = _entries("charges", _required("amount", Text), _required("currency", Text))
+# `prices` is JSON.
+reratings = _entries("reratings", _required("prices", Text), _required("checksum", Text))
+
+NUMBERED = amendments, credits, charges, reratings
 
 # `digests` has each cluster's usage in that month, as of the last time that corrections were charged.
 closings = Table(

@@ -63,6 +63,18 @@ def upgrade(op: Operations) -> None:
         PrimaryKeyConstraint("id"),
     )
     op.create_index("ix_cloud_findings_cluster_id", "cloud_findings", ["cluster_id"])
+    for table, content in (
+        ("charges", columns(amount=Text, currency=Text)),
+        ("reratings", columns(prices=Text, checksum=Text)),
+    ):
+        op.create_table(
+            table,
+            *columns(id=Integer, account=Text, period=Text),
+            *content,
+            *columns(reason=Text, made_at=BigInteger),
+            *columns(note=Text, revokes=Integer, author=Text, nullable=True),
+            PrimaryKeyConstraint("id"),
+        )
     _add_outbox(op)
 
 

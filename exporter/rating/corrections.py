@@ -8,7 +8,7 @@ from fractions import Fraction
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from exporter.rating.lines import Charge, Line
+from exporter.rating.lines import Charge, Line, Tally
 from exporter.rating.money import exact_sum, places, rounded
 
 
@@ -21,7 +21,9 @@ def corrections(due: Iterable[Charge], charged: Iterable[Charge]) -> list[Charge
             signed[account, currency][_identity(line)].append((sign, line))
     found = []
     for (account, currency), by_line in signed.items():
-        lines = [line for line in map(_difference, by_line.values()) if line.quantity or line.amount]
+        lines = _uncancelled(
+            line for line in map(_difference, by_line.values()) if line.quantity or line.amount
+        )
         # Late usage that stays below the minimum only moves an amount from one line to another.
         if exact_sum(line.amount for line in lines) or not any(line.about == "minimum" for line in lines):
             found += [Charge(account, currency, line) for line in lines]
@@ -29,14 +31,54 @@ def corrections(due: Iterable[Charge], charged: Iterable[Charge]) -> list[Charge
 
 
 def _identity(line: Line) -> object:
-    return line.about, line.meter, line.rate and (line.rate.id, line.rate.tier)
+    """A line has one price or term, so new prices take the old line back and charge another."""
+    term = line.note if line.about in ("discount", "minimum", "charge") else None
+    return (
+        line.about,
+        line.meter,
+        line.rate and (line.rate.id, line.rate.tier),
+        line.price,
+        line.per,
+        line.per_month,
+        term,
+    )
+
+
+def _uncancelled(lines: Iterable[Line]) -> list[Line]:
+    """A rate that has only moved in the price file gives two lines that cancel."""
+
+    def key(line: Line, sign: int) -> object:
+        figures = line.seconds, line.quantity, line.amount
+        return line.about, line.meter, line.price, line.per, *(sign * Fraction(each or 0) for each in figures)
+
+    kept = defaultdict[object, list[Line]](list)
+    for line in lines:
+        if opposite := kept.get(key(line, -1)):
+            opposite.pop()
+        else:
+            kept[key(line, 1)].append(line)
+    return [line for alike in kept.values() for line in alike]
+
+
+def _tally(lines: Sequence[Line], decimals: int) -> Tally:
+    return Tally(
+        sum(line.seconds - line.prepaid_seconds for line in lines),
+        sum((line.quantity or Decimal() for line in lines), Decimal()),
+        rounded(exact_sum(line.amount for line in lines), decimals),
+    )
 
 
 def _difference(lines: Sequence[tuple[int, Line]]) -> Line:
     first = lines[0][1]
     assert first.amount is not None
+    before, after = (
+        _tally([line for sign, line in lines if sign == side], places(first.amount)) for side in (-1, 1)
+    )
     return replace(
         first,
+        before=before if first.about == "usage" else UNSET,
+        after=after if first.about == "usage" else UNSET,
+        clusters=UNSET,
         kind="correction",
         corrects=first.about,
         seconds=sum(sign * line.seconds for sign, line in lines),
@@ -45,5 +87,5 @@ def _difference(lines: Sequence[tuple[int, Line]]) -> Line:
         months=sum((sign * (line.months or 0) for sign, line in lines), Decimal())
         if first.per_month
         else UNSET,
-        amount=rounded(sum(sign * Fraction(line.amount or 0) for sign, line in lines), places(first.amount)),
+        amount=rounded(Fraction(after.amount) - Fraction(before.amount), places(first.amount)),
     )

@@ -18,7 +18,7 @@ from exporter.rating.rate_list import Scope
 # Seconds of a meter's unit, by the span between two changes of rate and by class.
 Quantities = Mapping[Span, Mapping[MachineClass, Fraction]]
 # In the order in which an invoice has them.
-LineKind = Literal["usage", "exempt", "discount", "minimum", "correction", "credit"]
+LineKind = Literal["usage", "exempt", "discount", "minimum", "charge", "correction", "credit"]
 _KINDS, _METERS = get_args(LineKind), tuple(METERS)
 
 
@@ -33,6 +33,23 @@ class LineRate(Struct, frozen=True):
     mode: Mode = "flat"
     tier: int | None = None  # counted from 1
     up_to: int | None = None
+
+
+class Tally(Struct, frozen=True):
+    """What a whole month's line comes to."""
+
+    seconds: int  # without those that were prepaid
+    quantity: Decimal
+    amount: Decimal
+
+
+class ClusterDays(Struct, frozen=True):
+    """An unbroken run of whole days."""
+
+    id: str
+    name: str
+    start: str
+    end: str
 
 
 class Line(Struct, frozen=True):
@@ -55,6 +72,10 @@ class Line(Struct, frozen=True):
     note: str | None = None
     # In place of `units`, at a price for a month. `per` then has that month's hours.
     months: Decimal | UnsetType = UNSET
+    # A correction of usage is `after` less `before`. Each was rounded by itself, and their difference is not.
+    before: Tally | UnsetType = UNSET
+    after: Tally | UnsetType = UNSET
+    clusters: Sequence[ClusterDays] | UnsetType = UNSET  # the usage that a correction is about
 
     @property
     def quantity(self) -> Decimal | None:
@@ -80,6 +101,10 @@ class Invoice(Struct, frozen=True):
     name: str | None = None
     credit_left: Decimal | None = None  # carried over to the next month
     number: str | UnsetType = UNSET  # given when its month is closed
+
+    @property
+    def is_credit_note(self) -> bool:
+        return self.total is not None and self.total < 0
 
 
 class Charge(NamedTuple):

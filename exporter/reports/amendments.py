@@ -7,12 +7,16 @@ from typing import Any
 from attrs import asdict
 
 from exporter.invoicing.amending import Effect
+from exporter.invoicing.rerating import Rerated
 from exporter.ledger.amendments import Amendment
-from exporter.ledger.credits import Credit
+from exporter.ledger.credits import Sum
+from exporter.ledger.reratings import Rerating
 from exporter.metering.meters import METERS
 from exporter.model.display import hours
 from exporter.model.spans import FOREVER
 from exporter.model.times import format_time
+from exporter.rating.money import rounded
+from exporter.rating.price_file import decimals_of
 from exporter.reports.text import csv_text, json_text, lines, money, table
 
 _COLUMNS = (
@@ -81,18 +85,42 @@ def _change(what: str, before: Fraction | int, after: Fraction | int) -> str:
     return f"{what}: {hours(before)} before, {hours(after)} after"
 
 
-def credit_text(credit: Credit, *, dry_run: bool) -> str:
+def entry_text(entry: Sum | Rerating, *, dry_run: bool) -> str:
     title = "Dry run, nothing stored. Entry" if dry_run else "Entry"
-    return lines(f"{title} {credit.id} for the account {credit.account}: {_describe_credit(credit)}")
+    return lines(f"{title} {entry.id} for the account {entry.account}: {_describe_entry(entry)}")
 
 
-def _describe_credit(credit: Credit) -> str:
-    what = f"credit of {money(credit.amount)} {credit.currency} for {credit.period}"
-    return f"a {what}" if credit.revokes is None else f"revokes entry {credit.revokes}, the {what}"
+def _describe_entry(entry: Sum | Rerating) -> str:
+    if isinstance(entry, Rerating):
+        what = f"rerating of {entry.period}"
+    else:
+        what = f"{entry.kind} of {money(entry.amount)} {entry.currency} for {entry.period}"
+    return f"a {what}" if entry.revokes is None else f"revokes entry {entry.revokes}, the {what}"
+
+
+def rerated_text(effect: Rerated, *, dry_run: bool) -> str:
+    entry = effect.entry
+    if effect.is_idle:
+        return lines(
+            f"These prices are in force already for {entry.account} in {entry.period}. Nothing was stored."
+        )
+    before, after = (
+        {each.currency or "": each.total for each in its} for its in (effect.before, effect.after)
+    )
+    found = []
+    for currency in sorted(before.keys() | after.keys()):
+        decimals = decimals_of(currency)
+        old, new = (its.get(currency, rounded(0, decimals)) for its in (before, after))
+        change = (
+            "" if old is None or new is None else f" ({rounded(Fraction(new) - Fraction(old), decimals):+,f})"
+        )
+        totals = f"{money(old) or 'not priced'} before, {money(new) or 'not priced'} after{change}"
+        found.append(f"  The account's charges, in {currency}: {totals}")
+    return entry_text(entry, dry_run=dry_run) + lines(*found or ["It changes no charge so far."])
 
 
 def listing(
-    entries: Sequence[Amendment | Credit],
+    entries: Sequence[Amendment | Sum | Rerating],
     names: Mapping[str, tuple[str, str]],
     output_format: str,
     width: int | None,
@@ -108,7 +136,7 @@ def listing(
                 "/".join(names[each.cluster_id])
                 if isinstance(each, Amendment)
                 else f"account {each.account}",
-                (describe(each) if isinstance(each, Amendment) else _describe_credit(each))
+                (describe(each) if isinstance(each, Amendment) else _describe_entry(each))
                 + (f" (revoked by {revoked_by[each.id]})" if each.id in revoked_by else ""),
                 each.reason,
                 each.note or "",
@@ -118,7 +146,7 @@ def listing(
         headers = ("Number", "Made", "By", "For", "Change", "Reason", "Note")
         return table(headers, rows, right=("Number",), width=width) if rows else lines("No amendments.")
 
-    def document(entry: Amendment | Credit) -> dict[str, object]:
+    def document(entry: Amendment | Sum | Rerating) -> dict[str, object]:
         fields = with_times(asdict(entry, recurse=False)) | {
             "number": entry.id,
             "revoked_by": revoked_by.get(entry.id),
@@ -127,8 +155,9 @@ def listing(
             fields |= dict(zip(("namespace", "name"), names[entry.cluster_id], strict=True))
             fields |= {"id": entry.cluster_id, "start": fields["start_at"], "end": fields["end_at"]}
         else:
-            fields |= {"id": None, "kind": "credit" if entry.revokes is None else "revoke"}
-            fields |= {"period": str(entry.period), "amount": f"{entry.amount:f}"}
+            kind, amount = (entry.kind, f"{entry.amount:f}") if isinstance(entry, Sum) else ("rerate", None)
+            fields |= {"id": None, "kind": kind if entry.revokes is None else "revoke"}
+            fields |= {"period": str(entry.period), "amount": amount}
         return {column: fields.get(column) for column in _COLUMNS}
 
     documents = list(map(document, entries))

@@ -23,12 +23,23 @@ from exporter.reports.text import csv_text, json_text, lines, money, table
 from exporter.reports.valuation import Usage, Valuation
 
 CauseKind = Literal[
-    "came", "went", "usage", "days", "prices", "currency", "terms", "credits", "corrections", "rounding"
+    "came",
+    "went",
+    "usage",
+    "days",
+    "prices",
+    "currency",
+    "terms",
+    "charges",
+    "credits",
+    "corrections",
+    "rounding",
 ]
 
 _OF_LINES: Sequence[tuple[LineKind, CauseKind, str]] = (
     ("discount", "terms", "the discount"),
     ("minimum", "terms", "the charge to reach the minimum"),
+    ("charge", "charges", "one-off charges"),
     ("credit", "credits", "credits"),
     ("correction", "corrections", "corrections of earlier months"),
 )

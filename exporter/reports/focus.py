@@ -56,6 +56,7 @@ _CATEGORIES: Mapping[LineKind, tuple[str, str]] = {
     "exempt": ("Usage", "Usage-Based"),
     "discount": ("Adjustment", "Recurring"),
     "minimum": ("Adjustment", "Recurring"),
+    "charge": ("Adjustment", "One-Time"),
     "credit": ("Credit", "One-Time"),
 }
 Row = dict[str, object]

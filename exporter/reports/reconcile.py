@@ -71,11 +71,12 @@ def reconcile(months: Months, export: Export, prices: Prices | None) -> Reconcil
     period = Period.containing(month.start)
     prices = months.closed.prices(period) if period in months.closed else prices
     reached = tiers_reached(months, period, prices, month.max_gap)
+    new = months.closed.new_prices(period)
     rows, uncompared = list[InstanceRow](), []
     for cluster_id in tracked(list(records.objects), "Comparing clusters"):
         for each in compare(records, export, cluster_id):
             if each.cloud_seconds or each.billed_seconds:
-                rows.append(_row(months, cluster_id, each, month.end, *_worth(each, prices, reached)))
+                rows.append(_row(months, cluster_id, each, month.end, *_worth(each, prices, new, reached)))
             else:
                 uncompared.append(
                     Uncompared(each.instance_id, cluster_id, each.instance_type, each.uncompared_seconds)
@@ -109,15 +110,18 @@ def _row(
     )
 
 
-def _worth(each: Compared, prices: Prices | None, reached: TierCounts) -> tuple[Decimal | None, str | None]:
-    """Unknown if the cluster passed between accounts with different currencies."""
+def _worth(
+    each: Compared, prices: Prices | None, new: dict[str, Prices], reached: TierCounts
+) -> tuple[Decimal | None, str | None]:
+    """Unknown if the cluster passed between accounts with different currencies. `new` beats `prices`."""
     by_account = defaultdict(list)
     for account, finding in each.unbilled if prices else ():
         by_account[account].append(finding)
     amounts, currencies = [], set()
     for account, findings in by_account.items():
         assert prices
-        tariff, time = Tariff(prices, account), (min(f.start for f in findings), max(f.end for f in findings))
+        tariff = Tariff(new.get(account, prices), account)
+        time = min(f.start for f in findings), max(f.end for f in findings)
         usage = {span: Counter[Item]() for span in tariff.rate_spans(*time)}
         for span, seconds in usage.items():
             for finding in findings:

@@ -85,6 +85,8 @@ def as_table(report: Report, width: int | None = None) -> str:
     ]
     if report.prices and report.accounts:
         sections += [_charges_table(report, width), lines(f"Total: {report_totals(report)}")]
+    if workings := list(_workings(report)):
+        sections.append(lines(*workings))
     if report.notes:
         sections.append(lines(*(f"Note on {n.name}, {n.start} to {n.end}: {n.text}" for n in report.notes)))
     if report.join_gains:
@@ -94,6 +96,13 @@ def as_table(report: Report, width: int | None = None) -> str:
     if report.warnings:
         sections.append(lines(f"{counted(len(report.warnings), 'warning')}:") + _headlines(report.warnings))
     return "\n".join(sections)
+
+
+def _workings(report: Report) -> Iterator[str]:
+    for invoice, line in report.lines():
+        if texts := words.workings(line):
+            yield f"{invoice.account}, {words.item(line)}, {money(line.amount)}:"
+            yield from (f"  {text}" for text in texts)
 
 
 def _exceptions_heading(report: Report) -> str:
@@ -139,8 +148,9 @@ def _charges_table(report: Report, width: int | None) -> str:
             (invoice.account, words.item(line), *_figures(line), words.basis(line)) for line in invoice.lines
         ]
         left = f"a credit of {money(invoice.credit_left)} carries over" if invoice.credit_left else ""
+        remark = ", ".join(filter(None, ("a credit note" * invoice.is_credit_note, left)))
         rows.append(
-            (invoice.account, f"total, {invoice.currency}", "", "", "", "", money(invoice.total), left)
+            (invoice.account, f"total, {invoice.currency}", "", "", "", "", money(invoice.total), remark)
         )
     return table(("Account", "Item", *_CHARGE_COLUMNS, "By"), rows, right=_CHARGE_COLUMNS, width=width)
 

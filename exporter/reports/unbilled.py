@@ -2,20 +2,23 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 
 import msgspec
 from attrs import evolve, frozen
 from msgspec import Struct
 
+from exporter.invoicing.measuring import Measurement
 from exporter.invoicing.months import Months
 from exporter.invoicing.problems import COMMAND
 from exporter.metering.states import Decision, Item
+from exporter.model.accounts import Accounts
 from exporter.model.display import counted, hours
 from exporter.model.period import Period
 from exporter.model.spans import Span
 from exporter.model.times import format_time
+from exporter.rating.lines import Charge
 from exporter.rating.prices import Prices
 from exporter.rating.rate import TierCounts, tier_counts, worth
 from exporter.rating.tariff import Tariff
@@ -64,11 +67,18 @@ def unbilled_episodes(
     A caller that has the month's report gives the tiers `reached`, which spares making it again.
     """
     prices = months.closed.prices(period) if period in months.closed else prices
+    new = months.closed.new_prices(period)
+
+    def cuts(accounts: Iterable[str]) -> set[int]:
+        return {at for name in accounts if (its := new.get(name, prices)) for at in its.rate_changes([name])}
+
     reached = tiers_reached(months, period, prices, max_gap) if reached is None else reached
     window = months.records.window(period, max_gap)
     found = [
-        _priced(episode, Tariff(prices, episode.account) if prices else None, reached)
-        for timeline in timelines(months.records, window, cuts=prices.rate_changes if prices else None)
+        _priced(
+            episode, Tariff(new.get(episode.account, prices), episode.account) if prices else None, reached
+        )
+        for timeline in timelines(months.records, window, cuts=cuts if prices else None)
         for episode in episodes_of(timeline)
         if _lasts(months.records, episode, window, min_duration)
     ]
@@ -102,9 +112,15 @@ def _lasts(records: Records, episode: Episode, month: Window, seconds: int) -> b
 
 
 def tiers_reached(months: Months, period: Period, prices: Prices | None, max_gap: int) -> TierCounts:
-    if not (prices and prices.has_tiers()):
-        return {}
-    return tier_counts(months.report(period, prices, max_gap).charges())
+    new, charges = months.closed.new_prices(period), list[Charge]()
+    if prices and prices.has_tiers():
+        charges += (
+            each for each in months.report(period, prices, max_gap).charges() if each.account not in new
+        )
+    for account, its in new.items():
+        measured = Measurement(months.records, months.records.window(period), its, Accounts.named([account]))
+        charges += (each for each in measured.charges(period) if each.account == account)
+    return tier_counts(charges)
 
 
 def _worth(episode: Episode, tariff: Tariff, reached: TierCounts) -> Decimal | None:

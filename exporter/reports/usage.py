@@ -10,7 +10,6 @@ from attrs import evolve, frozen
 
 from exporter.invoicing.months import Months
 from exporter.metering.meters import METERS
-from exporter.model.accounts import Accounts
 from exporter.model.display import hours
 from exporter.model.period import Period
 from exporter.model.times import format_time
@@ -85,11 +84,8 @@ class UsageQuestion(Question):
         if pricing:
 
             def exemptions(period: Period) -> IsExempt:
-                prices = (
-                    months.closed.prices(period, Accounts.named(()))
-                    if period in months.closed
-                    else pricing.prices
-                )
+                closed = months.closed
+                prices = closed.prices_of(period, self.account or "") if period in closed else pricing.prices
                 return cache(partial(Tariff(prices, "").is_exempt, query.meter))
 
             query = evolve(query, exemptions=exemptions)

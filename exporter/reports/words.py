@@ -3,10 +3,15 @@
 from decimal import Decimal
 
 from exporter.metering.meters import METERS
+from exporter.model.display import hours
 from exporter.model.machines import MachineClass
-from exporter.model.times import format_time
-from exporter.rating.lines import Line, LineRate
+from exporter.model.spans import DAY
+from exporter.model.times import format_time, parse_time
+from exporter.rating.lines import ClusterDays, Line, LineRate, Tally
 from exporter.rating.prices import Match, Rate
+from exporter.reports.text import first_few
+
+_RUNS_SHOWN = 10
 
 
 def day_or_time(moment: str) -> str:
@@ -45,13 +50,36 @@ def item(line: Line) -> str:
         details.append("exempt")
     if line.kind == "correction":
         details.append(f"correction of {line.period}")
-    return ", ".join([METERS[line.meter].title if line.meter else line.about, *details])
+    what = "one-off charge" if line.about == "charge" else line.about
+    return ", ".join([METERS[line.meter].title if line.meter else what, *details])
 
 
 def basis(line: Line) -> str:
     """Which rate or term made a line."""
     by_month = f"a month of {line.per:f} hours" if line.per_month else None
     return ", ".join(filter(None, (_line_rate(line.rate) if line.rate else None, by_month, line.note)))
+
+
+def workings(line: Line) -> list[str]:
+    """What a correction of usage is about, and how to check it."""
+    found = [first_few([_days(each) for each in line.clusters], _RUNS_SHOWN)] if line.clusters else []
+    if line.before and line.after:
+        after, before = _tally(line, line.after), line.before
+        # Late hours that change no unit make no correction, so earlier hours are not always on an invoice.
+        less = f"{before.quantity:,f} and {before.amount:,f}"
+        found.append(f"The month now has {after}, against {less} before")
+    return found
+
+
+def _tally(line: Line, tally: Tally) -> str:
+    units = f"{'month' if line.per_month else 'unit'}{'' if tally.quantity == 1 else 's'}"
+    figures = f"{tally.quantity:,f} {units} and {tally.amount:,f}"
+    return f"{hours(tally.seconds)} hours to pay at this price, which make {figures}"
+
+
+def _days(run: ClusterDays) -> str:
+    first, last = day_or_time(run.start), day_or_time(format_time(parse_time(run.end) - DAY))
+    return f"{run.name} on {first}" if first == last else f"{run.name} from {first} through {last}"
 
 
 def _line_rate(rate: LineRate) -> str:

@@ -42,7 +42,9 @@ class Margin(Struct, frozen=True):
     cost: Decimal | None
     margin: Decimal | None
     currency: str | None
-    shared_revenue: Decimal | None  # the part of the revenue that is minimums, credits and corrections
+    shared_revenue: (
+        Decimal | None
+    )  # the part of the revenue that is minimums, one-offs, credits and corrections
     # This covers only the time that is on record, and is in `cost_currency`.
     recorded_cost: Decimal | None = None
     cost_currency: str | None = None

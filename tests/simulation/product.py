@@ -298,7 +298,7 @@ class Ledger:
         """Return its number."""
         draft = Credit(0, account, Period.containing(month), amount, "USD", "why", now)
         with self.database.writing() as connection:
-            return grant(connection, draft, self._prices).credit.id
+            return grant(connection, draft, self._prices).entry.id
 
     def withdraw_credit(self, number, now):
         with self.database.writing() as connection:

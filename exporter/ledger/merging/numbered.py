@@ -1,4 +1,4 @@
-"""Merges amendments, credits and their revocations, which share one sequence of numbers."""
+"""Merges amendments, credits, charges, reratings and their revocations, which share one sequence of numbers."""
 
 import heapq
 from collections import defaultdict
@@ -37,8 +37,15 @@ class _Entry:
 
     @property
     def cluster_id(self) -> str | None:
-        """None for a credit."""
+        """None unless it is an amendment."""
         return self.content.get("cluster_id")
+
+    @property
+    def contest(self) -> object:
+        """Equal for entries of which the later beats the earlier. None for those that add up."""
+        if self.table is schema.reratings:
+            return self.content["account"], self.content["period"]
+        return self.cluster_id
 
 
 # When it was made, whether it is the source's, and the entry.
@@ -60,7 +67,8 @@ def merge_numbered(reader: Connection, writer: Connection) -> Renumbering:
     own_numbers = {each.number: each.number for each in ours} | moved
     their_numbers = {before: own_numbers[own] for before, own in shared.items()} | added
 
-    writer.execute(delete(schema.amendments).where(among(schema.amendments.c.id, moved)))
+    for table in schema.NUMBERED:
+        writer.execute(delete(table).where(among(table.c.id, moved)))
     for _, of_source, entry in in_order:
         numbers = their_numbers if of_source else own_numbers
         revokes = None if entry.revokes is None else numbers[entry.revokes]
@@ -72,7 +80,7 @@ def merge_numbered(reader: Connection, writer: Connection) -> Renumbering:
 
 def _entries(connection: Connection) -> list[_Entry]:
     found = []
-    for table in (schema.amendments, schema.credits):
+    for table in schema.NUMBERED:
         for row in connection.execute(select(table)):
             content = row._asdict()
             found.append(_Entry(content.pop("id"), content.pop("revokes"), table, content))
@@ -102,7 +110,7 @@ def _timed(entries: Sequence[_Entry], *, of_source: bool) -> list[_Timed]:
 
 
 def _made_after(incoming: Sequence[_Timed], ours: Sequence[_Entry]) -> list[_Timed]:
-    """A later amendment of a cluster must go on beating an earlier one, and the higher number does."""
-    earliest = {entry.cluster_id: time for time, _, entry in reversed(incoming) if entry.cluster_id}
+    """A later amendment or rerating must go on beating an earlier one, and the higher number does."""
+    earliest = {entry.contest: time for time, _, entry in reversed(incoming) if entry.contest}
     timed = _timed(ours, of_source=False)
-    return [each for each in timed if each[0] > earliest.get(each[2].cluster_id or "", FOREVER)]
+    return [each for each in timed if each[0] > earliest.get(each[2].contest, FOREVER)]

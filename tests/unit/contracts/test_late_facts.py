@@ -79,7 +79,7 @@ def test_a_credit_lowers_corrections_too(empty):
 def test_a_credit_for_a_closed_month_and_its_revocation_are_corrections(empty):
     bill_hours(empty, APRIL, 100)
     empty.close(APRIL, DOLLAR)
-    number = credit(empty, "30", APRIL).credit.id
+    number = credit(empty, "30", APRIL).entry.id
     assert amounts(empty.close(MAY, DOLLAR)) == [("correction", "-30.00")]
     command(empty, "ledger", "revoke", number, "--reason", "wrong account")
     assert amounts(empty.close(JUNE, DOLLAR)) == [("correction", "30.00")]

@@ -3,18 +3,20 @@
 import subprocess
 import sys
 
+import msgspec
 import pytest
 
 from exporter.errors import InputError
 from exporter.ledger import schema
 from exporter.ledger.database import Database
 from exporter.ledger.findings import Finding, replace_findings
+from exporter.ledger.reratings import Rerating, append_rerating
 from exporter.model.machines import Machine, MachineClass, Size
 from exporter.model.period import Period
 from tests.support.postgres import PASSWORD
 from tests.support.processes import COMMAND, run_command
 from tests.support.stored_ledgers import all_rows, corrections, is_postgres, load_format_1, report, run
-from tests.unit.ledger.helpers import DAY, HOUR, LATER, T0, Ledger, reading
+from tests.unit.ledger.helpers import DAY, HOUR, LATER, PRICES, T0, Ledger, reading
 from tests.unit.ledger.machines import machine
 from tests.unit.ledger.machines import run as run_machines
 from tests.unit.showback.helpers import hold
@@ -53,11 +55,17 @@ def test_a_copy_has_every_row_of_every_table_and_can_be_written(location, target
     source.sql(
         "INSERT INTO credits VALUES (99, 'acme', '2026-01', '0.10', 'USD', 'why', 0, NULL, NULL, 'me')"
     )
+    source.sql(
+        "INSERT INTO charges VALUES (100, 'acme', '2026-01', '0.10', 'USD', 'why', 0, NULL, NULL, 'me')"
+    )
     source.sql("INSERT INTO delivery_routes VALUES (1, 'aws', 'acme', 'vcpu', '123')")
     source.sql("INSERT INTO deliveries VALUES (1, '2026-01', 1, 0, 9, 'accepted', '', 0, false, NULL, NULL)")
     source.sql("INSERT INTO delivery_totals VALUES ('acme', '2026-01', 'aws', 'vcpu', '', '', 9, 9, 0)")
     source.sql("INSERT INTO delivery_accounts VALUES ('acme', 'aws', 'AWS', '2026-01', 0, '', false)")
     source.close(Period(2025, 2))
+    with source.database.writing() as connection:
+        prices = msgspec.json.encode(PRICES).decode()
+        append_rerating(connection, Rerating(101, "acme", Period(2025, 2), prices, "why", 0))
     before = all_rows(location)
     assert [table.name for table in schema.metadata.sorted_tables if not before[table.name]] == []
 
