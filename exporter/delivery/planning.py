@@ -18,7 +18,6 @@ from exporter.model.accounts import Accounts
 from exporter.model.period import Period
 from exporter.model.spans import DAY, HOUR
 from exporter.rating.lines import Line
-from exporter.rating.prices import Prices
 
 INVOICE = "invoice"  # the dimension of a destination that takes invoices
 Describe = Callable[[Line], str]
@@ -141,7 +140,13 @@ def add_units(months: Months, plan: Plan, drafts: Sequence[Draft], totals: _Tota
             if draft.ends and draft.ends[-1] > period.start and draft.progress.since <= str(period)
         }
         window = records.window(period, max_gap)
-        for prices, accounts in _by_prices(months, period, plan, list(owing)):
+        # A closed month keeps its own prices.
+        groups = (
+            months.closed.prices_in_force(period, owing)
+            if period in months.closed
+            else [(plan.prices, set(owing))]
+        )
+        for prices, accounts in groups if owing else ():
             moments = {}
             bases = dues.bases(records, window, prices, accounts) if period.end <= records.now else {}
             for account in accounts:
@@ -160,19 +165,6 @@ def add_units(months: Months, plan: Plan, drafts: Sequence[Draft], totals: _Tota
                     owing[account].stop(f"in {period} {units}")
                 else:
                     owing[account].units[period] = units
-
-
-def _by_prices(
-    months: Months, period: Period, plan: Plan, accounts: Sequence[str]
-) -> Iterator[tuple[Prices, Sequence[str]]]:
-    """A closed month keeps the prices that it was closed with."""
-    if accounts:
-        yield (
-            months.closed.prices(period, Accounts.named(accounts))
-            if period in months.closed
-            else plan.prices,
-            accounts,
-        )
 
 
 def _add_invoices(months: Months, drafts: Sequence[Draft], totals: _Totals, describe: Describe) -> None:
