@@ -91,6 +91,54 @@ prices:
   configMapName: ""
   configMapKey: prices.yaml
 
+# Send usage to marketplaces and invoices to Stripe, as the price file says. It needs prices, and shadow=false.
+delivery:
+  enabled: false
+  # A Secret whose keys are the destinations' variables, such as STRIPE_API_KEY. Empty: the pod's identity.
+  secretName: ""
+
+# A CronJob that closes last month. It needs prices.
+close:
+  enabled: false
+  # In UTC. A run does nothing before the month is due, and closes it only once.
+  schedule: "17 6 * * *"
+  # How long after its end a month is due, at most 27d.
+  after: 3d
+  # true: bill what is known, and carry the exceptions into the next month.
+  deferGaps: false
+  # true: refuse for warnings too.
+  strict: false
+  statements:
+    # A volume claim of yours, for each account's statement of the closed month. Empty: none is written.
+    existingClaim: ""
+    # Of html, csv, json, focus and table.
+    formats: [html]
+
+# A CronJob that copies the ledger, from SQLite or PostgreSQL, to a dated SQLite file.
+backup:
+  enabled: false
+  # In UTC.
+  schedule: "17 8 * * *"
+  keep: 14
+  # Required: a volume claim of yours, on storage that would outlive the ledger's.
+  existingClaim: ""
+
+# The pods of close and backup.
+jobs:
+  # A run is ended after this, also one that still waits for its node or volume.
+  timeout: 1h
+  resources:
+    requests:
+      cpu: 50m
+      memory: 256Mi
+    limits:
+      memory: 1Gi
+  podLabels: {}
+  podAnnotations: {}
+  extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
+
 # The ledger's pages and API for all shards, in pods that can read nothing in any cluster. It needs PostgreSQL.
 console:
   enabled: false
@@ -200,6 +248,11 @@ prometheusRule:
   disabledAlerts: []
   # Where you publish docs/alerts.md. Each alert then gets a runbook_url.
   runbookUrl: ""
+  # Alert if a month is open this long after its end, such as 7d, and for exceptions that will block it.
+  # Empty: two days more than close.after with close.enabled, and otherwise never.
+  closeWithin: ""
+  # Alert if the last backup is older than this. Empty: 2d with backup.enabled, and otherwise never.
+  backupWithin: ""
 
 dashboards:
   enabled: true

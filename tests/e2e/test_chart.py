@@ -17,8 +17,19 @@ import yaml
 from exporter.model.kinds import MACHINE_KINDS
 from tests.support import objects
 from tests.support.alerts.rules import ROOT
-from tests.support.chart import CHART, NAMESPACE, RELEASE, ROUTABLE_GROUPS, Release, helm, secret_data
+from tests.support.chart import (
+    CHART,
+    NAMESPACE,
+    RELEASE,
+    ROUTABLE_GROUPS,
+    Release,
+    helm,
+    job_pod_of,
+    secret_data,
+)
+from tests.support.clock import clock_from
 from tests.support.crds import crd, open_crd
+from tests.support.destinations.stripe import Stripe
 from tests.support.exporter import Console
 from tests.support.kube import ADMIN_TOKEN, ApiServer, KubeError
 from tests.support.objects import node, node_pool, owned_by, pod
@@ -28,6 +39,7 @@ from tests.support.programs import program
 from tests.support.prometheus import Prometheus
 from tests.support.proxy import HttpProxy
 from tests.support.releases import tree_of
+from tests.unit.ledger.helpers import APRIL, DAY, JUNE, MAY, Ledger, reading
 
 MONITORING = [
     open_crd("monitoring.coreos.com", "v1", kind, f"{kind.lower()}s")
@@ -37,6 +49,17 @@ CLAIM = f"/api/v1/namespaces/{NAMESPACE}/persistentvolumeclaims/{RELEASE}-ledger
 HYPERSHIFT = "hypershift.openshift.io"
 SAMPLE_LIMIT = 300
 SERVICE = "kube-apiserver.clusters-c1.svc"
+COLLECTED = """
+currency: USD
+rates: [{from: 2025-01-01, cluster: {price: 1}}]
+destinations: {card: {kind: stripe}}
+accounts: {acme: {deliver: {to: card, customer: cus_123}}}
+"""
+MONTH_END = {
+    "prices": {"content": COLLECTED},
+    "close": {"enabled": True, "statements": {"existingClaim": "kept", "formats": ["json"]}},
+    "backup": {"enabled": True, "existingClaim": "kept", "keep": 1},
+}
 
 
 @pytest.fixture
@@ -207,7 +230,7 @@ def test_the_restricted_pod_security_standard_admits_the_pod(world, release):
         {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}},
         {"metadata": {"labels": labels}},
     )
-    release.install(extraContainers=[{"name": "sidecar", "image": "localhost/sidecar"}])
+    release.install(extraContainers=[{"name": "sidecar", "image": "localhost/sidecar"}], **MONTH_END)
     [deployment] = release.items("apps/v1", "deployments")
     spec = deployment["spec"]["template"]["spec"]
 
@@ -216,6 +239,8 @@ def test_the_restricted_pod_security_standard_admits_the_pod(world, release):
         return world.management.request("POST", f"/api/v1/namespaces/{NAMESPACE}/pods?dryRun=All", body)
 
     assert create()["kind"] == "Pod"
+    jobs = [job_pod_of(each)["spec"] for each in release.items("batch/v1", "cronjobs")]
+    assert [create(**job)["kind"] for job in jobs] == ["Pod"] * 2
     with pytest.raises(AssertionError, match="violates PodSecurity"):
         create(securityContext={})
 
@@ -635,3 +660,70 @@ def test_a_proxy_from_a_secret_and_memory_limits_reach_the_exporter(world, priva
         series = exporter.expect("cluster_vcpus", 4)
     assert set(proxy.targets) == {f"{SERVICE}:6443"}
     assert "pr0xy-pass" not in release.helm("get", "all", RELEASE) + exporter.log + series.text
+
+
+def record_april(job, until=APRIL.end):
+    ledger = Ledger(job.env["HYPERSHIFT_EXPORTER_LEDGER"])
+    ledger.write(reading(), APRIL.start, until)
+    ledger.write(reading(), MAY.start, MAY.start + DAY, departed=True)
+    ledger.database.close()
+
+
+def run_job(job, moment):
+    with clock_from(moment):
+        result = job.run()
+    assert "Traceback" not in result.stderr, result.stderr
+    return result
+
+
+def test_a_release_upgraded_with_its_old_values_closes_backs_up_and_delivers_a_month(
+    world, release, start_pod, tmp_path
+):
+    kept, due = tmp_path / "claims/kept", APRIL.end + 3 * DAY + 600
+    values = {"guests": {"enabled": False}, "workloads": "none"}
+    release.helm("install", RELEASE, tree_of("0.2.0") / "deploy/chart", values=values)
+    delivery = {"delivery": {"enabled": True, "secretName": "sellers"}}
+    release.helm("upgrade", RELEASE, CHART, "--reuse-values", values=MONTH_END | delivery)
+    close, backup = map(release.jobs().get, ("close", "backup"))
+    record_april(close)
+
+    early = run_job(close, due - DAY)
+    assert (early.returncode, json.loads(early.stdout)["status"], list(kept.iterdir())) == (0, "not_due", [])
+
+    with clock_from(due), Stripe() as stripe:
+        world.management.apply(objects.secret("sellers", NAMESPACE, **stripe.environment))
+        assert close.run().returncode == 0
+        [process] = release.pods()
+        exporter = start_pod(process)
+        assert backup.run().returncode == 0
+        exporter.expect("delivery_in_doubt_records", 0, destination="card")
+        assert stripe.books == {("cus_123", "usd"): 72000}
+
+    [file] = (kept / "statements").iterdir()
+    written = file.read_text()
+    assert (json.loads(written)["status"], json.loads(written)["accounts"][0]["total"]) == (
+        "closed",
+        "720.00",
+    )
+    assert len(list((kept / "backups").iterdir())) == 1
+    assert "--keep=1" in backup.container["args"]
+    file.unlink()
+    assert run_job(close, due + DAY).returncode == 0
+    assert file.read_text() == written
+
+    passing_over = run_job(close, JUNE.end + 4 * DAY)
+    assert (passing_over.returncode, list((kept / "statements").iterdir())) == (1, [file])
+    assert "2025-05 is still open" in passing_over.stderr
+
+
+def test_on_postgresql_a_month_is_closed_with_its_gap_deferred_and_backed_up(world, release, tmp_path):
+    kept, due = tmp_path / "claims/kept", APRIL.end + 4 * DAY
+    with Postgres() as postgres:
+        world.management.apply(objects.secret("ledger", NAMESPACE, url=postgres.fresh_database()))
+        deferring = {"close": MONTH_END["close"] | {"deferGaps": True}}
+        release.install(**MONTH_END | deferring, ledger={"postgresql": {"secretName": "ledger"}})
+        jobs = release.jobs()
+        record_april(jobs["close"], until=APRIL.end - DAY)
+
+        assert [run_job(job, due).returncode for job in jobs.values()] == [0, 0]
+    assert sorted(file.parent.name for file in kept.glob("*/*")) == ["backups", "statements"]

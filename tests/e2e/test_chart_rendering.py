@@ -20,6 +20,7 @@ from tests.support.chart import (
     container_of,
     environment_of,
     helm,
+    job_pod_of,
     of_kind,
     pod_of,
     render,
@@ -32,6 +33,9 @@ ROUTE = {"route": {"enabled": True}}
 INGRESS = {"enabled": True, "host": "billing.example", "tlsSecretName": "billing"}
 MONITORED = {"serviceMonitor": {"enabled": True}, "shadow": True}
 SIDECAR = {"name": "proxy", "image": "localhost/proxy", "ports": [{"name": "proxy", "containerPort": 4180}]}
+PRICED = {"prices": {"configMapName": "prices"}}
+ON = {"enabled": True}
+BACKUP = ON | {"existingClaim": "kept"}
 
 
 def scraped(**settings):
@@ -105,6 +109,19 @@ def test_the_chart_passes_lint_and_has_the_exporters_version(tmp_path):
         ({"ec2Inventory": True, "ec2Role": "arn:aws:iam::{account}:role/reader"}, "/ec2Role"),
         ({"transitionLimit": "90"}, "/transitionLimit"),
         ({"extraArgs": ["--no-machines"]}, "use the value noMachines"),
+        ({"delivery": ON}, "delivery.enabled needs the price file"),
+        ({"delivery": ON, "ledger": {"enabled": False}} | PRICED, "delivery.enabled needs a ledger"),
+        ({"delivery": ON, "shadow": True} | PRICED, "would charge them twice"),
+        ({"extraArgs": ["--deliver"]}, "use the value delivery.enabled"),
+        ({"close": ON}, "close.enabled needs the price file"),
+        ({"close": {"after": "27d1h"}}, "at most 27d"),
+        ({"close": {"schedule": "daily"}}, "/close/schedule"),
+        ({"close": {"statements": {"existingClaim": f"{RELEASE}-ledger"}}}, "the ledger's own claim"),
+        ({"backup": ON}, "needs backup.existingClaim"),
+        ({"backup": BACKUP, "ledger": {"volume": {"existingClaim": "kept"}}}, "would be lost with it"),
+        ({"jobs": {"extraEnv": [{"name": "HYPERSHIFT_EXPORTER_LEDGER"}]}}, "jobs.extraEnv cannot hold"),
+        ({"prometheusRule": {"backupWithin": "2d"}}, "need a ledger and prices"),
+        ({"close": ON, "prometheusRule": {"closeWithin": "72h"}} | PRICED, "longer than close.after"),
         ({"replicaCount": 2}, "replicaCount"),
         ({"shards": 0}, "shards"),
     ],
@@ -379,6 +396,59 @@ def test_with_a_token_the_console_has_no_credentials_and_is_neither_scraped_nor_
         of_kind("ServiceMonitor", items)[0]["spec"]["selector"]["matchLabels"], of_kind("Service", items)
     )
     assert [each["metadata"]["name"] for each in monitored] == [RELEASE]
+
+
+@pytest.mark.parametrize("ledger", [{}, POSTGRES], ids=["SQLite", "PostgreSQL"])
+def test_jobs_get_no_traffic_and_no_credentials_and_follow_a_volume_to_its_node(tmp_path, ledger):
+    own = {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": []}}
+    items = render(
+        tmp_path,
+        **PRICED,
+        ledger=ledger,
+        shards=1 + bool(ledger),
+        console={"enabled": bool(ledger)},
+        fullnameOverride="n" * 52,
+        affinity=own,
+        extraEnv=[{"name": "AWS_SECRET_ACCESS_KEY", "value": "private"}],
+        delivery=ON | {"secretName": "sellers"},
+        close=ON,
+        backup=BACKUP,
+        jobs={"podLabels": {"app.kubernetes.io/name": RELEASE}, "resources": None},
+    )
+
+    exporter, *others = sorted(of_kind("Deployment", items), key=lambda each: each["metadata"]["name"])
+    assert "--deliver" in container_of([exporter])["args"]
+    assert container_of([exporter])["envFrom"] == [{"secretRef": {"name": "sellers", "optional": True}}]
+    jobs = of_kind("CronJob", items)
+    assert [len(job["metadata"]["name"]) for job in jobs] == [51, 52]
+    assert not re.search("sellers|--deliver", json.dumps([others, jobs]))
+    assert "private" not in json.dumps(jobs)
+    for pod in map(job_pod_of, jobs):
+        for service in of_kind("Service", items):
+            assert not service["spec"]["selector"].items() <= pod["metadata"]["labels"].items()
+        assert pod["spec"]["automountServiceAccountToken"] is False
+        assert pod["spec"]["containers"][0]["resources"]["limits"]
+        if ledger:
+            assert pod["spec"]["affinity"] == own
+        else:
+            [term] = pod["spec"]["affinity"]["podAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
+            assert term["topologyKey"] == "kubernetes.io/hostname"
+            assert term["labelSelector"]["matchLabels"].items() <= pod_of(items)["metadata"]["labels"].items()
+
+
+@pytest.mark.parametrize(
+    ("values", "settings", "days"),
+    [
+        ({"close": ON | {"after": "1d24h"}, "backup": BACKUP}, {}, [4, 2]),
+        ({"backup": BACKUP}, {"closeWithin": "10d", "backupWithin": "8d"}, [10, 8]),
+    ],
+)
+def test_the_alerts_about_the_months_end_get_their_limits_from_the_values(tmp_path, values, settings, days):
+    [rule] = of_kind("PrometheusRule", render(tmp_path, **PRICED, **values, prometheusRule=ON | settings))
+
+    rules = [rule for group in rule["spec"]["groups"] for rule in group["rules"]]
+    limits = [rule["expr"] for rule in rules if rule.get("record", "").startswith("limit:")]
+    assert limits == [f"vector({each * 86400})" for each in days]
 
 
 def test_a_packaged_chart_holds_the_repositorys_rules_and_dashboards(tmp_path):

@@ -5,11 +5,13 @@ import json
 import os
 import ssl
 import subprocess
+import sys
 
 import yaml
 
 from tests.support.alerts.rules import GROUPS, ROOT
 from tests.support.kube import ADMIN_TOKEN
+from tests.support.processes import COMMAND
 from tests.support.programs import program
 
 CHART = ROOT / "deploy/chart"
@@ -58,6 +60,10 @@ def pod_of(items):
     return deployment["spec"]["template"]
 
 
+def job_pod_of(cron_job):
+    return cron_job["spec"]["jobTemplate"]["spec"]["template"]
+
+
 def container_of(items):
     return pod_of(items)["spec"]["containers"][0]
 
@@ -78,16 +84,18 @@ def secret_data(server, name):
 
 
 class PodProcess:
-    """A Deployment's container, with its volumes as folders and its ServiceAccount's token in a kubeconfig."""
+    """A workload's container, with its volumes as folders and its ServiceAccount's token in a kubeconfig."""
 
-    def __init__(self, world, deployment, folder):
-        spec = deployment["spec"]["template"]["spec"]
+    def __init__(self, world, workload, folder):
+        spec = (workload["spec"].get("template") or job_pod_of(workload))["spec"]
         [self.container] = spec["containers"]
         self._server = world.management
         self._volumes = {volume["name"]: volume for volume in spec["volumes"]}
-        self._folder = folder / deployment["metadata"]["name"]
+        self._folder = folder / workload["metadata"]["name"]
         self.sync_volumes()
         self.env = {variable["name"]: self._value(variable) for variable in self.container["env"]}
+        for source in self.container.get("envFrom", ()):
+            self.env = secret_data(self._server, source["secretRef"]["name"]) | self.env
         if spec.get("automountServiceAccountToken", True):
             account = spec["serviceAccountName"]
             self.env["KUBECONFIG"] = str(
@@ -115,8 +123,21 @@ class PodProcess:
             process.trust = ssl.create_default_context(cafile=tls / "ca.crt")
         return process
 
+    def run(self):
+        """A job, to its end. The image's `python` is that of the exporter's environment."""
+        program, *command = self.container.get("command") or [None]
+        command = [{"python": sys.executable}[program], *command] if program else COMMAND
+        assert not any("$(" in str(word) for word in command), "a kubelet would expand it"
+        return subprocess.run(
+            [*command, *map(self._on_host, self.container["args"])],
+            capture_output=True,
+            text=True,
+            env=os.environ | self.env,
+        )
+
     def _mount(self, volume, folder):
-        path = folder / volume["name"]
+        claim = volume.get("persistentVolumeClaim")
+        path = folder.parent / "claims" / claim["claimName"] if claim else folder / volume["name"]
         path.mkdir(parents=True, exist_ok=True)
         if secret := volume.get("secret"):
             data = secret_data(self._server, secret["secretName"])
@@ -172,6 +193,10 @@ class Release:
             for deployment in self.items("apps/v1", "deployments")
             for _ in range(deployment["spec"]["replicas"])
         ]
+
+    def jobs(self):
+        found = (PodProcess(self._world, each, self._folder) for each in self.items("batch/v1", "cronjobs"))
+        return {job.container["name"]: job for job in found}
 
     def may(self, verb, resource, namespace="", name="", group="", account=RELEASE):
         resource, _, subresource = resource.partition("/")

@@ -7,9 +7,11 @@ import subprocess
 
 import click
 import pytest
+import yaml
 
 from exporter.cli.main import cli
 from exporter.metrics.families import LEDGER_CREATED
+from tests.support.alerts.collection import DAYS, LENGTH, LIMITS, STEP
 from tests.support.alerts.rules import ALERTS, RECORDS, ROOT, RULE_FILES, RULES, SERVED, metrics_in
 from tests.support.alerts.simulation import SetUp, State, input_series
 from tests.support.alerts.stories import MONEY, ORDINARY, STALE, STORIES, WITNESSES
@@ -25,6 +27,7 @@ SET_UPS = {
         replicas=2, shards=3, operator=True, shadow=True, exported_namespace=True
     ),
 }
+COLLECTION = ROOT / "alerts/collection.yaml"
 RUNBOOK = (ROOT / "docs/alerts.md").read_text()
 
 
@@ -33,8 +36,8 @@ def promtool(*arguments):
     assert result.returncode == 0, result.stdout + result.stderr
 
 
-def run_rule_tests(folder, tests, rule_files=RULE_FILES):
-    document = {"rule_files": list(map(str, rule_files)), "evaluation_interval": "1m", "tests": tests}
+def run_rule_tests(folder, tests, rule_files=RULE_FILES, interval="1m"):
+    document = {"rule_files": list(map(str, rule_files)), "evaluation_interval": interval, "tests": tests}
     (folder / "tests.json").write_text(json.dumps(document))
     promtool("test", "rules", folder / "tests.json")
 
@@ -78,7 +81,9 @@ def test_each_story_raises_its_alerts_and_no_others(set_up, tmp_path):
     # So are those of the witnesses, which also differ without guests.
     left_out = {} if with_money else MONEY | (WITNESSES if set_up.guests else {})
     names = [name for name in STORIES if name not in left_out]
-    run_rule_tests(tmp_path, [rule_test(name, STORIES[name], set_up) for name in names])
+    # No story delivers or closes, and those rules have stories of their own.
+    files = [path for path in RULE_FILES if path != COLLECTION]
+    run_rule_tests(tmp_path, [rule_test(name, STORIES[name], set_up) for name in names], files)
 
 
 def test_the_fleet_total_counts_each_cluster_once_and_leaves_out_minus_one(tmp_path):
@@ -204,12 +209,46 @@ def test_money_counts_each_ledger_once_and_keeps_currencies_apart(tmp_path):
     run_rule_tests(tmp_path, [{"interval": "1m", "input_series": inputs, "promql_expr_test": checks}])
 
 
+@pytest.mark.parametrize("limits", [True, False], ids=["with limits", "as shipped"])
+def test_delivery_and_the_months_end_raise_their_alerts_and_no_others(limits, tmp_path):
+    rules = yaml.safe_load(COLLECTION.read_text())
+    for rule in (rule for group in rules["groups"] for rule in group["rules"]):
+        if limits and rule.get("record") in LIMITS:
+            rule["expr"] = f"vector({LIMITS[rule['record']]})"
+    (tmp_path / "rules.yaml").write_text(yaml.safe_dump(rules))
+
+    def check(name, day):
+        expected, end = {}, f"{LENGTH}s"
+        for alert, labels, summary in day.fires:
+            rule = ALERTS[alert]
+            expected.setdefault(alert, []).append(
+                {
+                    "exp_labels": labels | rule["labels"],
+                    "exp_annotations": rule["annotations"] | {"summary": summary},
+                }
+            )
+        others = f'max_over_time(ALERTS{{alertstate="firing", alertname!~"{"|".join(expected)}"}}[1d])'
+        return {
+            "name": name,
+            "interval": f"{STEP}s",
+            "input_series": day.series,
+            "alert_rule_test": [
+                {"eval_time": end, "alertname": alert, "exp_alerts": each} for alert, each in expected.items()
+            ],
+            "promql_expr_test": [{"eval_time": end, "expr": f"{others} # {name}", "exp_samples": []}],
+        }
+
+    tests = [check(name, day) for name, day in DAYS.items() if day.limits == limits]
+    run_rule_tests(tmp_path, tests, [tmp_path / "rules.yaml"], f"{STEP}s")
+
+
 def test_the_rule_files_are_valid():
     promtool("check", "rules", "--lint-fatal", *RULE_FILES)
 
 
 def test_every_alert_has_a_story_and_ordinary_life_raises_none():
-    assert {fires.alert for story in STORIES.values() for fires in story.fires} == set(ALERTS)
+    told = {fires.alert for story in STORIES.values() for fires in story.fires}
+    assert told | {name for day in DAYS.values() for name, *_ in day.fires} == set(ALERTS)
     assert not any(story.fires for story in ORDINARY.values())
 
 
@@ -236,7 +275,7 @@ def test_the_exporter_commands_in_the_docs_exist(page):
     assert lines
     for line in lines:
         command, words = cli, shlex.split(line)
-        while isinstance(command, click.Group):
+        while isinstance(command, click.Group) and not words[0].startswith("--"):
             command = command.get_command(click.Context(command), words.pop(0))
         assert command, line
         flags = {word for word in words if word.startswith("--")}

@@ -3,7 +3,7 @@ A Deployment, and a PodDisruptionBudget if it has replicas. Takes the root and a
   name, labels, selector
   own        the values with its replicas, resources, podLabels, podAnnotations, extraContainers and extraVolumes
   pod        further fields of the pod
-  container  the container's name, args and env
+  container  the container's name, args and env, and any secret with more variables
   port       the name of its port
   claim      the ledger's volume claim, if it mounts one
   access     how its port is guarded
@@ -14,7 +14,7 @@ A Deployment, and a PodDisruptionBudget if it has replicas. Takes the root and a
 {{- with first . }}
 {{- $storage := include "hypershift-exporter/storage" (list . $it) | fromYaml }}
 {{- $scheme := empty $it.access.issuer | ternary "HTTP" "HTTPS" }}
-{{- $confined := dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) }}
+{{- $confined := (include "hypershift-exporter/containerSettings" . | fromYaml).securityContext }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -38,25 +38,18 @@ spec:
       {{- end }}
     spec:
       {{- toYaml $it.pod | nindent 6 }}
-      {{- /* Their variables would begin with HYPERSHIFT_EXPORTER_, as the options do. */}}
-      enableServiceLinks: false
-      securityContext:
-        runAsNonRoot: true
-        seccompProfile: {type: RuntimeDefault}
-        {{- if not (include "hypershift-exporter/onOpenShift" .) }}
-        fsGroup: 65532
-        {{- end }}
+      {{- include "hypershift-exporter/podSettings" (list . (pick .Values "priorityClassName" "nodeSelector" "tolerations" "affinity")) | nindent 6 }}
       containers:
         - name: {{ $it.container.name }}
-          {{- $version := .Chart.AppVersion }}
-          {{- with .Values.image }}
-          image: {{ print .repository (empty .digest | ternary (print ":" (.tag | default $version)) (print "@" .digest)) | quote }}
-          imagePullPolicy: {{ .pullPolicy }}
-          {{- end }}
+          {{- include "hypershift-exporter/containerSettings" . | nindent 10 }}
           args: {{- trim $it.container.args | nindent 12 }}
           env:
             - {name: HYPERSHIFT_EXPORTER_MAX_MEMORY, valueFrom: {resourceFieldRef: {resource: limits.memory}}}
             {{- trim $it.container.env | nindent 12 }}
+          {{- with $it.container.secret }}
+          {{- /* Optional, since usage is recorded without it, but not without a pod. */}}
+          envFrom: [{secretRef: {name: {{ quote . }}, optional: true}}]
+          {{- end }}
           ports:
             - {name: {{ $it.port }}, containerPort: 8080}
           {{- /* Not /readyz: a restart cures no outage of the API server, and loses what waits for the ledger. */}}
@@ -70,8 +63,6 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 5
           resources: {{- toYaml $own.resources | nindent 12 }}
-          securityContext: {{- toYaml $confined | nindent 12 }}
-          terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts: {{- concat $storage.mounts $own.extraVolumeMounts | toYaml | nindent 12 }}
         {{- range $own.extraContainers }}
         - {{ set (deepCopy .) "securityContext" (.securityContext | default $confined) | toJson }}
@@ -84,17 +75,6 @@ spec:
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
             matchLabels: {{- toYaml $it.selector | nindent 14 }}
-      {{- end }}
-      {{- with .Values.imagePullSecrets }}
-      imagePullSecrets:
-        {{- range . }}
-        - {{ kindIs "map" . | ternary . (dict "name" .) | toJson }}
-        {{- end }}
-      {{- end }}
-      {{- range $field, $value := pick .Values "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
-      {{- if $value }}
-      {{- dict $field $value | toYaml | nindent 6 }}
-      {{- end }}
       {{- end }}
 {{- if gt (int $own.replicas) 1 }}
 ---

@@ -65,7 +65,7 @@ helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" | 
 
 {{/* Takes a duration of Prometheus's, such as 1m30s. */}}
 {{- define "hypershift-exporter/milliseconds" -}}
-{{- $units := dict "ms" 1 "s" 1000 "m" 60000 "h" 3600000 }}
+{{- $units := dict "ms" 1 "s" 1000 "m" 60000 "h" 3600000 "d" 86400000 }}
 {{- $sum := 0 }}
 {{- range regexFindAll "[0-9]+[a-z]+" . -1 }}
   {{- $sum = regexFind "[0-9]+" . | atoi | mul (regexFind "[a-z]+" . | get $units) | add $sum }}

@@ -1,3 +1,37 @@
+{{/* What every pod has. Takes the root, and a dict of the fields that place it. */}}
+{{- define "hypershift-exporter/podSettings" -}}
+{{- /* Their variables would begin with HYPERSHIFT_EXPORTER_, as the options do. */ -}}
+enableServiceLinks: false
+securityContext:
+  runAsNonRoot: true
+  seccompProfile: {type: RuntimeDefault}
+  {{- if not (include "hypershift-exporter/onOpenShift" (first .)) }}
+  fsGroup: 65532
+  {{- end }}
+{{- with (first .).Values.imagePullSecrets }}
+imagePullSecrets:
+  {{- range . }}
+  - {{ kindIs "map" . | ternary . (dict "name" .) | toJson }}
+  {{- end }}
+{{- end }}
+{{- range $field, $value := last . }}
+{{- if $value }}
+{{ dict $field $value | toYaml }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* What every container of the exporter's image has. */}}
+{{- define "hypershift-exporter/containerSettings" -}}
+{{- $version := .Chart.AppVersion }}
+{{- with .Values.image -}}
+image: {{ print .repository (empty .digest | ternary (print ":" (.tag | default $version)) (print "@" .digest)) | quote }}
+imagePullPolicy: {{ .pullPolicy }}
+{{- end }}
+securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
+terminationMessagePolicy: FallbackToLogsOnError
+{{- end }}
+
 {{/* What other commands share with `serve` is in the environment, where `kubectl exec` finds it too. */}}
 {{- define "hypershift-exporter/env" -}}
 {{- $settings := dict
@@ -60,6 +94,9 @@
 - --log-format={{ .logFormat }}
 {{- if .shadow }}
 - --shadow
+{{- end }}
+{{- if and .delivery.enabled (eq $shard 0) }}
+- --deliver
 {{- end }}
 {{- if .guests.nodeStats }}
 - --node-stats

@@ -27,7 +27,7 @@ is null, as is a section whose lines are all comments.
 {{- $_ := "" }}
 {{- if kindIs "map" .value }}
   {{- /* The keys of these maps are the user's, so what was removed from them must not come back. */}}
-  {{- $freeMaps := list ".resources" ".console.resources" ".dashboards.labels" }}
+  {{- $freeMaps := list ".resources" ".console.resources" ".jobs.resources" ".dashboards.labels" }}
   {{- $defaults := and (kindIs "map" .default) (not (has .path $freeMaps)) | ternary .default dict }}
   {{- $guards := list ".tls" ".console.tls" ".networkPolicy" }}
   {{- $tidy := dict }}

@@ -10,6 +10,7 @@
   "container" (dict
     "name" "exporter"
     "args" (include "hypershift-exporter/args" (list . $shard))
+    "secret" (and .Values.delivery.enabled (eq $shard 0) | ternary .Values.delivery.secretName "")
     "env" (include "hypershift-exporter/env" .))
   "port" "metrics"
   "claim" (include "hypershift-exporter/claim" .)

@@ -1,11 +1,17 @@
 {{- if and (include "hypershift-exporter/begin" .) (include "hypershift-exporter/hasPrometheusRule" .) }}
 {{- $settings := .Values.prometheusRule }}
 {{- $unknown := $settings.disabledAlerts }}
+{{- $closeWithin := $settings.closeWithin | default (.Values.close.enabled | ternary (print .Values.close.after "2d") "") }}
+{{- $backupWithin := $settings.backupWithin | default (.Values.backup.enabled | ternary "2d" "") }}
+{{- $limits := dict "limit:hypershift_month_open:seconds" $closeWithin "limit:hypershift_backup_age:seconds" $backupWithin }}
 {{- $groups := list }}
 {{- range $path, $_ := .Files.Glob "alerts/*.yaml" }}
   {{- range $group := ($.Files.Get $path | fromYaml).groups }}
     {{- $rules := list }}
     {{- range $rule := $group.rules }}
+      {{- with get $limits ($rule.record | default "") }}
+        {{- $_ := set $rule "expr" (printf "vector(%d)" (div (include "hypershift-exporter/milliseconds" .) 1000)) }}
+      {{- end }}
       {{- if $rule.alert }}
         {{- /* An AlertmanagerConfig matches only the alerts that have its own namespace. */}}
         {{- $_ := set $rule.labels "namespace" $.Release.Namespace }}

@@ -55,6 +55,41 @@
 {{- if and .prices.content (not (kindIs "string" .prices.content)) }}
   {{- fail "prices.content must be the file's text, since Helm would round its numbers: write `content: |`, or use --set-file" }}
 {{- end }}
+{{- range $feature := list "delivery" "close" "backup" }}
+  {{- if (get $.Values $feature).enabled }}
+    {{- if not $.Values.ledger.enabled }}
+      {{- fail (printf "%s.enabled needs a ledger that is kept: it cannot go with ledger.enabled=false" $feature) }}
+    {{- end }}
+    {{- if and (ne $feature "backup") (not (include "hypershift-exporter/prices" $)) }}
+      {{- fail (printf "%s.enabled needs the price file: set prices.content or prices.configMapName" $feature) }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+{{- if and .delivery.enabled .shadow }}
+  {{- fail "shadow=true says that something else bills these clusters, so delivery.enabled would charge them twice: stop that, and set shadow=false" }}
+{{- end }}
+{{- if gt (include "hypershift-exporter/milliseconds" .close.after | int64) (include "hypershift-exporter/milliseconds" "27d" | int64) }}
+  {{- fail "close.after must be at most 27d, or the next month could end before last month is due" }}
+{{- end }}
+{{- if and .backup.enabled (not .backup.existingClaim) }}
+  {{- fail "backup.enabled needs backup.existingClaim: a volume claim of yours, on storage that would outlive the ledger's" }}
+{{- end }}
+{{- with include "hypershift-exporter/claim" $ }}
+  {{- if eq . $.Values.backup.existingClaim }}
+    {{- fail "backup.existingClaim is the ledger's own claim, so the backups would be lost with it and could fill it: name another" }}
+  {{- end }}
+  {{- if eq . $.Values.close.statements.existingClaim }}
+    {{- fail "close.statements.existingClaim is the ledger's own claim, which the statements could fill: name another" }}
+  {{- end }}
+{{- end }}
+{{- if and (or .prometheusRule.closeWithin .prometheusRule.backupWithin) (not (and .ledger.enabled (include "hypershift-exporter/prices" $))) }}
+  {{- fail "prometheusRule.closeWithin and prometheusRule.backupWithin need a ledger and prices, without which their alerts have no metrics" }}
+{{- end }}
+{{- if and .close.enabled .prometheusRule.closeWithin }}
+  {{- if le (include "hypershift-exporter/milliseconds" .prometheusRule.closeWithin | int64) (include "hypershift-exporter/milliseconds" .close.after | int64) }}
+    {{- fail "prometheusRule.closeWithin must be longer than close.after, or its alert would fire every month" }}
+  {{- end }}
+{{- end }}
 {{- /* A second pod on the volume could keep the exporter from moving to another node. */}}
 {{- if and .console.enabled (not (include "hypershift-exporter/console/postgresql" $ | fromJson).secretName) }}
   {{- fail "the console needs a ledger in PostgreSQL: set ledger.postgresql.secretName. With SQLite, the exporter serves the same pages" }}
@@ -92,7 +127,7 @@
   "listen" "service.port" "shard" "shards" "namespace" "namespaces" "workloads" "workloads" "shadow" "shadow"
   "allocation-label" "allocationLabels" "ledger" "ledger" "no-ledger" "ledger.enabled" "no-machines" "noMachines"
   "no-guests" "guests.enabled" "guest-secret" "guests.secret" "guest-server" "guests.server"
-  "tls-cert" "tls.secretName" "tls-key" "tls.secretName"
+  "deliver" "delivery.enabled" "tls-cert" "tls.secretName" "tls-key" "tls.secretName"
   "auth-token-file" "authToken.secretName" "auth-kubernetes" "authToken.secretName" "allow-anonymous" "allowAnonymous" }}
 {{- if include "hypershift-exporter/prices" $ }}
   {{- $_ := set $valueOf "prices" "prices" }}
@@ -103,7 +138,7 @@
     {{- fail (printf "extraArgs cannot hold %s: use the value %s" $flag .) }}
   {{- end }}
 {{- end }}
-{{- range $prefix, $own := dict "" . "console." .console }}
+{{- range $prefix, $own := dict "" . "console." .console "jobs." .jobs }}
   {{- range $variable := $own.extraEnv }}
     {{- $option := regexFind "^HYPERSHIFT_EXPORTER_.+" (toString .name) | trimPrefix "HYPERSHIFT_EXPORTER_" | lower | replace "_" "-" }}
     {{- with get $valueOf $option }}
@@ -114,7 +149,7 @@
   {{- range $own.extraContainers }}
     {{- range .ports }}{{ $ports = append $ports .name }}{{ end }}
   {{- end }}
-  {{- if and $own.service.targetPort (not (has $own.service.targetPort $ports)) }}
+  {{- if and ($own.service).targetPort (not (has $own.service.targetPort $ports)) }}
     {{- fail (printf "%sservice.targetPort must be the name of a port in %sextraContainers" $prefix $prefix) }}
   {{- end }}
 {{- end }}
