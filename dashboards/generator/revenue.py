@@ -10,6 +10,10 @@ _TOP = 10
 # Where no staleness marker arrives, an info series overlaps the one that replaces it, which would fail a join.
 _INFO = "topk without (ledger, prices) (1, hypershift_exporter_month_figures_info)"
 _ACCOUNT = "topk without (account) (1, hypershift_cluster_account_info)"
+_LAST_PASS = "hypershift_exporter_delivery_last_pass_timestamp_seconds"
+_PASSED_LATELY = f"{_LAST_PASS} > time() - 2 * 3600"
+_UP = "hypershift_exporter_delivery_up"
+_BLOCKING = "hypershift_exporter_blocking_exceptions"
 
 
 def _month(figure: str, selector: str = _CHOSEN) -> str:
@@ -44,6 +48,7 @@ def build() -> Dashboard:
             "How complete that is, in all currencies": _completeness(),
             "Accounts and clusters, in $currency": _tables(),
             "Over time, in $currency": _history(),
+            "Delivery and the month's end": [*_collection_headlines(), *_collection_tables()],
         },
     )
 
@@ -162,5 +167,103 @@ def _history() -> list[Panel]:
             f"The {_TOP} largest at each moment.",
             {"{{account}}": f"topk({_TOP}, sum by (account) ({_HOURLY}))"},
             unit="locale",
+        ),
+    ]
+
+
+def _by_ledger(series: str, *labels: str) -> str:
+    """Exporters that share a ledger repeat its figures."""
+    by = ", ".join(["ledger", *labels])
+    return f"max by ({by}) (({series}) * on (job, instance) group_left (ledger) {_INFO})"
+
+
+def _recent(figure: str) -> str:
+    """An exporter whose passes fail goes on serving what its last good one found."""
+    return f"hypershift_delivery_{figure} and on (job, instance) {_PASSED_LATELY}"
+
+
+def _delivery(figure: str, *labels: str) -> str:
+    return f"sum by ({', '.join(labels)}) ({_by_ledger(_recent(figure), *labels)})"
+
+
+def _collection_headlines() -> list[Panel]:
+    backup = _by_ledger("hypershift_exporter_ledger_last_backup_timestamp_seconds")
+    ledgers = _by_ledger(f"group by (job, instance) ({_BLOCKING})")
+    return [
+        number(
+            "Delivery",
+            "Failing if some exporter's last pass failed or lacked credentials. Unknown without `--deliver`.",
+            f"min({_UP} == 0) or 2 * group({_UP} unless {_PASSED_LATELY}) or group({_UP})",
+            words={0: ("failing", "red"), 1: ("working", "green"), 2: ("no recent pass", "orange")},
+        ),
+        number(
+            "Last pass",
+            "The longest that an exporter has gone without one. There is one at least each hour.",
+            f"time() - min({_LAST_PASS})",
+            unit="s",
+        ),
+        number(
+            "Oldest waiting record",
+            "Since its hour began. It is first sent after one hour, and a marketplace takes it for 24 at most.",
+            f"time() - min({_recent('oldest_waiting_timestamp_seconds')})"
+            f" or 0 * group({_recent('in_doubt_records')})",
+            unit="s",
+            words={0: ("none", "green")},
+            warn_above_zero=True,
+        ),
+        number(
+            "Accounts not collected",
+            "Their delivery is refused, held or blocked.",
+            f"count(group by (account) ({_recent('stopped')})) or 0 * group({_recent('in_doubt_records')})",
+            warn_above_zero=True,
+        ),
+        number(
+            "Month left open",
+            "Since the end of the oldest month that waits to be closed.",
+            f"time() - min(hypershift_exporter_oldest_open_month_end_timestamp_seconds) or 0 * group({_BLOCKING})",
+            unit="s",
+            words={0: ("none", "green")},
+        ),
+        number(
+            "Last backup",
+            "Since `ledger backup` took a good one, for the ledger that has waited longest.",
+            f"-1 * group({ledgers} unless {backup}) or time() - min({backup})",
+            unit="s",
+            words={-1: ("none recorded", "orange")},
+        ),
+    ]
+
+
+def _collection_tables() -> list[Panel]:
+    return [
+        listing(
+            "Records in doubt",
+            "Neither accepted nor refused. Those to settle are no longer sent, and need `deliveries settle`.",
+            "destination",
+            Column("In doubt", _delivery("in_doubt_records", "destination")),
+            Column("To settle", _delivery("unsettled_records", "destination")),
+        ),
+        listing(
+            "Outstanding",
+            "Units of each dimension, or invoices, that are due and were refused.",
+            "destination, dimension",
+            Column("Outstanding", _delivery("outstanding_units", "destination", "dimension")),
+        ),
+        listing(
+            "Stopped accounts",
+            "`deliveries --account` gives each one's cause.",
+            "account, destination, reason",
+            Column(
+                "State",
+                f"group by (account, destination, reason) ({_recent('stopped')})",
+                words={1: ("stopped", "orange")},
+            ),
+            empty=NONE_SEEN,
+        ),
+        listing(
+            "Exceptions that block a close",
+            "Deferred ones too. `close --dry-run` lists each, with its mend.",
+            "period",
+            Column("Exceptions", f"sum by (period) ({_by_ledger(_BLOCKING, 'period')})"),
         ),
     ]

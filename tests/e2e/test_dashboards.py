@@ -183,7 +183,10 @@ def test_every_query_has_data_with_the_labels_that_its_panel_shows(prometheus, n
                 assert labels == {column for column in columns if not column.startswith("Value")}, title
 
     for title, panel in viewer.panels.items():
-        eventually(lambda title=title, panel=panel: check(title, panel), timeout=10)
+        if "delivery" in panel["targets"][0]["expr"]:  # These exporters do not deliver.
+            assert not any(viewer.results(title)), title
+        else:
+            eventually(lambda title=title, panel=panel: check(title, panel), timeout=10)
 
 
 def test_the_fleet_counts_each_cluster_once_and_never_adds_minus_one(prometheus):
@@ -259,6 +262,12 @@ def test_revenue_counts_replicas_once_and_keeps_each_currency_to_itself(promethe
         "Month's figures": 1,
         "Price file": 1,
         "Coverage": 0,
+        "Delivery": None,
+        "Last pass": None,
+        "Oldest waiting record": None,
+        "Accounts not collected": None,
+        "Month left open": 0,
+        "Last backup": -1,
     }
     assert list(euros.headlines().values())[:6] == [500, 500, None, 0, None, 0]
 

@@ -10,7 +10,9 @@ from attrs import evolve
 
 from dashboards.generator import render
 from dashboards.generator.queries import idle_vcpus
-from exporter.model.spans import DAY
+from exporter.metrics import families as f
+from exporter.model.spans import DAY, HOUR
+from tests.support.alerts.collection import BACKED_UP, LENGTH, NEGLECTED, STEP, delivering, figures
 from tests.support.alerts.rules import SERVED, metrics_in
 from tests.support.alerts.simulation import SetUp, State, input_series
 from tests.support.dashboards import DASHBOARDS, FILES, interpolate, panels
@@ -151,4 +153,66 @@ def test_what_the_other_witnesses_find_is_shown_and_never_passes_for_a_full_chec
             "promql_expr_test": [check("fleet", "Unchecked clusters", 1, "{}")],
         }
     )
+    run_query_tests(tmp_path, tests)
+
+
+def test_delivery_and_the_months_end_count_each_ledger_once_and_believe_no_old_pass(tmp_path):
+    trouble = [
+        (f.DELIVERY_IN_DOUBT, 5, "card"),
+        (f.DELIVERY_NEEDS_PERSON, 2, "card"),
+        (f.DELIVERY_OLDEST, LENGTH - 4 * HOUR, "card"),
+        (f.DELIVERY_OUTSTANDING, 9, "aws", "vcpu"),
+        (f.DELIVERY_STOPPED, 1, "aws", "acme", "refused"),
+    ]
+    aws, card = '{destination="aws"}', '{destination="card"}'
+    # Each has a panel's title and its queries' results. A number stands for one series with no labels.
+    cases = [
+        (
+            delivering(*trouble, by="abc") + figures(*NEGLECTED) + figures(BACKED_UP, ledger="other", by="c"),
+            {
+                "Delivery": [1],
+                "Last pass": [0],
+                "Oldest waiting record": [4 * HOUR],
+                "Accounts not collected": [1],
+                "Month left open": [6 * DAY],
+                "Last backup": [3 * DAY],
+                "Records in doubt": [{aws: 0, card: 10}, {card: 4}],
+                "Outstanding": [{'{destination="aws", dimension="vcpu"}': 18}],
+                "Stopped accounts": [{'{account="acme", destination="aws", reason="refused"}': 1}],
+                "Exceptions that block a close": [{'{period="2026-11"}': 3, '{period="2026-12"}': 0}],
+            },
+        ),
+        (
+            delivering() + figures(BACKED_UP) + figures(ledger="other", by="c"),
+            {
+                "Oldest waiting record": [0],
+                "Accounts not collected": [0],
+                "Month left open": [0],
+                "Last backup": [-1],
+            },
+        ),
+        (
+            delivering(*trouble, last_pass=0),
+            {"Delivery": [2], "Accounts not collected": [{}], "Month left open": [{}], "Last backup": [{}]},
+        ),
+        (delivering(by="a") + delivering(up=0, by="b"), {"Delivery": [0]}),
+        (delivering(by="a") + delivering(last_pass=None, by="b"), {"Delivery": [2]}),
+    ]
+    targets = {panel["title"]: panel["targets"] for panel in panels("revenue")}
+
+    def check(target, result):
+        rows = result if isinstance(result, dict) else {"{}": result}
+        samples = [{"labels": labels, "value": value} for labels, value in rows.items()]
+        return {"eval_time": f"{LENGTH}s", "expr": target["expr"], "exp_samples": samples}
+
+    tests = [
+        {
+            "interval": f"{STEP}s",
+            "input_series": series,
+            "promql_expr_test": [
+                check(*pair) for title in shown for pair in zip(targets[title], shown[title], strict=True)
+            ],
+        }
+        for series, shown in cases
+    ]
     run_query_tests(tmp_path, tests)
