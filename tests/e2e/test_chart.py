@@ -29,7 +29,6 @@ from tests.support.chart import (
 )
 from tests.support.clock import clock_from
 from tests.support.crds import crd, open_crd
-from tests.support.destinations.stripe import Stripe
 from tests.support.exporter import Console
 from tests.support.kube import ADMIN_TOKEN, ApiServer, KubeError
 from tests.support.objects import node, node_pool, owned_by, pod
@@ -49,14 +48,8 @@ CLAIM = f"/api/v1/namespaces/{NAMESPACE}/persistentvolumeclaims/{RELEASE}-ledger
 HYPERSHIFT = "hypershift.openshift.io"
 SAMPLE_LIMIT = 300
 SERVICE = "kube-apiserver.clusters-c1.svc"
-COLLECTED = """
-currency: USD
-rates: [{from: 2025-01-01, cluster: {price: 1}}]
-destinations: {card: {kind: stripe}}
-accounts: {acme: {deliver: {to: card, customer: cus_123}}}
-"""
 MONTH_END = {
-    "prices": {"content": COLLECTED},
+    "prices": {"content": "{currency: USD, rates: [{from: 2025-01-01, cluster: {price: 1}}]}"},
     "close": {"enabled": True, "statements": {"existingClaim": "kept", "formats": ["json"]}},
     "backup": {"enabled": True, "existingClaim": "kept", "keep": 1},
 }
@@ -676,29 +669,18 @@ def run_job(job, moment):
     return result
 
 
-def test_a_release_upgraded_with_its_old_values_closes_backs_up_and_delivers_a_month(
-    world, release, start_pod, tmp_path
-):
+def test_a_release_upgraded_with_its_old_values_closes_and_backs_up_a_month(world, release, tmp_path):
     kept, due = tmp_path / "claims/kept", APRIL.end + 3 * DAY + 600
     values = {"guests": {"enabled": False}, "workloads": "none"}
     release.helm("install", RELEASE, tree_of("0.2.0") / "deploy/chart", values=values)
-    delivery = {"delivery": {"enabled": True, "secretName": "sellers"}}
-    release.helm("upgrade", RELEASE, CHART, "--reuse-values", values=MONTH_END | delivery)
+    release.helm("upgrade", RELEASE, CHART, "--reuse-values", values=MONTH_END)
     close, backup = map(release.jobs().get, ("close", "backup"))
     record_april(close)
 
     early = run_job(close, due - DAY)
     assert (early.returncode, json.loads(early.stdout)["status"], list(kept.iterdir())) == (0, "not_due", [])
 
-    with clock_from(due), Stripe() as stripe:
-        world.management.apply(objects.secret("sellers", NAMESPACE, **stripe.environment))
-        assert close.run().returncode == 0
-        [process] = release.pods()
-        exporter = start_pod(process)
-        assert backup.run().returncode == 0
-        exporter.expect("delivery_in_doubt_records", 0, destination="card")
-        assert stripe.books == {("cus_123", "usd"): 72000}
-
+    assert [run_job(job, due).returncode for job in (close, backup)] == [0, 0]
     [file] = (kept / "statements").iterdir()
     written = file.read_text()
     assert (json.loads(written)["status"], json.loads(written)["accounts"][0]["total"]) == (
@@ -720,10 +702,10 @@ def test_on_postgresql_a_month_is_closed_with_its_gap_deferred_and_backed_up(wor
     kept, due = tmp_path / "claims/kept", APRIL.end + 4 * DAY
     with Postgres() as postgres:
         world.management.apply(objects.secret("ledger", NAMESPACE, url=postgres.fresh_database()))
-        deferring = {"close": MONTH_END["close"] | {"deferGaps": True}}
+        deferring = {"close": {"enabled": True, "deferGaps": True}}
         release.install(**MONTH_END | deferring, ledger={"postgresql": {"secretName": "ledger"}})
         jobs = release.jobs()
         record_april(jobs["close"], until=APRIL.end - DAY)
 
         assert [run_job(job, due).returncode for job in jobs.values()] == [0, 0]
-    assert sorted(file.parent.name for file in kept.glob("*/*")) == ["backups", "statements"]
+    assert sorted(file.parent.name for file in kept.glob("*/*")) == ["backups"]

@@ -94,8 +94,6 @@ class PodProcess:
         self._folder = folder / workload["metadata"]["name"]
         self.sync_volumes()
         self.env = {variable["name"]: self._value(variable) for variable in self.container["env"]}
-        for source in self.container.get("envFrom", ()):
-            self.env = secret_data(self._server, source["secretRef"]["name"]) | self.env
         if spec.get("automountServiceAccountToken", True):
             account = spec["serviceAccountName"]
             self.env["KUBECONFIG"] = str(
