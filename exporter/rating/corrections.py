@@ -9,6 +9,7 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from exporter.rating.lines import Charge, Line, Tally
+from exporter.rating.matching import identity
 from exporter.rating.money import exact_sum, places, rounded
 
 
@@ -49,7 +50,15 @@ def _uncancelled(lines: Iterable[Line]) -> list[Line]:
 
     def key(line: Line, sign: int) -> object:
         figures = line.seconds, line.quantity, line.amount
-        return line.about, line.meter, line.price, line.per, *(sign * Fraction(each or 0) for each in figures)
+        rate = line.rate and (line.rate.scope, line.rate.since, identity(line.rate.match), line.rate.tier)
+        return (
+            line.about,
+            line.meter,
+            rate,
+            line.price,
+            line.per,
+            *(sign * Fraction(each or 0) for each in figures),
+        )
 
     kept = defaultdict[object, list[Line]](list)
     for line in lines:
