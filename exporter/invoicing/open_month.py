@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from exporter.errors import InputError
 from exporter.invoicing import blockers, payers, warnings
 from exporter.invoicing.closed import ClosedMonths
+from exporter.invoicing.collection import with_collection
 from exporter.invoicing.corrections import Late, late_months
 from exporter.invoicing.credits import CreditBalances, refuse_other_currency
 from exporter.invoicing.measuring import Measurement
@@ -67,7 +68,11 @@ class OpenMonths:
             period=str(period),
             status="forecast" if measured.is_forecast else "open",
             clusters=sorted(measured.clusters, key=ClusterUsage.order),
-            accounts=[_completed(invoice, prices, balances) for invoice in invoices(charges)],
+            accounts=with_collection(
+                self._records.connection,
+                period,
+                [_completed(invoice, prices, balances) for invoice in invoices(charges)],
+            ),
             exceptions=sorted(found, key=_order),
             max_gap_seconds=window.max_gap,
             prices=prices,

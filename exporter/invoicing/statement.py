@@ -30,7 +30,8 @@ def numbered(report: Report) -> list[Invoice]:
 
     def number(invoice: Invoice) -> str:
         usage = [(row.id, row.vcpu_seconds, row.cluster_seconds) for row in rows[invoice.account]]
-        digest = hashlib.sha256(msgspec.json.encode([invoice, usage])).hexdigest()[:10]
+        charged = replace(invoice, collected=UNSET)  # a delivery does not make it another invoice
+        digest = hashlib.sha256(msgspec.json.encode([charged, usage])).hexdigest()[:10]
         return f"{report.period}/{invoice.account}/{invoice.currency}/{digest}"
 
     return [replace(invoice, number=number(invoice)) for invoice in report.accounts]

@@ -9,6 +9,7 @@ from exporter.ledger import closings
 from exporter.ledger.database import Database
 from exporter.ledger.findings import finding_faults
 from exporter.ledger.machine_days import machine_faults
+from exporter.ledger.outbox import total_faults
 from exporter.ledger.showback_days import held_faults
 from exporter.ledger.soundness import checksum_faults, interval_faults
 from exporter.model.accounts import ALL_ACCOUNTS
@@ -29,6 +30,7 @@ def find_faults(database: Database, now: int, *, deep: bool = False) -> Generato
             held_faults(connection),
             machine_faults(connection),
             finding_faults(connection),
+            total_faults(connection),
             _closing_faults(months, deep=deep),
         ):
             try:

@@ -26,6 +26,7 @@ class Finding(Span, frozen=True, gc=False):
     # Its place among the cluster's amendments, in terms that hold when a merge gives them other numbers.
     recorded_at: int = 0
     earlier_in_that_second: int = 0
+    basis: str = ""  # what its time was billed by. An import or a merge that changes this may bill it too.
 
     @property
     def node(self) -> UnbilledNode:
@@ -76,7 +77,7 @@ def replace_findings(
     last_id, rows = connection.scalar(select(func.max(_column.id))) or 0, []
     for number, each in enumerate(new, last_id + 1):
         machine = msgspec.json.encode(each.machine).decode()
-        stamp = each.recorded_at, each.earlier_in_that_second
+        stamp = each.recorded_at, each.earlier_in_that_second, each.basis
         values = [cluster_id, each.start, each.end, each.instance_id, machine, *stamp]
         rows.append(dict(zip(_column.keys(), [number, *values, _checksum(values)], strict=True)))
     if rows:

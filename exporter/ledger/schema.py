@@ -170,6 +170,7 @@ cloud_findings = Table(
     _required("machine", Text),
     _required("recorded_at", BigInteger),
     _required("earlier_in_that_second", Integer),
+    _required("basis", Text),
     _required("checksum", BigInteger),
 )
 

@@ -59,7 +59,8 @@ def upgrade(op: Operations) -> None:
     op.create_table(
         "cloud_findings",
         *columns(id=Integer, cluster_id=Text, start_at=BigInteger, end_at=BigInteger, instance_id=Text),
-        *columns(machine=Text, recorded_at=BigInteger, earlier_in_that_second=Integer, checksum=BigInteger),
+        *columns(machine=Text, recorded_at=BigInteger, earlier_in_that_second=Integer),
+        *columns(basis=Text, checksum=BigInteger),
         PrimaryKeyConstraint("id"),
     )
     op.create_index("ix_cloud_findings_cluster_id", "cloud_findings", ["cluster_id"])

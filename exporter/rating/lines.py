@@ -93,6 +93,13 @@ class Line(Struct, frozen=True):
         return (self.corrects or "usage") if self.kind == "correction" else self.kind
 
 
+class Collected(Struct, frozen=True):
+    """Where an invoice is collected, as of when it was worked out."""
+
+    by: str
+    outstanding: Mapping[str, int]  # by dimension, the units that a marketplace has not accepted yet
+
+
 class Invoice(Struct, frozen=True):
     account: str
     currency: str | None
@@ -101,6 +108,7 @@ class Invoice(Struct, frozen=True):
     name: str | None = None
     credit_left: Decimal | None = None  # carried over to the next month
     number: str | UnsetType = UNSET  # given when its month is closed
+    collected: Collected | UnsetType = UNSET
 
     @property
     def is_credit_note(self) -> bool:

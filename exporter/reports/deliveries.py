@@ -7,9 +7,9 @@ from attrs import frozen
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from exporter.delivery.balances import Balance, Collection, collection_of, of_month
 from exporter.delivery.passes import Passed
 from exporter.errors import InputError
+from exporter.invoicing.collection import Balance, Collection, collection_of, of_month
 from exporter.invoicing.months import Months
 from exporter.ledger.outbox import Delivery, State, read_deliveries
 from exporter.model.display import counted

@@ -148,7 +148,8 @@ def _charges_table(report: Report, width: int | None) -> str:
             (invoice.account, words.item(line), *_figures(line), words.basis(line)) for line in invoice.lines
         ]
         left = f"a credit of {money(invoice.credit_left)} carries over" if invoice.credit_left else ""
-        remark = ", ".join(filter(None, ("a credit note" * invoice.is_credit_note, left)))
+        collected = words.collection(invoice.collected) if invoice.collected else ""
+        remark = ", ".join(filter(None, ("a credit note" * invoice.is_credit_note, left, collected)))
         rows.append(
             (invoice.account, f"total, {invoice.currency}", "", "", "", "", money(invoice.total), remark)
         )

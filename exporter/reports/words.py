@@ -7,7 +7,7 @@ from exporter.model.display import hours
 from exporter.model.machines import MachineClass
 from exporter.model.spans import DAY
 from exporter.model.times import format_time, parse_time
-from exporter.rating.lines import ClusterDays, Line, LineRate, Tally
+from exporter.rating.lines import ClusterDays, Collected, Line, LineRate, Tally
 from exporter.rating.prices import Match, Rate
 from exporter.reports.text import first_few
 
@@ -114,3 +114,8 @@ def price_text(rate: Rate, currency: str) -> str:
 def dates_text(since: int, until: int | None) -> str:
     start = f"from {day_or_time(format_time(since))}"
     return start if until is None else f"{start} until {day_or_time(format_time(until))}"
+
+
+def collection(collected: Collected) -> str:
+    short = ", ".join(f"{units:,} of {name}" for name, units in collected.outstanding.items())
+    return f"collected through {collected.by}" + (f", which has yet to take {short}" if short else "")

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import structlog
 
-from exporter.delivery.balances import balances
 from exporter.delivery.passes import make_pass
 from exporter.delivery.plan import load_plan
+from exporter.invoicing.collection import balances
 from exporter.ledger import outbox
 from exporter.ledger.database import Database
 from exporter.metrics import families as f

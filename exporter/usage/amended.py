@@ -6,6 +6,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from exporter.counting.parts import KARPENTER
 from exporter.ledger.amendments import Amendment
 from exporter.ledger.findings import Finding
 from exporter.metering.states import UNCLASSED_VCPU, Decision, Item, Missing, State, Summand, UnbilledNode
@@ -38,17 +39,19 @@ def apply_changes(
     for place, step in sorted(steps, key=lambda pair: pair[0]):
         later_statements = {number for number in stated_bills if number >= place}
         if isinstance(step, Finding):
-            spans = repaint(spans, step.start, step.end, partial(_found, step.node, later_statements))
+            spans = repaint(spans, step.start, step.end, partial(_found, step, later_statements))
         else:
             spans = repaint(spans, step.start_at, step.until, partial(_change, step, later_statements))
     return spans
 
 
-def _found(node: UnbilledNode, later_statements: set[int], span: BilledSpan) -> BilledSpan:
+def _found(finding: Finding, later_statements: set[int], span: BilledSpan) -> BilledSpan:
     """A whole bill that was stated since may pay for the instance already."""
-    if span.basis == "absent" or not later_statements.isdisjoint(span.amendments):
+    if span.basis != finding.basis or not later_statements.isdisjoint(span.amendments):
         return span
-    return replace(span, state=span.state.with_counts([*span.state.counts, (node, span.state.seconds)]))
+    return replace(
+        span, state=span.state.with_counts([*span.state.counts, (finding.node, span.state.seconds)])
+    )
 
 
 def _state(amendment: Amendment, span: BilledSpan) -> BilledSpan:
@@ -85,7 +88,9 @@ def _with_vcpus(state: State, vcpus: int) -> State:
         for item, count in state.counts
         if not isinstance(item, Missing | Summand) and (item != UNCLASSED_VCPU or vcpus)
     ]
-    raised_by = vcpus * state.seconds - state.vcpu_count if state.known else 0
+    # The rise pays for an unknown pool first. With only the seed unknown, Karpenter's machines are unbilled.
+    may_cover = all(item.component == KARPENTER for item, _ in state.each(Missing))
+    raised_by = vcpus * state.seconds - state.vcpu_count if may_cover else 0
     return _settle_unbilled(state.with_counts([*kept, (stated, vcpus * state.seconds)]), raised_by)
 
 

@@ -11,7 +11,7 @@ from contextlib import closing, contextmanager
 import pytest
 
 from exporter.delivery import settling
-from exporter.delivery.balances import balances
+from exporter.invoicing.collection import balances
 from exporter.invoicing.months import Months
 from exporter.ledger import outbox
 from exporter.usage.billed import DEFAULT_MAX_GAP

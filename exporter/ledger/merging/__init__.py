@@ -7,7 +7,7 @@ from attrs import frozen
 from sqlalchemy import Connection
 
 from exporter.errors import CorruptError, InputError
-from exporter.ledger import closings
+from exporter.ledger import closings, outbox
 from exporter.ledger.database import Database
 from exporter.ledger.findings import merge_findings
 from exporter.ledger.merging.machines import merge_machines
@@ -52,6 +52,7 @@ def merge_ledger(source: Database, target: Database) -> Merged:
             raise CorruptError(f"the ledger {source.label} is damaged, so it is not merged: {fault}")
         with target.alone() as writer:
             _refuse_other_closings(reader, writer)
+            _refuse_other_deliveries(reader, writer)
             closed = closings.closed_periods(writer)
             added = _add(reader, writer)
             if not (added.is_nothing or _add(reader, writer).is_nothing):
@@ -100,3 +101,16 @@ def _refuse_other_closings(reader: Connection, writer: Connection) -> None:
                 f"{period} was closed in each ledger separately, with different reports, "
                 "and a ledger can keep only one; they cannot be merged"
             )
+
+
+def _refuse_other_deliveries(reader: Connection, writer: Connection) -> None:
+    """Usage that only the source has delivered would be delivered again."""
+    lacking = {(d.route, d.hour, d.quantity) for d in outbox.read_deliveries(reader) if d.state != "refused"}
+    for delivery in outbox.read_deliveries(writer) if lacking else ():
+        lacking.discard((delivery.route, delivery.hour, delivery.quantity))
+    if lacking:
+        route = min(route for route, *_ in lacking)
+        raise InputError(
+            f"the source has delivered usage of {route.account!r} to {route.destination} that the target has not, "
+            "which would bill it again; merge the other way, into the ledger that delivered it"
+        )

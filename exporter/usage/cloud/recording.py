@@ -9,9 +9,10 @@ from sqlalchemy import Connection
 
 from exporter.ledger.database import Database
 from exporter.ledger.findings import Finding, clusters_with_findings, replace_findings, stamped
-from exporter.model.spans import Span, uncovered, union, within
+from exporter.model.spans import START, Span, coalesce, uncovered, union, within
 from exporter.usage.cloud.comparison import Export, compare
 from exporter.usage.cloud.decisions import decided_parts
+from exporter.usage.query import timelines
 from exporter.usage.records import Records
 from exporter.usage.settling import in_turns
 
@@ -50,7 +51,18 @@ def _record(export: Export, cluster_id: str, now: int, recorded: Recorded, conne
     new = []
     if cluster_id in export.owners.instances:
         compared = compare(records.with_findings(cluster_id, kept), export, cluster_id)
-        new = [stamped(each, now, records.amendments[cluster_id]) for its in compared for each in its.new]
+        spans = sorted(
+            (s for its in timelines(records, month, cluster_ids=[cluster_id]) for s in its.spans), key=START
+        )
+        bases = coalesce(spans, lambda span: span.basis)
+        new = [
+            stamped(
+                replace(each, start=s.start, end=s.end, basis=s.basis), now, records.amendments[cluster_id]
+            )
+            for its in compared
+            for each in its.new
+            for s in within(bases, each.start, each.end)
+        ]
     recorded.stored += sum(each.machine.size.vcpus * each.seconds for each in new)
     replace_findings(connection, cluster_id, old, kept + new)
     return True

@@ -11,6 +11,7 @@ from aiohttp import web
 from attrs import evolve, frozen
 
 from exporter.errors import CorruptError
+from exporter.invoicing.collection import Collection, collection_of
 from exporter.invoicing.detail import ClusterDetail, Day, Detail, allot
 from exporter.invoicing.months import Months
 from exporter.invoicing.report import ClusterUsage, Report
@@ -166,6 +167,7 @@ class StatementView:
     plot: Plot | None
     holders: Holders | None
     showback_failure: str
+    collection: Collection
 
 
 _CLUSTERS = Table[ClusterRow](
@@ -231,6 +233,7 @@ def _read(
         plot=daily_plot(report, detail),
         holders=held,
         showback_failure=failure,
+        collection=collection_of(months.records.connection, period, account),
     )
 
 

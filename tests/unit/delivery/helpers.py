@@ -7,10 +7,10 @@ from pathlib import Path
 
 from attrs import evolve
 
-from exporter.delivery.balances import collection_of
 from exporter.delivery.destinations import Outcome, aws_marketplace
 from exporter.delivery.passes import make_pass
 from exporter.delivery.plan import parse_plan
+from exporter.invoicing.collection import collection_of
 from exporter.ledger import outbox
 from exporter.rating.price_file import parse_price_file
 from exporter.reports.deliveries import describe_line

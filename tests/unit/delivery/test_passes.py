@@ -7,9 +7,12 @@ from exporter.delivery import planning, settling
 from exporter.delivery.passes import preview
 from exporter.errors import InputError
 from exporter.invoicing.months import Months
+from exporter.ledger.merging import merge_ledger
+from exporter.migrations.copying import copy_ledger
 from exporter.model.clusters import NodePool
 from exporter.reports.deliveries import describe_line
 from exporter.usage.billed import DEFAULT_MAX_GAP
+from tests.unit.contracts.helpers import command, document
 from tests.unit.delivery.helpers import ACME, GLOBEX, PRICES, Killed, balance, sent
 from tests.unit.ledger.helpers import APRIL, HOUR, MAY, T0, Ledger, reading
 
@@ -234,3 +237,31 @@ def test_after_a_restore_that_the_destination_cannot_reveal_nothing_is_sent_unti
     resume()
     assert market.deliver(backup, hours + 2).is_clean
     assert market.billed()[UNITS] == 3 * (hours + 2)
+
+
+@sqlite_only
+def test_usage_is_not_merged_into_a_ledger_that_would_deliver_it_again(ledger, market, tmp_path):
+    run(ledger, 0, 3)
+    copy_ledger(ledger.database, str(tmp_path / "other.db"))
+    other = Ledger(str(tmp_path / "other.db"))
+    market.deliver(ledger, 3)
+    with pytest.raises(InputError, match="merge the other way"):
+        merge_ledger(ledger.database, other.database)
+    merge_ledger(other.database, ledger.database)
+    assert sent(market.deliver(ledger, 3)) == []
+
+
+@sqlite_only
+def test_a_statement_says_where_it_is_collected_and_what_is_outstanding(ledger, market, tmp_path):
+    (tmp_path / "prices.yaml").write_text(PRICES)
+    options = "report", "--period", APRIL, "--account", "acme", "--prices", tmp_path / "prices.yaml"
+    run(ledger, 0, 3)
+    market.fault = lambda: "lost answer"
+    market.deliver(ledger, 3)
+    assert document(ledger, *options)["accounts"][0]["collected"] == {
+        "by": "AWS Marketplace",
+        "outstanding": {UNITS: 9, "control_plane": 3},
+    }
+    market.fault = lambda: None
+    market.deliver(ledger, 3)
+    assert "This is collected through AWS Marketplace." in command(ledger, *options, "--format=html")

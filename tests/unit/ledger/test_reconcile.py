@@ -202,6 +202,16 @@ def test_a_bill_raised_by_hand_pays_for_the_finding(on_sqlite, raised):
     assert on_sqlite.total() == BASE + Decimal("68.40")
 
 
+def test_a_finding_lapses_where_its_time_is_now_billed_by_another_record(on_sqlite):
+    run(on_sqlite.ledger, 0, END, A, source="status", departed=True)
+    on_sqlite.ask(OF_A, HIDDEN, record=True)
+    assert on_sqlite.episodes() == [("open", 1600)]
+    run(on_sqlite.ledger, 10 * HOUR, 60 * HOUR, A, machine("x", 16))
+    assert on_sqlite.episodes() == [("open", 800)]
+    on_sqlite.decide("recover")
+    assert on_sqlite.total() == BASE + Decimal("68.40")
+
+
 def test_in_a_closed_month_only_recovering_makes_a_correction(desk):
     run(desk.ledger, 0, END, A, departed=True)
     desk.ledger.close(APRIL, prices(PRICES))
