@@ -1,48 +1,21 @@
-"""Why an account's total differs from the month before, in causes that add up to the difference.
+"""Why an account's total differs from the month before, in causes that add up to the difference."""
 
-Changes in usage are valued at the earlier month's prices, and changes of price on the later month's usage.
-"""
-
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from decimal import Decimal
 from fractions import Fraction
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from msgspec import Struct, to_builtins
 
-from exporter.invoicing.detail import ClusterDetail, Detail
+from exporter.invoicing.detail import Detail
 from exporter.invoicing.report import Report
-from exporter.metering.meters import METERS
-from exporter.model.spans import DAY
-from exporter.rating.lines import Invoice, LineKind
+from exporter.rating.lines import Invoice
 from exporter.rating.money import exact_sum, places, rounded
 from exporter.rating.price_file import decimals_of
-from exporter.reports import changes
+from exporter.reports.causes.amounts import CauseKind, exact_causes
+from exporter.reports.causes.valuation import Valuation
 from exporter.reports.text import csv_text, json_text, lines, money, table
-from exporter.reports.valuation import Usage, Valuation
 
-CauseKind = Literal[
-    "came",
-    "went",
-    "usage",
-    "days",
-    "prices",
-    "currency",
-    "terms",
-    "charges",
-    "credits",
-    "corrections",
-    "rounding",
-]
-
-_OF_LINES: Sequence[tuple[LineKind, CauseKind, str]] = (
-    ("discount", "terms", "the discount"),
-    ("minimum", "terms", "the charge to reach the minimum"),
-    ("charge", "charges", "one-off charges"),
-    ("credit", "credits", "credits"),
-    ("correction", "corrections", "corrections of earlier months"),
-)
 _CAUSES_SHOWN = 10
 _CSV_COLUMNS = (
     *("period", "status", "account", "currency", "previous_total", "total", "difference"),
@@ -76,14 +49,6 @@ class Month(NamedTuple):
     details: Mapping[str, Detail]
 
 
-class _Exact(NamedTuple):
-    kind: CauseKind
-    text: str
-    amount: Fraction
-    id: str | None = None
-    pool: str | None = None
-
-
 def compare(
     before: Month, after: Month, now: int, accounts: Collection[str] | None = None
 ) -> list[Comparison]:
@@ -106,7 +71,7 @@ def _compare(old: Invoice, new: Invoice, before: Month, after: Month, now: int) 
     decimals, difference, causes = decimals_of(currency), None, []
     if old.total is not None and new.total is not None:
         difference = rounded(Fraction(new.total) - Fraction(old.total), decimals)
-        exact = _causes(_valuation(old, before), _valuation(new, after), now, decimals)
+        exact = exact_causes(_valuation(old, before), _valuation(new, after), now)
         causes = [
             Cause(each.kind, each.text, rounded(each.amount, decimals), each.id, each.pool) for each in exact
         ]
@@ -133,151 +98,13 @@ def _valuation(invoice: Invoice, month: Month) -> Valuation:
     return Valuation(month.report, invoice, month.details.get(invoice.account, Detail()))
 
 
-def _causes(old: Valuation, new: Valuation, now: int, decimals: int) -> Iterator[_Exact]:
-    days, moved, prices = Fraction(), Fraction(), defaultdict[str, Fraction](Fraction)
-    for key in sorted(old.clusters.keys() | new.clusters.keys()):
-        earlier, later = old.clusters.get(key), new.clusters.get(key)
-        difference = new.value_of(key) - old.value_of(key)
-        if not (earlier and later):
-            event = changes.of_start(later) if later else changes.of_end(old.clusters[key])
-            yield _Exact(*event, difference, key)
-        elif not (old.is_charged_here and new.is_charged_here):
-            moved += difference
-        else:
-            pair = _Pair(earlier, later, old, new, now)
-            yield from pair.causes
-            days += pair.days
-            for meter, amount in pair.prices.items():
-                prices[meter] += amount
-
-    currencies = f"{old.tariff.currency} to {new.tariff.currency}"
-    yield _Exact("currency", f"the account's currency changed from {currencies}", moved)
-    yield _Exact("days", _days(old, new, now), days)
-    for meter, amount in prices.items():
-        tiers = ", or the tiers reached," if old.has_tiers(meter) or new.has_tiers(meter) else ""
-        yield _Exact("prices", f"the price of {METERS[meter].title}{tiers} changed", amount)
-    yield _Exact("terms", "prepaid cover was worth another amount", old.prepaid_value() - new.prepaid_value())
-    for line_kind, kind, what in _OF_LINES:
-        before, after = (rounded(each.sum_of(line_kind), decimals) for each in (old, new))
-        if line_kind in ("discount", "credit"):
-            before, after = before.copy_abs(), after.copy_abs()
-        text = f"{what} went from {before:,f} to {after:,f}"
-        yield _Exact(kind, text, new.sum_of(line_kind) - old.sum_of(line_kind))
-
-
-class _Pair:
-    """A cluster that is in both months. Time that either lacks is valued at the earlier month's average."""
-
-    def __init__(
-        self, earlier: ClusterDetail, later: ClusterDetail, old: Valuation, new: Valuation, now: int
-    ) -> None:
-        self._earlier, self._later, self._old, self._new = earlier, later, old, new
-        self._part_of = changes.parts_for(old.usage[earlier.id], new.usage[later.id])
-        self.causes: list[_Exact] = []
-        # These two are told once for the whole account.
-        self.days = Fraction()
-        self.prices = defaultdict[str, Fraction](Fraction)
-        self._add_time(self._add_parts(self._reprice()), now)
-
-    def _add(self, kind: CauseKind, text: str, amount: Fraction, pool: str = "") -> None:
-        self.causes.append(_Exact(kind, text, amount, self._later.id, pool or None))
-
-    def _reprice(self) -> dict[changes.SentenceSubject, Fraction]:
-        """Account for prices and exemptions, and return each part's later usage at the earlier prices."""
-        values = defaultdict[changes.SentenceSubject, Fraction](Fraction)
-        exemptions = defaultdict[tuple[changes.SentenceSubject, bool], Fraction](Fraction)
-        for usage, each in self._new.usage[self._later.id].items():
-            price = self._old.price_of(self._later.id, usage)
-            value = each.value if price is None else each.amount * price
-            values[self._part_of(usage)] += value
-            if (is_exempt := self._new.is_exempt(usage)) == self._old.is_exempt(usage):
-                by_length = value * self._change_by_length(usage) if price else Fraction()
-                self.days += by_length
-                self.prices[usage[0]] += each.value - value - by_length
-            else:
-                exemptions[self._part_of(usage), is_exempt] += each.value - value
-        for (part, is_exempt), amount in exemptions.items():
-            self._add("prices", changes.of_exemption(part, self._later.name, is_exempt), amount, part.pool)
-        return values
-
-    def _change_by_length(self, usage: Usage) -> Fraction:
-        """At a price for a month, a second costs less in a longer month, though the price is the same."""
-        old, new = self._old.period, self._new.period
-        chosen = self._old.tariff.rate_for(METERS[usage[0]], usage[1], old.end - 1)
-        if not (chosen and chosen.rate.per_month):
-            return Fraction()
-        return Fraction(old.end - old.start, new.end - new.start) - 1
-
-    def _add_parts(self, values: Mapping[changes.SentenceSubject, Fraction]) -> Fraction:
-        """Compare each part in the time in which it is known, and return what a second of all of them cost."""
-        earlier, later, old, new = self._earlier, self._later, self._old, self._new
-        was = defaultdict[changes.SentenceSubject, Fraction](Fraction)
-        for usage, each in old.usage[earlier.id].items():
-            was[self._part_of(usage)] += each.value
-        a_second = lacked_before = lacks_now = Fraction()
-        for part in dict.fromkeys([*was, *values]):
-            value = values.get(part, Fraction())
-            before = list(changes.daily_sizes(part, self._part_of, earlier, old))
-            after = list(changes.daily_sizes(part, self._part_of, later, new))
-            if not before:
-                lacked_before += value - was[part]
-                continue
-            known_before, known_now = changes.known_seconds(before), changes.known_seconds(after)
-            rate = was[part] / known_before
-            a_second += rate
-            lacked_before += rate * (_seconds(earlier) - known_before)
-            lacks_now += rate * (_seconds(later) - known_now)
-            resized = value
-            if changes.has_kinds(part) and (had := changes.vcpu_seconds(before)):
-                resized = was[part] * changes.vcpu_seconds(after) / had
-                self._add("usage", changes.of_kind(part, later.name), value - resized, part.pool)
-            if amount := resized - rate * known_now:
-                self._add("usage", changes.of_size(part, later.name, before, after, old), amount, part.pool)
-        self._add(*changes.of_incomplete(earlier, old), lacked_before)
-        self._add(*changes.of_incomplete(later, new), -lacks_now)
-        return a_second
-
-    def _add_time(self, a_second: Fraction, now: int) -> None:
-        earlier, later, old, new = self._earlier, self._later, self._old, self._new
-        end = new.period.end
-        if new.report.status == "open" and now < end:
-            # The record of a living cluster always lags a little.
-            is_current = not later.ended and later.end >= now - new.report.max_gap_seconds
-            end = later.end if is_current else now
-        late, early = earlier.start - old.period.start, end - later.end
-        days = (end - new.period.start) - (old.period.end - old.period.start)
-        if late and early:
-            # Apart, these would be large amounts that cancel, for time that neither month had.
-            longer = late - early + days
-            self._add(*changes.of_stay(earlier, later, longer > 0), a_second * longer)
-        else:
-            self._add(*changes.of_start(earlier), a_second * late)
-            self._add(*changes.of_end(later), -a_second * early)
-            self.days += a_second * days
-        absent = old.period.end - earlier.start - _seconds(earlier)
-        self._add(*changes.of_absence(earlier, absent, old), a_second * absent)
-        absent = later.end - new.period.start - _seconds(later)
-        self._add(*changes.of_absence(later, absent, new), -a_second * absent)
-
-
-def _seconds(cluster: ClusterDetail) -> int:
-    return sum(day.seconds for day in cluster.days)
-
-
-def _days(old: Valuation, new: Valuation, now: int) -> str:
-    had, has = ((each.period.end - each.period.start) // DAY for each in (old, new))
-    if new.report.status == "open" and now < new.period.end:
-        passed = max(now - new.period.start, 0) / DAY
-        return f"{passed:.1f} days of {new.period.name} have passed, and {old.period.name} had {had}"
-    return f"{new.period.name} has {has} days, and {old.period.name} had {had}"
-
-
 def signed(amount: Decimal) -> str:
     return f"{amount:+,f}" if amount else f"{amount:f}"
 
 
 def percent(before: Decimal | None, difference: Decimal | None) -> str:
-    if not before or before < 0 or difference is None:
+    """Empty beyond tenfold, where the earlier month is too small to measure by."""
+    if not before or before < 0 or difference is None or abs(difference) >= 10 * before:
         return ""
     return f"{rounded(100 * Fraction(difference) / Fraction(before), 1):+f}%"
 

@@ -1,6 +1,7 @@
 """The causes of a change. April has 720 hours and May 744, and a machine has 4 vCPUs."""
 
 from decimal import Decimal
+from itertools import pairwise
 
 import msgspec
 import pytest
@@ -141,7 +142,7 @@ def test_size_and_kind_of_machines_are_told_apart(ledger, may):
     text = A_DOLLAR.replace("}]", "}, {from: 2025-01-01, match: {capacity_type: spot}, vcpu: {price: 0.25}}]")
     assert causes(may(text)) == {
         DOUBLED: 744,
-        "pool w of c1 changed its kind of machines": 6 * 744,
+        "pool w of c1 changed from spot to on-demand on 1 May": 6 * 744,
         DAYS: 24,
     }
 
@@ -198,3 +199,55 @@ def test_the_statement_does_not_call_a_missing_price_a_gap(ledger, may):
     html = page(may(A_DOLLAR.replace("2025-01-01", "2025-05-10")))
     assert "some usage has no price yet" in html
     assert "the record is not complete" not in html
+
+
+def with_sizes(ledger, *changes):
+    """Each is a number of days after 1 April, and the machines from then on."""
+    for (start, count), (end, _) in pairwise([*changes, (70, 0)]):
+        ledger.write(cluster({"w": count}), T0 + int(start * DAY), T0 + int(end * DAY))
+
+
+def test_a_spike_that_was_over_is_not_the_date_of_a_rise(ledger, may):
+    with_sizes(ledger, (0, 1), (27, 10), (30, 1), (39.5, 3))
+    assert causes(may()) == {
+        "pool w of c1 grew from 4 to 12 vCPUs on 10 May": 8 * 21.5 * 24,
+        "pool w of c1 averaged 40 vCPUs in place of 4 from 28 April through 30 April": Decimal("-2678.40"),
+        DAYS: Decimal("182.40"),  # a day at April's mean of 7.6; the spike is 3.6 of that, for 744 hours
+    }
+
+
+def test_the_end_of_a_trial_has_its_date_and_prices(ledger, may):
+    ledger.write(ONE, T0, JUNE.end)
+    trial = "accounts: {acme: {rates: [{from: 2025-01-01, until: 2025-05-11, vcpu: {price: 0}}]}}"
+    assert causes(may(A_DOLLAR + trial)) == {
+        "the price of vCPU went from free to 1 USD for each vCPU-hour on 11 May": 4 * 21 * 24
+    }
+
+
+def test_more_usage_in_the_same_tiers_is_no_change_of_price(ledger, may):
+    ledger.write(ONE, T0, JUNE.end)
+    found = causes(may(A_DOLLAR.replace("price: 1", "tiers: [{up_to: 1440, price: 2}, {price: 1}]")))
+    spread = "vCPU was spread otherwise over the same tiers, so it averaged 1.4839 USD per vCPU-hour, against 1.5000"
+    assert found == {DAYS: 96 * 1.5, spread: -96 * 0.5}
+
+
+def test_an_amendment_is_told_with_its_own_month(ledger, may):
+    ledger.write(TWO, T0, JUNE.end)
+    ledger.amend(T0 + 9 * DAY, T0 + 12 * DAY, vcpus=3)
+    assert causes(may()) == {
+        "the amended usage of c1 from 10 April through 12 April differed from its usual size": 0.5 * 744,
+        DAYS: 7.5 * 24,
+    }
+
+
+def test_a_discount_that_follows_the_usage_is_no_change_of_terms(ledger, may):
+    ledger.write(ONE, T0, JUNE.end)
+    terms = A_DOLLAR + "accounts: {acme: {terms: [{from: 2025-01-01, discount_percent: 25}%s]}}"
+    assert causes(may(terms % ""))["the discount of 25% came to 744.00, against 720.00 in April"] == -24
+    raised = may(terms % ", {from: 2025-05-01, discount_percent: 50}")
+    assert causes(raised)["the discount went from 25% to 50% on 1 May"] == -768
+
+
+def test_an_hour_is_too_little_to_measure_a_month_by(ledger, may):
+    ledger.write(cluster({"w": 1}, created_at=MAY.start - HOUR), MAY.start - HOUR, JUNE.end)
+    assert "(open) (+2,972.00)\n" in command(*may(), "--compare")

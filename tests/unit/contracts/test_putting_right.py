@@ -124,7 +124,7 @@ def test_a_charge_comes_after_the_terms_and_is_in_every_format(april, file):
     month = "--period", APRIL, "--account", "acme", "--prices", file(text)
     page = command(april, "report", *month, "--format", "html")
     assert ("One-off charge" in page, "Set-up" in page, "secret" in page) == (True, True, False)
-    assert "one-off charges went from 0.00 to 250.00" in command(april, "report", *month, "--compare")
+    assert "one-off charges came to 250.00, against 0.00" in command(april, "report", *month, "--compare")
     for name, form, column in (
         ("report", "focus", "BilledCost"),
         ("showback", "csv", "amount"),

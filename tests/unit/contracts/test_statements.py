@@ -201,7 +201,8 @@ def test_compare_names_the_pool_the_day_and_the_price(ledger, priced):
     assert command(ledger, *report, "--compare").splitlines() == [
         "acme: 591.67 in 2025-10, 1,016.28 USD in 2025-11 (open) (+424.61, +71.8%)",
         "  pool workers of prod grew from 12 to 32 vCPUs on 10 November: +430.92",
-        "  the price of control plane changed: +36.00",
+        "  the price of control plane went from 0.25 USD for each cluster-hour "
+        "to 0.30 USD for each cluster-hour on 1 November: +36.00",
         "  cluster old went on 5 October: -24.00",
         "  November has 30 days, and October had 31: -18.31",
     ]

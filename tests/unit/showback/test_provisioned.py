@@ -119,7 +119,5 @@ def test_forecasts_and_comparisons_know_them(ledger, tmp_path, monkeypatch):
     monkeypatch.setattr("time.time", lambda: T0 + 45 * DAY + 60)
     text = command(ledger, "report", "--period", MAY, "--prices", file, "--forecast", "--compare")
     # 100 GiB for ten days, and 300 for the other 21.
-    assert (
-        "the storage of c1 averaged 235.5 GiB, against 100 in April; its largest rise was on 11 May" in text
-    )
-    assert "averaged 1.7 load balancers, against 1 in April" in text
+    assert "the storage of c1 grew from 100 to 300 GiB on 11 May" in text
+    assert "grew from 1 to 2 load balancers on 11 May" in text

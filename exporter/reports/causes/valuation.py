@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from fractions import Fraction
 
 from attrs import Factory, define
+from msgspec.structs import replace
 
-from exporter.invoicing.detail import ClusterDetail, Detail
+from exporter.invoicing.detail import ClusterDetail, Day, Detail
 from exporter.invoicing.report import Report
 from exporter.metering.meters import METERS
 from exporter.model.machines import MachineClass
@@ -14,6 +15,7 @@ from exporter.model.period import Period
 from exporter.model.spans import HOUR
 from exporter.rating.lines import Invoice, Line, LineKind
 from exporter.rating.money import exact_sum
+from exporter.rating.price_file import decimals_of
 from exporter.rating.tariff import Tariff
 
 Usage = tuple[str, MachineClass]  # a meter and a class
@@ -34,10 +36,13 @@ class Valuation:
         # If not, the invoice holds at most corrections and credits, and none of this month's usage.
         self.is_charged_here = self.tariff.currency == invoice.currency
         self.classes = detail.classes
-        self.clusters: dict[str, ClusterDetail] = {each.id: each for each in detail.clusters}
+        self.decimals = decimals_of(invoice.currency or "")
+        # Recovered Nodes are a cause of their own, so they are kept out of the pools' sizes.
+        self.clusters = {c.id: replace(c, days=list(map(_unrecovered, c.days))) for c in detail.clusters}
         self._lines = invoice.lines
         self._prices = _unit_prices(line for line in invoice.lines if line.kind == "usage")
         self.usage = {key: self._valued(cluster) for key, cluster in self.clusters.items()}
+        self.recovered = {cluster.id: self._recovered(cluster) for cluster in detail.clusters}
 
     def sum_of(self, kind: LineKind) -> Fraction:
         return exact_sum(line.amount for line in self._lines if line.kind == kind)
@@ -49,11 +54,9 @@ class Valuation:
             Fraction(),
         )
 
-    def has_tiers(self, meter: str) -> bool:
-        return any(line.meter == meter and line.rate and line.rate.tier for line in self._lines)
-
     def value_of(self, cluster_id: str) -> Fraction:
-        return sum((each.value for each in self.usage.get(cluster_id, {}).values()), Fraction())
+        recovered = sum(self.recovered.get(cluster_id, {}).values(), Fraction())
+        return sum((each.value for each in self.usage.get(cluster_id, {}).values()), recovered)
 
     def is_exempt(self, usage: Usage) -> bool:
         return self.tariff.is_exempt(METERS[usage[0]], usage[1])
@@ -80,6 +83,26 @@ class Valuation:
             valued.amount += amount
             valued.value += amount * self._prices.get((meter, rate_id), 0)
         return dict(found)
+
+    def _recovered(self, cluster: ClusterDetail) -> dict[int, Fraction]:
+        """By day."""
+        values = defaultdict[int, Fraction](Fraction)
+        for day in cluster.days:
+            for share in day.shares:
+                if share.recovered:
+                    values[day.start] += share.recovered * self._prices.get((share.meter, share.rate_id), 0)
+        return dict(values)
+
+
+def _unrecovered(day: Day) -> Day:
+    if not (day.amended_seconds and any(share.recovered for share in day.shares)):
+        return day
+    shares = [
+        replace(share, amount=rest, while_incomplete=min(share.while_incomplete, rest))
+        for share in day.shares
+        if (rest := share.amount - share.recovered) > 0
+    ]
+    return replace(day, amended_seconds=0, shares=shares)
 
 
 def _unit_prices(lines: Iterable[Line]) -> dict[tuple[str | None, str], Fraction]:

@@ -1,0 +1,97 @@
+"""Tells the steps that lasted, in a series of daily sizes, from passing highs and lows and from noise."""
+
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+from itertools import groupby, pairwise
+from statistics import fmean, median
+from typing import NamedTuple
+
+_STEP_COST = 3.25  # in days that fit no level, so a level between two others must last a week
+_NOISE_WIDTH = 4  # in usual moves from one day to the next
+_EXACT = 1e-9
+_FEW = 3
+
+
+class Step(NamedTuple):
+    old: Fraction
+    new: Fraction
+    moving: range  # the days between the two levels. It is empty for a step at midnight
+
+
+class Levels:
+    """Days are told by their place in the series."""
+
+    def __init__(self, sizes: Sequence[Fraction]) -> None:
+        self._sizes = list(map(float, sizes))
+        moves = [abs(later - earlier) for earlier, later in pairwise(self._sizes)]
+        self._tolerance = max(_NOISE_WIDTH * median(moves or [0]), _EXACT)
+        self.is_noisy = self._tolerance > _EXACT
+        levels = self._lasting([(start, sizes[like]) for start, like in self._fit()])
+        stays = [range(*pair) for pair in pairwise([*(start for start, _ in levels), len(sizes)])]
+        self.usual = [level for (_, level), stay in zip(levels, stays, strict=True) for _ in stay]  # by day
+        self.steps: list[Step] = []
+        for (_, old), (start, new) in pairwise(levels):
+            moving = self._moving(start, *sorted((old, new)))
+            self.usual[moving.start : moving.stop] = sizes[moving.start : moving.stop]
+            self.steps.append(Step(old, new, moving))
+        self._offsets = [size - float(usual) for size, usual in zip(self._sizes, self.usual, strict=True)]
+        self.excursions = list(self._excursions())
+        if not all(map(self._is_borne_out, self.steps, pairwise(stays))):
+            self.steps, self.excursions = [], []
+
+    def _lasting(self, levels: Sequence[tuple[int, Fraction]]) -> list[tuple[int, Fraction]]:
+        """A level that soon gave way to the one before it was an excursion."""
+        kept: list[tuple[int, Fraction]] = []
+        for start, level in levels:
+            is_back = len(kept) > 1 and abs(level - kept[-2][1]) <= self._tolerance / _NOISE_WIDTH
+            if is_back and 3 * (start - kept[-1][0]) < len(self._sizes):
+                kept.pop()
+            else:
+                kept.append((start, level))
+        return kept
+
+    def _is_borne_out(self, step: Step, stays: tuple[range, range]) -> bool:
+        """Slow growth and wild swings can be fitted with steps too, but have no date."""
+        apart = {day for run in self.excursions for day in run}
+        before, after = (fmean(self._offsets[day] * (day not in apart) for day in stay) for stay in stays)
+        jump = self._sizes[step.moving.stop] - self._sizes[step.moving.start - 1]
+        height = abs(step.new - step.old)
+        return 2 * abs(jump) >= height >= 4 * abs(after - before) and height > self._tolerance
+
+    def _fit(self) -> tuple[tuple[int, int], ...]:
+        """The cheapest run of levels, each with its first day and a day of its size. A day costs at most 1."""
+        days_like = {size: day for day, size in enumerate(self._sizes)}
+        costs = dict.fromkeys(days_like, 0.0)
+        paths: dict[float, tuple[tuple[int, int], ...]] = {each: ((0, d),) for each, d in days_like.items()}
+        for day, size in enumerate(self._sizes):
+            best = min(costs, key=costs.__getitem__)
+            by_step, path = costs[best] + _STEP_COST, paths[best]
+            for level, cost in costs.items():
+                if by_step < cost:
+                    paths[level] = (*path, (day, days_like[level]))
+                costs[level] = min(cost, by_step) + min(abs(size - level) / self._tolerance, 1)
+        return paths[min(costs, key=costs.__getitem__)] if costs else ()
+
+    def _moving(self, day: int, low: Fraction, high: Fraction) -> range:
+        def is_between(each: int) -> bool:
+            return low + self._tolerance < self._sizes[each] < high - self._tolerance
+
+        first = end = day
+        while first > 1 and is_between(first - 1):
+            first -= 1
+        while end < len(self._sizes) - 1 and is_between(end):
+            end += 1
+        return range(first, end)
+
+    def _excursions(self) -> Iterator[range]:
+        """The runs of days above or below the usual size. Of many, only one that outweighs the rest."""
+        offsets = self._offsets
+
+        def side(day: int) -> tuple[int, Fraction]:
+            return (offsets[day] > self._tolerance) - (offsets[day] < -self._tolerance), self.usual[day]
+
+        runs = [list(days) for (sign, _), days in groupby(range(len(offsets)), side) if sign]
+        weights = [abs(sum(offsets[day] for day in run)) for run in runs]
+        for run, weight in zip(runs, weights, strict=True):
+            if len(runs) <= _FEW or 2 * weight > sum(weights):
+                yield range(run[0], run[-1] + 1)
