@@ -87,6 +87,11 @@ def _store(connection: Connection, drafts: Sequence[planning.Draft], plan: Plan,
     outbox.revise(connection, [(delivery, delivery._replace(open_attempts=1)) for delivery in untried])
     _expire(connection, earlier, plan, now)
     planning.store(connection, *planning.records_of(connection, drafts, now))
+    listed = (progress for progress in outbox.read_progress(connection).values() if progress.is_listed)
+    outbox.save_progress(
+        connection,
+        [each._replace(is_listed=False) for each in listed if each.account not in plan.arrangements],
+    )
     return [d for d in outbox.in_doubt(connection) if sending.is_waiting(d) and d.route.account not in held]
 
 

@@ -7,19 +7,18 @@ import msgspec
 from attrs import Factory, define
 from sqlalchemy import Connection
 
-from exporter.delivery import dues
+from exporter.delivery import dues, repeats
 from exporter.delivery.destinations import Invoice, InvoiceLine
 from exporter.delivery.plan import Arrangement, Plan
 from exporter.delivery.restores import Silences
 from exporter.invoicing.months import Months
 from exporter.ledger import outbox, schema
-from exporter.ledger.outbox import Delivery, Progress, Route, Total, TotalKey
+from exporter.ledger.outbox import INVOICE, Delivery, Progress, Route, Total, TotalKey
 from exporter.model.accounts import Accounts
 from exporter.model.period import Period
 from exporter.model.spans import DAY, HOUR
 from exporter.rating.lines import Line
 
-INVOICE = "invoice"  # the dimension of a destination that takes invoices
 Describe = Callable[[Line], str]
 _Totals = Mapping[TotalKey, Total]
 
@@ -35,6 +34,7 @@ class Draft:
     units: dict[Period, dict[int, dues.Units]] = Factory(dict)  # by month, up to each end or the month's
     bases: dict[Period, str] = Factory(dict)
     invoices: list[Invoice] = Factory(list)
+    corrected: dict[str, list[str]] = Factory(dict)  # the months that each invoice has corrections of
     may_repeat: bool = False  # what a ledger that was lost has sent
 
     def stop(self, trouble: str, *, hold: bool = False) -> None:
@@ -44,6 +44,10 @@ class Draft:
 
     def key(self, period: object, dimension: str) -> TotalKey:
         return TotalKey(self.progress.account, str(period), self.progress.destination, dimension)
+
+    def totals_of(self, period: Period, totals: _Totals) -> dict[str, Total]:
+        names = (dimension.name for dimension in self.arrangement.outlet.dimensions)
+        return {name: totals.get(self.key(period, name), Total()) for name in names}
 
     def route(self, dimension: str) -> Route:
         return Route.of(
@@ -57,15 +61,20 @@ def draft_pass(months: Months, plan: Plan, describe: Describe, max_gap: int) -> 
     by_account = defaultdict[str, dict[TotalKey, Total]](dict)
     for key, total in totals.items():
         by_account[key.account][key] = total
-    silences, drafts = Silences(months.records, max_gap), []
+    last_pass = max((progress.planned_until for progress in stored.values()), default=0)
+    silences, drafts = Silences(months.records, max_gap, last_pass), []
+    reassignments = repeats.Reassignments(months.records, stored)
     for account, arrangement in plan.arrangements.items():
         draft = begin_draft(arrangement, stored.get(account), months)
-        if trouble := _recount(draft, by_account[account]):
+        since, takes_units = draft.progress.since, arrangement.outlet.adapter.takes == "units"
+        if trouble := repeats.of_renaming(arrangement.outlet, since, by_account[account]) or (
+            takes_units and reassignments.trouble(arrangement, since)
+        ):
             draft.stop(trouble, hold=bool(draft.before and draft.before.is_held))
-        elif arrangement.outlet.adapter.takes == "units":
+        elif takes_units:
             draft.ends = _ends(draft, now)
             draft.may_repeat = bool(draft.ends) and silences.may_have_forgotten(draft.before)
-            if doubt := silences.doubt(arrangement, draft.before, draft.ends):
+            if doubt := silences.doubt(account, Period.parse(since), draft.before, draft.ends):
                 draft.stop(doubt.message, hold=doubt.needs_person)
         drafts.append(draft)
     add_units(months, plan, [draft for draft in drafts if draft.ends], totals, max_gap)
@@ -87,29 +96,6 @@ def begin_draft(arrangement: Arrangement, before: Progress | None, months: Month
         arrangement.account, outlet.name, outlet.adapter.title, str(arrangement.since or since), planned_until
     )
     return Draft(arrangement, before, progress)
-
-
-def _recount(draft: Draft, totals: _Totals) -> str | None:
-    """Units that went out under another name or size would be taken for unsent."""
-    outlet = draft.arrangement.outlet
-    definitions = {dimension.name: dimension.definition for dimension in outlet.dimensions} or {
-        INVOICE: INVOICE
-    }
-    changed = [
-        key
-        for key, total in totals.items()
-        if total.sent
-        and key.period >= draft.progress.since
-        and (key.destination != outlet.name or definitions.get(key.dimension) != total.definition)
-    ]
-    if not changed:
-        return None
-    key = max(changed)
-    later = Period.parse(key.period).next
-    return (
-        f"{key.period} went to {key.destination} as {key.dimension} ({totals[key].definition}), which the price file "
-        f"no longer says, and would be billed again; undo that, or set its deliver.from to {later}"
-    )
 
 
 def _ends(draft: Draft, now: int) -> list[int]:
@@ -152,19 +138,24 @@ def add_units(months: Months, plan: Plan, drafts: Sequence[Draft], totals: _Tota
             for account in accounts:
                 draft, basis = owing[account], bases.get(account)
                 its = sorted({min(end, period.end) for end in draft.ends if end > period.start})
-                names = [dimension.name for dimension in draft.arrangement.outlet.dimensions]
-                known = {name: totals.get(draft.key(period, name), Total()) for name in names}
+                known = draft.totals_of(period, totals)
                 if basis and its[-1] == period.end:
-                    basis = draft.bases[period] = basis + "".join(sorted(names))
+                    dimensions = draft.arrangement.outlet.dimensions
+                    basis = draft.bases[period] = basis + "".join(d.name + d.definition for d in dimensions)
                 if its == [period.end] and all(total.basis == basis for total in known.values()):
                     draft.units[period] = {period.end: {name: total.due for name, total in known.items()}}
                 else:
                     moments[account] = its
             for account, units in dues.units_due(records, window, prices, plan.arrangements, moments):
+                draft = owing[account]
                 if isinstance(units, dues.UndeliverableError):
-                    owing[account].stop(f"in {period} {units}")
+                    draft.stop(f"in {period} {units}")
+                elif trouble := repeats.of_new_dimension(
+                    draft.arrangement.outlet, period, draft.totals_of(period, totals), units[max(units)]
+                ):
+                    draft.stop(trouble)
                 else:
-                    owing[account].units[period] = units
+                    draft.units[period] = units
 
 
 def _add_invoices(months: Months, drafts: Sequence[Draft], totals: _Totals, describe: Describe) -> None:
@@ -188,6 +179,7 @@ def _add_invoices(months: Months, drafts: Sequence[Draft], totals: _Totals, desc
                 ]
                 found = Invoice(number, invoice.account, str(period), invoice.currency, invoice.total, lines)
                 owing[invoice.account].invoices.append(found)
+                owing[invoice.account].corrected[number] = invoice.corrected_months
 
 
 def records_of(
@@ -204,13 +196,13 @@ def records_of(
                 key = draft.key(period, dimension.name)
                 basis, due = draft.bases.get(period, ""), units[max(units)][dimension.name]
                 changed[key] = totals.get(key, Total())._replace(
-                    definition=dimension.definition, basis=basis, due=due
+                    definition=dimension.definition, basis=basis, due_until=max(units), due=due
                 )
             new += _unit_records(draft, dimension.name, totals)
         for month, count in Counter(invoice.period for invoice in draft.invoices).items():
             key = draft.key(month, INVOICE)
             changed[key] = totals.get(key, Total())._replace(definition=INVOICE, due=count)
-    new += _invoice_records(connection, [draft for draft in drafts if draft.invoices], now)
+    new += _invoice_records(connection, [draft for draft in drafts if draft.invoices], totals, now)
     new.sort(key=lambda delivery: delivery.hour)
     return drafts, {key: total for key, total in changed.items() if totals.get(key) != total}, new
 
@@ -239,7 +231,9 @@ def _unit_records(draft: Draft, dimension: str, totals: _Totals) -> Iterator[Del
             yield Delivery(0, draft.route(dimension), end - HOUR, parts, open_attempts=int(draft.may_repeat))
 
 
-def _invoice_records(connection: Connection, drafts: Sequence[Draft], now: int) -> Iterator[Delivery]:
+def _invoice_records(
+    connection: Connection, drafts: Sequence[Draft], totals: _Totals, now: int
+) -> Iterator[Delivery]:
     """One that was refused is tried again in a later hour, or at once for another customer."""
     hour, column = now - now % HOUR, schema.deliveries.c
     periods = {invoice.period for draft in drafts for invoice in draft.invoices}
@@ -248,6 +242,9 @@ def _invoice_records(connection: Connection, drafts: Sequence[Draft], now: int) 
     for delivery in outbox.read_deliveries(connection, *of_periods) if periods else ():
         if delivery.invoice:
             earlier[msgspec.json.decode(delivery.invoice, type=Invoice).number].append(delivery)
+    metered = {
+        (k.account, k.period): k.destination for k, t in totals.items() if t.sent and k.dimension != INVOICE
+    }
     for draft in drafts:
         route = draft.route(INVOICE)
         for invoice in draft.invoices:
@@ -255,9 +252,19 @@ def _invoice_records(connection: Connection, drafts: Sequence[Draft], now: int) 
                 d.state == "refused" and (d.author or (d.route, d.hour) != (route, hour))
                 for d in earlier[invoice.number]
             ):
-                yield Delivery(
+                new = Delivery(
                     0, route, hour, {invoice.period: 1}, invoice=msgspec.json.encode(invoice).decode()
                 )
+                shared = [
+                    month for month in draft.corrected[invoice.number] if (route.account, month) in metered
+                ]
+                if shared and not any(d.author for d in earlier[invoice.number]):
+                    cause = (
+                        f"it corrects {shared[0]}, which {metered[route.account, shared[0]]} collected, perhaps with "
+                        "that correction; enter it by hand and settle it as accepted, or as refused to have it sent"
+                    )
+                    new = new._replace(needs_person=True, cause=cause)
+                yield new
 
 
 def store(connection: Connection, drafts: Sequence[Draft], totals: _Totals, new: Sequence[Delivery]) -> None:

@@ -7,9 +7,9 @@ sent again, the destination tells a repeat. If they are too old, or their usage 
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from exporter.delivery.plan import Arrangement
 from exporter.ledger.outbox import Progress
 from exporter.model.accounts import Accounts
+from exporter.model.period import Period
 from exporter.model.spans import HOUR, Span
 from exporter.model.times import format_time
 from exporter.usage.billed import BilledSpan
@@ -26,9 +26,10 @@ class Doubt(NamedTuple):
 
 
 class Silences:
-    """The times in which nothing was recorded for any cluster. All accounts ask about the same ones."""
+    """The times in which nothing was recorded for any cluster, whatever was imported since."""
 
-    def __init__(self, records: Records, max_gap: int) -> None:
+    def __init__(self, records: Records, max_gap: int, last_pass: int) -> None:
+        self._last_pass = last_pass  # for any account
         self._records = records
         self._max_gap = max_gap
         self._since: dict[int, Sequence[Span]] = {}
@@ -41,35 +42,45 @@ class Silences:
             and (before.trouble.endswith(_WAITS) or self._after(before.planned_until))
         )
 
-    def doubt(self, arrangement: Arrangement, before: Progress | None, ends: Sequence[int]) -> Doubt | None:
+    def doubt(
+        self, account: str, first: Period, before: Progress | None, ends: Sequence[int]
+    ) -> Doubt | None:
         if before and before.is_held:
             return Doubt(before.trouble, True)
+        if self._last_pass and not (before and before.planned_until):
+            # The lost ledger may have begun this account, with one record for all its past.
+            silences = [each for each in self._after(self._last_pass) if each.end > first.start]
+            return _held(silences[0]) if silences else None
         if not (before and ends and 0 < before.planned_until < ends[-1] - HOUR):
             return None
         # Whatever has filled the gap since a pass waited for it, those hours are as doubtful as then.
         waited = [Span(before.planned_until, ends[0] - HOUR)] if before.trouble.endswith(_WAITS) else []
         for silence in (*self._after(before.planned_until), *waited):
-            spans = spans_of(self._records, arrangement.account, silence, self._max_gap)
+            spans = spans_of(self._records, account, silence, self._max_gap)
             is_unknown = any(span.quality == "incomplete" for span in spans)
             is_too_old = bool(spans) and silence.start < ends[0] - HOUR
             since = format_time(silence.start)
             if is_unknown and not is_too_old and silence.seconds <= self._max_gap:
                 return Doubt(f"nothing has been recorded since {since}; {_WAITS}", False)
             if is_unknown or is_too_old:
-                return Doubt(
-                    f"neither usage nor a pass is on record from {since}. If the ledger is a restored backup, that "
-                    "time was billed already; say which with `deliveries resume`",
-                    True,
-                )
+                return _held(silence)
         return None
 
     def _after(self, last_pass: int) -> Sequence[Span]:
         """None if recording had stopped before that pass, since the pass then saw the outage itself."""
         if last_pass not in self._since:
-            found = self._records.without_any_data(last_pass - HOUR, self._records.now - 60)
+            found = self._records.without_any_data(last_pass - HOUR, self._records.now - 60, imports=False)
             long = [silence for silence in found if silence.seconds > _RESTART_SECONDS]
             self._since[last_pass] = () if long and long[0].start < last_pass else long
         return self._since[last_pass]
+
+
+def _held(silence: Span) -> Doubt:
+    return Doubt(
+        f"neither usage nor a pass was recorded from {format_time(silence.start)}. If the ledger is a restored "
+        "backup, that time was billed already; say which with `deliveries resume`",
+        True,
+    )
 
 
 def spans_of(records: Records, account: str, time: Span, max_gap: int) -> list[BilledSpan]:

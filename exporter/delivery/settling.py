@@ -10,6 +10,7 @@ from exporter.errors import InputError
 from exporter.invoicing.months import Months
 from exporter.ledger import outbox
 from exporter.ledger.outbox import Delivery, State
+from exporter.model.period import Period
 from exporter.model.spans import HOUR, Span
 from exporter.model.times import format_time
 
@@ -46,12 +47,10 @@ def draft_resumption(
         # Planning goes on from here, so these hours raise no doubt again.
         draft.progress = draft.progress._replace(planned_until=draft.progress.planned_until - HOUR)
         if sent_until is not None and (end := sent_until - sent_until % HOUR) > before.planned_until:
-            if any(
-                s.quality == "incomplete"
-                for s in spans_of(records, account, Span(before.planned_until, end), max_gap)
-            ):
+            start = max(before.planned_until, Period.parse(draft.progress.since).start)
+            if any(s.quality == "incomplete" for s in spans_of(records, account, Span(start, end), max_gap)):
                 raise InputError(
-                    f"the usage of {account!r} from {format_time(before.planned_until)} to {format_time(end)} is "
+                    f"the usage of {account!r} from {format_time(start)} to {format_time(end)} is "
                     "incomplete; `import` or amend it first, or it would be sent again when you do"
                 )
             draft.ends = [end]

@@ -38,4 +38,6 @@ def seed_deliveries(location: str, now: int) -> None:
         planning.add_units(months, plan, drafts, {}, DEFAULT_MAX_GAP)
         drafts, totals, new = planning.records_of(connection, drafts, now)
         accepted = [delivery._replace(state="accepted") for delivery in new[:-1]]
-        planning.store(connection, drafts, totals, [*accepted, new[-1]._replace(cause="throttled")])
+        planning.store(
+            connection, drafts, totals, [*accepted, *(d._replace(cause="throttled") for d in new[-1:])]
+        )

@@ -5,13 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from attrs import frozen
 from msgspec import Struct
-from msgspec.structs import replace
 from sqlalchemy import ColumnElement, Connection
 
 from exporter.ledger import outbox, schema
 from exporter.ledger.outbox import Delivery, Progress, Total, TotalKey
 from exporter.model.period import Period
-from exporter.rating.lines import Collected, Invoice
 
 
 class Balance(Struct, frozen=True):
@@ -49,9 +47,8 @@ class Collection:
 
     progress: Mapping[str, Progress]  # by account
     balances: Sequence[Balance]
-    unsettled: Sequence[
-        Delivery
-    ]  # those in doubt, and the last refusal of each dimension that has units outstanding
+    # Those in doubt, and the last refusal of each dimension that has units outstanding.
+    unsettled: Sequence[Delivery]
 
 
 def collection_of(connection: Connection, period: Period, account: str | None = None) -> Collection:
@@ -70,19 +67,3 @@ def collection_of(connection: Connection, period: Period, account: str | None = 
 def of_month(period: Period, account: str | None) -> list[ColumnElement[bool]]:
     of_account = [] if account is None else [schema.delivery_routes.c.account == account]
     return [schema.deliveries.c.period == str(period), *of_account]
-
-
-def with_collection(connection: Connection, period: Period, invoices: Sequence[Invoice]) -> list[Invoice]:
-    accounts = {invoice.account for invoice in invoices}
-    only = next(iter(accounts)) if len(accounts) == 1 else None
-    progress = outbox.read_progress(connection, only)
-    short = defaultdict[str, dict[str, int]](dict)
-    for balance in balances(outbox.read_totals(connection, only)) if progress else ():
-        if balance.period == str(period) and (units := balance.outstanding + balance.in_doubt):
-            short[balance.account][balance.dimension] = units
-    return [
-        replace(invoice, collected=Collected(entry.title, short[invoice.account]))
-        if (entry := progress.get(invoice.account)) and entry.since <= str(period)
-        else invoice
-        for invoice in invoices
-    ]

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from exporter.errors import InputError
 from exporter.invoicing import blockers, payers, warnings
 from exporter.invoicing.closed import ClosedMonths
-from exporter.invoicing.collection import with_collection
+from exporter.invoicing.collectors import with_collectors
 from exporter.invoicing.corrections import Late, late_months
 from exporter.invoicing.credits import CreditBalances, refuse_other_currency
 from exporter.invoicing.measuring import Measurement
@@ -64,19 +64,17 @@ class OpenMonths:
             warned += warnings.of_matches(in_scope, measured.classes, window)
             charges = self._with_corrections_and_credits(period, charges, balances, prices, window.max_gap)
             warned += warnings.of_prices(in_scope, measured.clusters, balances.left, window)
+        completed = [_completed(invoice, prices, balances) for invoice in invoices(charges)]
+        accounts, uncollected = with_collectors(self._records.connection, period, completed)
         return Report(
             period=str(period),
             status="forecast" if measured.is_forecast else "open",
             clusters=sorted(measured.clusters, key=ClusterUsage.order),
-            accounts=with_collection(
-                self._records.connection,
-                period,
-                [_completed(invoice, prices, balances) for invoice in invoices(charges)],
-            ),
+            accounts=accounts,
             exceptions=sorted(found, key=_order),
             max_gap_seconds=window.max_gap,
             prices=prices,
-            warnings=sorted(warned, key=_order),
+            warnings=sorted(warned + uncollected, key=_order),
             join_gains=gains,
             notes=notes,
         )

@@ -28,12 +28,22 @@ def traced(records: Records, closed: ClosedMonths, period: Period, charges: Sequ
         _details_today(records, closed, period, accounts),
     )
     changes = {name: _Change(before.get(name, Detail()), after.get(name, Detail())) for name in accounts}
+    taken_back = {_tier(each) for each in charges if each.line.after and not each.line.after.quantity}
+    repriced = {
+        _tier(each) for each in charges if each.line.before and not each.line.before.quantity
+    } & taken_back
+
+    def behind(charge: Charge) -> list[ClusterDays]:
+        return changes[charge.account].behind(charge.line, is_repriced=_tier(charge) in repriced)
+
     return [
-        each._replace(line=replace(each.line, clusters=changes[each.account].behind(each.line)))
-        if each.line.rate
-        else each
+        each._replace(line=replace(each.line, clusters=behind(each))) if each.line.rate else each
         for each in charges
     ]
+
+
+def _tier(charge: Charge) -> object:
+    return charge.account, charge.line.meter, charge.line.rate and charge.line.rate.tier
 
 
 def corrected_details(records: Records, closed: ClosedMonths, report: Report) -> Iterator[PackedText]:
@@ -68,12 +78,12 @@ class _Change:
         # An account that lost a cluster knows it only by the name that it had.
         self._names = {cluster.id: cluster.name for cluster in (*after.clusters, *before.clusters)}
 
-    def behind(self, line: Line) -> list[ClusterDays]:
+    def behind(self, line: Line, *, is_repriced: bool) -> list[ClusterDays]:
         assert line.rate
         was, now = (each[line.meter, line.rate.id] for each in (self._before, self._after))
         days = {day for day in was.keys() | now.keys() if was[day] != now[day]}
         # New prices take a whole line back, and charge a whole new one.
-        if line.before and line.after and not (days and line.rate.tier):
+        if line.before and line.after and (is_repriced or not (days and line.rate.tier)):
             days = set(now) if not line.before.quantity else set(was) if not line.after.quantity else days
         return sorted(self._runs(days), key=lambda run: (run.name, run.id, run.start))
 

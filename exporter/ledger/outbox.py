@@ -12,6 +12,7 @@ from exporter.ledger.database import among
 from exporter.ledger.schema import deliveries, delivery_accounts, delivery_routes, delivery_totals
 
 State = Literal["accepted", "in_doubt", "refused"]
+INVOICE = "invoice"  # the dimension of a destination that takes invoices
 _sent, _route = deliveries.c, delivery_routes.c
 UNSETTLED = _sent.state != "accepted"  # An index has just these.
 
@@ -56,6 +57,7 @@ class TotalKey(NamedTuple):
 class Total(NamedTuple):
     definition: str = ""  # of the dimension
     basis: str = ""  # what `due` was worked out from, once the month has ended
+    due_until: int = 0  # the end of the usage that `due` counts
     due: int = 0
     accepted: int = 0
     in_doubt: int = 0
@@ -75,6 +77,7 @@ class Progress(NamedTuple):
     planned_until: int
     trouble: str = ""  # why nothing more is planned
     is_held: bool = False  # until a person says that the ledger is no restored backup
+    is_listed: bool = True  # in the price file of the last pass
 
 
 def read_progress(connection: Connection, account: str | None = None) -> dict[str, Progress]:
@@ -85,6 +88,10 @@ def read_progress(connection: Connection, account: str | None = None) -> dict[st
 def read_totals(connection: Connection, account: str | None = None) -> dict[TotalKey, Total]:
     rows = connection.execute(_of_account(select(delivery_totals), delivery_totals, account)).all()
     return {TotalKey(*row[:4]): Total(*row[4:]) for row in rows}
+
+
+def read_routes(connection: Connection) -> dict[Route, int]:
+    return {Route(*row[1:]): row[0] for row in connection.execute(select(delivery_routes)).all()}
 
 
 def save_progress(connection: Connection, progress: Iterable[Progress]) -> None:
@@ -119,7 +126,7 @@ def add(connection: Connection, new: Sequence[Delivery]) -> None:
     """They get their numbers here. Their months' totals must exist."""
     if not new:
         return
-    routes = {Route(*row[1:]): row[0] for row in connection.execute(select(delivery_routes)).all()}
+    routes = read_routes(connection)
     if unknown := list(dict.fromkeys(delivery.route for delivery in new if delivery.route not in routes)):
         routes |= {route: number for number, route in enumerate(unknown, len(routes) + 1)}
         connection.execute(

@@ -281,6 +281,7 @@ delivery_totals = Table(
     _key("dimension", Text),
     _required("definition", Text),
     _required("basis", Text),
+    _required("due_until", BigInteger),
     _required("due", BigInteger),
     _required("accepted", BigInteger),
     _required("in_doubt", BigInteger),
@@ -297,4 +298,5 @@ delivery_accounts = Table(
     _required("planned_until", BigInteger),
     _required("trouble", Text),
     _required("is_held", Boolean),
+    _required("is_listed", Boolean),
 )

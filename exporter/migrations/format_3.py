@@ -105,13 +105,13 @@ def _add_outbox(op: Operations) -> None:
     op.create_table(
         "delivery_totals",
         *columns(account=Text, period=Text, destination=Text, dimension=Text, definition=Text, basis=Text),
-        *columns(due=BigInteger, accepted=BigInteger, in_doubt=BigInteger),
+        *columns(due_until=BigInteger, due=BigInteger, accepted=BigInteger, in_doubt=BigInteger),
         PrimaryKeyConstraint("account", "period", "destination", "dimension"),
     )
     op.create_table(
         "delivery_accounts",
         *columns(account=Text, destination=Text, title=Text, since=Text, planned_until=BigInteger),
-        *columns(trouble=Text, is_held=Boolean),
+        *columns(trouble=Text, is_held=Boolean, is_listed=Boolean),
         PrimaryKeyConstraint("account"),
     )
 

@@ -97,7 +97,10 @@ class Collected(Struct, frozen=True):
     """Where an invoice is collected, as of when it was worked out."""
 
     by: str
-    outstanding: Mapping[str, int]  # by dimension, the units that a marketplace has not accepted yet
+    # The rest is for a marketplace, which takes units of usage and sets its own prices.
+    usage_until: str | None = None
+    outstanding: Mapping[str, int] = {}  # by dimension, the units that it has not accepted
+    not_covered: Sequence[str] = ()  # in words, what else the invoice has
 
 
 class Invoice(Struct, frozen=True):
@@ -113,6 +116,11 @@ class Invoice(Struct, frozen=True):
     @property
     def is_credit_note(self) -> bool:
         return self.total is not None and self.total < 0
+
+    @property
+    def corrected_months(self) -> list[str]:
+        """Those whose usage it corrects."""
+        return sorted({line.period for line in self.lines if line.kind == "correction" and line.meter})
 
 
 class Charge(NamedTuple):

@@ -11,7 +11,7 @@ from exporter.delivery.passes import Passed
 from exporter.errors import InputError
 from exporter.invoicing.collection import Balance, Collection, collection_of, of_month
 from exporter.invoicing.months import Months
-from exporter.ledger.outbox import Delivery, State, read_deliveries
+from exporter.ledger.outbox import INVOICE, Delivery, State, read_deliveries
 from exporter.model.display import counted
 from exporter.model.period import Period
 from exporter.model.times import format_time
@@ -82,6 +82,7 @@ class DeliveriesQuestion(Question):
     def answer(self, months: Months, pricing: Pricing | None, width: int | None = None) -> Answer:
         found, name = self.result(months, pricing), self.file_name(safe_name(self.account))
         notes = list(_trouble_notes({a: p.trouble for a, p in found.progress.items() if p.trouble}))
+        notes += _cut_short_notes(found)
         if self.format == "table":
             return Answer(
                 _balances_table(found.balances, width) + _unsettled(found.unsettled, width), name, notes
@@ -128,6 +129,14 @@ def _trouble_notes(troubles: Mapping[str, str]) -> Iterator[str]:
     for trouble, accounts in by_cause.items():
         more = f" and {counted(len(accounts) - 1, 'other account')}" if accounts[1:] else ""
         yield f"nothing new is sent for {accounts[0]!r}{more}: {trouble}"
+
+
+def _cut_short_notes(found: Collection) -> Iterator[str]:
+    for account, period in sorted(
+        {(balance.account, balance.period) for balance in found.balances if balance.dimension != INVOICE}
+    ):
+        if not (progress := found.progress[account]).is_listed or progress.since > period:
+            yield f"{period} of {account!r} is no longer delivered, so usage since its last pass is not counted as due"
 
 
 def _balances_table(balances: Sequence[Balance], width: int | None) -> str:

@@ -148,12 +148,14 @@ def _charges_table(report: Report, width: int | None) -> str:
             (invoice.account, words.item(line), *_figures(line), words.basis(line)) for line in invoice.lines
         ]
         left = f"a credit of {money(invoice.credit_left)} carries over" if invoice.credit_left else ""
-        collected = words.collection(invoice.collected) if invoice.collected else ""
-        remark = ", ".join(filter(None, ("a credit note" * invoice.is_credit_note, left, collected)))
+        remark = ", ".join(filter(None, ("a credit note" * invoice.is_credit_note, left)))
         rows.append(
             (invoice.account, f"total, {invoice.currency}", "", "", "", "", money(invoice.total), remark)
         )
-    return table(("Account", "Item", *_CHARGE_COLUMNS, "By"), rows, right=_CHARGE_COLUMNS, width=width)
+    charges = table(("Account", "Item", *_CHARGE_COLUMNS, "By"), rows, right=_CHARGE_COLUMNS, width=width)
+    collected = [words.collection(invoice.collected) for invoice in report.accounts if invoice.collected]
+    is_statement = len({invoice.account for invoice in report.accounts}) == 1
+    return charges + (lines("", *collected) if collected and is_statement else "")
 
 
 def _join_gain(report: Report) -> str:

@@ -117,5 +117,11 @@ def dates_text(since: int, until: int | None) -> str:
 
 
 def collection(collected: Collected) -> str:
-    short = ", ".join(f"{units:,} of {name}" for name, units in collected.outstanding.items())
-    return f"collected through {collected.by}" + (f", which has yet to take {short}" if short else "")
+    if not collected.usage_until:
+        return f"Payment is collected through {collected.by}."
+    text = f"{collected.by} collects the usage, at its own prices."
+    if collected.not_covered:
+        text += f" That does not cover {', '.join(collected.not_covered)}."
+    short = ", ".join(f"{units:,} units of {name}" for name, units in collected.outstanding.items())
+    taken = f"the usage until {day_or_time(collected.usage_until)}" + (f", but for {short}" if short else "")
+    return f"{text} When this statement was made, it had taken {taken}."

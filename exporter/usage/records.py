@@ -187,10 +187,10 @@ class Records:
             [lifetime.start, *(track.recorded_until for track in self.tracks_of(lifetime.id)), *stated]
         )
 
-    def without_any_data(self, start: int, end: int) -> list[Span]:
-        """The spans in which nothing was recorded or imported for any cluster."""
+    def without_any_data(self, start: int, end: int, *, imports: bool = True) -> list[Span]:
+        """The spans in which nothing was recorded for any cluster, nor imported if `imports` count."""
         covered: list[Span] = []
-        for track in self.reader.tracks():
+        for track in (each for each in self.reader.tracks() if imports or each.uid != IMPORTED_UID):
             holes = list(uncovered(covered, start, end))
             if not holes:
                 break

@@ -32,7 +32,7 @@ MORE_TRUSTED = [{"joined": True, "seeded_by_claims": seeded} for seeded in (Fals
 
 class Scene:
     RESOURCES: ClassVar = {
-        "management": ["hostedclusters", "nodepools", "configmaps", "secrets"],
+        "management": ["hostedclusters", "nodepools", "configmaps", "secrets", "machines", "awsmachines"],
         "guest": ["nodes", "nodeclaims", "pods"],
     }
     stale_after = 3

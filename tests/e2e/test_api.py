@@ -181,4 +181,4 @@ expected-statuses = [200, 400]
     options = ["--url", demo.url, "--seed=1", "--max-examples=10", "--generation-database=none", "--no-color"]
     result = subprocess.run([*command, *options], cwd=tmp_path, capture_output=True, text=True, timeout=300)
     assert result.returncode == 0, result.stdout + result.stderr
-    assert "Tested: 7" in result.stdout
+    assert "Tested: 8" in result.stdout

@@ -28,7 +28,7 @@ def source(tmp_path):
 
 
 def test_no_format_says_zero_where_the_table_has_a_question_mark(source):
-    table = {line.split()[0]: line.split()[-1] for line in run_command(*source).stdout.splitlines()[2:5]}
+    table = {line.split()[0]: line.split()[-2] for line in run_command(*source).stdout.splitlines()[2:5]}
     assert table == {"clusters/blind": "?", "clusters/good": "0", "clusters/half": "?"}
     clusters = json.loads(run_command(*source, "--format", "json").stdout)["clusters"]
     assert [(c["unbilled_vcpus"], c["checked"]) for c in clusters] == [

@@ -81,7 +81,9 @@ def test_count_status_and_shadow(world, serve):
 def test_no_guests_needs_no_right_to_secrets(world, start_exporter):
     world.add_cluster(status_vcpus=20, karpenter=True)
     world.management.apply(node_pool(replicas=2))
-    token = world.management.account("no-secrets", may_read("hostedclusters", "nodepools", "configmaps"))
+    token = world.management.account(
+        "no-secrets", may_read("hostedclusters", "nodepools", "configmaps", "machines", "awsmachines")
+    )
     kubeconfig = world.write_kubeconfig("no-secrets", token)
 
     series = start_exporter("--kubeconfig", kubeconfig, "--no-guests", "--workloads", "none").scrape()

@@ -285,8 +285,6 @@ def test_without_guests_the_selected_namespaces_are_billed_from_status(world, re
 @pytest.fixture
 def machine_crds(world):
     definitions = [crd("Machine"), crd("AWSMachine")]
-    for definition in definitions:  # `apply` waits until the first version is served.
-        definition["spec"]["versions"].sort(key=lambda version: not version["served"])
     world.management.apply(*definitions)
     yield
     world.management.delete(*definitions)

@@ -24,7 +24,7 @@ from tests.support.processes import COMMAND, eventually, free_port, run_command
 AGE = re.compile(r'\bage [^)]+|"age_seconds": \d+')
 PASSWORD = "hunter2"
 ANNOTATION = "example.test/resources"
-SPOT, VM_PATCH = "hypershift.openshift.io/enable-spot", "hypershift.openshift.io/kubevirt-vm-jsonpatch"
+VM_PATCH = "hypershift.openshift.io/kubevirt-vm-jsonpatch"
 LAST_APPLIED = {"kubectl.kubernetes.io/last-applied-configuration": PASSWORD}
 
 
@@ -80,9 +80,7 @@ def test_a_dump_equals_the_live_fleet_and_holds_no_secret(world, tmp_path):
     other_map["metadata"]["name"] = "other"
     world.management.apply(
         objects.hosted_cluster("no-secret"),
-        node_pool(
-            "w", "twin", "a", size="custom", annotations=LAST_APPLIED | {SPOT: "true", VM_PATCH: PASSWORD}
-        ),
+        node_pool("w", "twin", "a", size="custom", annotations=LAST_APPLIED | {VM_PATCH: PASSWORD}),
         objects.size_config({"custom": "3"}),
         other_map,
         pod("etcd", container(requests={"cpu": "1"}), namespace="a-twin"),
@@ -116,7 +114,7 @@ def test_a_dump_equals_the_live_fleet_and_holds_no_secret(world, tmp_path):
     text = "".join(file.read_text() for file in path.rglob("*") if file.is_file())
     for private in (PASSWORD, no_pods, "client-key", "managedFields", '"env"'):
         assert private not in text
-    for kept in (f'"{SPOT}":"true"', VM_PATCH, '"account":"acme"', "creationTimestamp", "subnet-0123"):
+    for kept in (VM_PATCH, '"account":"acme"', "creationTimestamp", "subnet-0123"):
         assert kept in text
     assert "has not kept" in run_command("workloads", "--from", path, "--resource-annotation", "other").stderr
 

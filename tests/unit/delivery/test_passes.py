@@ -12,7 +12,6 @@ from exporter.migrations.copying import copy_ledger
 from exporter.model.clusters import NodePool
 from exporter.reports.deliveries import describe_line
 from exporter.usage.billed import DEFAULT_MAX_GAP
-from tests.unit.contracts.helpers import command, document
 from tests.unit.delivery.helpers import ACME, GLOBEX, PRICES, Killed, balance, sent
 from tests.unit.ledger.helpers import APRIL, HOUR, MAY, T0, Ledger, reading
 
@@ -252,16 +251,38 @@ def test_usage_is_not_merged_into_a_ledger_that_would_deliver_it_again(ledger, m
 
 
 @sqlite_only
-def test_a_statement_says_where_it_is_collected_and_what_is_outstanding(ledger, market, tmp_path):
-    (tmp_path / "prices.yaml").write_text(PRICES)
-    options = "report", "--period", APRIL, "--account", "acme", "--prices", tmp_path / "prices.yaml"
-    run(ledger, 0, 3)
-    market.fault = lambda: "lost answer"
+def test_an_account_that_is_renamed_in_hindsight_is_not_billed_again(ledger, market):
+    run(ledger, 0, 5)
     market.deliver(ledger, 3)
-    assert document(ledger, *options)["accounts"][0]["collected"] == {
-        "by": "AWS Marketplace",
-        "outstanding": {UNITS: 9, "control_plane": 3},
-    }
-    market.fault = lambda: None
-    market.deliver(ledger, 3)
-    assert "This is collected through AWS Marketplace." in command(ledger, *options, "--format=html")
+    renamed = PRICES.replace("  acme:", "  acme-corp:")
+    ledger.amend(T0, MAY.end, account="acme-corp")
+    assert "was billed as 'acme' until" in market.deliver(ledger, 4, renamed).troubles["acme-corp"]
+    ledger.revoke(1)
+    ledger.amend(T0 + 3 * HOUR, MAY.end, account="acme-corp")
+    assert market.deliver(ledger, 5, renamed).is_clean
+    assert market.billed()[UNITS] == 15
+
+
+@sqlite_only
+@pytest.mark.parametrize(("pool", "billed"), [("big", 2 * 19), ("unused", 3 * 19)])
+def test_a_new_dimension_stops_only_the_accounts_whose_sent_usage_it_takes(ledger, market, pool, billed):
+    text = PRICES.replace(
+        "      control_plane", f"      new: {{meter: vcpu, match: {{pool: {pool}}}}}\n      control_plane"
+    )
+    run(ledger, 0, 3, pools=[NodePool("acme", "big", "c1", "KubeVirt", cores=64, replicas=1)])
+    market.deliver(ledger, 2)
+    assert list(market.deliver(ledger, 3, text).troubles) == ["acme"] * (pool == "big")
+    assert (market.billed()[UNITS], market.billed()["new"]) == (billed, 0)
+
+
+def test_an_import_does_not_hide_a_restore(restored, market):
+    backup = restored(60)
+    backup.import_(12, T0 + 3 * HOUR, T0 + 61 * HOUR)
+    assert "restored backup" in market.deliver(backup, 61).troubles["acme"]
+    assert market.billed()[UNITS] == 3 * 60
+
+
+def test_an_account_that_the_backup_had_not_begun_is_held(restored, market):
+    backup = restored(7)
+    text = PRICES + '  initech:\n    deliver: {to: aws, customer: "333333333333", product: p}\n'
+    assert list(market.deliver(backup, 8, text).troubles) == ["initech"]
