@@ -26,6 +26,7 @@ from exporter.demo import SAMPLE_LABELS
 from exporter.errors import InputError
 from exporter.fleet.fleet import Fleet
 from exporter.fleet.settings import Settings
+from exporter.metrics.cluster_url import ClusterUrl
 from exporter.metrics.collector import Collector
 from exporter.metrics.exposition import Exposition
 from exporter.model.shard import Shard
@@ -88,6 +89,7 @@ async def _run(
                 fleet,
                 recording.recorder if recording else None,
                 shadow=options["shadow"],
+                cluster_url=options["cluster_url"],
                 others=others,
                 money=money.blocks if money else None,
             )
@@ -152,6 +154,11 @@ def _open_recording(fleet: Fleet, options: Mapping[str, Any], stack: contextlib.
     "--shard",
     type=Parsed("i/n", Shard.parse),
     help="Serve only the I-th of N shares of the clusters, counted from 0. I may be a StatefulSet pod's name.",
+)
+@option(
+    "--cluster-url",
+    type=Parsed("template", ClusterUrl.parse),
+    help="The link to a cluster's page in alerts, over {namespace}, {name}, {id} and {shard}.",
 )
 @workload_options
 @option(

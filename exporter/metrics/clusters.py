@@ -13,7 +13,7 @@ def cluster_labels(cluster: HostedCluster) -> str:
     return label_pairs(f.CLUSTER, (cluster.namespace, cluster.name, cluster.id, cluster.platform))
 
 
-def cluster_blocks(billed: BilledCluster, *, shadow: bool) -> Blocks:
+def cluster_blocks(billed: BilledCluster, *, shadow: bool, url: str | None = None) -> Blocks:
     cluster, bill = billed.cluster, billed.bill
     samples = Samples(cluster_labels(cluster))
     samples.add(f.SHADOW_VCPUS if shadow else f.VCPUS, bill.vcpus)
@@ -34,6 +34,8 @@ def cluster_blocks(billed: BilledCluster, *, shadow: bool) -> Blocks:
     samples.add(f.DELETING, cluster.deleting_at is not None)
     samples.add(f.DUPLICATE_ID, 1 if billed.shares_id_with else None)
     samples.add(f.ACCOUNT_INFO, 1, account_of(cluster))
+    if url:
+        samples.add(f.PAGE_INFO, 1, url)
 
     platforms = {pool.name: pool.platform for pool in billed.pools}
     for part in bill.parts[1:]:
@@ -44,6 +46,7 @@ def cluster_blocks(billed: BilledCluster, *, shadow: bool) -> Blocks:
 
 
 def _add_balances(samples: Samples, bill: Bill) -> None:
+    samples.add(f.UNBILLED_FLOOR, 1 if bill.unbilled_vcpus and not bill.checked else None)
     compared = bill.compared_components()
     for component in (KARPENTER, NODEPOOLS, UNATTRIBUTED):
         balances = [balance for balance in bill.balances if balance.component == component]

@@ -14,6 +14,7 @@ from exporter.fleet.budget import MemoryAccount
 from exporter.fleet.fleet import Fleet
 from exporter.fleet.plane import Plane
 from exporter.fleet.views import Tenant, plane_views, tenant_guests
+from exporter.metrics.cluster_url import ClusterUrl
 from exporter.metrics.clusters import cluster_blocks
 from exporter.metrics.health import health_blocks, ledger_blocks
 from exporter.metrics.text import Blocks, Family
@@ -44,6 +45,7 @@ class Collector:
         recorder: "Recorder | None" = None,
         *,
         shadow: bool = False,
+        cluster_url: ClusterUrl | None = None,
         others: Sequence[Callable[[], Blocks]] = (),
         money: Callable[[Iterable[BilledCluster]], Iterable[Blocks]] | None = None,
     ) -> None:
@@ -51,6 +53,7 @@ class Collector:
         self._fleet = fleet
         self._recorder = recorder
         self._shadow = shadow
+        self._cluster_url = cluster_url
         self._others = others
         self._money = money
         self._clusters: dict[BilledCluster, Blocks] = {}
@@ -102,7 +105,12 @@ class Collector:
 
     def _format_bill(self, billed: BilledCluster) -> Blocks | None:
         try:
-            return cluster_blocks(billed, shadow=self._shadow)
+            url = (
+                self._cluster_url.of(billed.cluster, self._fleet.settings.shard)
+                if self._cluster_url
+                else None
+            )
+            return cluster_blocks(billed, shadow=self._shadow, url=url)
         except Exception as fault:
             log_fault(fault, cluster=billed.cluster.full_name)
             return None

@@ -51,6 +51,7 @@ TRANSITIONAL = _cluster(
     "transitional_vcpus", "Live above billed, on machines that are coming or going.", "component"
 )
 UNBILLED = _cluster("unbilled_vcpus", "Live above billed, on any other machine.", "component")
+UNBILLED_FLOOR = _cluster("unbilled_is_floor", "Present while more may be unbilled than has been found.")
 OVERBILLED = _cluster("overbilled_vcpus", "Billed above live.", "component")
 GUEST_UP = _cluster("guest_up", "1 while the guest's Nodes are current.")
 WITNESS_UP = _cluster("witness_up", "1 while a witness of the cluster's machines is read.", "witness")
@@ -63,6 +64,7 @@ DELETING = _cluster("deleting", "1 once the HostedCluster has a deletion timesta
 DUPLICATE_ID = _cluster("duplicate_id", "Present while another HostedCluster has the same ID.")
 VCPU_SECONDS = _cluster("vcpu_seconds_total", "Billed vCPU-seconds that this process observed.")
 ACCOUNT_INFO = _cluster("account_info", "The account that a cluster is billed to.", "account")
+PAGE_INFO = _cluster("page_info", "The address of a cluster's page.", "url")
 HOURLY = _cluster("hourly_charge", "An hour of the cluster, at its present size and rates.", "currency")
 UNBILLED_HOURLY = _cluster(
     "unbilled_hourly_charge", "What an hour of its unbilled Nodes is worth.", "currency"
