@@ -5,20 +5,20 @@ groups:
     rules:
       # An exporter whose passes fail goes on serving what its last good one found, so only these are believed.
       - record: instance:hypershift_exporter_delivery_last_pass_timestamp_seconds:recent
-        expr: max by (job, instance) (hypershift_exporter_delivery_last_pass_timestamp_seconds) > time() - 2 * 3600
+        expr: max by (management_cluster, job, instance) (hypershift_exporter_delivery_last_pass_timestamp_seconds) > time() - 2 * 3600
 
       - record: destination:hypershift_delivery_oldest_waiting_timestamp_seconds:min
         expr: |
           min by (destination) (
             hypershift_delivery_oldest_waiting_timestamp_seconds
-            and on (job, instance) instance:hypershift_exporter_delivery_last_pass_timestamp_seconds:recent
+            and on (management_cluster, job, instance) instance:hypershift_exporter_delivery_last_pass_timestamp_seconds:recent
           )
 
       - record: destination:hypershift_delivery_unsettled_records:max
         expr: |
           max by (destination) (
             hypershift_delivery_unsettled_records
-            and on (job, instance) instance:hypershift_exporter_delivery_last_pass_timestamp_seconds:recent
+            and on (management_cluster, job, instance) instance:hypershift_exporter_delivery_last_pass_timestamp_seconds:recent
           )
 
       - record: destination_reason:hypershift_delivery_stopped:count
@@ -26,7 +26,7 @@ groups:
           count by (destination, reason) (
             group by (destination, reason, account) (
               hypershift_delivery_stopped
-              and on (job, instance) instance:hypershift_exporter_delivery_last_pass_timestamp_seconds:recent
+              and on (management_cluster, job, instance) instance:hypershift_exporter_delivery_last_pass_timestamp_seconds:recent
             )
           )
 
@@ -99,14 +99,14 @@ groups:
         expr: |
           max by (ledger) (
             hypershift_exporter_oldest_open_month_end_timestamp_seconds
-            * on (job, instance) group_left (ledger) topk by (job, instance) (1, hypershift_exporter_month_figures_info)
+            * on (management_cluster, job, instance) group_left (ledger) topk by (management_cluster, job, instance) (1, hypershift_exporter_month_figures_info)
           )
 
       - record: ledger_period:hypershift_exporter_blocking_exceptions:max
         expr: |
           max by (ledger, period) (
             hypershift_exporter_blocking_exceptions
-            * on (job, instance) group_left (ledger) topk by (job, instance) (1, hypershift_exporter_month_figures_info)
+            * on (management_cluster, job, instance) group_left (ledger) topk by (management_cluster, job, instance) (1, hypershift_exporter_month_figures_info)
           )
 
       # Only an exporter that serves the exceptions would serve a backup's time. From any other, its absence says nothing.
@@ -115,9 +115,9 @@ groups:
           max by (ledger) (
             (
               (hypershift_exporter_ledger_last_backup_timestamp_seconds or hypershift_exporter_ledger_created_timestamp_seconds)
-              and on (job, instance) hypershift_exporter_blocking_exceptions
+              and on (management_cluster, job, instance) hypershift_exporter_blocking_exceptions
             )
-            * on (job, instance) group_left (ledger) topk by (job, instance) (1, hypershift_exporter_month_figures_info)
+            * on (management_cluster, job, instance) group_left (ledger) topk by (management_cluster, job, instance) (1, hypershift_exporter_month_figures_info)
           )
 
       - alert: HyperShiftMonthLeftOpen

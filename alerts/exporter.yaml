@@ -1,47 +1,63 @@
 groups:
   - name: hypershift-exporter.health
     rules:
+      # 0 where there are targets, and none answers.
+      - record: management_cluster:hypershift_exporter_build_info:count
+        expr: |
+          count by (management_cluster) (hypershift_exporter_build_info)
+          or 0 * count by (management_cluster) (up{metrics_path="/metrics/billing"})
+
       # How many different shards answer, for each N of `--shard I/N`.
       - record: shards:hypershift_exporter_build_info:count
         expr: |
-          count by (shards) (
-            max by (shard, shards) (label_replace(hypershift_exporter_build_info, "shards", "$1", "shard", ".+/(.+)"))
+          count by (management_cluster, shards) (
+            max by (management_cluster, shard, shards) (label_replace(hypershift_exporter_build_info, "shards", "$1", "shard", ".+/(.+)"))
           )
 
       # One series for each ledger, whichever pods serve it.
       - record: job_created:hypershift_exporter_ledger_created_timestamp_seconds:count
-        expr: count_values by (job) ("created", hypershift_exporter_ledger_created_timestamp_seconds)
+        expr: count_values by (management_cluster, job) ("created", hypershift_exporter_ledger_created_timestamp_seconds)
 
       # A stale replica has lost the Machines too, which HyperShiftExporterManagementStale reports.
       - record: cluster_witness:hypershift_cluster_witness_up:max
         expr: |
-          max by (_id, name, witness) (
-            hypershift_cluster_witness_up unless on (job, instance) hypershift_exporter_management_up == 0
+          max by (management_cluster, _id, name, witness) (
+            hypershift_cluster_witness_up unless on (management_cluster, job, instance) hypershift_exporter_management_up == 0
           )
-          unless on (_id, name) hypershift_cluster_deleting == 1
+          unless on (management_cluster, _id, name) hypershift_cluster_deleting == 1
 
+      # A management cluster is expected for a week after its last target. One without a name is not remembered,
+      # or giving it one would raise this. absent() speaks only where no name is known.
       - alert: HyperShiftExporterAbsent
-        expr: absent(hypershift_exporter_build_info)
+        expr: |
+          (
+            group by (management_cluster) (
+              last_over_time(management_cluster:hypershift_exporter_build_info:count{management_cluster!=""}[7d])
+              or management_cluster:hypershift_exporter_build_info:count == 0
+            )
+            unless on (management_cluster) hypershift_exporter_build_info
+          )
+          or on () absent(hypershift_exporter_build_info)
         for: 5m
         labels:
           severity: critical
         annotations:
-          summary: No hypershift-exporter is being scraped, so no cluster's bill is known.
+          summary: No hypershift-exporter is being scraped{{ with $labels.management_cluster }} in {{ . }}{{ end }}, so no cluster's bill is known there.
           description: The other billing alerts cannot fire. If the exporter is down, the ledger has a growing gap.
           runbook: docs/alerts.md#hypershiftexporterabsent
 
       # PromQL cannot read a label as a number, so count_values turns the number into a label.
       - alert: HyperShiftExporterShardMissing
         expr: |
-          max by (shards) (
+          max by (management_cluster, shards) (
             label_replace(shards:hypershift_exporter_build_info:count, "present", "$1", "shards", "(.+)")
-            unless on (shards, present) count_values by (shards) ("present", shards:hypershift_exporter_build_info:count)
+            unless on (management_cluster, shards, present) count_values by (management_cluster, shards) ("present", shards:hypershift_exporter_build_info:count)
           )
         for: 10m
         labels:
           severity: critical
         annotations:
-          summary: Only {{ $value }} of {{ $labels.shards }} shards of hypershift-exporter are being scraped.
+          summary: Only {{ $value }} of {{ $labels.shards }} shards of hypershift-exporter are being scraped{{ with $labels.management_cluster }} in {{ . }}{{ end }}.
           description: The clusters of the missing shards are in no sum of vCPUs, and may not be recorded.
           runbook: docs/alerts.md#hypershiftexportershardmissing
 
@@ -82,15 +98,15 @@ groups:
           description: Too many waited for the ledger. Their time is a gap unless another replica recorded it.
           runbook: docs/alerts.md#hypershiftexporterledgerintervalslost
 
-      # A ledger has appeared within a day, and one of the last week is gone. Either alone is an installation or an outage.
-      # The 5 minutes keep a restart from resolving the alert.
+      # A ledger has appeared within a day, and one of the last week is gone from the same management cluster.
+      # Either alone is an installation or an outage. The 5 minutes keep a restart from resolving the alert.
       - alert: HyperShiftExporterLedgerReplaced
         expr: |
           (
             last_over_time(job_created:hypershift_exporter_ledger_created_timestamp_seconds:count[5m])
             unless on (created) last_over_time(job_created:hypershift_exporter_ledger_created_timestamp_seconds:count[6d] offset 1d)
           )
-          and on () (
+          and on (management_cluster) (
             last_over_time(job_created:hypershift_exporter_ledger_created_timestamp_seconds:count[7d])
             unless on (created) last_over_time(job_created:hypershift_exporter_ledger_created_timestamp_seconds:count[5m])
           )
@@ -113,7 +129,7 @@ groups:
           runbook: docs/alerts.md#hypershiftexportershowbackfailing
 
       - alert: HyperShiftExporterClustersWaiting
-        expr: max(hypershift_exporter_clusters{state="waiting"}) > 0
+        expr: max by (management_cluster) (hypershift_exporter_clusters{state="waiting"}) > 0
         for: 30m
         labels:
           severity: warning
@@ -125,7 +141,7 @@ groups:
       # One missing right or role blinds many clusters, so they are counted. Guests have HyperShiftGuestDown.
       # last_over_time keeps a restart of the exporter from resolving the alert and starting the wait anew.
       - alert: HyperShiftExporterWitnessDown
-        expr: count by (witness) (last_over_time(cluster_witness:hypershift_cluster_witness_up:max{witness!="guest"}[5m]) == 0)
+        expr: count by (management_cluster, witness) (last_over_time(cluster_witness:hypershift_cluster_witness_up:max{witness!="guest"}[5m]) == 0)
         for: 30m
         labels:
           severity: warning
@@ -137,13 +153,13 @@ groups:
       # Leaves out what HyperShiftGuestDown, HyperShiftExporterManagementStale and HyperShiftExporterWitnessDown report.
       - alert: HyperShiftExporterWatchFailing
         expr: |
-          max by (plane, _id, cluster_name, kind) (
+          max by (management_cluster, plane, _id, cluster_name, kind) (
             hypershift_exporter_watch_failing
-            unless on (job, instance) hypershift_exporter_management_up == 0
+            unless on (management_cluster, job, instance) hypershift_exporter_management_up == 0
             unless (
               hypershift_exporter_watch_failing{kind=~".*Machine"}
-              and on (job, instance) hypershift_exporter_watch_failing{kind="Machine"}
-              and on () cluster_witness:hypershift_cluster_witness_up:max{witness="machines"} == 0
+              and on (management_cluster, job, instance) hypershift_exporter_watch_failing{kind="Machine"}
+              and on (management_cluster) cluster_witness:hypershift_cluster_witness_up:max{witness="machines"} == 0
             )
           )
           unless on (_id) max by (_id) (hypershift_cluster_guest_up) == 0

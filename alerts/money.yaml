@@ -92,7 +92,7 @@ groups:
         expr: |
           count by (ledger) (
             count by (ledger, prices) (
-              hypershift_exporter_month_figures_info unless on (job, instance) hypershift_exporter_prices_up == 0
+              hypershift_exporter_month_figures_info unless on (management_cluster, job, instance) hypershift_exporter_prices_up == 0
             )
           ) > 1
         for: 30m

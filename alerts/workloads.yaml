@@ -3,30 +3,52 @@ groups:
     rules:
       - record: workload_resource:hypershift_workload_evicted_pods:max
         expr: |
-          max by (plane, _id, cluster_name, workload_namespace, workload_kind, workload, resource) (
+          max by (management_cluster, plane, _id, cluster_name, workload_namespace, workload_kind, workload, resource) (
             hypershift_workload_evicted_pods
           )
 
       # Not increase(): a restarted exporter counts each pod's last kill again, however old it is.
-      - alert: HyperShiftWorkloadOOMLooping
+      - record: container:hypershift_workload_oom_kills:changes30m
         expr: |
-          max by (plane, _id, cluster_name, workload_namespace, workload_kind, workload, workload_container) (
+          max by (management_cluster, plane, _id, cluster_name, workload_namespace, workload_kind, workload, workload_container) (
             changes(hypershift_workload_oom_kills_total[30m])
-          ) >= 3
+          ) > 0
+
+      # It outlasts the kills above, so that losing the exporter does not send their alert to another receiver.
+      - record: cluster:hypershift_cluster_account_info:recent
+        expr: |
+          group by (management_cluster, _id, account) (
+            topk by (management_cluster, _id) (1, hypershift_cluster_account_info)
+            or on (management_cluster, _id) topk by (management_cluster, _id) (1, last_over_time(hypershift_cluster_account_info[35m]))
+          )
+
+      # A control plane's pods are the provider's, although they have their cluster's ID.
+      - alert: HyperShiftWorkloadOOMLooping
+        expr: container:hypershift_workload_oom_kills:changes30m{plane!="guest"} >= 3
         labels:
           severity: warning
-        annotations:
+        annotations: &oom_loop
           summary: >-
             Container {{ $labels.workload_container }} of {{ $labels.workload_namespace }}/{{ $labels.workload }}
             in {{ or $labels.cluster_name "the management cluster" }} ran out of memory at least {{ $value }} times in 30 minutes.
           description: hypershift_workload_memory_recommendation_bytes has the amount of memory to try.
           runbook: docs/alerts.md#hypershiftworkloadoomlooping
 
+      - alert: HyperShiftWorkloadOOMLooping
+        expr: |
+          (container:hypershift_workload_oom_kills:changes30m{plane="guest"} >= 3)
+          * on (management_cluster, _id) group_left (account) cluster:hypershift_cluster_account_info:recent
+          or ignoring (account) container:hypershift_workload_oom_kills:changes30m{plane="guest"} >= 3
+        labels:
+          severity: info
+          audience: tenant
+        annotations: *oom_loop
+
       - alert: HyperShiftNodeInodesLow
         expr: |
-          min by (_id, cluster_name, node, signal) (hypershift_node_signal_available{signal=~".+inodesFree"})
-          < max by (_id, cluster_name, node, signal) (hypershift_node_eviction_threshold)
-            + 0.05 * max by (_id, cluster_name, node, signal) (hypershift_node_signal_capacity)
+          min by (management_cluster, _id, cluster_name, node, signal) (hypershift_node_signal_available{signal=~".+inodesFree"})
+          < max by (management_cluster, _id, cluster_name, node, signal) (hypershift_node_eviction_threshold)
+            + 0.05 * max by (management_cluster, _id, cluster_name, node, signal) (hypershift_node_signal_capacity)
         for: 15m
         labels:
           severity: warning
@@ -54,7 +76,7 @@ groups:
 
       - alert: HyperShiftWorkloadMIGUnmapped
         expr: |
-          max by (plane, _id, cluster_name, workload_namespace, workload_kind, workload) (
+          max by (management_cluster, plane, _id, cluster_name, workload_namespace, workload_kind, workload) (
             hypershift_workload_mig_unmapped_containers
           ) > 0
         for: 15m
@@ -68,7 +90,7 @@ groups:
           runbook: docs/alerts.md#hypershiftworkloadmigunmapped
 
       - alert: HyperShiftWorkloadSeriesDropped
-        expr: max by (_id, cluster_name) (hypershift_exporter_series_limit_exceeded)
+        expr: max by (management_cluster, _id, cluster_name) (hypershift_exporter_series_limit_exceeded)
         for: 15m
         labels:
           severity: info
@@ -81,7 +103,7 @@ groups:
       - alert: HyperShiftWorkloadScrapeFailing
         expr: |
           max without (metrics_path) (up{metrics_path="/metrics/workloads"} == 0)
-          and on (job, instance) hypershift_exporter_build_info
+          and on (management_cluster, job, instance) hypershift_exporter_build_info
         for: 15m
         labels:
           severity: warning

@@ -8,6 +8,13 @@ from tests.support.processes import eventually
 from tests.support.prometheus import Prometheus
 
 ALERT = "HyperShiftClusterUnderbilled"
+PAGE = "https://billing.example/clusters/{namespace}/{name}"
+PRICES = """
+currency: USD
+rates: [{from: 2025-01-01, vcpu: {price: 9, per: 4}}]
+accounts:
+  clusters: {currency: EUR, rates: [{from: 2025-01-01, vcpu: {price: 0.3, per: 4}}]}
+"""
 
 
 def write_impatient_rules(path):
@@ -25,7 +32,9 @@ def test_an_orphaned_node_raises_one_alert_from_two_replicas_until_it_is_gone(wo
     world.add_cluster(karpenter=True, status_vcpus=16)
     node, claim = karpenter_node("k1", 16)
     world.guest.apply(node, claim)
-    replicas = [serve("--no-ledger", "--no-machines", *more, wait=False) for more in ([], ["--shadow"])]
+    (prices := tmp_path / "prices.yaml").write_text(PRICES)
+    options = "--no-ledger", "--no-machines", "--prices", prices, "--cluster-url", PAGE
+    replicas = [serve(*options, *more, wait=False) for more in ([], ["--shadow"])]
     addresses = [replica.wait_ready().address for replica in replicas]
     config = {"rule_files": [write_impatient_rules(tmp_path / "rules.yaml")]}
 
@@ -50,6 +59,11 @@ def test_an_orphaned_node_raises_one_alert_from_two_replicas_until_it_is_gone(wo
         assert (
             alert["annotations"]["summary"] == "Cluster c1 runs 16 vCPUs that are not billed (unattributed)."
         )
+        assert [alert["annotations"][key] for key in ("account", "worth_per_hour", "cluster_url")] == [
+            "clusters",
+            "1.20 EUR",
+            "https://billing.example/clusters/clusters/c1",
+        ]
 
         world.guest.delete(node)
 

@@ -23,10 +23,11 @@ SET_UPS = {
     "three shards": SetUp(shards=3),
     "beside the operator": SetUp(operator=True),
     "no guests": SetUp(guests=False, operator=True),
-    "shadow, exported_namespace, shards and replicas": SetUp(
-        replicas=2, shards=3, operator=True, shadow=True, exported_namespace=True
+    "named, shadow, exported_namespace, shards and replicas": SetUp(
+        replicas=2, shards=3, operator=True, shadow=True, exported_namespace=True, management_cluster="east"
     ),
 }
+LOOKED_UP = {"account": "clusters", "cluster_url": "", "worth_per_hour": "unknown"}
 COLLECTION = ROOT / "alerts/collection.yaml"
 RUNBOOK = (ROOT / "docs/alerts.md").read_text()
 
@@ -48,10 +49,16 @@ def expected_alerts(fires, set_up):
     if "{instance}" in fires.summary:
         scraped = {"job": "exporter"} | ({"namespace": "exporter"} if set_up.exported_namespace else {})
         targets = [scraped | {"instance": instance} for instance in set_up.instances(set_up.shards - 1)]
+    # An account or a ledger may span management clusters.
+    name = "" if fires.labels.keys() & {"currency", "ledger"} else set_up.management_cluster
+    place, there = ({"management_cluster": name}, f" in {name}") if name else ({}, "")
+    looked_up = {key: text for key, text in LOOKED_UP.items() if key in rule["annotations"]}
     return [
         {
-            "exp_labels": fires.labels | target | rule["labels"],
-            "exp_annotations": rule["annotations"] | {"summary": fires.summary.format(**target)},
+            "exp_labels": fires.labels | place | target | rule["labels"],
+            "exp_annotations": rule["annotations"]
+            | looked_up
+            | {"summary": fires.summary.format(there=there, **target)},
         }
         for target in targets
     ]

@@ -11,6 +11,7 @@ ROOT = Path(__file__).parents[3]
 RULE_FILES = sorted((ROOT / "alerts").glob("*.yaml"))
 GROUPS = [group for path in RULE_FILES for group in yaml.safe_load(path.read_text())["groups"]]
 RULES = [rule for group in GROUPS for rule in group["rules"]]
+# Of two rules with one name, the later is here.
 ALERTS = {rule["alert"]: rule for rule in RULES if "alert" in rule}
 RECORDS = {rule["record"] for rule in RULES if "record" in rule}
 SERVED = {

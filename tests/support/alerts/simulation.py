@@ -32,6 +32,7 @@ class SetUp:
     shadow: bool = False
     exported_namespace: bool = False
     guests: bool = True
+    management_cluster: str = ""
 
     def instances(self, shard):
         return [f"shard-{shard}-replica-{replica}" for replica in range(self.replicas)]
@@ -66,6 +67,7 @@ class State:
     first_replica: "State | None" = None  # where it sees something else
     shard_up: bool = True  # the shard that has the cluster
     other_shards_up: bool = True
+    discovered: bool = True  # False: not even `up` arrives
     ledger_created_at: int = 1_700_000_000
     workloads_scraped: bool = True  # on the shard that has the cluster
 
@@ -100,9 +102,9 @@ def _scrape_all(state, set_up):
             seen = state.first_replica if state.first_replica and replica == 0 else state
             is_up = seen.shard_up if has_cluster else seen.other_shards_up
             workloads_up = is_up and (seen.workloads_scraped or not has_cluster)
-            scraped |= _relabel(
-                f'up{{metrics_path="/metrics/workloads"}} {workloads_up:d}', "exporter", instance, set_up
-            )
+            for half, answers in (("billing", is_up), ("workloads", workloads_up)) * seen.discovered:
+                up = f'up{{metrics_path="/metrics/{half}"}} {answers:d}'
+                scraped |= _relabel(up, "exporter", instance, set_up)
             if not is_up:
                 continue
             text = _health(f"{shard}/{set_up.shards}", set_up)
@@ -207,6 +209,8 @@ def _line(family, labels, value):
 def _relabel(text, job, instance, set_up):
     """As Prometheus does. Of two lines for one series, the later wins."""
     target = f'job="{job}",instance="{instance}"'
+    if set_up.management_cluster and job == "exporter":
+        target += f',management_cluster="{set_up.management_cluster}"'
     if set_up.exported_namespace:
         target += f',namespace="{job}"'
         text = text.replace("{namespace=", "{exported_namespace=")

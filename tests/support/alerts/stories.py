@@ -12,7 +12,7 @@ from tests.support.alerts.simulation import NEIGHBOUR, NOW, State
 
 @frozen
 class Fires:
-    """An alert that is firing when the story ends. `summary` may hold {instance}, for one alert each."""
+    """An alert that is firing when the story ends. `summary` may hold {instance}, for one alert each, and {there}."""
 
     alert: str
     labels: dict
@@ -250,7 +250,7 @@ BILLING_TROUBLE = {
     ),
 }
 
-ABSENT = "No hypershift-exporter is being scraped, so no cluster's bill is known."
+ABSENT = "No hypershift-exporter is being scraped{there}, so no cluster's bill is known there."
 NO_VIEW = "Exporter {instance} has had no current view of the management cluster "
 EXPORTER_TROUBLE = {
     "no exporter": story(HEALTHY, (20, NO_EXPORTER), Fires("HyperShiftExporterAbsent", {}, ABSENT)),
@@ -258,11 +258,10 @@ EXPORTER_TROUBLE = {
         HEALTHY,
         (17, State(shard_up=False)),
         Fires("HyperShiftExporterAbsent", {}, ABSENT, lambda set_up: set_up.shards == 1),
-        Fires(MISSING.alert, SHOP, MISSING.summary, lambda set_up: set_up.shards > 1),
         Fires(
             "HyperShiftExporterShardMissing",
             {"shards": "3"},
-            "Only 2 of 3 shards of hypershift-exporter are being scraped.",
+            "Only 2 of 3 shards of hypershift-exporter are being scraped{there}.",
             lambda set_up: set_up.shards > 1,
         ),
     ),
@@ -395,7 +394,7 @@ WORKLOAD_TROUBLE = {
         *oom_kills(1, 2, 3, 4),
         Fires(
             "HyperShiftWorkloadOOMLooping",
-            labels_of(f.OOM_KILLS, *API, "app"),
+            labels_of(f.OOM_KILLS, *API, "app") | {"account": "clusters"},
             "Container app of web/api in shop ran out of memory at least 3 times in 30 minutes.",
         ),
     ),
