@@ -22,6 +22,12 @@ namespaces: []
 # true: serve the bill as hypershift_shadow_cluster_vcpus, so that a sum does not add it to the operator's.
 # It must be given where a ServiceMonitor is made.
 shadow: null
+# This management cluster's name, which the ServiceMonitor puts on every series as the label management_cluster.
+# Give it wherever one Prometheus or ruler sees several.
+managementCluster: ""
+# The link to a cluster's page in alerts, such as https://HOST/clusters/{namespace}/{name}. It may also have {id} and {shard}.
+# Empty: the console's page of the cluster if its Ingress or Route has a host, and otherwise none.
+clusterUrl: ""
 # join: bill by live Nodes. status: bill as the HyperShift operator does.
 count: join
 # Whose pods, volume claims, Services and ResourceClaims to read: all, management, guests or none.

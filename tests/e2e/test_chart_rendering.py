@@ -465,6 +465,30 @@ def test_a_packaged_chart_holds_the_repositorys_rules_and_dashboards(tmp_path):
     }
 
 
+def test_the_management_clusters_name_is_a_label_of_both_targets(tmp_path):
+    [monitor] = of_kind("ServiceMonitor", render(tmp_path, **MONITORED, managementCluster=7))
+
+    named = {"action": "replace", "replacement": "7", "targetLabel": "management_cluster"}
+    assert [endpoint["relabelings"][-1] for endpoint in monitor["spec"]["endpoints"]] == [named] * 2
+
+
+@pytest.mark.parametrize(
+    ("values", "url"),
+    [
+        (with_console(**ROUTE), None),
+        (with_console(route=ON | {"host": "b.example"}), "https://b.example/history/{id}"),
+        (with_console(ingress=INGRESS | {"path": "/a/"}), "https://billing.example/a/history/{id}"),
+        (with_console(ingress=INGRESS | {"path": "/a(/|$)(.*)"}), None),
+        (with_console(ingress=INGRESS) | {"clusterUrl": "https://x/{name}"}, "https://x/{name}"),
+    ],
+)
+def test_alerts_link_to_the_given_page_or_else_to_the_console(tmp_path, values, url):
+    items = render(tmp_path, **values)
+
+    exporters = [item for item in items if item not in of_console(items)]
+    assert environment_of(exporters).get("CLUSTER_URL") == url
+
+
 def test_alerts_can_be_disabled_and_linked_to_a_published_runbook(tmp_path):
     settings = {
         "enabled": True,

@@ -36,3 +36,16 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{ toYaml . }}
 {{- end }}
 {{- end }}
+
+{{/* The link in alerts. A wildcard host or a path that is a pattern is no address. */}}
+{{- define "hypershift-exporter/clusterUrl" }}
+{{- $address := "" }}
+{{- with .Values.console }}
+  {{- if and .enabled .ingress.enabled }}
+    {{- $address = print .ingress.host (trimSuffix "/" .ingress.path) }}
+  {{- else if and .enabled .route.enabled }}
+    {{- $address = .route.host }}
+  {{- end }}
+{{- end }}
+{{- .Values.clusterUrl | default (regexMatch "^[A-Za-z0-9][A-Za-z0-9._/-]*$" $address | ternary (print "https://" $address "/history/{id}") "") }}
+{{- end }}

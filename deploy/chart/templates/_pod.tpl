@@ -43,6 +43,7 @@ terminationMessagePolicy: FallbackToLogsOnError
   "EC2_INVENTORY" .Values.ec2Inventory
   "EC2_ROLE" .Values.ec2Role
   "TRANSITION_LIMIT" .Values.transitionLimit
+  "CLUSTER_URL" (include "hypershift-exporter/clusterUrl" .)
   "NO_MACHINES" .Values.noMachines
   "NO_GUESTS" (not .Values.guests.enabled)
   "GUEST_PROXY" .Values.guests.proxy.url

@@ -30,6 +30,10 @@ spec:
       {{- /* Without it, a pod's two targets would write one series `up`. */}}
       relabelings:
         - {action: replace, sourceLabels: [__metrics_path__], targetLabel: metrics_path}
+        {{- /* A target's label, so that `up` has it while the exporter says nothing. */}}
+        {{- with $.Values.managementCluster }}
+        - {action: replace, replacement: {{ quote . }}, targetLabel: management_cluster}
+        {{- end }}
       {{- if $access.issuer }}
       scheme: https
       {{- /* OpenShift puts this ConfigMap in every namespace. */}}
