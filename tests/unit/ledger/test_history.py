@@ -124,7 +124,8 @@ def test_sample_history_gives_the_same_clean_months_on_any_day(tmp_path, into_ma
     assert reports == months("other-day.db", MAY.start + 20 * DAY)
     for report in reports:
         assert (report.exceptions, [each.kind for each in report.warnings]) == ([], ["unbilled"])
-        assert [row.estimated_seconds - row.unverified_seconds for row in report.clusters] == [2400] * 5
+        # The exporter was down for all of them, and one also lost its guest.
+        assert [row.estimated_seconds - 2400 for row in report.clusters] == [0, 0, 0, 3 * HOUR, 0]
 
 
 def test_sample_history_has_each_class_and_ends_at_the_present_size(tmp_path):
