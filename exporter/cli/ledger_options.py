@@ -21,7 +21,14 @@ from exporter.model.text import storable
 from exporter.reports.options import FLAG, MAX_GAP, MONTH, PERIOD, Option, nonblank
 from exporter.reports.question import required_month
 
-TEXT = Parsed("text", nonblank)
+
+def _own_words(text: str) -> str:
+    if text in ("TEXT", "REASON"):
+        raise ValueError(f"{text} only holds the place for your own words")
+    return nonblank(text)
+
+
+TEXT = Parsed("text", _own_words)
 
 
 def click_option(name: str, declared: Option, **settings: Any) -> Callable[[Any], Any]:

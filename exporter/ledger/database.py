@@ -232,6 +232,12 @@ def _backend(location: str | None, create: bool) -> Backend:
     return PostgresServer(location.strip().partition("://")[2])
 
 
+def public_location(location: str | None) -> str:
+    """It holds in any folder, and names no user or password."""
+    backend = _backend(location, create=False)
+    return os.path.abspath(backend.label) if isinstance(backend, SQLiteFile) else backend.label  # noqa: PTH100
+
+
 def file_at(location: str) -> Path | None:
     """None for a PostgreSQL URL."""
     if re.match(r"postgres(?:ql)?(?:\+\w+)?://", location.strip(), re.IGNORECASE):

@@ -91,13 +91,13 @@ class ReportQuestion(Question):
         shows_problems = self.format == "json" or (self.format == "table" and not self.compare)
         return Answer(
             documents.text(self.account, width),
-            self.file_name(safe_name(self.account)),
+            self.file_name(safe_name(self.account), self.is_daily and "daily", self.compare and "compared"),
             () if shows_problems else tuple(problem_notes(documents.report_of(self.account))),
             is_file=documents.is_stored(self.account) or self.format == "html",
         )
 
-    def file_name(self, account: str = "") -> str:
-        return self._file_name(self.month, self.forecast and "forecast", account or self.name)
+    def file_name(self, account: str = "", *variants: object) -> str:
+        return self._file_name(self.month, self.forecast and "forecast", account or self.name, *variants)
 
 
 class Documents:

@@ -48,6 +48,7 @@ class Sums:
     amended_seconds: int = 0  # These may be of any quality, since an amendment can also change an estimate.
     unbilled_vcpu_seconds: int = 0
     compared_seconds: int = 0  # For this long the Nodes were compared with the bill.
+    witnessed_seconds: int = 0  # That time, and any other in which something was seen to run unbilled.
 
     @property
     def known_seconds(self) -> int:
@@ -61,6 +62,7 @@ class Level:
     quality: str
     is_amended: bool
     is_average: bool
+    account: str
 
 
 @frozen
@@ -102,10 +104,10 @@ class Outline:
 
     def add(self, spans: Iterable[BilledSpan]) -> None:
         length = self._bucket_seconds
-        levels: dict[tuple[State, str, bool], Level] = {}
+        levels: dict[tuple[State, str, bool, str], Level] = {}
         for span in spans:
             self._accounts.add(span.account)
-            key = span.state, span.quality_for_people, span.amended
+            key = span.state, span.quality_for_people, span.amended, span.account
             level = levels.get(key) or levels.setdefault(key, self._level_of(span))
             if span.start > self._total.end:
                 self._change_to(None, self._total.end)
@@ -141,6 +143,8 @@ class Outline:
             sums.amended_seconds += seconds
         if span.state.nodes_were_compared:
             sums.compared_seconds += seconds
+        if span.state.nodes_were_compared or level.unbilled_vcpus:
+            sums.witnessed_seconds += seconds
         for item, amount in span.state.item_seconds(start, end):
             if isinstance(item, Machine) and item.size.vcpus and amount:
                 sums.vcpu_seconds[self._group(item)] += item.size.vcpus * amount
@@ -159,6 +163,7 @@ class Outline:
             quality=span.quality_for_people,
             is_amended=span.amended,
             is_average=state.seconds > 1,
+            account=span.account,
         )
 
     def _group(self, machine: Machine) -> str:

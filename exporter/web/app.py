@@ -12,8 +12,8 @@ from exporter.web.access.identity import IDENTITY, Authenticator
 from exporter.web.access.sign_in import SignIn
 from exporter.web.delivery import DELIVERY, Delivery
 from exporter.web.links import redirect
-from exporter.web.pages import SECTIONS, STATIC_ROUTE, Section
-from exporter.web.problems import RequestError, explain_problems
+from exporter.web.pages import SECTIONS, STATIC_ROUTE, Section, is_api, is_scrape
+from exporter.web.problems import RequestError, explain_problems, refuse_unknown_parameters
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -62,6 +62,8 @@ def build_app(
             return await sign_in.refuse(request, identity, right)
         request[IDENTITY] = identity
         trust_connection(request)
+        if request.match_info.handler in rights and not (is_api(request) or is_scrape(request)):
+            refuse_unknown_parameters(request)
         response = await handler(request)
         if isinstance(response, web.Response):
             await app[DELIVERY].send(request, response)

@@ -137,6 +137,8 @@ def _row(change: Change, period: Period) -> ChangeRow:
         words = _differences(before, after)
     else:
         words = []
+    if before and before.account != after.account:
+        words.append(f"Account {before.account}{_ARROW}{after.account}")
     if before and before.quality != after.quality == "observed":
         words.append(f"Observed, after {before.quality} time")
     if before and before.unbilled_vcpus and not after.unbilled_vcpus:
@@ -174,7 +176,7 @@ def vcpu_plot(history: History) -> Plot | None:
 def _bar(bucket: Sums, names: Sequence[str]) -> Bar:
     # Time of which nothing is known is left out, since it would pull the average down as if it were 0.
     averages = regrouped(bucket.vcpu_seconds, names, bucket.known_seconds)
-    unbilled = Fraction(bucket.unbilled_vcpu_seconds, bucket.seconds.total())
+    unbilled = Fraction(bucket.unbilled_vcpu_seconds, bucket.witnessed_seconds or 1)
     marks = [mark for mark, amount in _MARKS.items() if amount(bucket)]
     return Bar(bucket.start, bucket.end, averages, marks, _tip(bucket, averages, unbilled), unbilled)
 
@@ -187,7 +189,8 @@ def _tip(bucket: Sums, averages: Mapping[str, Fraction], unbilled: Fraction) -> 
     yield f"{label}: {'unknown' if billed.value is None else billed}"
     yield from (f"{name}: {number(vcpus)}" for name, vcpus in reversed(list(averages.items())))
     if unbilled:
-        yield f"Unbilled vCPUs: {ShownFigure.of(unbilled, whole=bucket.compared_seconds == bucket.seconds.total())}"
+        label = "Unbilled vCPUs" + ", while known" * (bucket.witnessed_seconds < bucket.seconds.total())
+        yield f"{label}: {ShownFigure.of(unbilled, whole=bucket.compared_seconds == bucket.witnessed_seconds)}"
     for mark, amount in _MARKS.items():
         if mark != "unbilled" and amount(bucket):
             yield f"{mark.capitalize()}: {duration(amount(bucket))}"

@@ -1,5 +1,6 @@
 """Every failure of a request gets one answer: a page for a browser, JSON under /api/, and else a line of text."""
 
+import difflib
 from collections.abc import Callable, Mapping
 from http import HTTPStatus
 from typing import NamedTuple, TypeVar
@@ -13,6 +14,8 @@ from exporter.web.pages import is_api, is_browser, is_scrape, render
 
 Value = TypeVar("Value")
 _RETRY_AFTER = 5
+_OF_PAGES = ("period", "by", "idle")
+_OF_TABLES = ("q", "show", "sort", "page")  # each may have a prefix
 
 
 class Link(NamedTuple):
@@ -62,6 +65,15 @@ def bug(name: str) -> RequestError:
 
 def wrong(name: str, cause: str) -> RequestError:
     return RequestError(400, f"the parameter {name} is wrong: {cause}", parameter=name)
+
+
+def refuse_unknown_parameters(request: web.Request) -> None:
+    """A page that ignored a misspelt one would show other figures than were asked for."""
+    for name in request.query:
+        if name not in _OF_PAGES and name.rpartition("_")[2] not in _OF_TABLES:
+            close = difflib.get_close_matches(name.lower(), [*_OF_PAGES, *_OF_TABLES], n=1)
+            advice = f"Did you mean {close[0]}?" if close else "A month is chosen with period."
+            raise RequestError(400, f"no page has the parameter {name}", advice, parameter=name)
 
 
 def parameter(query: Mapping[str, str], name: str, parse: Callable[[str], Value], default: Value) -> Value:

@@ -76,6 +76,7 @@ class Table(Generic[Row]):
         search = query.get(f"{prefix}q", "").strip()
 
         words, matching, counts, count = set(search.lower().split()), [], Counter[str](), 0
+        exact: set[int] = set()  # the rows that have the words whole. They come first in the default order
         async for row in slicer.over(rows):
             count += 1
             text = self.text(row).lower() if words and self.text else None
@@ -84,12 +85,17 @@ class Table(Generic[Row]):
                 counts.update(keys)
                 if show in keys:
                     matching.append(row)
+                    if text and sort == self.default_sort and _has_whole(text, words):
+                        exact.add(id(row))
 
         # Rows come and go, so a page beyond the end is no error.
         pages = max(math.ceil(len(matching) / self.page_size), 1)
         page = min(page, pages)
         first = (page - 1) * self.page_size
-        ordered = await self._sorted(matching, *sorts[sort], limit=first + self.page_size)
+        ordered: list[Row] = []
+        for is_exact in (True, False):
+            group = [row for row in matching if (id(row) in exact) == is_exact]
+            ordered += await self._sorted(group, *sorts[sort], limit=first + self.page_size - len(ordered))
         return TableView(
             self, links, ordered[first:], matching, count, counts, search, show, sort, page, pages
         )
@@ -154,6 +160,10 @@ class TableView(Generic[Row]):
     def kept_by_search(self) -> dict[str, str]:
         own = {self.table.prefix + name for name in ("q", "page")}
         return {name: value for name, value in self.links.query.items() if name not in own}
+
+
+def _has_whole(text: str, words: set[str]) -> bool:
+    return words <= {*text.split(), *text.replace("/", " ").split()}
 
 
 def _page_number(text: str) -> int:

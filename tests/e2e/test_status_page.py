@@ -35,7 +35,7 @@ def test_from_the_worst_cluster_to_its_history_without_javascript(new_page, demo
     page.goto(demo.url)
     assert first_column(page, "clusters")[:3] == ["globex/globex-lab", "globex/globex-web", "acme/acme-ml"]
     follow(page, "Unbilled vCPUs")
-    assert (first_column(page, "clusters"), page.url) == (["globex/globex-web"], f"{demo.url}/?show=unbilled")
+    assert (first_column(page, "clusters"), page.url) == (["globex/globex-web"], f"{demo.url}/?show=unbilled&sort=-unbilled")
 
     # Four units, at whichever tier is found to be reached.
     eventually(lambda: page.reload() and re.search(r"0\.(48|64)\sEUR an hour", page.inner_text(".cards")))
@@ -141,6 +141,31 @@ def test_an_open_page_renews_itself_and_says_when_it_cannot(new_page, demo):
     page.clock.fast_forward("30:00")
     expect(page.locator("#outdated")).to_contain_text("does not answer")
     expect(page.locator("#age")).to_have_text(", 30 min ago")
+
+
+def test_renewing_goes_on_after_a_search_and_back_and_keeps_the_focus(new_page, demo):
+    page = new_page()
+    page.clock.install()
+    page.goto(demo.url)
+    page.keyboard.press("Tab")
+    expect(page.get_by_role("link", name="Skip to the content")).to_be_focused()
+    page.get_by_role("searchbox").fill("acme")
+    follow(page, "Search", "button")
+    page.go_back()
+    expect(page.get_by_role("searchbox")).to_have_value("")
+
+    link = page.get_by_role("link", name="acme-ml", exact=True)
+    link.focus()
+    page.evaluate(
+        "document.querySelector('h1').textContent = 'old'; document.querySelector('tbody tr').remove()"
+    )
+    page.clock.fast_forward("30:00")
+    expect(page.locator("h1")).to_have_text("Fleet")
+    expect(link).to_be_focused()
+
+    page.get_by_role("searchbox").fill("half a wo")
+    page.clock.fast_forward("30:00")
+    expect(page.locator("#outdated")).to_contain_text("while you edit")
 
 
 def test_500_clusters_are_searchable_and_names_stay_text(new_page, start_exporter, tmp_path):

@@ -25,7 +25,7 @@ class Concern(NamedTuple):
 CONCERNS = (
     Concern(
         "no_bill",
-        "No bill",
+        "Uncomputable",
         "bad",
         "Its bill cannot be computed, it has no cluster ID, or it is a pool without a cluster.",
         ("uncomputable", "no_id", "no_cluster"),

@@ -29,7 +29,7 @@ class WorkloadRow(NamedTuple):
 
     @property
     def cluster_name(self) -> str:
-        return self.cluster.name if self.cluster else ""
+        return self.cluster.full_name if self.cluster else ""
 
     def amount(self, resource: str) -> str:
         return format_amount(resource, self.requests[resource]) if resource in self.requests else ""
@@ -94,7 +94,13 @@ _FLEET = Table[WorkloadRow](
     default_sort="-cpu",
     tie=lambda row: (row.cluster_name, row.plane, row.workload),
     text=lambda row: " ".join(
-        (f"{row.workload.namespace}/{row.workload.name}", row.workload.kind, row.cluster_name, *row.requests)
+        (
+            f"{row.workload.namespace}/{row.workload.name}",
+            row.workload.kind,
+            row.cluster_name,
+            row.cluster.id if row.cluster else "",
+            *row.requests,
+        )
     ),
     filters=[
         Filter("trouble", "In trouble", lambda row: row.trouble, "bad"),

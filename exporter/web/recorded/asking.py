@@ -1,5 +1,6 @@
 """How these pages put a question to the ledger, and what comes with each answer."""
 
+import shlex
 import time
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
@@ -9,6 +10,7 @@ from attrs import frozen
 from sqlalchemy import Connection
 
 from exporter.invoicing.months import Months
+from exporter.ledger.database import public_location
 from exporter.model.period import Period
 from exporter.reports.question import Pricing
 from exporter.service.prices_in_force import PricesInForce
@@ -34,6 +36,7 @@ class Found(Generic[Value]):
     calendar: Calendar
     recorded_until: int | None  # when any cluster was last seen
     unrecorded: Sequence[Unrecorded]  # that leave an open month's figures short
+    ledger_option: str  # for a command that is to be pasted. It has no user or password
 
     def unrecorded_of(self, account: str | None) -> list[Unrecorded]:
         return [cluster for cluster in self.unrecorded if account is None or account in cluster.accounts]
@@ -74,11 +77,12 @@ class Asker:
         loaded = self._prices.current if self._prices else None
         pricing = Pricing(loaded.prices, loaded.costs) if loaded else None
 
-        read = partial(_read, job, pricing, period, arguments)
+        read = partial(_read, self.reader.location, job, pricing, period, arguments)
         return await self._reads.get((job, period, *arguments, loaded and loaded.at), read, patience)
 
 
 def _read(
+    location: str | None,
     job: Callable[..., Value],
     pricing: Pricing | None,
     period: Period,
@@ -100,4 +104,5 @@ def _read(
             Unrecorded(lifetime.last_seen_at, lifetime.subject, records.accounts_of([lifetime.id]))
             for lifetime in silent
         ],
+        shlex.join(["--ledger", public_location(location)]),
     )

@@ -1,11 +1,18 @@
 """`/unbilled`: each span in which Nodes ran without being billed, and its worth."""
 
 import time
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from decimal import Decimal
+from functools import partial
+from typing import NamedTuple
 
 from aiohttp import web
 
 from exporter.invoicing.months import Months
+from exporter.invoicing.recoveries import Subtotal, subtotals
 from exporter.model.period import Period
+from exporter.rating.money import exact_sum
 from exporter.reports.question import Pricing
 from exporter.reports.report_formats import by_currency
 from exporter.reports.unbilled import PricedEpisode, Unbilled, UnbilledQuestion, recover_command
@@ -42,6 +49,11 @@ _EPISODES = Table[PricedEpisode](
 )
 
 
+class _Month(NamedTuple):
+    unbilled: Unbilled
+    subtotals: Mapping[str, Subtotal]  # of the accounts that have a recovered episode
+
+
 async def unbilled_page(asker: Asker, request: web.Request) -> web.Response:
     links = Links(request)
     found = await asker.ask(_read, chosen_period(links.query, time.time()))
@@ -50,12 +62,27 @@ async def unbilled_page(asker: Asker, request: web.Request) -> web.Response:
         "recorded/unbilled.html",
         found=found,
         price_failure=asker.price_failure,
-        view=await _EPISODES.view(links, found.value.episodes),
+        view=await _EPISODES.view(links, found.value.unbilled.episodes),
+        recovered=partial(_recovered, found.value.subtotals),
         by_currency=by_currency,
         recover_command=recover_command,
         min_duration=DEFAULT_MIN_DURATION,
     )
 
 
-def _read(months: Months, pricing: Pricing | None, period: Period) -> Unbilled:
-    return UnbilledQuestion(period=period).result(months, pricing)
+def _read(months: Months, pricing: Pricing | None, period: Period) -> _Month:
+    question = UnbilledQuestion(period=period)
+    unbilled = question.result(months, pricing)
+    accounts = {each.account for each in unbilled.episodes if each.state == "recovered"}
+    return _Month(unbilled, subtotals(months, period, question.prices(months, pricing), accounts))
+
+
+def _recovered(known: Mapping[str, Subtotal], episodes: Iterable[PricedEpisode]) -> dict[str, Decimal | None]:
+    """By how much they raised the invoices, in each currency."""
+    worths = defaultdict[tuple[str, str | None], list[Decimal | None]](list)
+    for each in episodes:
+        worths[each.account, each.currency].append(each.amount)
+    return by_currency(
+        (known[account].raised_by(exact_sum(its)) if account in known and None not in its else None, currency)
+        for (account, currency), its in worths.items()
+    )

@@ -35,19 +35,27 @@ function showAge() {
 }
 
 function isInUse() {
-  const edited = [...document.querySelectorAll("main input")].some((each) => each.value !== each.defaultValue);
-  return edited || !getSelection().isCollapsed;
+  const field = document.activeElement;
+  return (field?.matches("main input") && field.value !== field.defaultValue) || !getSelection().isCollapsed;
+}
+
+// Rows come, go and change places, so a control is known by what it is and by its row, not by its position.
+function identity(control) {
+  const owner = control.closest("details[id], table[id]")?.id;
+  const row = control.closest("tr")?.cells[0].textContent;
+  return JSON.stringify([control.tagName, control.getAttribute("href"), control.getAttribute("name"), owner, row]);
 }
 
 function replaceMain(page) {
   const [old, fresh] = [document, page].map((each) => each.querySelector("main"));
   for (const details of old.querySelectorAll("details[id]")) page.getElementById(details.id)?.toggleAttribute("open", details.open);
-  const focusable = (main) => [...main.querySelectorAll("a, button, input, summary, [tabindex]")];
-  const focused = focusable(old).indexOf(document.activeElement);
+  const wanted = identity(document.activeElement);
+  const alike = (main) => [...main.querySelectorAll("a, button, input, summary, [tabindex]")].filter((each) => identity(each) === wanted);
+  const focused = alike(old).indexOf(document.activeElement);
   const [x, y] = [scrollX, scrollY];
   document.title = page.title;
   old.replaceWith(fresh);
-  focusable(fresh)[focused]?.focus({ preventScroll: true });
+  alike(fresh)[focused]?.focus({ preventScroll: true });
   scrollTo(x, y);
   pointedAt = null;
 }
@@ -65,11 +73,13 @@ async function refresh() {
       location.reload();
     } else if (page.getElementById("outdated") && (reply.status < 500 || showsError || !page.getElementById("error"))) {
       // It is one of our pages, and not a passing error that would take the place of the last figures.
+      failure = "";
       if (!isInUse()) {
         replaceMain(page);
         shownAt = Date.now();
+      } else if (Date.now() - shownAt > 2 * pause) {
+        failure = "It is not renewed while you edit a search or have text selected.";
       }
-      failure = "";
     } else {
       failure = page.getElementById("cause")?.textContent ?? `The exporter answered with status ${reply.status}.`;
       pause = Math.min(pause, REFRESH_EVERY);
@@ -85,6 +95,9 @@ setInterval(() => {
   showAge();
   if (Date.now() >= dueAt && !document.hidden && document.querySelector("main[data-refreshes]")) refresh();
 }, 1000);
+
+// After Back, a search field would still hold the words that led away from this page.
+addEventListener("pageshow", (event) => event.persisted && document.querySelectorAll("main form").forEach((form) => form.reset()));
 
 function element(name, text) {
   return Object.assign(document.createElement(name), { textContent: text });

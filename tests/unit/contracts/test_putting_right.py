@@ -183,3 +183,20 @@ def test_each_account_is_told_only_of_its_own_days(april):
         for each, line in april.report(MAY).lines()
     }
     assert days == {"acme": [("c1", "02"), ("c1", "10")], "globex": [("c1", "02")]}
+
+
+def test_a_repriced_tier_names_all_its_days_also_beside_an_amendment(april, file):
+    tiers = A_DOLLAR.replace("price: 1", "tiers: [{up_to: 1000, price: 2}, {price: 1}]")
+    april.close(APRIL, prices(tiers))
+    rerate(april, file(tiers.replace("price: 2", "price: 3")))
+    april.amend(T0 + 9 * DAY, T0 + 10 * DAY, vcpus=9)
+    days = {
+        (line.rate.tier, run.start[:10], run.end[:10])
+        for _, line in april.report(MAY).lines()
+        for run in line.clusters
+    }
+    assert days == {(1, "2025-04-01", "2025-05-01"), (2, "2025-04-10", "2025-04-11")}
+
+
+def test_the_placeholder_of_an_offered_command_is_no_reason(april):
+    command(april, "ledger", "revoke", 1, "--reason", "TEXT", status=2)

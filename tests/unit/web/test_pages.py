@@ -64,8 +64,8 @@ def mixed():
 async def test_all_that_needs_attention_comes_first_with_a_reason_and_a_next_step(mixed):
     page = await page_of(mixed)
     expected = [
-        ("left", "?", "No bill .* HostedCluster gone does not exist. Delete"),
-        ("new", "?", "No bill It has no spec.clusterID"),
+        ("left", "?", "Uncomputable .* HostedCluster gone does not exist. Delete"),
+        ("new", "?", "Uncomputable It has no spec.clusterID"),
         ("down", "8", "Not checked .* are not known.* Check"),
         ("tried", "?", "Not checked Its guest is being tried"),
         ("over", "8", "Overbilled Pool w runs 4 vCPUs"),
@@ -114,7 +114,7 @@ async def test_workloads_have_the_commands_figures_and_order(demo):
         str(sum(listing["total"]["pods"].values())),
         *(amount(listing["total"], resource) for resource in ("cpu", "memory")),
     ]
-    assert [[row[0], row[1], row[3], row[4]] for row in rows] == [
+    assert [[row[0], row[1].rpartition("/")[2], row[3], row[4]] for row in rows] == [
         [
             f"{w['namespace']}/{w['name']} {w['kind']} · {w['plane']}",
             w["cluster_name"],
@@ -235,3 +235,28 @@ async def test_a_busy_ledger_gives_503_with_the_live_figures_still_in_it(demo):
     page = await page_of(demo, "/clusters/acme/acme-ml", Busy())
     assert (page.status, page.headers["Retry-After"]) == (503, "5")
     assert list(page.cards.values()) == ["112", "112", "0", "?"]
+
+
+async def test_a_search_finds_a_clusters_workloads_by_its_namespace_or_id(demo):
+    [cluster] = (each for each in demo.own_clusters() if each.name == "acme-prod")
+    by_name, by_id = [await page_of(demo, f"/workloads?q={text}") for text in ("acme/acme-prod", cluster.id)]
+    assert {row[1] for row in by_id.rows("workloads")} == {"acme/acme-prod"}
+    assert by_name.rows("workloads") == by_id.rows("workloads")
+
+
+async def test_an_exact_match_comes_first_and_a_filter_says_what_it_hides():
+    fleet = FedFleet([hosted_cluster(name) for name in ("a-prod", "b-prod", "prod")]).fleet
+    assert (await page_of(fleet, "/?q=prod")).names("clusters")[0] == "clusters/prod"
+    assert "The filter hides 3 more" in (await page_of(fleet, "/?q=prod&show=overbilled")).text
+
+
+async def test_a_finding_can_show_all_its_nodes():
+    fed = FedFleet([hosted_cluster()])
+    fed.to_guest(*(node(f"stray-{number}") for number in range(7)))
+    page = await page_of(fed.fleet, C1)
+    assert [number for number in range(7) if f"stray-{number}" not in page.text] == []
+
+
+async def test_a_misspelt_parameter_is_refused(demo):
+    page = await page_of(demo, "/?perod=2026-11")
+    assert (page.status, "Did you mean period?" in page.text) == (400, True)

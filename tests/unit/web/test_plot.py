@@ -32,6 +32,12 @@ def test_pools_are_stacked_to_scale_with_the_unbilled_on_top():
     assert [label for _, label in result.y_ticks] == ["0", "10", "20", "30", "40"]
 
 
+def test_unknown_time_does_not_shrink_the_unbilled():
+    state, rest = reading(10, nodes=[Node("stray", 10)]).state, 30 * DAY - 6 * HOUR
+    partly = drawn((HOUR, state, "recorded"), (5 * HOUR, NOTHING, "unknown"), (rest, state, "recorded"))
+    assert partly.unbilled_path == drawn((30 * DAY, state, "recorded")).unbilled_path
+
+
 @pytest.mark.parametrize(
     ("offset", "seconds", "labels"),
     [

@@ -16,7 +16,7 @@ from exporter.web.ledger_reader import LedgerReader
 from exporter.web.ledger_sections import ledger_sections
 from tests.support.clock import clock_from
 from tests.support.pages import site, visit
-from tests.unit.contracts.helpers import prices
+from tests.unit.contracts.helpers import A_DOLLAR, prices
 from tests.unit.ledger.helpers import APRIL, DAY, HOUR, JULY, JUNE, MAY, T0, Ledger, reading
 from tests.unit.showback.helpers import run
 
@@ -159,7 +159,31 @@ async def test_episodes_have_their_worth_and_the_open_one_its_command(books):
     assert [row[2] for row in page.rows("episodes")] == ["11,136", "384"]
     assert page.text.count("ledger recover") == 1
     assert "ledger recover c1 --start 2025-04-02T00:00:00Z --end 2025-05-01T00:00:00Z" in page.text
+    assert f"--reason TEXT --ledger {books.reader.location}" in page.text
     assert "More may have run unbilled" in (await books.page(f"/unbilled?period={JUNE}")).text
+
+
+@pytest.mark.parametrize(
+    ("terms", "rise"),
+    [("discount_percent: 20", "128.00"), ("minimum: 9000", "0.00"), ("minimum: 5800", "120.00")],
+)
+async def test_recovered_is_what_the_invoice_rose_by(tmp_path, terms, rise):
+    """160 vCPU-hours at 1.00, beside 5,760."""
+    ledger, file = Ledger(str(tmp_path / "ledger.db")), tmp_path / "prices.yaml"
+    ledger.write(reading(8, nodes=[Node("stray", 16)]), T0, APRIL.end, departed=True)
+    ledger.amend(T0, T0 + 10 * HOUR, kind="recover")
+    file.write_text(A_DOLLAR + f"accounts: {{acme: {{terms: [{{from: 2025-01-01, {terms}}}]}}}}")
+    async with site(ledger_sections(LedgerReader(ledger.location), PricesInForce(file))) as client:
+        assert (await visit(client, f"/unbilled?period={APRIL}")).cards["Recovered"] == f"{rise} USD"
+
+
+async def test_a_clusters_history_shows_its_move_to_another_account(tmp_path):
+    ledger = Ledger(str(tmp_path / "ledger.db"))
+    ledger.write(reading(8), T0, APRIL.end, departed=True)
+    ledger.amend(T0 + DAY, APRIL.end, account="globex")
+    async with site(ledger_sections(LedgerReader(ledger.location), None)) as client:
+        latest, _ = (await visit(client, f"/history/c1?period={APRIL}")).rows("changes")
+    assert (latest[0], latest[-1]) == ("2 Apr 00:00", "Account acme → globex")
 
 
 async def test_history_has_deleted_clusters_with_the_incomplete_first(books):
