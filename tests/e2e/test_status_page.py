@@ -35,7 +35,10 @@ def test_from_the_worst_cluster_to_its_history_without_javascript(new_page, demo
     page.goto(demo.url)
     assert first_column(page, "clusters")[:3] == ["globex/globex-lab", "globex/globex-web", "acme/acme-ml"]
     follow(page, "Unbilled vCPUs")
-    assert (first_column(page, "clusters"), page.url) == (["globex/globex-web"], f"{demo.url}/?show=unbilled&sort=-unbilled")
+    assert (first_column(page, "clusters"), page.url) == (
+        ["globex/globex-web"],
+        f"{demo.url}/?show=unbilled&sort=-unbilled",
+    )
 
     # Four units, at whichever tier is found to be reached.
     eventually(lambda: page.reload() and re.search(r"0\.(48|64)\sEUR an hour", page.inner_text(".cards")))
