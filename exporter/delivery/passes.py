@@ -52,15 +52,12 @@ async def make_pass(
                 await stack.enter_async_context(outlet.adapter.connected())
             except InputError as error:
                 unusable[name] = str(error)
-        usable = {a: entry for a, entry in plan.arrangements.items() if entry.outlet.name not in unusable}
 
         now = int(clock())
         with database.reading() as connection:
             first_new = (connection.scalar(select(func.max(schema.deliveries.c.id))) or 0) + 1
             earlier = outbox.in_doubt(connection)
-            drafts = planning.draft_pass(
-                Months(connection, now), Plan(plan.prices, usable), describe, max_gap
-            )
+            drafts = planning.draft_pass(Months(connection, now), plan, describe, max_gap, unusable)
         with database.writing("delivery") as connection:
             waiting = _store(connection, drafts, plan, now)
         await asyncio.gather(

@@ -1,18 +1,20 @@
 """Where each account is collected: the price file's `destinations`, and each account's `deliver`."""
 
+import time
+from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 from pathlib import Path
 
 from attrs import frozen
-from yaml import Node
+from yaml import Node, SequenceNode
 
 from exporter.delivery.destinations import Destination, Fields, adapter_of, kinds
 from exporter.errors import InputError
 from exporter.metering.meters import METERS, Meter
 from exporter.model.machines import MachineClass
 from exporter.model.period import Period
-from exporter.model.spans import FOREVER
+from exporter.model.spans import FOREVER, HOUR
 from exporter.rating.match_values import match_of
 from exporter.rating.matching import covers, fits, identity
 from exporter.rating.price_file import parse_price_file, read_price_file
@@ -104,20 +106,20 @@ class Plan:
 
 def load_plan(path: Path) -> Plan:
     content = read_price_file(path)
-    return parse_plan(content, path, parse_price_file(content, path)[0])
+    return parse_plan(content, path, parse_price_file(content, path)[0], int(time.time()))
 
 
-def parse_plan(content: bytes, path: Path, prices: Prices) -> Plan:
+def parse_plan(content: bytes, path: Path, prices: Prices, now: int) -> Plan:
     """`prices` are those of the same content. A mistake here stops delivery, and no report."""
     root = compose(content)
     assert root is not None
     try:
-        return Plan(prices, _arrangements(root, prices))
+        return Plan(prices, _arrangements(root, prices, now))
     except MistakeError as error:
         raise InputError(f"{path}, {error}") from None
 
 
-def _arrangements(root: Node, prices: Prices) -> dict[str, Arrangement]:
+def _arrangements(root: Node, prices: Prices, now: int) -> dict[str, Arrangement]:
     def section(name: str) -> dict[str, tuple[Node, Node]]:
         entry = entries_of(root, "the price file").get(name)
         return entries_of(entry[1], name) if entry else {}
@@ -128,20 +130,28 @@ def _arrangements(root: Node, prices: Prices) -> dict[str, Arrangement]:
         if (entry := entries_of(contract, account).get("deliver")) is None:
             continue
         key, node = entry
-        arrangement = found[account] = _arrangement(account, key, node, outlets)
+        nodes = node.value if isinstance(node, SequenceNode) else [node]
+        entries = _from_now_on(key, [_arrangement(account, key, each, outlets) for each in nodes], now)
+        arrangement = found[account] = entries[0]
         adapter = arrangement.outlet.adapter
-        try:
-            payer = adapter.payer(arrangement.customer)
-        except ValueError as error:
-            raise MistakeError(key, f"account {account!r}: {error}") from None
-        if adapter.takes == "units":
-            if (other := payers.setdefault((type(adapter), payer), account)) != account:
-                cause = f"the accounts {other!r} and {account!r} are one customer of {adapter.title}"
-                raise MistakeError(
-                    key, f"{cause}, which takes one record an hour from it; make them one account"
-                )
-            _require_dimensions(key, Tariff(prices, account), arrangement)
+        payer = type(adapter), adapter.payer(arrangement.customer)
+        if adapter.takes == "units" and (other := payers.setdefault(payer, account)) != account:
+            cause = f"the accounts {other!r} and {account!r} are one customer of {adapter.title}"
+            raise MistakeError(key, f"{cause}, which takes one record an hour from it; make them one account")
+        for each in entries:
+            if each.outlet.adapter.takes == "units":
+                _require_dimensions(key, Tariff(prices, account), each)
     return found
+
+
+def _from_now_on(key: Node, entries: Sequence[Arrangement], now: int) -> Sequence[Arrangement]:
+    """A month's last hour is sent in the first hour of the next, and still goes by the earlier entry."""
+    starts = [entry.since.start if entry.since else 0 for entry in entries]
+    if not entries or starts != sorted(set(starts)):
+        raise MistakeError(
+            key, "each further entry of deliver needs a from that is later than the one before"
+        )
+    return entries[max(bisect_right(starts, now - HOUR) - 1, 0) :]
 
 
 def _outlet(name: str, node: Node) -> Outlet:
@@ -193,7 +203,12 @@ def _arrangement(account: str, key: Node, node: Node, outlets: Mapping[str, Outl
         since = Period.containing(moment := date_of(fields["from"], "from"))
         if moment != since.start:
             raise MistakeError(fields["from"], f"delivery begins with a whole month; write from: {since}")
-    return Arrangement(account, outlets[name], {k: text_of(fields[k], k) for k in keys if k in fields}, since)
+    customer = {k: text_of(fields[k], k) for k in keys if k in fields}
+    try:
+        outlets[name].adapter.payer(customer)
+    except ValueError as error:
+        raise MistakeError(key, f"account {account!r}: {error}") from None
+    return Arrangement(account, outlets[name], customer, since)
 
 
 def _paid_rates(tariff: Tariff, arrangement: Arrangement) -> Iterator[Rate]:

@@ -1,7 +1,7 @@
 """Works out what is due, and turns what has not been sent of it into records."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 
 import msgspec
 from attrs import Factory, define
@@ -55,7 +55,10 @@ class Draft:
         )
 
 
-def draft_pass(months: Months, plan: Plan, describe: Describe, max_gap: int) -> list[Draft]:
+def draft_pass(
+    months: Months, plan: Plan, describe: Describe, max_gap: int, unusable: Container[str] = ()
+) -> list[Draft]:
+    """The accounts of `unusable` destinations are left as they are."""
     connection, now = months.records.connection, months.records.now
     stored, totals = outbox.read_progress(connection), outbox.read_totals(connection)
     by_account = defaultdict[str, dict[TotalKey, Total]](dict)
@@ -63,13 +66,16 @@ def draft_pass(months: Months, plan: Plan, describe: Describe, max_gap: int) -> 
         by_account[key.account][key] = total
     last_pass = max((progress.planned_until for progress in stored.values()), default=0)
     silences, drafts = Silences(months.records, max_gap, last_pass), []
-    reassignments = repeats.Reassignments(months.records, stored)
+    left = {account: progress for account, progress in stored.items() if account not in plan.arrangements}
+    reassignments = repeats.Reassignments(months.records, left, by_account)
     for account, arrangement in plan.arrangements.items():
+        if arrangement.outlet.name in unusable:
+            continue
         draft = begin_draft(arrangement, stored.get(account), months)
         since, takes_units = draft.progress.since, arrangement.outlet.adapter.takes == "units"
-        if trouble := repeats.of_renaming(arrangement.outlet, since, by_account[account]) or (
-            takes_units and reassignments.trouble(arrangement, since)
-        ):
+        first = Period.parse(since).start if takes_units else 0  # An invoice may correct any month.
+        trouble = repeats.of_renaming(arrangement.outlet, since, by_account[account])
+        if trouble := trouble or reassignments.trouble(account, first):
             draft.stop(trouble, hold=bool(draft.before and draft.before.is_held))
         elif takes_units:
             draft.ends = _ends(draft, now)

@@ -1,23 +1,21 @@
 """Notices a change of the price file or of an account after which sent units would be taken for unsent."""
 
-import json
 from collections import defaultdict
 from collections.abc import Mapping
-from contextlib import suppress
 
 from exporter.delivery.dues import Units
-from exporter.delivery.plan import Arrangement, Outlet
-from exporter.ledger import outbox
+from exporter.delivery.plan import Outlet
+from exporter.invoicing.collection import balances
+from exporter.ledger.amendments import Amendment
 from exporter.ledger.outbox import INVOICE, Progress, Total, TotalKey
 from exporter.model.period import Period
+from exporter.model.spans import Span
 from exporter.model.times import format_time
 from exporter.usage.records import Records
 
-
-def _advice(period: Period) -> str:
-    return (
-        f"undo that until {period} has been delivered in full, and then set its deliver.from to {period.next}"
-    )
+_ADVICE = (
+    "undo that, and add the change to its `deliver` as a second entry, `from` a month that has not begun"
+)
 
 
 def of_renaming(outlet: Outlet, since: str, totals: Mapping[TotalKey, Total]) -> str | None:
@@ -35,7 +33,7 @@ def of_renaming(outlet: Outlet, since: str, totals: Mapping[TotalKey, Total]) ->
     key = max(changed)
     return (
         f"{key.period} went to {key.destination} as {key.dimension} ({totals[key].definition}), which the price file "
-        f"no longer says, and would be billed again; {_advice(Period.parse(key.period))}"
+        f"no longer says, and would be billed again; {_ADVICE}"
     )
 
 
@@ -47,42 +45,47 @@ def of_new_dimension(outlet: Outlet, period: Period, known: Mapping[str, Total],
                 if old.meter is new.meter and due[old.name] < min(known[old.name].sent, known[old.name].due):
                     return (
                         f"the new dimension {new.name} takes usage of {period} that went out as {old.name}, "
-                        f"which would be billed again; {_advice(period)}"
+                        f"which would be billed again; {_ADVICE}"
                     )
     return None
 
 
 class Reassignments:
-    """An amendment can give an account time that its customer has paid for under another account's name."""
+    """An amendment can give an account time that another has paid for. Only while that one is in the price file
+    does it get its excess or its credit note.
+    """
 
-    def __init__(self, records: Records, progress: Mapping[str, Progress]) -> None:
-        self._records, self._progress = records, progress
-        self._accounts: dict[Outlet, defaultdict[str, set[str]]] = {}  # by payer
-        self._given = defaultdict[str, list[tuple[int, int, int]]](list)
-        for amendment in (each for key in list(records.amendments) for each in records.in_force(key)):
+    def __init__(
+        self, records: Records, left: Mapping[str, Progress], totals: Mapping[str, Mapping[TotalKey, Total]]
+    ) -> None:
+        self._paid = defaultdict[str, list[tuple[int, str, Span]]](list)  # by the account that is given it
+        amendments = (each for key in list(records.amendments) for each in records.in_force(key))
+        for amendment in amendments if left else ():
             if amendment.account is not None:
-                self._given[amendment.account].append((amendment.id, amendment.start_at, amendment.until))
+                for other in sorted(records.accounts_of([amendment.cluster_id]) & left.keys()):
+                    if time := _still_paid(amendment, left[other], totals[other]):
+                        self._paid[amendment.account].append((amendment.id, other, time))
 
-    def trouble(self, arrangement: Arrangement, since: str) -> str | None:
-        first = Period.parse(since).start
-        for number, start, end in self._given.get(arrangement.account, ()):
-            for other in self._others(arrangement):
-                if max(start, first, Period.parse(other.since).start) < min(end, other.planned_until):
-                    until = format_time(other.planned_until)
-                    return (
-                        f"its customer was billed as {other.account!r} until {until}, and amendment {number} would "
-                        f"bill some of that time again; revoke it, and give the account only the time from {until}"
-                    )
+    def trouble(self, account: str, since: int) -> str | None:
+        for number, other, time in self._paid.get(account, ()):
+            if time.end > since:
+                return (
+                    f"amendment {number} gives it time that {other!r} has paid for. If they are one customer, revoke "
+                    f"it and amend only from {format_time(time.end)}; if not, keep {other!r} in the price file"
+                )
         return None
 
-    def _others(self, arrangement: Arrangement) -> list[Progress]:
-        outlet = arrangement.outlet
-        if outlet not in self._accounts:
-            self._accounts[outlet] = defaultdict(set)
-            for route in outbox.read_routes(self._records.connection):
-                with suppress(ValueError):  # It is a customer of another kind of destination.
-                    self._accounts[outlet][outlet.adapter.payer(json.loads(route.customer))].add(
-                        route.account
-                    )
-        names = self._accounts[outlet][outlet.adapter.payer(arrangement.customer)] - {arrangement.account}
-        return [self._progress[name] for name in sorted(names)]
+
+def _still_paid(amendment: Amendment, progress: Progress, totals: Mapping[TotalKey, Total]) -> Span | None:
+    sent = [(key, Period.parse(key.period), total) for key, total in totals.items() if total.sent]
+    if not sent:
+        return None
+    until = max(month.end if key.dimension == INVOICE else total.due_until for key, month, total in sent)
+    has_excess = any(balance.excess for balance in balances(totals))
+    if amendment.made_at < min(until, progress.planned_until) and not has_excess:
+        return None  # What was sent since then knew of it.
+    start, end = (
+        max(amendment.start_at, min(month.start for _, month, _ in sent)),
+        min(amendment.until, until),
+    )
+    return Span(start, end) if start < end else None

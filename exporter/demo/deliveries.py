@@ -27,7 +27,7 @@ accounts:
 def seed_deliveries(location: str, now: int) -> None:
     """With a record a day in place of one an hour, which is quicker to make up. Nothing is sent."""
     since = Period.containing(now).previous
-    plan = parse_plan(_TERMS.replace("SINCE", str(since)).encode(), EXAMPLE, load_prices(EXAMPLE))
+    plan = parse_plan(_TERMS.replace("SINCE", str(since)).encode(), EXAMPLE, load_prices(EXAMPLE), now)
     with Database(location, "write") as database, database.writing("delivery") as connection:
         months = Months(connection, now)
         drafts = [

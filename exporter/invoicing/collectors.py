@@ -3,39 +3,41 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
+from attrs import evolve
 from msgspec.structs import replace
-from sqlalchemy import Connection
 
 from exporter.invoicing.collection import balances
 from exporter.invoicing.problems import of_account
 from exporter.invoicing.report import Problem
 from exporter.ledger import outbox
 from exporter.ledger.outbox import INVOICE, Progress, Total, TotalKey
+from exporter.model.accounts import Accounts
 from exporter.model.period import Period
 from exporter.model.times import format_time
 from exporter.rating.lines import Collected, Invoice
+from exporter.usage.query import timelines
+from exporter.usage.records import Records
 
 _TERMS = {"discount": "the discount", "minimum": "the minimum"}  # `prices check` warns of these
 _ONE_OFFS = {"charge": "one-off charges", "credit": "credits"}
 
 
 def with_collectors(
-    connection: Connection, period: Period, invoices: Sequence[Invoice]
+    records: Records, period: Period, invoices: Sequence[Invoice]
 ) -> tuple[list[Invoice], list[Problem]]:
     accounts = {invoice.account for invoice in invoices}
     only = next(iter(accounts)) if len(accounts) == 1 else None
-    progress = outbox.read_progress(connection, only)
-    metered = defaultdict[str, dict[TotalKey, Total]](dict)
-    for key, total in outbox.read_totals(connection, only).items():
-        if key.dimension != INVOICE:
-            metered[key.account][key] = total
+    progress = outbox.read_progress(records.connection, only)
+    totals = defaultdict[str, dict[TotalKey, Total]](dict)
+    for key, total in outbox.read_totals(records.connection, only).items():
+        totals[key.account][key] = total
     found, warnings = [], list[Problem]()
     for invoice in invoices:
         if entry := progress.get(invoice.account):
-            collector = _Collector(period, invoice, entry, metered[invoice.account])
+            collector = _Collector(period, invoice, entry, totals[invoice.account])
             collected, times = collector.collected(), (format_time(period.start), format_time(period.end))
             warnings += (
-                of_account("uncollected", entry.account, *times, each) for each in collector.doubts()
+                of_account("uncollected", entry.account, *times, each) for each in collector.doubts(records)
             )
         found.append(replace(invoice, collected=collected) if entry and collected else invoice)
     return found, warnings
@@ -43,8 +45,10 @@ def with_collectors(
 
 class _Collector:
     def __init__(
-        self, period: Period, invoice: Invoice, progress: Progress, metered: Mapping[TotalKey, Total]
+        self, period: Period, invoice: Invoice, progress: Progress, totals: Mapping[TotalKey, Total]
     ) -> None:
+        metered = {key: total for key, total in totals.items() if key.dimension != INVOICE}
+        self._sent = {key.period for key, total in totals.items() if total.sent}
         self._period, self._invoice, self._progress, self._metered = period, invoice, progress, metered
         # The marketplace that has each month, and up to when.
         self._months = {
@@ -87,12 +91,22 @@ class _Collector:
             f"corrections of {each}" for each in self._invoice.corrected_months if each not in self._months
         )
 
-    def doubts(self) -> Iterator[str]:
-        month = str(self._period)
+    def _has_usage_after(self, records: Records, moment: int) -> bool:
+        rest = evolve(records.window(self._period), start=moment)
+        return any(each.spans for each in timelines(records, rest, Accounts.named([self._invoice.account])))
+
+    def doubts(self, records: Records) -> Iterator[str]:
+        month, progress = str(self._period), self._progress
+        is_stopped = bool(progress.trouble) or not self._goes_on(month)
+        was_delivered = str(self._period.previous) in self._sent or (
+            progress.since <= month and progress.planned_until > self._period.start
+        )
+        if month not in self._months and is_stopped and was_delivered:
+            yield "its delivery has stopped or ended, so this invoice is not sent; see `deliveries`"
         if month in self._months:
             destination, until = self._months[month]
-            if until < self._period.end and not self._goes_on(month):
-                yield f"{destination} got its usage only until {format_time(until)}; collect the rest in another way"
+            if until < self._period.end and is_stopped and self._has_usage_after(records, until):
+                yield f"{destination} got its usage only until {format_time(until)}; see `deliveries`"
             if lacking := ", ".join(self._not_covered()):
                 yield f"{destination} takes only usage; collect or refund in another way: {lacking}"
         for earlier in self._invoice.corrected_months:

@@ -65,7 +65,7 @@ class OpenMonths:
             charges = self._with_corrections_and_credits(period, charges, balances, prices, window.max_gap)
             warned += warnings.of_prices(in_scope, measured.clusters, balances.left, window)
         completed = [_completed(invoice, prices, balances) for invoice in invoices(charges)]
-        accounts, uncollected = with_collectors(self._records.connection, period, completed)
+        accounts, uncollected = with_collectors(self._records, period, completed)
         return Report(
             period=str(period),
             status="forecast" if measured.is_forecast else "open",

@@ -63,7 +63,7 @@ class _Repriced:
 
 def exact_causes(old: Valuation, new: Valuation, now: int) -> Iterator[Exact]:
     days, moved, prices = Fraction(), Fraction(), defaultdict[PriceHistory, _Repriced](_Repriced)
-    history_of = functools.cache(lambda usage: price_history(usage, old, new))
+    history_of = functools.cache(lambda usage: price_history(usage, old, new, now))
     for key in sorted(old.clusters.keys() | new.clusters.keys()):
         earlier, later = old.clusters.get(key), new.clusters.get(key)
         difference = new.value_of(key) - old.value_of(key)

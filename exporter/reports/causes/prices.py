@@ -42,13 +42,14 @@ class PriceHistory(NamedTuple):
         )
 
 
-def price_history(usage: Usage, old: Valuation, new: Valuation) -> PriceHistory:
-    rates = [*_rates(usage, old), *_rates(usage, new)]
+def price_history(usage: Usage, old: Valuation, new: Valuation, now: int) -> PriceHistory:
+    until = max(now, new.period.start) if new.report.status == "open" else new.period.end
+    rates = [each for month in (old, new) for each in _rates(usage, month) if each[0] <= until]
     changes: list[str] = []
     for (_, before), (moment, after) in pairwise(rates):
         if not (before.charges_like(after) if before and after else before is after):
-            was, now = (words.price_text(r, new.tariff.currency) if r else "free" for r in (before, after))
-            changes.append(f"{'' if changes else f'from {was} '}to {now} on {day_and_month(moment)}")
+            was, then = (words.price_text(r, new.tariff.currency) if r else "free" for r in (before, after))
+            changes.append(f"{'' if changes else f'from {was} '}to {then} on {day_and_month(moment)}")
     known = [rate for _, rate in rates if rate]
     match = next((f" ({words.match_text(rate.match)})" for rate in reversed(known) if rate.match), "")
     tiered = next(((rate.per, bool(rate.per_month)) for rate in reversed(known) if rate.tiers), None)

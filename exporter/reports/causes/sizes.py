@@ -9,6 +9,7 @@ from typing import NamedTuple
 from exporter.invoicing.detail import ClusterDetail
 from exporter.model.display import day_and_month, hours
 from exporter.model.machines import DIMENSIONS, LABEL_PREFIX, MachineClass
+from exporter.model.spans import DAY
 from exporter.reports.causes.levels import Levels, Step
 from exporter.reports.causes.parts import CONTROL_PLANE, UNCLASSED, Part, days_text
 from exporter.reports.causes.valuation import Usage, Valuation
@@ -97,8 +98,9 @@ class SizeHistory:
         first = self._starts[step.moving.start]
         added = {start: step.new - step.old for start in self._weights if start >= first} | moving
         when = f"on {day_and_month(first)}"
-        if len(moving) > 1:
-            when = f"between {day_and_month(first)} and {day_and_month(self._starts[step.moving.stop])}"
+        earliest = self._starts[step.moving.start - 1] + DAY  # Amended or unknown days may hide it.
+        if len(moving) > 1 or earliest < first:
+            when = f"between {day_and_month(earliest)} and {day_and_month(self._starts[step.moving.stop])}"
         verb, about = "grew" if step.new > step.old else "shrank", "about " * self._levels.is_noisy
         change = f"from {about}{_size(step.old)} to {about}{_size(step.new)} {self._part.units}"
         return f"{self._subject} {verb} {change} {when}", self._effect(added)

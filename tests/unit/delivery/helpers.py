@@ -41,9 +41,9 @@ class Killed(BaseException):
     """As by `kill -9`: nothing catches it, and an open transaction is lost."""
 
 
-def plan_of(text=PRICES):
+def plan_of(text=PRICES, now=T0):
     path = Path("prices.yaml")
-    return parse_plan(text.encode(), path, parse_price_file(text.encode(), path)[0])
+    return parse_plan(text.encode(), path, parse_price_file(text.encode(), path)[0], now)
 
 
 class Market(aws_marketplace.Adapter):
@@ -84,7 +84,7 @@ class Market(aws_marketplace.Adapter):
         return +sums
 
     def plan(self, text=PRICES):
-        plan = plan_of(text)
+        plan = plan_of(text, self.now)
         outlets = {entry.outlet: evolve(entry.outlet, adapter=self) for entry in plan.arrangements.values()}
         return evolve(
             plan, arrangements={a: evolve(e, outlet=outlets[e.outlet]) for a, e in plan.arrangements.items()}

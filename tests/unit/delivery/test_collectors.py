@@ -74,3 +74,13 @@ def test_a_marketplace_does_not_get_a_correction_of_a_month_before_its_first(led
     market.deliver(ledger, 730)
     [warning] = uncollected(ledger.report(MAY, prices(PRICES)))
     assert warning.endswith("corrections of 2025-04")
+
+
+def test_a_stopped_delivery_is_a_warning_and_a_whole_one_of_an_account_that_left_is_none(ledger, market):
+    run(ledger, 0, 10)
+    market.deliver(ledger, 3)
+    market.deliver(ledger, 4, PRICES.replace(UNITS, "renamed"))
+    assert len(uncollected(ledger.report(prices=prices(PRICES)))) == 1
+    ledger.amend(T0 + 3 * HOUR, MAY.end, account="acme-corp")
+    market.deliver(ledger, 5, PRICES.replace("  acme:", "  acme-corp:"))
+    assert uncollected(ledger.report(prices=prices(PRICES))) == []

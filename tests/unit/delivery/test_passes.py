@@ -165,7 +165,7 @@ def test_a_renamed_or_resized_dimension_does_not_bill_the_month_again(ledger, ma
     passed = market.deliver(
         ledger, 4, PRICES.replace(old, new).replace("market_marketplace", "aws_marketplace")
     )
-    assert "set its deliver.from to 2025-05" in passed.troubles["acme"]
+    assert "as a second entry" in passed.troubles["acme"]
     assert market.billed().total() == 12
     assert market.deliver(ledger, 4).is_clean
     assert market.billed().total() == 16
@@ -256,7 +256,7 @@ def test_an_account_that_is_renamed_in_hindsight_is_not_billed_again(ledger, mar
     market.deliver(ledger, 3)
     renamed = PRICES.replace("  acme:", "  acme-corp:")
     ledger.amend(T0, MAY.end, account="acme-corp")
-    assert "was billed as 'acme' until" in market.deliver(ledger, 4, renamed).troubles["acme-corp"]
+    assert "time that 'acme' has paid for" in market.deliver(ledger, 4, renamed).troubles["acme-corp"]
     ledger.revoke(1)
     ledger.amend(T0 + 3 * HOUR, MAY.end, account="acme-corp")
     assert market.deliver(ledger, 5, renamed).is_clean
@@ -286,3 +286,27 @@ def test_an_account_that_the_backup_had_not_begun_is_held(restored, market):
     backup = restored(7)
     text = PRICES + '  initech:\n    deliver: {to: aws, customer: "333333333333", product: p}\n'
     assert list(market.deliver(backup, 8, text).troubles) == ["initech"]
+
+
+@sqlite_only
+def test_a_cluster_that_was_never_delivered_may_be_given_to_a_renamed_account(ledger, market):
+    run(ledger, 0, 4)
+    run(ledger, 0, 4, id="c2", namespace="stray")
+    market.deliver(ledger, 3)
+    ledger.amend(T0 + 3 * HOUR, MAY.end, account="acme-corp")
+    ledger.amend(T0, MAY.end, id="c2", account="acme-corp")
+    assert market.deliver(ledger, 4, PRICES.replace("  acme:", "  acme-corp:")).is_clean
+    assert market.billed()[UNITS] == 24
+
+
+@sqlite_only
+def test_a_change_that_is_dated_ahead_takes_over_with_the_month(ledger, market):
+    new = "  new: {kind: aws_marketplace, region: us-east-1, dimensions: {v: {meter: vcpu}, c: {meter: cluster}}}\n"
+    old = f'{{to: aws, customer: "{ACME}", product: p}}'
+    text = PRICES.replace("accounts:", f"{new}accounts:").replace(
+        old, f"[{old}, {old.replace('aws', 'new, from: 2025-05')}]"
+    )
+    run(ledger, 0, 722)
+    for hours in (719, 720, 721, 722):
+        assert market.deliver(ledger, hours, text).is_clean
+    assert market.billed() == {UNITS: 3 * 720, "control_plane": 720, "v": 24, "c": 2}
