@@ -62,5 +62,6 @@ def record_backup(source: Database, location: str | None, moment: int) -> None:
     with source.reading() as connection:
         if format_of(connection) < schema.FORMAT:
             return
+    source.close()  # On a full volume it holds the file to itself, and the write would wait for it.
     with Database(location, "write", as_stored=True) as database, database.writing() as connection:
         connection.execute(update(schema.header).values(backed_up_at=moment))

@@ -66,7 +66,7 @@ def demo(tmp_path_factory):
         (
             "report",
             {"period": CLOSED, "format": "focus", "detail": "daily"},
-            f'attachment; filename="{CLOSED}-report.focus.csv"',
+            f'attachment; filename="{CLOSED}-report-daily.focus.csv"',
         ),
         ("usage", {"period": OPEN, "by": "cluster,instance_type", "step": "day"}, "inline"),
         (
