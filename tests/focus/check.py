@@ -59,12 +59,12 @@ def exports(folder):
         )
     )
     credit = ("ledger", "credit", "initech", "--amount", 5, "--currency", "USD", "--reason", "check", *ledger)
-    command(*credit, "--period", closed)
+    command(*credit, "--period", closed, "--again")
     command("close", "--period", closed, "--prices", prices, *ledger)
     day = ("--start", format_time(closed.start), "--end", format_time(closed.start + 86400))
     for cluster, vcpus in (("acme-prod", 9000), ("globex-web", 0)):
         command("ledger", "amend", cluster, *day, "--vcpus", vcpus, "--reason", "check", *ledger)
-    command(*credit, "--period", closed)
+    command(*credit, "--period", closed, "--again")
     return {
         f"{label}, {detail}": command(
             "report", "--period", period, "--prices", prices, "--format", "focus", "--detail", detail, *ledger
