@@ -76,19 +76,16 @@ async def make_pass(
 
 def _store(connection: Connection, drafts: Sequence[planning.Draft], plan: Plan, now: int) -> list[Delivery]:
     """Return the records to send. What a lost ledger did with those of a held account is for a person to say."""
-    held = {draft.progress.account for draft in drafts if draft.progress.is_held}
-    held |= {account for account, progress in outbox.read_progress(connection).items() if progress.is_held}
+    stored = outbox.read_progress(connection).values()
+    held = {each.account for each in (*stored, *(draft.progress for draft in drafts)) if each.is_held}
     suspect = {draft.progress.account for draft in drafts if draft.may_repeat}
     earlier = [delivery for delivery in outbox.in_doubt(connection) if delivery.route.account not in held]
     untried = (d for d in earlier if d.route.account in suspect and not d.open_attempts)
     outbox.revise(connection, [(delivery, delivery._replace(open_attempts=1)) for delivery in untried])
     _expire(connection, earlier, plan, now)
     planning.store(connection, *planning.records_of(connection, drafts, now))
-    listed = (progress for progress in outbox.read_progress(connection).values() if progress.is_listed)
-    outbox.save_progress(
-        connection,
-        [each._replace(is_listed=False) for each in listed if each.account not in plan.arrangements],
-    )
+    left = (each for each in stored if each.is_listed and each.account not in plan.arrangements)
+    outbox.save_progress(connection, (each._replace(is_listed=False) for each in left))
     return [d for d in outbox.in_doubt(connection) if sending.is_waiting(d) and d.route.account not in held]
 
 

@@ -61,9 +61,7 @@ def draft_pass(
     """The accounts of `unusable` destinations are left as they are."""
     connection, now = months.records.connection, months.records.now
     stored, totals = outbox.read_progress(connection), outbox.read_totals(connection)
-    by_account = defaultdict[str, dict[TotalKey, Total]](dict)
-    for key, total in totals.items():
-        by_account[key.account][key] = total
+    by_account = outbox.by_account(totals)
     last_pass = max((progress.planned_until for progress in stored.values()), default=0)
     silences, drafts = Silences(months.records, max_gap, last_pass), []
     left = {account: progress for account, progress in stored.items() if account not in plan.arrangements}

@@ -28,9 +28,7 @@ def with_collectors(
     accounts = {invoice.account for invoice in invoices}
     only = next(iter(accounts)) if len(accounts) == 1 else None
     progress = outbox.read_progress(records.connection, only)
-    totals = defaultdict[str, dict[TotalKey, Total]](dict)
-    for key, total in outbox.read_totals(records.connection, only).items():
-        totals[key.account][key] = total
+    totals = outbox.by_account(outbox.read_totals(records.connection, only))
     found, warnings = [], list[Problem]()
     for invoice in invoices:
         if entry := progress.get(invoice.account):

@@ -1,7 +1,7 @@
 """What was due to each destination, and what was sent. A record is stored before it is sent, and never changes."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any, Literal, NamedTuple
@@ -90,7 +90,14 @@ def read_totals(connection: Connection, account: str | None = None) -> dict[Tota
     return {TotalKey(*row[:4]): Total(*row[4:]) for row in rows}
 
 
-def read_routes(connection: Connection) -> dict[Route, int]:
+def by_account(totals: Mapping[TotalKey, Total]) -> defaultdict[str, dict[TotalKey, Total]]:
+    found = defaultdict[str, dict[TotalKey, Total]](dict)
+    for key, total in totals.items():
+        found[key.account][key] = total
+    return found
+
+
+def _read_routes(connection: Connection) -> dict[Route, int]:
     return {Route(*row[1:]): row[0] for row in connection.execute(select(delivery_routes)).all()}
 
 
@@ -126,7 +133,7 @@ def add(connection: Connection, new: Sequence[Delivery]) -> None:
     """They get their numbers here. Their months' totals must exist."""
     if not new:
         return
-    routes = read_routes(connection)
+    routes = _read_routes(connection)
     if unknown := list(dict.fromkeys(delivery.route for delivery in new if delivery.route not in routes)):
         routes |= {route: number for number, route in enumerate(unknown, len(routes) + 1)}
         connection.execute(
