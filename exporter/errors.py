@@ -9,6 +9,14 @@ class InputError(ExpectedError):
     """Bad input or an unreachable source. The message names the cause and holds no credential."""
 
 
+class OptionError(InputError):
+    """One option is to blame. The message spells options as the command line does, and any viewer may read it."""
+
+    def __init__(self, message: str, option: str = "") -> None:
+        super().__init__(message)
+        self.option = option
+
+
 class UnavailableError(InputError):
     """The ledger's database is away, busy or out of space. Trying again may work."""
 

@@ -29,6 +29,7 @@ from exporter.model.spans import DAY, FOREVER
 from exporter.model.times import format_time
 from exporter.rating.price_file import load_prices
 from exporter.reports.amendments import effect_text, listing
+from exporter.usage.finding import find_cluster
 from exporter.usage.settling import settle
 
 
@@ -165,7 +166,7 @@ def amendments(
     start, end = (period.start, period.end) if period else (-FOREVER, FOREVER)
     with ledger_options.read_months(ledger, demo) as months:
         records = months.records
-        wanted = [records.find(cluster, start, end)] if cluster else list(records.amendments)
+        wanted = [find_cluster(records, cluster, start, end)] if cluster else list(records.amendments)
         found: list[Amendment | Sum | Rerating] = [
             a for key in wanted for a in records.amendments[key] if a.start_at < end and a.until > start
         ]

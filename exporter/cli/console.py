@@ -43,7 +43,7 @@ def console(ledger: str | None, demo: bool, prices: Path | None, **options: Any)
     It only reads the ledger, and needs cluster credentials only for --auth-kubernetes.
     """
     configure_logging(options["log_level"] or "info", options["log_format"])
-    listener = Listener(options | {"demo": demo})
+    listener = Listener(options | {"demo": demo, "prices": prices})
     in_force = PricesInForce(prices or EXAMPLE) if prices or demo else None
     # Unlike `serve`, it loses nothing by ending, and a rollout then keeps the last console that worked.
     listener.require_files()

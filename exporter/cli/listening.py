@@ -7,15 +7,16 @@ import os
 import re
 import socket
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import structlog
 from aiohttp import web
 
 from exporter import __version__
-from exporter.cli.options import RELOADED_FILE, Parsed, option, option_group, size
+from exporter.cli.options import FILE, RELOADED_FILE, Parsed, option, option_group, size
 from exporter.errors import InputError
 from exporter.fleet.budget import in_units
+from exporter.rating.price_file import EXAMPLE
 from exporter.service.workers import Workers
 from exporter.sources.live.api import Api, Endpoint
 from exporter.sources.live.reviews import AccessReviews
@@ -24,9 +25,13 @@ from exporter.web.access.connections import LONGEST_HEADER, Connection
 from exporter.web.access.identity import Authenticator
 from exporter.web.access.kubernetes import KubernetesTokens
 from exporter.web.access.shared_token import SharedToken
+from exporter.web.access.viewers import Viewers
 from exporter.web.app import build_app
 from exporter.web.ledger_reader import DEFAULT_MEMORY
 from exporter.web.pages import Section
+
+if TYPE_CHECKING:
+    from exporter.web.access.oidc import OidcTokens
 
 log = structlog.get_logger()
 
@@ -61,8 +66,20 @@ listener_options = option_group(
     option(
         "--auth-kubernetes",
         is_flag=True,
-        help="Admit a Kubernetes token whose user may get `metrics`, for scrapes, or `accounts`, for all else, "
+        help="Admit a Kubernetes token whose user may get `metrics`, for scrapes, or all or some `accounts`, "
         "in the API group hypershift-exporter.io.",
+    ),
+    option(
+        "--oidc-issuer", metavar="URL", help="Admit bearer tokens that this OpenID Connect issuer has signed."
+    ),
+    option("--oidc-audience", metavar="A", multiple=True, help="Only tokens for this client ID. Repeatable."),
+    option("--oidc-groups-claim", metavar="NAME", default="groups", help="The claim with a user's groups."),
+    option("--oidc-ca-file", type=FILE, help="Trust this CA for the issuer, in place of the system's."),
+    option(
+        "--staff-group",
+        metavar="GROUP",
+        multiple=True,
+        help="An OIDC group that sees everything. Others see the accounts that list them as `viewers`. Repeatable.",
     ),
     option(
         "--allow-anonymous",
@@ -92,7 +109,10 @@ class Listener:
         self.host, self.port = options["listen"]
         self.certificate = Certificate(certificate, key) if key else None
         self.token = SharedToken(token) if token else None
-        self.files = [files for files in (self.certificate, self.token) if files]
+        self.oidc = _oidc(options)
+        self.files = [
+            files for files in (self.certificate, self.token, self.oidc and self.oidc.viewers) if files
+        ]
         self.reviews_tokens: bool = options["auth_kubernetes"]
         self.is_local_only = _is_local_only(options)
         self.kubeconfig, self.context = options["kubeconfig"], options["context"]
@@ -106,13 +126,38 @@ class Listener:
                 raise InputError(files.failure.cause)
 
 
+def _oidc(options: Mapping[str, Any]) -> "OidcTokens | None":
+    if not options["oidc_issuer"]:
+        for name in ("oidc_audience", "oidc_ca_file", "staff_group"):
+            if options[name]:
+                raise InputError(f"--{name.replace('_', '-')} has no effect without --oidc-issuer")
+        return None
+    if not any(options["oidc_audience"]):
+        raise InputError(
+            "--oidc-issuer needs --oidc-audience, or it would admit the tokens of every other application"
+        )
+    prices = options["prices"] or (EXAMPLE if options["demo"] else None)
+    if not (options["staff_group"] or prices):
+        raise InputError("--oidc-issuer would admit nobody: give --staff-group, or --prices with `viewers`")
+    from exporter.web.access.issuer import Issuer  # These load cryptography.
+    from exporter.web.access.oidc import OidcTokens
+
+    issuer = Issuer(options["oidc_issuer"], options["oidc_ca_file"])
+    return OidcTokens(
+        issuer,
+        options["oidc_audience"],
+        options["oidc_groups_claim"],
+        options["staff_group"],
+        Viewers(prices) if prices else None,
+    )
+
+
 def _is_local_only(options: Mapping[str, Any]) -> bool:
     """Return whether only this machine is let in. Raise InputError for a port that nobody chose to open."""
     host, port = options["listen"]
-    if options["auth_kubernetes"] or options["auth_token_file"]:
+    if ways := [name for name in ("auth_kubernetes", "auth_token_file", "oidc_issuer") if options[name]]:
         if options["allow_anonymous"]:
-            sign_in = "--auth-kubernetes" if options["auth_kubernetes"] else "--auth-token-file"
-            raise InputError(f"--allow-anonymous and {sign_in} contradict each other")
+            raise InputError(f"--allow-anonymous and --{ways[0].replace('_', '-')} contradict each other")
         return False
     if options["allow_anonymous"]:
         return False
@@ -148,8 +193,8 @@ async def listening(
 ) -> AsyncIterator[None]:
     """Tokens are reviewed by `management`, or else by the cluster that kubectl would use."""
     async with contextlib.AsyncExitStack() as stack:
-        # The shared token comes first, so that it is never sent to the API server.
-        authenticators: list[Authenticator] = [listener.token] if listener.token else []
+        # Kubernetes comes last, so that the others' tokens are not sent to the API server.
+        authenticators: list[Authenticator] = [way for way in (listener.token, listener.oidc) if way]
         if listener.reviews_tokens:
             api = await stack.enter_async_context(Api(management or await _find_cluster(listener)))
             authenticators.append(KubernetesTokens(AccessReviews(api)))
@@ -165,6 +210,9 @@ async def listening(
         assert runner.server
         server = await _bind(runner.server, listener)
         stack.callback(server.close)
+        if listener.oidc:
+            fetching = asyncio.create_task(listener.oidc.issuer.keep_current())
+            stack.callback(fetching.cancel)
         scheme = "https" if listener.certificate else "http"
         address = _authority(*server.sockets[0].getsockname()[:2])
         log.info("serving", url=f"{scheme}://{address}/", version=__version__)

@@ -11,8 +11,8 @@ from exporter.cli.output import print_text
 from exporter.delivery.plan import load_plan
 from exporter.model.period import Period
 from exporter.model.spans import Span
-from exporter.rating.price_file import SCHEMA
-from exporter.reports.price_check import delivery_text, recorded_classes, render
+from exporter.rating.price_file import SCHEMA, parse_viewers, read_price_file
+from exporter.reports.price_check import delivery_text, recorded_classes, render, viewers_text
 
 
 @click.group()
@@ -39,6 +39,7 @@ def check(file: Path, period: Period | None, max_gap: int, ledger: str | None, d
             recorded = recorded_classes(months.records, loaded, periods)
     print_text(render(loaded, recorded, Span(periods[0].start, periods[-1].end)))
     print_text(delivery_text(plan))
+    print_text(viewers_text(parse_viewers(read_price_file(file), file)))
 
 
 @prices.command()

@@ -25,6 +25,7 @@ from exporter.rating.money import rounded, total
 from exporter.rating.prices import Prices
 from exporter.rating.tariff import Tariff
 from exporter.usage.episodes import episodes_of, unchecked_seconds
+from exporter.usage.finding import find_cluster
 from exporter.usage.lifetime import MAX_RECORD_AFTER_END, Lifetime, ended_by
 from exporter.usage.query import timelines
 from exporter.usage.records import Records
@@ -79,7 +80,7 @@ def amend(
     if start >= draft.until:
         raise InputError(f"--start must be before the end, {format_time(draft.until)}")
     records = Records(connection, draft.made_at)
-    lifetime = records.lifetime(records.find(reference, start, draft.until))
+    lifetime = records.lifetime(find_cluster(records, reference, start, draft.until))
     if draft.account and not new_account:
         _refuse_mistyped_account(draft.account, records, prices)
     # Retention may have cut the samples, and then only a person can say what came before or after them.

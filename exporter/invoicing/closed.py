@@ -125,6 +125,9 @@ class ClosedMonths:
     def statements(self, report: Report) -> dict[str, Report]:
         return self._of_accounts(Period.parse(report.period), STATEMENT, report.chosen_accounts(), Report)
 
+    def statement(self, period: Period, account: str) -> Report | None:
+        return self._of_accounts(period, STATEMENT, [account], Report).get(account)
+
     def details(self, report: Report, accounts: Collection[str] | None) -> dict[str, Detail]:
         wanted = {row.account for row in report.clusters if accounts is None or row.account in accounts}
         found = self._of_accounts(Period.parse(report.period), DETAIL, wanted, Detail)

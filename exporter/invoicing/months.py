@@ -1,6 +1,6 @@
 """The ledger's months, open or closed."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Set
 
 from msgspec.structs import replace
 from sqlalchemy import Connection
@@ -11,17 +11,20 @@ from exporter.invoicing.detail import Detail, details_of
 from exporter.invoicing.measuring import Measurement
 from exporter.invoicing.open_month import OpenMonths
 from exporter.invoicing.report import Problem, Report
-from exporter.invoicing.statement import statements
+from exporter.invoicing.statement import for_customer, statements
 from exporter.ledger.credits import Credit, OneOff, read_sums
 from exporter.ledger.showback_days import ShowbackDays
-from exporter.model.accounts import ALL_ACCOUNTS, Accounts
+from exporter.model.accounts import ALL_ACCOUNTS, Accounts, Viewer
 from exporter.model.period import Period
 from exporter.rating.prices import Prices
 from exporter.usage.records import Records
 
 
 class Months:
-    """As one transaction sees them at `now`. Given an `account`, nothing of any other is read."""
+    """As one transaction sees them at `now`. Given an `account`, nothing of any other is read.
+
+    A customer's reports hold its own accounts, and nothing that is only the provider's business.
+    """
 
     def __init__(self, connection: Connection, now: int, records: Records | None = None) -> None:
         self.records = records or Records(connection, now)
@@ -29,6 +32,10 @@ class Months:
         self.credits = read_sums(connection, Credit)
         self.one_offs = read_sums(connection, OneOff)
         self.showback_days = ShowbackDays(connection)
+
+    @classmethod
+    def seen_by(cls, viewer: Viewer, connection: Connection, now: int) -> "Months":
+        return cls(connection, now, Records(connection, now, viewer=viewer))
 
     def report(
         self,
@@ -44,7 +51,7 @@ class Months:
         if forecast and period != Period.containing(self.records.now):
             raise InputError(f"only the running month, {Period.containing(self.records.now)}, has a forecast")
         if period in self.closed:
-            return _of_account(self.closed.report(period, Accounts.one_or_all(account)), account)
+            return self._visible(self.closed.report(period, self.records.viewer.scope(account)), account)
         return self.open_report(period, prices, max_gap, account=account, forecast=forecast, checked=checked)
 
     def previous(self, report: Report, account: str | None = None) -> Report:
@@ -54,7 +61,10 @@ class Months:
 
     def statements(self, report: Report) -> dict[str, Report]:
         """By account. Those of a closed month are the ones that were stored."""
-        return self.closed.statements(report) if report.status == "closed" else statements(report)
+        found = self.closed.statements(report) if report.status == "closed" else statements(report)
+        if self.records.viewer.is_staff:
+            return found
+        return {account: for_customer(statement) for account, statement in found.items()}
 
     def details(self, report: Report, accounts: Collection[str] | None = None) -> dict[str, Detail]:
         """What lies behind a report, for some of its accounts or all."""
@@ -76,28 +86,32 @@ class Months:
         checked: bool = True,
     ) -> Report:
         """As the record stands now, even if the month is closed."""
-        scope, window = Accounts.one_or_all(account), self.records.window(period, max_gap)
+        scope, window = self.records.viewer.scope(account), self.records.window(period, max_gap)
         measured = Measurement(self.records, window, prices, scope, forecast=forecast)
         months = OpenMonths(self.records, self.closed, self.credits, self.one_offs, scope)
-        return _of_account(months.report(period, measured, checked=checked), account)
+        return self._visible(months.report(period, measured, checked=checked), account)
+
+    def _visible(self, report: Report, account: str | None) -> Report:
+        viewer = self.records.viewer
+        if (accounts := viewer.narrowed(account)) is not None:
+            report = _of_accounts(report, accounts)
+        return report if viewer.is_staff else for_customer(report)
 
 
-def _of_account(report: Report, account: str | None) -> Report:
+def _of_accounts(report: Report, accounts: Set[str]) -> Report:
     """A scope ignores case, and a closed month keeps its exceptions and notes in one piece."""
-    if account is None:
-        return report
-    rows = [row for row in report.clusters if row.account == account]
+    rows = [row for row in report.clusters if row.account in accounts]
     ids = {row.id for row in rows}
 
-    def concerns_it(problem: Problem) -> bool:
-        return account in problem.accounts if problem.accounts else problem.id in ids
+    def concerns_them(problem: Problem) -> bool:
+        return not accounts.isdisjoint(problem.accounts) if problem.accounts else problem.id in ids
 
     return replace(
         report,
         clusters=rows,
-        accounts=[invoice for invoice in report.accounts if invoice.account == account],
-        exceptions=list(filter(concerns_it, report.exceptions)),
-        warnings=list(filter(concerns_it, report.warnings)),
-        join_gains=[gain for gain in report.join_gains if gain.account == account],
-        notes=[note for note in report.notes if note.account == account],
+        accounts=[invoice for invoice in report.accounts if invoice.account in accounts],
+        exceptions=list(filter(concerns_them, report.exceptions)),
+        warnings=list(filter(concerns_them, report.warnings)),
+        join_gains=[gain for gain in report.join_gains if gain.account in accounts],
+        notes=[note for note in report.notes if note.account in accounts],
     )

@@ -114,6 +114,14 @@ class OpenMonths:
         return charges + balances.spend(period, charges)
 
     def _refuse_mistakes(self, period: Period, prices: Prices, accounts: set[str]) -> None:
+        if not (
+            viewer := self._records.viewer
+        ).is_staff:  # A contract may be that of a customer whom it cannot see.
+            accounts = accounts | {
+                name
+                for name in self._records.known_accounts
+                if name in self._accounts and not viewer.sees(name)
+            }
         refuse_accounts_that_differ_by_case(prices, accounts)
         for late in self._late_in(period):
             if late.mistake:

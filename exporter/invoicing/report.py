@@ -7,7 +7,7 @@ from typing import Literal
 
 from msgspec import UNSET, Struct, UnsetType
 
-from exporter.errors import InputError
+from exporter.errors import OptionError
 from exporter.rating.lines import Charge, Invoice, Line
 from exporter.rating.prices import Prices
 
@@ -138,5 +138,5 @@ class Report(Struct, frozen=True):
         """All that have usage or charges, or one of them."""
         accounts = {row.account for row in self.clusters} | {invoice.account for invoice in self.accounts}
         if only is not None and only not in accounts:
-            raise InputError(f"{self.period} has no usage and no charges of the account {only!r}")
+            raise OptionError(f"{self.period} has no usage and no charges of the account {only!r}", "account")
         return accounts if only is None else {only}

@@ -15,6 +15,9 @@ from exporter.rating.prices import Prices, Rate
 from exporter.rating.rate_list import Scope, rate_id
 
 Row = TypeVar("Row")
+_NOT_CHECKED = dict.fromkeys(
+    ("unbilled_vcpu_seconds", "overbilled_vcpu_seconds", "reported_vcpu_seconds", "join_gain_vcpu_seconds")
+)
 
 
 def invoice_number(report: Report, invoice: Invoice) -> str | None:
@@ -59,6 +62,29 @@ def statements(report: Report) -> dict[str, Report]:
         )
         for account in sorted(clusters.keys() | invoices.keys())
     }
+
+
+def for_customer(report: Report) -> Report:
+    """Without what the provider's checks found, and without the reasons that its staff gave."""
+    return Report(
+        period=report.period,
+        status=report.status,
+        clusters=[replace(_own_row(row), **_NOT_CHECKED) for row in report.clusters],
+        accounts=report.accounts,
+        exceptions=[replace(exception, mend=()) for exception in report.exceptions],
+        max_gap_seconds=report.max_gap_seconds,
+        prices=report.prices and _without_budgets(report.prices),
+        closed_at=report.closed_at,
+        rules=report.rules,
+        notes=report.notes,
+        account=report.account,
+    )
+
+
+def _without_budgets(prices: Prices) -> Prices:
+    return replace(
+        prices, accounts={name: replace(terms, budget=None) for name, terms in prices.accounts.items()}
+    )
 
 
 def _grouped(rows: Iterable[Row], key: Callable[[Row], str]) -> defaultdict[str, list[Row]]:

@@ -1,7 +1,8 @@
 """Reads a price file."""
 
+import contextlib
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from fractions import Fraction
 from itertools import permutations
@@ -67,12 +68,31 @@ def read_price_file(path: Path) -> bytes:
 
 
 def parse_price_file(content: bytes, path: Path) -> tuple[Prices, CostList]:
-    try:
-        root = compose(content)
-        if root is None:
-            raise InputError(f"the price file {path} is empty")
+    with _document(content, path) as root:
         prices = _prices(root)
         return prices, _cost_list(root, prices)
+
+
+def parse_viewers(content: bytes, path: Path) -> dict[str, list[str]]:
+    """The OIDC groups that may see each account. They are no part of `Prices`, so no report holds them."""
+    with _document(content, path) as root:
+        _, accounts = entries_of(root, "the price file").get("accounts", (None, None))
+        contracts = entries_of(accounts, "accounts") if accounts else {}
+        fields = {name: entries_of(node, f"account {name!r}") for name, (_, node) in contracts.items()}
+        return {name: _groups(its["viewers"][1]) for name, its in fields.items() if "viewers" in its}
+
+
+def _groups(node: Node) -> list[str]:
+    return [text_of(group, "a viewer") for group in items_of(node, "viewers", "acme-finance")]
+
+
+@contextlib.contextmanager
+def _document(content: bytes, path: Path) -> Iterator[Node]:
+    """A mistake that is found in it becomes an InputError with its line."""
+    try:
+        if (root := compose(content)) is None:
+            raise InputError(f"the price file {path} is empty")
+        yield root
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         cause = ", ".join(filter(None, (error.context, error.problem)))
@@ -149,8 +169,20 @@ def _currency(node: Node) -> tuple[str, int]:
 
 
 def _contract(account: str, key: Node, node: Node, general_decimals: int) -> Contract:
-    keys = ("name", "currency", "budget", "prepaid_vcpu_hours", "rates", "terms", "costs", "deliver")
+    keys = (
+        "name",
+        "currency",
+        "budget",
+        "prepaid_vcpu_hours",
+        "rates",
+        "terms",
+        "costs",
+        "deliver",
+        "viewers",
+    )
     fields = fields_of(node, f"account {account!r}", (), keys)
+    if "viewers" in fields:
+        _groups(fields["viewers"])
     currency, decimals = _currency(fields["currency"]) if "currency" in fields else (None, None)
     minor = general_decimals if decimals is None else decimals
     return Contract(

@@ -16,6 +16,7 @@ exempt:                                   # machines that are charged to nobody
 accounts:                                 # optional
   acme:
     name: Acme Ltd                        # on statements
+    viewers: [acme-finance]               # OIDC groups that may see this account in the console
     budget: 8000
     prepaid_vcpu_hours: 1000              # each month
     terms:                                # for whole months

@@ -18,14 +18,7 @@ CSV_COLUMNS = (
 _FIGURES = ("BILLED", "REPORTED", "RUNNING", "UNBILLED")
 
 
-class AuditedCluster(TypedDict):
-    """Null is unknown."""
-
-    id: str
-    namespace: str
-    name: str
-    platform: str
-    vcpus: int
+class _Checks(TypedDict, total=False):
     reported_vcpus: int
     live_vcpus: int | None
     unbilled_vcpus: int | None
@@ -34,6 +27,16 @@ class AuditedCluster(TypedDict):
     error: str | None
     parts: list[dict[str, Any]]
     findings: list[dict[str, Any]]
+
+
+class AuditedCluster(_Checks):
+    """Null is unknown. A customer gets only the required keys."""
+
+    id: str
+    namespace: str
+    name: str
+    platform: str
+    vcpus: int
 
 
 class Audit(TypedDict):
@@ -46,14 +49,21 @@ def document(clusters: Sequence[AuditedCluster], without_id: Sequence[HostedClus
     return {"clusters": clusters, "clusters_without_id": waiting}
 
 
-def cluster_document(billed: BilledCluster, now: float) -> AuditedCluster:
-    cluster, bill = billed.cluster, billed.bill
+def bill_document(cluster: HostedCluster, bill: Bill) -> AuditedCluster:
+    """What a customer sees: the bill, and nothing of how it was checked."""
     return {
         "id": cluster.id,
         "namespace": cluster.namespace,
         "name": cluster.name,
         "platform": cluster.platform,
         "vcpus": bill.vcpus,
+    }
+
+
+def cluster_document(billed: BilledCluster, now: float) -> AuditedCluster:
+    bill = billed.bill
+    return {
+        **bill_document(billed.cluster, bill),
         "reported_vcpus": bill.reported_vcpus,
         "live_vcpus": bill.live_vcpus,
         "unbilled_vcpus": bill.unbilled_vcpus,
@@ -66,15 +76,15 @@ def cluster_document(billed: BilledCluster, now: float) -> AuditedCluster:
 
 
 def csv_row(cluster: AuditedCluster) -> list[object]:
-    findings = cluster["findings"]
+    findings = cluster.get("findings", ())
     cells = {
         **cluster,
         "findings": " | ".join(f"{finding['kind']}: {finding['message']}" for finding in findings),
-        "checked": str(cluster["checked"]).lower(),
-        "witnesses": " ".join(cluster["witnesses"]),
+        "checked": str(cluster.get("checked", "")).lower(),
+        "witnesses": " ".join(cluster.get("witnesses", ())),
         "next_step": " | ".join(finding["next_step"] for finding in findings),
     }
-    return [cells[column] for column in CSV_COLUMNS]
+    return [cells.get(column) for column in CSV_COLUMNS]
 
 
 def as_table(

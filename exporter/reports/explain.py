@@ -27,6 +27,7 @@ from exporter.reports.amendments import describe, time_or_none, with_times
 from exporter.reports.report_formats import usage_table, with_mends
 from exporter.reports.text import csv_text, json_text, lines, table
 from exporter.usage.billed import BilledSpan
+from exporter.usage.finding import find_cluster
 from exporter.usage.lifetime import Lifetime
 from exporter.usage.query import timelines
 from exporter.usage.tally import amounts
@@ -46,7 +47,7 @@ class Explanation:
 
 def explain_cluster(months: Months, reference: str, period: Period, max_gap: int) -> Explanation:
     records = months.records
-    cluster_id = records.find(reference, period.start, period.end)
+    cluster_id = find_cluster(records, reference, period.start, period.end)
     window = records.window(period, max_gap)
     lifetime = records.lifetime(cluster_id)
     parts = sorted(

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from attrs import define
 
-from exporter.errors import InputError
+from exporter.errors import InputError, OptionError
 from exporter.invoicing.detail import Detail, rate_id_of
 from exporter.invoicing.report import Report
 from exporter.invoicing.statement import invoice_number
@@ -190,7 +190,7 @@ def render(
     if prices is None:
         raise InputError("FOCUS rows are charges, so an open month needs --prices")
     if report.status == "forecast":
-        raise InputError("FOCUS has no way to mark a forecast; choose another format")
+        raise OptionError("FOCUS has no way to mark a forecast; choose another format", "format")
     # The details keep the namespaces that a statement's rows leave out.
     names = defaultdict[str, dict[str, str]](dict)
     for cluster in report.clusters:

@@ -8,7 +8,7 @@ from attrs import frozen
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from exporter.errors import InputError
+from exporter.errors import OptionError
 from exporter.invoicing.months import Months
 from exporter.model.display import counted, hours
 from exporter.model.period import Period
@@ -16,6 +16,7 @@ from exporter.model.times import format_time
 from exporter.reports.options import ACCOUNT, CLUSTER, FORMAT, MAX_GAP, PERIOD
 from exporter.reports.question import Answer, Pricing, Question, safe_name
 from exporter.reports.text import csv_text, json_text, lines, table
+from exporter.usage.finding import find_cluster
 from exporter.usage.machines import ClusterMachines, machines_of
 
 NOT_NAMED = "(not named)"
@@ -37,7 +38,7 @@ class MachineRow(Struct, frozen=True, gc=False):
     end: str
     billed_seconds: int
     billed_vcpu_seconds: int
-    running_seconds: int
+    running_seconds: int | None  # It includes unbilled time, so a customer gets None.
     component: str
     pool: str
 
@@ -57,6 +58,7 @@ class UnnamedRow(Struct, frozen=True):
 class Machines:
     clusters: Sequence[ClusterMachines]
     is_closed: bool
+    for_staff: bool = True
 
     def rows(self) -> Iterator[MachineRow]:
         for cluster in self.clusters:
@@ -72,7 +74,7 @@ class Machines:
                     format_time(use.end),
                     use.billed_seconds,
                     use.vcpu_seconds,
-                    use.seconds,
+                    use.seconds if self.for_staff else None,
                     each.component,
                     each.pool,
                 )
@@ -106,7 +108,7 @@ def _identity(cluster: ClusterMachines) -> tuple[str, str, str, str]:
 
 
 def _some(clusters: Sequence[ClusterMachines]) -> str:
-    count, first = len({each.id for each in clusters}), f"{clusters[0].namespace}/{clusters[0].name}"
+    count, first = len({each.id for each in clusters}), clusters[0].subject
     return first if count == 1 else f"{counted(count, 'cluster')}, such as {first}"
 
 
@@ -115,6 +117,7 @@ class MachinesQuestion(Question):
     """Each machine that ran, and for how long it was billed."""
 
     name = "machines"
+    is_for_customers = True
     needs_prices = False
 
     period: Period | None = PERIOD.field()
@@ -129,12 +132,14 @@ class MachinesQuestion(Question):
     def result(self, months: Months, pricing: Pricing | None = None) -> Machines:
         records = months.records
         window = records.window(self.month, self.max_gap)
-        cluster_id = self.cluster and records.find(self.cluster, window.start, window.end, self.account)
+        cluster_id = self.cluster and find_cluster(
+            records, self.cluster, window.start, window.end, self.account
+        )
         found = machines_of(records, window, self.account, cluster_id)
         in_order = sorted(found, key=lambda each: (each.account, each.namespace, each.name, each.id))
         if self.account is not None and not in_order:
-            raise InputError(f"no usage in that month is of the account {self.account!r}")
-        return Machines(in_order, self.month in months.closed)
+            raise OptionError(f"no usage in that month is of the account {self.account!r}", "account")
+        return Machines(in_order, self.month in months.closed, records.viewer.is_staff)
 
     def answer(self, months: Months, pricing: Pricing | None, width: int | None = None) -> Answer:
         result = self.result(months)
@@ -180,7 +185,7 @@ def _table(result: Machines, width: int | None) -> str:
         return lines("No usage in that month.")
     rows: list[Sequence[object]] = []
     for cluster in result.clusters:
-        subject = cluster.account, f"{cluster.namespace}/{cluster.name}"
+        subject = cluster.account, cluster.subject
         for use in cluster.uses:
             each = use.sighting
             machine = each.node or "-", use.key if each.provider_id else "-", each.instance_type or "-"

@@ -9,7 +9,6 @@ from typing import Any
 import attrs
 from attrs import frozen
 
-from exporter.errors import InputError
 from exporter.model.period import Period
 from exporter.model.spans import HOUR
 from exporter.model.text import storable
@@ -17,14 +16,6 @@ from exporter.model.times import parse_duration, parse_time
 from exporter.usage.billed import DEFAULT_MAX_GAP
 
 _ROW_LIMIT = "[1-9][0-9]{0,17}"
-
-
-class OptionError(InputError):
-    """One option is to blame. The message spells options as the command line does."""
-
-    def __init__(self, message: str, option: str = "") -> None:
-        super().__init__(message)
-        self.option = option
 
 
 @frozen

@@ -145,3 +145,12 @@ def delivery_text(plan: Plan) -> str:
         for outlet, n in accounts.items()
     )
     return lines("", *told, *(f"warning: {warning}" for warning in plan.warnings())) if accounts else ""
+
+
+def viewers_text(viewers: Mapping[str, Sequence[str]]) -> str:
+    told = [
+        f"{account} may be seen by the OIDC groups {', '.join(groups)}."
+        for account, groups in viewers.items()
+        if groups
+    ]
+    return lines("", *told) if told else ""

@@ -10,10 +10,10 @@ from urllib.parse import quote
 
 from attrs import frozen
 
+from exporter.errors import OptionError
 from exporter.invoicing.months import Months
 from exporter.model.period import Period
 from exporter.rating.prices import CostList, Prices
-from exporter.reports.options import OptionError
 
 _SUFFIXES = {"table": "txt", "focus": "focus.csv"}
 _LONGEST_NAME = 120
@@ -45,6 +45,7 @@ class Question(ABC):
 
     name: ClassVar[str]
     needs_prices: ClassVar[bool] = True  # If it reads them, its answer is of little use without.
+    is_for_customers: ClassVar[bool] = False  # Over HTTP, the others are only for staff.
     period: Period | None
     format: str
 

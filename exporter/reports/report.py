@@ -9,27 +9,30 @@ from itertools import chain
 import structlog
 from attrs import evolve, frozen
 
-from exporter.errors import CorruptError
+from exporter.errors import CorruptError, OptionError
 from exporter.invoicing.closed import STATEMENT
 from exporter.invoicing.detail import Detail
 from exporter.invoicing.months import Months
 from exporter.invoicing.report import Report
 from exporter.ledger.closings import checksum
+from exporter.model.accounts import STAFF, Viewer
 from exporter.model.display import counted
 from exporter.model.machines import LABEL_PREFIX
 from exporter.model.period import Period
 from exporter.model.spans import DAY
 from exporter.reports import compare, focus, statement
 from exporter.reports.compare import Comparison, Month
-from exporter.reports.options import FLAG, FORMAT, MAX_GAP, PERIOD, TEXT, Option, OptionError, choice
+from exporter.reports.options import FLAG, FORMAT, MAX_GAP, PERIOD, TEXT, Option, choice
 from exporter.reports.question import Answer, Pricing, Question, safe_name
 from exporter.reports.report_formats import FORMATS, STORED_FORMATS, as_table
+from exporter.reports.text import first_few
 from exporter.showback.query import DEFAULT_KEYS, Showback, ShowbackQuery
 from exporter.showback.split import showback_of
 
 log = structlog.get_logger()
 
 _WORK_OF_A_DAILY_ROW = 20
+_ACCOUNTS_NAMED = 20
 
 
 @frozen(kw_only=True, slots=False)
@@ -37,6 +40,7 @@ class ReportQuestion(Question):
     """A month's usage and charges."""
 
     name = "report"
+    is_for_customers = True
 
     period: Period | None = PERIOD.field()
     account: str | None = Option(TEXT, "This account's statement, with nothing of any other.").field()
@@ -87,12 +91,18 @@ class ReportQuestion(Question):
         return Documents(self, months, report)
 
     def answer(self, months: Months, pricing: Pricing | None, width: int | None = None) -> Answer:
+        viewer = months.records.viewer
+        if viewer.accounts is not None and self.account is None:
+            if viewer.sole_account:
+                return evolve(self, account=viewer.sole_account).answer(months, pricing, width)
+            choices = first_few(sorted(viewer.accounts), _ACCOUNTS_NAMED)
+            raise OptionError(f"a statement is of one account, so give --account: {choices}", "account")
         documents = self.documents(months, pricing)
         shows_problems = self.format == "json" or (self.format == "table" and not self.compare)
         return Answer(
             documents.text(self.account, width),
             self.file_name(safe_name(self.account), self.is_daily and "daily", self.compare and "compared"),
-            () if shows_problems else tuple(problem_notes(documents.report_of(self.account))),
+            () if shows_problems else tuple(problem_notes(documents.report_of(self.account), viewer)),
             is_file=documents.is_stored(self.account) or self.format == "html",
         )
 
@@ -182,7 +192,7 @@ class Documents:
         return [*(by(LABEL_PREFIX + key) for key in first.label_keys), first]
 
     def _statement_json(self, account: str) -> str:
-        if self._report.status == "closed":
+        if self._report.status == "closed" and self._months.records.viewer.is_staff:
             return self._months.closed.body(self._period, STATEMENT + account)
         return FORMATS["json"](self._statements[account])
 
@@ -213,7 +223,10 @@ class Documents:
         return by_account
 
 
-def problem_notes(report: Report) -> Iterator[str]:
+def problem_notes(report: Report, viewer: Viewer = STAFF) -> Iterator[str]:
     for noun, found in (("exception", report.exceptions), ("warning", report.warnings)):
         if found and report.status != "closed":
-            yield f"{report.period} has {counted(len(found), noun)}; see `close --dry-run`"
+            yield (
+                f"{report.period} has {counted(len(found), noun)}"
+                + "; see `close --dry-run`" * viewer.is_staff
+            )

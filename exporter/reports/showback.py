@@ -48,6 +48,7 @@ class ShowbackQuestion(Question):
     """Each invoice, split among the namespaces or teams that held the capacity."""
 
     name = "showback"
+    is_for_customers = True
 
     period: Period | None = PERIOD.field()
     by: tuple[str, ...] = Option(
@@ -74,7 +75,7 @@ class ShowbackQuestion(Question):
         return Answer(render(result, self.format, self.top, width), name, tuple(notes(result)))
 
 
-_WHY_UNKNOWN = "it takes `serve --allocation-label`, and the right to list the guest's Namespaces"
+_WHY_UNKNOWN = "; it takes `serve --allocation-label`, and the right to list the guest's Namespaces"
 KINDS: Sequence[RowKind] = get_args(RowKind)
 KIND_TITLES = dict(zip(KINDS, ("Workloads", "Idle", "Unallocated", "Shared"), strict=True))
 
@@ -111,18 +112,26 @@ def render(result: Showback, output_format: str, top: int, width: int | None) ->
 
 
 def notes(result: Showback) -> Iterator[str]:
+    for fact, advice in _notes_with_advice(result):
+        yield fact + advice if result.for_staff else fact
+
+
+def _notes_with_advice(result: Showback) -> Iterator[tuple[str, str]]:
     if result.exceptions and result.status != "closed":
-        yield f"{result.period} has {counted(result.exceptions, 'exception')}; see `close --dry-run`"
+        yield f"{result.period} has {counted(result.exceptions, 'exception')}", "; see `close --dry-run`"
     if any(row.key.kind == "workload" for row in result.rows):
         for at, key in enumerate(result.query.keys):
             name = key.removeprefix(LABEL_PREFIX)
             if key.startswith(LABEL_PREFIX) and name not in result.label_keys:
                 known = f"it has {', '.join(result.label_keys)}" if result.label_keys else "it has none"
-                yield f"the label {name!r} is not on record for this month ({known}); {_WHY_UNKNOWN}"
+                yield f"the label {name!r} is not on record for this month ({known})", _WHY_UNKNOWN
             elif key.startswith(LABEL_PREFIX) and any(row.key.values[at] == UNKNOWN for row in result.rows):
-                yield f"the label {name!r} is {UNKNOWN} for part of this month; {_WHY_UNKNOWN}"
+                yield f"the label {name!r} is {UNKNOWN} for part of this month", _WHY_UNKNOWN
     elif not any(row.key.kind == "idle" for row in result.rows) and result.cluster_names:
-        yield "no pods are on record for this month: `serve` did not read them, or their detail was pruned"
+        yield (
+            "no pods are on record for this month",
+            ": `serve` did not read them, or their detail was pruned",
+        )
 
 
 def sum_of(rows: Sequence[Allocation]) -> Sum:

@@ -8,6 +8,7 @@ from itertools import compress, islice
 
 from attrs import evolve, frozen
 
+from exporter.errors import OptionError
 from exporter.invoicing.months import Months
 from exporter.metering.meters import METERS
 from exporter.model.display import hours
@@ -22,7 +23,6 @@ from exporter.reports.options import (
     PERIOD,
     TIME,
     Option,
-    OptionError,
     choice,
     keys,
 )
@@ -38,6 +38,7 @@ class UsageQuestion(Question):
     """Billed quantities over time. With prices, also what is chargeable of them."""
 
     name = "usage"
+    is_for_customers = True
     needs_prices = False
 
     period: Period | None = PERIOD.field()
@@ -84,8 +85,8 @@ class UsageQuestion(Question):
         if pricing:
 
             def exemptions(period: Period) -> IsExempt:
-                closed = months.closed
-                prices = closed.prices_of(period, self.account or "") if period in closed else pricing.prices
+                closed, account = months.closed, self.account or months.records.viewer.sole_account
+                prices = closed.prices_of(period, account or "") if period in closed else pricing.prices
                 return cache(partial(Tariff(prices, "").is_exempt, query.meter))
 
             query = evolve(query, exemptions=exemptions)
@@ -170,7 +171,7 @@ def _table(query: UsageQuery, totals: Totals, width: int | None) -> str:
         [
             *times[step],
             *(
-                "/".join(_name(query, totals, values)) if key == "cluster" else value or "-"
+                "/".join(filter(None, _name(query, totals, values))) if key == "cluster" else value or "-"
                 for key, value in zip(query.keys, values, strict=True)
             ),
             in_hours(amount, unknown),

@@ -2,16 +2,62 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from typing import Any, TypedDict
 
 from exporter.fleet.workload_rows import LABEL, Listing, Row
-from exporter.model.display import counted
+from exporter.model.display import counted, format_amount
 from exporter.model.quantity import as_number
 from exporter.reports.text import csv_text, first_few, json_text, lines, table
 from exporter.workloads.mig import compute_slices
+from exporter.workloads.totals import Totals
 
 _POD_STATES = ("ready", "unready", "unscheduled")
 _FIGURES = ("READY", "CPU", "MEMORY")
 _MOST_NAMED = 5
+_AFTER_EVICTION = {
+    "inodes": "Its Node ran out of inodes. Find the pod there that makes many small files, and give it a volume.",
+    "memory": "Its Node ran out of memory. Request as much as the pod uses, so that it is evicted last.",
+    "ephemeral-storage": "Write less to the container's disk and emptyDirs, or request more ephemeral-storage.",
+    "pids": "Its Node ran out of process IDs. Find the pod there that leaks processes or threads.",
+    "other": "`kubectl describe pod` shows why a pod was evicted.",
+}
+
+
+class Document(TypedDict, total=False):
+    """It has `groups` with `by`, and else `workloads`. Null is unknown."""
+
+    workloads: list[dict[str, Any]]
+    groups: list[dict[str, Any]]
+    unknown: list[dict[str, Any]]
+    rest: dict[str, Any] | None
+    total: dict[str, Any]
+
+
+def parse_keys(text: str) -> tuple[str, ...]:
+    keys = tuple(dict.fromkeys(key.strip() for key in text.split(",")))
+    for key in keys:
+        if key not in ("cluster", "namespace") and not (key.startswith(LABEL) and key != LABEL):
+            raise ValueError(f"{key!r} is not cluster, namespace or label:KEY")
+    return keys
+
+
+def next_steps(totals: Totals) -> list[str]:
+    """What a workload's owner can do about its trouble."""
+    steps = []
+    for container, history in sorted(totals.oom.items()):
+        if history.recommendation:
+            amount = format_amount("memory", history.recommendation)
+            steps.append(f"Raise the memory request and limit of {container} to {amount}, or find its leak.")
+        else:
+            steps.append(
+                f"Give {container} a memory request and limit: without one it is the first to be killed."
+            )
+    steps += [_AFTER_EVICTION.get(cause, _AFTER_EVICTION["other"]) for cause in sorted(totals.evicted)]
+    if totals.unmapped_containers:
+        steps.append(
+            "Move the pod's GPU requests into one container, or use an InstaSlice that rewrites them all."
+        )
+    return steps
 
 
 def as_json(listing: Listing) -> str:
@@ -175,6 +221,7 @@ def _trouble(row: Row) -> dict[str, object]:
         ],
         "evicted_pods": totals.evicted,
         "trouble": totals.trouble(),
+        "next_steps": next_steps(totals),
     }
 
 

@@ -65,3 +65,4 @@ class Showback:
     cluster_names: Mapping[tuple[str, str], str]  # by account and ID
     label_keys: Sequence[str]  # those that were recorded
     exceptions: int  # The exceptions of the month's report put these amounts in doubt.
+    for_staff: bool = True

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import get_args
 
-from exporter.errors import InputError
+from exporter.errors import OptionError
 from exporter.invoicing.detail import ClusterDetail, Detail
 from exporter.invoicing.months import Months
 from exporter.invoicing.report import Report
@@ -29,6 +29,7 @@ from exporter.showback.holdings.journal import (
 from exporter.showback.query import Allocation, IdleClass, RowKey, RowKind, Showback, ShowbackQuery
 from exporter.showback.revenue import Revenue, revenue_of
 from exporter.showback.weights import PLACES, ClusterWeights
+from exporter.usage.finding import find_cluster
 
 # A row before rounding. Idle stays apart by class, so that the most idle classes add up to the idle rows.
 _Cell = tuple[RowKey, MachineClass | None]
@@ -41,7 +42,7 @@ def showback(
     account = query.account
     if account is None and query.cluster is not None:
         records = months.records
-        payers = records.accounts_of([records.find(query.cluster, period.start, period.end)])
+        payers = records.accounts_of([find_cluster(records, query.cluster, period.start, period.end)])
         account = payers.pop() if len(payers) == 1 else None
     report = months.report(period, prices, max_gap, account=account)
     return showback_of(months, report, query)
@@ -54,7 +55,7 @@ def showback_of(
     period = Period.parse(report.period)
     only = None
     if query.cluster is not None:
-        only = months.records.find(query.cluster, period.start, period.end, query.account)
+        only = find_cluster(months.records, query.cluster, period.start, period.end, query.account)
     accounts = _chosen_accounts(report, query, only)
     details = months.details(report, accounts) if details is None else details
     splitter, invoices = _Splitter(months, query, only), report.invoices_by_account()
@@ -71,6 +72,7 @@ def showback_of(
         splitter.names,
         sorted({label.partition("=")[0] for label in splitter.labels}),
         len(report.exceptions),
+        months.records.viewer.is_staff,
     )
 
 
@@ -78,7 +80,7 @@ def _chosen_accounts(report: Report, query: ShowbackQuery, cluster_id: str | Non
     accounts = report.chosen_accounts(query.account)
     if cluster_id is not None and not (accounts := accounts & report.accounts_by_cluster()[cluster_id]):
         whose = "" if query.account is None else f" by the account {query.account!r}"
-        raise InputError(f"{report.period} has no usage of the cluster {query.cluster!r}{whose}")
+        raise OptionError(f"{report.period} has no usage of the cluster {query.cluster!r}{whose}", "cluster")
     return accounts
 
 

@@ -27,7 +27,7 @@ def cluster_history(records: Records, cluster_id: str, period: Period, by: str =
         timelines(records, evolve(month, end=exact_from), cluster_ids=[cluster_id], grain="hour"),
         timelines(records, evolve(month, start=exact_from), cluster_ids=[cluster_id], grain="interval"),
     )
-    outline = Outline(start, end, by)
+    outline = Outline(start, end, by, with_unbilled=records.viewer.is_staff)
     outline.add(by_hour(sorted((span for part in parts for own in part for span in own.spans), key=START)))
     first = Period.containing(min(lifetime.start, records.now))
     return outline.history(period, first_period=first, closed=frozenset(records.closed))

@@ -75,7 +75,7 @@ class Lifetime:
 
     @property
     def subject(self) -> str:
-        return f"{self.namespace}/{self.name}"
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
 
     def overlaps(self, start: int, end: int) -> bool:
         return any(each.overlaps(start, end) for each in self.existences)

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from attrs import evolve, frozen
 
 from exporter.metering.meters import traits_of
-from exporter.model.accounts import Accounts
 from exporter.model.spans import DAY, START, union, within
 from exporter.usage.attribution import Use, attribute
 from exporter.usage.billed import BilledSpan, Window
@@ -22,6 +21,7 @@ class ClusterMachines:
     id: str
     namespace: str
     name: str
+    subject: str
     account: str
     uses: Sequence[Use]  # in order of their start
     unnamed: int  # vCPU-seconds
@@ -33,7 +33,7 @@ def machines_of(
     records: Records, month: Window, account: str | None = None, cluster_id: str | None = None
 ) -> Iterator[ClusterMachines]:
     chosen = None if cluster_id is None else [cluster_id]
-    for timeline in timelines(records, month, Accounts.one_or_all(account), cluster_ids=chosen, grain="day"):
+    for timeline in timelines(records, month, records.viewer.scope(account), cluster_ids=chosen, grain="day"):
         if account not in (None, timeline.account):
             continue
         presences, unnamed = Presences(records, timeline, month), 0
@@ -42,12 +42,14 @@ def machines_of(
             found = attribute(presence)
             unnamed += found.unnamed
             for use in found.uses:
-                _add(sums, (use.key, use.sighting.instance_type, use.sighting.vcpus), use)
+                if use.billed_seconds or records.viewer.is_staff:
+                    _add(sums, (use.key, use.sighting.instance_type, use.sighting.vcpus), use)
         lifetime = timeline.lifetime
         yield ClusterMachines(
             lifetime.id,
             lifetime.namespace,
             lifetime.name,
+            lifetime.subject,
             timeline.account,
             _one_for_each_billed_size(sums.values()),
             unnamed,

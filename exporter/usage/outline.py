@@ -89,7 +89,8 @@ class History:
 class Outline:
     """Spans must be added in order, and lie between `start` and `end`."""
 
-    def __init__(self, start: int, end: int, by: str) -> None:
+    def __init__(self, start: int, end: int, by: str, *, with_unbilled: bool = True) -> None:
+        self._with_unbilled = with_unbilled
         self._group_of = GROUPINGS[by]
         self._accounts: set[str] = set()
         self._groups: set[str] = set()
@@ -149,14 +150,14 @@ class Outline:
             if isinstance(item, Machine) and item.size.vcpus and amount:
                 sums.vcpu_seconds[self._group(item)] += item.size.vcpus * amount
             elif isinstance(item, UnbilledNode):
-                sums.unbilled_vcpu_seconds += _unbilled_vcpus(item) * amount
+                sums.unbilled_vcpu_seconds += self._unbilled_vcpus(item) * amount
 
     def _level_of(self, span: BilledSpan) -> Level:
         state, counts = span.state, Counter[str]()
         for machine, count in state.each(Machine):
             if machine.size.vcpus and count:
                 counts[self._group(machine)] += machine.size.vcpus * count
-        unbilled = sum(_unbilled_vcpus(node) * count for node, count in state.each(UnbilledNode))
+        unbilled = sum(self._unbilled_vcpus(node) * count for node, count in state.each(UnbilledNode))
         return Level(
             vcpus={group: Fraction(count, state.seconds) for group, count in counts.items()},
             unbilled_vcpus=Fraction(unbilled, state.seconds),
@@ -178,7 +179,6 @@ class Outline:
             self._change_count += 1
             self._level = level
 
-
-def _unbilled_vcpus(node: UnbilledNode) -> int:
-    """What has been recovered is billed."""
-    return 0 if node.decision == "recovered" else node.machine.size.vcpus
+    def _unbilled_vcpus(self, node: UnbilledNode) -> int:
+        """What has been recovered is billed."""
+        return node.machine.size.vcpus if self._with_unbilled and node.decision != "recovered" else 0

@@ -1,4 +1,4 @@
-"""The one query over resolved usage. It returns nothing of an account outside the scope that it is given."""
+"""The one query over resolved usage. It returns nothing of an account outside its scope or its viewer's."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -75,8 +75,15 @@ def timelines(
         for span in spans:
             by_account[span.account].append(span)
         for account, own in by_account.items():
-            if account in scope:
-                yield Timeline(lifetime.named_for(own), account, own, _ownerships(spans, account))
+            if account in scope and records.viewer.sees(account):
+                yield Timeline(_as_named(records, lifetime, own), account, own, _ownerships(spans, account))
+
+
+def _as_named(records: Records, lifetime: Lifetime, own: Sequence[BilledSpan]) -> Lifetime:
+    """A cluster that was moved may still lie in a namespace that has another account's name."""
+    named = lifetime.named_for(own)
+    is_hidden = not records.viewer.sees(named.namespace) and named.namespace in records.known_accounts
+    return evolve(named, namespace="") if is_hidden else named
 
 
 def digests(records: Records, window: Window, scope: Accounts = ALL_ACCOUNTS) -> dict[str, str]:

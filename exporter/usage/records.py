@@ -18,7 +18,7 @@ from exporter.ledger.objects import RecordedObject, read_later_accounts
 from exporter.ledger.tracks import Track, TrackReader
 from exporter.metering.observations import IMPORTED_UID
 from exporter.metering.samples import HOLD_SECONDS
-from exporter.model.accounts import ALL_ACCOUNTS, Accounts
+from exporter.model.accounts import ALL_ACCOUNTS, STAFF, Accounts, Viewer
 from exporter.model.period import Period
 from exporter.model.spans import FOREVER, HOUR, Span, overlay, uncovered, union, within
 from exporter.model.text import storable
@@ -31,10 +31,13 @@ class TooMuchWorkError(InputError):
 
 
 class Records:
-    """The clusters of a ledger, or one of them, as one transaction sees them at `now`."""
+    """The clusters of a ledger, or one of them, as one transaction sees them at `now`, for one viewer."""
 
-    def __init__(self, connection: Connection, now: int, cluster_id: str | None = None) -> None:
+    def __init__(
+        self, connection: Connection, now: int, cluster_id: str | None = None, viewer: Viewer = STAFF
+    ) -> None:
         self.connection = connection
+        self.viewer = viewer
         self.now = now
         self.closed = closings.closed_periods(connection)
         self.reader = TrackReader(connection)
@@ -132,10 +135,14 @@ class Records:
         )
 
     def clusters_of(self, accounts: Accounts) -> list[str]:
-        """The IDs of all that may have belonged to these accounts at any time."""
-        if accounts.folded is None:
+        """The IDs of all that may have belonged to these accounts at any time, as far as the viewer sees them."""
+        if accounts.folded is None and self.viewer.is_staff:
             return list(self.objects)
-        return [key for key, names in self._accounts.items() if any(name in accounts for name in names)]
+        return [
+            key
+            for key, names in self._accounts.items()
+            if any(name in accounts and self.viewer.sees(name) for name in names)
+        ]
 
     def accounts_of(self, cluster_ids: Iterable[str]) -> set[str]:
         """All that these clusters may have belonged to at any time."""
@@ -197,33 +204,6 @@ class Records:
             rows = self.reader.rows(track, holes[0][0], holes[-1][1])
             covered = union([*covered, *(Span(row[0], row[1]) for row in rows)])
         return [Span(*hole) for hole in uncovered(covered, start, end)]
-
-    def find(self, reference: str, start: int, end: int, account: str | None = None) -> str:
-        """The ID meant by an ID, NAME or NAMESPACE/NAME. Of several, the one that lived in the window.
-
-        With an `account`, other customers' clusters neither make a name ambiguous nor show in an error.
-        """
-        candidates = self.clusters_of(Accounts.one_or_all(account))
-        if reference in candidates:
-            return reference
-        matches = [
-            self.lifetime(cluster_id)
-            for cluster_id in candidates
-            if any(
-                reference in (held.name, f"{held.namespace}/{held.name}") for held in self.objects[cluster_id]
-            )
-        ]
-        matches = [lifetime for lifetime in matches if lifetime.overlaps(start, end)] or matches
-        if not matches:
-            owner = "the ledger" if account is None else f"the account {account!r}"
-            raise InputError(f"{owner} has no cluster with the name or ID {reference!r}")
-        if len(matches) > 1:
-            choices = ", ".join(
-                f"{lifetime.id} ({lifetime.subject})" if account is None else lifetime.id
-                for lifetime in matches
-            )
-            raise InputError(f"{reference!r} names {len(matches)} clusters; give one of the IDs: {choices}")
-        return matches[0].id
 
     @functools.cached_property
     def _clusters_with_findings(self) -> set[str]:

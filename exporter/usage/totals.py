@@ -11,14 +11,14 @@ from typing import Literal
 
 from attrs import frozen
 
-from exporter.errors import InputError
+from exporter.errors import OptionError
 from exporter.metering.meters import PROVISIONED, Meter
 from exporter.metering.states import Item
-from exporter.model.accounts import Accounts
 from exporter.model.machines import DIMENSIONS, LABEL_PREFIX, Machine, MachineClass
 from exporter.model.period import Period
 from exporter.model.spans import DAY, FOREVER, HOUR, Span
 from exporter.usage.billed import DEFAULT_MAX_GAP, BilledSpan, Window, differences
+from exporter.usage.finding import find_cluster
 from exporter.usage.query import Timeline, cluster_spans, timelines
 from exporter.usage.records import Records
 from exporter.usage.tally import amounts
@@ -122,18 +122,18 @@ def query_usage(records: Records, query: UsageQuery) -> Totals:
     only = (
         None
         if query.cluster is None
-        else [records.find(query.cluster, query.start, query.end, query.account)]
+        else [find_cluster(records, query.cluster, query.start, query.end, query.account)]
     )
     windows = list(records.windows(query.start, query.end, query.max_gap))
     table = _Table(records, query, windows)
     for window in windows:
-        scope, grain = Accounts.one_or_all(query.account), query.step or "month"
+        scope, grain = records.viewer.scope(query.account), query.step or "month"
         is_exempt = query.exemptions(Period.containing(window.start)) if query.exemptions else None
         for timeline in timelines(records, window, scope, cluster_ids=only, grain=grain, extent="now"):
             if query.account in (None, timeline.account):
                 table.add(timeline, is_exempt)
     if query.account is not None and not table.names:
-        raise InputError(f"no usage in that time is of the account {query.account!r}")
+        raise OptionError(f"no usage in that time is of the account {query.account!r}", "account")
     table.mark_final()
     return Totals(table.steps, sorted(table.series.items()), table.names)
 

@@ -1,20 +1,29 @@
 """Puts sections together into one application, with what they all share."""
 
 import ipaddress
+import weakref
 from collections.abc import Callable, Sequence
 
+import structlog
 from aiohttp import hdrs, web
 from aiohttp.typedefs import Handler, Middleware
 from yarl import URL
 
+from exporter.model.accounts import Viewer
 from exporter.web.access.connections import close_unless_admitted, trust_connection
-from exporter.web.access.identity import IDENTITY, Authenticator
+from exporter.web.access.identity import ADMITTED, IDENTITY, Authenticator, viewer_of
 from exporter.web.access.sign_in import SignIn
 from exporter.web.delivery import DELIVERY, Delivery
-from exporter.web.links import redirect
+from exporter.web.gate import RequestQueue
+from exporter.web.links import Links
 from exporter.web.pages import SECTIONS, STATIC_ROUTE, Section, is_api, is_scrape
 from exporter.web.problems import RequestError, explain_problems, refuse_unknown_parameters
 
+log = structlog.get_logger()
+
+_PROBES = ("/healthz", "/readyz")
+_LOGGED = ("account", "cluster", "period")
+_LONGEST_LOGGED = 300
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -38,7 +47,8 @@ def build_app(
     With `local_name`, a request's Host must be that, or another name of loopback.
     """
     sign_in = SignIn(authenticators)
-    rights = {route.handler: section.right for section in sections for route in section.routes}
+    section_of = {route.handler: section for section in sections for route in section.routes}
+    turns = weakref.WeakValueDictionary[Viewer, RequestQueue]()
 
     async def alive(_request: web.Request) -> web.Response:
         return web.Response(text="ok\n")
@@ -49,25 +59,39 @@ def build_app(
         return web.Response(text="ok\n")
 
     async def first_section(request: web.Request) -> web.Response:
-        return redirect(request, next(section.path for section in sections if section.title))
+        # A customer comes for its bill, which is the first page that shows a month.
+        own = [section for section in sections if section.title_for(viewer_of(request))]
+        if first := min(own, key=lambda section: not section.keeps, default=None):
+            return web.Response(
+                status=303, headers={hdrs.LOCATION: Links(request).to_section(first.path, first.keeps)}
+            )
+        raise web.HTTPNotFound
 
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         # Public answers are small and stay out of the delivery, where strangers could push out a scrape.
         if request.match_info.handler in public_handlers:
             return await handler(request)
-        right = rights.get(request.match_info.handler, "accounts")
+        section = section_of.get(request.match_info.handler)
+        right = section.right if section else "accounts"
         identity = await sign_in.identify(request, right)
-        if not identity or right not in identity.rights:
+        if not identity or not identity.has(right):
             return await sign_in.refuse(request, identity, right)
-        request[IDENTITY] = identity
+        request[ADMITTED] = True
         trust_connection(request)
-        if request.match_info.handler in rights and not (is_api(request) or is_scrape(request)):
+        if section and not (is_api(request) or is_scrape(request)):
             refuse_unknown_parameters(request)
-        response = await handler(request)
-        if isinstance(response, web.Response):
-            await app[DELIVERY].send(request, response)
-        return response
+        if right in identity.rights:
+            return await _deliver(request, handler)
+        # A route that no section has opened is closed. Where there is no route, the handler only says so.
+        if not ((section and section.is_open_to(identity.viewer)) or request.match_info.http_exception):
+            if request.path == "/":
+                return await first_section(request)
+            raise RequestError(403, "this is only for the provider's staff")
+        # One request at a time, so that no customer can take all the readers of the ledger.
+        queue = RequestQueue("requests of your accounts", at_once=1, waiting=16, longest_wait=60)
+        async with turns.setdefault(identity.viewer, queue):
+            return await _deliver(request, handler)
 
     public = [web.get("/healthz", alive), web.get("/readyz", ready), STATIC_ROUTE, *sign_in.routes()]
     public_handlers = {route.handler for route in public}
@@ -76,12 +100,39 @@ def build_app(
         routes.append(web.get("/", first_section))
 
     host_check = [only_local_hosts(local_name)] if local_name else []
-    app = web.Application(middlewares=[close_unless_admitted, explain_problems, *host_check, guard])
+    logging = [log_request] if authenticators else []
+    app = web.Application(middlewares=[*logging, close_unless_admitted, explain_problems, *host_check, guard])
     app[SECTIONS] = sections
     app[DELIVERY] = Delivery()
     app.on_response_prepare.append(_add_headers)
     app.add_routes([*public, *routes])
     return app
+
+
+async def _deliver(request: web.Request, handler: Handler) -> web.StreamResponse:
+    response = await handler(request)
+    if isinstance(response, web.Response):
+        await request.app[DELIVERY].send(request, response)
+    return response
+
+
+@web.middleware
+async def log_request(request: web.Request, handler: Handler) -> web.StreamResponse:
+    """Of the query, only what says whose figures were asked for: a client may have put a token in the rest."""
+    response = await handler(request)
+    if request.path not in _PROBES and request.match_info.handler != STATIC_ROUTE.handler:
+        identity = request.get(IDENTITY)
+        log.info(
+            "request",
+            user=identity and identity.name,
+            uid=(identity and identity.uid) or None,
+            client=request.remote,
+            method=request.method,
+            path=request.path[:_LONGEST_LOGGED],
+            status=response.status,
+            **{name: request.query[name][:_LONGEST_LOGGED] for name in _LOGGED if name in request.query},
+        )
+    return response
 
 
 async def _add_headers(_request: web.Request, response: web.StreamResponse) -> None:

@@ -6,6 +6,8 @@ from exporter.web.problems import RequestError
 
 
 class BusyError(RequestError):
+    is_passing = True
+
     def __init__(self, what: str) -> None:
         super().__init__(503, f"too many {what} at once", "Try again in a few seconds.")
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from attrs import evolve, frozen
 
 from exporter.metering.limits import SLOT_SECONDS
+from exporter.model.accounts import Viewer
 from exporter.model.period import Period
 from exporter.model.spans import HOUR
 from exporter.reports.options import one_of
@@ -97,7 +98,7 @@ class MonthView:
         return ShownFigure.of(Fraction(sums.unbilled_vcpu_seconds, HOUR), whole=was_compared)
 
 
-async def read_month(ledger: LedgerReader | None, links: Links, cluster_id: str) -> MonthView:
+async def read_month(ledger: LedgerReader | None, links: Links, viewer: Viewer, cluster_id: str) -> MonthView:
     """By the parameters `period` and `by`. A ledger that gives no answer is no reason to hide the rest of a page."""
     now = int(time.time())
     period = chosen_period(links.query, now)
@@ -106,32 +107,40 @@ async def read_month(ledger: LedgerReader | None, links: Links, cluster_id: str)
     if not ledger:
         return month
     try:
-        found, rows = await ledger.read(partial(_read, month, cluster_id), check=False)
+        found, rows = await ledger.read(partial(_read, month, viewer, cluster_id), check=False)
     except RequestError as error:
         return evolve(month, error=error)
     return evolve(found, changes=await _CHANGES.view(links, rows))
 
 
-def _read(month: MonthView, cluster_id: str, connection: "Connection") -> tuple[MonthView, list[ChangeRow]]:
+def _read(
+    month: MonthView, viewer: Viewer, cluster_id: str, connection: "Connection"
+) -> tuple[MonthView, list[ChangeRow]]:
     from exporter.usage.history import cluster_history  # These import SQLAlchemy.
     from exporter.usage.records import Records
 
     period, now = month.calendar.period, month.calendar.now
-    history = cluster_history(Records(connection, now, cluster_id), cluster_id, period, month.by)
+    history = cluster_history(Records(connection, now, cluster_id, viewer), cluster_id, period, month.by)
     if not history:
         return month, []
-    rows = [_row(change, period) for change in history.changes]
+    rows = [_row(change, period, viewer) for change in history.changes]
     calendar = Calendar(period, now, history.first_period, history.closed)
     return evolve(month, calendar=calendar, history=history, plot=vcpu_plot(history)), rows
 
 
-def _row(change: Change, period: Period) -> ChangeRow:
+def _row(change: Change, period: Period, viewer: Viewer) -> ChangeRow:
     before, after = change.before, change.after
+    # To a customer, a cluster that moves to or from another account must look like one that ends or begins.
+    ends, begins = (
+        ("The cluster did not exist", "The cluster appears")
+        if viewer.is_staff
+        else ("Billing ends", "Billing begins")
+    )
     if after is None:
-        return ChangeRow(change.at, None, None, None, "The cluster did not exist")
+        return ChangeRow(change.at, None, None, None, ends)
     vcpus, step = _vcpus(after), None
     if before is None:
-        words = ["Start of the month" if change.at == period.start else "The cluster appears"]
+        words = ["Start of the month" if change.at == period.start else begins]
     elif vcpus.is_exact and _vcpus(before).is_exact:
         step = Fraction(sum(after.vcpus.values()) - sum(before.vcpus.values()))
         words = _differences(before, after)

@@ -12,17 +12,17 @@ from aiohttp import hdrs, web
 from attrs import frozen
 
 from exporter import __version__
+from exporter.model.accounts import Viewer
 from exporter.model.display import format_age, hours
 from exporter.model.times import format_time, parse_time
 from exporter.reports.text import upfirst
 from exporter.web import wording
-from exporter.web.access.identity import Right
+from exporter.web.access.identity import IDENTITY, Right, viewer_of
 from exporter.web.links import Links
 
 if TYPE_CHECKING:
     from jinja2 import Environment
 
-SIGNED_IN = web.RequestKey("signed_in", bool)  # whether a cookie admitted the request
 _CONTENT_TYPES = {"style.css": "text/css", "pages.js": "text/javascript", "icon.svg": "image/svg+xml"}
 
 
@@ -36,6 +36,13 @@ class Section:
     is_for_people: bool = True  # The others are named in the footer.
     keeps: Sequence[str] = ()  # parameters that its entry takes along from the page that is shown
     right: Right = "accounts"  # what a client needs for these routes
+    customer_title: str | None = None  # Without one, only staff are admitted.
+
+    def is_open_to(self, viewer: Viewer) -> bool:
+        return viewer.is_staff or self.customer_title is not None
+
+    def title_for(self, viewer: Viewer) -> str:
+        return self.title if viewer.is_staff else self.customer_title or ""
 
 
 SECTIONS = web.AppKey("sections", Sequence[Section])
@@ -56,14 +63,16 @@ def is_api(request: web.Request) -> bool:
 async def render(request: web.Request, template: str, *, status: int = 200, **values: object) -> web.Response:
     """The template runs on a thread, so the values must be ones that the event loop does not change."""
     sections, handler = request.app[SECTIONS], request.match_info.handler
+    viewer, identity = viewer_of(request), request.get(IDENTITY)
     shared = {
         "links": Links(request),
         "navigation": [
-            (section, any(route.handler == handler for route in section.routes))
+            (section, title, any(route.handler == handler for route in section.routes))
             for section in sections
-            if section.title
+            if (title := section.title_for(viewer))
         ],
-        "signed_in": request.get(SIGNED_IN, False),
+        "viewer": viewer,
+        "signed_in": identity if identity and identity.session else None,
         "now": time.time(),
     }
     html = await asyncio.to_thread(lambda: _templates().get_template(template).render(shared | values))

@@ -5,13 +5,17 @@ from collections.abc import Callable, Mapping
 from http import HTTPStatus
 from typing import NamedTuple, TypeVar
 
+import structlog
 from aiohttp import hdrs, web
 from aiohttp.typedefs import Handler
 
-from exporter.errors import ExpectedError, InputError
+from exporter.errors import ExpectedError, InputError, OptionError
 from exporter.faults import log_fault
+from exporter.model.accounts import STAFF, Viewer
+from exporter.web.access.identity import ADMITTED, viewer_of
 from exporter.web.pages import is_api, is_browser, is_scrape, render
 
+log = structlog.get_logger()
 Value = TypeVar("Value")
 _RETRY_AFTER = 5
 _OF_PAGES = ("period", "by", "idle")
@@ -27,6 +31,10 @@ class Link(NamedTuple):
 
 class RequestError(ExpectedError):
     """A handler raises this to refuse. `message` names the cause, and `advice` says what to do."""
+
+    is_passing = (
+        False  # Then it tells nothing of the server, and a customer may read it although it is a 5xx.
+    )
 
     def __init__(
         self,
@@ -51,6 +59,8 @@ class RequestError(ExpectedError):
 
 
 class PendingError(RequestError):
+    is_passing = True
+
     def __init__(self) -> None:
         super().__init__(
             503, "this month is being worked out from the ledger", "The page appears when it is ready."
@@ -65,6 +75,20 @@ def bug(name: str) -> RequestError:
 
 def wrong(name: str, cause: str) -> RequestError:
     return RequestError(400, f"the parameter {name} is wrong: {cause}", parameter=name)
+
+
+def as_told(viewer: Viewer, error: RequestError | InputError) -> RequestError:
+    """A customer learns what is wrong with its request. Any other cause may name another account, or a server."""
+    if isinstance(error, RequestError):
+        is_public = error.status < 500 or error.is_passing
+    else:
+        error, is_public = RequestError(400, str(error)), isinstance(error, OptionError)
+    if is_public or viewer.is_staff:
+        return error
+    log.warning("a customer's request has failed", error=error.message)
+    return RequestError(
+        503, "these figures cannot be shown at the moment", "If that lasts, tell your provider."
+    )
 
 
 def refuse_unknown_parameters(request: web.Request) -> None:
@@ -88,10 +112,8 @@ def parameter(query: Mapping[str, str], name: str, parse: Callable[[str], Value]
 async def explain_problems(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         return await handler(request)
-    except RequestError as error:
+    except (RequestError, InputError) as error:
         return await _answer(request, error)
-    except InputError as error:
-        return await _answer(request, RequestError(400, str(error)))
     except web.HTTPError as error:
         message = "there is no page at this address" if error.status == 404 else error.reason.lower()
         problem = RequestError(error.status, message)
@@ -104,7 +126,9 @@ async def explain_problems(request: web.Request, handler: Handler) -> web.Stream
         return await _answer(request, bug(log_fault(error)))
 
 
-async def _answer(request: web.Request, error: RequestError) -> web.Response:
+async def _answer(request: web.Request, failure: RequestError | InputError) -> web.Response:
+    # Before anybody is admitted, an error can only be about signing in. A scraper has no account, but is no customer.
+    error = as_told(viewer_of(request) if ADMITTED in request and not is_scrape(request) else STAFF, failure)
     status, text = error.status, error.text
     if is_api(request):
         response = web.json_response({"error": text, "parameter": error.parameter}, status=status)

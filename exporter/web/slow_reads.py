@@ -45,7 +45,7 @@ class _Read:
 
 class SlowReads:
     def __init__(self, reader: LedgerReader) -> None:
-        self._reader = reader
+        self.reader = reader
         self._reads: dict[Hashable, _Read] = {}  # The one asked for last comes last.
         self._turn = asyncio.Lock()  # One at a time leaves the reader a place for the quick pages.
 
@@ -85,7 +85,7 @@ class SlowReads:
         async with self._turn:
             started, result, size, error = time.monotonic(), None, 0, None
             try:
-                result, took, size = await self._reader.read(partial(_measured, job), deadline=_DEADLINE)
+                result, took, size = await self.reader.read(partial(_measured, job), deadline=_DEADLINE)
             except Exception as failure:  # Whoever asks next is told.
                 error, took = failure, time.monotonic() - started
         _forget(read)

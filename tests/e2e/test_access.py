@@ -1,5 +1,7 @@
 """Who gets in, with tokens that a real API server reviews."""
 
+import re
+
 import pytest
 import requests
 
@@ -62,7 +64,7 @@ def test_each_identity_gets_just_what_rbac_gives_it(world, start_exporter, tmp_p
         "scraper": (200, 403),
         "staff": (403, 200),
         "namespace admin": (403, 403),
-        "customer": (403, 403),
+        "customer": (403, 200),
         "cluster admin": (200, 200),
         "shared": (200, 200),
         "wrong": (401, 401),
@@ -75,6 +77,24 @@ def test_each_identity_gets_just_what_rbac_gives_it(world, start_exporter, tmp_p
         "the user system:serviceaccount:default:scraper may not get accounts.hypershift-exporter.io\n"
     )
     assert not any(token in exporter.log for token in (own, *tokens.values()))
+
+
+def test_a_customer_has_the_accounts_that_a_cluster_role_names(world, tmp_path):
+    """The console's own identity is a client certificate, which the API server would prefer to a token."""
+    api = world.management
+    two = api.account("two", may_get("accounts", resourceNames=["acme", "initech"]))
+    own_namespace = api.account(
+        "self-made", may_get("accounts", resourceNames=["globex"]), namespace="default"
+    )
+    (tmp_path / "admin").write_text(api.kubeconfig())
+    with Console(tmp_path, "--demo", "--auth-kubernetes", "--kubeconfig", tmp_path / "admin") as console:
+        path = "/api/v1/usage?period=last&by=account"
+        rows = get(console.wait_ready(), path, two).json()["rows"]
+        assert [row["account"] for row in rows] == ["acme", "initech"]
+        assert get(console, path, own_namespace).status_code == 403
+    assert re.search(
+        r"request .*period='last'.*status=200.*user='system:serviceaccount:default:two'", console.log
+    )
 
 
 def test_a_browser_signs_in_to_two_servers_and_comes_back_to_its_link(world, new_page, tmp_path):

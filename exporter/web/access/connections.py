@@ -10,7 +10,7 @@ from typing import cast
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from exporter.web.access.identity import IDENTITY
+from exporter.web.access.identity import ADMITTED
 
 LONGEST_HEADER = 64 * 2**10  # A sign-in proxy's cookies come as one.
 MOST_STRANGER_BYTES = 128 * 2**10
@@ -73,6 +73,6 @@ def trust_connection(request: web.Request) -> None:
 async def close_unless_admitted(request: web.Request, handler: Handler) -> web.StreamResponse:
     """A stranger's allowance is for one request. On a kept connection, it would run out in the middle of another."""
     response = await handler(request)
-    if IDENTITY not in request:
+    if ADMITTED not in request:
         response.force_close()
     return response

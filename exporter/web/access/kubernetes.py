@@ -1,12 +1,14 @@
 """`--auth-kubernetes`: the API server says who holds a token, and RBAC what they may see.
 
-Replicas share no secret to sign a session with, and a session must end with its token. So the cookie is the token.
+Replicas share no secret to sign a session with, and a session must end with its token. So the cookie has the token.
 """
 
 import asyncio
 import hashlib
 import itertools
+import math
 import re
+import secrets
 import time
 import weakref
 from collections import OrderedDict
@@ -15,10 +17,11 @@ from typing import NamedTuple
 from urllib.parse import quote, unquote
 
 import structlog
+from attrs import evolve
 
 from exporter.sources.live.api import ApiError
 from exporter.sources.live.reviews import AccessReviews
-from exporter.web.access.identity import Identity, Right
+from exporter.web.access.identity import Identity, Right, Session
 from exporter.web.gate import BusyError, RequestQueue
 from exporter.web.problems import RequestError
 
@@ -30,7 +33,8 @@ MOST_REMEMBERED = 4096
 # A review that admits nobody keeps its place for this long: 5 a second for one address, and 20 for all.
 _REFUSAL_PAUSE = 0.2
 _TOKEN = re.compile(r"[!-~]+")
-_COOKIE_BYTES = 4000  # Browsers keep 4,096, with the name.
+_LONGEST_TOKEN = 16_000
+_COOKIE_BYTES = 4010  # Browsers keep 4,096, with the name.
 _MOST_COOKIES = 4
 
 _Question = tuple[bytes, Right]  # a token's digest, and the right that it needs
@@ -79,13 +83,20 @@ class KubernetesTokens:
         self, cookies: Mapping[str, str], right: Right, client: str
     ) -> Identity | None:
         parts = (cookies.get(f"{self.cookie_name}_{number}", "") for number in range(_MOST_COOKIES))
-        return await self.identify_token(unquote("".join(itertools.takewhile(bool, parts))), right, client)
+        text = unquote("".join(itertools.takewhile(bool, parts)))
+        identity = await self.identify_token(text.partition(".")[2], right, client)
+        return identity and evolve(
+            identity, session=Session.of(text, math.inf)
+        )  # The token's end is not known.
 
     def session_cookies(self, token: str) -> Mapping[str, str]:
         text = quote(token, safe="")
-        if len(text) > (most := _MOST_COOKIES * _COOKIE_BYTES):
+        if len(text) > _LONGEST_TOKEN:
             advice = "Use a shorter one, or have a proxy send it as a bearer token."
-            raise RequestError(400, f"a browser cannot keep a token of over {most:,} characters", advice)
+            raise RequestError(
+                400, f"a browser cannot keep a token of over {_LONGEST_TOKEN:,} characters", advice
+            )
+        text = f"{secrets.token_hex(8)}.{text}"  # A nonce tells this session from one that was ended.
         return {
             f"{self.cookie_name}_{number}": text[start : start + _COOKIE_BYTES]
             for number, start in enumerate(range(0, len(text), _COOKIE_BYTES))
@@ -121,8 +132,10 @@ class KubernetesTokens:
             log.info("tokens are reviewed again")
         self._failure = None
 
-        name, is_allowed = verdict or ("", False)
-        identity = Identity(name, frozenset([right] if is_allowed else ())) if verdict else None
+        identity = verdict and Identity(
+            verdict.user, frozenset([right] if verdict.is_allowed else ()), verdict.accounts, verdict.uid
+        )
+        is_allowed = identity and identity.has(right)
         self._allowed.pop(question, None)
         self._refused.pop(question, None)
         answers, seconds = (

@@ -1,23 +1,26 @@
 """`--auth-token-file`: one token that admits to everything.
 
-A session is an expiry time signed with the token. So no replica stores anything, and a new token ends every session.
+A session is an expiry time and a nonce, signed with the token. So it holds on any replica until the token changes.
 """
 
 import hashlib
 import hmac
 import json
 import re
+import secrets
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from attrs import evolve
+
 from exporter.errors import InputError
 from exporter.service.watched_files import WatchedFiles
-from exporter.web.access.identity import SESSION_SECONDS, Identity, Right
+from exporter.web.access.identity import SESSION_SECONDS, Identity, Right, Session
 from exporter.web.problems import RequestError
 
 _HOLDER = Identity("the holder of --auth-token-file")
-_SESSION = re.compile(r"([0-9]{1,12})\.([0-9a-f]{64})")
+_SESSION = re.compile(r"(([0-9]{1,12})\.[0-9a-f]{16})\.[0-9a-f]{64}")
 
 
 class SharedToken(WatchedFiles):
@@ -49,13 +52,16 @@ class SharedToken(WatchedFiles):
             return None
         self._require_loaded()  # Anyone could sign with an empty key.
         is_genuine = hmac.compare_digest(match[0], self._session(match[1]))
-        return _HOLDER if is_genuine and self._clock() < int(match[1]) else None
+        if not is_genuine or self._clock() >= (expiry := int(match[2])):
+            return None
+        return evolve(_HOLDER, session=Session.of(match[0], expiry))
 
     def session_cookies(self, token: str) -> Mapping[str, str]:
-        return {self.cookie_name: self._session(str(int(self._clock()) + SESSION_SECONDS))}
+        expiry = int(self._clock()) + SESSION_SECONDS
+        return {self.cookie_name: self._session(f"{expiry}.{secrets.token_hex(8)}")}
 
-    def _session(self, expiry: str) -> str:
-        return f"{expiry}.{self._sign(f'session until {expiry}')}"
+    def _session(self, content: str) -> str:
+        return f"{content}.{self._sign(f'session {content}')}"
 
     def _sign(self, message: str) -> str:
         """Every process that has this token gives the same signature, and no other can."""

@@ -1,19 +1,30 @@
 """Who may see the site: a client with a bearer token, or a browser that has traded one for cookies."""
 
+import contextlib
 import re
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from urllib.parse import parse_qsl, quote, unquote
 
 from aiohttp import hdrs, web
 
 from exporter.sources.live.reviews import GROUP
-from exporter.web.access.identity import ANONYMOUS, SESSION_SECONDS, Authenticator, Identity, Right
+from exporter.web.access.ended_sessions import EndedSessions
+from exporter.web.access.identity import (
+    ANONYMOUS,
+    IDENTITY,
+    SESSION_SECONDS,
+    Authenticator,
+    FormAuthenticator,
+    Identity,
+    Right,
+)
 from exporter.web.links import redirect
-from exporter.web.pages import SIGNED_IN, is_browser, is_scrape, render
+from exporter.web.pages import is_browser, is_scrape, render
 from exporter.web.problems import RequestError
 
 _FORM_COOKIE = "hypershift_exporter_form"
+_PROXY_SIGN_OUT = "oauth2/sign_out"
 _CHALLENGE = {hdrs.WWW_AUTHENTICATE: "Bearer"}
 _IN_ADDRESSES = "%!$&'()*+,;=:@/?"
 
@@ -25,6 +36,8 @@ class SignIn:
 
     def __init__(self, authenticators: Sequence[Authenticator]) -> None:
         self._authenticators = authenticators
+        self._of_form = [kind for kind in authenticators if isinstance(kind, FormAuthenticator)]
+        self._ended = EndedSessions()
 
     def routes(self) -> list[web.RouteDef]:
         # These stay at the top level, because the browser takes the cookie's path from their address.
@@ -35,18 +48,26 @@ class SignIn:
         ]
 
     async def identify(self, request: web.Request, right: Right) -> Identity | None:
-        """Cookies and the header both count, since a proxy may add a token of its own to a browser's session."""
-        if not self._authenticators:
-            return ANONYMOUS
-        scheme, _, token = request.headers.get(hdrs.AUTHORIZATION, "").partition(" ")
-        attempts: dict[_Attempt, bool] = {}
-        for authenticator in self._authenticators:
-            attempts[partial(authenticator.identify_session, request.cookies)] = True
-            if scheme.lower() == "bearer":
-                attempts[partial(authenticator.identify_token, token.strip())] = False
-        identity, admitting = await _try_in_order(attempts, request, right)
-        request[SIGNED_IN] = bool(admitting and attempts[admitting])
+        """Return the first identity that has the right, or else one that lacks it, and note it in the request."""
+        identity = (
+            ANONYMOUS if not self._authenticators else await _best(self._attempts(request), request, right)
+        )
+        if identity:
+            request[IDENTITY] = identity
         return identity
+
+    def _attempts(self, request: web.Request) -> Iterator[_Attempt]:
+        """Cookies and the header both count, since a proxy may add a token of its own to a browser's session."""
+        scheme, _, token = request.headers.get(hdrs.AUTHORIZATION, "").partition(" ")
+        for authenticator in self._authenticators:
+            if isinstance(authenticator, FormAuthenticator):
+                yield partial(self._unless_ended, partial(authenticator.identify_session, request.cookies))
+            if scheme.lower() == "bearer":
+                yield partial(self._unless_ended, partial(authenticator.identify_token, token.strip()))
+
+    async def _unless_ended(self, attempt: _Attempt, right: Right, client: str) -> Identity | None:
+        identity = await attempt(right, client)
+        return None if identity is None or identity in self._ended else identity
 
     async def refuse(self, request: web.Request, identity: Identity | None, right: Right) -> web.Response:
         """A browser gets the form in the body of the refusal, and so keeps its address."""
@@ -62,7 +83,7 @@ class SignIn:
 
     async def _show_form(self, request: web.Request) -> web.Response:
         identity = await self.identify(request, "accounts")
-        if identity and "accounts" in identity.rights:
+        if identity and identity.has("accounts"):
             return redirect(request, "")
         return await self._form(request, "", 200)
 
@@ -75,14 +96,21 @@ class SignIn:
         except (ConnectionError, UnicodeError):
             raise RequestError(400, "the form was cut short, or is not UTF-8") from None
         target, token = _own_page(fields.get("next", "")), fields.get("token", "").strip()
-        attempts: dict[_Attempt, Authenticator] = {
-            partial(authenticator.identify_token, token): authenticator
-            for authenticator in self._authenticators
-        }
+        cookies: dict[str, str] = {}
+
+        async def attempt(authenticator: FormAuthenticator, right: Right, client: str) -> Identity | None:
+            identity = await authenticator.identify_token(token, right, client)
+            if identity and identity.has(right):
+                cookies.update(authenticator.session_cookies(token))
+            return identity
+
         try:
-            identity, admitting = await _try_in_order(attempts, request, "accounts")
-            if admitting:
-                return self._with_session(request, target, attempts[admitting].session_cookies(token))
+            if identity := await _best(
+                [partial(attempt, kind) for kind in self._of_form], request, "accounts"
+            ):
+                request[IDENTITY] = identity
+            if cookies:
+                return self._with_session(request, target, cookies)
         except RequestError as error:  # An error page would lose the target.
             response = await self._form(request, target, error.status, error.text)
             response.headers.update(error.headers)
@@ -94,7 +122,14 @@ class SignIn:
     async def _sign_out(self, request: web.Request) -> web.Response:
         if self._authenticators:
             self._refuse_other_sites(request)
-        return self._with_session(request, "sign-in", {})
+        target = "sign-in"
+        for attempt in self._attempts(request):
+            with contextlib.suppress(RequestError):  # The browser still loses its cookies.
+                if identity := await attempt("accounts", request.remote or ""):
+                    request[IDENTITY] = identity
+                    self._ended.add(identity)
+                    target = _PROXY_SIGN_OUT if identity.session and identity.session.is_of_proxy else target
+        return self._with_session(request, target, {})
 
     def _with_session(self, request: web.Request, target: str, cookies: Mapping[str, str]) -> web.Response:
         """A redirect that leaves the browser with just these cookies of ours."""
@@ -106,7 +141,7 @@ class SignIn:
         return response
 
     def _session_cookies(self, request: web.Request) -> list[str]:
-        ours = "|".join(authenticator.cookie_name for authenticator in self._authenticators)
+        ours = "|".join(authenticator.cookie_name for authenticator in self._of_form)
         return [name for name in request.cookies if ours and re.fullmatch(f"({ours})(_[0-9])?", name)]
 
     def _refuse_other_sites(self, request: web.Request) -> None:
@@ -115,16 +150,22 @@ class SignIn:
             is_own = site in ("same-origin", "none")
         else:
             # Over plain HTTP browsers leave that header out, but send SameSite cookies only with our own posts.
+            # A proxy adds its token only for such a cookie.
             has_cookie = _FORM_COOKIE in request.cookies or bool(self._session_cookies(request))
-            is_own = has_cookie or hdrs.ORIGIN not in request.headers
+            is_own = has_cookie or hdrs.AUTHORIZATION in request.headers or hdrs.ORIGIN not in request.headers
         if not is_own:
             advice = "Use the form on this site, with cookies allowed."
             raise RequestError(403, "this form was sent from another site", advice)
 
     async def _form(self, request: web.Request, target: str, status: int, problem: str = "") -> web.Response:
-        advice = [authenticator.advice for authenticator in self._authenticators]
         response = await render(
-            request, "sign_in.html", status=status, target=target, problem=problem, advice=advice
+            request,
+            "sign_in.html",
+            status=status,
+            target=target,
+            problem=problem,
+            advice=[authenticator.advice for authenticator in self._of_form],
+            has_proxy=len(self._of_form) < len(self._authenticators),
         )
         if status == 401:
             response.headers.update(_CHALLENGE)
@@ -133,10 +174,8 @@ class SignIn:
         return response
 
 
-async def _try_in_order(
-    attempts: Iterable[_Attempt], request: web.Request, right: Right
-) -> tuple[Identity | None, _Attempt | None]:
-    """Return the first identity that has the right, with its attempt; or else one that lacks it, if any.
+async def _best(attempts: Iterable[_Attempt], request: web.Request, right: Right) -> Identity | None:
+    """Return the first identity that has the right, or else one that lacks it, if any.
 
     An authenticator that cannot tell keeps no other from admitting.
     """
@@ -147,18 +186,20 @@ async def _try_in_order(
         except RequestError as error:
             failure = error
             continue
-        if identity and right in identity.rights:
-            return identity, attempt
+        if identity and identity.has(right):
+            return identity
         known = known or identity
     if failure and not known:
         try:
             raise failure
         finally:
             failure = None  # Its traceback holds this frame, and full collections are rare here.
-    return known, None
+    return known
 
 
 def _lacks(identity: Identity, right: Right) -> str:
+    if right == "accounts" and identity.session and identity.session.is_of_proxy:
+        return f"the user {identity.name} is in no group that may see an account"
     return f"the user {identity.name} may not get {right}.{GROUP}"
 
 

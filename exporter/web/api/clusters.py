@@ -8,6 +8,7 @@ from attrs import frozen
 
 from exporter.fleet.billed import BilledCluster
 from exporter.fleet.fleet import Fleet
+from exporter.model.accounts import Viewer
 from exporter.model.clusters import HostedCluster
 from exporter.reports import audit
 from exporter.reports.options import CLUSTER, Option, choice
@@ -15,8 +16,9 @@ from exporter.reports.text import csv_text
 from exporter.time_slices import TimeSlicer
 from exporter.web.api.endpoint import Operation, Reply
 from exporter.web.gate import RequestQueue
-from exporter.web.live.freshness import Freshness
-from exporter.web.problems import RequestError, wrong
+from exporter.web.live.freshness import current_notes
+from exporter.web.live.visible import as_shown, is_meant, no_such_cluster
+from exporter.web.problems import RequestError
 
 _PIECES_AT_ONCE = 1000
 
@@ -32,52 +34,43 @@ class ClustersQuestion:
 def clusters_endpoint(fleet: Fleet) -> Operation:
     gate = RequestQueue("lists of clusters are being made", at_once=1, waiting=16)
 
-    async def reply(question: ClustersQuestion) -> Reply:
+    async def reply(question: ClustersQuestion, viewer: Viewer) -> Reply:
         async with gate:
-            return await _reply(fleet, question)
+            return await _reply(fleet, question, viewer)
 
-    return Operation("clusters", ClustersQuestion, reply, audit.Audit)
+    return Operation("clusters", ClustersQuestion, reply, audit.Audit, is_for_customers=True)
 
 
-async def _reply(fleet: Fleet, question: ClustersQuestion) -> Reply:
+async def _reply(fleet: Fleet, question: ClustersQuestion, viewer: Viewer) -> Reply:
     def is_wanted(cluster: HostedCluster) -> bool:
-        return question.cluster is None or question.cluster in cluster.aliases
+        return is_meant(viewer, cluster, question.cluster)
 
-    _refuse_if_not_current(fleet)
-    slicer, shard = TimeSlicer(), fleet.settings.shard
-    notes = [f"these are only the clusters of shard {shard}"] if shard.count > 1 else []
+    slicer, notes = TimeSlicer(), current_notes(fleet)
     own = [cluster for cluster in fleet.own_clusters() if is_wanted(cluster)]
     without_id = [cluster for cluster in fleet.without_id() if is_wanted(cluster)]
     if question.cluster and not (own or without_id):
-        where = f"shard {shard}" if notes else "this exporter"
-        raise wrong("cluster", f"{where} has no cluster with the name or ID {question.cluster!r}")
+        raise no_such_cluster(fleet, question.cluster)
     billed = [
         entry async for entry in slicer.over(fleet.billed(time.monotonic())) if is_wanted(entry.cluster)
     ]
-    billed.sort(key=BilledCluster.worst_first)
+    billed.sort(key=BilledCluster.worst_first if viewer.is_staff else lambda entry: entry.cluster.name)
     keys = {entry.cluster.key for entry in billed}
     untried = [cluster for cluster in own if cluster.key not in keys]
     if untried and not (billed and fleet.ready):
         raise RequestError(503, f"the guest of {untried[0].full_name} is still being tried")
     if untried:
         notes.append(f"new clusters are left out until their guests have been tried: {len(untried)}")
-    documents = [audit.cluster_document(entry, time.time()) async for entry in slicer.over(billed)]
+    if viewer.is_staff:
+        documents = [audit.cluster_document(entry, time.time()) async for entry in slicer.over(billed)]
+    else:
+        documents = [audit.bill_document(as_shown(viewer, entry.cluster), entry.bill) for entry in billed]
     if question.format == "csv":
         rows = [audit.csv_row(document) async for document in slicer.over(documents)]
         text = csv_text(audit.CSV_COLUMNS, rows)
     else:
-        text = await _json_text(audit.document(documents, without_id), slicer)
+        waiting = [as_shown(viewer, cluster) for cluster in without_id]
+        text = await _json_text(audit.document(documents, waiting), slicer)
     return Reply(text.encode(errors="backslashreplace"), f"clusters.{question.format}", notes)
-
-
-def _refuse_if_not_current(fleet: Fleet) -> None:
-    """Raise a 503 for a stale fleet, since `audit`'s answer has no place to say that it is old."""
-    freshness = Freshness.of(fleet)
-    cause = f" ({freshness.failure})" if freshness.failure else ""
-    if not freshness.listed:
-        raise RequestError(503, f"the management cluster has not been listed yet{cause}")
-    if freshness.stale_for is not None:
-        raise RequestError(503, f"the management cluster has not answered for {freshness.stale_for} s{cause}")
 
 
 async def _json_text(document: object, slicer: TimeSlicer) -> str:

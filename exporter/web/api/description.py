@@ -33,7 +33,9 @@ def describe(endpoints: Sequence[Operation]) -> Json:
         )
     }
     refusals["401"] = {"description": "The server needs a bearer token, and the request lacks a valid one."}
-    refusals["403"] = {"description": "The token's user may not get `accounts`, or the Host is not allowed."}
+    refusals["403"] = {
+        "description": "The token's user may see no account, the route is for staff, or the Host is not allowed."
+    }
     return {
         "openapi": "3.1.0",
         "info": {

@@ -6,8 +6,9 @@ from typing import Any
 
 from attrs import evolve, frozen
 
-from exporter.errors import InputError
-from exporter.reports.options import FLAG, Option, OptionError, options_of
+from exporter.errors import InputError, OptionError
+from exporter.model.accounts import Viewer
+from exporter.reports.options import FLAG, Option, options_of
 from exporter.web.problems import RequestError, wrong
 
 ROOT = "/api/v1"
@@ -32,8 +33,9 @@ class Reply:
 class Operation:
     name: str
     kind: type  # whose fields are the options
-    reply: Callable[[Any], Awaitable[Reply]]
+    reply: Callable[[Any, Viewer], Awaitable[Reply]]
     shape: type  # of the JSON form
+    is_for_customers: bool = False
 
     @property
     def path(self) -> str:
@@ -63,14 +65,9 @@ class Operation:
                 raise wrong(written, str(error)) from None
         return {"format": "json", DOWNLOAD: False} | values
 
-    def refusal(self, error: InputError, values: dict[str, Any]) -> RequestError:
-        """An error that quotes the name of the cluster or account is about that parameter."""
-        if isinstance(error, OptionError):
-            return wrong(error.option, in_query_terms(str(error), self.options))
-        for name in ("cluster", "account"):
-            if name in values and repr(values[name]) in str(error):
-                return wrong(name, str(error))
-        return RequestError(400, in_query_terms(str(error), self.options))
+    def refusal(self, error: InputError) -> RequestError | InputError:
+        text = in_query_terms(str(error), self.options)
+        return wrong(error.option, text) if isinstance(error, OptionError) else InputError(text)
 
 
 def in_query_terms(text: str, names: Collection[str]) -> str:

@@ -7,6 +7,7 @@ from functools import partial
 from sqlalchemy import Connection
 
 from exporter.invoicing.months import Months
+from exporter.model.accounts import Viewer
 from exporter.reports.deliveries import Deliveries, DeliveriesQuestion
 from exporter.reports.machines import MachinesQuestion
 from exporter.reports.margin import MarginQuestion
@@ -46,28 +47,31 @@ def ledger_endpoints(ledger: LedgerReader, prices: PricesInForce | None) -> list
     # Fewer than the reader has places, so that slow questions cannot keep the pages out.
     gate = RequestQueue("questions to the ledger", at_once=2, waiting=16, longest_wait=_DEADLINE / 2)
 
-    async def reply(narrower: str, question: Question) -> Reply:
+    async def reply(narrower: str, question: Question, viewer: Viewer) -> Reply:
         loaded = prices and prices.current
         pricing = Pricing(loaded.prices, loaded.costs) if loaded else None
         has_bad_file = bool(prices and prices.failure)
         try:
             async with gate:
-                return await ledger.read(partial(_reply, question, pricing, has_bad_file), deadline=_DEADLINE)
+                job = partial(_reply, question, viewer, pricing, has_bad_file)
+                return await ledger.read(job, deadline=_DEADLINE)
         except (TooMuchError, TooMuchWorkError) as error:
-            advice = f"{narrower}; or run the command `{question.name}`, which has no limit."
+            unlimited = f"; or run the command `{question.name}`, which has no limit" * viewer.is_staff
             status, message = (
                 (error.status, error.message) if isinstance(error, TooMuchError) else (400, str(error))
             )
-            raise RequestError(status, message, advice) from None
+            raise RequestError(status, message, f"{narrower}{unlimited}.") from None
 
     return [
-        Operation(kind.name, kind, partial(reply, narrower), shape)
+        Operation(kind.name, kind, partial(reply, narrower), shape, kind.is_for_customers)
         for kind, (shape, narrower) in _QUESTIONS.items()
     ]
 
 
-def _reply(question: Question, pricing: Pricing | None, has_bad_file: bool, connection: Connection) -> Reply:
-    months = Months(connection, int(time.time()))
+def _reply(
+    question: Question, viewer: Viewer, pricing: Pricing | None, has_bad_file: bool, connection: Connection
+) -> Reply:
+    months = Months.seen_by(viewer, connection, int(time.time()))
     months.records.work_left = MOST_WORK
     is_affected = has_bad_file and question.reads_prices(months)
     if is_affected and not pricing and question.needs_prices:
@@ -81,6 +85,6 @@ def _reply(question: Question, pricing: Pricing | None, has_bad_file: bool, conn
         if body.tell() > MOST_BYTES:
             raise TooMuchError(400, f"the answer would have more than {MOST_BYTES // 2**20} MiB")
     notes = list(answer.notes)
-    if is_affected and pricing:
+    if is_affected and pricing and viewer.is_staff:
         notes.append("the price file has changed but cannot be loaded, so the prices from before apply")
     return Reply(body.getvalue(), answer.file_name, notes)

@@ -10,6 +10,7 @@ from aiohttp import hdrs, web
 
 from exporter.errors import InputError
 from exporter.reports.text import json_text, printable
+from exporter.web.access.identity import viewer_of
 from exporter.web.api.description import NOTE_HEADER, describe
 from exporter.web.api.endpoint import DOWNLOAD, MEDIA_TYPES, ROOT, Operation, Reply, in_query_terms
 from exporter.web.delivery import DELIVERY
@@ -33,33 +34,46 @@ class ApiSection:
         self._endpoints = endpoints
         # A reply stays in memory until its client has taken it.
         self._large_replies = RequestQueue("large answers are being sent", at_once=2, waiting=1)
-        self._description = functools.cache(lambda: json_text(describe(endpoints)))
+        self._description = functools.cache(lambda endpoints: json_text(describe(endpoints)))
 
-    def section(self) -> Section:
-        routes = [
-            web.get(endpoint.path, functools.partial(self._answer, endpoint)) for endpoint in self._endpoints
+    def sections(self) -> list[Section]:
+        def routes(*, for_customers: bool) -> list[web.RouteDef]:
+            chosen = (endpoint for endpoint in self._endpoints if endpoint.is_for_customers == for_customers)
+            return [web.get(endpoint.path, functools.partial(self._answer, endpoint)) for endpoint in chosen]
+
+        others = [web.get(_DESCRIPTION, self._describe), web.get("/api/{rest:.*}", self._no_such_route)]
+        path = _DESCRIPTION.removeprefix("/")
+        return [
+            Section(routes(for_customers=False)),
+            Section(
+                [*routes(for_customers=True), *others], "API", path, is_for_people=False, customer_title="API"
+            ),
         ]
-        routes += [web.get(_DESCRIPTION, self._describe), web.get("/api/{rest:.*}", self._no_such_route)]
-        return Section(routes, "API", _DESCRIPTION.removeprefix("/"), is_for_people=False)
+
+    def _open_to(self, request: web.Request) -> tuple[Operation, ...]:
+        is_staff = viewer_of(request).is_staff
+        return tuple(endpoint for endpoint in self._endpoints if is_staff or endpoint.is_for_customers)
 
     async def _describe(self, request: web.Request) -> web.Response:
         for name in request.query:
             raise RequestError(400, f"there is no parameter {name!r}", parameter=name)
-        text = await asyncio.to_thread(self._description)
+        text = await asyncio.to_thread(self._description, self._open_to(request))
         return web.Response(text=text, content_type=MEDIA_TYPES["json"])
 
-    async def _no_such_route(self, _request: web.Request) -> web.Response:
-        paths = ", ".join([*(endpoint.path for endpoint in self._endpoints), _DESCRIPTION])
-        advice = f"This server has {paths}. Only `serve` has the clusters, and with --no-ledger it has nothing else."
+    async def _no_such_route(self, request: web.Request) -> web.Response:
+        paths = ", ".join([*(endpoint.path for endpoint in self._open_to(request)), _DESCRIPTION])
+        advice = f"This server has {paths}. Only `serve` has clusters and workloads, and with --no-ledger no others."
         raise RequestError(404, "there is no such route", advice)
 
     async def _answer(self, endpoint: Operation, request: web.Request) -> web.StreamResponse:
         values = endpoint.values(request.query.items())
         download = values.pop(DOWNLOAD)
         try:
-            reply = await _while_connected(request, endpoint.reply(endpoint.kind(**values)))
+            reply = await _while_connected(
+                request, endpoint.reply(endpoint.kind(**values), viewer_of(request))
+            )
         except InputError as error:
-            raise endpoint.refusal(error, values) from None
+            raise endpoint.refusal(error) from None
         response = _response(reply, MEDIA_TYPES[values["format"]], download=download)
         for note in reply.notes:
             text = printable(in_query_terms(note, endpoint.options))[:_LONGEST_NOTE]

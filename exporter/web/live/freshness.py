@@ -7,6 +7,7 @@ from attrs import frozen
 from exporter.fleet.fleet import Fleet
 from exporter.metering.observations import DUMP_MANAGEMENT_ID
 from exporter.model.shard import Shard
+from exporter.web.problems import RequestError
 
 
 @frozen
@@ -28,6 +29,17 @@ class Freshness:
             is_dump=fleet.management_id == DUMP_MANAGEMENT_ID,
             shard=fleet.settings.shard,
         )
+
+
+def current_notes(fleet: Fleet) -> list[str]:
+    """The notes for an answer of the API. This raises a 503 for a stale fleet, whose figures would look current."""
+    freshness = Freshness.of(fleet)
+    cause = f" ({freshness.failure})" if freshness.failure else ""
+    if not freshness.listed:
+        raise RequestError(503, f"the management cluster has not been listed yet{cause}")
+    if freshness.stale_for is not None:
+        raise RequestError(503, f"the management cluster has not answered for {freshness.stale_for} s{cause}")
+    return [f"these are only the clusters of shard {freshness.shard}"] if freshness.shard.count > 1 else []
 
 
 def awaited(fleet: Fleet) -> str | None:

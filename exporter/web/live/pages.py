@@ -10,12 +10,14 @@ from aiohttp import web
 
 from exporter.fleet.billed import BilledCluster
 from exporter.fleet.fleet import Fleet
+from exporter.model.accounts import STAFF
 from exporter.model.clusters import HostedCluster
 from exporter.model.shard import Shard
 from exporter.rating.money import rounded
 from exporter.rating.price_file import decimals_of
 from exporter.service.watched_files import LoadFailure
 from exporter.time_slices import TimeSlicer
+from exporter.web.access.identity import viewer_of
 from exporter.web.gate import BusyError, RequestQueue
 from exporter.web.ledger_reader import LedgerReader
 from exporter.web.links import Links
@@ -71,7 +73,9 @@ class LivePages:
         cluster = web.get("/clusters/{namespace:[^/]+}/{name:[^/]+}", self._cluster)
         return [
             Section([web.get("/", self._overview), cluster], "Fleet"),
-            Section([web.get("/workloads", self._workloads)], "Workloads", "workloads"),
+            Section(
+                [web.get("/workloads", self._workloads)], "Workloads", "workloads", customer_title="Workloads"
+            ),
         ]
 
     async def _overview(self, request: web.Request) -> web.Response:
@@ -94,19 +98,19 @@ class LivePages:
     async def _workloads(self, request: web.Request) -> web.Response:
         async with self._gate:
             freshness = Freshness.of(self._fleet)
-            workloads = await read_workloads(self._fleet, Links(request))
+            workloads = await read_workloads(self._fleet, Links(request), viewer_of(request))
             return await render(request, "live/workloads.html", freshness=freshness, workloads=workloads)
 
     async def _cluster(self, request: web.Request) -> web.Response:
         links = Links(request)
         cluster = await self._find(links, request.match_info["namespace"], request.match_info["name"])
         # The ledger comes first, so that waiting for it neither holds a place nor ages the live figures.
-        month = await read_month(self._ledger, links, cluster.id)
+        month = await read_month(self._ledger, links, STAFF, cluster.id)
         machines = None
         if self._ledger and month.history:
             from exporter.web.recorded.machines import read_machines  # It loads SQLAlchemy.
 
-            machines = await read_machines(self._ledger, links, cluster.id, month.calendar.period)
+            machines = await read_machines(self._ledger, links, STAFF, cluster.id, month.calendar.period)
         async with self._gate:
             freshness, billed = Freshness.of(self._fleet), await self._billed(links, cluster)
             entry = entry_of(self._fleet, billed)
@@ -121,7 +125,7 @@ class LivePages:
                 bill=billed.bill,
                 balances={(balance.component, balance.pool): balance for balance in billed.bill.balances},
                 findings=await _FINDINGS.view(links, enumerate(entry.findings)),
-                workloads=await read_workloads(self._fleet, links, billed.cluster),
+                workloads=await read_workloads(self._fleet, links, only=billed.cluster),
                 month=month,
                 machines=machines,
                 charge=an_hour([(hourly.charge, hourly.currency)] if hourly else ()),

@@ -10,12 +10,15 @@ from attrs import evolve, frozen
 from exporter.fleet.fleet import Fleet
 from exporter.fleet.views import PlaneView, Tenant, plane_views
 from exporter.fleet.workload_rows import without_guests_vms
+from exporter.model.accounts import STAFF, Viewer
 from exporter.model.clusters import HostedCluster
 from exporter.model.display import format_amount, short_name
 from exporter.model.kinds import HOLDER_KINDS, Kind
 from exporter.model.workloads import Ref
+from exporter.reports.workloads import next_steps
 from exporter.time_slices import TimeSlicer
 from exporter.web.links import Links
+from exporter.web.live.visible import as_shown, guest_view, is_meant
 from exporter.web.table import Column, Filter, Table, TableView
 
 
@@ -26,6 +29,7 @@ class WorkloadRow(NamedTuple):
     pods: Mapping[str, int]  # by state
     requests: Mapping[str, int]
     trouble: Sequence[str]
+    next_steps: Sequence[str] = ()
 
     @property
     def cluster_name(self) -> str:
@@ -118,29 +122,48 @@ _ONE_CLUSTER = evolve(
 )
 
 
-async def read_workloads(fleet: Fleet, links: Links, only: HostedCluster | None = None) -> Workloads:
+_OF_CUSTOMER = evolve(
+    _FLEET,
+    default_sort="trouble",
+    filters=_FLEET.filters[:3],
+    tie=lambda row: (-_requested("cpu", row), row.cluster_name, row.workload),
+)
+
+
+async def read_workloads(
+    fleet: Fleet, links: Links, viewer: Viewer = STAFF, only: HostedCluster | None = None
+) -> Workloads:
+    """A customer sees only what runs inside its clusters. A control plane would tell what they cost the provider."""
     now, slicer = time.monotonic(), TimeSlicer()
-    by_control_plane = fleet.roster.by_control_plane
-    by_tenant = {Tenant(cluster.id, cluster.name): cluster for cluster in reversed(fleet.own_clusters())}
+    clusters = [only] if only else [cluster for cluster in fleet.own_clusters() if is_meant(viewer, cluster)]
+    planes: list[tuple[PlaneView, HostedCluster | None]] = []
+    gaps = list(_gaps_by_choice(fleet)) if viewer.is_staff else []
+    if viewer.is_staff:
+        planes += [(view, None) for view in _management_views(fleet, only)]
+    for cluster in clusters:
+        if view := guest_view(fleet, cluster):
+            planes.append((view, as_shown(viewer, cluster)))
+        elif not viewer.is_staff:
+            gaps.append(MissingWorkloads(cluster.name, "its workloads are not read"))
     rows: list[WorkloadRow] = []
-    gaps = list(_gaps_by_choice(fleet))
-    async for view in slicer.over(_views(fleet, only)):
-        is_guest = view.name == "guest"
-        owner = (only or by_tenant.get(view.tenant)) if is_guest else None
-        if why := _why_unknown(view, now):
-            gaps.append(
-                MissingWorkloads(
-                    f"the guest {view.tenant.name}" if is_guest else "the management cluster", why
-                )
+    async for view, owner in slicer.over(planes):
+        if why := _why_unknown(view, now, with_cause=viewer.is_staff):
+            where = (
+                f"the {'guest' if viewer.is_staff else 'cluster'} {owner.name}"
+                if owner
+                else "the management cluster"
             )
+            gaps.append(MissingWorkloads(where, why))
         async for workload, totals in slicer.over(view.plane.totals(now)):
-            cluster = owner if is_guest else by_control_plane.get(workload.namespace)
-            if only in (None, cluster):
+            its = owner or fleet.roster.by_control_plane.get(workload.namespace)
+            if only in (None, its):
+                trouble = totals.trouble()
+                steps = next_steps(totals) if trouble else ()
                 rows.append(
-                    WorkloadRow(view.name, cluster, workload, totals.pods, totals.requests, totals.trouble())
+                    WorkloadRow(view.name, its, workload, totals.pods, totals.requests, trouble, steps)
                 )
 
-    table = _ONE_CLUSTER if only else _FLEET
+    table = _ONE_CLUSTER if only else _FLEET if viewer.is_staff else _OF_CUSTOMER
     # Any resource can be sorted by, also once no workload requests it any more.
     resource = links.query.get(f"{table.prefix}sort", "").removeprefix("-")
     if resource.startswith("requests:"):
@@ -154,19 +177,14 @@ async def read_workloads(fleet: Fleet, links: Links, only: HostedCluster | None 
     return Workloads(shown, gaps, summed)
 
 
-def _views(fleet: Fleet, only: HostedCluster | None) -> list[PlaneView]:
-    views = list(plane_views(fleet))
-    if only is None:
-        return views
-    tenant, guest = Tenant(only.id, only.name), fleet.guests.get(only.key)
-    views = [
-        view for view in views if view.name == "management" and (view.by_namespace or view.tenant == tenant)
-    ]
-    # The fleet's views leave out a guest whose ID and name another one has too.
-    return [*views, PlaneView("guest", guest.plane, tenant, {})] if guest and guest.plane else views
+def _management_views(fleet: Fleet, only: HostedCluster | None) -> Iterator[PlaneView]:
+    for view in plane_views(fleet):
+        is_wanted = only is None or view.by_namespace or view.tenant == Tenant(only.id, only.name)
+        if view.name == "management" and is_wanted:
+            yield view
 
 
-def _why_unknown(view: PlaneView, now: float) -> str | None:
+def _why_unknown(view: PlaneView, now: float, *, with_cause: bool) -> str | None:
     known = view.plane.known_kinds(now)
     # A dump often leaves out volumes and Services, which is not worth a warning.
     stores = [
@@ -178,7 +196,7 @@ def _why_unknown(view: PlaneView, now: float) -> str | None:
         return None
     what = ", ".join(f"{store.kind.name}s" for store in stores) if Kind.Pod in known else "pods"
     failure = next((f" ({store.failure.message})" for store in stores if store.failure), "")
-    return f"its {what} are not known{failure}"
+    return f"its {what} are not known{failure if with_cause else ''}"
 
 
 def _gaps_by_choice(fleet: Fleet) -> Iterator[MissingWorkloads]:

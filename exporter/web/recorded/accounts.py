@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 from decimal import Decimal
 from typing import NamedTuple
 
-from aiohttp import web
+from aiohttp import hdrs, web
 from attrs import evolve, frozen
 
 from exporter.model.period import Period
@@ -15,7 +15,7 @@ from exporter.reports.report_formats import by_currency
 from exporter.web.calendar import Calendar, chosen_period
 from exporter.web.links import Links
 from exporter.web.pages import render
-from exporter.web.problems import PendingError, RequestError
+from exporter.web.problems import PendingError, RequestError, as_told
 from exporter.web.recorded.asking import Asker
 from exporter.web.recorded.summary import Budget, MonthSummary, summarise, summarise_month_before, vcpu_hours
 from exporter.web.table import Column, Filter, Table
@@ -93,6 +93,9 @@ _PROBLEMS = Table.in_order("problems")
 
 async def accounts_page(asker: Asker, request: web.Request) -> web.Response:
     links = Links(request)
+    if account := asker.viewer.sole_account:
+        own = links.to("accounts", account, period=links.query.get("period"))
+        return web.Response(status=303, headers={hdrs.LOCATION: own})
     found = await asker.ask(summarise, chosen_period(links.query, time.time()))
     summary, calendar = found.value, found.calendar
     forecast = previous = Beside()
@@ -121,7 +124,7 @@ async def accounts_page(asker: Asker, request: web.Request) -> web.Response:
         view=view,
         hidden=hidden,
         by_currency=by_currency,
-        problems=await _PROBLEMS.view(links, enumerate(summary.problems)),
+        problems=await _PROBLEMS.view(links, enumerate(summary.problems if asker.viewer.is_staff else ())),
         errors=[error for error in errors if not isinstance(error, PendingError)],
         pending=any(isinstance(error, PendingError) for error in errors),
     )
@@ -142,7 +145,7 @@ async def _beside(asker: Asker, job: Callable[..., MonthSummary], period: Period
     try:
         summary = (await asker.ask(job, period, *forecast, patience=_PATIENCE_FOR_EXTRAS)).value
     except RequestError as error:
-        return Beside(error=error)
+        return Beside(error=as_told(asker.viewer, error))
     return Beside(summary if summary.is_on_record else None)
 
 

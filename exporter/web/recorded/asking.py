@@ -11,12 +11,12 @@ from sqlalchemy import Connection
 
 from exporter.invoicing.months import Months
 from exporter.ledger.database import public_location
+from exporter.model.accounts import ALL_ACCOUNTS, Viewer
 from exporter.model.period import Period
 from exporter.reports.question import Pricing
 from exporter.service.prices_in_force import PricesInForce
 from exporter.service.watched_files import LoadFailure
 from exporter.web.calendar import Calendar
-from exporter.web.ledger_reader import LedgerReader
 from exporter.web.month import LONGEST_USUAL_LAG
 from exporter.web.slow_reads import SlowReads
 
@@ -59,16 +59,17 @@ class Found(Generic[Value]):
 
 
 class Asker:
-    """Questions to one of these are answered one after another."""
+    """Asks for one viewer. The questions to one SlowReads are answered one after another."""
 
-    def __init__(self, reader: LedgerReader, prices: PricesInForce | None) -> None:
-        self.reader = reader
-        self._reads = SlowReads(reader)
+    def __init__(self, reads: SlowReads, prices: PricesInForce | None, viewer: Viewer) -> None:
+        self.reader = reads.reader
+        self.viewer = viewer
+        self._reads = reads
         self._prices = prices
 
     @property
     def price_failure(self) -> LoadFailure | None:
-        return self._prices.failure if self._prices else None
+        return self._prices.failure if self._prices and self.viewer.is_staff else None
 
     async def ask(
         self, job: Callable[..., Value], period: Period, *arguments: Hashable, patience: float = 5
@@ -76,12 +77,14 @@ class Asker:
         """Call `job(months, pricing, period, *arguments)`. This may raise PendingError."""
         loaded = self._prices.current if self._prices else None
         pricing = Pricing(loaded.prices, loaded.costs) if loaded else None
-
-        read = partial(_read, self.reader.location, job, pricing, period, arguments)
-        return await self._reads.get((job, period, *arguments, loaded and loaded.at), read, patience)
+        read = partial(_read, self.viewer, self.reader.location, job, pricing, period, arguments)
+        return await self._reads.get(
+            (self.viewer, job, period, *arguments, loaded and loaded.at), read, patience
+        )
 
 
 def _read(
+    viewer: Viewer,
     location: str | None,
     job: Callable[..., Value],
     pricing: Pricing | None,
@@ -89,20 +92,26 @@ def _read(
     arguments: Sequence[object],
     connection: Connection,
 ) -> Found[Value]:
-    months = Months(connection, int(time.time()))
+    months = Months.seen_by(viewer, connection, int(time.time()))
     records = months.records
-    starts = [lifetime.start for lifetime in records.lifetimes()] + [month.start for month in months.closed]
-    present = (record for its in records.objects.values() for record in its if record.gone_at is None)
+    starts = [lifetime.start for lifetime in records.lifetimes()]
+    if viewer.is_staff:
+        starts += [month.start for month in months.closed]
+    objects = (record for key in records.clusters_of(ALL_ACCOUNTS) for record in records.objects[key])
     silent = [] if period in months.closed else records.silent(LONGEST_USUAL_LAG, before=period.end)
     return Found(
         job(months, pricing, period, *arguments),
         Calendar(
             period, records.now, Period.containing(min(starts)) if starts else None, frozenset(months.closed)
         ),
-        max((record.last_seen_at for record in present), default=None),
+        max((record.last_seen_at for record in objects if record.gone_at is None), default=None),
         [
-            Unrecorded(lifetime.last_seen_at, lifetime.subject, records.accounts_of([lifetime.id]))
+            Unrecorded(
+                lifetime.last_seen_at,
+                lifetime.subject if viewer.is_staff else "",
+                set(filter(viewer.sees, records.accounts_of([lifetime.id]))),
+            )
             for lifetime in silent
         ],
-        shlex.join(["--ledger", public_location(location)]),
+        shlex.join(["--ledger", public_location(location)]) if viewer.is_staff else "",
     )

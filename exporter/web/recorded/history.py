@@ -11,11 +11,12 @@ from sqlalchemy import Connection
 
 from exporter.invoicing.detail import details_of
 from exporter.invoicing.report import ClusterUsage
-from exporter.model.accounts import ALL_ACCOUNTS
+from exporter.model.accounts import ALL_ACCOUNTS, Viewer
 from exporter.model.period import Period
 from exporter.model.spans import DAY
 from exporter.reports.statement import marks_of
 from exporter.usage.lifetime import Lifetime
+from exporter.usage.query import timelines
 from exporter.usage.records import Records
 from exporter.web.calendar import chosen_period
 from exporter.web.links import Links
@@ -71,7 +72,7 @@ async def history_page(asker: Asker, request: web.Request) -> web.Response:
     view = await _CLUSTERS.view(links, found.value.report.clusters)
     try:
         days = await asker.reader.read(
-            partial(_days, found.calendar.period, {row.id for row in view.rows}), check=False
+            partial(_days, asker.viewer, found.calendar.period, {row.id for row in view.rows}), check=False
         )
     except RequestError:  # The figures are worth showing without their small plots.
         days = {}
@@ -88,30 +89,36 @@ async def history_page(asker: Asker, request: web.Request) -> web.Response:
 
 
 async def cluster_page(asker: Asker, request: web.Request) -> web.Response:
-    links, cluster_id = Links(request), request.match_info["id"]
-    lifetime = await asker.reader.read(partial(_lifetime, cluster_id), check=False)
+    links, cluster_id, viewer = Links(request), request.match_info["id"], asker.viewer
+    period = chosen_period(links.query, time.time())
+    lifetime = await asker.reader.read(partial(_lifetime, viewer, cluster_id, period), check=False)
     if lifetime is None:
-        link = Link("All clusters", links.to("history"))
-        raise RequestError(404, f"the ledger has no cluster with the ID {cluster_id}", link=link)
-    month = await read_month(asker.reader, links, cluster_id)
+        link = Link("All clusters", links.to("history", period=links.query.get("period")))
+        whose = "the ledger has" if viewer.is_staff else f"in {period.name} {period.year} you had"
+        raise RequestError(404, f"{whose} no cluster with the ID {cluster_id}", link=link)
+    month = await read_month(asker.reader, links, viewer, cluster_id)
     if month.error:
         raise month.error
-    machines = await read_machines(asker.reader, links, cluster_id, month.calendar.period)
+    machines = await read_machines(asker.reader, links, viewer, cluster_id, period)
     return await render(request, "recorded/cluster.html", lifetime=lifetime, month=month, machines=machines)
 
 
-def _lifetime(cluster_id: str, connection: Connection) -> Lifetime | None:
-    records = Records(connection, int(time.time()), cluster_id)
-    return next(iter(records.lifetimes()), None)
+def _lifetime(viewer: Viewer, cluster_id: str, period: Period, connection: Connection) -> Lifetime | None:
+    """A customer gets it under the name that it had in their time of that month."""
+    if viewer.is_staff:
+        return next(iter(Records(connection, int(time.time()), cluster_id).lifetimes()), None)
+    records = Records(connection, int(time.time()), viewer=viewer)
+    own = [key for key in records.clusters_of(ALL_ACCOUNTS) if key == cluster_id]
+    return next((its.lifetime for its in timelines(records, records.window(period), cluster_ids=own)), None)
 
 
 def _days(
-    period: Period, cluster_ids: Collection[str], connection: Connection
+    viewer: Viewer, period: Period, cluster_ids: Collection[str], connection: Connection
 ) -> dict[tuple[str, str], list[SmallBar]]:
     """A bar for each of these clusters' days, by cluster and account."""
     found = {}
     for cluster_id in cluster_ids:
-        records = Records(connection, int(time.time()), cluster_id)
+        records = Records(connection, int(time.time()), cluster_id, viewer)
         for account, detail in details_of(records, records.window(period), None, ALL_ACCOUNTS).items():
             days = detail.clusters[0].days
             # A part of a day would look like a drop.

@@ -7,6 +7,7 @@ from functools import partial
 from attrs import evolve, frozen
 from sqlalchemy import Connection
 
+from exporter.model.accounts import Viewer
 from exporter.model.period import Period
 from exporter.reports.machines import Machines
 from exporter.usage.attribution import Use
@@ -14,7 +15,7 @@ from exporter.usage.machines import machines_of
 from exporter.usage.records import Records, TooMuchWorkError
 from exporter.web.ledger_reader import LedgerReader
 from exporter.web.links import Links
-from exporter.web.problems import RequestError
+from exporter.web.problems import RequestError, as_told
 from exporter.web.table import Column, Table, TableView
 
 MOST_WORK = 100_000  # as `Records.spend` counts it; about half a second
@@ -51,18 +52,20 @@ class MachinesView:
     table: TableView[Use] | None = None
 
 
-async def read_machines(ledger: LedgerReader, links: Links, cluster_id: str, period: Period) -> MachinesView:
+async def read_machines(
+    ledger: LedgerReader, links: Links, viewer: Viewer, cluster_id: str, period: Period
+) -> MachinesView:
     """No failure here is a reason to hide the rest of a page."""
     view = MachinesView(cluster_id, period)
     try:
-        view, rows = await ledger.read(partial(_read, view), check=False)
+        view, rows = await ledger.read(partial(_read, viewer, view), check=False)
     except RequestError as error:
-        return evolve(view, failure=error.message)
+        return evolve(view, failure=as_told(viewer, error).message)
     return evolve(view, table=await _MACHINES.view(links, rows))
 
 
-def _read(view: MachinesView, connection: Connection) -> tuple[MachinesView, list[Use]]:
-    records = Records(connection, int(time.time()), view.cluster_id)
+def _read(viewer: Viewer, view: MachinesView, connection: Connection) -> tuple[MachinesView, list[Use]]:
+    records = Records(connection, int(time.time()), view.cluster_id, viewer)
     records.work_left = MOST_WORK
     try:
         clusters = list(machines_of(records, records.window(view.period)))

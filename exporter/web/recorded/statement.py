@@ -15,7 +15,7 @@ from exporter.invoicing.collection import Collection, collection_of
 from exporter.invoicing.detail import ClusterDetail, Day, Detail, allot
 from exporter.invoicing.months import Months
 from exporter.invoicing.report import ClusterUsage, Report
-from exporter.invoicing.statement import invoice_number
+from exporter.invoicing.statement import for_customer, invoice_number
 from exporter.metering.meters import METERS
 from exporter.model.machines import LABEL_PREFIX
 from exporter.model.period import Period
@@ -47,9 +47,11 @@ from exporter.web.recorded.asking import Asker
 from exporter.web.recorded.summary import Budget, vcpu_hours
 from exporter.web.table import Column, Table
 
+_MOST_STATEMENTS = 12
 _EXCEPTIONS = Table.in_order("problems")
 _FOR_TEMPLATE = {
     "METERS": METERS,
+    "Period": Period,
     "by_currency": by_currency,
     "comparison": compare,
     "invoice_number": invoice_number,
@@ -167,7 +169,7 @@ class StatementView:
     plot: Plot | None
     holders: Holders | None
     showback_failure: str
-    collection: Collection
+    collection: Collection | None  # only for staff
 
 
 _CLUSTERS = Table[ClusterRow](
@@ -190,8 +192,10 @@ async def statement_page(asker: Asker, request: web.Request) -> web.Response:
     keys: Sequence[str] = parameter(links.query, "by", parse_keys, DEFAULT_KEYS)
     idle = parameter(links.query, "idle", one_of(get_args(Idle)), "separate")
     found = await asker.ask(_read, chosen_period(links.query, time.time()), account, keys, idle)
-    shared = {"found": found, "price_failure": asker.price_failure, "account": account}
-    if not (statement := found.value):
+    statement, issued = found.value
+    shared = {"found": found, "price_failure": asker.price_failure, "account": account, **_FOR_TEMPLATE}
+    shared |= {"statement": statement, "issued": issued}
+    if not statement:
         return await render(request, "recorded/no_statement.html", status=404, **shared)
     held = statement.holders
     return await render(
@@ -202,14 +206,23 @@ async def statement_page(asker: Asker, request: web.Request) -> web.Response:
         holders=await _HOLDERS.view(links, held.rows) if held else None,
         problems=await _EXCEPTIONS.view(links, enumerate(statement.report.exceptions)),
         **shared,
-        **_FOR_TEMPLATE,
     )
 
 
 def _read(
     months: Months, pricing: Pricing | None, period: Period, account: str, keys: Sequence[str], idle: Idle
+) -> tuple[StatementView | None, list[Report]]:
+    """The month, and the statements of the latest closed ones."""
+    is_visible = months.records.viewer.sees(account)
+    closed = list(months.closed)[-_MOST_STATEMENTS:] if is_visible else []
+    issued = filter(None, (months.closed.statement(month, account) for month in reversed(closed)))
+    return _statement(months, pricing, period, account, keys, idle), list(map(for_customer, issued))
+
+
+def _statement(
+    months: Months, pricing: Pricing | None, period: Period, account: str, keys: Sequence[str], idle: Idle
 ) -> StatementView | None:
-    question = ReportQuestion(period=period, account=account)
+    question, is_staff = ReportQuestion(period=period, account=account), months.records.viewer.is_staff
     found = question.result(months, pricing)
     if account not in found.chosen_accounts():
         return None
@@ -223,7 +236,7 @@ def _read(
     try:
         held, failure = Holders.of(documents.showback(ShowbackQuery(keys, account, None, idle))), ""
     except CorruptError as error:  # Showback is never in the bill's way.
-        held, failure = None, str(error)
+        held, failure = None, str(error) if is_staff else "this part cannot be shown at the moment"
     return StatementView(
         report=report,
         forecast=None if whole_month is documents else expected,
@@ -233,7 +246,7 @@ def _read(
         plot=daily_plot(report, detail),
         holders=held,
         showback_failure=failure,
-        collection=collection_of(months.records.connection, period, account),
+        collection=collection_of(months.records.connection, period, account) if is_staff else None,
     )
 
 

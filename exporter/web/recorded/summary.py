@@ -17,6 +17,7 @@ from exporter.rating.prices import Prices
 from exporter.rating.tariff import Tariff
 from exporter.reports.question import Pricing
 from exporter.reports.report import ReportQuestion
+from exporter.usage.billed import DEFAULT_MAX_GAP
 from exporter.web.wording import ShownFigure
 
 Totals = Mapping[tuple[str, str | None], Decimal | None]  # by account and currency
@@ -44,7 +45,7 @@ def summarise(
 
 def summarise_month_before(months: Months, _pricing: Pricing | None, closed: Period) -> MonthSummary:
     """Summarise the month before a closed one. If open, it takes the closed one's prices, as in `--compare`."""
-    return _summary_of(months.previous(months.closed.report(closed)))
+    return _summary_of(months.previous(months.report(closed, None, DEFAULT_MAX_GAP)))
 
 
 def _summary_of(report: Report) -> MonthSummary:

@@ -12,6 +12,7 @@ from exporter.fleet.settings import Settings
 from exporter.invoicing.months import Months
 from exporter.ledger.writing import record
 from exporter.metering.observations import Observation
+from exporter.model.accounts import STAFF
 from exporter.model.shard import Shard
 from exporter.reports.question import Pricing
 from exporter.reports.report import ReportQuestion
@@ -74,7 +75,7 @@ async def test_too_much_work_is_refused_and_each_piece_of_advice_helps(ledger):
 def test_too_many_bytes_are_refused(ledger, monkeypatch):
     monkeypatch.setattr(ledger_routes, "MOST_BYTES", 10_000)
     with ledger.database.reading() as connection, pytest.raises(TooMuchError, match="would have more than"):
-        ledger_routes._reply(ReportQuestion(period=APRIL, format="json"), None, False, connection)
+        ledger_routes._reply(ReportQuestion(period=APRIL, format="json"), STAFF, None, False, connection)
 
 
 def test_a_question_is_judged_by_its_work_and_not_by_the_rows_of_its_answer(ledger):
@@ -93,13 +94,13 @@ def test_a_question_is_judged_by_its_work_and_not_by_the_rows_of_its_answer(ledg
 
 
 def site_that_replies(reply):
-    return site([ApiSection([Operation("slow", ClustersQuestion, reply, dict)]).section()])
+    return site(ApiSection([Operation("slow", ClustersQuestion, reply, dict)]).sections())
 
 
 async def test_the_work_ends_when_its_client_leaves():
     ended = asyncio.Event()
 
-    async def endless(_question):
+    async def endless(_question, _viewer):
         try:
             await asyncio.Event().wait()
         finally:
@@ -115,7 +116,7 @@ async def test_the_work_ends_when_its_client_leaves():
 async def test_clients_that_do_not_read_hold_few_large_answers():
     body = b"0123456789" * 3_000_000
 
-    async def large(_question):
+    async def large(_question, _viewer):
         return Reply(body, "large.json")
 
     async with site_that_replies(large) as client:

@@ -3,13 +3,17 @@
 import asyncio
 
 import pytest
+from aiohttp import web
 
 from exporter.sources.live.api import ApiError
+from exporter.sources.live.reviews import Verdict
 from exporter.web.access import kubernetes
 from exporter.web.access.kubernetes import ALLOWED_SECONDS, REFUSED_SECONDS, KubernetesTokens
 from exporter.web.gate import BusyError
+from exporter.web.pages import Section
 from exporter.web.problems import RequestError
 from tests.support.event_loop import let_tasks_run
+from tests.support.pages import site, visit
 
 
 class Cluster:
@@ -28,7 +32,7 @@ class Cluster:
             await asyncio.Future()
         if self.is_away:
             raise ApiError("unreachable", "no reply")
-        return (token, resource in self.rights[token]) if token in self.rights else None
+        return Verdict(token, resource in self.rights[token]) if token in self.rights else None
 
     async def admits(self, token, right="metrics", client="a"):
         identity = await self.tokens.identify_token(token, right, client)
@@ -102,3 +106,15 @@ async def test_a_long_token_is_spread_over_cookies_that_a_browser_keeps(cluster)
     assert (await cluster.tokens.identify_session(cookies, "accounts", "a")).name == token
     with pytest.raises(RequestError, match="cannot keep"):
         cluster.tokens.session_cookies("a" * 16_001)
+
+
+async def test_signing_out_ends_that_session_but_not_its_token(cluster):
+    async def figures(_request):
+        return web.Response()
+
+    sessions = [cluster.tokens.session_cookies("staff").popitem() for _ in range(2)]
+    ended, other = ({"Cookie": "=".join(cookie)} for cookie in sessions)
+    async with site([Section([web.get("/", figures)])], cluster.tokens) as client:
+        await client.post("/sign-out", headers=ended)
+        ways = ended, other, {"Authorization": "Bearer staff"}
+        assert [(await visit(client, "/", headers)).status for headers in ways] == [401, 200, 200]

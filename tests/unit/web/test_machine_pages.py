@@ -2,6 +2,7 @@
 
 import msgspec
 
+from exporter.model.accounts import STAFF
 from exporter.model.period import Period
 from exporter.web.api.shapes import MachinesAnswer
 from exporter.web.ledger_reader import LedgerReader
@@ -34,7 +35,7 @@ def test_the_section_is_bounded_in_rows_and_in_work(tmp_path, monkeypatch):
     ledger, view = Ledger(str(tmp_path / "ledger.db")), machines.MachinesView("c1", Period(2025, 4))
     run(ledger, 0, HOUR, *(machine(f"n{number}") for number in range(1200)), departed=True)
     with ledger.database.reading() as connection:
-        found, rows = machines._read(view, connection)
+        found, rows = machines._read(STAFF, view, connection)
         assert (found.count, len(rows)) == (1200, 1000)
         monkeypatch.setattr(machines, "MOST_WORK", 1000)
-        assert "too many machines" in machines._read(view, connection)[0].failure
+        assert "too many machines" in machines._read(STAFF, view, connection)[0].failure

@@ -195,3 +195,12 @@ async def test_a_token_from_a_pipe_stays_in_force():
         shared = SharedToken(Path(f"/dev/fd/{reading}"))
         assert (shared.check(), shared.check(), shared.failure) == (False, False, None)
     assert await shared.identify_token("s3cret", "accounts", "")
+
+
+async def test_a_copy_of_the_cookie_is_useless_after_signing_out_and_other_sessions_go_on(client):
+    ended, other = await session(client), await session(client)
+    assert (await post(client, "/sign-out", ended)).headers["Location"] == "./sign-in"
+    padded = {"Cookie": f"{ended['Cookie']}; {ended['Cookie'].replace('=', '_1=')}"}
+    again = await session(client)
+    statuses = [(await visit(client, "/a/b", cookie)).status for cookie in (ended, padded, other, again)]
+    assert statuses == [401, 401, 200, 200]

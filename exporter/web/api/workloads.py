@@ -1,0 +1,104 @@
+"""The route that gives the answer of `workloads` from what `serve` sees."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+
+from attrs import evolve, frozen
+
+from exporter.errors import InputError, OptionError
+from exporter.fleet.fleet import Fleet
+from exporter.fleet.views import PlaneView, Tenant, plane_views
+from exporter.fleet.workload_rows import Listing, WorkloadQuery, list_workloads
+from exporter.metering.readings import account_of
+from exporter.model.accounts import Viewer
+from exporter.model.clusters import HostedCluster
+from exporter.reports import workloads
+from exporter.reports.options import ACCOUNT, CLUSTER, FLAG, FORMAT, ROW_LIMIT, TEXT, Option, keys
+from exporter.web.api.endpoint import Operation, Reply
+from exporter.web.gate import RequestQueue
+from exporter.web.live.freshness import current_notes
+from exporter.web.live.visible import guest_view, is_meant, no_such_cluster
+
+
+@frozen(kw_only=True)
+class WorkloadsQuestion:
+    """What each workload, namespace or team requests at this moment, and what kills it."""
+
+    account: str | None = ACCOUNT.field()
+    cluster: str | None = CLUSTER.field()
+    workload_namespace: str | None = Option(TEXT, "Only workloads in this namespace.").field()
+    by: tuple[str, ...] | None = Option(
+        keys(workloads.parse_keys, "label:team"), "Add up by cluster, namespace or label:KEY."
+    ).field()
+    sort: str = Option(TEXT, "Largest request of this resource first, or `name`.", "cpu").field()
+    top: int | None = Option(ROW_LIMIT, "Fold the rows after the first so many into one.").field()
+    total: bool = Option(FLAG, "End a CSV with the total.", "false").field()
+    trouble: bool = Option(
+        FLAG, "Only those with OOM kills, evictions or skipped MIG containers.", "false"
+    ).field()
+    format: str = FORMAT.field()
+
+    def __attrs_post_init__(self) -> None:
+        if self.by and self.trouble:
+            raise OptionError("--trouble lists single workloads, so it rules out --by", "trouble")
+
+
+def workloads_endpoint(fleet: Fleet) -> Operation:
+    gate = RequestQueue("lists of workloads are being made", at_once=1, waiting=16)
+
+    async def reply(question: WorkloadsQuestion, viewer: Viewer) -> Reply:
+        async with gate:
+            notes = current_notes(fleet)
+            listing = await _listing(fleet, question, viewer)
+            text = await asyncio.to_thread(_text, listing, question)
+        if not (listing.is_complete() and fleet.settings.read_guests and fleet.settings.guest_workloads):
+            notes.append("some workloads are not known, so these are too few")
+        return Reply(
+            text.encode(errors="backslashreplace"),
+            f"workloads.{question.format.replace('table', 'txt')}",
+            notes,
+        )
+
+    return Operation("workloads", WorkloadsQuestion, reply, workloads.Document, is_for_customers=True)
+
+
+async def _listing(fleet: Fleet, question: WorkloadsQuestion, viewer: Viewer) -> Listing:
+    clusters = _clusters(fleet, question, viewer)
+    is_narrowed = question.account or question.cluster
+    query = WorkloadQuery(
+        question.by or (),
+        {Tenant(cluster.id, cluster.name) for cluster in clusters} if is_narrowed else None,
+        [question.workload_namespace] if question.workload_namespace else (),
+        question.trouble,
+        question.sort,
+        question.top,
+    )
+    views: list[PlaneView] = list(filter(None, (guest_view(fleet, cluster) for cluster in clusters)))
+    if viewer.is_staff:  # A control plane's workloads tell what the cluster costs the provider.
+        views = [view for view in plane_views(fleet) if view.name == "management"] + views
+    try:
+        listing = list_workloads(views, query, time.monotonic())
+    except InputError as error:
+        raise OptionError(str(error), "by" if "label" in str(error) else "sort") from None
+    return (
+        listing
+        if viewer.is_staff
+        else evolve(listing, gaps=[gap._replace(errors=()) for gap in listing.gaps])
+    )
+
+
+def _clusters(fleet: Fleet, question: WorkloadsQuestion, viewer: Viewer) -> Sequence[HostedCluster]:
+    own = (cluster for cluster in fleet.own_clusters() if question.account in (None, account_of(cluster)))
+    clusters = [cluster for cluster in own if is_meant(viewer, cluster, question.cluster)]
+    if question.cluster and not clusters:
+        raise no_such_cluster(fleet, question.cluster)
+    if question.account and not clusters:
+        raise OptionError(f"no cluster here is of the account {question.account!r}", "account")
+    return clusters
+
+
+def _text(listing: Listing, question: WorkloadsQuestion) -> str:
+    if question.format == "csv":
+        return workloads.as_csv(listing, with_total=question.total)
+    return workloads.as_json(listing) if question.format == "json" else workloads.as_table(listing, None)
