@@ -16,7 +16,7 @@ from exporter.web.access.sign_in import SignIn
 from exporter.web.delivery import DELIVERY, Delivery
 from exporter.web.gate import RequestQueue
 from exporter.web.links import Links
-from exporter.web.pages import SECTIONS, STATIC_ROUTE, Section, is_api, is_scrape
+from exporter.web.pages import SECTIONS, STATIC_ROUTE, Section, is_api, is_scrape, menu
 from exporter.web.problems import RequestError, explain_problems, refuse_unknown_parameters
 
 log = structlog.get_logger()
@@ -59,9 +59,7 @@ def build_app(
         return web.Response(text="ok\n")
 
     async def first_section(request: web.Request) -> web.Response:
-        # A customer comes for its bill, which is the first page that shows a month.
-        own = [section for section in sections if section.title_for(viewer_of(request))]
-        if first := min(own, key=lambda section: not section.keeps, default=None):
+        for first, _ in menu(sections, viewer_of(request)):
             return web.Response(
                 status=303, headers={hdrs.LOCATION: Links(request).to_section(first.path, first.keeps)}
             )

@@ -41,8 +41,13 @@ class Section:
     def is_open_to(self, viewer: Viewer) -> bool:
         return viewer.is_staff or self.customer_title is not None
 
-    def title_for(self, viewer: Viewer) -> str:
-        return self.title if viewer.is_staff else self.customer_title or ""
+
+def menu(sections: Sequence[Section], viewer: Viewer) -> list[tuple[Section, str]]:
+    """The sections that a viewer can go to, with their titles. A customer's bill, which has a month, comes first."""
+    if viewer.is_staff:
+        return [(section, section.title) for section in sections if section.title]
+    in_order = sorted(sections, key=lambda section: "period" not in section.keeps)
+    return [(section, section.customer_title) for section in in_order if section.customer_title]
 
 
 SECTIONS = web.AppKey("sections", Sequence[Section])
@@ -68,8 +73,7 @@ async def render(request: web.Request, template: str, *, status: int = 200, **va
         "links": Links(request),
         "navigation": [
             (section, title, any(route.handler == handler for route in section.routes))
-            for section in sections
-            if (title := section.title_for(viewer))
+            for section, title in menu(sections, viewer)
         ],
         "viewer": viewer,
         "signed_in": identity if identity and identity.session else None,

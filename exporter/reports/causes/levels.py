@@ -1,6 +1,6 @@
 """Tells the steps that lasted, in a series of daily sizes, from passing highs and lows and from noise."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 from itertools import groupby, pairwise
 from statistics import fmean, median
@@ -30,8 +30,9 @@ class Levels:
         stays = [range(*pair) for pair in pairwise([*(start for start, _ in levels), len(sizes)])]
         self.usual = [level for (_, level), stay in zip(levels, stays, strict=True) for _ in stay]  # by day
         self.steps: list[Step] = []
-        for (_, old), (start, new) in pairwise(levels):
-            moving = self._moving(start, *sorted((old, new)))
+        for ((_, old), (start, new)), (before, after) in zip(pairwise(levels), pairwise(stays), strict=True):
+            bounds = range(before.start + 1, after.stop - 1)
+            moving = self._moving(start, *sorted((old, new)), bounds)
             self.usual[moving.start : moving.stop] = sizes[moving.start : moving.stop]
             self.steps.append(Step(old, new, moving))
         self._offsets = [size - float(usual) for size, usual in zip(self._sizes, self.usual, strict=True)]
@@ -72,16 +73,23 @@ class Levels:
                 costs[level] = min(cost, by_step) + min(abs(size - level) / self._tolerance, 1)
         return paths[min(costs, key=costs.__getitem__)] if costs else ()
 
-    def _moving(self, day: int, low: Fraction, high: Fraction) -> range:
-        def is_between(each: int) -> bool:
-            return low + self._tolerance < self._sizes[each] < high - self._tolerance
+    def _moving(self, day: int, low: Fraction, high: Fraction, bounds: range) -> range:
+        """The days around a step that lie between its levels, or that wander before they settle at the new one."""
 
-        first = end = day
-        while first > 1 and is_between(first - 1):
-            first -= 1
-        while end < len(self._sizes) - 1 and is_between(end):
-            end += 1
-        return range(first, end)
+        def around(fits: Callable[[float], bool]) -> range:
+            first = end = day
+            while first - 1 in bounds and fits(self._sizes[first - 1]):
+                first -= 1
+            while end in bounds and fits(self._sizes[end]):
+                end += 1
+            return range(first, end)
+
+        unsettled = around(lambda size: min(abs(size - low), abs(size - high)) > self._tolerance)
+        moves = (self._sizes[later] - self._sizes[earlier] for earlier, later in pairwise(unsettled))
+        turns = len(list(groupby(move > 0 for move in moves if abs(move) > self._tolerance)))
+        if turns > _FEW:
+            return unsettled
+        return around(lambda size: low + self._tolerance < size < high - self._tolerance)
 
     def _excursions(self) -> Iterator[range]:
         """The runs of days above or below the usual size. Of many, only one that outweighs the rest."""

@@ -9,6 +9,7 @@ import pytest
 
 from exporter.invoicing.months import Months
 from exporter.model.display import day_and_month
+from exporter.reports.causes.levels import Levels
 from exporter.reports.compare import Month, compare
 from tests.unit.contracts.helpers import A_DOLLAR, prices
 from tests.unit.ledger.helpers import APRIL, DAY, HOUR, LATER, MAY, T0, Ledger, reading
@@ -73,3 +74,9 @@ def test_no_step_is_made_up(causes_of, seed, shape):
         "growth": [100 + (seed + 1) * day for day in range(61)],
     }[shape]
     assert steps_in(causes_of(sizes)) == []
+
+
+def test_a_size_that_wanders_before_it_settles_has_no_single_date():
+    """Otherwise a large step and a large rest would cancel each other."""
+    sizes = [200] * 10 + [41, 8, 8, 8, 53, 112, 60, 71, 16, 64, 123] + [104] * 40
+    assert Levels(sizes).steps == [(200, 104, range(10, 21))]
