@@ -13,8 +13,6 @@ from typing import Any
 from urllib.parse import quote
 
 import msgspec
-from kubernetes_asyncio.client import Configuration
-from kubernetes_asyncio.config import load_incluster_config, load_kube_config_from_dict
 from yarl import URL
 
 from exporter.errors import InputError
@@ -25,6 +23,11 @@ from exporter.sources.live.credentials.kubeconfig import (
     NoContextError,
     User,
     select_context,
+)
+from exporter.sources.live.credentials.library import (
+    Configuration,
+    load_incluster_config,
+    load_kube_config_from_dict,
 )
 from exporter.sources.live.credentials.oidc import OidcTokens
 from exporter.sources.live.credentials.plugin import Issued, is_interactive, run_plugin
