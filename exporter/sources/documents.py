@@ -1,5 +1,6 @@
 """YAML and JSON, with limits against input that is built to explode."""
 
+import codecs
 import io
 import json
 import re
@@ -46,16 +47,12 @@ def _repeated_key(key: object, line: int) -> DocumentError:
     return DocumentError(f"line {line} repeats the key {key!r}; put a `---` line between documents")
 
 
-def as_text(stream: io.BufferedReader, errors: str = "strict") -> io.TextIOWrapper:
-    return io.TextIOWrapper(stream, json.detect_encoding(stream.peek()), errors, newline="\n")
-
-
 def read_documents(stream: io.BufferedReader, gather: Gather) -> Iterator[object]:
     """Yield each document, with its lists of objects passed through `gather`. JSON is what begins with a bracket."""
-    text = as_text(stream)
-    start = stream.peek().decode(text.encoding, "ignore")  # It may end in the middle of a character.
-    reader = _JsonReader if start.lstrip().startswith(("{", "[")) else _YamlReader
+    text = io.TextIOWrapper(stream, json.detect_encoding(stream.peek()), newline="\n")
     try:
+        start = codecs.getincrementaldecoder(text.encoding)().decode(stream.peek())
+        reader = _JsonReader if start.lstrip().startswith(("{", "[")) else _YamlReader
         yield from reader(text, gather).documents()
     except UnicodeError:
         raise DocumentError(f"not {text.encoding.upper()} text; save it as UTF-8") from None

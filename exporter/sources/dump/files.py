@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 import structlog
 
@@ -17,15 +17,12 @@ log = structlog.get_logger()
 
 MAX_FILE_BYTES = 512 * 2**20
 MAX_ARCHIVE_MEMBERS = 1_000_000
-# So much is kept of a file that cannot be opened twice, in case it needs a second look.
-_KEPT_BYTES = 8 * 2**20
 
 
 class DumpFile(NamedTuple):
     name: str  # for messages
     parts: tuple[str, ...]  # from the dump's root to the file; empty if the file is the root
     content: io.BufferedReader
-    read_again: Callable[[], io.BufferedReader | None]
 
 
 def read_files(root: Path, read: Callable[[DumpFile], object]) -> None:
@@ -87,17 +84,9 @@ def _read_from_disk(path: Path, parts: tuple[str, ...], read: Callable[[DumpFile
             if size is None or not packing.is_zip(os.pread(file.fileno(), 4, 0)):
                 raise InputError(f"{name} is a zip inside a pipe or a compressed file; save it as a .zip")
             _read_archive(name, packing.zip_members(file, allowance), allowance, read)
-        elif size is None:
-            read(_from_stream(name, parts, content))
         else:
-
-            def read_again() -> io.BufferedReader:
-                file.seek(0)
-                _, again = decompressed(file, name, unpacking_allowance(name, size))
-                return _file_allowance(name).over(again)
-
-            _file_allowance(name).spend(size)
-            read(DumpFile(name, parts, _file_allowance(name).over(content), read_again))
+            _file_allowance(name).spend(size or 0)
+            read(DumpFile(name, parts, _file_allowance(name).over(content)))
 
 
 def _read_archive(
@@ -112,15 +101,10 @@ def _read_archive(
             _file_allowance(name).spend(member.size)
             with _explained(name):
                 if content := member.open():
-                    read(_from_stream(name, parts, decompressed(content, name, allowance)[1]))
+                    _, content = decompressed(content, name, allowance)
+                    read(DumpFile(name, parts, _file_allowance(name).over(content)))
                 elif (resource := layout.resource_at(parts)) is None or resource.kind:
                     raise InputError(f"{name} is a link; unpack the archive and name the folder")
-
-
-def _from_stream(name: str, parts: tuple[str, ...], stream: IO[bytes]) -> DumpFile:
-    kept, content = packing.look_ahead(stream, _KEPT_BYTES)
-    again = _file_allowance(name).over(io.BytesIO(kept)) if len(kept) < _KEPT_BYTES else None
-    return DumpFile(name, parts, _file_allowance(name).over(content), lambda: again)
 
 
 def _file_allowance(name: str) -> Allowance:

@@ -1,12 +1,8 @@
 """Fill the fleet from saved objects, by the same rules as from a live cluster."""
 
 import math
-import re
 import time
-from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from functools import partial
-from io import BufferedReader
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,21 +20,15 @@ from exporter.model.clusters import HostedCluster, NodePool
 from exporter.model.kinds import MACHINE_KINDS, OWNER_KINDS, Kind
 from exporter.model.workloads import Placed, Pod, unplaced
 from exporter.sources.decode.codec import Codec, codecs
-from exporter.sources.documents import DocumentError, as_text
+from exporter.sources.documents import DocumentError
 from exporter.sources.dump import layout
-from exporter.sources.dump.contents import CREDENTIALS, NO_CRD, NOTES_API_VERSION, Contents
+from exporter.sources.dump.contents import CREDENTIALS, NO_CRD, Contents
 from exporter.sources.dump.files import DumpFile, read_files
-from exporter.sources.dump.objects import ObjectReader, kind_named_like
+from exporter.sources.dump.objects import ObjectReader
 from exporter.workloads.oom import RETENTION
 
 log = structlog.get_logger()
 
-_MAX_LINE = 2**20
-_FIELD = re.compile(r"""(?<![\w./:-])["']?(apiVersion|kind|metadata|spec)["']?\s*:\s*["']?([^\s"',}]*)""")
-_KIND_NAME = re.compile(r"[A-Z][A-Za-z0-9]{1,62}")
-_PLACEHOLDER = re.compile(r"redact|remove|hidden|mask|x{3}", re.IGNORECASE)
-_MARGIN = re.compile(r"[ \t]*(?:- +)*")
-_OPENS_A_BLOCK = re.compile(r"""["']?(?!items\b)[\w./-]+["']?:\s*(?:[{\[]|[|>][-+0-9]*)?\s*""")
 DEMO = Path(__file__).parents[2] / "demo"
 
 
@@ -48,7 +38,6 @@ class _DumpReader:
     def __init__(self, decoders: Mapping[Kind, Codec]) -> None:
         self.management = Contents()
         self.guests: dict[str, Contents] = {}  # by folder
-        self.broken: list[str] = []  # each file that was passed over, with its fault
         self._decoders = decoders
 
     def read(self, file: DumpFile) -> None:
@@ -60,10 +49,10 @@ class _DumpReader:
             if expected and not objects.identified:
                 raise DocumentError(f"it should hold {expected.plural}, but is empty or redacted")
         except DocumentError as error:
-            if objects.contents or _could_hold_ours(file, resource, self._decoders):
+            # Only its place can clear a broken file. One that begins with other kinds may have lost ours.
+            if objects.contents or expected or not resource:
                 raise InputError(f"{file.name}: {error}") from None
             log.warning("passing over a broken file of other kinds", file=file.name, problem=str(error))
-            self.broken.append(f"{file.name}: {error}")
             return
         if objects.unidentified:
             log.warning("passing over what has no kind", file=file.name, such_as=objects.unidentified)
@@ -74,53 +63,9 @@ class _DumpReader:
             (self.guests.setdefault(folder, Contents()) if folder else self.management).add(objects.contents)
 
 
-def _could_hold_ours(file: DumpFile, resource: layout.Resource | None, ours: Collection[Kind]) -> bool:
-    """Judge a file that cannot be parsed. In doubt, it could.
-
-    It cannot if each of its objects still shows a kind, none of them is ours, and no List is left open.
-    """
-    if resource:
-        return resource.kind in ours
-    if (content := file.read_again()) is None:
-        return True
-    fields: Counter[str] = Counter()
-    last_kind, foreign, has_list = "", False, False
-    for line in _outermost_lines(content):
-        if len(line) > _MAX_LINE:
-            return True
-        for field, value in _FIELD.findall(line):
-            fields[field] += 1
-            if value == NOTES_API_VERSION or (
-                field == "kind" and value != "List" and not _is_foreign(value, ours)
-            ):
-                return True
-            if field == "kind":
-                last_kind = value
-                has_list |= value == "List"
-                foreign |= value != "List"
-    return not foreign or fields["kind"] < max(fields.values()) or (has_list and last_kind != "List")
-
-
-def _is_foreign(name: str, ours: Collection[Kind]) -> bool:
-    is_a_name = _KIND_NAME.fullmatch(name) and not _PLACEHOLDER.search(name)
-    return bool(is_a_name) and kind_named_like(name.removesuffix("List")) not in ours
-
-
-def _outermost_lines(content: BufferedReader) -> Iterator[str]:
-    """Leave out what is indented below an object's own fields, where `kind` names an owner or a target."""
-    block_column: int | None = None
-    for line in iter(partial(as_text(content, "replace").readline, _MAX_LINE + 1), ""):
-        column = margin.end() if (margin := _MARGIN.match(line)) else 0
-        is_outermost = block_column is None or column <= block_column
-        if len(line) > _MAX_LINE or (is_outermost and line.strip() and not line.startswith("#", column)):
-            block_column = column if _OPENS_A_BLOCK.fullmatch(line, column) else None
-            yield line
-
-
 def load_dumps(inventory: Inventory, paths: Sequence[Path]) -> None:
     management = Contents()
     guests: dict[str, Contents] = {}  # by the HostedCluster's NAMESPACE/NAME
-    broken = []
     decoders = codecs(inventory.settings)
     if not inventory.settings.allocation_labels:
         del decoders[Kind.Namespace]
@@ -128,7 +73,6 @@ def load_dumps(inventory: Inventory, paths: Sequence[Path]) -> None:
         dump = _DumpReader(decoders)
         read_files(path, dump.read)
         _honour_notes(path, dump, inventory.settings)
-        broken += dump.broken
         _forget_outdated(path, management, dump.management)
         management.supersede(dump.management)
         taken_at = max((note.taken_at for note in dump.management.dumps), default=None)
@@ -141,8 +85,7 @@ def load_dumps(inventory: Inventory, paths: Sequence[Path]) -> None:
             earlier.forget_workloads(contents)
             earlier.supersede(contents)
     if not management.records:
-        names = ", ".join(map(str, paths))
-        raise InputError("; ".join([f"found no HostedCluster, NodePool or workload in {names}", *broken[:1]]))
+        raise InputError(f"found no HostedCluster, NodePool or workload in {', '.join(map(str, paths))}")
     if management.records.get(Kind.HostedCluster) and Kind.NodePool not in management.records:
         log.warning("the dump has no NodePools, so none are billed; add `kubectl get nodepools -A -o yaml`")
     _fill_inventory(inventory, management, guests)

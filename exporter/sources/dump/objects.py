@@ -205,7 +205,7 @@ def _declared_kind(api_version: str, name: str) -> Kind | None:
     group = _group(api_version)
     if kind := _BY_GROUP_AND_NAME.get((group, name)):
         return kind
-    kind = kind_named_like(name)
+    kind = _kind_named_like(name)
     if kind and (_letters(group) == _letters(kind.group) if api_version else kind.group):
         raise DocumentError(
             f"an object has apiVersion {api_version!r} and kind {name!r}; "
@@ -215,7 +215,7 @@ def _declared_kind(api_version: str, name: str) -> Kind | None:
 
 
 @functools.lru_cache
-def kind_named_like(name: str) -> Kind | None:
+def _kind_named_like(name: str) -> Kind | None:
     return next((kind for kind in Kind if _letters(kind.name) == _letters(name)), None)
 
 

@@ -93,18 +93,18 @@ class _Relay(io.RawIOBase):
         return len(data)
 
 
-def look_ahead(stream: IO[bytes], size: int = tarfile.BLOCKSIZE) -> tuple[bytes, IO[bytes]]:
+def _look_ahead(stream: IO[bytes]) -> tuple[bytes, IO[bytes]]:
     """The first bytes, and a stream that still has them. A pipe cannot seek back."""
-    start = stream.read(size)
+    start = stream.read(tarfile.BLOCKSIZE)
     return start, io.BufferedReader(_Relay(start, stream, lambda _size: None))
 
 
 def decompressed(stream: IO[bytes], name: str, allowance: Allowance) -> tuple[bytes, IO[bytes]]:
     """The first bytes and the whole stream, both decompressed if need be."""
-    start, stream = look_ahead(stream)
+    start, stream = _look_ahead(stream)
     for compression in COMPRESSIONS:
         if start.startswith(compression.signatures):
-            return look_ahead(allowance.over(compression.open(stream, "rb")))
+            return _look_ahead(allowance.over(compression.open(stream, "rb")))
     for signature, unsupported in _UNSUPPORTED.items():
         if start.startswith(signature):
             raise InputError(f"{name} is packed with {unsupported}; unpack it and name the result")

@@ -94,11 +94,11 @@ def test_an_archive_through_a_pipe(tmp_path):
 def test_what_an_archive_hides_is_named(tmp_path):
     files = FILES | {
         "inner.zip": ARCHIVES["zip"],
-        "w.yaml": b"kind: Widget\na: *",
+        "dump/namespaces/n/core/secrets.yaml": b"a: *",
     }
     with capture_logs() as logs:
         assert bill_of(tmp_path, tar_of(files)) == 16
-    assert [entry["file"].rpartition(":")[2] for entry in logs] == ["inner.zip", "w.yaml"]
+    assert [entry["file"].rpartition(":")[2] for entry in logs] == list(files)[-2:]
 
 
 def test_a_link_is_refused_unless_its_place_is_of_another_kind(tmp_path):

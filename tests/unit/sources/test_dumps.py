@@ -4,7 +4,6 @@ import time
 import tracemalloc
 from functools import partial
 from pathlib import Path
-from textwrap import indent
 
 import pytest
 import yaml
@@ -247,25 +246,18 @@ def warned_files(logs):
 
 
 WIDGET = "apiVersion: example.com/v1\nkind: Widget\nspec:\n  address: ***REMOVED***:80\n"
-OWNED_WIDGET = WIDGET + "metadata:\n  ownerReferences:\n  - apiVersion: v1\n    kind: Pod\n"
-WIDGET_ITEM = "- " + indent(OWNED_WIDGET, "  ")[2:]
 
 
 @pytest.mark.parametrize(
     ("name", "content"),
     [
-        ("w.yaml", WIDGET),
-        ("w.yaml", OWNED_WIDGET.encode("utf-16")),
-        ("w.yaml", f"apiVersion: v1\nitems:\n{WIDGET_ITEM}kind: List\n"),
-        ("w.json", '{"apiVersion": "v1", "kind": "SecretList", "items": [{"data": '),
-        ("w.yaml", b"kind: Secret\ndata: \xff\xfe\n"),
         ("w.yaml", ""),
         ("namespaces/a/core/secrets.yaml", "{ anything"),
         ("namespaces/a/core/configmaps.yaml", "{ anything"),
         ("hostedcluster-c1/cluster-scoped-resources/karpenter.sh/nodepools/a.yaml", "{ anything"),
     ],
 )
-def test_a_broken_file_of_other_kinds_is_a_warning(tmp_path, name, content):
+def test_an_empty_file_or_a_broken_one_in_the_place_of_another_kind_is_a_warning(tmp_path, name, content):
     with capture_logs() as logs:
         assert bills(write(tmp_path, {"m.yaml": OBJECTS, name: content}))["c1"].vcpus == 28
     assert warned_files(logs) == [Path(name).name]
@@ -276,13 +268,10 @@ def test_a_broken_file_of_other_kinds_is_a_warning(tmp_path, name, content):
     [
         ("w.yaml", f"{WIDGET}---\n{YAML}"),
         ("w.yaml", f"{YAML}---\n{WIDGET}"),
-        ("w.yaml", f"{WIDGET}---\n{yaml.safe_dump(without(node_pool(), 'kind'))}"),
-        ("w.yaml", WIDGET + yaml.safe_dump(AS_LIST)),
-        ("w.yaml", WIDGET.replace("Widget", "REDACTED")),
-        ("w.yaml", WIDGET.replace("Widget", "NodePoolList")),
-        ("w.yaml", f"apiVersion: v1\nitems:\n{WIDGET_ITEM}"),
-        ("w.yaml", f"apiVersion: v1\nkind: List\nitems:\n{WIDGET_ITEM}"),
-        ("w.json", '[{"kind": "Widget", "a": ***}, {"kind": "Node"}]'),
+        # Each is cut inside another kind, and NodePools may have followed.
+        ("w.yaml", "apiVersion: v1\nkind: Secret\nmetadata:\n  name: 'pull-se"),
+        ("w.json", '{"apiVersion": "v1", "kind": "SecretList", "items": [{"data": '),
+        ("namespaces/a/core/secrets.yaml", f"{YAML}---\n{WIDGET}"),
         ("w.yaml", "{ anything"),
         ("namespaces/hypershift/core/configmaps.yaml", "{ anything"),
         ("namespaces/a/hypershift.openshift.io/nodepools/b.yaml", "This file was removed."),
