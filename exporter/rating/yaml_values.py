@@ -6,7 +6,6 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from decimal import Decimal
-from typing import Any
 
 import yaml
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
@@ -25,7 +24,6 @@ _DATE_FORMATS = (
     *("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%B %d %Y"),
 )
 _COMMA = "has a comma; write a decimal point and no thousands separator, like 0.171 or 1000"
-_Parser: Any = getattr(yaml, "CSafeLoader", object)  # PyYAML can be built without libyaml.
 
 
 class MistakeError(Exception):
@@ -33,22 +31,21 @@ class MistakeError(Exception):
         super().__init__(f"line {line_of(node)}: {cause}")
 
 
-class _QuickLoader(Composer, _Parser):  # type: ignore[misc]
+class _Loader(Composer, yaml.CSafeLoader):
     """libyaml's parser, but not its composer, which crashes the process on a deeply nested file."""
 
     def __init__(self, content: bytes) -> None:
-        _Parser.__init__(self, content)
+        yaml.CSafeLoader.__init__(self, content)
         Composer.__init__(self)
 
 
 def compose(content: bytes) -> Node | None:
     try:
-        root: Node | None = yaml.compose(
-            content, Loader=_QuickLoader if yaml.__with_libyaml__ else yaml.SafeLoader
-        )
-    except yaml.YAMLError:
-        root = yaml.compose(content, Loader=yaml.SafeLoader)  # Its errors are clearer.
-    return root
+        return _Loader(content).get_single_node()
+    except yaml.scanner.ScannerError as error:
+        if "cannot start any token" in str(error.problem):  # libyaml does not say which character.
+            error.problem = "found a tab, or a value that starts with @, % or `"
+        raise
 
 
 def entries_of(node: Node, what: str) -> dict[str, tuple[Node, Node]]:
