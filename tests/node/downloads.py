@@ -1,32 +1,18 @@
 """All that the node needs from the network. It is fetched first, because the sandbox has none."""
 
 import asyncio
-import hashlib
 import os
 import shutil
 import subprocess
 import tomllib
 
 from tests.support.alerts.rules import ROOT
-from tests.support.programs import cache_folder, fetch, install
-from tests.support.releases import COMMITS
+from tests.support.programs import cached, fetch, install, unpack_debian
+from tests.support.releases import COMMITS, LATEST
 
-RELEASED = COMMITS["0.1.0"]
+RELEASED = COMMITS[LATEST]
 _DEBIAN_PACKAGES = ("buildah", "busybox-static", "containerd", "debootstrap", "iproute2", "runc")
 _BASE_SUITE, _BASE_PYTHON = "bookworm", "python=3.11"  # those of the Dockerfile's own BASE
-
-
-def _cached(name, inputs, fill):
-    """A folder that `fill` fills once for these inputs."""
-    folder = cache_folder() / "node" / f"{name}-{hashlib.sha256(repr(inputs).encode()).hexdigest()[:12]}"
-    if not folder.exists():
-        print(f"fetching the node's {name}", flush=True)
-        partial = folder.with_suffix(".partial")
-        shutil.rmtree(partial, ignore_errors=True)
-        partial.mkdir(parents=True)
-        fill(partial)
-        partial.rename(folder)
-    return folder
 
 
 def _run(*arguments, **options):
@@ -34,16 +20,7 @@ def _run(*arguments, **options):
 
 
 def tools():
-    """Debian's packages and the dependencies that this machine lacks. Installing them would start services."""
-
-    def unpack(folder):
-        options = ("-qq", "--download-only", "--reinstall", "--no-install-recommends")
-        _run("apt-get", "install", *options, f"-oDir::Cache::archives={folder}", *_DEBIAN_PACKAGES)
-        for package in folder.glob("*.deb"):
-            _run("dpkg-deb", "--extract", package, folder)
-            package.unlink()
-
-    return _cached("tools", _DEBIAN_PACKAGES, unpack)
+    return cached("node/tools", _DEBIAN_PACKAGES, lambda folder: unpack_debian(_DEBIAN_PACKAGES, folder))
 
 
 def tool(name):
@@ -87,14 +64,14 @@ def base_files():
         for bytecode in list((folder / "usr/local").rglob("__pycache__")):
             shutil.rmtree(bytecode)
 
-    return _cached("base", (_BASE_SUITE, _BASE_PYTHON), bootstrap)
+    return cached("node/base", (_BASE_SUITE, _BASE_PYTHON), bootstrap)
 
 
 def released_source():
     def export(folder):
         _run("tar", "--extract", "--directory", folder, input=_run("git", "archive", RELEASED, cwd=ROOT))
 
-    return _cached("release", RELEASED, export)
+    return cached("node/release", RELEASED, export)
 
 
 def wheels(source):
@@ -108,7 +85,7 @@ def wheels(source):
         _run(*pip, "--dest", folder, "--no-deps", "--requirement", pinned)
         _run(*pip, "--dest", folder, *backend)
 
-    return _cached("wheels", (_BASE_PYTHON, pinned.read_text(), backend), download)
+    return cached("node/wheels", (_BASE_PYTHON, pinned.read_text(), backend), download)
 
 
 def fetch_all():
