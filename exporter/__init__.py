@@ -1,3 +1,3 @@
 """Prometheus exporter and billing aggregator for HyperShift hosted clusters."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"

@@ -2,6 +2,6 @@ apiVersion: v2
 name: hypershift-exporter
 description: Prometheus exporter and billing aggregator for HyperShift hosted clusters
 type: application
-version: 0.2.0
-appVersion: 0.2.0
+version: 0.3.0
+appVersion: 0.3.0
 keywords: [hypershift, prometheus, billing]

@@ -13,7 +13,7 @@ HERE = Path(__file__).resolve().parent
 if __name__ == "__main__":
     number = int(sys.argv[1])
     run_python(
-        sorted(COMMITS)[number - 1],
+        list(COMMITS)[number - 1],
         HERE / "export.py",
         HERE.parents[1] / f"tests/unit/ledger/format_{number}",
     )

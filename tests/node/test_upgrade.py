@@ -12,8 +12,8 @@ from tests.support.processes import eventually
 # A month to close needs a past, so the released code writes that of its sample fleet.
 WRITE_A_PAST = """
 import os, time
-from exporter.ledger.demo import sample_fleet, seed_history
-seed_history(os.environ["HYPERSHIFT_EXPORTER_LEDGER"], sample_fleet(time.time()))
+from exporter.demo.history import sample_fleet, seed_history
+seed_history(os.environ["HYPERSHIFT_EXPORTER_LEDGER"], sample_fleet(), int(time.time()))
 """
 PRICES = "{currency: USD, rates: [{from: 2020-01-01, vcpu: {price: 0.04}, cluster: {price: 0.25}}]}"
 

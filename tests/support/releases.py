@@ -7,8 +7,12 @@ import sys
 import tempfile
 from pathlib import Path
 
-COMMITS = {"0.1.0": "baf2171", "0.2.0": "71fa219"}
-LATEST = max(COMMITS)
+# Oldest first. No other file names these commits.
+COMMITS = {
+    "0.1.0": "baf2171",  # ledger format 1
+    "0.2.0": "71fa219",  # ledger format 2
+}
+*_, LATEST = COMMITS
 _ROOT = Path(__file__).parents[2]
 _FOLDER = tempfile.TemporaryDirectory(prefix="releases-")
 
