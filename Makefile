@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-newest test-node lint format dashboards pins bench chaos mutate focus
+.PHONY: demo test test-newest test-node lint format dashboards pins bench chaos mutate focus lint-workflows dist
 
 demo: .venv/installed-runtime ## Serve the sample fleet on 127.0.0.1:8080
 	$(BIN)/hypershift-exporter serve --demo
@@ -24,6 +24,9 @@ lint: .venv/installed-dev ## Check style, types and layers
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+lint-workflows: .venv/installed-dev ## Check .github/workflows with actionlint
+	PATH="$$($(BIN)/python -m tests.support.programs actionlint=1.7.12 shellcheck=0.11.0):$$PATH" actionlint
+
 format: .venv/installed-dev
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
@@ -43,6 +46,9 @@ dashboards: .venv/installed-dev ## Write dashboards/*.json from dashboards/gener
 
 focus: .venv/installed-dev ## Check the FOCUS export with the official validator
 	$(BIN)/python -m tests.focus.check
+
+dist: .venv/installed-dev ## Build the wheel and the chart of a release; TAG=v1.2.3
+	$(BIN)/python -m scripts.build_release "$$TAG"
 
 PIN := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml --all-extras
 pins: ## Pin versions anew (needs uv)
