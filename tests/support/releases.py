@@ -14,7 +14,12 @@ COMMITS = {
 }
 *_, LATEST = COMMITS
 _ROOT = Path(__file__).parents[2]
-_FOLDER = tempfile.TemporaryDirectory(prefix="releases-")
+
+
+@functools.cache
+def _scratch():
+    """Not made on import: the node's sandbox imports this, and then may no longer remove it."""
+    return tempfile.TemporaryDirectory(prefix="releases-")
 
 
 @functools.cache
@@ -22,7 +27,7 @@ def tree_of(version):
     archive = subprocess.run(
         ["git", "archive", COMMITS[version]], cwd=_ROOT, check=True, stdout=subprocess.PIPE
     )
-    (folder := Path(_FOLDER.name, version)).mkdir()
+    (folder := Path(_scratch().name, version)).mkdir()
     subprocess.run(["tar", "--extract", "--directory", folder], input=archive.stdout, check=True)
     return folder
 
