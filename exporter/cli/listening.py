@@ -220,7 +220,6 @@ async def listening(
 
 
 async def _find_cluster(listener: Listener) -> Endpoint:
-    # Imported here because kubernetes-asyncio takes half a second.
     from exporter.sources.live.credentials.management import management_endpoint
 
     return await management_endpoint(
