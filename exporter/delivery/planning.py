@@ -37,9 +37,11 @@ class Draft:
     corrected: dict[str, list[str]] = Factory(dict)  # the months that each invoice has corrections of
     may_repeat: bool = False  # what a ledger that was lost has sent
 
-    def stop(self, trouble: str, *, hold: bool = False) -> None:
+    def stop(self, trouble: str, waits_for: outbox.Awaited = "") -> None:
         planned_until = self.before.planned_until if self.before else 0
-        self.progress = self.progress._replace(planned_until=planned_until, trouble=trouble, is_held=hold)
+        self.progress = self.progress._replace(
+            planned_until=planned_until, trouble=trouble, waits_for=waits_for
+        )
         self.ends, self.units = (), {}
 
     def key(self, period: object, dimension: str) -> TotalKey:
@@ -74,12 +76,12 @@ def draft_pass(
         first = Period.parse(since).start if takes_units else 0  # An invoice may correct any month.
         trouble = repeats.of_renaming(arrangement.outlet, since, by_account[account])
         if trouble := trouble or reassignments.trouble(account, first):
-            draft.stop(trouble, hold=bool(draft.before and draft.before.is_held))
+            draft.stop(trouble, draft.before.waits_for if draft.before else "")
         elif takes_units:
             draft.ends = _ends(draft, now)
             draft.may_repeat = bool(draft.ends) and silences.may_have_forgotten(draft.before)
             if doubt := silences.doubt(account, Period.parse(since), draft.before, draft.ends):
-                draft.stop(doubt.message, hold=doubt.needs_person)
+                draft.stop(*doubt)
         drafts.append(draft)
     add_units(months, plan, [draft for draft in drafts if draft.ends], totals, max_gap)
     _add_invoices(months, drafts, totals, describe)

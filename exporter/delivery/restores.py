@@ -7,7 +7,7 @@ sent again, the destination tells a repeat. If they are too old, or their usage 
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from exporter.ledger.outbox import Progress
+from exporter.ledger.outbox import Awaited, Progress
 from exporter.model.accounts import Accounts
 from exporter.model.period import Period
 from exporter.model.spans import HOUR, Span
@@ -17,12 +17,11 @@ from exporter.usage.query import timelines
 from exporter.usage.records import Records
 
 _RESTART_SECONDS = 600
-_WAITS = "delivery waits for `serve`"
 
 
-class Doubt(NamedTuple):
+class Stop(NamedTuple):
     message: str
-    needs_person: bool
+    waits_for: Awaited
 
 
 class Silences:
@@ -39,14 +38,12 @@ class Silences:
         return bool(
             before
             and before.planned_until
-            and (before.trouble.endswith(_WAITS) or self._after(before.planned_until))
+            and (before.waits_for == "record" or self._after(before.planned_until))
         )
 
-    def doubt(
-        self, account: str, first: Period, before: Progress | None, ends: Sequence[int]
-    ) -> Doubt | None:
+    def doubt(self, account: str, first: Period, before: Progress | None, ends: Sequence[int]) -> Stop | None:
         if before and before.is_held:
-            return Doubt(before.trouble, True)
+            return Stop(before.trouble, "person")
         if self._last_pass and not (before and before.planned_until):
             # The lost ledger may have begun this account, with one record for all its past.
             silences = [each for each in self._after(self._last_pass) if each.end > first.start]
@@ -54,14 +51,14 @@ class Silences:
         if not (before and ends and 0 < before.planned_until < ends[-1] - HOUR):
             return None
         # Whatever has filled the gap since a pass waited for it, those hours are as doubtful as then.
-        waited = [Span(before.planned_until, ends[0] - HOUR)] if before.trouble.endswith(_WAITS) else []
+        waited = [Span(before.planned_until, ends[0] - HOUR)] if before.waits_for == "record" else []
         for silence in (*self._after(before.planned_until), *waited):
             spans = spans_of(self._records, account, silence, self._max_gap)
             is_unknown = any(span.quality == "incomplete" for span in spans)
             is_too_old = bool(spans) and silence.start < ends[0] - HOUR
             since = format_time(silence.start)
             if is_unknown and not is_too_old and silence.seconds <= self._max_gap:
-                return Doubt(f"nothing has been recorded since {since}; {_WAITS}", False)
+                return Stop(f"nothing has been recorded since {since}; delivery waits for `serve`", "record")
             if is_unknown or is_too_old:
                 return _held(silence)
         return None
@@ -75,11 +72,11 @@ class Silences:
         return self._since[last_pass]
 
 
-def _held(silence: Span) -> Doubt:
-    return Doubt(
+def _held(silence: Span) -> Stop:
+    return Stop(
         f"neither usage nor a pass was recorded from {format_time(silence.start)}. If the ledger is a restored "
         "backup, that time was billed already; say which with `deliveries resume`",
-        True,
+        "person",
     )
 
 

@@ -63,7 +63,10 @@ _OVERRIDE = ProblemCause(
     "amendment_overrides",
     "amendment_overrides",
     "amendment {number} overrides what was recorded after it was made",
-    [f"{COMMAND} ledger revoke {{number}} --reason TEXT"],
+    [
+        "if it is right, correct what is recorded from now on, such as the account label",
+        f"if it was wrong from its start, run `{COMMAND} ledger revoke {{number}} --reason TEXT`",
+    ],
 )
 
 

@@ -67,6 +67,10 @@ class Total(NamedTuple):
         return self.accepted + self.in_doubt
 
 
+# What must show that the ledger is no restored backup: the record of `serve`, or a person.
+Awaited = Literal["", "record", "person"]
+
+
 class Progress(NamedTuple):
     """How far one account's delivery has come."""
 
@@ -76,8 +80,12 @@ class Progress(NamedTuple):
     since: str  # its first month
     planned_until: int
     trouble: str = ""  # why nothing more is planned
-    is_held: bool = False  # until a person says that the ledger is no restored backup
+    waits_for: Awaited = ""
     is_listed: bool = True  # in the price file of the last pass
+
+    @property
+    def is_held(self) -> bool:
+        return self.waits_for == "person"
 
 
 def read_progress(connection: Connection, account: str | None = None) -> dict[str, Progress]:

@@ -297,6 +297,6 @@ delivery_accounts = Table(
     _required("since", Text),
     _required("planned_until", BigInteger),
     _required("trouble", Text),
-    _required("is_held", Boolean),
+    _required("waits_for", Text),
     _required("is_listed", Boolean),
 )

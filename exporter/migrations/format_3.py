@@ -111,7 +111,7 @@ def _add_outbox(op: Operations) -> None:
     op.create_table(
         "delivery_accounts",
         *columns(account=Text, destination=Text, title=Text, since=Text, planned_until=BigInteger),
-        *columns(trouble=Text, is_held=Boolean, is_listed=Boolean),
+        *columns(trouble=Text, waits_for=Text, is_listed=Boolean),
         PrimaryKeyConstraint("account"),
     )
 

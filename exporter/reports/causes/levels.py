@@ -32,7 +32,7 @@ class Levels:
         self.steps: list[Step] = []
         for ((_, old), (start, new)), (before, after) in zip(pairwise(levels), pairwise(stays), strict=True):
             bounds = range(before.start + 1, after.stop - 1)
-            moving = self._moving(start, *sorted((old, new)), bounds)
+            moving = self._moving(start, min(old, new), max(old, new), bounds)
             self.usual[moving.start : moving.stop] = sizes[moving.start : moving.stop]
             self.steps.append(Step(old, new, moving))
         self._offsets = [size - float(usual) for size, usual in zip(self._sizes, self.usual, strict=True)]
