@@ -95,7 +95,13 @@ class Months:
         viewer = self.records.viewer
         if (accounts := viewer.narrowed(account)) is not None:
             report = _of_accounts(report, accounts)
-        return report if viewer.is_staff else for_customer(report)
+        if viewer.is_staff:
+            return report
+        rows = [
+            replace(row, namespace="") if self.records.is_anothers(row.namespace) else row
+            for row in report.clusters
+        ]
+        return for_customer(replace(report, clusters=rows))
 
 
 def _of_accounts(report: Report, accounts: Set[str]) -> Report:

@@ -71,7 +71,7 @@ def for_customer(report: Report) -> Report:
         status=report.status,
         clusters=[replace(_own_row(row), **_NOT_CHECKED) for row in report.clusters],
         accounts=report.accounts,
-        exceptions=[replace(exception, mend=()) for exception in report.exceptions],
+        exceptions=list(map(_as_told, report.exceptions)),
         max_gap_seconds=report.max_gap_seconds,
         prices=report.prices and _without_budgets(report.prices),
         closed_at=report.closed_at,
@@ -79,6 +79,17 @@ def for_customer(report: Report) -> Report:
         notes=report.notes,
         account=report.account,
     )
+
+
+def _as_told(exception: Problem) -> Problem:
+    """Its cause is in the provider's terms, and may hint at another's cluster."""
+    kind, detail = "other", "the provider's checks have left a question about this time"
+    if exception.kind == "incomplete":
+        kind, detail = (
+            "incomplete",
+            "only part of the usage in this time is known, and only that part is billed",
+        )
+    return replace(exception, kind=kind, cause=None, detail=detail, mend=())
 
 
 def _without_budgets(prices: Prices) -> Prices:

@@ -74,12 +74,17 @@ def parse_price_file(content: bytes, path: Path) -> tuple[Prices, CostList]:
 
 
 def parse_viewers(content: bytes, path: Path) -> dict[str, list[str]]:
-    """The OIDC groups that may see each account. They are no part of `Prices`, so no report holds them."""
+    """The OIDC groups that may see each account. They are no part of `Prices`, so no report holds them.
+
+    An account with a mistake has none, so that it does not hold up the removal of another's viewer.
+    """
+    viewers = {}
     with _document(content, path) as root:
         _, accounts = entries_of(root, "the price file").get("accounts", (None, None))
-        contracts = entries_of(accounts, "accounts") if accounts else {}
-        fields = {name: entries_of(node, f"account {name!r}") for name, (_, node) in contracts.items()}
-        return {name: _groups(its["viewers"][1]) for name, its in fields.items() if "viewers" in its}
+        for name, (_, contract) in entries_of(accounts, "accounts").items() if accounts else ():
+            with contextlib.suppress(MistakeError, KeyError):
+                viewers[name] = _groups(entries_of(contract, name)["viewers"][1])
+    return viewers
 
 
 def _groups(node: Node) -> list[str]:

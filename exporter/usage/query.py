@@ -80,10 +80,8 @@ def timelines(
 
 
 def _as_named(records: Records, lifetime: Lifetime, own: Sequence[BilledSpan]) -> Lifetime:
-    """A cluster that was moved may still lie in a namespace that has another account's name."""
     named = lifetime.named_for(own)
-    is_hidden = not records.viewer.sees(named.namespace) and named.namespace in records.known_accounts
-    return evolve(named, namespace="") if is_hidden else named
+    return evolve(named, namespace="") if records.is_anothers(named.namespace) else named
 
 
 def digests(records: Records, window: Window, scope: Accounts = ALL_ACCOUNTS) -> dict[str, str]:

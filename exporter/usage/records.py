@@ -148,6 +148,18 @@ class Records:
         """All that these clusters may have belonged to at any time."""
         return {name for key in cluster_ids for name in self._accounts[key]}
 
+    def is_anothers(self, namespace: str) -> bool:
+        """Whether it has the name of an account that the viewer may not see, as that of a moved cluster can."""
+        return not self.viewer.sees(namespace) and namespace in self.known_accounts
+
+    def amended_account(self, cluster_id: str) -> str | None:
+        """The account that an amendment gives this cluster to at present."""
+        amendments = map(self.lifetime(cluster_id).bounded, self.in_force(cluster_id))
+        current = [
+            made.account for made in amendments if made.account and made.start_at <= self.now < made.until
+        ]
+        return current[-1] if current else None
+
     def recorded_accounts(self, cluster_ids: Iterable[str]) -> set[str]:
         """Those that their HostedClusters were recorded with, whatever amendments say."""
         objects = (held for key in cluster_ids for held in self.objects[key] if held.uid != IMPORTED_UID)
@@ -211,7 +223,7 @@ class Records:
 
     @functools.cached_property
     def first_start(self) -> int:
-        return min((lifetime.start for lifetime in self.lifetimes()), default=self.now)
+        return min((lifetime.start for lifetime in map(self.lifetime, self.objects)), default=self.now)
 
     @functools.cached_property
     def _later_accounts(self) -> dict[int, list[str]]:

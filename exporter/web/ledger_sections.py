@@ -19,7 +19,7 @@ def ledger_sections(
     ledger: LedgerReader | None, prices: PricesInForce | None, fleet: Fleet | None = None
 ) -> list[Section]:
     """In the order of the navigation. Only `serve` has a fleet, and only with --no-ledger has it no ledger."""
-    endpoints = [clusters_endpoint(fleet), workloads_endpoint(fleet)] if fleet else []
+    endpoints = [clusters_endpoint(fleet, ledger), workloads_endpoint(fleet, ledger)] if fleet else []
     if not ledger:
         return ApiSection(endpoints).sections()
     # These import SQLAlchemy.

@@ -16,8 +16,9 @@ from exporter.reports.text import csv_text
 from exporter.time_slices import TimeSlicer
 from exporter.web.api.endpoint import Operation, Reply
 from exporter.web.gate import RequestQueue
+from exporter.web.ledger_reader import LedgerReader
 from exporter.web.live.freshness import current_notes
-from exporter.web.live.visible import as_shown, is_meant, no_such_cluster
+from exporter.web.live.visible import LiveScope, no_such_cluster
 from exporter.web.problems import RequestError
 
 _PIECES_AT_ONCE = 1000
@@ -31,19 +32,20 @@ class ClustersQuestion:
     format: str = Option(choice(["json", "csv"]), "", "json").field()
 
 
-def clusters_endpoint(fleet: Fleet) -> Operation:
+def clusters_endpoint(fleet: Fleet, ledger: LedgerReader | None = None) -> Operation:
     gate = RequestQueue("lists of clusters are being made", at_once=1, waiting=16)
 
     async def reply(question: ClustersQuestion, viewer: Viewer) -> Reply:
+        scope = await LiveScope.of(viewer, ledger)
         async with gate:
-            return await _reply(fleet, question, viewer)
+            return await _reply(fleet, question, scope)
 
     return Operation("clusters", ClustersQuestion, reply, audit.Audit, is_for_customers=True)
 
 
-async def _reply(fleet: Fleet, question: ClustersQuestion, viewer: Viewer) -> Reply:
+async def _reply(fleet: Fleet, question: ClustersQuestion, scope: LiveScope) -> Reply:
     def is_wanted(cluster: HostedCluster) -> bool:
-        return is_meant(viewer, cluster, question.cluster)
+        return scope.has(cluster, question.cluster)
 
     slicer, notes = TimeSlicer(), current_notes(fleet)
     own = [cluster for cluster in fleet.own_clusters() if is_wanted(cluster)]
@@ -53,22 +55,22 @@ async def _reply(fleet: Fleet, question: ClustersQuestion, viewer: Viewer) -> Re
     billed = [
         entry async for entry in slicer.over(fleet.billed(time.monotonic())) if is_wanted(entry.cluster)
     ]
-    billed.sort(key=BilledCluster.worst_first if viewer.is_staff else lambda entry: entry.cluster.name)
+    billed.sort(key=BilledCluster.worst_first if scope.viewer.is_staff else lambda entry: entry.cluster.name)
     keys = {entry.cluster.key for entry in billed}
     untried = [cluster for cluster in own if cluster.key not in keys]
     if untried and not (billed and fleet.ready):
         raise RequestError(503, f"the guest of {untried[0].full_name} is still being tried")
     if untried:
         notes.append(f"new clusters are left out until their guests have been tried: {len(untried)}")
-    if viewer.is_staff:
+    if scope.viewer.is_staff:
         documents = [audit.cluster_document(entry, time.time()) async for entry in slicer.over(billed)]
     else:
-        documents = [audit.bill_document(as_shown(viewer, entry.cluster), entry.bill) for entry in billed]
+        documents = [audit.bill_document(scope.as_shown(entry.cluster), entry.bill) for entry in billed]
     if question.format == "csv":
         rows = [audit.csv_row(document) async for document in slicer.over(documents)]
         text = csv_text(audit.CSV_COLUMNS, rows)
     else:
-        waiting = [as_shown(viewer, cluster) for cluster in without_id]
+        waiting = [scope.as_shown(cluster) for cluster in without_id]
         text = await _json_text(audit.document(documents, waiting), slicer)
     return Reply(text.encode(errors="backslashreplace"), f"clusters.{question.format}", notes)
 

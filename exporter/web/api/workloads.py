@@ -8,17 +8,19 @@ from attrs import evolve, frozen
 
 from exporter.errors import InputError, OptionError
 from exporter.fleet.fleet import Fleet
-from exporter.fleet.views import PlaneView, Tenant, plane_views
-from exporter.fleet.workload_rows import Listing, WorkloadQuery, list_workloads
+from exporter.fleet.views import Tenant, plane_views
+from exporter.fleet.workload_rows import Listing, UnreadKinds, WorkloadQuery, label_keys_in, list_workloads
 from exporter.metering.readings import account_of
 from exporter.model.accounts import Viewer
 from exporter.model.clusters import HostedCluster
+from exporter.model.kinds import Kind
 from exporter.reports import workloads
 from exporter.reports.options import ACCOUNT, CLUSTER, FLAG, FORMAT, ROW_LIMIT, TEXT, Option, keys
 from exporter.web.api.endpoint import Operation, Reply
 from exporter.web.gate import RequestQueue
+from exporter.web.ledger_reader import LedgerReader
 from exporter.web.live.freshness import current_notes
-from exporter.web.live.visible import guest_view, is_meant, no_such_cluster
+from exporter.web.live.visible import LiveScope, guest_view, no_such_cluster
 
 
 @frozen(kw_only=True)
@@ -44,13 +46,14 @@ class WorkloadsQuestion:
             raise OptionError("--trouble lists single workloads, so it rules out --by", "trouble")
 
 
-def workloads_endpoint(fleet: Fleet) -> Operation:
+def workloads_endpoint(fleet: Fleet, ledger: LedgerReader | None = None) -> Operation:
     gate = RequestQueue("lists of workloads are being made", at_once=1, waiting=16)
 
     async def reply(question: WorkloadsQuestion, viewer: Viewer) -> Reply:
+        scope = await LiveScope.of(viewer, ledger)
         async with gate:
             notes = current_notes(fleet)
-            listing = await _listing(fleet, question, viewer)
+            listing = await _listing(fleet, question, scope)
             text = await asyncio.to_thread(_text, listing, question)
         if not (listing.is_complete() and fleet.settings.read_guests and fleet.settings.guest_workloads):
             notes.append("some workloads are not known, so these are too few")
@@ -63,8 +66,8 @@ def workloads_endpoint(fleet: Fleet) -> Operation:
     return Operation("workloads", WorkloadsQuestion, reply, workloads.Document, is_for_customers=True)
 
 
-async def _listing(fleet: Fleet, question: WorkloadsQuestion, viewer: Viewer) -> Listing:
-    clusters = _clusters(fleet, question, viewer)
+async def _listing(fleet: Fleet, question: WorkloadsQuestion, scope: LiveScope) -> Listing:
+    clusters = _clusters(fleet, question, scope)
     is_narrowed = question.account or question.cluster
     query = WorkloadQuery(
         question.by or (),
@@ -74,23 +77,27 @@ async def _listing(fleet: Fleet, question: WorkloadsQuestion, viewer: Viewer) ->
         question.sort,
         question.top,
     )
-    views: list[PlaneView] = list(filter(None, (guest_view(fleet, cluster) for cluster in clusters)))
-    if viewer.is_staff:  # A control plane's workloads tell what the cluster costs the provider.
+    if unread := set(label_keys_in(query.by)).difference(fleet.settings.allocation_labels):
+        advice = "; `serve` reads those of --allocation-label" * scope.viewer.is_staff
+        raise OptionError(f"the label {min(unread)} is not read{advice}", "by")
+    guests = {cluster: guest_view(fleet, cluster) for cluster in clusters}
+    views = list(filter(None, guests.values()))
+    if scope.viewer.is_staff:  # A control plane's workloads tell what the cluster costs the provider.
         views = [view for view in plane_views(fleet) if view.name == "management"] + views
     try:
         listing = list_workloads(views, query, time.monotonic())
     except InputError as error:
-        raise OptionError(str(error), "by" if "label" in str(error) else "sort") from None
-    return (
-        listing
-        if viewer.is_staff
-        else evolve(listing, gaps=[gap._replace(errors=()) for gap in listing.gaps])
-    )
+        raise OptionError(str(error), "sort") from None
+    if scope.viewer.is_staff:
+        return listing
+    unread_guests = (Tenant(cluster.id, cluster.name) for cluster, view in guests.items() if not view)
+    gaps = [*listing.gaps, *(UnreadKinds("guest", tenant, (Kind.Pod,), ()) for tenant in unread_guests)]
+    return evolve(listing, gaps=[gap._replace(errors=()) for gap in gaps])
 
 
-def _clusters(fleet: Fleet, question: WorkloadsQuestion, viewer: Viewer) -> Sequence[HostedCluster]:
+def _clusters(fleet: Fleet, question: WorkloadsQuestion, scope: LiveScope) -> Sequence[HostedCluster]:
     own = (cluster for cluster in fleet.own_clusters() if question.account in (None, account_of(cluster)))
-    clusters = [cluster for cluster in own if is_meant(viewer, cluster, question.cluster)]
+    clusters = [cluster for cluster in own if scope.has(cluster, question.cluster)]
     if question.cluster and not clusters:
         raise no_such_cluster(fleet, question.cluster)
     if question.account and not clusters:

@@ -23,6 +23,7 @@ from exporter.web.ledger_reader import LedgerReader
 from exporter.web.links import Links
 from exporter.web.live.attention import BEING_TRIED, CONCERNS, NO_ID, Concern, FleetRow, entries, entry_of
 from exporter.web.live.freshness import Freshness
+from exporter.web.live.visible import LiveScope
 from exporter.web.live.workloads import read_workloads
 from exporter.web.month import read_month
 from exporter.web.pages import Section, render
@@ -96,9 +97,10 @@ class LivePages:
             )
 
     async def _workloads(self, request: web.Request) -> web.Response:
+        scope = await LiveScope.of(viewer_of(request), self._ledger)
         async with self._gate:
             freshness = Freshness.of(self._fleet)
-            workloads = await read_workloads(self._fleet, Links(request), viewer_of(request))
+            workloads = await read_workloads(self._fleet, Links(request), scope)
             return await render(request, "live/workloads.html", freshness=freshness, workloads=workloads)
 
     async def _cluster(self, request: web.Request) -> web.Response:
@@ -125,7 +127,7 @@ class LivePages:
                 bill=billed.bill,
                 balances={(balance.component, balance.pool): balance for balance in billed.bill.balances},
                 findings=await _FINDINGS.view(links, enumerate(entry.findings)),
-                workloads=await read_workloads(self._fleet, links, only=billed.cluster),
+                workloads=await read_workloads(self._fleet, links, LiveScope(), billed.cluster),
                 month=month,
                 machines=machines,
                 charge=an_hour([(hourly.charge, hourly.currency)] if hourly else ()),

@@ -1,25 +1,52 @@
 """Which of the fleet's clusters and workloads a viewer sees."""
 
-from attrs import evolve
+import time
+from functools import partial
+from typing import TYPE_CHECKING
+
+from attrs import evolve, frozen
 
 from exporter.fleet.fleet import Fleet
 from exporter.fleet.views import PlaneView, Tenant
 from exporter.metering.readings import account_of
-from exporter.model.accounts import Viewer
+from exporter.model.accounts import STAFF, Viewer
 from exporter.model.clusters import HostedCluster
+from exporter.web.ledger_reader import LedgerReader
 from exporter.web.problems import RequestError, wrong
 
-
-def as_shown(viewer: Viewer, cluster: HostedCluster) -> HostedCluster:
-    """A namespace that is not the viewer's own account may be named after another."""
-    return cluster if viewer.sees(cluster.namespace) else evolve(cluster, namespace="")
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
 
 
-def is_meant(viewer: Viewer, cluster: HostedCluster, reference: str | None = None) -> bool:
-    """Whether the viewer sees it, and under this ID or name if one is given."""
-    return viewer.sees(account_of(cluster)) and (
-        reference is None or reference in as_shown(viewer, cluster).aliases
-    )
+@frozen
+class LiveScope:
+    viewer: Viewer = STAFF
+    moved_away: frozenset[str] = (
+        frozenset()
+    )  # IDs that an amendment gave to another, whatever their label says
+
+    @classmethod
+    async def of(cls, viewer: Viewer, ledger: LedgerReader | None) -> "LiveScope":
+        if viewer.is_staff or not ledger:
+            return cls(viewer)
+        return cls(viewer, await ledger.read(partial(_moved_away, viewer), check=False))
+
+    def as_shown(self, cluster: HostedCluster) -> HostedCluster:
+        """A namespace that is not the viewer's own account may be named after another."""
+        return cluster if self.viewer.sees(cluster.namespace) else evolve(cluster, namespace="")
+
+    def has(self, cluster: HostedCluster, reference: str | None = None) -> bool:
+        """Whether the viewer sees it, and under this ID or name if one is given."""
+        is_own = self.viewer.sees(account_of(cluster)) and cluster.id not in self.moved_away
+        return is_own and (reference is None or reference in self.as_shown(cluster).aliases)
+
+
+def _moved_away(viewer: Viewer, connection: "Connection") -> frozenset[str]:
+    from exporter.usage.records import Records  # It loads SQLAlchemy.
+
+    records = Records(connection, int(time.time()))
+    payers = {key: records.amended_account(key) for key in list(records.amendments)}
+    return frozenset(key for key, account in payers.items() if account and not viewer.sees(account))
 
 
 def no_such_cluster(fleet: Fleet, reference: str) -> RequestError:

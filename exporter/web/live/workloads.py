@@ -10,7 +10,6 @@ from attrs import evolve, frozen
 from exporter.fleet.fleet import Fleet
 from exporter.fleet.views import PlaneView, Tenant, plane_views
 from exporter.fleet.workload_rows import without_guests_vms
-from exporter.model.accounts import STAFF, Viewer
 from exporter.model.clusters import HostedCluster
 from exporter.model.display import format_amount, short_name
 from exporter.model.kinds import HOLDER_KINDS, Kind
@@ -18,7 +17,7 @@ from exporter.model.workloads import Ref
 from exporter.reports.workloads import next_steps
 from exporter.time_slices import TimeSlicer
 from exporter.web.links import Links
-from exporter.web.live.visible import as_shown, guest_view, is_meant
+from exporter.web.live.visible import LiveScope, guest_view
 from exporter.web.table import Column, Filter, Table, TableView
 
 
@@ -131,25 +130,25 @@ _OF_CUSTOMER = evolve(
 
 
 async def read_workloads(
-    fleet: Fleet, links: Links, viewer: Viewer = STAFF, only: HostedCluster | None = None
+    fleet: Fleet, links: Links, scope: LiveScope, only: HostedCluster | None = None
 ) -> Workloads:
     """A customer sees only what runs inside its clusters. A control plane would tell what they cost the provider."""
     now, slicer = time.monotonic(), TimeSlicer()
-    clusters = [only] if only else [cluster for cluster in fleet.own_clusters() if is_meant(viewer, cluster)]
+    clusters = [only] if only else [cluster for cluster in fleet.own_clusters() if scope.has(cluster)]
     planes: list[tuple[PlaneView, HostedCluster | None]] = []
-    gaps = list(_gaps_by_choice(fleet)) if viewer.is_staff else []
-    if viewer.is_staff:
+    gaps = list(_gaps_by_choice(fleet)) if scope.viewer.is_staff else []
+    if scope.viewer.is_staff:
         planes += [(view, None) for view in _management_views(fleet, only)]
     for cluster in clusters:
         if view := guest_view(fleet, cluster):
-            planes.append((view, as_shown(viewer, cluster)))
-        elif not viewer.is_staff:
+            planes.append((view, scope.as_shown(cluster)))
+        elif not scope.viewer.is_staff:
             gaps.append(MissingWorkloads(cluster.name, "its workloads are not read"))
     rows: list[WorkloadRow] = []
     async for view, owner in slicer.over(planes):
-        if why := _why_unknown(view, now, with_cause=viewer.is_staff):
+        if why := _why_unknown(view, now, with_cause=scope.viewer.is_staff):
             where = (
-                f"the {'guest' if viewer.is_staff else 'cluster'} {owner.name}"
+                f"the {'guest' if scope.viewer.is_staff else 'cluster'} {owner.name}"
                 if owner
                 else "the management cluster"
             )
@@ -163,7 +162,7 @@ async def read_workloads(
                     WorkloadRow(view.name, its, workload, totals.pods, totals.requests, trouble, steps)
                 )
 
-    table = _ONE_CLUSTER if only else _FLEET if viewer.is_staff else _OF_CUSTOMER
+    table = _ONE_CLUSTER if only else _FLEET if scope.viewer.is_staff else _OF_CUSTOMER
     # Any resource can be sorted by, also once no workload requests it any more.
     resource = links.query.get(f"{table.prefix}sort", "").removeprefix("-")
     if resource.startswith("requests:"):

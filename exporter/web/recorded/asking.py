@@ -16,6 +16,8 @@ from exporter.model.period import Period
 from exporter.reports.question import Pricing
 from exporter.service.prices_in_force import PricesInForce
 from exporter.service.watched_files import LoadFailure
+from exporter.usage.query import timelines
+from exporter.usage.records import Records
 from exporter.web.calendar import Calendar
 from exporter.web.month import LONGEST_USUAL_LAG
 from exporter.web.slow_reads import SlowReads
@@ -27,7 +29,7 @@ _COMMITS_WITHIN = 15
 class Unrecorded(NamedTuple):
     since: int
     subject: str
-    accounts: set[str]  # all that it may have belonged to
+    accounts: set[str]
 
 
 @frozen
@@ -94,24 +96,27 @@ def _read(
 ) -> Found[Value]:
     months = Months.seen_by(viewer, connection, int(time.time()))
     records = months.records
-    starts = [lifetime.start for lifetime in records.lifetimes()]
-    if viewer.is_staff:
-        starts += [month.start for month in months.closed]
+    starts = [month.start for month in months.closed] + [records.first_start] * bool(records.objects)
     objects = (record for key in records.clusters_of(ALL_ACCOUNTS) for record in records.objects[key])
-    silent = [] if period in months.closed else records.silent(LONGEST_USUAL_LAG, before=period.end)
     return Found(
         job(months, pricing, period, *arguments),
         Calendar(
             period, records.now, Period.containing(min(starts)) if starts else None, frozenset(months.closed)
         ),
         max((record.last_seen_at for record in objects if record.gone_at is None), default=None),
-        [
-            Unrecorded(
-                lifetime.last_seen_at,
-                lifetime.subject if viewer.is_staff else "",
-                set(filter(viewer.sees, records.accounts_of([lifetime.id]))),
-            )
-            for lifetime in silent
-        ],
+        [] if period in months.closed else _unrecorded(records, period),
         shlex.join(["--ledger", public_location(location)]) if viewer.is_staff else "",
     )
+
+
+def _unrecorded(records: Records, period: Period) -> list[Unrecorded]:
+    """The clusters whose record has stopped, each with the accounts that its unrecorded time would go to."""
+    silent = [lifetime.id for lifetime in records.silent(LONGEST_USUAL_LAG, before=period.end)]
+    found: dict[str, Unrecorded] = {}
+    for timeline in timelines(records, records.window(period), cluster_ids=silent, extent="now"):
+        lifetime = timeline.lifetime
+        if timeline.spans[-1].end > lifetime.last_seen_at:
+            found.setdefault(
+                lifetime.id, Unrecorded(lifetime.last_seen_at, lifetime.subject, set())
+            ).accounts.add(timeline.account)
+    return list(found.values())

@@ -7,13 +7,16 @@ from functools import partial
 from typing import NamedTuple
 
 from aiohttp import web
+from attrs import evolve
 from sqlalchemy import Connection
 
 from exporter.invoicing.detail import details_of
+from exporter.invoicing.months import Months
 from exporter.invoicing.report import ClusterUsage
 from exporter.model.accounts import ALL_ACCOUNTS, Viewer
 from exporter.model.period import Period
 from exporter.model.spans import DAY
+from exporter.reports.question import Pricing
 from exporter.reports.statement import marks_of
 from exporter.usage.lifetime import Lifetime
 from exporter.usage.query import timelines
@@ -91,23 +94,40 @@ async def history_page(asker: Asker, request: web.Request) -> web.Response:
 async def cluster_page(asker: Asker, request: web.Request) -> web.Response:
     links, cluster_id, viewer = Links(request), request.match_info["id"], asker.viewer
     period = chosen_period(links.query, time.time())
-    lifetime = await asker.reader.read(partial(_lifetime, viewer, cluster_id, period), check=False)
-    if lifetime is None:
-        link = Link("All clusters", links.to("history", period=links.query.get("period")))
-        whose = "the ledger has" if viewer.is_staff else f"in {period.name} {period.year} you had"
-        raise RequestError(404, f"{whose} no cluster with the ID {cluster_id}", link=link)
+    calendar = None
+    if viewer.is_staff:
+        if not (lifetime := await asker.reader.read(partial(_lifetime, cluster_id), check=False)):
+            link = Link("All clusters", links.to("history"))
+            raise RequestError(404, f"the ledger has no cluster with the ID {cluster_id}", link=link)
+    else:
+        found = await asker.ask(_own_lifetime, period, cluster_id)
+        if not (lifetime := found.value):
+            return await render(
+                request,
+                "recorded/no_cluster.html",
+                status=404,
+                found=found,
+                price_failure=None,
+                cluster_id=cluster_id,
+            )
+        calendar = found.calendar  # The cluster's own would tell for how long others had it before.
     month = await read_month(asker.reader, links, viewer, cluster_id)
     if month.error:
         raise month.error
+    month = evolve(month, calendar=calendar or month.calendar)
     machines = await read_machines(asker.reader, links, viewer, cluster_id, period)
     return await render(request, "recorded/cluster.html", lifetime=lifetime, month=month, machines=machines)
 
 
-def _lifetime(viewer: Viewer, cluster_id: str, period: Period, connection: Connection) -> Lifetime | None:
-    """A customer gets it under the name that it had in their time of that month."""
-    if viewer.is_staff:
-        return next(iter(Records(connection, int(time.time()), cluster_id).lifetimes()), None)
-    records = Records(connection, int(time.time()), viewer=viewer)
+def _lifetime(cluster_id: str, connection: Connection) -> Lifetime | None:
+    return next(iter(Records(connection, int(time.time()), cluster_id).lifetimes()), None)
+
+
+def _own_lifetime(
+    months: Months, _pricing: Pricing | None, period: Period, cluster_id: str
+) -> Lifetime | None:
+    """The cluster under the name that it had in the customer's time of that month."""
+    records = months.records
     own = [key for key in records.clusters_of(ALL_ACCOUNTS) if key == cluster_id]
     return next((its.lifetime for its in timelines(records, records.window(period), cluster_ids=own)), None)
 

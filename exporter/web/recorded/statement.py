@@ -196,7 +196,8 @@ async def statement_page(asker: Asker, request: web.Request) -> web.Response:
     shared = {"found": found, "price_failure": asker.price_failure, "account": account, **_FOR_TEMPLATE}
     shared |= {"statement": statement, "issued": issued}
     if not statement:
-        return await render(request, "recorded/no_statement.html", status=404, **shared)
+        is_own = account in (asker.viewer.accounts or ())
+        return await render(request, "recorded/no_statement.html", status=200 if is_own else 404, **shared)
     held = statement.holders
     return await render(
         request,

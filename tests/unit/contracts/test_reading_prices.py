@@ -8,7 +8,7 @@ import pytest
 from exporter.errors import InputError
 from exporter.model.machines import MachineClass
 from exporter.rating.matching import fits
-from exporter.rating.price_file import parse_price_file
+from exporter.rating.price_file import parse_price_file, parse_viewers
 from exporter.rating.prices import CostList, Costs, Tier
 
 START = "currency: USD\nrates:\n  - {from: 2025-01-01, vcpu: {price: 1}}\n"
@@ -203,3 +203,9 @@ def test_a_rate_that_a_wider_match_always_overrides_is_refused():
 def test_a_month_in_other_words_is_refused(per):
     with pytest.raises(InputError, match=r"`per: month`|the word month"):
         read(rate(f"cluster: {{price: 100, per: {per}}}"))
+
+
+@pytest.mark.parametrize("mistake", ["{viewers: g}", "{name: a, name: b, viewers: [g]}", "Globex GmbH"])
+def test_an_account_with_a_mistake_has_no_viewers_and_the_others_keep_theirs(mistake):
+    text = f"accounts:\n  acme: {{viewers: [a, 7]}}\n  globex: {mistake}\n"
+    assert parse_viewers(text.encode(), Path("prices.yaml")) == {"acme": ["a", "7"]}

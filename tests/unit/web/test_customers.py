@@ -14,10 +14,13 @@ from exporter.fleet.fleet import Fleet
 from exporter.fleet.settings import Settings
 from exporter.invoicing.amending import amend
 from exporter.invoicing.granting import grant
+from exporter.invoicing.months import Months
 from exporter.ledger.amendments import Amendment
 from exporter.ledger.credits import Credit
 from exporter.metrics.collector import Collector
 from exporter.metrics.exposition import Exposition
+from exporter.migrations import open_ledger
+from exporter.model.accounts import STAFF, Viewer
 from exporter.model.period import Period
 from exporter.service.prices_in_force import PricesInForce
 from exporter.sources.dump.load import DEMO, load_dumps
@@ -28,18 +31,19 @@ from exporter.web.ledger_reader import LedgerReader
 from exporter.web.ledger_sections import ledger_sections
 from exporter.web.live.pages import LivePages
 from exporter.web.scrapes import metrics_section
+from tests.support import stored_ledgers
 from tests.support.fleets import SIZES
 from tests.support.pages import BROWSER, site, visit
 from tests.unit.contracts.helpers import prices
 from tests.unit.ledger import machines
-from tests.unit.ledger.helpers import APRIL, DAY, HOUR, LATER, MAY, T0, Ledger, reading
+from tests.unit.ledger.helpers import APRIL, DAY, HOUR, JUNE, LATER, MAY, T0, Ledger, reading
 from tests.unit.showback.helpers import run
 
 pytestmark = [pytest.mark.asyncio(loop_scope="module"), pytest.mark.usefixtures("mid_month")]
 
 # Other accounts, what only staff wrote or may know, and the words of the provider's checks and commands.
 FORBIDDEN = re.compile(
-    r"(?i:globex|initech|secret|margin[^:-]|(un|over)billed(?!_)|dry-run)|ACME|4321|4,321"
+    r"(?i:globex|initech|secret|margin[^:-]|(un|over)billed(?!_)|dry-run|--max-gap)|ACME|4321|4,321"
     r"|(unbilled|overbilled|reported|join_gain)_vcpu_seconds\": \d|\"warnings\": \[\s*\{"
 )
 PRICES = """
@@ -278,6 +282,54 @@ async def test_a_customer_sees_its_own_troubled_workloads_first_with_a_next_step
 
 async def test_a_failure_tells_a_customer_nothing_of_its_cause(console, monkeypatch):
     monkeypatch.setattr(console.reader, "location", "/nowhere/secret.db")
-    for path in ("/accounts/acme?period=2024-01", "/history/c1", "/api/v1/usage?period=last"):
+    for path in ("/accounts/acme?period=2024-01", "/history/c1?period=2024-01", "/api/v1/usage?period=last"):
         staff, customer = await console.get("staff", path), await console.get("one", path)
         assert (customer.status, "secret" in staff.html, "secret" in customer.html) == (503, True, False)
+
+
+async def test_a_cluster_that_an_amendment_took_away_shows_nothing_live_and_no_longer_warns(tmp_path):
+    """Its label still says acme, and its record has stopped since."""
+    ledger, now = Ledger(str(tmp_path / "ledger.db")), int(time.time())
+    start, prod = Period.containing(now).start, "00000000-0000-4000-8000-000000000001"
+    ledger.write(reading(id=prod, created_at=start), start, now - DAY)
+    ledger.write(reading(created_at=start), start, now)
+    ledger.amend(start + DAY, id=prod, account="acme-labs", now=now)
+    fleet, reader = Fleet(Settings(), SIZES, lambda: None), LedgerReader(ledger.location)
+    load_dumps(fleet, [DEMO])
+    async with site(
+        [*LivePages(fleet, reader).sections(), *ledger_sections(reader, None, fleet)], Tokens()
+    ) as client:
+
+        async def text(who, path):
+            return (await visit(client, path, BROWSER | {"Authorization": f"Bearer {who}"})).text
+
+        for path in ("/workloads", "/api/v1/workloads", "/api/v1/clusters"):
+            assert ["acme-prod" in await text(who, path) for who in ("one", "two")] == [False, True]
+        warned = ["too low" in await text("two", f"/accounts/{name}") for name in ("acme", "acme-labs")]
+        assert warned == [False, True]
+
+
+async def test_a_cluster_has_the_same_months_to_choose_from_whoever_had_its_id_before(console):
+    async def months(path):
+        return re.findall(
+            r'<details class="menu" id="months">.*?</details>', (await console.get("one", path)).html, re.S
+        )[0].count("<a ")
+
+    assert (
+        await months("/history/acme-now")
+        == await months("/history/absent")
+        == await months("/accounts/acme")
+        > 1
+    )
+
+
+async def test_a_month_that_an_earlier_release_closed_hides_anothers_namespace_too(tmp_path):
+    location = str(tmp_path / "ledger.db")
+    stored_ledgers.load(stored_ledgers.FORMAT_2, location)
+    with open_ledger(location, "write") as database, database.reading() as connection:
+        staff, customer = (
+            Months.seen_by(viewer, connection, LATER).report(JUNE, None, DEFAULT_MAX_GAP, account="initech")
+            for viewer in (STAFF, Viewer(frozenset(["initech"])))
+        )
+    assert "globex/moved" in [row.subject for row in staff.clusters]
+    assert "moved" in [row.subject for row in customer.clusters]
