@@ -1,8 +1,9 @@
-"""The sessions that were signed out of on this server. Other replicas do not learn of them."""
+"""When sessions end, by age or by signing out. Only this process knows: not another replica, nor the next start."""
 
 import time
+from collections.abc import Sequence
 
-from exporter.web.access.identity import Identity
+from exporter.web.access.identity import SESSION_SECONDS, Identity, Session
 
 MOST_OF_ONE_USER = 1000  # Signing out again and again revives only a user's own sessions.
 
@@ -22,6 +23,22 @@ class EndedSessions:
             kept = [(digest, expiry) for digest, expiry in earlier.items() if now < expiry]
             kept.append((identity.session.digest, identity.session.expires_at))
             self._by_user[_user(identity)] = dict(kept[-MOST_OF_ONE_USER:])
+
+
+class ProxySessions:
+    """Each lasts SESSION_SECONDS from its first token. One that is over is kept, or it would begin again."""
+
+    def __init__(self) -> None:
+        self._by_user: dict[str, dict[str, Session]] = {}
+
+    def find_or_begin(self, user: str, marks: Sequence[str], now: float) -> Session:
+        """The first mark tells the session. The others lead to it from now on, for tokens that lack the first."""
+        known = self._by_user.setdefault(user, {})
+        session = known.get(marks[0]) or Session.of(marks[0], now + SESSION_SECONDS, is_of_proxy=True)
+        known.update(dict.fromkeys(marks, session))
+        while len(known) > MOST_OF_ONE_USER:
+            del known[next(iter(known))]
+        return session
 
 
 def _user(identity: Identity) -> str:

@@ -12,6 +12,7 @@ from joserfc.errors import JoseError
 from joserfc.jwk import Key
 
 from exporter.web.access.connections import LONGEST_HEADER
+from exporter.web.access.ended_sessions import ProxySessions
 from exporter.web.access.identity import ALL_RIGHTS, SESSION_SECONDS, Identity, Right, Session
 from exporter.web.access.issuer import Issuer
 from exporter.web.access.viewers import Viewers
@@ -53,6 +54,7 @@ class OidcTokens:
         self._groups_claim = groups_claim
         self._staff_groups = frozenset(staff_groups)
         self.viewers = viewers
+        self._sessions = ProxySessions()
         # Issuers put headers of their own beside the standard's.
         self._signatures = jws.JWSRegistry(algorithms=_ALGORITHMS, strict_check_header=False)
         self._signatures.max_header_length = LONGEST_HEADER
@@ -74,10 +76,11 @@ class OidcTokens:
             if not claims:
                 raise ValueError("no key of the issuer has signed it")
             self._claims.validate(claims)
+            session = self._session(claims, content)
         except (JoseError, ValueError, TypeError) as error:
             log.info("refusing an OIDC token", error=str(error))
             return None
-        return self._identity(claims, content)
+        return self._identity(claims, session)
 
     def _content_if_ours(self, token: str) -> str | None:
         """Nothing is trusted yet. This only keeps other tokens, such as Kubernetes's, from causing a fetch."""
@@ -98,7 +101,20 @@ class OidcTokens:
                 return jwt.decode(token, key, registry=self._signatures).claims
         return None
 
-    def _identity(self, claims: Mapping[str, Any], content: str) -> Identity:
+    def _session(self, claims: Mapping[str, Any], content: str) -> Session:
+        """Raise ValueError for one that is too old. Each refresh renews the proxy's cookie, so that never is."""
+        now, user = time.time(), str(claims["sub"])
+        # A refreshed token keeps the auth_time of its sign-in. Some issuers leave out the nonce.
+        marks = [f"{user} {name} {claims[name]}" for name in ("nonce", "auth_time") if claims.get(name)]
+        if not marks:
+            expires_at = max(claims["exp"] + _CLOCK_SKEW, now + SESSION_SECONDS)
+            return Session.of(content, expires_at, is_of_proxy=True)
+        session = self._sessions.find_or_begin(user, marks, now)
+        if now >= session.expires_at:
+            raise ValueError(f"its user signed in more than {SESSION_SECONDS // 3600} hours ago")
+        return session
+
+    def _identity(self, claims: Mapping[str, Any], session: Session) -> Identity:
         stated = claims.get(self._groups_claim)
         groups = [
             group for group in (stated if isinstance(stated, list) else [stated]) if isinstance(group, str)
@@ -108,8 +124,4 @@ class OidcTokens:
         accounts = self.viewers.accounts_of(groups) if self.viewers and not is_staff else frozenset()
         if not (is_staff or accounts):
             log.info("no group of this user is staff or a viewer", user=name, groups=groups[:_GROUPS_LOGGED])
-        # A refreshed token keeps the nonce of its sign-in, if the issuer gives it one.
-        secret = f"{claims['sub']} {claims['nonce']}" if claims.get("nonce") else content
-        expires_at = max(claims["exp"] + _CLOCK_SKEW, time.time() + SESSION_SECONDS)
-        session = Session.of(secret, expires_at, is_of_proxy=True)
         return Identity(name, ALL_RIGHTS if is_staff else frozenset(), accounts, str(claims["sub"]), session)

@@ -37,6 +37,7 @@ class SignIn:
     def __init__(self, authenticators: Sequence[Authenticator]) -> None:
         self._authenticators = authenticators
         self._of_form = [kind for kind in authenticators if isinstance(kind, FormAuthenticator)]
+        self._has_proxy = len(self._of_form) < len(authenticators)
         self._ended = EndedSessions()
 
     def routes(self) -> list[web.RouteDef]:
@@ -122,13 +123,13 @@ class SignIn:
     async def _sign_out(self, request: web.Request) -> web.Response:
         if self._authenticators:
             self._refuse_other_sites(request)
-        target = "sign-in"
+        # The proxy must drop its cookie even if the token in it is refused now, since a refresh may mend that.
+        target = _PROXY_SIGN_OUT if self._has_proxy and hdrs.AUTHORIZATION in request.headers else "sign-in"
         for attempt in self._attempts(request):
             with contextlib.suppress(RequestError):  # The browser still loses its cookies.
                 if identity := await attempt("accounts", request.remote or ""):
                     request[IDENTITY] = identity
                     self._ended.add(identity)
-                    target = _PROXY_SIGN_OUT if identity.session and identity.session.is_of_proxy else target
         return self._with_session(request, target, {})
 
     def _with_session(self, request: web.Request, target: str, cookies: Mapping[str, str]) -> web.Response:
@@ -165,7 +166,7 @@ class SignIn:
             target=target,
             problem=problem,
             advice=[authenticator.advice for authenticator in self._of_form],
-            has_proxy=len(self._of_form) < len(self._authenticators),
+            has_proxy=self._has_proxy,
         )
         if status == 401:
             response.headers.update(_CHALLENGE)

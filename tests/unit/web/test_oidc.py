@@ -16,7 +16,8 @@ from structlog.testing import capture_logs
 
 from exporter.errors import InputError
 from exporter.web.access import issuer as issuer_module
-from exporter.web.access.identity import viewer_of
+from exporter.web.access import oidc as oidc_module
+from exporter.web.access.identity import SESSION_SECONDS, viewer_of
 from exporter.web.access.issuer import KEEP_SECONDS, Issuer
 from exporter.web.access.oidc import OidcTokens
 from exporter.web.access.viewers import Viewers
@@ -164,12 +165,15 @@ def test_an_issuer_whose_keys_could_be_changed_on_the_way_is_refused(url):
     assert "s3cret" not in str(refusal.value)
 
 
+async def sign_out(world, token):
+    headers = {"Authorization": f"Bearer {token}"}
+    async with world.client.post("/sign-out", headers=headers, allow_redirects=False) as reply:
+        return reply.headers["Location"]
+
+
 async def test_signing_out_ends_the_sign_in_with_its_refreshed_tokens_and_no_other(world):
     first = world.token(nonce="a")
-    reply = await world.client.post(
-        "/sign-out", headers={"Authorization": f"Bearer {first}"}, allow_redirects=False
-    )
-    assert reply.headers["Location"] == "./oauth2/sign_out"
+    assert await sign_out(world, first) == "./oauth2/sign_out"
     tokens = (
         first,
         world.token(nonce="a", exp=time.time() + 900),
@@ -177,6 +181,37 @@ async def test_signing_out_ends_the_sign_in_with_its_refreshed_tokens_and_no_oth
         world.token(nonce="a", sub="u2"),
     )
     assert [await world.sees(token) for token in tokens] == [401, 401, "staff", "staff"]
+
+
+@pytest.mark.parametrize("nonce_at_sign_out", ["a", None])
+async def test_signing_out_holds_where_refreshed_tokens_have_no_nonce(world, nonce_at_sign_out):
+    first, refreshed = world.token(nonce="a", auth_time=1), world.token(auth_time=1)
+    assert await world.sees(first) == "staff"
+
+    await sign_out(world, world.token(nonce=nonce_at_sign_out, auth_time=1))
+
+    elsewhere = world.token(auth_time=2)
+    assert [await world.sees(token) for token in (first, refreshed, elsewhere)] == [401, 401, "staff"]
+    by_single_sign_on = world.token(nonce="b", auth_time=1)
+    assert [await world.sees(token) for token in (by_single_sign_on, refreshed)] == ["staff"] * 2
+
+
+async def test_signing_out_with_an_expired_token_still_drops_the_proxys_cookie(world):
+    assert await sign_out(world, world.token(exp=time.time() - 60)) == "./oauth2/sign_out"
+
+
+async def test_a_sign_in_ends_after_twelve_hours_however_often_it_is_refreshed(world, monkeypatch):
+    began = time.time()
+
+    async def seen_after(seconds, *tokens):
+        monkeypatch.setattr(oidc_module, "time", SimpleNamespace(time=lambda: began + seconds))
+        return [await world.sees(world.token(**claims)) for claims in tokens]
+
+    first, without_nonce, of_a_script = {"nonce": "a", "auth_time": 1}, {"auth_time": 1}, {}
+    for seconds in (0, SESSION_SECONDS - 1):
+        assert await seen_after(seconds, first, without_nonce, of_a_script) == ["staff"] * 3
+    assert await seen_after(SESSION_SECONDS, first, without_nonce, of_a_script) == [401, 401, "staff"]
+    assert await seen_after(SESSION_SECONDS, first | {"nonce": "b"}) == ["staff"]
 
 
 async def test_a_viewer_is_removed_even_if_the_same_edit_breaks_a_rate(world):
