@@ -153,7 +153,41 @@ console:
   postgresql:
     secretName: ""
     secretKey: url
-  # The token that people sign in with. Empty: authToken, or else Kubernetes tokens.
+  # Sign in with OpenID Connect. A customer sees the accounts whose `viewers`, in the price file, have a group of theirs.
+  oidc: &oidc
+    # Exactly as the issuer calls itself.
+    issuer: ""
+    clientId: ""
+    # Other clients whose tokens are admitted, such as a script's.
+    extraAudiences: []
+    # These groups see every account.
+    staffGroups: []
+    # The claim of the ID token that lists a user's groups.
+    groupsClaim: groups
+    # The issuer's CA as PEM, in place of the system's: --set-file console.oidc.ca=ca.crt.
+    ca: ""
+    # oauth2-proxy, which signs browsers in.
+    proxy:
+      # A Secret with client-secret and cookie-secret. Empty: no proxy runs, and only bearer tokens get in.
+      secretName: ""
+      # Add what your issuer wants for the groups, often `groups`. offline_access asks for a refresh token.
+      scopes: [openid, email, profile, offline_access]
+      # `login` makes the issuer ask who it is each time. With "" it may not, so nobody can switch user.
+      prompt: login
+      # Tokens of this age are refreshed with the next request. It must be well below the life of an ID token.
+      refresh: 1m
+      image: quay.io/oauth2-proxy/oauth2-proxy:v7.15.1
+      resources:
+        requests:
+          cpu: 10m
+          memory: 32Mi
+        limits:
+          memory: 256Mi
+      extraArgs: []
+      extraEnv: []
+  # true: admit Kubernetes tokens beside oidc.
+  kubernetesTokens: false
+  # A Secret with a token that opens every account. Empty, and without oidc: authToken, or else Kubernetes tokens.
   authToken:
     secretName: ""
     secretKey: token
@@ -212,6 +246,8 @@ authToken:
   # A Secret with one bearer token for people and Prometheus. Empty: each signs in with a Kubernetes token.
   secretName: ""
   secretKey: token
+# As console.oidc, for the exporter's own pages, and beside the tokens above. The proxy is the Service's port sign-in, 4180.
+oidc: *oidc
 # true: ask nobody to sign in. Whatever reaches the pod then sees every account.
 allowAnonymous: false
 

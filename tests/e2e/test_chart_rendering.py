@@ -15,19 +15,21 @@ from tests.support.alerts.rules import ALERTS, ROOT
 from tests.support.chart import (
     CHART,
     NAMESPACE,
+    POSTGRES,
     RELEASE,
     ROUTABLE_GROUPS,
     container_of,
     environment_of,
     helm,
     job_pod_of,
+    of_console,
     of_kind,
     pod_of,
     render,
+    with_console,
 )
 from tests.support.dashboards import DASHBOARDS
 
-POSTGRES = {"postgresql": {"secretName": "ledger"}}
 CONSOLE = {"enabled": True}
 ROUTE = {"route": {"enabled": True}}
 INGRESS = {"enabled": True, "host": "billing.example", "tlsSecretName": "billing"}
@@ -40,14 +42,6 @@ BACKUP = ON | {"existingClaim": "kept"}
 
 def scraped(**settings):
     return MONITORED | {"serviceMonitor": {"enabled": True, **settings}}
-
-
-def with_console(**settings):
-    return {"ledger": POSTGRES, "console": CONSOLE | settings}
-
-
-def of_console(items):
-    return [item for item in items if item["metadata"]["name"] == f"{RELEASE}-console"]
 
 
 def test_the_chart_passes_lint_and_has_the_exporters_version(tmp_path):
@@ -519,13 +513,15 @@ def test_every_value_is_in_the_schema_and_the_docs():
     def paths(values, schema, prefix=""):
         assert values.keys() == schema["properties"].keys(), prefix
         for key, value in values.items():
-            if "properties" in (inner := schema["properties"][key]):
+            inner = schema["properties"][key]
+            if "properties" in (inner := definitions.get(inner.get("$ref", "").rpartition("/")[2], inner)):
                 yield from paths(value, inner, f"{prefix}{key}.")
             else:
                 yield prefix + key
 
     defaults = yaml.safe_load((CHART / "values.yaml").read_text())
     schema = json.loads((CHART / "values.schema.json").read_text())
+    definitions = schema["definitions"]
     for without_default in ("global", "enabled"):
         del schema["properties"][without_default]
     page = (ROOT / "docs/deploy.md").read_text()

@@ -17,6 +17,13 @@ from tests.support.programs import program
 CHART = ROOT / "deploy/chart"
 RELEASE = "hypershift-exporter"
 NAMESPACE = "metering"
+POSTGRES = {"postgresql": {"secretName": "ledger"}}
+OIDC = {
+    "issuer": "https://idp.example",
+    "clientId": "billing",
+    "staffGroups": ["sre"],
+    "proxy": {"secretName": "oidc"},
+}
 ROUTABLE_GROUPS = [
     group
     | {
@@ -53,6 +60,14 @@ def render(folder, *flags, chart=CHART, release=RELEASE, **values):
 
 def of_kind(kind, items):
     return [item for item in items if item["kind"] == kind]
+
+
+def with_console(**settings):
+    return {"ledger": POSTGRES, "console": {"enabled": True} | settings}
+
+
+def of_console(items):
+    return [item for item in items if item["metadata"]["name"] == f"{RELEASE}-console"]
 
 
 def pod_of(items):

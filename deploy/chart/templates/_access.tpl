@@ -1,8 +1,9 @@
 {{/*
 How the exporter's port and the console's are guarded. Each gives a dict of:
   name       of its Service
-  signIn     token, anonymous or kubernetes
+  signIn     token, anonymous or kubernetes, or oidc if that is the only way
   authToken  the values of its token
+  oidc       the values of OpenID Connect
   issuer     of its certificate: user, openshift or chart; empty for plain HTTP
   tlsSecret  the Secret with that certificate
 */}}
@@ -11,6 +12,7 @@ How the exporter's port and the console's are guarded. Each gives a dict of:
   "name" (include "hypershift-exporter/name" .)
   "own" .Values
   "authToken" .Values.authToken
+  "otherwise" "kubernetes"
   "hasTls" .Values.tls.enabled
   "hasServiceCa" (include "hypershift-exporter/onOpenShift" .)) }}
 {{- end }}
@@ -20,18 +22,22 @@ How the exporter's port and the console's are guarded. Each gives a dict of:
 {{- $switch := toString $console.tls.enabled }}
 {{- /* An Ingress has no standard way to ask for an HTTPS backend. */}}
 {{- $autoTls := or $console.tls.secretName (not $console.ingress.enabled) }}
+{{- /* A console that customers reach takes neither Prometheus's token nor the cluster's, unless it is told to. */}}
+{{- $hasOwnWay := or $console.authToken.secretName $console.oidc.issuer }}
 {{- include "hypershift-exporter/accessOf" (dict
   "name" (include "hypershift-exporter/console/name" .)
   "own" $console
-  "authToken" (empty $console.authToken.secretName | ternary .Values.authToken $console.authToken)
+  "authToken" (empty $hasOwnWay | ternary .Values.authToken $console.authToken)
+  "otherwise" (or (empty $console.oidc.issuer) $console.kubernetesTokens | ternary "kubernetes" "oidc")
   "hasTls" (or (eq $switch "true") (and (eq $switch "auto") $autoTls))
   "hasServiceCa" (or $console.route.enabled (include "hypershift-exporter/onOpenShift" .))) }}
 {{- end }}
 
 {{- define "hypershift-exporter/accessOf" -}}
 name: {{ quote .name }}
-signIn: {{ if .authToken.secretName }}token{{ else if .own.allowAnonymous }}anonymous{{ else }}kubernetes{{ end }}
+signIn: {{ if .authToken.secretName }}token{{ else if .own.allowAnonymous }}anonymous{{ else }}{{ .otherwise }}{{ end }}
 authToken: {{ toJson .authToken }}
+oidc: {{ toJson .own.oidc }}
 {{- if not .hasTls }}
 issuer: ""
 {{- else if .own.tls.secretName }}
@@ -56,9 +62,10 @@ tlsSecret: {{ .name }}-self-signed
 - --auth-token-file=/etc/hypershift-exporter/auth/token
 {{- else if eq .signIn "anonymous" }}
 - --allow-anonymous
-{{- else }}
+{{- else if eq .signIn "kubernetes" }}
 - --auth-kubernetes
 {{- end }}
+{{- include "hypershift-exporter/oidcArgs" . }}
 {{- end }}
 
 {{/* The ServiceAccount that Prometheus scrapes as, and its token's Secret. Empty if the chart makes none. */}}

@@ -33,7 +33,7 @@ spec:
   template:
     metadata:
       labels: {{- merge (dict) $it.selector (include "hypershift-exporter/labels" . | fromYaml) $own.podLabels | toYaml | nindent 8 }}
-      {{- with $own.podAnnotations }}
+      {{- with merge (dict) $storage.annotations $own.podAnnotations }}
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
@@ -64,6 +64,15 @@ spec:
             timeoutSeconds: 5
           resources: {{- toYaml $own.resources | nindent 12 }}
           volumeMounts: {{- concat $storage.mounts $own.extraVolumeMounts | toYaml | nindent 12 }}
+        {{- if $it.access.oidc.proxy.secretName }}
+        {{- $mounts := list }}
+        {{- range $storage.mounts }}
+          {{- if has .name (list "tls" "oidc-ca") }}{{ $mounts = append $mounts . }}{{ end }}
+        {{- end }}
+        - {{ include "hypershift-exporter/proxy" $it.access | indent 10 | trim }}
+          securityContext: {{ toJson $confined }}
+          volumeMounts: {{ toJson $mounts }}
+        {{- end }}
         {{- range $own.extraContainers }}
         - {{ set (deepCopy .) "securityContext" (.securityContext | default $confined) | toJson }}
         {{- end }}

@@ -10,7 +10,7 @@ A CronJob on the ledger. Takes the root and a dict of:
 {{- with first . }}
 {{- $own := .Values.jobs }}
 {{- $claim := include "hypershift-exporter/claim" . }}
-{{- $storage := include "hypershift-exporter/storage" (list . (dict "claim" $claim "access" (dict "authToken" dict))) | fromYaml }}
+{{- $storage := include "hypershift-exporter/storage" (list . (dict "claim" $claim "access" (dict "authToken" dict "oidc" dict))) | fromYaml }}
 {{- $volumes := $storage.volumes }}
 {{- $mounts := $storage.mounts }}
 {{- with $it.output }}

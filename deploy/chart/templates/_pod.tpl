@@ -131,10 +131,12 @@ terminationMessagePolicy: FallbackToLogsOnError
 Takes what hypershift-exporter/deployment does.
 Secrets and the prices are mounted whole: a file mounted by subPath would not follow a change.
 They are optional, since usage is recorded without them, but not without a pod.
+The issuer's CA is read only at start. As an annotation it cannot be missing, and a new one replaces the pods.
 */}}
 {{- define "hypershift-exporter/storage" -}}
 {{- $it := last . }}
 {{- $prices := include "hypershift-exporter/prices" (first .) -}}
+annotations: {{ empty $it.access.oidc.ca | ternary dict (dict "hypershift-exporter/oidc-ca" $it.access.oidc.ca) | toJson }}
 volumes:
   - {name: tmp, emptyDir: {}}
   {{- with $it.claim }}
@@ -145,6 +147,11 @@ volumes:
   {{- end }}
   {{- with $it.access.authToken.secretName }}
   - {name: auth, secret: {secretName: {{ quote . }}, optional: true, items: [{key: {{ quote $it.access.authToken.secretKey }}, path: token}]}}
+  {{- end }}
+  {{- if $it.access.oidc.ca }}
+  - name: oidc-ca
+    downwardAPI:
+      items: [{path: ca.crt, fieldRef: {fieldPath: "metadata.annotations['hypershift-exporter/oidc-ca']"}}]
   {{- end }}
   {{- if $prices }}
   - name: price-file
@@ -163,6 +170,9 @@ mounts:
   {{- end }}
   {{- if $it.access.authToken.secretName }}
   - {name: auth, mountPath: /etc/hypershift-exporter/auth, readOnly: true}
+  {{- end }}
+  {{- if $it.access.oidc.ca }}
+  - {name: oidc-ca, mountPath: /etc/hypershift-exporter/oidc, readOnly: true}
   {{- end }}
   {{- if $prices }}
   - {name: price-file, mountPath: /etc/hypershift-exporter/prices, readOnly: true}

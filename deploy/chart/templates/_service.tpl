@@ -1,15 +1,14 @@
 {{/*
 A Service, with its certificate and its NetworkPolicy. Takes the root and a dict of:
   access, labels, selector
-  service  the values with its port, targetPort and annotations
-  port     the name of its port, and of the container's
+  annotations
+  ports    each with its name, port and targetPort
   ingress  a list of one rule with the peers that may connect, or an empty one for none
 */}}
 {{- define "hypershift-exporter/service" }}
 {{- $it := last . }}
 {{- $access := $it.access }}
-{{- $target := $it.service.targetPort | default $it.port }}
-{{- $annotations := deepCopy $it.service.annotations }}
+{{- $annotations := deepCopy $it.annotations }}
 {{- if eq $access.issuer "openshift" }}
   {{- $_ := set $annotations "service.beta.openshift.io/serving-cert-secret-name" $access.tlsSecret }}
 {{- end }}
@@ -20,10 +19,7 @@ kind: Service
 {{ include "hypershift-exporter/metadata" (list . (dict "name" $access.name "labels" $it.labels "annotations" $annotations)) }}
 spec:
   selector: {{- toYaml $it.selector | nindent 4 }}
-  ports:
-    - name: {{ $it.port }}
-      port: {{ $it.service.port }}
-      targetPort: {{ quote $target }}
+  ports: {{- toYaml $it.ports | nindent 4 }}
 
 {{- if eq $access.issuer "chart" }}
 ---
@@ -50,9 +46,13 @@ spec:
   podSelector:
     matchLabels: {{- toYaml $it.selector | nindent 6 }}
   policyTypes: [Ingress]
+  {{- $targets := list }}
+  {{- range $it.ports }}
+    {{- $targets = append $targets (dict "protocol" "TCP" "port" .targetPort) }}
+  {{- end }}
   {{- range $it.ingress }}
   ingress:
-    - {{ merge (dict "ports" (list (dict "protocol" "TCP" "port" $target))) . | toJson }}
+    - {{ merge (dict "ports" $targets) . | toJson }}
   {{- end }}
 {{- end }}
 {{- end }}

@@ -21,8 +21,8 @@ is null, as is a section whose lines are all comments.
 {{- define "hypershift-exporter/tidy" }}
 {{- /* All that lies under these keys is text, in the chart's values and in the Kubernetes objects that they hold. */}}
 {{- $textKeys := list
-  "annotations" "args" "claimName" "command" "extraArgs" "imagePullSecrets" "key" "labels" "matchLabels" "name" "namespaces"
-  "nodeSelector" "path" "podAnnotations" "podLabels" "regex" "replacement" "secretName" "subPath" "value" "values"
+  "annotations" "args" "claimName" "command" "extraArgs" "extraAudiences" "imagePullSecrets" "key" "labels" "matchLabels" "name" "namespaces"
+  "nodeSelector" "path" "podAnnotations" "podLabels" "regex" "replacement" "secretName" "staffGroups" "subPath" "value" "values"
   "volumeAttributes" }}
 {{- $_ := "" }}
 {{- if kindIs "map" .value }}

@@ -34,19 +34,30 @@ kind: ServiceAccount
   {{- $routers := dict "matchLabels" (dict "policy-group.network.openshift.io/ingress" "") }}
   {{- $rules = list (dict "from" (list (dict "namespaceSelector" $routers))) }}
 {{- end }}
+{{- $target := empty $console.oidc.proxy.secretName | ternary ($console.service.targetPort | default $port) "sign-in" }}
 {{- include "hypershift-exporter/service" (list . (dict
-  "access" $access "labels" $selector "selector" $selector "service" $console.service "port" $port "ingress" $rules)) }}
+  "access" $access
+  "labels" $selector
+  "selector" $selector
+  "annotations" $console.service.annotations
+  "ports" (list (dict "name" $port "port" $console.service.port "targetPort" $target))
+  "ingress" $rules)) }}
 
 {{- /* A question may wait 60 s, take 120 s and wait 10 s to be sent. The router gives up after 30 s, and nginx after 60 s. */}}
 {{- $routerTimeout := dict "haproxy.router.openshift.io/timeout" "200s" }}
-{{- $nginxTimeout := dict "nginx.ingress.kubernetes.io/proxy-read-timeout" "200" }}
+{{- $nginx := dict "nginx.ingress.kubernetes.io/proxy-read-timeout" "200" }}
+{{- /* The proxy's cookies hold the tokens, and outgrow the 4k that nginx has for an answer's headers. */}}
+{{- if $console.oidc.proxy.secretName }}
+  {{- $_ := set $nginx "nginx.ingress.kubernetes.io/proxy-buffer-size" "16k" }}
+  {{- $_ = set $nginx "nginx.ingress.kubernetes.io/proxy-busy-buffers-size" "32k" }}
+{{- end }}
 
 {{- with $console.ingress }}
 {{- if .enabled }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: Ingress
-{{ include "hypershift-exporter/console/metadata" (list $ (merge dict .annotations $routerTimeout $nginxTimeout)) }}
+{{ include "hypershift-exporter/console/metadata" (list $ (merge dict .annotations $routerTimeout $nginx)) }}
 spec:
   {{- with .className }}
   ingressClassName: {{ quote . }}

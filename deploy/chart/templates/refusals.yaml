@@ -110,7 +110,7 @@
   {{- end }}
 {{- end }}
 {{- if and .console.route.enabled (eq $console.signIn "anonymous") (not .console.service.targetPort) }}
-  {{- fail "anybody could read every account's charges, since a Route signs nobody in: put a proxy in console.extraContainers, and its port in console.service.targetPort" }}
+  {{- fail "anybody could read every account's charges, since a Route signs nobody in: use console.oidc, or put a proxy in console.extraContainers, and its port in console.service.targetPort" }}
 {{- end }}
 {{- if and .console.route.enabled (not .console.route.host) (gt (printf "%s-%s" $console.name $.Release.Namespace | len) 63) }}
   {{- fail "the Route's default host, NAME-NAMESPACE, would be over 63 characters, which the router rejects: set console.route.host" }}
@@ -122,13 +122,30 @@
   {{- fail "console.ingress and console.route have no effect without console.enabled" }}
 {{- end }}
 
+{{- include "hypershift-exporter/oidcRefusals" (list $ "" .) }}
+{{- include "hypershift-exporter/oidcRefusals" (list $ "console." .console) }}
+{{- if and .console.oidc.issuer (not .console.enabled) }}
+  {{- fail "console.oidc has no effect without console.enabled. For the exporter's own pages, set oidc" }}
+{{- end }}
+{{- if and .console.kubernetesTokens (or .console.authToken.secretName (not .console.oidc.issuer)) }}
+  {{- fail "console.kubernetesTokens is a second way in beside console.oidc, and cannot go with console.authToken" }}
+{{- end }}
+{{- if and .console.oidc.proxy.secretName .console.ingress.enabled (ne .console.ingress.path "/") }}
+  {{- fail "console.oidc.proxy needs a host of its own, since its cookie and its redirects are for the path /: unset console.ingress.path" }}
+{{- end }}
+{{- if and .oidc.proxy.secretName (eq (int .service.port) 4180) }}
+  {{- fail "service.port cannot be 4180, which is the port of oidc.proxy" }}
+{{- end }}
+
 {{- /* The RBAC, volumes, probes and ServiceMonitor follow these values, and would not follow the option. */}}
 {{- $valueOf := dict
   "listen" "service.port" "shard" "shards" "namespace" "namespaces" "workloads" "workloads" "shadow" "shadow"
   "allocation-label" "allocationLabels" "ledger" "ledger" "no-ledger" "ledger.enabled" "no-machines" "noMachines"
   "no-guests" "guests.enabled" "guest-secret" "guests.secret" "guest-server" "guests.server"
   "deliver" "delivery.enabled" "tls-cert" "tls.secretName" "tls-key" "tls.secretName"
-  "auth-token-file" "authToken.secretName" "auth-kubernetes" "authToken.secretName" "allow-anonymous" "allowAnonymous" }}
+  "auth-token-file" "authToken.secretName" "auth-kubernetes" "authToken.secretName" "allow-anonymous" "allowAnonymous"
+  "oidc-issuer" "oidc.issuer" "oidc-ca-file" "oidc.ca" "oidc-groups-claim" "oidc.groupsClaim" "staff-group" "oidc.staffGroups"
+  "oidc-audience" "oidc.extraAudiences" }}
 {{- if include "hypershift-exporter/prices" $ }}
   {{- $_ := set $valueOf "prices" "prices" }}
 {{- end }}
