@@ -208,7 +208,7 @@ class Release:
         ]
 
     def jobs(self):
-        found = (PodProcess(self._world, each, self._folder) for each in self.items("batch/v1", "cronjobs"))
+        found = (PodProcess(self._world, job, self._folder) for job in self.items("batch/v1", "cronjobs"))
         return {job.container["name"]: job for job in found}
 
     def may(self, verb, resource, namespace="", name="", group="", account=RELEASE):
