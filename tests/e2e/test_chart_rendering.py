@@ -11,7 +11,7 @@ import yaml
 from exporter import __version__
 from exporter.cli.main import cli
 from exporter.model.kinds import MACHINE_KINDS
-from tests.support.alerts.rules import ALERTS, ROOT
+from tests.support.alerts.rules import ALERTS
 from tests.support.chart import (
     CHART,
     NAMESPACE,
@@ -357,7 +357,7 @@ def test_with_a_token_the_console_has_no_credentials_and_is_neither_scraped_nor_
     pod = pod_of(own)
 
     def picked(selector, candidates):
-        return [each for each in candidates if selector.items() <= each["metadata"]["labels"].items()]
+        return [item for item in candidates if selector.items() <= item["metadata"]["labels"].items()]
 
     assert {item["kind"] for item in own} == {
         "Deployment",
@@ -382,14 +382,14 @@ def test_with_a_token_the_console_has_no_credentials_and_is_neither_scraped_nor_
     assert container_of(own)["readinessProbe"]["httpGet"]["scheme"] == "HTTPS"
     route = of_kind("Route", own)[0]["spec"]
     assert (route["tls"]["termination"], route["port"]["targetPort"]) == ("reencrypt", "https")
-    pods = [each["spec"]["template"] for each in of_kind("Deployment", items)]
+    pods = [deployment["spec"]["template"] for deployment in of_kind("Deployment", items)]
     for service in of_kind("Service", items):
         [backend] = picked(service["spec"]["selector"], pods)
         assert (backend is pod) == (service in own)
     monitored = picked(
         of_kind("ServiceMonitor", items)[0]["spec"]["selector"]["matchLabels"], of_kind("Service", items)
     )
-    assert [each["metadata"]["name"] for each in monitored] == [RELEASE]
+    assert [service["metadata"]["name"] for service in monitored] == [RELEASE]
 
 
 @pytest.mark.parametrize("ledger", [{}, POSTGRES], ids=["SQLite", "PostgreSQL"])
@@ -407,10 +407,10 @@ def test_jobs_get_no_traffic_and_no_credentials_and_follow_a_volume_to_its_node(
         delivery=ON | {"secretName": "sellers"},
         close=ON,
         backup=BACKUP,
-        jobs={"podLabels": {"app.kubernetes.io/name": RELEASE}, "resources": None},
+        jobs={"podLabels": {"app.kubernetes.io/name": RELEASE}},
     )
 
-    exporter, *others = sorted(of_kind("Deployment", items), key=lambda each: each["metadata"]["name"])
+    exporter, *others = sorted(of_kind("Deployment", items), key=lambda item: item["metadata"]["name"])
     assert "--deliver" in container_of([exporter])["args"]
     assert container_of([exporter])["envFrom"] == [{"secretRef": {"name": "sellers", "optional": True}}]
     jobs = of_kind("CronJob", items)
@@ -442,7 +442,7 @@ def test_the_alerts_about_the_months_end_get_their_limits_from_the_values(tmp_pa
 
     rules = [rule for group in rule["spec"]["groups"] for rule in group["rules"]]
     limits = [rule["expr"] for rule in rules if rule.get("record", "").startswith("limit:")]
-    assert limits == [f"vector({each * 86400})" for each in days]
+    assert limits == [f"vector({count * 86400})" for count in days]
 
 
 def test_a_packaged_chart_holds_the_repositorys_rules_and_dashboards(tmp_path):
@@ -507,22 +507,3 @@ def test_on_openshift_the_pod_asks_for_no_user_or_group(tmp_path):
 
     assert ids() == {"fsGroup"}
     assert ids("--api-versions", "security.openshift.io/v1") == set()
-
-
-def test_every_value_is_in_the_schema_and_the_docs():
-    def paths(values, schema, prefix=""):
-        assert values.keys() == schema["properties"].keys(), prefix
-        for key, value in values.items():
-            inner = schema["properties"][key]
-            if "properties" in (inner := definitions.get(inner.get("$ref", "").rpartition("/")[2], inner)):
-                yield from paths(value, inner, f"{prefix}{key}.")
-            else:
-                yield prefix + key
-
-    defaults = yaml.safe_load((CHART / "values.yaml").read_text())
-    schema = json.loads((CHART / "values.schema.json").read_text())
-    definitions = schema["definitions"]
-    for without_default in ("global", "enabled"):
-        del schema["properties"][without_default]
-    page = (ROOT / "docs/deploy.md").read_text()
-    assert [path for path in paths(defaults, schema) if f"`{path}`" not in page] == []

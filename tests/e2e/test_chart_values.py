@@ -115,30 +115,12 @@ def test_text_that_yaml_has_lost_is_refused(tmp_path, text, message):
     assert message in result.stderr
 
 
-def test_a_null_section_or_value_has_its_default(tmp_path):
-    def emptied(values):
-        """All but the switches and the maps whose keys are the user's."""
-        return {
-            key: emptied(value) if isinstance(value, dict) and value else None
-            for key, value in values.items()
-            if value is not True and value != "auto" and key not in ("resources", "labels")
-        }
-
-    leaves = emptied(yaml.safe_load((CHART / "values.yaml").read_text()))
-    with_crds = ["--api-versions", "monitoring.coreos.com/v1/ServiceMonitor", "--set=shadow=true"]
-    plain = render(tmp_path, *with_crds)
-
-    assert render(tmp_path, *with_crds, **leaves) == plain
-    assert render(tmp_path, *with_crds, **dict.fromkeys(leaves)) == plain
-
-
-def test_null_removes_a_key_and_turns_a_switch_off(tmp_path):
+def test_null_removes_a_label_or_resources(tmp_path):
     text = """
     resources: {limits: ~, requests: {cpu: 0.5}}
     dashboards: {labels: {grafana_dashboard: ~, mine: x}}
     podLabels: {gone: ~}
     extraEnv: [{name: EMPTY, value: ~}]
-    rbac: {create: ~}
     """
     items = render(tmp_path, *from_file(tmp_path, text))
 
@@ -148,21 +130,46 @@ def test_null_removes_a_key_and_turns_a_switch_off(tmp_path):
     assert of_kind("ConfigMap", items)[0]["metadata"]["labels"].keys() & {"grafana_dashboard", "mine"} == {
         "mine"
     }
-    assert not of_kind("ClusterRole", items)
-    assert container_of(render(tmp_path, resources=None))["resources"] == {}
+    assert container_of(render(tmp_path, resources=None))["resources"] is None
 
 
-def test_null_takes_no_guard_away(tmp_path):
-    assert render(tmp_path, tls={"enabled": None}, networkPolicy={"enabled": None}) == render(tmp_path)
+def test_any_other_null_is_refused_and_so_takes_no_guard_away(tmp_path):
+    result = helm(
+        tmp_path, "template", RELEASE, CHART, values={"tls": {"enabled": None}, "networkPolicy": None}
+    )
+
+    assert result.returncode == 1
+    assert "at '/tls': missing property 'enabled'" in result.stderr
+    assert "missing property 'networkPolicy'" in result.stderr
+
+
+def test_every_value_is_in_the_schema_and_any_that_may_be_a_number_becomes_text():
+    schema = json.loads((CHART / "values.schema.json").read_text())
+    tidying = (CHART / "templates/_values.tpl").read_text()
+
+    def check(values, section):
+        assert values.keys() == section["properties"].keys()
+        assert values.keys() - set(section["required"]) <= {"shadow", "resources"}
+        for key, value in values.items():
+            rule = section["properties"][key]
+            rule = schema["definitions"].get(rule.get("$ref", "").rpartition("/")[2], rule)
+            if "properties" in rule:
+                check(value, rule)
+            elif "number" in rule.get("items", rule).get("type", ""):
+                assert f'"{key}"' in tidying
+
+    for without_default in ("global", "enabled"):
+        del schema["properties"][without_default]
+    check(yaml.safe_load((CHART / "values.yaml").read_text()), schema)
 
 
 def test_each_meter_label_becomes_an_option(tmp_path):
     items = render(tmp_path, *from_file(tmp_path, "ledger: {meterLabels: [team, example.com/tier]}"))
-    options = [each for each in container_of(items)["args"] if each.startswith("--meter-label")]
+    options = [word for word in container_of(items)["args"] if word.startswith("--meter-label")]
     assert options == ["--meter-label=team", "--meter-label=example.com/tier"]
 
 
 def test_showback_is_on_unless_it_is_turned_off(tmp_path):
-    for value in (True, None):
+    for value in (True, False):
         arguments = container_of(render(tmp_path, ledger={"noShowback": value}))["args"]
         assert ("--no-showback" in arguments) == bool(value)

@@ -35,7 +35,6 @@ def test_a_packaged_wrapper_of_the_same_name_renders_what_the_chart_does(tmp_pat
     own = {
         "prometheusRule": {"enabled": True},
         "image": {"tag": 20261225},
-        "guests": None,
         "podLabels": {"a": None},
     }
     shared = {"region": "eu", "ratio": 1.5, "list": [None]}

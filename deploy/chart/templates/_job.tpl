@@ -64,7 +64,7 @@ spec:
                 {{- toYaml . | nindent 16 }}
                 {{- end }}
               {{- /* The values of an earlier version have none, and a job must not take the exporter's node's memory. */}}
-              resources: {{- $own.resources | default (.Files.Get "defaults.yaml" | fromYaml).jobs.resources | toYaml | nindent 16 }}
+              resources: {{- toYaml $own.resources | nindent 16 }}
               volumeMounts: {{- concat $mounts $own.extraVolumeMounts | toYaml | nindent 16 }}
           volumes: {{- concat $volumes $own.extraVolumes | toYaml | nindent 12 }}
 {{- end }}

@@ -1,50 +1,29 @@
-{{/*
-Every template begins with this. It replaces .Values with a tidy copy, and is empty if the chart is switched off.
-Templates cannot read values.yaml, so defaults.yaml is a link to it.
-*/}}
+{{/* Every template begins with this. It replaces .Values with a tidy copy, and is empty if the chart is switched off. */}}
 {{- define "hypershift-exporter/begin" }}
-{{- $defaults := .Files.Get "defaults.yaml" | fromYaml }}
-{{- if not $defaults.image }}
-  {{- fail "the chart's file defaults.yaml must be a symbolic link to values.yaml" }}
-{{- end }}
-{{- $call := dict "value" (omit .Values "global") "default" $defaults "path" "" "isText" false }}
+{{- $call := dict "value" (omit .Values "global") "path" "" "isText" false }}
 {{- include "hypershift-exporter/tidy" $call }}
 {{- $_ := set . "Values" $call.value }}
 {{- if ne (toString .Values.enabled) "false" }}on{{ end }}
 {{- end }}
 
 {{/*
-Takes a dict of a value, its default, its path and whether it is text, and replaces the value in that dict.
-Nulls are dropped, and what should be text becomes text. What is missing gets its default: Helm removes a key that
-is null, as is a section whose lines are all comments.
+Takes a dict of a value, its path and whether it is text, and replaces the value in that dict.
+Nulls are dropped, and what should be text becomes text.
 */}}
 {{- define "hypershift-exporter/tidy" }}
 {{- /* All that lies under these keys is text, in the chart's values and in the Kubernetes objects that they hold. */}}
 {{- $textKeys := list
-  "annotations" "args" "claimName" "command" "extraArgs" "extraAudiences" "imagePullSecrets" "key" "labels" "matchLabels" "name" "namespaces"
-  "nodeSelector" "path" "podAnnotations" "podLabels" "regex" "replacement" "secretName" "staffGroups" "subPath" "value" "values"
-  "volumeAttributes" }}
+  "annotations" "args" "claimName" "className" "clientId" "command" "configMapName" "existingClaim" "extraArgs"
+  "extraAudiences" "fullnameOverride" "imagePullSecrets" "key" "labels" "managementCluster" "matchLabels" "maxGuestMemory"
+  "maxWorkloadMemory" "name" "nameOverride" "namespace" "namespaces" "nodeSelector" "path" "podAnnotations" "podLabels"
+  "priorityClassName" "regex" "replacement" "secretKey" "secretName" "size" "staffGroups" "storageClass" "subPath" "tag"
+  "tlsSecretName" "value" "values" "volumeAttributes" }}
 {{- $_ := "" }}
 {{- if kindIs "map" .value }}
-  {{- /* The keys of these maps are the user's, so what was removed from them must not come back. */}}
-  {{- $freeMaps := list ".resources" ".console.resources" ".jobs.resources" ".dashboards.labels" }}
-  {{- $defaults := and (kindIs "map" .default) (not (has .path $freeMaps)) | ternary .default dict }}
-  {{- $guards := list ".tls" ".console.tls" ".networkPolicy" }}
   {{- $tidy := dict }}
-  {{- range $key, $default := $defaults }}
-    {{- if has (print $.path "." $key) $freeMaps }}
-      {{- $default = dict }}
-    {{- else if and (has (toString $default) (list "true" "auto")) (not (has $.path $guards)) }}
-      {{- /* By Helm's convention, a switch that is set to null is off. Only `false` takes a guard away. */}}
-      {{- $default = false }}
-    {{- end }}
-    {{- $_ = set $tidy $key $default }}
-  {{- end }}
   {{- range $key, $value := .value }}
     {{- if not (kindIs "invalid" $value) }}
-      {{- $default := index $defaults $key }}
-      {{- $isText := or $.isText (has $key $textKeys) (kindIs "string" $default) }}
-      {{- $call := dict "value" $value "default" $default "path" (print $.path "." $key) "isText" $isText }}
+      {{- $call := dict "value" $value "path" (print $.path "." $key) "isText" (or $.isText (has $key $textKeys)) }}
       {{- include "hypershift-exporter/tidy" $call }}
       {{- $_ = set $tidy $key $call.value }}
     {{- end }}
