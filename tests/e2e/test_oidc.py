@@ -9,6 +9,7 @@ import uuid
 import pytest
 import requests
 import trustme
+from joserfc import jws
 from playwright.sync_api import expect
 
 from tests.support.browser import follow
@@ -175,6 +176,8 @@ def test_a_customer_comes_back_to_its_link_and_sees_no_other_account(site, open_
     page = open_as("ann", link)
 
     assert page.url == site.url + link
+    assert site.provider.issued[-1]["code_verifier"]
+    assert b'"nonce"' in jws.extract_compact(site.provider.issued[-1]["id_token"].encode()).payload
     expect_user(page, "ann")
     expect(page.locator("h1")).to_contain_text("Acme Ltd")
     [cookie] = session_cookies(page)

@@ -1,7 +1,5 @@
 """A real OpenID Connect provider on loopback: npm's oidc-provider, installed on first use."""
 
-import fcntl
-import hashlib
 import json
 import os
 import shutil
@@ -12,37 +10,24 @@ from pathlib import Path
 from joserfc.jwk import RSAKey
 
 from tests.support.processes import Process, eventually, free_port
-from tests.support.programs import cache_folder, fetch
+from tests.support.programs import cached, fetch
 
 PACKAGES = ("nodejs=24.16.0", "oauth2-proxy=7.15.1")
 CLIENT_ID, CLIENT_SECRET = "billing", "client-s3cr3t"
 _HERE = Path(__file__).parent
 
 
-def _node_modules():
+def _install(folder):
+    for name in ("package.json", "package-lock.json"):
+        shutil.copy(_HERE / name, folder)
     programs = fetch(PACKAGES)
-    digest = hashlib.sha256((_HERE / "package-lock.json").read_bytes()).hexdigest()[:12]
-    (folder := cache_folder() / f"npm-{digest}").mkdir(exist_ok=True)
-    with (folder / "lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (folder / "complete").exists():
-            for name in ("package.json", "package-lock.json"):
-                shutil.copy(_HERE / name, folder)
-            subprocess.run(
-                [
-                    programs / "npm",
-                    "ci",
-                    "--ignore-scripts",
-                    "--no-audit",
-                    "--no-fund",
-                    "--no-update-notifier",
-                ],
-                cwd=folder,
-                env=os.environ | {"PATH": f"{programs}{os.pathsep}{os.environ['PATH']}"},
-                check=True,
-            )
-            (folder / "complete").touch()
-    return folder / "node_modules"
+    command = [programs / "npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund", "--no-update-notifier"]
+    path = f"{programs}{os.pathsep}{os.environ['PATH']}"
+    subprocess.run(command, cwd=folder, env=os.environ | {"PATH": path}, check=True)
+
+
+def _node_modules():
+    return cached("oidc-provider", (_HERE / "package-lock.json").read_text(), _install) / "node_modules"
 
 
 def new_keys():
