@@ -18,35 +18,35 @@ _RELATIVE_KINDS = ("add_vcpus", "recover", "waive")
 
 
 def apply_statements(spans: list[BilledSpan], amendments: Sequence[Amendment]) -> list[BilledSpan]:
-    """The amendments that state what was so. They come before estimates, which may lean on them."""
+    """Apply the amendments that state an account, a bill or an absence. Estimates come later, and may use them."""
     for amendment in amendments:
         # An ending is part of the lifetime, and is applied there.
         if amendment.kind not in _RELATIVE_KINDS and not amendment.ends_life:
-            spans = repaint(spans, amendment.start_at, amendment.until, partial(_state, amendment))
+            spans = repaint(spans, amendment.start_at, amendment.until, partial(_apply_statement, amendment))
     return spans
 
 
 def apply_changes(
     spans: list[BilledSpan], amendments: Sequence[Amendment], findings: Sequence[tuple[int, Finding]] = ()
 ) -> list[BilledSpan]:
-    """The amendments that change whatever figure there is, an estimate too.
+    """Apply findings and the amendments that change a figure, even an estimate: add_vcpus, recover and waive.
 
-    Each finding comes with the number of the first amendment after it, since no earlier one may decide on it.
+    Each finding comes with the number of the first amendment made after it. No earlier one may recover or waive it.
     """
-    stated_bills = {each.id for each in amendments if each.kind == "vcpus"}
-    changes = [(each.id, each) for each in amendments if each.kind in _RELATIVE_KINDS]
+    stated_bills = {amendment.id for amendment in amendments if amendment.kind == "vcpus"}
+    changes = [(amendment.id, amendment) for amendment in amendments if amendment.kind in _RELATIVE_KINDS]
     steps: list[tuple[int, Finding | Amendment]] = [*findings, *changes]
     for place, step in sorted(steps, key=lambda pair: pair[0]):
         later_statements = {number for number in stated_bills if number >= place}
         if isinstance(step, Finding):
-            spans = repaint(spans, step.start, step.end, partial(_found, step, later_statements))
+            spans = repaint(spans, step.start, step.end, partial(_apply_finding, step, later_statements))
         else:
-            spans = repaint(spans, step.start_at, step.until, partial(_change, step, later_statements))
+            spans = repaint(spans, step.start_at, step.until, partial(_apply_change, step, later_statements))
     return spans
 
 
-def _found(finding: Finding, later_statements: set[int], span: BilledSpan) -> BilledSpan:
-    """A whole bill that was stated since may pay for the instance already."""
+def _apply_finding(finding: Finding, later_statements: set[int], span: BilledSpan) -> BilledSpan:
+    """Add the finding's unbilled Node to the span, unless a whole bill stated since then may cover it already."""
     if span.basis != finding.basis or not later_statements.isdisjoint(span.amendments):
         return span
     return replace(
@@ -54,7 +54,7 @@ def _found(finding: Finding, later_statements: set[int], span: BilledSpan) -> Bi
     )
 
 
-def _state(amendment: Amendment, span: BilledSpan) -> BilledSpan:
+def _apply_statement(amendment: Amendment, span: BilledSpan) -> BilledSpan:
     applied = (*span.amendments, amendment.id)
     if amendment.account is not None:
         return replace(span, account=amendment.account, amendments=applied)
@@ -64,7 +64,7 @@ def _state(amendment: Amendment, span: BilledSpan) -> BilledSpan:
     return replace(span, state=state, basis="amended", amended=True, amendments=applied)
 
 
-def _change(amendment: Amendment, later_statements: set[int], span: BilledSpan) -> BilledSpan:
+def _apply_change(amendment: Amendment, later_statements: set[int], span: BilledSpan) -> BilledSpan:
     state = span.state
     if span.basis == "absent" or (
         amendment.kind != "waive" and not later_statements.isdisjoint(span.amendments)
@@ -81,7 +81,7 @@ def _change(amendment: Amendment, later_statements: set[int], span: BilledSpan) 
 
 
 def _with_vcpus(state: State, vcpus: int) -> State:
-    """The stated vCPUs have no class. The other meters stay as they were recorded, or unknown."""
+    """The state with exactly these vCPUs, which have no class. The other meters stay as recorded, or unknown."""
     stated = _vcpu_of(MachineClass()) if state.known and state.vcpu_count else UNCLASSED_VCPU
     kept = [
         (_without_vcpus(item), count)
@@ -95,7 +95,7 @@ def _with_vcpus(state: State, vcpus: int) -> State:
 
 
 def _plus_vcpus(state: State, vcpus: int) -> State:
-    """Added vCPUs have no class. Those taken away come from the largest class first, and never go below 0."""
+    """Add vCPUs without a class, or take them away from the largest class first, never going below 0."""
     if vcpus > 0:
         added = _vcpu_of(MachineClass()), vcpus * state.seconds
         return _settle_unbilled(state.with_counts([*state.counts, added]), vcpus * state.seconds)
@@ -125,7 +125,7 @@ def _decided(state: State, decision: Decision) -> State:
 
 
 def _settle_unbilled(state: State, raised_by: int) -> State:
-    """A bill that was raised by hand is taken to cover unbilled Nodes, which must not be billed a second time.
+    """Mark unbilled Nodes as recovered as far as a raised bill covers them, so that they are not billed twice.
 
     Like the counts, `raised_by` is a sum over the state's seconds.
     """

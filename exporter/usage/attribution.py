@@ -21,9 +21,9 @@ class Use(Struct, gc=False):
     sighting: Sighting
     start: int
     end: int
-    seconds: int = 0  # in which it ran
+    seconds: int = 0  # that the machine ran
     billed_seconds: int = 0
-    vcpu_seconds: int = 0  # that are billed
+    vcpu_seconds: int = 0  # billed ones only
     forgiven: int = 0  # vCPU-seconds that an amendment took off the bill
 
 
@@ -34,7 +34,7 @@ class Attribution(NamedTuple):
 
 
 def attribute(presence: Presence) -> Attribution:
-    """Where the bill is less than the machines, the surest come first, and equals share in proportion."""
+    """Share out the span's bill: to recovered machines, then seen, then inferred, and pro rata within each."""
     span = presence.span
     seen, inferred = map(_uses, (presence.seen, presence.inferred))
     recovered = _recovered(span) if "recovered" in traits_of(span.state).decisions else []
@@ -72,7 +72,7 @@ def _uses(stays: Sequence[Stay]) -> list[Use]:
 
 
 def _share(span: BilledSpan, room: int, claims: Sequence[tuple[Use, int, int]]) -> int:
-    """Each claim is for some vCPUs and seconds. Return the vCPU-seconds that are left."""
+    """Share `room` vCPU-seconds among claims of (use, vCPUs, seconds). Return the vCPU-seconds that are left."""
     wanted = sum(vcpus * seconds for _, vcpus, seconds in claims)
     left = room
     for use, vcpus, seconds in claims:
@@ -84,7 +84,7 @@ def _share(span: BilledSpan, room: int, claims: Sequence[tuple[Use, int, int]]) 
 
 
 def _recovered(span: BilledSpan) -> list[tuple[UnbilledNode, Use, int]]:
-    """The state names these itself, so they need no history."""
+    """The span's recovered Nodes, with their seconds. The state names them, so no machine history is needed."""
     return [
         (item, Use(sighting.key, sighting, span.start, span.end), seconds)
         for item, seconds in span.state.item_seconds(span.start, span.end)
@@ -96,13 +96,13 @@ def _recovered(span: BilledSpan) -> list[tuple[UnbilledNode, Use, int]]:
 def _with_recovered(
     uses: list[Use], recovered: Sequence[tuple[UnbilledNode, Use, int]], span: BilledSpan
 ) -> list[Use]:
-    """A machine that was billed as a smaller one gains vCPU-seconds, but no second counts twice."""
+    """Merge recovered Nodes into `uses`. A machine billed as a smaller one gains vCPU-seconds, but no seconds."""
     hosts = {use.key: use for use in uses}
     ran, billed = Counter[str](), Counter[str]()
     for use in uses:
         ran[use.key] += use.seconds
         billed[use.key] += use.billed_seconds
-    for node, added, _ in sorted(recovered, key=lambda each: not each[0].machine.nodes):
+    for node, added, _ in sorted(recovered, key=lambda recovery: not recovery[0].machine.nodes):
         key = added.key
         if key not in hosts:
             hosts[key] = Use(key, added.sighting, span.start, span.end)

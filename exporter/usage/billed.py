@@ -46,10 +46,10 @@ class BilledSpan(StateSpan, frozen=True, gc=False):
     basis: Basis
     source: Source | None = None  # None where nothing was recorded
     uid: str | None = None  # of the HostedCluster that was read
-    amendments: tuple[int, ...] = ()  # the numbers of those that apply
+    amendments: tuple[int, ...] = ()  # the numbers of the amendments that apply
     amended: bool = False  # whether one of them changed the quantity
-    estimated_meters: tuple[str, ...] = ()  # those that are estimated, whatever the quality of the vCPUs
-    deleting: bool = False  # so its control plane is no longer billed
+    estimated_meters: tuple[str, ...] = ()  # meter keys, whatever the quality of the vCPUs
+    deleting: bool = False  # the cluster is being deleted, so its control plane is not billed
     contested: bool = False  # two unpaused HostedClusters held the ID
     overrides: tuple[int, ...] = ()  # the amendments that change this although it was recorded after them
     # In a sum of a day: each item's part in each hour, or None for an item whose count did not change.
@@ -76,7 +76,7 @@ class BilledSpan(StateSpan, frozen=True, gc=False):
         return [self.start, *range(self.start - self.start % HOUR + HOUR, self.end, HOUR), self.end]
 
     def amounts_by_hour(self, wanted: Callable[[Item], object]) -> Iterator[tuple[Item, Sequence[int]]]:
-        """The seconds of some items, the control plane too, between each two of `hour_edges`."""
+        """The seconds of each wanted item, including the control plane, in each hour of `hour_edges`."""
         edges, over = self.hour_edges(), self.state.seconds
         for (item, count), stored in zip_longest(self.state.counts, self.hourly):
             if wanted(item):
@@ -99,7 +99,7 @@ class Window:
 
     @property
     def reach(self) -> tuple[int, int]:
-        """Wide enough to tell whether an unknown span that crosses an edge is within `max_gap`."""
+        """The window, widened enough to tell whether an unknown span that crosses an edge is within `max_gap`."""
         return self.start - self.max_gap - 1, self.end + self.max_gap + 1
 
 

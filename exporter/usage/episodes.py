@@ -40,7 +40,7 @@ class Episode:
         return seconds
 
     def machine_seconds(self, start: int, end: int) -> Counter[Item]:
-        """What billing this part of the episode adds."""
+        """The machine-seconds that recovering this part of the episode would add to the bill."""
         seconds: Counter[Item] = Counter()
         for node, amount in self.node_seconds(start, end).items():
             seconds[node.machine] += amount
@@ -58,7 +58,7 @@ def unchecked_seconds(spans: Iterable[BilledSpan]) -> int:
 
 
 def episodes_of(timeline: Timeline) -> Iterator[Episode]:
-    """A change of decision starts a new episode."""
+    """The timeline's episodes. Open, recovered and waived time are separate episodes."""
     unbilled = [(span, found) for span in timeline.spans if (found := traits_of(span.state).decisions)]
     for decision in get_args(Decision) if unbilled else ():
         spans = [span for span, decisions in unbilled if decision in decisions]

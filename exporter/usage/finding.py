@@ -7,7 +7,7 @@ from exporter.usage.records import Records
 
 
 def find_cluster(records: Records, reference: str, start: int, end: int, account: str | None = None) -> str:
-    """Return its ID. Of several with that name, it is the one that lived between `start` and `end`.
+    """Return the cluster's ID. Of several with that name, choose the one that existed between `start` and `end`.
 
     With an `account`, other customers' clusters neither make a name ambiguous nor show in an error.
     """
@@ -42,10 +42,12 @@ def _by_any_name(
 def _by_own_name(
     records: Records, reference: str, start: int, end: int, account: str | None
 ) -> list[Lifetime]:
-    """A customer must not be able to try out the names that another gave to the same ID."""
+    """Match only the names in the customer's own time, so that it cannot probe another's names for the same ID."""
     scope = records.viewer.scope(account)
     own = [
-        its.lifetime for window in records.windows(start, end) for its in timelines(records, window, scope)
+        timeline.lifetime
+        for window in records.windows(start, end)
+        for timeline in timelines(records, window, scope)
     ]
     by_id = {
         lifetime.id: lifetime

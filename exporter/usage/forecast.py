@@ -18,12 +18,10 @@ def rest_of_month(records: Records, lifetime: Lifetime, window: Window) -> list[
     # A cluster's last record may lie in the month before, just after midnight or when its exporter is down.
     end = min(records.recorded_until(lifetime), records.now)
     recent = resolve(records, lifetime, Window(end - 1, end, 0)).spans
-    if not (
-        recent and recent[0].basis != "unknown" and all(m.is_known_in(recent[0].state) for m in PROVISIONED)
-    ):
-        recent = resolve(records, lifetime, evolve(window, start=end - window.max_gap - 1, end=end)).spans[
-            ::-1
-        ]
+    is_known = recent and recent[0].basis != "unknown"
+    if not (is_known and all(meter.is_known_in(recent[0].state) for meter in PROVISIONED)):
+        longer = evolve(window, start=end - window.max_gap - 1, end=end)
+        recent = resolve(records, lifetime, longer).spans[::-1]
     if not recent:
         return []
     last = next((span for span in recent if span.basis != "unknown"), recent[0])

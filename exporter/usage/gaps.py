@@ -25,15 +25,16 @@ from exporter.model.witnesses import machine_key
 from exporter.usage.billed import BilledSpan
 
 
-def bridge_unknown(spans: list[BilledSpan], max_gap: int, *, ends_with_life: bool) -> None:
-    """Bill each short unknown span like the lower of its neighbours. Outside its life a cluster has 0."""
+def bridge_unknown(spans: list[BilledSpan], max_gap: int, *, until_gone: bool) -> None:
+    """Bill each short unknown span like the lower of its neighbours. Outside its lifetime a cluster has 0."""
     for first, last in _short_stretches(spans, max_gap, lambda span: span.basis == "unknown"):
         is_last = last == len(spans) - 1
         # Hours that were made free inside a long gap say nothing of the rest of it.
         is_beside_free = any(
-            s.basis == "amended" and not s.state.vcpu_count for s in spans[max(first - 1, 0) : last + 2]
+            span.basis == "amended" and not span.state.vcpu_count
+            for span in spans[max(first - 1, 0) : last + 2]
         )
-        if is_beside_free or (is_last and not ends_with_life):
+        if is_beside_free or (is_last and not until_gone):
             continue
         sides = () if first == 0 or is_last else (spans[first - 1].state, spans[last + 1].state)
         for index in range(first, last + 1):
@@ -50,9 +51,9 @@ def part_of(machine: Machine) -> tuple[str, str]:
 
 
 def like(neighbour: State, own: State) -> State:
-    """The neighbour's machines and what status said of them, with the span's own view of its guest.
+    """Estimate a state: the neighbour's machines and status figures, with the other items of `own`.
 
-    A part that a witness counted, or whose unbilled machines are named, stays as it was recorded.
+    A part of `own` that a witness counted, or whose unbilled machines are named, stays as it was recorded.
     """
     missing = {(item.component, item.pool) for item, _ in own.each(Missing)}
     firm = {part_of(machine) for machine, _ in own.each(Machine) if machine.counted_by in WITNESSED}
@@ -76,8 +77,12 @@ def like(neighbour: State, own: State) -> State:
 
 
 def _less_seed(counts: Iterable[tuple[Item, int]], neighbour: State) -> Iterator[tuple[Item, int]]:
-    """Karpenter's machines ran unbilled for want of a seed. As far as the neighbour's is taken, they are billed."""
-    left = sum(m.size.vcpus * count for m, count in neighbour.each(Machine) if part_of(m) == (KARPENTER, ""))
+    """Drop the unbilled Karpenter Nodes that the neighbour's seed covers, since the estimate now bills them."""
+    left = sum(
+        machine.size.vcpus * count
+        for machine, count in neighbour.each(Machine)
+        if part_of(machine) == (KARPENTER, "")
+    )
     unbilled_there = _unbilled_by_machine(neighbour)
     for item, count in counts:
         if (
@@ -95,9 +100,9 @@ def _less_seed(counts: Iterable[tuple[Item, int]], neighbour: State) -> Iterator
 
 
 def bridge_provisioned(
-    spans: list[BilledSpan], meter: Meter, max_gap: int, *, starts_with_life: bool, ends_with_life: bool
+    spans: list[BilledSpan], meter: Meter, max_gap: int, *, from_creation: bool, until_gone: bool
 ) -> None:
-    """The same for volumes or load balancers, which every start of the exporter reads later than the Nodes."""
+    """Estimate short gaps in volumes or load balancers, which a starting exporter reads later than the Nodes."""
 
     def level(state: State) -> Fraction:
         return Fraction(
@@ -109,7 +114,7 @@ def bridge_provisioned(
 
     for first, last in list(_short_stretches(spans, max_gap, is_unknown)):
         sides = [spans[index].state for index in (first - 1, last + 1) if 0 <= index < len(spans)]
-        is_cut_off = (first == 0 and not starts_with_life) or (last == len(spans) - 1 and not ends_with_life)
+        is_cut_off = (first == 0 and not from_creation) or (last == len(spans) - 1 and not until_gone)
         if is_cut_off or not any(map(meter.is_known_in, sides)):
             continue
         lower = min(sides, key=level) if len(sides) == 2 else State(sides[0].setting, ())
@@ -127,9 +132,10 @@ def provisioned_like(state: State, meter: Meter, seconds: int) -> list[tuple[Ite
     return [*((item, count * seconds // state.seconds) for item, count in own), (Counted(meter.key), seconds)]
 
 
-def mark_estimated(spans: list[BilledSpan], meter: Meter, max_gap: int, *, ends_with_life: bool) -> None:
-    """Status gives only vCPUs. While a guest is briefly away, what is known of another meter of machines passes for
-    an estimate if it is at least the lower of the levels on both sides. A cluster with no GPUs is the usual case.
+def mark_estimated(spans: list[BilledSpan], meter: Meter, max_gap: int, *, until_gone: bool) -> None:
+    """Mark a meter of machines as estimated across a short time without the guest, where status gives only vCPUs.
+
+    The known level must be at least the lower of the levels on both sides. A cluster with no GPUs is the usual case.
     """
 
     def level(span: BilledSpan) -> Fraction:
@@ -144,16 +150,16 @@ def mark_estimated(spans: list[BilledSpan], meter: Meter, max_gap: int, *, ends_
     for first, last in _short_stretches(spans, max_gap, lacks):
         # A cluster has nothing before it is created and after it has gone, and its guest is away at both ends.
         before = level(spans[first - 1]) if first else 0
-        after = level(spans[last + 1]) if last + 1 < len(spans) else 0 if ends_with_life else before
-        is_whole_life = last - first + 1 == len(spans)
-        if not is_whole_life and all(level(span) >= min(before, after) for span in spans[first : last + 1]):
+        after = level(spans[last + 1]) if last + 1 < len(spans) else 0 if until_gone else before
+        is_all_spans = last - first + 1 == len(spans)
+        if not is_all_spans and all(level(span) >= min(before, after) for span in spans[first : last + 1]):
             for index, span in enumerate(spans[first : last + 1], first):
-                if meter.key not in span.estimated_meters:  # What an amendment left of a gap has its marks.
+                if meter.key not in span.estimated_meters:  # The rest of an amended gap is marked already.
                     spans[index] = replace(span, estimated_meters=(*span.estimated_meters, meter.key))
 
 
 def bridge_unbilled(spans: list[BilledSpan], max_gap: int) -> None:
-    """A machine that is unbilled on both sides of a short span with no view of it was so in between."""
+    """Count a machine as unbilled through a short span with no view of Nodes, if it is unbilled on both sides."""
     if not any(traits_of(span.state).decisions for span in spans):
         return
     # Where no guest is read at all, only the time with no record is short.
@@ -170,7 +176,11 @@ def bridge_unbilled(spans: list[BilledSpan], max_gap: int) -> None:
             for index, span in enumerate(spans[first : last + 1], first):
                 state, known = span.state, _unbilled_by_machine(span.state)
                 # A witness that counted a pool has billed its machines, or found them unbilled, by itself.
-                counted = {m.machine_class.pool for m, _ in state.each(Machine) if m.counted_by in WITNESSED}
+                counted = {
+                    machine.machine_class.pool
+                    for machine, _ in state.each(Machine)
+                    if machine.counted_by in WITNESSED
+                }
                 if added := [
                     (node, state.seconds)
                     for key, node in both
@@ -183,11 +193,12 @@ def bridge_unbilled(spans: list[BilledSpan], max_gap: int) -> None:
 
 
 def _with_half_billed(state: State, sides: Sequence[State]) -> State:
-    """Add the machines that are unbilled on one side of an outage, as far as their part ran as much on the other."""
+    """Add machines that are unbilled on only one side of an outage, as far as their pool ran as much on both."""
 
     def running(of: State) -> Counter[tuple[str, str]]:
         found = Counter[tuple[str, str]]()
-        for machine, count in (*of.each(Machine), *((node.machine, n) for node, n in of.each(UnbilledNode))):
+        unbilled = [(node.machine, count) for node, count in of.each(UnbilledNode)]
+        for machine, count in (*of.each(Machine), *unbilled):
             found[part_of(machine)] += machine.size.vcpus * count // of.seconds
         return found
 
@@ -224,7 +235,7 @@ def _key(node: UnbilledNode) -> str:
 def _short_stretches(
     spans: Sequence[BilledSpan], max_gap: int, belongs: Callable[[BilledSpan], bool]
 ) -> Iterator[tuple[int, int]]:
-    """The first and last index of each unbroken span that lasts up to `max_gap`."""
+    """The first and last index of each run of spans that `belongs` accepts and that lasts up to `max_gap`."""
     indexes = [index for index, span in enumerate(spans) if belongs(span)]
     for _, neighbours in groupby(enumerate(indexes), key=lambda pair: pair[1] - pair[0]):
         first, *rest = (index for _, index in neighbours)

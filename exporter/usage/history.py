@@ -9,11 +9,11 @@ from exporter.usage.query import timelines
 from exporter.usage.records import Records
 from exporter.usage.rollups import by_hour
 
-_MOST_FACTS = 2000  # Only the latest days, with up to so many intervals and amendments, show each change.
+_MOST_FACTS = 2000  # intervals and amendments. The days before the latest so many show hourly averages.
 
 
 def cluster_history(records: Records, cluster_id: str, period: Period, by: str = "pool") -> History | None:
-    """None for a cluster of which the ledger has no record. `by` is one of `outline.GROUPINGS`."""
+    """The cluster's month in outline, or None if it was never recorded. `by` is one of `outline.GROUPINGS`."""
     if cluster_id not in records.objects:
         return None
     lifetime, month = records.lifetime(cluster_id), records.window(period)

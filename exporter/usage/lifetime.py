@@ -19,10 +19,10 @@ MAX_RECORD_AFTER_END = 31 * DAY
 class Sampled(Span, frozen=True, gc=False):
     """From the first to the last of a run of imported samples with one namespace."""
 
-    namespace: str  # empty if they do not say
+    namespace: str  # empty if the samples have none
 
 
-class Samples(Protocol):
+class _SampleReader(Protocol):
     def __call__(self, start: int, end: int, *, clear_of_edges: bool = False) -> list[Sampled]: ...
 
 
@@ -32,7 +32,7 @@ class Existence(Span, frozen=True, gc=False):
     meter_end: int  # of the cluster meter
 
 
-class Holding(NamedTuple):
+class IdHolding(NamedTuple):
     """The time in which one object held the ID, or in which only samples show it in use."""
 
     start: int
@@ -54,8 +54,8 @@ class Lifetime:
     namespace: str
     name: str
     first_account: str
-    takeovers: Sequence[tuple[int, str]]  # when another began to use the ID, in order, and its first account
-    holdings: Sequence[Holding]
+    takeovers: Sequence[tuple[int, str]]  # when each holder began to use the ID, and its first account
+    holdings: Sequence[IdHolding]
     recorded: Sequence[Existence]  # as if no amendment had ended it
     existences: Sequence[Existence]
     only_imported: bool
@@ -63,7 +63,7 @@ class Lifetime:
     contradictions: Sequence[Contradiction]
     holders: Sequence[RecordedObject] = ()  # the HostedClusters that held the ID
     sampled: Sequence[Sampled] = ()  # when only samples show the ID in use
-    imported: RecordedObject | None = None  # which has the name in the last of the samples
+    imported: RecordedObject | None = None  # stands for the samples, with the name in the last one
 
     @property
     def start(self) -> int:
@@ -78,16 +78,16 @@ class Lifetime:
         return f"{self.namespace}/{self.name}" if self.namespace else self.name
 
     def overlaps(self, start: int, end: int) -> bool:
-        return any(each.overlaps(start, end) for each in self.existences)
+        return any(existence.overlaps(start, end) for existence in self.existences)
 
     def named_at(self, moment: int) -> "Lifetime":
-        """Named after the last HostedCluster that was created before then."""
+        """This lifetime, named after the last HostedCluster that was created before `moment`."""
         earlier = (held for held in self.holders if held.created_at < moment)
         held = max(earlier, key=lambda held: held.created_at, default=None)
         return evolve(self, namespace=held.namespace, name=held.name) if held else self
 
     def bounded(self, amendment: Amendment) -> Amendment:
-        """An account that is given from then on does not get another's cluster that later uses the ID again."""
+        """End an open-ended change of account where another customer's cluster reuses the ID."""
         if amendment.account is not None and amendment.end_at is None:
             for existence in within(self.existences, amendment.start_at, FOREVER)[1:]:
                 before = [account for at, account in self.takeovers if at < existence.start]
@@ -96,11 +96,13 @@ class Lifetime:
         return amendment
 
     def named_for(self, spans: Sequence[BilledSpan]) -> "Lifetime":
-        """Named after the HostedCluster that held the ID in one account's spans. A later one may be another's."""
+        """This lifetime, named after the HostedCluster behind one account's spans. A later one may be another's."""
         if not spans or len(self.holders) + len(self.sampled) < 2:
             return self
         # Time that an amendment gave to the account may be that of another customer's object.
-        last = max(spans, key=lambda s: (s.account == _recorded_account(s), s.uid is not None, s.end))
+        last = max(
+            spans, key=lambda span: (span.account == _recorded_account(span), span.uid is not None, span.end)
+        )
         for run in within(self.sampled, last.end - 1, last.end):
             if run.namespace and self.imported:
                 name = self.imported.name if self.imported.namespace == run.namespace else self.id
@@ -109,7 +111,7 @@ class Lifetime:
             return self
 
         def fit(held: RecordedObject) -> tuple[bool, bool, bool, bool, int]:
-            """Where no object was read, it is the nearest in time that the account had."""
+            """Rank a holder: the one that was read is best, and then the account's nearest in time."""
             was_created = held.created_at < last.end
             return (
                 held.uid == last.uid,
@@ -123,9 +125,9 @@ class Lifetime:
         return evolve(self, namespace=holder.namespace, name=holder.name, holders=[holder])
 
 
-def ended_by(end: int, objects: Sequence[RecordedObject], life_start: int) -> list[RecordedObject]:
+def ended_by(end: int, objects: Sequence[RecordedObject], lifetime_start: int) -> list[RecordedObject]:
     """The HostedClusters that an ending is about: those created before it, and always the first of the lifetime."""
-    return [held for held in objects if held.created_at < end or held.created_at <= life_start]
+    return [held for held in objects if held.created_at < end or held.created_at <= lifetime_start]
 
 
 def _recorded_account(span: BilledSpan) -> str:
@@ -135,33 +137,37 @@ def _recorded_account(span: BilledSpan) -> str:
 def lifetime_of(
     recorded: Sequence[RecordedObject],
     amendments: Sequence[Amendment],
-    samples: Samples,
+    samples: _SampleReader,
 ) -> Lifetime:
-    """The objects and the amendments in force are of one cluster ID, in the order of their `id`."""
-    objects = [each for each in recorded if each.uid != IMPORTED_UID]
-    imported = next((each for each in recorded if each.uid == IMPORTED_UID), None)
-    latest = max(objects or recorded, key=lambda each: (each.gone_at is None, each.last_seen_at))
+    """The lifetime of one cluster ID, from its objects and its amendments in force, both in the order of `id`."""
+    objects = [held for held in recorded if held.uid != IMPORTED_UID]
+    imported = next((held for held in recorded if held.uid == IMPORTED_UID), None)
+    latest = max(objects or recorded, key=lambda held: (held.gone_at is None, held.last_seen_at))
 
-    def holding(held: RecordedObject) -> Holding:
+    def holding(held: RecordedObject) -> IdHolding:
         if held.gone_at is None:
-            return Holding(held.created_at, FOREVER, held.deleting_at, held.uid)
-        # Imported samples show how long it lasted into a gap, but cannot outlast a list that lacked it.
-        # Those from after the ID was created again, or in another namespace, are of a new object.
+            return IdHolding(held.created_at, FOREVER, held.deleting_at, held.uid)
+        # Imported samples show how far the object lasted into a gap, at most until it was seen to be gone.
+        # Samples from after the ID was reused, or from another namespace, are of a new object.
         end = max(held.created_at, held.last_seen_at)
         if imported and held.gone_at > end:
-            successors = (o.created_at for o in objects if o is not held and o.created_at >= end)
+            successors = (
+                other.created_at for other in objects if other is not held and other.created_at >= end
+            )
             own = _namespaces_at(objects, end)
             for run in samples(end, min([held.gone_at, *successors])):
                 if run.namespace not in own:
                     break
                 end = run.end
-        return Holding(held.created_at, end, held.deleting_at, held.uid)
+        return IdHolding(held.created_at, end, held.deleting_at, held.uid)
 
     def account_of(run: Sampled) -> str:
-        """That of the nearest HostedCluster in the namespace, an earlier one first, unless its name is another."""
+        """The account of the nearest HostedCluster in the namespace, if its name fits, or else the namespace."""
         same = (held for held in objects if held.namespace == run.namespace)
         nearest = min(
-            same, key=lambda o: (o.created_at > run.start, abs(o.created_at - run.start)), default=None
+            same,
+            key=lambda held: (held.created_at > run.start, abs(held.created_at - run.start)),
+            default=None,
         )
         name = imported.name if imported and imported.namespace == run.namespace else ""
         return nearest.first_account if nearest and name in ("", nearest.name) else run.namespace
@@ -169,16 +175,17 @@ def lifetime_of(
     holdings, sampled = sorted(map(holding, objects), key=START), []
     if imported and not objects:
         sampled = samples(-FOREVER, FOREVER)
-        stated = [each for each in amendments if each.extends_life]
-        sampled[0] = replace(sampled[0], start=min([sampled[0].start, *(each.start_at for each in stated)]))
-        sampled[-1] = replace(sampled[-1], end=max([sampled[-1].end, *(each.until for each in stated)]))
+        stated = [Span(made.start_at, made.until) for made in amendments if made.extends_life]
+        sampled[0] = replace(sampled[0], start=min([sampled[0].start, *(span.start for span in stated)]))
+        sampled[-1] = replace(sampled[-1], end=max([sampled[-1].end, *(span.end for span in stated)]))
     elif imported:
         sampled = [*samples(-FOREVER, holdings[0].start), *_in_use_again(objects, holdings, samples)]
-    holdings = sorted([*holdings, *(Holding(run.start, run.end) for run in sampled)], key=START)
+    holdings = sorted([*holdings, *(IdHolding(run.start, run.end) for run in sampled)], key=START)
     takeovers = [(held.created_at, held.first_account) for held in objects]
     takeovers += [(run.start, account_of(run)) for run in sampled if run.namespace]
 
-    existences, endings = _existences(holdings, [a for a in amendments if a.kind == "ended"])
+    absences = [amendment for amendment in amendments if amendment.kind == "ended"]
+    existences, endings = _existences(holdings, absences)
     contradictions = []
     for ending in endings:
         ended = ended_by(ending.start_at, objects, holdings[0].start)
@@ -204,14 +211,17 @@ def lifetime_of(
 
 
 def _namespaces_at(objects: Sequence[RecordedObject], moment: int) -> set[str]:
-    """Those that a sample may have without showing that a new HostedCluster holds the ID."""
-    return {"", *(o.namespace for o in objects if o.created_at <= moment <= (o.gone_at or FOREVER))}
+    """The namespaces that a sample may have without showing that a new HostedCluster holds the ID."""
+    return {
+        "",
+        *(held.namespace for held in objects if held.created_at <= moment <= (held.gone_at or FOREVER)),
+    }
 
 
 def _in_use_again(
-    objects: Sequence[RecordedObject], holdings: Sequence[Holding], samples: Samples
+    objects: Sequence[RecordedObject], holdings: Sequence[IdHolding], samples: _SampleReader
 ) -> Iterator[Sampled]:
-    """Samples from when no HostedCluster held the ID. Those that only linger after one went do not count."""
+    """Samples from when no HostedCluster held the ID, except ones that only linger after a deletion."""
     held = union(Span(holding.start, holding.end) for holding in holdings)
     for start, end in uncovered(held, holdings[0].start, FOREVER):
         ended = {holding.uid for holding in holdings if holding.end == start}
@@ -225,9 +235,9 @@ def _in_use_again(
 
 
 def _existences(
-    holdings: Sequence[Holding], absences: Sequence[Amendment]
+    holdings: Sequence[IdHolding], absences: Sequence[Amendment]
 ) -> tuple[list[Existence], list[Amendment]]:
-    """Also returns the amendments that end them. What takes the ID after an ending is a new cluster."""
+    """The existences, and the amendments that end them. Whatever takes the ID after an ending is a new cluster."""
     for position, holding in enumerate(holdings[1:], 1):
         ending = _final_ending([absence for absence in absences if absence.start_at <= holding.start])
         if ending:
@@ -238,8 +248,8 @@ def _existences(
     return _ended(_unbroken(holdings), ending), [ending] if ending else []
 
 
-def _unbroken(holdings: Sequence[Holding]) -> list[Existence]:
-    groups: list[list[Holding]] = []
+def _unbroken(holdings: Sequence[IdHolding]) -> list[Existence]:
+    groups: list[list[IdHolding]] = []
     for holding in holdings:
         if groups and _continues(_existence(groups[-1]), holding):
             groups[-1].append(holding)
@@ -247,29 +257,29 @@ def _unbroken(holdings: Sequence[Holding]) -> list[Existence]:
             groups.append([holding])
     limits = [*(group[0].start for group in groups[1:]), FOREVER]
     return [
-        replace(each, end=min(each.end, limit))
-        for each, limit in zip(map(_existence, groups), limits, strict=True)
+        replace(existence, end=min(existence.end, limit))
+        for existence, limit in zip(map(_existence, groups), limits, strict=True)
     ]
 
 
-def _continues(existence: Existence, holding: Holding) -> bool:
-    """One that follows a deletion begins anew even with no time between, since the cluster meter had stopped."""
+def _continues(existence: Existence, holding: IdHolding) -> bool:
+    """Whether the holding extends the existence. After a deletion it does not: the cluster meter had stopped."""
     follows_deletion = existence.meter_end < holding.start and existence.end <= holding.end
     return holding.start <= existence.end and not follows_deletion
 
 
-def _existence(group: Sequence[Holding]) -> Existence:
-    end = max(each.end for each in group)
+def _existence(group: Sequence[IdHolding]) -> Existence:
+    end = max(holding.end for holding in group)
     # The meter stops with the object that is deleted last: a move deletes one while another runs on.
-    last = [each for each in group if each.end == end]
-    if any(each.deleting_at is None for each in last):
+    last = [holding for holding in group if holding.end == end]
+    if any(holding.deleting_at is None for holding in last):
         return Existence(group[0].start, end, FOREVER)
-    deleted_at = max(each.end if each.deleting_at is None else each.deleting_at for each in group)
+    deleted_at = max(holding.end if holding.deleting_at is None else holding.deleting_at for holding in group)
     return Existence(group[0].start, end, deleted_at)
 
 
 def _ended(existences: Sequence[Existence], ending: Amendment | None) -> list[Existence]:
-    """An amendment can put the end earlier, or later."""
+    """The existences with the last one's end moved, earlier or later, to the time that `ending` states."""
     if ending is None:
         return list(existences)
     *earlier, last = existences
@@ -277,7 +287,7 @@ def _ended(existences: Sequence[Existence], ending: Amendment | None) -> list[Ex
 
 
 def _final_ending(absences: Sequence[Amendment]) -> Amendment | None:
-    """The latest with no end, unless a later one says when that absence was over."""
+    """The latest absence with no end, unless a later amendment says when that absence was over."""
     ending = None
     for amendment in absences:
         if amendment.end_at is None:

@@ -59,13 +59,13 @@ def machines_of(
 
 
 def _with_exact_recoveries(records: Records, timeline: Timeline, month: Window) -> Sequence[BilledSpan]:
-    """A day's sum does not say when in the day a machine was recovered."""
+    """The timeline's spans, with intervals where there was a recovery, since a day's sum does not say when."""
     times = union(span for span in timeline.spans if "recovered" in traits_of(span.state).decisions)
     if not times:
         return timeline.spans
     window = evolve(month, start=times[0].start, end=times[-1].end)
     found = timelines(records, window, cluster_ids=[timeline.lifetime.id], grain="interval")
-    exact = [span for its in found if its.account == timeline.account for span in its.spans]
+    exact = [span for part in found if part.account == timeline.account for span in part.spans]
     return sorted(
         [
             *(span for span in timeline.spans if not within(times, span.start, span.end)),
@@ -76,7 +76,7 @@ def _with_exact_recoveries(records: Records, timeline: Timeline, month: Window) 
 
 
 def cut_at_each(step: int, spans: Iterable[BilledSpan]) -> Iterator[BilledSpan]:
-    """The spans must be no sums, or sums that need no cut."""
+    """Cut spans at each multiple of `step`. A summed span must not cross one."""
     for span in spans:
         yield from cut_at(
             [span], [span.start, *range(span.start - span.start % step + step, span.end, step), span.end]
@@ -95,12 +95,12 @@ def _add(sums: dict[tuple[object, ...], Use], key: tuple[object, ...], use: Use)
 
 
 def _fitness(use: Use) -> tuple[bool, bool, int]:
-    """A machine is named as when it was last billed, and by its ID only if it never had a Node."""
+    """Rank a use for naming its machine: billed first, then with a Node's name, then the latest."""
     return use.billed_seconds > 0, use.sighting.node != use.key, use.end
 
 
 def _one_for_each_billed_size(uses: Iterable[Use]) -> list[Use]:
-    """Time in which a machine was not billed, and may have had no known size, goes to its first billed size."""
+    """One use for each billed size of a machine. Unbilled time, whose size may be unknown, joins the first."""
     sums: dict[tuple[object, ...], Use] = {}
     for number, use in enumerate(sorted(uses, key=lambda use: (not use.billed_seconds, use.start))):
         is_further_size = use.billed_seconds and (use.key,) in sums

@@ -45,10 +45,10 @@ class Sums:
     vcpu_seconds: Counter[str] = Factory(Counter)  # by group, as far as they are known
     seconds: Counter[str] = Factory(Counter)  # by quality, with amended time as a quality of its own
     blank_seconds: int = 0  # the part of the incomplete time for which no vCPU at all is known
-    amended_seconds: int = 0  # These may be of any quality, since an amendment can also change an estimate.
+    amended_seconds: int = 0  # of any quality, since an amendment can also change an estimate
     unbilled_vcpu_seconds: int = 0
-    compared_seconds: int = 0  # For this long the Nodes were compared with the bill.
-    witnessed_seconds: int = 0  # That time, and any other in which something was seen to run unbilled.
+    compared_seconds: int = 0  # in which the Nodes were compared with the bill
+    witnessed_seconds: int = 0  # compared time, plus any in which something was seen to run unbilled
 
     @property
     def known_seconds(self) -> int:
@@ -78,23 +78,23 @@ class History:
     first_period: Period  # in which the cluster was created
     closed: Collection[Period]  # the ledger's closed months
     accounts: Sequence[str]  # that it was billed to
-    total: Sums  # It ends with the last record.
+    total: Sums  # up to the last record
     bucket_seconds: int
     buckets: Sequence[Sums]  # in order, without those in which the cluster did not exist
     changes: Sequence[Change]  # the latest, in order
     change_count: int
-    averaged_seconds: int  # For this long the cluster changed too often for each change to be read.
+    averaged_seconds: int  # shown as averages, because the cluster changed too often
 
 
 class Outline:
-    """Spans must be added in order, and lie between `start` and `end`."""
+    """Builds a `History`. Spans must be added in order, and lie between `start` and `end`."""
 
     def __init__(self, start: int, end: int, by: str, *, with_unbilled: bool = True) -> None:
         self._with_unbilled = with_unbilled
         self._group_of = GROUPINGS[by]
         self._accounts: set[str] = set()
         self._groups: set[str] = set()
-        fitting = (each for each in _BUCKET_SECONDS if end - start <= each * _MOST_BUCKETS)
+        fitting = (length for length in _BUCKET_SECONDS if end - start <= length * _MOST_BUCKETS)
         self._bucket_seconds = next(fitting, _BUCKET_SECONDS[-1])
         self._total = Sums(start, start)
         self._buckets: dict[int, Sums] = {}
@@ -180,5 +180,5 @@ class Outline:
             self._level = level
 
     def _unbilled_vcpus(self, node: UnbilledNode) -> int:
-        """What has been recovered is billed."""
+        """0 for a recovered Node, which is billed."""
         return node.machine.size.vcpus if self._with_unbilled and node.decision != "recovered" else 0

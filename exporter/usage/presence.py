@@ -26,7 +26,7 @@ class Presence(NamedTuple):
 
 
 class _Cursor:
-    """Reads a page forwards."""
+    """Reads the stays of one page of machine history, for spans in order of time."""
 
     def __init__(self, page: Page) -> None:
         self._coming = sorted(page.stays(), key=lambda stay: -stay.start)
@@ -42,7 +42,7 @@ class _Cursor:
 
 
 class Presences:
-    """Of one account's part of one cluster. Nothing is read of another account's time."""
+    """The machines that ran in one account's part of one cluster. Another account's time is never read."""
 
     def __init__(self, records: Records, timeline: Timeline, window: Window) -> None:
         self._records, self._timeline, self._window = records, timeline, window
@@ -50,7 +50,7 @@ class Presences:
         self.has_history = bool(self._cursors)
 
     def of(self, spans: Sequence[BilledSpan]) -> Iterator[Presence]:
-        """`spans` are the timeline's, cut in any way, but none across midnight. Call it once."""
+        """The machines in each of the timeline's spans, cut in any way but never crossing midnight. Call only once."""
         before: _Side = {}
         stretch: list[Presence] = []
         for index, span in enumerate(spans):
@@ -96,7 +96,7 @@ class Presences:
         month = records.window(Period.containing(edge if is_after else edge - 1), self._window.max_gap)
         scope = Accounts.named([timeline.account])
         found = timelines(records, month, scope, cluster_ids=[timeline.lifetime.id])
-        spans = [span for its in found if its.account == timeline.account for span in its.spans]
+        spans = [span for part in found if part.account == timeline.account for span in part.spans]
         for span in spans if is_after else reversed(spans):
             if edge != (span.start if is_after else span.end):
                 break
@@ -108,8 +108,8 @@ class Presences:
         return {}
 
     def _inferred(self, stretch: Sequence[Presence], before: _Side, after: _Side) -> Iterator[Presence]:
-        """A machine that is there on both sides ran. What a witness said of it meanwhile comes first."""
-        lasting = {key: _lesser(each, after[key]) for key, each in before.items() if key in after}
+        """Infer that a machine seen on both sides of a stretch ran in it, except where a witness says otherwise."""
+        lasting = {key: _lesser(sighting, after[key]) for key, sighting in before.items() if key in after}
         for span, seen, _ in stretch:
             self._records.spend(len(lasting) // _STAYS_IN_A_UNIT_OF_WORK)
             told: dict[str, list[Stay]] = {}
@@ -121,7 +121,7 @@ class Presences:
                 for key, sighting in lasting.items()
                 for start, end in uncovered(union(told.get(key, ())), span.start, span.end)
             ]
-            yield Presence(span, [stay for its in told.values() for stay in its], inferred)
+            yield Presence(span, [stay for stays in told.values() for stay in stays], inferred)
 
 
 def _is_measured(span: BilledSpan) -> bool:
@@ -137,5 +137,5 @@ def _at(stays: Sequence[Stay], moment: int) -> _Side:
 
 
 def _lesser(before: Sighting, after: Sighting) -> Sighting:
-    lesser = min(before, after, key=lambda each: each.vcpus or 0)
+    lesser = min(before, after, key=lambda sighting: sighting.vcpus or 0)
     return lesser if before.standing == after.standing else replace(lesser, standing="unknown")

@@ -18,15 +18,14 @@ from exporter.usage.forecast import rest_of_month
 from exporter.usage.lifetime import Lifetime
 from exporter.usage.records import Records
 from exporter.usage.resolver import resolve
-from exporter.usage.rollups import Decoder, by_hour, cut_at, digest_of, rolled_up
+from exporter.usage.rollups import RollupDecoder, by_hour, cut_at, digest_of, rolled_up
 
 # How far spans are summed. At "hour" they are sums of a day that have their `hourly` parts.
 Grain = Literal["month", "day", "hour", "interval"]
-# How far a cluster that lives on is counted in the running month.
+# How far a cluster that still exists is counted in the running month.
 Extent = Literal["last record", "now", "forecast"]
-Cuts = Callable[
-    [Iterable[str]], Collection[int]
-]  # for some accounts, the moments that no sum may reach across
+# Given some accounts, the moments that no sum may cross.
+Cuts = Callable[[Iterable[str]], Collection[int]]
 
 DAYS_AT_ONCE = 8
 _CLUSTERS_AT_ONCE = 100
@@ -85,12 +84,9 @@ def _as_named(records: Records, lifetime: Lifetime, own: Sequence[BilledSpan]) -
 
 
 def digests(records: Records, window: Window, scope: Accounts = ALL_ACCOUNTS) -> dict[str, str]:
-    """For each cluster that lived in a month, a text that changes whenever its usage in that month does."""
-    stored, found, lacking = (
-        month_digests(records.connection, Period.containing(window.start), window.max_gap),
-        {},
-        [],
-    )
+    """For each cluster that existed in a month, a digest of its usage in that month."""
+    stored = month_digests(records.connection, Period.containing(window.start), window.max_gap)
+    found, lacking = {}, []
     for lifetime in records.lifetimes(scope):
         until, digest = stored.get(lifetime.id, (-FOREVER, ""))
         is_usable = lifetime.id not in records.unlike_stored and until + window.max_gap < records.now
@@ -110,7 +106,7 @@ def digests(records: Records, window: Window, scope: Accounts = ALL_ACCOUNTS) ->
 def cluster_spans(
     records: Records, window: Window, cluster_ids: Iterable[str], grain: Grain, cuts: Cuts | None = None
 ) -> Iterator[tuple[Lifetime, list[BilledSpan]]]:
-    """The spans of all accounts up to now. Whatever is not stored is resolved here, and gives the same."""
+    """Each cluster's spans up to now, for all accounts: from rollups where stored, and else resolved here."""
     lifetimes = [
         lifetime
         for lifetime in map(records.lifetime, cluster_ids)
@@ -128,15 +124,15 @@ def cluster_spans(
             records, window, [key for key in inner if grain == "month" and not inner[key]], is_month=True
         )
         begin = dict.fromkeys(inner, window.start)
-        begin |= {key: its[0][0].end_at for key, its in months.rollups.items()}
+        begin |= {key: rollups[0][0].end_at for key, rollups in months.rollups.items()}
         unfinished = {lifetime.id for lifetime in batch if begin[lifetime.id] < min(lifetime.end, window.end)}
-        hourly = grain == "hour" or any(at % DAY for its in inner.values() for at in its)
+        hourly = grain == "hour" or any(at % DAY for moments in inner.values() for at in moments)
         rest = evolve(window, start=midnight(min(map(begin.__getitem__, unfinished), default=0)))
         days = _stored(records, rest, unfinished, hourly=hourly)
         records.load_tracks(unfinished)
         for lifetime in batch:
             key = lifetime.id
-            spans = [span for its in months.spans(key).values() for span in its]
+            spans = [span for stored in months.spans(key).values() for span in stored]
             if key in unfinished:
                 spans += _by_day(
                     records, lifetime, evolve(window, start=begin[key]), days.spans(key), inner[key]
@@ -151,7 +147,7 @@ def _days(records: Records, lifetime: Lifetime, window: Window) -> range:
 
 
 def _inner_cuts(records: Records, lifetime: Lifetime, window: Window, cuts: Cuts | None) -> set[int]:
-    """The window's own edges count too, unless they are the month's or lie beyond the cluster's time."""
+    """The moments inside the cluster's time in this month that no sum may cross: `cuts` and the window's edges."""
     month = Period.containing(window.start)
     moments = {window.start, window.end, *(cuts(records.accounts_of([lifetime.id])) if cuts else ())}
     start, end = max(month.start, lifetime.start), min(month.end, lifetime.end, records.now)
@@ -165,14 +161,14 @@ def _stored(
     *,
     is_month: bool = False,
     hourly: bool = False,
-) -> Decoder:
+) -> RollupDecoder:
     if not (wanted := set(cluster_ids) - records.unlike_stored):
-        return Decoder((), records.reader.items)
+        return RollupDecoder((), records.reader.items)
     since = Period.containing(window.start).start if is_month else window.start
     rows = read_rollups(records.connection, wanted, Span(since, window.end), is_month=is_month, hourly=hourly)
     # A rollup was worked out with all of its reach in the past.
     usable = [row for row in rows if row.max_gap == window.max_gap and row.end_at + row.max_gap < records.now]
-    return Decoder(usable, records.reader.items)
+    return RollupDecoder(usable, records.reader.items)
 
 
 def _by_day(
@@ -182,7 +178,7 @@ def _by_day(
     days: dict[int, list[BilledSpan]],
     cuts: Collection[int],
 ) -> list[BilledSpan]:
-    """`days` has those that are stored."""
+    """The window's spans, summed by day. `days` has the stored days, and the rest are resolved and added to it."""
     wanted = _days(records, lifetime, window)
     for day in wanted if records.resolved_days else ():
         if (kept := records.resolved_days.get((lifetime.id, day, window.max_gap))) is not None:
@@ -209,7 +205,7 @@ def _by_day(
 
 
 def _ownerships(spans: Sequence[BilledSpan], account: str) -> list[Ownership]:
-    """Showback needs to know when time that was recorded under one name went to two accounts."""
+    """When the cluster was the account's. Showback needs this where time recorded under one name was split."""
     runs: list[tuple[int, tuple[str, bool, bool, bool]]] = []
     ends: list[int] = []
     for span in spans:

@@ -1,4 +1,4 @@
-"""The ledger's facts about its clusters: who they are, when they lived, and what people have stated of them."""
+"""The ledger's facts about its clusters: their HostedClusters, lifetimes, accounts, tracks and amendments."""
 
 import copy
 import functools
@@ -27,7 +27,7 @@ from exporter.usage.lifetime import Lifetime, Sampled, lifetime_of
 
 
 class TooMuchWorkError(InputError):
-    """A narrower question may get an answer."""
+    """The question takes more work than one request may. A narrower one may get an answer."""
 
 
 class Records:
@@ -44,7 +44,7 @@ class Records:
         self.objects: defaultdict[str, list[RecordedObject]] = defaultdict(list)
         self.amendments: defaultdict[str, list[Amendment]] = defaultdict(list)  # the revoked ones too
         self.unlike_stored: frozenset[str] = frozenset()  # the clusters whose rollups are not to be used
-        self.resolved_days: dict[tuple[str, int, int], list[BilledSpan]] = {}  # those that were not stored
+        self.resolved_days: dict[tuple[str, int, int], list[BilledSpan]] = {}  # days with no rollup
         self.work_left = FOREVER
         self._tracks: dict[str, list[Track]] = {}
         self._lifetimes: dict[str, Lifetime] = {}
@@ -59,22 +59,19 @@ class Records:
             self.amendments[amendment.cluster_id].append(amendment)
 
     def assuming(self, amendments: Mapping[str, Sequence[Amendment]]) -> "Records":
-        """The same records, if these clusters had these amendments. They are then resolved afresh."""
+        """A copy of the records in which these clusters have these amendments, and their rollups are not used."""
         other = copy.copy(self)
         other.amendments = defaultdict(
-            list, self.amendments | {key: list(its) for key, its in amendments.items()}
+            list, self.amendments | {key: list(assumed) for key, assumed in amendments.items()}
         )
-        other.unlike_stored, other.resolved_days, other._lifetimes = (
-            self.unlike_stored.union(amendments),
-            {},
-            {},
-        )
+        other.unlike_stored = self.unlike_stored.union(amendments)
+        other.resolved_days, other._lifetimes = {}, {}
         for derived in ("_accounts", "first_start", "known_accounts"):
             vars(other).pop(derived, None)
         return other
 
     def with_findings(self, cluster_id: str, findings: list[Finding]) -> "Records":
-        """The same records, if this cluster had these findings."""
+        """The records as they would be if this cluster had these findings."""
         if findings == self.findings(cluster_id):
             return self
         other = self.assuming({cluster_id: self.amendments[cluster_id]})
@@ -87,13 +84,13 @@ class Records:
         return self._findings.get(cluster_id, [])
 
     def spend(self, work: int) -> None:
-        """One unit is about the work of resolving an interval."""
+        """Count work against the request's limit. One unit is about the work of resolving an interval."""
         self.work_left -= work
         if self.work_left < 0:
             raise TooMuchWorkError("the question takes more work than one request may")
 
     def window(self, period: Period, max_gap: int = DEFAULT_MAX_GAP) -> Window:
-        """A closed month keeps the `max_gap` that it was closed under."""
+        """The month as a window. A closed month keeps the `max_gap` that it was closed with."""
         return Window(period.start, period.end, self.closed.get(period, max_gap))
 
     def windows(self, start: int, end: int, max_gap: int = DEFAULT_MAX_GAP) -> Iterator[Window]:
@@ -135,7 +132,7 @@ class Records:
         )
 
     def clusters_of(self, accounts: Accounts) -> list[str]:
-        """The IDs of all that may have belonged to these accounts at any time, as far as the viewer sees them."""
+        """The IDs of the clusters that may ever have belonged to these accounts, as far as the viewer sees them."""
         if accounts.folded is None and self.viewer.is_staff:
             return list(self.objects)
         return [
@@ -145,11 +142,11 @@ class Records:
         ]
 
     def accounts_of(self, cluster_ids: Iterable[str]) -> set[str]:
-        """All that these clusters may have belonged to at any time."""
+        """The accounts that these clusters may ever have belonged to."""
         return {name for key in cluster_ids for name in self._accounts[key]}
 
     def is_anothers(self, namespace: str) -> bool:
-        """Whether it has the name of an account that the viewer may not see, as that of a moved cluster can."""
+        """Whether the namespace has the name of an account that the viewer may not see, as a moved cluster's can."""
         return not self.viewer.sees(namespace) and namespace in self.known_accounts
 
     def amended_account(self, cluster_id: str) -> str | None:
@@ -161,7 +158,7 @@ class Records:
         return current[-1] if current else None
 
     def recorded_accounts(self, cluster_ids: Iterable[str]) -> set[str]:
-        """Those that their HostedClusters were recorded with, whatever amendments say."""
+        """The accounts that these clusters' HostedClusters were recorded with, whatever amendments say."""
         objects = (held for key in cluster_ids for held in self.objects[key] if held.uid != IMPORTED_UID)
         return {
             name for held in objects for name in (held.first_account, *self._later_accounts.get(held.id, ()))
@@ -169,7 +166,7 @@ class Records:
 
     @functools.cached_property
     def known_accounts(self) -> set[str]:
-        """Those that a cluster was recorded with or an amendment gave time to, in any month."""
+        """Every account that a cluster was recorded with, or that an amendment gave time to."""
         known = {name for names in self._later_accounts.values() for name in names}
         for cluster_id, objects in self.objects.items():
             stated = {amendment.account for amendment in self.in_force(cluster_id) if amendment.account}
@@ -181,13 +178,10 @@ class Records:
 
     @functools.cached_property
     def accounts_if_labelled(self) -> set[str]:
-        """The accounts that were recorded. It is empty unless a label names any of them."""
+        """The recorded accounts, or none if all of them are just namespaces, so that no label is in use."""
         recorded = self.recorded_accounts(self.objects)
-        return (
-            set()
-            if recorded <= {held.namespace for its in self.objects.values() for held in its}
-            else recorded
-        )
+        namespaces = {held.namespace for objects in self.objects.values() for held in objects}
+        return set() if recorded <= namespaces else recorded
 
     def tracks_of(self, cluster_id: str) -> list[Track]:
         self.load_tracks([cluster_id])
@@ -200,8 +194,12 @@ class Records:
             self._tracks |= found
 
     def recorded_until(self, lifetime: Lifetime) -> int:
-        """The end of the last time of which anything was recorded or stated."""
-        stated = [each.end_at or 0 for each in self.in_force(lifetime.id) if each.kind in ("vcpus", "ended")]
+        """The latest time for which anything about the cluster was recorded or stated."""
+        stated = [
+            amendment.end_at or 0
+            for amendment in self.in_force(lifetime.id)
+            if amendment.kind in ("vcpus", "ended")
+        ]
         return max(
             [lifetime.start, *(track.recorded_until for track in self.tracks_of(lifetime.id)), *stated]
         )
@@ -209,7 +207,7 @@ class Records:
     def without_any_data(self, start: int, end: int, *, imports: bool = True) -> list[Span]:
         """The spans in which nothing was recorded for any cluster, nor imported if `imports` count."""
         covered: list[Span] = []
-        for track in (each for each in self.reader.tracks() if imports or each.uid != IMPORTED_UID):
+        for track in (track for track in self.reader.tracks() if imports or track.uid != IMPORTED_UID):
             holes = list(uncovered(covered, start, end))
             if not holes:
                 break
@@ -234,21 +232,13 @@ class Records:
 
     @functools.cached_property
     def _accounts(self) -> dict[str, set[str]]:
-        return {
-            cluster_id: {
-                *(
-                    name
-                    for held in objects
-                    for name in (held.account_at_first, *self._later_accounts.get(held.id, ()))
-                ),
-                *(
-                    amendment.account
-                    for amendment in self.amendments.get(cluster_id, ())
-                    if amendment.account
-                ),
-            }
-            for cluster_id, objects in self.objects.items()
-        }
+        accounts = {}
+        for cluster_id, objects in self.objects.items():
+            names = {made.account for made in self.amendments.get(cluster_id, ()) if made.account}
+            for held in objects:
+                names.update([held.account_at_first], self._later_accounts.get(held.id, ()))
+            accounts[cluster_id] = names
+        return accounts
 
     def _sampled(
         self, cluster_id: str, start: int, end: int, *, clear_of_edges: bool = False

@@ -23,16 +23,14 @@ from exporter.usage.trust import apply_trust
 @frozen
 class Resolved:
     spans: Sequence[BilledSpan]  # without the time in which the cluster did not exist
-    joined: Sequence[Span]  # intervals of the join, across which nothing has an influence
+    joined: Sequence[Span]  # intervals of the join; no fact has an effect across one
     samples: Sequence[Span]
-    unseen: Sequence[
-        Span
-    ]  # from a HostedCluster's creation to its first record, which tells whose that time is
+    unseen: Sequence[Span]  # from a HostedCluster's creation to its first record, which decides the account
 
     def depends_on(self, window: Window) -> Span:
-        """Only a fact about this time can change a window's spans."""
+        """The time in which a new fact can change the window's spans."""
         since, until = window.reach
-        if within(self.samples, since, until):  # They are judged by the records on both sides of their gap.
+        if within(self.samples, since, until):  # Samples are judged by the records around their gap.
             after = within(self.joined, until, FOREVER)
             until = after[0].start + 1 if after else FOREVER
         until = max([until, *(span.end + 1 for span in self.unseen if span.start < until)])
@@ -41,12 +39,12 @@ class Resolved:
 
 
 def resolve(records: Records, lifetime: Lifetime, window: Window) -> Resolved:
-    """It reads only the intervals around the window, and gives the same spans however time is cut into windows."""
+    """Resolve the window from the intervals around it. The result is the same however time is cut into windows."""
     since, until = window.reach
     amendments = [
-        a
-        for a in map(lifetime.bounded, records.in_force(lifetime.id))
-        if a.start_at < until and a.until > since
+        amendment
+        for amendment in map(lifetime.bounded, records.in_force(lifetime.id))
+        if amendment.start_at < until and amendment.until > since
     ]
     tracks = _read(records, lifetime, since, until)
     if (doubted_at := _first_doubt(tracks, lifetime, since)) < since:
@@ -66,7 +64,7 @@ def resolve(records: Records, lifetime: Lifetime, window: Window) -> Resolved:
     spans = without_holes(recorded, min(since, start), end, lifetime)
     spans = within(list(apply_trust(spans, samples, recorded)), start, end)
 
-    stated = _within_life(apply_statements(spans, amendments), lifetime.existences)
+    stated = _within_lifetime(apply_statements(spans, amendments), lifetime.existences)
     if amendments or lifetime.recorded != lifetime.existences:
         stated = _with_estimates_of(stated, _unamended(spans, lifetime, amendments, window.max_gap))
     spans = _estimated(stated, lifetime.existences, window.max_gap)
@@ -84,7 +82,7 @@ def resolve(records: Records, lifetime: Lifetime, window: Window) -> Resolved:
 
 
 def _before_first_records(tracks: TrackSpans, lifetime: Lifetime) -> list[Span]:
-    """Only where several HostedClusters held the ID."""
+    """The span from each HostedCluster's creation to its first record, if several held the ID."""
     return [
         Span(
             held.created_at,
@@ -120,8 +118,9 @@ def _lacks_last_join(tracks: TrackSpans, recorded: Sequence[BilledSpan], since: 
 
 
 def _first_doubt(tracks: TrackSpans, lifetime: Lifetime, moment: int) -> int:
-    """Whether status has fallen, or still shows a refuted figure, depends on all that it has shown since the last
-    join. Return a second of that join if this matters, and else `moment`.
+    """The time to read from: a second of the last join if status is in doubt at `moment`, and else `moment`.
+
+    Whether status has fallen, or still shows a refuted figure, depends on all that it has shown since the last join.
     """
 
     def last(source: str) -> BilledSpan | None:
@@ -146,16 +145,16 @@ def _first_doubt(tracks: TrackSpans, lifetime: Lifetime, moment: int) -> int:
 def _unamended(
     spans: list[BilledSpan], lifetime: Lifetime, amendments: Sequence[Amendment], max_gap: int
 ) -> list[BilledSpan]:
-    """The estimates that gaps have by what lies around them. Time that was made free says nothing of its size."""
+    """Estimate the gaps as if no amendment lay inside them. Time that was made free is not used as a neighbour."""
     beside = [amendment for amendment in amendments if amendment.vcpus or amendment.kind == "ended"]
     stated = apply_statements(spans, beside)
     lived = union([*lifetime.recorded, *lifetime.existences])
     gaps = [span for span in spans if span.basis == "unknown"]
-    return _estimated(_within_life(overlay([gaps, stated]), lived), lived, max_gap)
+    return _estimated(_within_lifetime(overlay([gaps, stated]), lived), lived, max_gap)
 
 
 def _with_estimates_of(spans: Sequence[BilledSpan], estimated: Sequence[BilledSpan]) -> list[BilledSpan]:
-    """What an amendment leaves of a short gap keeps its estimate."""
+    """Fill unknown spans from `estimated`, so that what an amendment leaves of a short gap keeps its estimate."""
     kept = [
         replace(part, account=span.account, amendments=span.amendments)
         for span in spans
@@ -166,7 +165,7 @@ def _with_estimates_of(spans: Sequence[BilledSpan], estimated: Sequence[BilledSp
     return overlay([kept, spans])
 
 
-def _within_life(spans: list[BilledSpan], lived: Sequence[Span]) -> list[BilledSpan]:
+def _within_lifetime(spans: list[BilledSpan], lived: Sequence[Span]) -> list[BilledSpan]:
     spans = within(spans, -FOREVER, lived[-1].end)
     for hole in uncovered(lived, spans[0].start, spans[-1].end) if spans else ():
         spans = repaint(spans, *hole, _absent)
@@ -180,14 +179,12 @@ def _absent(span: BilledSpan) -> BilledSpan:
 def _estimated(spans: list[BilledSpan], lived: Sequence[Span], max_gap: int) -> list[BilledSpan]:
     if not spans:
         return spans
-    starts_with_life, ends_with_life = spans[0].start == lived[0].start, spans[-1].end == lived[-1].end
-    bridge_unknown(spans, max_gap, ends_with_life=ends_with_life)
+    from_creation, until_gone = spans[0].start == lived[0].start, spans[-1].end == lived[-1].end
+    bridge_unknown(spans, max_gap, until_gone=until_gone)
     for meter in PROVISIONED:
-        bridge_provisioned(
-            spans, meter, max_gap, starts_with_life=starts_with_life, ends_with_life=ends_with_life
-        )
+        bridge_provisioned(spans, meter, max_gap, from_creation=from_creation, until_gone=until_gone)
     for meter in OF_MACHINES:
-        mark_estimated(spans, meter, max_gap, ends_with_life=ends_with_life)
+        mark_estimated(spans, meter, max_gap, until_gone=until_gone)
     bridge_unbilled(spans, max_gap)
     return spans
 
@@ -204,7 +201,9 @@ def _with_marks(
             spans = repaint(spans, existence.meter_end, existence.end, partial(replace, deleting=True))
     for shared in contested:
         # An amendment that states the bill settles it.
-        spans = repaint(spans, shared.start, shared.end, lambda s: replace(s, contested=s.basis != "amended"))
+        spans = repaint(
+            spans, shared.start, shared.end, lambda span: replace(span, contested=span.basis != "amended")
+        )
     for amendment in amendments:
         if amendment.kind != "waive" and not amendment.ends_life:
             later = within(recorded, max(amendment.start_at, amendment.made_at), amendment.until)

@@ -43,7 +43,7 @@ _SPANS = msgspec.msgpack.Decoder(
 def rolled_up(
     spans: Iterable[BilledSpan], cuts: Collection[int] = (), *, hourly: bool = False
 ) -> list[BilledSpan]:
-    """No sum reaches across one of `cuts`. `hourly` also keeps each hour's part, of spans that are no sums yet."""
+    """Sum each run of alike spans, never across one of `cuts`. `hourly` keeps each hour's part of unsummed spans."""
     runs: list[list[BilledSpan]] = []
     last_end, last_kind = None, None
     for span in spans:
@@ -62,14 +62,16 @@ def cut_at(spans: Sequence[BilledSpan], edges: Iterable[int]) -> Iterator[Billed
 
 
 def by_hour(spans: Iterable[BilledSpan]) -> Iterator[BilledSpan]:
-    """Sums of a day, taken apart into those of its hours."""
+    """Split each summed span that has hourly parts into one span for each hour."""
     for span in spans:
         if not span.hourly:
             yield span
             continue
         columns = list(span.amounts_by_hour(lambda _: True))[: len(span.hourly)]
         for hour, (start, end) in enumerate(pairwise(span.hour_edges())):
-            state = State(span.state.setting, tuple((item, its[hour]) for item, its in columns), end - start)
+            state = State(
+                span.state.setting, tuple((item, column[hour]) for item, column in columns), end - start
+            )
             yield replace(span, start=start, end=end, state=state, hourly=())
 
 
@@ -78,25 +80,27 @@ def digest_of(spans: Sequence[BilledSpan]) -> str:
 
 
 def encode(spans: Sequence[BilledSpan], items: ItemTable) -> tuple[bytes, bytes]:
-    """The columns `spans` and `hourly`."""
+    """The values of a rollup's columns `spans` and `hourly`."""
     items.prepare(span.state for span in spans)
     rows = [(span.start, span.end, items.encode(span.state), *astuple(span)[3:-1]) for span in spans]
     hourly = [span.hourly for span in spans]
     return msgspec.msgpack.encode(rows), msgspec.msgpack.encode(hourly) if any(hourly) else b""
 
 
-class Decoder:
-    """It reads the items of many clusters together, but builds spans for one at a time, so that few live at once."""
+class RollupDecoder:
+    """Decodes rollups. Items are read for all clusters at once, but spans are built for one, to save memory."""
 
     def __init__(self, rollups: Iterable[Rollup], items: ItemTable) -> None:
         self._items = items
         self.rollups: dict[str, list[tuple[Rollup, Sequence[Any]]]] = {}  # by cluster, each with its rows
         for rollup in rollups:
             self.rollups.setdefault(rollup.cluster_id, []).append((rollup, _SPANS.decode(rollup.spans)))
-        self._numbers = items.unpack([r[2] for its in self.rollups.values() for _, rows in its for r in rows])
+        self._numbers = items.unpack(
+            [row[2] for decoded in self.rollups.values() for _, rows in decoded for row in rows]
+        )
 
     def spans(self, cluster_id: str) -> dict[int, list[BilledSpan]]:
-        """By the start of their rollup."""
+        """The cluster's spans, by the start of their rollup."""
         state, numbers = self._items.state, self._numbers
         return {
             rollup.start_at: [
@@ -127,7 +131,7 @@ def _sum(run: Sequence[BilledSpan], hourly: bool) -> BilledSpan:
 
 
 def item_seconds(spans: Iterable[BilledSpan]) -> dict[Item, int]:
-    """Rolling up spends most of its time here, so this uses plain loops."""
+    """The seconds of each item. Rolling up spends most of its time here, hence the plain loops."""
     sums: defaultdict[Item, int] = defaultdict(int)
     for span in spans:
         times, rest = divmod(span.end - span.start, span.state.seconds)

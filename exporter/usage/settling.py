@@ -18,7 +18,7 @@ from exporter.usage.lifetime import Lifetime
 from exporter.usage.query import DAYS_AT_ONCE, cluster_spans
 from exporter.usage.records import Records
 from exporter.usage.resolver import resolve
-from exporter.usage.rollups import Decoder, digest_of, encode, rolled_up
+from exporter.usage.rollups import RollupDecoder, digest_of, encode, rolled_up
 
 _TURN_SECONDS = 0.2
 _PAUSE_SECONDS = 0.02  # SQLite's writers wait in no queue, so the others need a moment to find the lock free.
@@ -32,9 +32,9 @@ def settle(database: Database, now: int, *, until: int = FOREVER, only: str | No
 
 
 def in_turns(database: Database, jobs: Iterator[Callable[[Connection], bool]]) -> None:
-    """Call each job until it says that it is done.
+    """Call each job until it returns True.
 
-    They run under the write lock, so that no fact slips in between reading and storing, but hold it only briefly.
+    Jobs run under the write lock, so that no fact slips in between reading and storing. The lock is released often.
     """
     job = next(jobs, None)
     while job:
@@ -47,7 +47,7 @@ def in_turns(database: Database, jobs: Iterator[Callable[[Connection], bool]]) -
 
 
 def rollup_faults(records: Records, *, deep: bool) -> Iterator[str]:
-    """Reading a rollup checks its checksum. `deep` also compares it with its facts."""
+    """Check each rollup's checksum by reading it. `deep` also resolves its time again and compares."""
     for cluster_id in tracked(records.objects, "Checking usage"):
         for is_month in (False, True):
             ever = Span(-FOREVER, FOREVER)
@@ -57,13 +57,13 @@ def rollup_faults(records: Records, *, deep: bool) -> Iterator[str]:
 
 
 def _differences(records: Records, cluster_id: str, rollups: Sequence[Rollup]) -> Iterator[str]:
-    stored = Decoder(rollups, records.reader.items).spans(cluster_id)
+    stored = RollupDecoder(rollups, records.reader.items).spans(cluster_id)
     fresh = records.assuming({cluster_id: records.amendments[cluster_id]})
     for rollup in rollups:
         fresh.now = max(records.now, rollup.end_at + rollup.max_gap + 1)
         window = Window(rollup.start_at, rollup.end_at, rollup.max_gap)
         found = cluster_spans(fresh, window, [cluster_id], "month" if rollup.is_month else "hour")
-        if stored[rollup.start_at] != [span for _, its in found for span in its]:
+        if stored[rollup.start_at] != [span for _, spans in found for span in spans]:
             yield (
                 f"cluster {cluster_id} at {format_time(rollup.start_at)}: the stored usage is not what the "
                 "record gives; if the record is right, `ledger settle` works it out anew"
@@ -71,7 +71,7 @@ def _differences(records: Records, cluster_id: str, rollups: Sequence[Rollup]) -
 
 
 def roll_up_next(cluster_id: str, now: int, until: int, connection: Connection) -> bool:
-    """Store some days of the first month that lacks any. Return whether none was left."""
+    """Store a few days of the cluster's first month that lacks any. Return True if nothing was left to store."""
     records = Records(connection, now, cluster_id)
     lifetime = records.lifetime(cluster_id)
     months = {
@@ -113,12 +113,12 @@ def _extend(records: Records, lifetime: Lifetime, window: Window, month: Rollup 
     end = min(first + DAYS_AT_ONCE * DAY, window.end)
     end = next((at for at in range(first, end, DAY) if at in days), end)
     earlier = [*filter(None, [month]), *(row for at, row in days.items() if at < first)]
-    spans = [span for its in Decoder(earlier, items).spans(lifetime.id).values() for span in its]
+    spans = [span for stored in RollupDecoder(earlier, items).spans(lifetime.id).values() for span in stored]
     resolved, new = resolve(records, lifetime, evolve(window, start=first, end=end)), []
     for day in (evolve(window, start=at, end=at + DAY) for at in range(first, end, DAY)):
-        its = rolled_up(within(resolved.spans, day.start, day.end), hourly=True)
-        new.append(rollup(False, day, resolved.depends_on(day), its))
-        spans += its
+        day_spans = rolled_up(within(resolved.spans, day.start, day.end), hourly=True)
+        new.append(rollup(False, day, resolved.depends_on(day), day_spans))
+        spans += day_spans
 
     whole = evolve(window, start=Period.containing(window.start).start, end=end)
     depends = Span(*whole.reach)

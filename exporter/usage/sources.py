@@ -20,12 +20,15 @@ NOT_RESTORED = Missing("", "", "it took the ID over, and had neither pools nor N
 
 
 def rank(track: Track) -> tuple[bool, bool, int, int]:
-    """The best first, whichever replica wrote it first."""
+    """The sort key that puts the most trusted track first, whichever replica wrote first."""
     return track.key.paused, not track.key.known, track.key.object_id, SOURCES.index(track.key.source)
 
 
 def best_records(tracks: TrackSpans, lifetime: Lifetime) -> tuple[list[BilledSpan], list[Span]]:
-    """The tracks are in the order of their rank. Also returns when two unpaused HostedClusters held the ID."""
+    """The best record for each instant, and the spans in which two unpaused HostedClusters held the ID.
+
+    `tracks` must be sorted by `rank`.
+    """
     observed = [(track, spans) for track, spans in tracks if track.uid != IMPORTED_UID]
     if len(lifetime.holders) < 2:
         return overlay(spans for _, spans in observed), []
@@ -43,7 +46,7 @@ def best_records(tracks: TrackSpans, lifetime: Lifetime) -> tuple[list[BilledSpa
         own = overlay([span for span in spans if span.uid == holding.uid] for spans in running)
         ran.append(union(own))
         outages += _outages(overlay([own, *idle[holding.uid]]), ran[-1], holding.start, holding.end)
-    # Of two that are not recorded, the one that was seen last is the likelier to run.
+    # Of two unrecorded HostedClusters, the one that was seen last is the likelier to run.
     outages.sort(key=lambda span: -span.start)
     contested = union(
         span
@@ -51,7 +54,7 @@ def best_records(tracks: TrackSpans, lifetime: Lifetime) -> tuple[list[BilledSpa
         for time in other
         for span in within(one, time.start, time.end)
     )
-    # Of those that are paused or empty, the original comes before a copy.
+    # Among paused or empty HostedClusters, the original comes before a copy.
     return overlay([*running, *([span] for span in outages), *chain(*idle.values())]), contested
 
 
@@ -70,7 +73,7 @@ def without_holes(
 
 
 def _is_hollow(span: BilledSpan) -> bool:
-    """A HostedCluster is restored before its pools and its guest, on machines that run all the while."""
+    """Whether the span looks like a HostedCluster restored before its pools and guest, while its machines run on."""
     traits = traits_of(span.state)
     if span.state.vcpu_count or (traits.nodes_were_compared and not traits.decisions):
         return False
@@ -80,7 +83,7 @@ def _is_hollow(span: BilledSpan) -> bool:
 
 
 def _unknown(span: BilledSpan) -> BilledSpan:
-    """Its Nodes only seem unbilled, for want of their pools."""
+    """Mark a hollow span as unknown, and drop its unbilled Nodes, which only seem so for want of their pools."""
     kept = [
         pair for pair in span.state.counts if not (isinstance(pair[0], UnbilledNode) or pair[0] == OVERBILLED)
     ]
@@ -89,7 +92,7 @@ def _unknown(span: BilledSpan) -> BilledSpan:
 
 
 def _outages(own: Sequence[BilledSpan], ran: Sequence[Span], start: int, end: int) -> Iterator[BilledSpan]:
-    """When one HostedCluster was not recorded, and was not paused as far as is known. That time stays its own."""
+    """Unknown spans for when one HostedCluster was neither recorded nor known to be paused, so no copy fills them."""
     for since, until in uncovered(own, start, end):
         for nearest in within(own, -FOREVER, since)[-1:] or own[:1]:
             if within(ran, nearest.end - 1, nearest.end):
@@ -99,7 +102,7 @@ def _outages(own: Sequence[BilledSpan], ran: Sequence[Span], start: int, end: in
 
 
 def _hole(start: int, end: int, last: BilledSpan | None, lifetime: Lifetime) -> list[BilledSpan]:
-    """It keeps the setting before it, until another takes the ID over, who may be another customer."""
+    """Unknown spans for unrecorded time. They keep the last setting until another HostedCluster takes the ID."""
     since, before = (last.end, last.state.setting) if last else (-FOREVER, Setting(lifetime.first_account))
     settings = {since: before} | {at: Setting(account) for at, account in lifetime.takeovers if at >= since}
     return within(

@@ -12,7 +12,7 @@ from exporter.usage.rollups import item_seconds
 
 
 def amounts(spans: Sequence[BilledSpan]) -> dict[Item, int]:
-    """The seconds of each item, the control plane too."""
+    """The seconds of each item, including the control plane."""
     sums = item_seconds(spans)
     for span in spans:
         if not span.deleting:
@@ -21,7 +21,7 @@ def amounts(spans: Sequence[BilledSpan]) -> dict[Item, int]:
 
 
 def pairs(spans: Sequence[BilledSpan]) -> list[tuple[Item, int]]:
-    """The same, but an item may come several times. A rollup's counts are its seconds already."""
+    """Like `amounts`, but quicker, and an item may come several times."""
     found: list[tuple[Item, int]] = []
     for span in spans:
         state, seconds = span.state, span.end - span.start
@@ -32,7 +32,7 @@ def pairs(spans: Sequence[BilledSpan]) -> list[tuple[Item, int]]:
 
 
 def seconds_by_quality(spans: Iterable[BilledSpan]) -> dict[str, int]:
-    """Amended time that counts as observed is a quality of its own here."""
+    """Seconds by quality, with "amended" for observed time that an amendment changed."""
     seconds = {"observed": 0, "amended": 0, "estimated": 0, "incomplete": 0}
     for span in spans:
         seconds[span.quality_for_people] += span.end - span.start
@@ -40,7 +40,7 @@ def seconds_by_quality(spans: Iterable[BilledSpan]) -> dict[str, int]:
 
 
 def unbilled_vcpu_seconds(sums: Mapping[Item, int]) -> int:
-    """What has been recovered is billed, and so no longer counts here."""
+    """The vCPU-seconds of unbilled Nodes, without the recovered ones, which are billed."""
     return sum(
         item.machine.size.vcpus * seconds
         for item, seconds in sums.items()

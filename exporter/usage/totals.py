@@ -40,15 +40,15 @@ class UsageQuery:
     account: str | None = None
     cluster: str | None = None  # an ID, NAME or NAMESPACE/NAME
     max_gap: int = DEFAULT_MAX_GAP
-    for_people: bool = False  # who see amended time as a quality of its own
+    for_people: bool = False  # shows amended time as a quality of its own
     exemptions: Callable[[Period], IsExempt] | None = None
 
 
 Values = tuple[str, ...]  # one for each key
 
 
-class Sums:
-    """One for each step. A fleet's hours are millions, so each takes 8 bytes, and none until one is added to."""
+class StepSums:
+    """A sum for each step. A fleet has millions of hours, so the sums are an array, made on the first `add`."""
 
     def __init__(self, zeros: Sequence[int]) -> None:
         self.by_step = zeros
@@ -64,21 +64,21 @@ class Sums:
         self.by_step = self._own = own
 
 
-class Series:
+class UsageSeries:
     """The rows of one combination of the keys' values."""
 
     def __init__(self, zeros: Sequence[int]) -> None:
-        self.amounts = Sums(zeros)  # seconds of the meter's unit times its scale, as far as they are known
-        self.exempt = Sums(zeros)  # a part of those
+        self.amounts = StepSums(zeros)  # the known seconds of the meter's unit, times its scale
+        self.exempt = StepSums(zeros)  # the exempt part of `amounts`
         self.is_known = bytearray(len(zeros))  # so that the amount counts even if it is 0
-        self.unknown_seconds = Sums(zeros)  # cluster-seconds in which the meter was not recorded in full
+        self.unknown_seconds = StepSums(zeros)  # cluster-seconds in which the meter was not recorded in full
         self.final_until = FOREVER  # Only a late fact can change a step that has ended by then.
 
 
 @frozen
 class Totals:
     steps: Sequence[tuple[int, int]]
-    series: Sequence[tuple[Values, Series]]  # in order
+    series: Sequence[tuple[Values, UsageSeries]]  # in order
     names: dict[tuple[str, str], tuple[str, str]]  # the namespace and name, by cluster and by account or ""
 
     def rows(self) -> Iterator[tuple[int, Values, int | None, int, int | None, bool]]:
@@ -89,13 +89,13 @@ class Totals:
         columns = [
             (
                 values,
-                s.amounts.by_step,
-                s.exempt.by_step,
-                s.is_known,
-                s.unknown_seconds.by_step,
-                s.final_until,
+                series.amounts.by_step,
+                series.exempt.by_step,
+                series.is_known,
+                series.unknown_seconds.by_step,
+                series.final_until,
             )
-            for values, s in self.series
+            for values, series in self.series
         ]
         for step, (_, end) in enumerate(self.steps):
             for values, sums, exempt, is_known, unknown, final_until in columns:
@@ -110,7 +110,7 @@ def parse_keys(text: str) -> tuple[str, ...]:
 
 
 def keys_among(text: str, choices: Sequence[str]) -> tuple[str, ...]:
-    """Keys that are separated by commas. Any label:KEY is a choice too."""
+    """Parse comma-separated keys, each one of `choices` or a label:KEY."""
     keys = tuple(dict.fromkeys(key.strip() for key in text.split(",") if key.strip()))
     for key in keys:
         if key not in choices and not (key.startswith(LABEL_PREFIX) and key != LABEL_PREFIX):
@@ -139,13 +139,13 @@ def query_usage(records: Records, query: UsageQuery) -> Totals:
 
 
 def _steps(query: UsageQuery, windows: Sequence[Window]) -> list[tuple[int, int]]:
-    """Steps follow the UTC calendar, and are cut to the query's own ends."""
+    """The start and end of each step. Steps follow the UTC calendar, and are cut to the query's ends."""
     if query.step is None or not windows:
         return [(query.start, query.end)]
     if query.step == "month":
         edges = [
             Period.containing(windows[0].start).start,
-            *(Period.containing(w.start).end for w in windows),
+            *(Period.containing(window.start).end for window in windows),
         ]
     else:
         length = HOUR if query.step == "hour" else DAY
@@ -156,7 +156,7 @@ def _steps(query: UsageQuery, windows: Sequence[Window]) -> list[tuple[int, int]
 class _Table:
     def __init__(self, records: Records, query: UsageQuery, windows: Sequence[Window]) -> None:
         self.steps = _steps(query, windows)
-        self.series: dict[Values, Series] = {}
+        self.series: dict[Values, UsageSeries] = {}
         self.names: dict[tuple[str, str], tuple[str, str]] = {}
         self._records, self._query = records, query
         self._zeros = [0] * len(self.steps)
@@ -175,7 +175,7 @@ class _Table:
         series_of = cache(partial(self._series, timeline))
 
         @cache
-        def sums_of(item: Item, quality: str) -> list[Sums]:
+        def sums_of(item: Item, quality: str) -> list[StepSums]:
             series = series_of(quality, item.machine_class if self._by_class else _NO_CLASS)  # type: ignore[union-attr]
             is_free = is_exempt and type(item) is Machine and is_exempt(item.machine_class)
             return [series.amounts, series.exempt] if is_free else [series.amounts]
@@ -187,7 +187,7 @@ class _Table:
             else:
                 edges = [span.start, span.end]
                 columns = ((item, [amount]) for item, amount in amounts([span]).items() if level(item))
-            steps, parts = len(edges) - 1, defaultdict[Sums, list[Iterable[int]]](list)
+            steps, parts = len(edges) - 1, defaultdict[StepSums, list[Iterable[int]]](list)
             for item, column in columns:
                 for sums in sums_of(item, quality):
                     parts[sums].append(map(mul, column, repeat(level(item))))
@@ -196,11 +196,11 @@ class _Table:
                     parts[series_of(quality, unknown).unknown_seconds] = [differences(edges)]
             elif not self._by_class:  # A known 0 has no class, but must still show where none is asked for.
                 series_of(quality, _NO_CLASS).is_known[step : step + steps] = b"\1" * steps
-            for sums, its in parts.items():
-                sums.add(step, steps, its)
+            for sums, addends in parts.items():
+                sums.add(step, steps, addends)
 
     def mark_final(self) -> None:
-        """A gap that has not ended may yet be filled with any class, so it keeps all rows of its cluster open."""
+        """Set each series' `final_until`. An unfinished gap may yet get any class, so its cluster's rows stay open."""
         places = [
             (at, 0 if key == "cluster" else 1)
             for at, key in enumerate(self._query.keys)
@@ -236,7 +236,7 @@ class _Table:
         return not all(self._may_be_estimated(span) for spans in later for span in spans)
 
     def _may_be_estimated(self, span: BilledSpan) -> bool:
-        """What fills a gap depends on its far side, so only an exporter's record ends it."""
+        """Whether the span is part of a gap whose estimate can still change. Only an exporter's record ends a gap."""
         meter, is_recent = self._query.meter, span.end + self._query.max_gap >= self._records.now
         return span.basis not in ("recorded", "unverified") or (
             is_recent and meter in PROVISIONED and not meter.is_known_in(span.state)
@@ -246,12 +246,12 @@ class _Table:
         meter = self._query.meter
         return (meter.level(item) or 0) if type(item) is meter.measures else 0
 
-    def _series(self, timeline: Timeline, quality: str, machine_class: MachineClass) -> Series:
+    def _series(self, timeline: Timeline, quality: str, machine_class: MachineClass) -> UsageSeries:
         own = {"account": timeline.account, "cluster": timeline.lifetime.id, "quality": quality}
         values = tuple([own[key] if key in own else machine_class.dimension(key) for key in self._query.keys])
         if values not in self.series:
             self._records.spend(WORK_OF_A_ROW * len(self.steps))
-            self.series[values] = Series(self._zeros)
+            self.series[values] = UsageSeries(self._zeros)
         return self.series[values]
 
     def _quality(self, span: BilledSpan) -> str:

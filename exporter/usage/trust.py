@@ -14,7 +14,6 @@ from exporter.metering.states import (
     REPORTED,
     UNCLASSED_VCPU,
     Counted,
-    Item,
     Missing,
     Provisioned,
     Refuted,
@@ -25,7 +24,7 @@ from exporter.metering.states import (
 from exporter.model.machines import WITNESSED, Machine
 from exporter.model.spans import START, overlay, within
 from exporter.usage.billed import BilledSpan
-from exporter.usage.gaps import like
+from exporter.usage.gaps import like, part_of
 from exporter.usage.sources import NOT_RESTORED
 
 REFUTED_STATUS = "refuted status"
@@ -38,12 +37,15 @@ _NO_KARPENTER_FIGURE = Missing(KARPENTER, "", NO_AUTONODE_STATUS)
 def apply_trust(
     spans: Sequence[BilledSpan], samples: Sequence[BilledSpan], recorded: Sequence[BilledSpan]
 ) -> Iterator[BilledSpan]:
-    """`spans` has no holes, and begins no later than the last join that refuted anything."""
+    """Mark time with doubtful status as unknown, and fill unknown time from `samples`.
+
+    `spans` must have no holes, and begin no later than the last join that refuted anything.
+    """
     known = [span for span in recorded if span.basis != "unknown"] if samples else []
     joined = [span for span in known if span.basis == "recorded"]
     # A gap may stand in for a HostedCluster that was not recorded.
     recorded = [span for span in recorded if span.source] if samples else []
-    last_joined: State | None = None  # not looked into until it matters, which is rare
+    last_joined: State | None = None  # examined only when needed, which is rare
     refuted: set[Refuted] = set()
     counts: dict[str, Fraction] = {}  # of each pool's machines, as last believed
     for span in spans:
@@ -71,36 +73,38 @@ def apply_trust(
 
 
 def _check_status(span: BilledSpan, refuted: set[Refuted]) -> tuple[BilledSpan, set[Refuted]]:
-    """Take out the parts for which status still shows a refuted figure. Return what stays refuted, too."""
+    """Mark the parts for which status still shows a refuted figure as missing. Also return what stays refuted."""
     state = span.state
     own, is_average = {item for item, _ in state.each(Refuted)}, state.seconds > 1
     if is_average:
-        refuted = refuted | own  # It may hold seconds of the join too.
+        refuted = refuted | own  # An average may hold seconds of the join too.
     if span.source == "pools_joined":
-        refuted = {each for each in refuted if each.component in (KARPENTER, "")}
-    stale = {each for each in refuted if each.component and _may_show(state, each)}
+        refuted = {figure for figure in refuted if figure.component in (KARPENTER, "")}
+    stale = {figure for figure in refuted if figure.component and _may_show(state, figure)}
     reported = state.count_of(REPORTED)
     # While any part is stale, so is the total, whatever the other parts do.
     still = {
-        each
-        for each in refuted
-        if not each.component and (is_average or each.vcpus in (reported, ANY_FIGURE))
+        figure
+        for figure in refuted
+        if not figure.component and (is_average or figure.vcpus in (reported, ANY_FIGURE))
     }
     if stale and reported is not None:
         still.add(Refuted("", "", reported // state.seconds))
     still |= stale | own
     if not stale:
         return span, still
-    parts = {(each.component, each.pool) for each in stale}
+    parts = {(figure.component, figure.pool) for figure in stale}
     kept = [
-        (item, count) for item, count in state.counts if _part_of(item) not in parts and item != JOIN_GAIN
+        (item, count)
+        for item, count in state.counts
+        if not (isinstance(item, Machine) and part_of(item) in parts) and item != JOIN_GAIN
     ]
     missing = [(Missing(*part, REFUTED_STATUS), state.seconds) for part in sorted(parts)]
     return replace(span, state=state.with_counts([*kept, *missing]), basis="unknown"), still
 
 
 def _check_fall(span: BilledSpan, counts: dict[str, Fraction]) -> BilledSpan:
-    """A pool whose status fell without its spec is unknown, and its figure only a floor. This updates `counts`."""
+    """Mark a pool as missing if its status fell while its spec did not. Update `counts` for the other pools."""
     state = span.state
     own = _pool_counts(state)
     unbacked = (item.pool for item, _ in state.each(Unbacked))
@@ -121,18 +125,14 @@ def _pool_counts(state: State) -> dict[str, Fraction]:
 
 
 def _may_show(state: State, refuted: Refuted) -> bool:
-    """An average does not tell which figures it is made of, so any of them may be the refuted one."""
+    """Whether status may still show the refuted figure. An average may hide any figure, so it always may."""
     by_status = [
         machine.size.vcpus * count
         for machine, count in state.each(Machine)
-        if _part_of(machine) == (refuted.component, refuted.pool)
+        if part_of(machine) == (refuted.component, refuted.pool)
         and machine.counted_by not in ("frozen_status", *WITNESSED)
     ]
     return bool(by_status) and (state.seconds > 1 or refuted.vcpus in (sum(by_status), ANY_FIGURE))
-
-
-def _part_of(item: Item) -> tuple[str, str] | None:
-    return (item.machine_class.component, item.machine_class.pool) if isinstance(item, Machine) else None
 
 
 def _sides(spans: Sequence[BilledSpan], gap: BilledSpan) -> Sequence[BilledSpan]:
@@ -153,7 +153,10 @@ def _from_sample(
     sides: Sequence[Sequence[BilledSpan]],
     around: Sequence[BilledSpan],
 ) -> BilledSpan:
-    """`sides` has the nearest joins and the nearest known bills, and `around` the nearest records of any kind."""
+    """What to bill for the part of a gap that an imported sample covers.
+
+    `sides` has the nearest joins and the nearest known bills, and `around` the nearest records of any kind.
+    """
     state, vcpus = gap.state, sample.state.vcpu_count
     lacks_karpenter = bool(around) and all(_lacks_karpenter(span.state) for span in around)
     is_wrong = sample.basis == "unknown" or any(
@@ -168,7 +171,8 @@ def _from_sample(
         )
         # A sample that has Karpenter's machines in it is not the operator's.
         has_karpenter = any(
-            count and m.machine_class.component == KARPENTER for m, count in before.state.each(Machine)
+            count and machine.machine_class.component == KARPENTER
+            for machine, count in before.state.each(Machine)
         )
         if is_steady and (has_karpenter or not lacks_karpenter):
             return replace(sample, state=like(before.state, state), account=gap.account)
