@@ -1,4 +1,4 @@
-"""Repairs the record by appending to it, and says what each repair does."""
+"""Appends and revokes amendments, and works out their effect."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -38,7 +38,7 @@ class InWindow:
 
     billed: Counter[str] = Factory(Counter)  # by account
     unbilled: Counter[Decision] = Factory(Counter)
-    incomplete_seconds: int = 0  # of the clock, like the next
+    incomplete_seconds: int = 0  # This and the next are plain seconds.
     unchecked_seconds: int = 0
 
 
@@ -54,12 +54,12 @@ class Effect:
     lifetime: Lifetime  # with the amendment applied
     before: InWindow
     after: InWindow
-    months: Sequence[tuple[Period, str, AccountMonth, AccountMonth]]  # each that it changes, before and after
-    corrected_in: Period | None  # if it bears on a closed month
+    months: Sequence[tuple[Period, str, AccountMonth, AccountMonth]]  # changed: month, account, before, after
+    corrected_in: Period | None  # set if a closed month changes
 
     @property
     def is_idle(self) -> bool:
-        """A decision on unbilled usage that finds none is not worth keeping."""
+        """Whether this is a recovery or waiver that found no unbilled usage, and so is not stored."""
         return self.amendment.kind in ("recover", "waive") and self.before == self.after
 
 
@@ -89,7 +89,7 @@ def amend(
     if amendment.ends_life:
         _refuse_mistyped_end(start, lifetime.named_at(start), records.now)
     effect = _effect(records, amendment, amendment, max_gap, prices)
-    _refuse_outside_life(amendment, effect.lifetime)
+    _refuse_outside_lifetime(amendment, effect.lifetime)
     if amendment.kind == "add_vcpus" and (unknown := effect.before.incomplete_seconds):
         raise InputError(
             f"the bill of {lifetime.subject} is unknown for {hours(unknown)} hours of that time, so nothing can be "
@@ -112,8 +112,8 @@ def revoke(
     author: str | None = None,
 ) -> Effect:
     records = Records(connection, now)
-    all_amendments = [each for amendments in records.amendments.values() for each in amendments]
-    target = next((each for each in all_amendments if each.id == number), None)
+    all_amendments = [amendment for amendments in records.amendments.values() for amendment in amendments]
+    target = next((amendment for amendment in all_amendments if amendment.id == number), None)
     if target is None:
         raise InputError(f"there is no amendment {number}; `ledger amendments` lists them")
     if target.kind == "revoke":
@@ -158,9 +158,9 @@ def _effect(
         (-FOREVER, FOREVER) if about.kind == "ended" or about.extends_life else (about.start_at, about.until)
     )
     periods = {
-        Period.containing(w.start)
-        for its in (records, amended)
-        for w in its.windows(start - reach, end + reach)
+        Period.containing(window.start)
+        for version in (records, amended)
+        for window in version.windows(start - reach, end + reach)
     }
     months = [
         change
@@ -168,7 +168,7 @@ def _effect(
         for change in _changes(records, amended, key, period, max_gap, prices)
     ]
     is_closed = any(period in records.closed for period, *_ in months)
-    before, after = (_in_window(its, about, max_gap) for its in (records, amended))
+    before, after = (_in_window(version, about, max_gap) for version in (records, amended))
     return Effect(
         amendment,
         amended.lifetime(key).named_at(about.start_at if about.ends_life else about.start_at + 1),
@@ -190,8 +190,10 @@ def _changes(
             for own in timelines(records, window, cluster_ids=[cluster_id])
         }
         return {
-            account: {key: sum(quantities(meter, its).values(), Fraction()) for key, meter in METERS.items()}
-            for account, its in sums.items()
+            account: {
+                key: sum(quantities(meter, pairs).values(), Fraction()) for key, meter in METERS.items()
+            }
+            for account, pairs in sums.items()
         }
 
     old, new = usage(before), usage(after)
@@ -199,16 +201,19 @@ def _changes(
         due = ClosedMonths(before).prices_of(period, account) if period in before.closed else prices
 
         def month(
-            records: Records, its: Mapping[str, Fraction], account: str = account, due: Prices | None = due
+            records: Records,
+            seconds: Mapping[str, Fraction],
+            account: str = account,
+            due: Prices | None = due,
         ) -> AccountMonth:
             if due is None:
-                return AccountMonth(its, None, None)
+                return AccountMonth(seconds, None, None)
             tariff, charges = (
                 Tariff(due, account),
                 Measurement(records, window, due, Accounts.named([account])).charges(period),
             )
             lines = [charge.line.amount for charge in charges if charge.account == account]
-            return AccountMonth(its, total([rounded(0, tariff.decimals), *lines]), tariff.currency)
+            return AccountMonth(seconds, total([rounded(0, tariff.decimals), *lines]), tariff.currency)
 
         was, now = month(before, old.get(account, {})), month(after, new.get(account, {}))
         if was != now:
@@ -245,18 +250,18 @@ def _refuse_mistyped_end(end: int, lifetime: Lifetime, now: int) -> None:
         )
 
 
-def _refuse_outside_life(amendment: Amendment, lifetime: Lifetime) -> None:
+def _refuse_outside_lifetime(amendment: Amendment, lifetime: Lifetime) -> None:
     start, end = amendment.start_at, amendment.until
     if amendment.ends_life:
         if start < lifetime.start:
             raise InputError(f"{lifetime.subject} was not created until {format_time(lifetime.start)}")
         return
-    # Saying that an imported cluster did not exist beyond its samples is how `no_history` is mended.
+    # Saying that an imported cluster did not exist beyond its samples is how `no_history` is fixed.
     if lifetime.overlaps(start, end) or (lifetime.only_imported and amendment.kind == "ended"):
         return
     if end <= lifetime.start:
         raise InputError(f"{lifetime.subject} was not created until {format_time(lifetime.start)}")
-    ended_at = max(each.end for each in lifetime.existences if each.end <= start)
+    ended_at = max(existence.end for existence in lifetime.existences if existence.end <= start)
     hint = (
         "; if it lived longer, first give its real end with --ended"
         if ended_at == lifetime.end

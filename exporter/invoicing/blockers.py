@@ -44,7 +44,7 @@ _ABANDONED = ProblemCause(
     "nothing has been recorded since {last}, and no exporter has seen the cluster go",
     [IMPORT, AMEND_VCPUS, AMEND_ENDED.replace("{start}", "{last}")],
 )
-# An import cannot mend these: the gauge showed the same wrong figure.
+# An import cannot fix these: the gauge showed the same wrong figure.
 _REFUTED = ProblemCause(
     "incomplete",
     "refuted_status",
@@ -119,7 +119,7 @@ def of_timeline(records: Records, timeline: Timeline) -> Iterator[Doubt]:
 
 
 def seen_after_end(lifetime: Lifetime, window: Window, timelines: Sequence[Timeline]) -> Iterator[Doubt]:
-    """It concerns the account that was billed last before the ending, in this month."""
+    """Exceptions for a cluster seen after an amendment ended it, each for the account billed last before that."""
     for ending, seen_at in lifetime.contradictions:
         if Span(ending.start_at, seen_at).overlaps(window.start, window.end):
             time = Span(ending.start_at, max(ending.made_at, ending.start_at + 1))
@@ -156,7 +156,7 @@ def _main_cause(spans: Iterable[BilledSpan]) -> ProblemCause:
 
 
 def unmetered(timeline: Timeline, tariff: Tariff, window: Window) -> Iterator[Doubt]:
-    """Time in which even the vCPUs are unknown has its own exception."""
+    """Exceptions for time in which a priced meter was not recorded. Unknown vCPUs have their own exception."""
     for meter in tariff.meters:
         lacking = [
             span for span in timeline.spans if span.basis != "unknown" and not meter.is_known_in(span.state)
@@ -187,7 +187,7 @@ def _lacks(meter: Meter, span: BilledSpan, tariff: Tariff) -> bool:
 
 
 def without_history(records: Records, only_imported: Sequence[Timeline], window: Window) -> Iterator[Doubt]:
-    """A cluster that begins or ends just where all data does was probably cut off there."""
+    """Exceptions for imported clusters that begin or end where all data does, and so were probably cut off."""
     cut_short = [
         own for own in only_imported if own.lifetime.start > window.start or own.lifetime.end < window.end
     ]
@@ -201,7 +201,9 @@ def without_history(records: Records, only_imported: Sequence[Timeline], window:
     ]
     for timeline in cut_short:
         lifetime, amendments = timeline.lifetime, records.in_force(timeline.lifetime.id)
-        absences = union(Span(each.start_at, each.until) for each in amendments if each.kind == "ended")
+        absences = union(
+            Span(amendment.start_at, amendment.until) for amendment in amendments if amendment.kind == "ended"
+        )
         for hole in holes:
             # Series are scraped at different moments, so their edges differ by up to one sample's reach.
             if hole.start < lifetime.start == timeline.spans[0].start <= hole.end + HOLD_SECONDS:
@@ -217,7 +219,7 @@ def without_history(records: Records, only_imported: Sequence[Timeline], window:
 
 
 def not_accepted(found: Iterable[Problem], accepted: Iterable[Problem]) -> Iterator[Problem]:
-    """What is left of a closed month's exceptions after those that a `close` accepted."""
+    """The exceptions of a closed month whose time is not wholly covered by accepted ones."""
     times: dict[tuple[str, str | None], list[Span]] = {}
     for problem in accepted:
         times.setdefault((problem.kind, problem.id or problem.subject), []).append(_time_of(problem))
@@ -229,24 +231,23 @@ def not_accepted(found: Iterable[Problem], accepted: Iterable[Problem]) -> Itera
 
 
 def _time_of(problem: Problem) -> Span:
-    start = parse_time(problem.start)
-    return Span(start, parse_time(problem.end))
+    return Span(parse_time(problem.start), parse_time(problem.end))
 
 
 def missing_price(charge: Charge) -> Problem:
     line = charge.line
     detail = f"the price file has no {line.meter} rate in {charge.currency} for this usage"
-    mend = [
+    fixes = [
         f"add a {line.meter} rate with `from: {line.start}` and no `match`; `prices check` shows what lacks one"
     ]
-    return of_account("no_price", charge.account, line.start, line.end, detail, *mend)
+    return of_account("no_price", charge.account, line.start, line.end, detail, *fixes)
 
 
 def late_without_price(charge: Charge) -> Problem:
     line = charge.line
     detail = f"late usage is not charged: {line.period} was closed without a {line.meter} rate for it"
-    mend = [
+    fixes = [
         f"{COMMAND} ledger rerate --period {line.period} --prices FILE --account A --reason TEXT",
         f"{COMMAND} ledger amend CLUSTER --start {line.start} --end {line.end} --account A --reason TEXT",
     ]
-    return of_account("late_without_price", charge.account, line.start, line.end, detail, *mend)
+    return of_account("late_without_price", charge.account, line.start, line.end, detail, *fixes)

@@ -3,6 +3,7 @@
 import functools
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from operator import attrgetter
 from typing import TypeVar
 
 import msgspec
@@ -25,14 +26,14 @@ from exporter.usage.records import Records
 
 Stored = TypeVar("Stored")
 
-# The names of a month's texts. That of an account follows each but the first.
+# The names of a month's stored texts. All but SHARED are prefixes of an account's name.
 SHARED, SLICE, DETAIL, STATEMENT, BASELINE = "shared", "slice:", "detail:", "statement:", "baseline:"
-# Another month and an account follow this one: the detail as the corrections of that month charged it.
+# "corrected:MONTH:ACCOUNT" holds the account's detail for an earlier month, as this month's corrections charged it.
 CORRECTED = "corrected:"
 
 
 class Slice(Struct):
-    """What a report has for the accounts whose names differ at most by case."""
+    """A report's part for one account, or for several whose names differ only by case."""
 
     clusters: list[ClusterUsage] = []
     invoices: list[Invoice] = []
@@ -43,13 +44,13 @@ class Slice(Struct):
 class Baseline(Struct):
     """What an account's month came to when the rules last changed. Only a difference from this is corrected."""
 
-    through: str  # It stands for all that was charged for the month up to this one.
+    through: str  # The baseline replaces what the reports up to this period charged for the month.
     charges: Sequence[Charge]
     exceptions: Sequence[Problem]
 
 
 class ClosedMonths:
-    """It holds their periods, in order."""
+    """Reads what was stored for the closed months. Iterating gives their periods, in order."""
 
     def __init__(self, records: Records) -> None:
         self._connection = records.connection
@@ -75,43 +76,48 @@ class ClosedMonths:
         return closings.closed_body(self._connection, period, name)
 
     def report(self, period: Period, scope: Accounts = ALL_ACCOUNTS) -> Report:
-        """With the rows, invoices and contracts of the accounts in scope, and all exceptions and notes."""
+        """The stored report, with the rows, invoices and contracts in scope, and all exceptions and notes."""
         if (period, scope) not in self._reports:
             shared = msgspec.json.decode(self.body(period, SHARED), type=Report)
             slices = self._of_accounts(period, SLICE, scope.folded, Slice).values()
             rows = {
-                (row.account, row.id): row for its in slices for row in its.clusters if row.account in scope
+                (row.account, row.id): row for part in slices for row in part.clusters if row.account in scope
             }
-            contracts = {name: contract for its in slices for name, contract in its.contracts.items()}
+            contracts = {name: contract for part in slices for name, contract in part.contracts.items()}
+            by_account = attrgetter("account")
             self._reports[period, scope] = replace(
                 shared,
                 clusters=sorted(rows.values(), key=ClusterUsage.order),
-                accounts=sorted((i for its in slices for i in its.invoices), key=lambda i: i.account),
-                join_gains=sorted((g for its in slices for g in its.join_gains), key=lambda g: g.account),
+                accounts=sorted((invoice for part in slices for invoice in part.invoices), key=by_account),
+                join_gains=sorted((gain for part in slices for gain in part.join_gains), key=by_account),
                 prices=shared.prices and replace(shared.prices, accounts=contracts),
             )
         return self._reports[period, scope]
 
     def prices(self, period: Period, scope: Accounts = ALL_ACCOUNTS) -> Prices:
-        """Those that it was closed with."""
+        """The prices that the month was closed with."""
         prices = self.report(period, scope).prices
         assert prices, "a month cannot close without prices"
         return prices
 
     @functools.cached_property
     def reratings(self) -> list[Rerating]:
-        """Of all months, and the revoked ones too."""
+        """The reratings of all months, including revoked ones."""
         return read_reratings(self._connection)
 
     def new_prices(self, period: Period, scope: Accounts = ALL_ACCOUNTS) -> dict[str, Prices]:
-        """By account, for those whose month was priced again."""
+        """The prices of the latest rerating of the month, by account."""
         latest = {
-            e.account: e for e in unrevoked(self.reratings) if e.period == period and e.account in scope
+            rerating.account: rerating
+            for rerating in unrevoked(self.reratings)
+            if rerating.period == period and rerating.account in scope
         }
-        return {account: msgspec.json.decode(each.prices, type=Prices) for account, each in latest.items()}
+        return {
+            account: msgspec.json.decode(rerating.prices, type=Prices) for account, rerating in latest.items()
+        }
 
     def prices_in_force(self, period: Period, accounts: Iterable[str]) -> list[tuple[Prices, set[str]]]:
-        """Each of the accounts is in one pair, with the prices by which its month is worked out today."""
+        """The accounts, grouped by the prices that apply to the month now: a rerating's, or else the closing's."""
         names = set(accounts)
         new = self.new_prices(period, Accounts.named(names))
         pairs = [(prices, {account}) for account, prices in new.items() if account in names]
@@ -119,7 +125,6 @@ class ClosedMonths:
         return [(self.prices(period, Accounts.named(others)), others), *pairs] if others else pairs
 
     def prices_of(self, period: Period, account: str) -> Prices:
-        """Those in force for one account."""
         return self.prices_in_force(period, [account])[0][0]
 
     def statements(self, report: Report) -> dict[str, Report]:
@@ -138,7 +143,7 @@ class ClosedMonths:
     def charged_details(self, period: Period, accounts: Collection[str]) -> dict[str, Detail]:
         """The usage behind all that these accounts have been charged for the month."""
         found = self._of_accounts(period, DETAIL, accounts, Detail)
-        for later in (each for each in self._periods if each > period):
+        for later in (month for month in self._periods if month > period):
             found |= self._of_accounts(later, f"{CORRECTED}{period}:", accounts, Detail)
         return found
 
@@ -146,14 +151,14 @@ class ClosedMonths:
         return self._of_accounts(period, BASELINE, accounts, Baseline)
 
     def changed_clusters(self, period: Period, scope: Accounts = ALL_ACCOUNTS) -> set[str]:
-        """Those whose usage in the month is not what it was when corrections were last charged."""
+        """The IDs of the clusters whose usage in the month has changed since it was last charged."""
         now = digests(self._records, self._records.window(period), scope)
         charged = closings.charged_digests(self._connection, period)
         return {key for key in self._records.clusters_of(scope) if now.get(key) != charged.get(key)}
 
     def changed_accounts(self, period: Period, scope: Accounts = ALL_ACCOUNTS) -> set[str]:
-        """Those that may have a correction for the month, by their usage or their prices."""
-        rerated = {each.account for each in self.reratings if each.period == period}
+        """The accounts that may have a correction for the month, because their usage or prices changed."""
+        rerated = {rerating.account for rerating in self.reratings if rerating.period == period}
         changed = self._records.accounts_of(self.changed_clusters(period, scope))
         return {account for account in changed | rerated if account in scope}
 
@@ -183,5 +188,5 @@ def texts_of(report: Report, details: Mapping[str, Detail]) -> Iterator[PackedTe
         slices[account.casefold()].contracts[account] = contract
     prices = report.prices and report.prices.of(())
     yield PackedText.of(SHARED, replace(report, clusters=(), accounts=(), join_gains=(), prices=prices))
-    yield from (PackedText.of(SLICE + name, its) for name, its in slices.items())
+    yield from (PackedText.of(SLICE + name, part) for name, part in slices.items())
     yield from (PackedText.of(DETAIL + name, detail) for name, detail in details.items())

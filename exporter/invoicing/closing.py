@@ -1,6 +1,6 @@
 """Closing a month, and the guards on it."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Literal
 
 from attrs import evolve, frozen
@@ -9,29 +9,40 @@ from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from exporter.invoicing.closed import texts_of
-from exporter.invoicing.deferring import deferred, unsettled_clusters
 from exporter.invoicing.detail import Detail
 from exporter.invoicing.due import first_known
 from exporter.invoicing.months import Months
-from exporter.invoicing.report import Report
+from exporter.invoicing.report import Problem, Report
 from exporter.invoicing.same_prices import charged_differently, with_a_minimum
 from exporter.invoicing.statement import numbered
 from exporter.invoicing.tracing import corrected_details
 from exporter.invoicing.warnings import stops_strict
 from exporter.ledger.closings import Closing, PackedText, checksum, decisions, save_closing
 from exporter.ledger.database import Database
+from exporter.model.accounts import Accounts
 from exporter.model.display import counted
 from exporter.model.period import Period
-from exporter.model.times import format_time
+from exporter.model.spans import Span
+from exporter.model.times import format_time, parse_time
 from exporter.rating.prices import Prices
 from exporter.usage.billed import DEFAULT_MAX_GAP
 from exporter.usage.query import digests
+from exporter.usage.records import Records
 from exporter.usage.settling import settle
 
 Render = Callable[[Report, Mapping[str, Detail]], Iterable[tuple[str, str]]]  # the names and texts to store
 
 
 Status = Literal["closed", "closed_already", "can_close", "not_due", "before_ledger", "refused"]
+# These leave in doubt only how much a known payer owes, which a correction can put right.
+_DEFERRABLE = {
+    "incomplete",
+    "no_history",
+    "duplicate_id",
+    "seen_after_end",
+    "unmetered",
+    "late_without_price",
+}
 
 
 @frozen
@@ -48,7 +59,7 @@ class CloseRequest:
 class Outcome:
     status: Status
     report: Report | None = None  # if the month was worked out
-    reason: str | None = None  # why this did not close it
+    reason: str | None = None  # why this run did not close the month
     checksum: str | None = None  # if it is closed now
     previous: Report | None = None  # in a dry run, the month before
     skipped: Period | None = None  # the first open month between the latest closed one and this
@@ -59,7 +70,7 @@ class Outcome:
 
 
 def try_closing(connection: Connection, period: Period, request: CloseRequest, now: int) -> Outcome:
-    """A dry run."""
+    """What `close_month` would do, with the previous month's report for comparison. Nothing is stored."""
     months = Months(connection, now)
     outcome = _examine(months, period, request)
     return evolve(outcome, previous=outcome.report and months.previous(outcome.report))
@@ -68,7 +79,7 @@ def try_closing(connection: Connection, period: Period, request: CloseRequest, n
 def close_month(
     database: Database, period: Period, request: CloseRequest, now: int, render: Render
 ) -> Outcome:
-    """Exporters go on writing while the month is worked out. What they add to it becomes a correction."""
+    """Close the month unless it is refused. What exporters record for it meanwhile becomes a correction."""
     with database.reading() as connection:
         if outcome := _nothing_to_close(Months(connection, now), period, request.prices):
             return outcome
@@ -87,7 +98,7 @@ def close_month(
         save_closing(database, connection, closing)
     if request.max_gap != DEFAULT_MAX_GAP:
         settle(database, now, until=period.end)
-    digest = next(each.checksum for each in closing.texts if each.name == "json")
+    digest = next(text.checksum for text in closing.texts if text.name == "json")
     return evolve(outcome, status="closed", checksum=digest)
 
 
@@ -108,7 +119,7 @@ def closing_of(months: Months, report: Report, request: CloseRequest, render: Re
     charged = [period, *(months.closed if months.closed.corrected_in == period else ())]
     usage = {
         month: digests(records, records.window(month, report.max_gap_seconds))
-        | dict.fromkeys(unsettled_clusters(records, report.exceptions, month), "deferred")
+        | dict.fromkeys(_deferred_clusters(records, report.exceptions, month), "deferred")
         for month in charged
     }
     return Closing(period, report.max_gap_seconds, texts, usage, decisions(records.connection))
@@ -119,7 +130,7 @@ def _examine(months: Months, period: Period, request: CloseRequest) -> Outcome:
         return outcome
     report = months.open_report(period, request.prices, request.max_gap)
     if request.defer_gaps:
-        report = replace(report, exceptions=deferred(report.exceptions))
+        report = replace(report, exceptions=_deferred(report.exceptions))
     refusal = _refusal(report, period, request, months.records.now)
     return Outcome("refused" if refusal else "can_close", report, refusal, skipped=_skipped(months, period))
 
@@ -158,11 +169,30 @@ def _skipped(months: Months, period: Period) -> Period | None:
 def _refusal(report: Report, period: Period, request: CloseRequest, now: int) -> str | None:
     if now < period.end:
         return f"the month has not ended; it ends at {format_time(period.end)}"
-    if any(each.kind == "no_price" for each in report.exceptions):
+    if any(problem.kind == "no_price" for problem in report.exceptions):
         return "some of its usage has no price"
-    if (left := [each for each in report.exceptions if not each.deferred]) and not request.accept_gaps:
+    left = [problem for problem in report.exceptions if not problem.deferred]
+    if left and not request.accept_gaps:
         why = " about who pays, which cannot be deferred" if request.defer_gaps else ""
-        return f"it has {counted(len(left), 'exception')}{why}; mend each, or give --accept-gaps REASON"
+        return f"it has {counted(len(left), 'exception')}{why}; fix each, or give --accept-gaps REASON"
     if request.strict and (warnings := list(filter(stops_strict, report.warnings))):
-        return f"it has {counted(len(warnings), 'warning')}; mend each, or leave out --strict"
+        return f"it has {counted(len(warnings), 'warning')}; fix each, or leave out --strict"
     return None
+
+
+def _deferred(exceptions: Iterable[Problem]) -> list[Problem]:
+    """Mark the exceptions that can be deferred. They show again until they are fixed or accepted."""
+    return [
+        replace(problem, deferred=True) if problem.kind in _DEFERRABLE else problem for problem in exceptions
+    ]
+
+
+def _deferred_clusters(records: Records, exceptions: Iterable[Problem], month: Period) -> Iterator[str]:
+    """The clusters with a deferred exception in the month, which must be checked again even if nothing changes."""
+    for problem in (problem for problem in exceptions if problem.deferred):
+        time = Span(parse_time(problem.start), parse_time(problem.end))
+        # A cluster may be seen long after the time that this exception names.
+        if time.overlaps(month.start, month.end) or (
+            problem.kind == "seen_after_end" and time.start < month.end
+        ):
+            yield from [problem.id] if problem.id else records.clusters_of(Accounts.named(problem.accounts))

@@ -33,7 +33,7 @@ def balances(totals: Mapping[TotalKey, Total]) -> Iterator[Balance]:
     for months in of_dimensions.values():
         short = [total.due - total.sent for _, total in months]
         # A pass sends the oldest units first, so an excess has paid for the oldest that are short.
-        spare = used = min(sum(n for n in short if n > 0), -sum(n for n in short if n < 0))
+        spare = used = min(sum(max(units, 0) for units in short), sum(max(-units, 0) for units in short))
         for (key, total), units in zip(months, short, strict=True):
             paid, spent = min(max(units, 0), spare), min(max(-units, 0), used)
             spare, used = spare - paid, used - spent
@@ -43,17 +43,20 @@ def balances(totals: Mapping[TotalKey, Total]) -> Iterator[Balance]:
 
 @frozen
 class Collection:
-    """One month, of one account or of all."""
+    """The state of one month's collection, for one account or all."""
 
     progress: Mapping[str, Progress]  # by account
     balances: Sequence[Balance]
-    # Those in doubt, and the last refusal of each dimension that has units outstanding.
+    # The deliveries in doubt, and the last refusal of each dimension that has units outstanding.
     unsettled: Sequence[Delivery]
 
 
 def collection_of(connection: Connection, period: Period, account: str | None = None) -> Collection:
-    found = [b for b in balances(outbox.read_totals(connection, account)) if b.period == str(period)]
-    short = {(b.account, b.destination, b.dimension) for b in found if b.outstanding}
+    totals = outbox.read_totals(connection, account)
+    found = [balance for balance in balances(totals) if balance.period == str(period)]
+    short = {
+        (balance.account, balance.destination, balance.dimension) for balance in found if balance.outstanding
+    }
     in_doubt, refused = [], {}
     for delivery in outbox.read_deliveries(connection, outbox.UNSETTLED, *of_month(period, account)):
         route = delivery.route

@@ -1,4 +1,4 @@
-"""What an invoice can truly say of who collects it, and warnings of the money that nobody does."""
+"""Says on each invoice who collects it, and warns of money that nobody collects."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -35,7 +35,8 @@ def with_collectors(
             collector = _Collector(period, invoice, entry, totals[invoice.account])
             collected, times = collector.collected(), (format_time(period.start), format_time(period.end))
             warnings += (
-                of_account("uncollected", entry.account, *times, each) for each in collector.doubts(records)
+                of_account("uncollected", entry.account, *times, detail)
+                for detail in collector.doubts(records)
             )
         found.append(replace(invoice, collected=collected) if entry and collected else invoice)
     return found, warnings
@@ -48,7 +49,7 @@ class _Collector:
         metered = {key: total for key, total in totals.items() if key.dimension != INVOICE}
         self._sent = {key.period for key, total in totals.items() if total.sent}
         self._period, self._invoice, self._progress, self._metered = period, invoice, progress, metered
-        # The marketplace that has each month, and up to when.
+        # By month: the marketplace that takes its usage, and until when.
         self._months = {
             key.period: (key.destination, total.due_until)
             for key, total in sorted(metered.items(), key=lambda pair: pair[1].sent)
@@ -65,9 +66,9 @@ class _Collector:
             return Collected(progress.title) if takes_invoices and self._goes_on(month) else None
         destination, until = self._months[month]
         short = {
-            each.dimension: units
-            for each in balances(self._metered)
-            if each.period == month and (units := each.outstanding + each.in_doubt)
+            balance.dimension: units
+            for balance in balances(self._metered)
+            if balance.period == month and (units := balance.outstanding + balance.in_doubt)
         }
         terms = [
             text for kind, text in _TERMS.items() if any(line.about == kind for line in self._invoice.lines)
@@ -83,15 +84,17 @@ class _Collector:
             if line.kind == "correction" and line.meter and line.amount:
                 signs[line.period, line.meter].add(line.amount > 0)
         # New prices take one line back and charge another.
-        if any(len(each) > 1 for each in signs.values()):
+        if any(len(seen) > 1 for seen in signs.values()):
             yield "changes of price in earlier months"
         yield from (
-            f"corrections of {each}" for each in self._invoice.corrected_months if each not in self._months
+            f"corrections of {month}" for month in self._invoice.corrected_months if month not in self._months
         )
 
     def _has_usage_after(self, records: Records, moment: int) -> bool:
         rest = evolve(records.window(self._period), start=moment)
-        return any(each.spans for each in timelines(records, rest, Accounts.named([self._invoice.account])))
+        return any(
+            timeline.spans for timeline in timelines(records, rest, Accounts.named([self._invoice.account]))
+        )
 
     def doubts(self, records: Records) -> Iterator[str]:
         month, progress = str(self._period), self._progress

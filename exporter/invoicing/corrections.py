@@ -1,4 +1,4 @@
-"""What the closed months add to the month that takes their corrections."""
+"""Works out the corrections of closed months, which go into the next open month."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -21,11 +21,11 @@ class Late(NamedTuple):
     charges: Sequence[Charge]
     exceptions: Sequence[Problem]
     notes: Sequence[Note]
-    mistake: str | None  # A mistake keeps the charges from being reported.
+    mistake: str | None  # an error that keeps the report from being made
 
 
 def late_months(records: Records, closed: ClosedMonths, scope: Accounts) -> Iterator[Late]:
-    """Tiers and terms span an account's clusters, so one changed cluster has its whole account worked out again."""
+    """The corrections of each changed month. Whole accounts are redone, since tiers and terms span clusters."""
     for period in closed:
         if changed := closed.changed_accounts(period, scope):
             late = work_out_again(records, closed, period, Accounts.named(changed))
@@ -33,12 +33,16 @@ def late_months(records: Records, closed: ClosedMonths, scope: Accounts) -> Iter
 
 
 def charged_for(period: Period, report: Report) -> Iterator[Charge]:
-    """Credits and one-off charges do not depend on usage, and are worked out apart."""
+    """The report's charges for `period`, without credits and one-off charges, which are corrected separately."""
     apart = "credit", "charge"
-    return (c for c in report.charges() if c.line.period == str(period) and c.line.about not in apart)
+    return (
+        charge
+        for charge in report.charges()
+        if charge.line.period == str(period) and charge.line.about not in apart
+    )
 
 
-class _Today:
+class _Remeasured:
     """A closed month as the record now stands, with each account at its prices in force."""
 
     def __init__(self, records: Records, closed: ClosedMonths, period: Period, scope: Accounts) -> None:
@@ -46,13 +50,19 @@ class _Today:
         self._new = new = closed.new_prices(period, scope)
         measured = Measurement(records, window, self._as_closed, scope)
         self.accounts, self.notes = measured.accounts, measured.notes
-        self.charges = [each for each in measured.charges(period) if each.account not in new]
-        self.exceptions = [e for e in measured.exceptions if not e.accounts or set(e.accounts) - new.keys()]
+        self.charges = [charge for charge in measured.charges(period) if charge.account not in new]
+        self.exceptions = [
+            problem
+            for problem in measured.exceptions
+            if not problem.accounts or set(problem.accounts) - new.keys()
+        ]
         for account, prices in new.items():
             own = Measurement(records, window, prices, Accounts.named([account]))
-            self.charges += (each for each in own.charges(period) if each.account == account)
+            self.charges += (charge for charge in own.charges(period) if charge.account == account)
             self.exceptions += [
-                e for e in own.exceptions if account in e.accounts and e not in self.exceptions
+                problem
+                for problem in own.exceptions
+                if account in problem.accounts and problem not in self.exceptions
             ]
 
     def tariff(self, account: str) -> Tariff:
@@ -60,28 +70,32 @@ class _Today:
 
 
 def work_out_again(records: Records, closed: ClosedMonths, period: Period, scope: Accounts) -> Late:
-    """Work a closed month out again, and take away all that was charged and accepted for it."""
-    stored, measured = closed.report(period, scope), _Today(records, closed, period, scope)
+    """Measure and price a closed month again, and subtract what was already charged and accepted for it."""
+    stored, measured = closed.report(period, scope), _Remeasured(records, closed, period, scope)
     due = measured.charges
     reports = [closed.report(later, scope) for later in closed if later >= period]
-    baselines = closed.baselines(period, measured.accounts.union(*(r.chosen_accounts() for r in reports)))
+    baselines = closed.baselines(period, measured.accounts.union(*map(Report.chosen_accounts, reports)))
     charged = [charge for baseline in baselines.values() for charge in baseline.charges]
     accepted = [exception for baseline in baselines.values() for exception in baseline.exceptions]
     for report in reports:
         replaced = {account for account, baseline in baselines.items() if report.period <= baseline.through}
         charged += (charge for charge in charged_for(period, report) if charge.account not in replaced)
-        accepted += (each for each in report.exceptions if not each.deferred)
+        accepted += (problem for problem in report.exceptions if not problem.deferred)
 
     unpriced = [charge for charge in due if charge.line.amount is None]
     # A discount or minimum cannot be worked out again while some usage has no price, so all stays as charged.
-    held = {c.account for c in unpriced if measured.tariff(c.account).terms_in(period)}
+    held = {charge.account for charge in unpriced if measured.tariff(charge.account).terms_in(period)}
     charges = corrections(
         (charge for charge in due if charge.line.amount is not None and charge.account not in held),
         (charge for charge in charged if charge.account not in held),
     )
     corrected = {charge.account for charge in charges}
     # Who pays for a closed month is in doubt again only if there is more to pay.
-    found = [e for e in measured.exceptions if e.kind != "unassigned" or corrected.intersection(e.accounts)]
+    found = [
+        problem
+        for problem in measured.exceptions
+        if problem.kind != "unassigned" or corrected.intersection(problem.accounts)
+    ]
     told = {note for report in reports for note in report.notes}
     return Late(
         charges,

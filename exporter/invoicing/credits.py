@@ -20,47 +20,53 @@ Payer = tuple[str, str | None]  # an account and a currency
 
 
 class CreditBalances:
-    """What is left of the credits, as the months are gone through in order."""
+    """The unspent credit of each payer. Call `spend` or `rework` for each month in order."""
 
     def __init__(self, credits: Sequence[Credit]) -> None:
-        self.first_period = min((each.period for each in credits), default=None)  # of the revoked ones too
-        self._payers = {(each.account, each.currency) for each in credits}
+        self.first_period = min((credit.period for credit in credits), default=None)  # revoked ones count
+        self._payers = {(credit.account, credit.currency) for credit in credits}
         self._not_begun = unrevoked(credits)
         self._notes: defaultdict[Payer, list[str]] = defaultdict(list)
         self.left: defaultdict[Payer, Fraction] = defaultdict(Fraction)
 
     def spend(self, period: Period, charges: Iterable[Charge]) -> list[Charge]:
         """The credit lines of the month's invoices, given all their other lines."""
-        for credit in (each for each in self._not_begun if each.period <= period):
+        for credit in (credit for credit in self._not_begun if credit.period <= period):
             self.left[credit.account, credit.currency] += Fraction(credit.amount)
             self._notes[credit.account, credit.currency] += filter(None, [credit.note])
-        self._not_begun = [each for each in self._not_begun if each.period > period]
+        self._not_begun = [credit for credit in self._not_begun if credit.period > period]
 
         lines: defaultdict[Payer, list[Line]] = defaultdict(list)
         for account, currency, line in charges:
             if self.left.get((account, currency)):
                 lines[account, currency].append(line)
-        return [charge for payer, its in lines.items() for charge in self._spend_on(payer, period, its)]
+        return [
+            charge
+            for payer, payer_lines in lines.items()
+            for charge in self._spend_on(payer, period, payer_lines)
+        ]
 
     def has_any_in(self, period: Period) -> bool:
-        return any(self.left.values()) or any(each.period <= period for each in self._not_begun)
+        return any(self.left.values()) or any(credit.period <= period for credit in self._not_begun)
 
     def charges_in(self, report: Report) -> list[Charge]:
-        """Those of the accounts that have, or had, a credit."""
-        return [each for each in report.charges() if each[:2] in self._payers]
+        """The report's charges to payers that have or had a credit."""
+        return [charge for charge in report.charges() if charge[:2] in self._payers]
 
     def rework(
         self, period: Period, stored: Sequence[Charge], later: Sequence[Sequence[Charge]]
     ) -> list[Charge]:
         """Spend the credits on a closed month as it now stands, and return the difference that this makes.
 
-        `later` has the charges of each later report, and last those that are still to be reported.
+        `later` has the charges of each later report, followed by the charges that are not reported yet.
         """
-        relevant = (each for its in (stored, *later) for each in its if each[:2] in self._payers)
-        about_month = [each for each in relevant if each.line.period == str(period)]
-        own = (each for each in about_month if each.line.about != "credit")
+        relevant = (
+            charge for charges in (stored, *later) for charge in charges if charge[:2] in self._payers
+        )
+        about_month = [charge for charge in relevant if charge.line.period == str(period)]
+        own = (charge for charge in about_month if charge.line.about != "credit")
         due = self.spend(period, [*own, *_standing_corrections(stored, later)])
-        return corrections(due, (each for each in about_month if each.line.about == "credit"))
+        return corrections(due, (charge for charge in about_month if charge.line.about == "credit"))
 
     def _spend_on(self, payer: Payer, period: Period, lines: Sequence[Line]) -> Iterator[Charge]:
         account, currency = payer
@@ -77,28 +83,28 @@ class CreditBalances:
 
 
 def _standing_corrections(stored: Sequence[Charge], later: Sequence[Sequence[Charge]]) -> Iterator[Charge]:
-    """A report's corrections, less what was taken back later. A credit that had paid for them is not paid out."""
+    """A report's corrections, less what was taken back later, so that a credit spent on them is never paid out."""
 
     def sums(charges: Sequence[Charge]) -> defaultdict[tuple[Payer, str], Fraction]:
         found = defaultdict[tuple[Payer, str], Fraction](Fraction)
-        for account, currency, line in (each for each in charges if each.line.kind == "correction"):
+        for account, currency, line in (charge for charge in charges if charge.line.kind == "correction"):
             found[(account, currency), line.period] += Fraction(line.amount or 0)
         return found
 
-    afterwards = [sums(each) for each in later]
+    afterwards = [sums(charges) for charges in later]
     for key, amount in sums(stored).items():
         (account, currency), about = key
-        lowest = min(accumulate((each[key] for each in afterwards), initial=amount))
+        lowest = min(accumulate((later_sums[key] for later_sums in afterwards), initial=amount))
         standing = rounded(max(lowest, min(amount, Fraction())), decimals_of(currency or ""))
         yield Charge(account, currency, month_line("correction", Period.parse(about), standing))
 
 
-def refuse_other_currency(entry: Sum, tariff: Tariff, mend: str) -> None:
+def refuse_other_currency(entry: Sum, tariff: Tariff, fix: str) -> None:
     if entry.currency != tariff.currency:
         line = tariff.contract.line if tariff.contract.currency else None
         where = f" (line {line} of the price file)" if line else ""
         verb = "lower" if isinstance(entry, Credit) else "go on"
         raise InputError(
             f"a {entry.kind} in {entry.currency} cannot {verb} the invoice of {entry.account!r}, "
-            f"which is in {tariff.currency}{where}, since nothing is converted; {mend}"
+            f"which is in {tariff.currency}{where}, since nothing is converted; {fix}"
         )

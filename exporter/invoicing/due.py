@@ -5,9 +5,14 @@ from exporter.model.period import Period
 
 
 def first_known(months: Months) -> int:
-    """The earliest time of which anything was recorded, imported or stated. A cluster may be much older."""
+    """The earliest time for which anything was recorded, imported or stated. A cluster may be much older."""
     records = months.records
-    stated = (a.start_at for key in records.amendments for a in records.in_force(key) if a.kind == "vcpus")
+    stated = (
+        amendment.start_at
+        for key in records.amendments
+        for amendment in records.in_force(key)
+        if amendment.kind == "vcpus"
+    )
     return min([records.reader.first_recorded(records.reader.tracks()), *stated])
 
 

@@ -22,9 +22,9 @@ from exporter.rating.tariff import Tariff
 @frozen
 class Granted:
     entry: Sum
-    corrected_in: Period | None  # if its month is closed
+    corrected_in: Period | None  # set if a closed month changes
     currency_is_checked: bool = True
-    is_skipped: bool = False  # Its month is open, but a later one is closed.
+    is_skipped: bool = False  # The entry's month is open, but a later one is closed.
 
 
 def grant(connection: Connection, draft: Sum, prices: Prices | None, *, dry_run: bool = False) -> Granted:
@@ -35,15 +35,15 @@ def grant(connection: Connection, draft: Sum, prices: Prices | None, *, dry_run:
     if rounded(Fraction(draft.amount), decimals) != draft.amount:
         raise InputError(f"--amount {draft.amount} has more decimal places than {draft.currency}")
     months = Months(connection, draft.made_at)
-    closed, mend = months.closed, "give that currency"
+    closed, fix = months.closed, "give that currency"
     if draft.period in closed:
         prices = closed.new_prices(draft.period).get(draft.account) or closed.prices(draft.period)
     elif prices is None and closed:
         prices = closed.new_prices(max(closed)).get(draft.account) or closed.prices(max(closed))
-        mend = "if that has changed, give --prices"
+        fix = "if that has changed, give --prices"
     _refuse_unknown_account(months, draft, prices)
     if prices:
-        refuse_other_currency(draft, Tariff(prices, draft.account), mend)
+        refuse_other_currency(draft, Tariff(prices, draft.account), fix)
     entry = evolve(draft, id=next_number(connection), amount=rounded(Fraction(draft.amount), decimals))
     if not dry_run:
         append_sum(connection, entry)
@@ -52,16 +52,16 @@ def grant(connection: Connection, draft: Sum, prices: Prices | None, *, dry_run:
 
 
 def look_alike(connection: Connection, draft: Sum) -> Sum | None:
-    """An entry in force for the same account, month and amount. One with the same reason too is refused."""
+    """The latest entry in force with the same account, month and amount. Raises if one has the same reason too."""
 
     def what(entry: Sum) -> object:
         return entry.account, entry.period, entry.amount, entry.currency
 
-    alike = [each for each in unrevoked(read_sums(connection, type(draft))) if what(each) == what(draft)]
-    for each in alike:
-        if each.reason.casefold().split() == draft.reason.casefold().split():
+    alike = [entry for entry in unrevoked(read_sums(connection, type(draft))) if what(entry) == what(draft)]
+    for entry in alike:
+        if entry.reason.casefold().split() == draft.reason.casefold().split():
             raise InputError(
-                f"entry {each.id} is this same {each.kind}, made at {format_time(each.made_at)}; "
+                f"entry {entry.id} is this same {entry.kind}, made at {format_time(entry.made_at)}; "
                 "if a second one is meant, add --again"
             )
     return alike[-1] if alike else None
@@ -76,9 +76,9 @@ def withdraw(
     dry_run: bool = False,
     author: str | None = None,
 ) -> Granted | None:
-    """None if the number is not that of a credit or a charge."""
+    """Revoke a credit or a one-off charge. Return None if `number` is neither."""
     entries = [*read_sums(connection, Credit), *read_sums(connection, OneOff)]
-    if (target := next((each for each in entries if each.id == number), None)) is None:
+    if (target := next((entry for entry in entries if entry.id == number), None)) is None:
         return None
     if target not in unrevoked(entries):
         raise InputError(f"{number} is a revocation, or a {target.kind} that is revoked already")
@@ -97,7 +97,7 @@ def withdraw(
 
 
 def _corrected_in(months: Months, entry: Sum) -> Period | None:
-    """A credit carries over, so it bears on later months too."""
+    """The month that takes the entry's correction, if any. A credit carries over into later closed months too."""
     carries = isinstance(entry, Credit) and any(period > entry.period for period in months.closed)
     return months.closed.corrected_in if carries or entry.period in months.closed else None
 

@@ -66,7 +66,7 @@ class _AccountUsage:
 
 
 class Measurement:
-    """Of the accounts in a scope."""
+    """The usage, exceptions, warnings and notes of the accounts in a scope, over one window."""
 
     def __init__(
         self,
@@ -106,7 +106,7 @@ class Measurement:
 
     @property
     def accounts(self) -> set[str]:
-        """Those that have usage."""
+        """The accounts that have usage."""
         return set(self._usage)
 
     @property
@@ -129,7 +129,7 @@ class Measurement:
         return rate_month(period, metered, self.prices and self.prices.of(self._scope))
 
     def join_gains(self, reached: TierCounts) -> Iterator[JoinGain]:
-        """Status knows no classes, so the gain is valued like vCPUs that have none."""
+        """What the join added to each account's bill, priced as vCPUs without a class, since status knows none."""
         for account, usage in sorted(self._usage.items()):
             if any(REPORTED in sums for sums in usage.item_seconds.values()):
                 gains = {time: sums[JOIN_GAIN] for time, sums in usage.item_seconds.items()}
@@ -165,7 +165,7 @@ class Measurement:
 
 
 def _notes(timeline: Timeline, amendments: Sequence[Amendment], window: Window) -> Iterator[Note]:
-    """Each goes to the accounts that are billed for its time, or for the time next to an absence."""
+    """The amendments' notes for this account: for time that it is billed for, or that borders on an absence."""
     for noted in in_force(amendments):
         start, end = max(noted.start_at, window.start), min(noted.until, window.end)
         if noted.note and start < end:
@@ -177,8 +177,12 @@ def _notes(timeline: Timeline, amendments: Sequence[Amendment], window: Window) 
 
 
 def _was_written_for(noted: Amendment, spans: Sequence[BilledSpan], amendments: Sequence[Amendment]) -> bool:
-    """Not for an account that got the time only by a later amendment or revocation."""
-    then = [move for move in in_force([a for a in amendments if a.id <= noted.id]) if move.account]
+    """Whether the account had any of these spans when the note was written, and did not only get them later."""
+    then = [
+        move
+        for move in in_force([amendment for amendment in amendments if amendment.id <= noted.id])
+        if move.account
+    ]
     now = [move for move in in_force(amendments) if move.account]
     if then == now:
         return bool(spans)

@@ -21,7 +21,7 @@ from exporter.usage.records import Records
 
 
 class Months:
-    """As one transaction sees them at `now`. Given an `account`, nothing of any other is read.
+    """All months as one transaction sees them at `now`. A method that is given an `account` reads no other.
 
     A customer's reports hold its own accounts, and nothing that is only the provider's business.
     """
@@ -47,7 +47,7 @@ class Months:
         forecast: bool = False,
         checked: bool = True,
     ) -> Report:
-        """A closed month keeps the prices that it was closed with."""
+        """The month's report. A closed month's is the stored one, whatever `prices` and `max_gap` are."""
         if forecast and period != Period.containing(self.records.now):
             raise InputError(f"only the running month, {Period.containing(self.records.now)}, has a forecast")
         if period in self.closed:
@@ -55,19 +55,19 @@ class Months:
         return self.open_report(period, prices, max_gap, account=account, forecast=forecast, checked=checked)
 
     def previous(self, report: Report, account: str | None = None) -> Report:
-        """The month before. If that is open, it is priced like this one."""
+        """The report of the month before `report`. If that month is open, it gets the same prices."""
         period = Period.parse(report.period).previous
         return self.report(period, report.prices, report.max_gap_seconds, account=account, checked=False)
 
     def statements(self, report: Report) -> dict[str, Report]:
-        """By account. Those of a closed month are the ones that were stored."""
+        """Each account's statement. For a closed month, these are the stored ones."""
         found = self.closed.statements(report) if report.status == "closed" else statements(report)
         if self.records.viewer.is_staff:
             return found
         return {account: for_customer(statement) for account, statement in found.items()}
 
     def details(self, report: Report, accounts: Collection[str] | None = None) -> dict[str, Detail]:
-        """What lies behind a report, for some of its accounts or all."""
+        """The daily usage behind a report, by account, for some accounts or all."""
         period = Period.parse(report.period)
         if period in self.closed:
             return self.closed.details(report, accounts)
@@ -85,7 +85,7 @@ class Months:
         forecast: bool = False,
         checked: bool = True,
     ) -> Report:
-        """As the record stands now, even if the month is closed."""
+        """The month's report from the record as it stands now, even if the month is closed."""
         scope, window = self.records.viewer.scope(account), self.records.window(period, max_gap)
         measured = Measurement(self.records, window, prices, scope, forecast=forecast)
         months = OpenMonths(self.records, self.closed, self.credits, self.one_offs, scope)
@@ -105,7 +105,7 @@ class Months:
 
 
 def _of_accounts(report: Report, accounts: Set[str]) -> Report:
-    """A scope ignores case, and a closed month keeps its exceptions and notes in one piece."""
+    """Narrow a report to exactly these accounts. A scope ignores case, and does not filter stored exceptions."""
     rows = [row for row in report.clusters if row.account in accounts]
     ids = {row.id for row in rows}
 

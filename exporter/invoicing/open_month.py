@@ -12,11 +12,12 @@ from exporter.invoicing.collectors import with_collectors
 from exporter.invoicing.corrections import Late, late_months
 from exporter.invoicing.credits import CreditBalances, refuse_other_currency
 from exporter.invoicing.measuring import Measurement
-from exporter.invoicing.one_offs import late_one_offs, one_off_charges
 from exporter.invoicing.report import ClusterUsage, Problem, Report
 from exporter.ledger.credits import Credit, OneOff, unrevoked
 from exporter.model.accounts import Accounts
 from exporter.model.period import Period
+from exporter.rating.adjustments import month_line
+from exporter.rating.corrections import corrections
 from exporter.rating.lines import Charge, Invoice, invoices
 from exporter.rating.money import rounded
 from exporter.rating.price_file import decimals_of
@@ -40,18 +41,18 @@ class OpenMonths:
     ) -> None:
         self._records = records
         self._closed = closed
-        self._credits = [each for each in credits if each.account in accounts]
-        self._one_offs = [each for each in one_offs if each.account in accounts]
+        self._credits = [credit for credit in credits if credit.account in accounts]
+        self._one_offs = [one_off for one_off in one_offs if one_off.account in accounts]
         self._accounts = accounts
 
     def report(self, period: Period, measured: Measurement, *, checked: bool = True) -> Report:
-        """Unless it is `checked`, the month is only for comparison, and its mistakes are not this report's."""
+        """The month's report. Without `checked`, mistakes in prices or entries raise nothing, as a comparison needs."""
         prices, window, charges = measured.prices, measured.window, measured.charges(period)
         found, warned, notes = measured.exceptions, measured.warnings, measured.notes
         warned += warnings.of_unseen_ends(self._records, window, self._accounts)
         warned += warnings.of_stopped_records(self._records, window, self._accounts)
         for late in self._late_in(period):
-            found += [each for each in late.exceptions if not _is_among(each, found)]
+            found += [problem for problem in late.exceptions if not _is_among(problem, found)]
             notes += late.notes
         gains, balances = list(measured.join_gains(tier_counts(charges))), CreditBalances(self._credits)
         if prices and checked:
@@ -81,7 +82,7 @@ class OpenMonths:
 
     @functools.cached_property
     def _late(self) -> list[Late]:
-        one_offs = Late(late_one_offs(self._one_offs, self._closed), (), (), None)
+        one_offs = Late(_late_one_offs(self._one_offs, self._closed), (), (), None)
         return [*late_months(self._records, self._closed, self._accounts), one_offs]
 
     def _late_in(self, period: Period) -> list[Late]:
@@ -90,21 +91,21 @@ class OpenMonths:
     def _with_corrections_and_credits(
         self, period: Period, charges: list[Charge], balances: CreditBalances, prices: Prices, max_gap: int
     ) -> list[Charge]:
-        """Go through the months from the first credit to this one, since each leaves the rest to the next."""
+        """Add one-off charges, corrections and credits. Credit carries over, so all months since the first count."""
         month, records = min(balances.first_period or period, period), self._records
-        credited = Accounts.named(each.account for each in self._credits)
+        credited = Accounts.named(credit.account for credit in self._credits)
         needs_corrections = period == self._closed.corrected_in or month < period
-        late = [charge for each in self._late for charge in each.charges] if needs_corrections else []
-        closed = [each for each in self._closed if each >= month] if month < period else []
-        stored = {each: balances.charges_in(self._closed.report(each, credited)) for each in closed}
+        late = [charge for part in self._late for charge in part.charges] if needs_corrections else []
+        closed = [past for past in self._closed if past >= month] if month < period else []
+        stored = {past: balances.charges_in(self._closed.report(past, credited)) for past in closed}
 
         def with_corrections(taker: Period, own: Sequence[Charge]) -> list[Charge]:
             taken = late if taker == self._closed.corrected_in else ()
-            return [*own, *one_off_charges(self._one_offs, taker), *taken]
+            return [*own, *_one_off_charges(self._one_offs, taker), *taken]
 
         while month < period and month.start <= records.now:
             if month in stored:
-                later = [stored[each] for each in closed if each > month]
+                later = [stored[past] for past in closed if past > month]
                 late += balances.rework(month, stored[month], [*later, late])
             elif balances.has_any_in(month):  # An open month will use up what its present total does.
                 measured = Measurement(records, records.window(month, max_gap), prices, credited)
@@ -114,9 +115,8 @@ class OpenMonths:
         return charges + balances.spend(period, charges)
 
     def _refuse_mistakes(self, period: Period, prices: Prices, accounts: set[str]) -> None:
-        if not (
-            viewer := self._records.viewer
-        ).is_staff:  # A contract may be that of a customer whom it cannot see.
+        viewer = self._records.viewer
+        if not viewer.is_staff:  # A contract may belong to an account that the viewer cannot see.
             accounts = accounts | {
                 name
                 for name in self._records.known_accounts
@@ -128,8 +128,8 @@ class OpenMonths:
                 raise InputError(late.mistake)
         for entry in unrevoked([*self._credits, *self._one_offs]):
             if entry.period == period:
-                mend = f"withdraw it with `ledger revoke {entry.id}`"
-                refuse_other_currency(entry, Tariff(prices, entry.account), mend)
+                fix = f"withdraw it with `ledger revoke {entry.id}`"
+                refuse_other_currency(entry, Tariff(prices, entry.account), fix)
 
 
 def _completed(invoice: Invoice, prices: Prices | None, balances: CreditBalances) -> Invoice:
@@ -144,7 +144,31 @@ def _order(problem: Problem) -> tuple[str, str, str, str]:
 
 
 def _is_among(problem: Problem, others: Sequence[Problem]) -> bool:
-    """Only an amendment that the record contradicts is one exception in several months."""
+    """Whether `others` has the problem already. Only `seen_after_end` can repeat across months."""
     return problem.kind == "seen_after_end" and any(
-        (each.kind, each.id) == (problem.kind, problem.id) for each in others
+        (other.kind, other.id) == (problem.kind, problem.id) for other in others
     )
+
+
+def _one_off_charges(entries: Sequence[OneOff], period: Period) -> list[Charge]:
+    """The month's one-off lines. No discount lowers them, and they do not count towards a minimum."""
+    return [
+        Charge(entry.account, entry.currency, month_line("charge", period, entry.amount, entry.note))
+        for entry in unrevoked(entries)
+        if entry.period == period
+    ]
+
+
+def _late_one_offs(entries: Sequence[OneOff], closed: ClosedMonths) -> list[Charge]:
+    """The corrections for one-off charges that were entered or revoked after their month was closed."""
+    found = []
+    for period in sorted({entry.period for entry in entries if entry.period in closed}):
+        scope = Accounts.named(entry.account for entry in entries if entry.period == period)
+        charges = (
+            charge for later in closed if later >= period for charge in closed.report(later, scope).charges()
+        )
+        charged = (
+            charge for charge in charges if (charge.line.about, charge.line.period) == ("charge", str(period))
+        )
+        found += corrections(_one_off_charges(entries, period), charged)
+    return found

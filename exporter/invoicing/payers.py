@@ -1,4 +1,4 @@
-"""An invoice goes to a known customer. These exceptions say where it might not."""
+"""Finds usage and contracts whose account may not be the customer that is meant."""
 
 import difflib
 import re
@@ -19,28 +19,32 @@ from exporter.usage.records import Records
 # Where HyperShift's CLI and the multicluster engine put every customer's clusters unless told otherwise.
 _SHARED_NAMESPACES = ("clusters", "local-cluster")
 _ASSIGN = f"{COMMAND} ledger amend {{cluster}} --start {{start}} --end {{end}} --account A --reason TEXT"
-_MENDS = [_ASSIGN, "if the namespace is the customer, list it under `accounts` in the price file"]
+_FIXES = [_ASSIGN, "if the namespace is the customer, list it under `accounts` in the price file"]
 _SHARED = ProblemCause(
     "unassigned",
     "shared_namespace",
     "its account is only its namespace, which customers share by default",
-    [*_MENDS, "for later time, label the HostedClusters and give `serve --account-label`"],
+    [*_FIXES, "for later time, label the HostedClusters and give `serve --account-label`"],
 )
 _UNLABELLED = ProblemCause(
-    "unassigned", "no_account_label", "it lacked the account label, so it is billed to its namespace", _MENDS
+    "unassigned", "no_account_label", "it lacked the account label, so it is billed to its namespace", _FIXES
 )
 _LISTED = ProblemCause("no_account_label", "no_account_label", _UNLABELLED.detail, [_ASSIGN])
 
 
 def unassigned(records: Records, timeline: Timeline, *, is_listed: bool) -> Iterator[Doubt]:
-    """If the price file lists the account, a lacking label is only a warning."""
+    """Time that is billed to a namespace for want of an account label. With `is_listed` it is only a warning."""
     lifetime, account, spans = timeline.lifetime, timeline.account, timeline.spans
     objects = records.objects[lifetime.id]
     namespaces = {held.namespace for held in objects}.union(run.namespace for run in lifetime.sampled)
     if account not in namespaces:
         return
     stated = {amendment.id for amendment in records.amendments[lifetime.id] if amendment.account}
-    spans = [s for s in spans if not s.state.setting.has_account_label and stated.isdisjoint(s.amendments)]
+    spans = [
+        span
+        for span in spans
+        if not span.state.setting.has_account_label and stated.isdisjoint(span.amendments)
+    ]
     if all(held.uid == IMPORTED_UID for held in objects):
         has_label = bool(records.accounts_if_labelled) and account not in records.accounts_if_labelled
     else:
@@ -62,17 +66,17 @@ def unknown_accounts(
     for account, _, line in charges:
         if line.kind == "minimum" and account not in billed and not had_usage(account):
             detail = "it has a minimum, but had no usage in this ledger by then, so another may charge it too"
-            mend = [
+            fixes = [
                 "if it is billed from another ledger, take it out of this one's price file",
                 "if it is this ledger's, close with --accept-gaps REASON",
             ]
-            yield of_account("unknown_account", account, line.start, line.end, detail, *mend)
+            yield of_account("unknown_account", account, line.start, line.end, detail, *fixes)
 
 
 def misspelt_accounts(listed: Iterable[str], billed: Iterable[str]) -> Iterator[tuple[str, str]]:
-    """Each billed account that is not listed, with a listed one from which it differs by a letter.
+    """Pairs of a billed account that is not listed and a listed one that differs from it by a letter.
 
-    Numbers tell customers apart, so they must agree. Short names are too often alike.
+    Digits must agree, since they tell customers apart. Short names are skipped, since they are too often alike.
     """
 
     def without_a_letter(name: str) -> set[str]:
@@ -90,7 +94,7 @@ def misspelt_accounts(listed: Iterable[str], billed: Iterable[str]) -> Iterator[
 def misdirected_contracts(
     prices: Prices, unused: Iterable[str], clusters: Sequence[ClusterUsage]
 ) -> Iterator[tuple[str, str]]:
-    """Each unused account of the file, with a billed one that has no contract and was probably meant."""
+    """Pairs of an unused account of the price file and the billed one, without a contract, that it may mean."""
 
     def bare(name: str) -> str:
         return re.sub(r"[\W_]", "", name.casefold())
@@ -102,7 +106,7 @@ def misdirected_contracts(
     by_alias = {
         bare(alias): row.account for row in rows for alias in (row.name, row.namespace, row.account) if alias
     }
-    by_number = defaultdict[str, dict[str, str]](dict)  # Numbers tell customers apart, so they must agree.
+    by_number = defaultdict[str, dict[str, str]](dict)  # Digits must agree: they tell customers apart.
     for row in rows:
         by_number[number(row.account)][bare(row.account)] = row.account
     for account in unused:
@@ -116,7 +120,7 @@ def misdirected_contracts(
 
 
 def closest_account(name: str, known: Iterable[str], prices: Prices | None = None) -> str | None:
-    """The known account of which this is probably a misspelling, or the name on statements."""
+    """The known account whose name, or whose name on statements, is closest to `name`, if any is close."""
     contracts = prices.accounts if prices else {}
     by_folded = {
         contract.name.casefold(): account for account, contract in contracts.items() if contract.name

@@ -1,4 +1,4 @@
-"""Making exceptions and warnings, with the commands that mend them, and showing alike ones as one."""
+"""Builds exceptions and warnings, with the commands that fix them, and groups similar ones."""
 
 import shlex
 from collections import defaultdict
@@ -28,15 +28,17 @@ class ProblemCause(NamedTuple):
     kind: str
     code: str
     detail: str
-    mends: Sequence[str]  # templates over {cluster}, {start} and {end}
+    fixes: Sequence[str]  # templates over {cluster}, {start} and {end}
 
     def of(self, lifetime: Lifetime, start: int, end: int, **facts: object) -> Problem:
-        """`facts` fill further fields of the templates."""
+        """A problem of this cause for one cluster. `facts` fill the templates' other fields."""
         times = {"start": format_time(start), "end": format_time(end)}
-        mends = [each.format(cluster=shlex.quote(lifetime.id), **times, **facts) for each in self.mends]
+        fixes = [
+            template.format(cluster=shlex.quote(lifetime.id), **times, **facts) for template in self.fixes
+        ]
         detail = self.detail.format(**facts)
         return Problem(
-            self.kind, lifetime.subject, lifetime.id, times["start"], times["end"], detail, mends, self.code
+            self.kind, lifetime.subject, lifetime.id, times["start"], times["end"], detail, fixes, self.code
         )
 
 
@@ -51,7 +53,7 @@ class Doubt(NamedTuple):
 
 
 def joined(doubts: Iterable[Doubt], accounts: Collection[str]) -> Iterator[Problem]:
-    """An exception stays in one piece where its cluster changes accounts. No part names another of `accounts`."""
+    """Join adjacent doubts into one exception, with a part for each account. No part names another of `accounts`."""
 
     def part(doubt: Doubt, account: str) -> ExceptionSpan:
         lifetime = doubt.lifetime
@@ -77,21 +79,21 @@ def joined(doubts: Iterable[Doubt], accounts: Collection[str]) -> Iterator[Probl
         yield replace(whole, parts=tuple(sorted(parts, key=lambda part: part.account)))
 
 
-def of_account(kind: str, account: str, start: str, end: str, detail: str, *mends: str) -> Problem:
-    return Problem(kind, f"account {account}", None, start, end, detail, list(mends), kind, account=account)
+def of_account(kind: str, account: str, start: str, end: str, detail: str, *fixes: str) -> Problem:
+    return Problem(kind, f"account {account}", None, start, end, detail, list(fixes), kind, account=account)
 
 
 class Group(NamedTuple):
-    problem: Problem  # stands for all of them
+    problem: Problem  # stands for the whole group
     subjects: Sequence[str]
 
 
 def grouped(problems: Iterable[Problem]) -> list[Group]:
-    """For people: the problems of several clusters or accounts with one cause and time become one."""
+    """Group, for display, the problems of several clusters or accounts that share a cause and a time."""
     groups: list[list[Problem]] = []
     # By cause and the slot in which they end: when each group begins and ends, and its members.
     recent: defaultdict[tuple[str, str, int], list[tuple[int, int, list[Problem]]]] = defaultdict(list)
-    for problem in sorted(problems, key=lambda each: (each.start, each.subject)):
+    for problem in sorted(problems, key=lambda problem: (problem.start, problem.subject)):
         start, end = parse_time(problem.start), parse_time(problem.end)
         keys = [(problem.kind, problem.detail, end // _SAME_TIME_WITHIN + step) for step in (0, -1, 1)]
         for key in keys:
@@ -112,19 +114,19 @@ def grouped(problems: Iterable[Problem]) -> list[Group]:
 
 
 def _merged(group: Sequence[Problem]) -> Group:
-    first, subjects = group[0], sorted({each.subject for each in group})
+    first, subjects = group[0], sorted({problem.subject for problem in group})
     if len(group) == 1:
         return Group(first, subjects)
-    end = max(each.end for each in group)
+    end = max(problem.end for problem in group)
     if first.account:
-        names = sorted({name for each in group for name in each.accounts})
+        names = sorted({name for problem in group for name in problem.accounts})
         subject = counted(len(names), "account")
         return Group(replace(first, subject=subject, account=UNSET, end=end), names)
     general: Mapping[str, str] = {
         f" {shlex.quote(first.id or '')} ": " CLUSTER ",
         f"--end {first.end}": f"--end {end}",
     }
-    mends = list(first.mend)
+    fixes = list(first.mend)
     for particular, wider in general.items():
-        mends = [mend.replace(particular, wider) for mend in mends]
-    return Group(replace(first, subject=f"{len(group)} clusters", id=None, end=end, mend=mends), subjects)
+        fixes = [fix.replace(particular, wider) for fix in fixes]
+    return Group(replace(first, subject=f"{len(group)} clusters", id=None, end=end, mend=fixes), subjects)

@@ -1,4 +1,4 @@
-"""What recovered usage adds to an invoice, which a discount, a minimum or prepaid cover makes less than its worth."""
+"""What recovered usage adds to an invoice. A discount, a minimum or prepaid cover can make that less than its worth."""
 
 from collections.abc import Collection, Mapping
 from decimal import Decimal
@@ -16,7 +16,7 @@ from exporter.rating.tariff import Tariff
 
 
 class Subtotal(NamedTuple):
-    """An account's usage lines for a month, with all that has been recovered."""
+    """The sum of an account's usage lines for a month, including recovered usage."""
 
     amount: Fraction
     period: Period
@@ -35,21 +35,23 @@ class Subtotal(NamedTuple):
 def subtotals(
     months: Months, period: Period, prices: Prices | None, accounts: Collection[str]
 ) -> Mapping[str, Subtotal]:
-    """Of those whose usage all has a price."""
+    """By account, leaving out each account that has usage without a price."""
     groups = (
         months.closed.prices_in_force(period, accounts) if period in months.closed else [(prices, accounts)]
     )
     found = {}
-    for its, names in groups:
-        if its and names:
-            measured = Measurement(months.records, months.records.window(period), its, Accounts.named(names))
+    for in_force, names in groups:
+        if in_force and names:
+            measured = Measurement(
+                months.records, months.records.window(period), in_force, Accounts.named(names)
+            )
             amounts: dict[str, list[Decimal | None]] = {name: [] for name in names}
             for account, _, line in measured.charges(period):
                 if line.kind == "usage" and account in amounts:
                     amounts[account].append(line.amount)
             for name, lines in amounts.items():
                 if None not in lines:
-                    tariff = Tariff(its, name)
+                    tariff = Tariff(in_force, name)
                     terms = tariff.terms_in(period) or Terms(0)
                     found[name] = Subtotal(exact_sum(lines), period, terms, tariff.decimals)
     return found

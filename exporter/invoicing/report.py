@@ -81,15 +81,15 @@ class Problem(Struct, frozen=True):
     start: str
     end: str
     detail: str
-    mend: Sequence[str]  # any one of these will do
+    mend: Sequence[str]  # the fixes, of which any one will do
     cause: str | None = None  # a finer code, where a kind has several
     parts: Sequence[ExceptionSpan] | UnsetType = UNSET  # what the statements show of a cluster's exception
-    account: str | UnsetType = UNSET  # if it is about one, and no cluster
+    account: str | UnsetType = UNSET  # set if it is about an account and not a cluster
     deferred: bool | UnsetType = UNSET  # Its month was closed without accepting it, so it shows again.
 
     @property
     def accounts(self) -> list[str]:
-        """Those whose statements show it."""
+        """The accounts whose statements show this problem."""
         return [self.account] if self.account else [part.account for part in self.parts or ()]
 
 
@@ -112,8 +112,8 @@ class Report(Struct, frozen=True):
 
     @property
     def is_credit_note(self) -> bool:
-        """Of a statement: it gives money back, and asks for none in any currency."""
-        others = [each.total for each in self.accounts if not each.is_credit_note]
+        """Whether this statement gives money back, and asks for none in any currency."""
+        others = [invoice.total for invoice in self.accounts if not invoice.is_credit_note]
         return len(others) < len(self.accounts) and all(total == 0 for total in others)
 
     def lines(self) -> Iterator[tuple[Invoice, Line]]:
@@ -135,7 +135,7 @@ class Report(Struct, frozen=True):
         return found
 
     def chosen_accounts(self, only: str | None = None) -> set[str]:
-        """All that have usage or charges, or one of them."""
+        """The accounts with usage or charges, or just `only`, which must be one of them."""
         accounts = {row.account for row in self.clusters} | {invoice.account for invoice in self.accounts}
         if only is not None and only not in accounts:
             raise OptionError(f"{self.period} has no usage and no charges of the account {only!r}", "account")

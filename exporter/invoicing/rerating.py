@@ -64,10 +64,10 @@ def revoke_rerating(
     dry_run: bool = False,
     author: str | None = None,
 ) -> Rerated | None:
-    """None if the number is not a rerating's. The prices that were in force before it apply again."""
+    """Revoke a rerating, so that the earlier prices apply again. Return None if `number` is not a rerating."""
     months = Months(connection, now)
     closed = months.closed
-    if (target := next((each for each in closed.reratings if each.id == number), None)) is None:
+    if (target := next((rerating for rerating in closed.reratings if rerating.id == number), None)) is None:
         return None
     if target not in unrevoked(closed.reratings):
         raise InputError(f"{number} is a revocation, or a rerating that is revoked already")
@@ -87,7 +87,7 @@ def _effect(months: Months, entry: Rerating, before: Prices, after: Prices) -> R
 
     def priced(prices: Prices) -> list[Invoice]:
         measured = Measurement(records, records.window(entry.period), prices, Accounts.named([account]))
-        return invoices(each for each in measured.charges(entry.period) if each.account == account)
+        return invoices(charge for charge in measured.charges(entry.period) if charge.account == account)
 
     loses_contract = account in before.accounts and account not in after.accounts
     return Rerated(

@@ -1,4 +1,4 @@
-"""Whether two price files say the same of one month."""
+"""Compares what two price files charge for one month."""
 
 from collections.abc import Iterable
 from itertools import groupby
@@ -11,7 +11,7 @@ from exporter.rating.tariff import Tariff
 
 
 def charged_differently(one: Prices, other: Prices, period: Period, accounts: Iterable[str]) -> set[str]:
-    """Names, budgets, places in the file and entries about other months are no difference."""
+    """The accounts whose prices for the month differ. Names, budgets and places in the file do not count."""
     ours, theirs = RateList("general", one.rates), RateList("general", other.rates)
     return {
         account
@@ -24,7 +24,7 @@ def with_a_minimum(prices: Prices, period: Period) -> set[str]:
     """The accounts that are charged even without usage."""
     general = RateList("general", prices.rates)
     terms = ((account, Tariff(prices, account, general).terms_in(period)) for account in prices.accounts)
-    return {account for account, its in terms if its and its.minimum}
+    return {account for account, in_force in terms if in_force and in_force.minimum}
 
 
 def _essence(tariff: Tariff, period: Period) -> object:

@@ -21,14 +21,14 @@ _NOT_CHECKED = dict.fromkeys(
 
 
 def invoice_number(report: Report, invoice: Invoice) -> str | None:
-    """Only a closed month is invoiced."""
+    """None unless the month is closed."""
     if report.status != "closed":
         return None
     return invoice.number or f"{report.period}/{invoice.account}/{invoice.currency}"
 
 
 def numbered(report: Report) -> list[Invoice]:
-    """Each number ends in a digest of what is charged for what, so no two ledgers give one to different invoices."""
+    """The invoices with their numbers. Each ends in a digest of its content, so it is unique across ledgers."""
     rows = _grouped(report.clusters, lambda row: row.account)
 
     def number(invoice: Invoice) -> str:
@@ -41,7 +41,7 @@ def numbered(report: Report) -> list[Invoice]:
 
 
 def statements(report: Report) -> dict[str, Report]:
-    """By account. Each is built from named parts, so that what a report gains later stays out by default."""
+    """Each account's statement. Fields are copied by name, so that a new field of `Report` stays out by default."""
     clusters = _grouped(map(_own_row, report.clusters), lambda row: row.account)
     invoices = report.invoices_by_account()
     notes = _grouped(report.notes, lambda note: note.account)
@@ -52,7 +52,7 @@ def statements(report: Report) -> dict[str, Report]:
             status=report.status,
             clusters=clusters[account],
             accounts=invoices[account],
-            exceptions=[replace(each, mend=(), parts=UNSET) for _, each in exceptions[account]],
+            exceptions=[replace(problem, mend=(), parts=UNSET) for _, problem in exceptions[account]],
             max_gap_seconds=report.max_gap_seconds,
             prices=report.prices and _own_prices(report.prices, account, invoices[account], report.period),
             closed_at=report.closed_at,
@@ -65,7 +65,7 @@ def statements(report: Report) -> dict[str, Report]:
 
 
 def for_customer(report: Report) -> Report:
-    """Without what the provider's checks found, and without the reasons that its staff gave."""
+    """The report without the findings of the provider's checks and the reasons that its staff gave."""
     return Report(
         period=report.period,
         status=report.status,
@@ -82,7 +82,7 @@ def for_customer(report: Report) -> Report:
 
 
 def _as_told(exception: Problem) -> Problem:
-    """Its cause is in the provider's terms, and may hint at another's cluster."""
+    """The exception as a customer sees it. Its real cause is internal, and may hint at another's cluster."""
     kind, detail = "other", "the provider's checks have left a question about this time"
     if exception.kind == "incomplete":
         kind, detail = (
@@ -114,7 +114,7 @@ def _own_row(row: ClusterUsage) -> ClusterUsage:
 
 
 def _own_exceptions(exceptions: Iterable[Problem]) -> Iterator[tuple[str, Problem]]:
-    """With their accounts. They say that a figure is in doubt; how to mend it is the provider's business."""
+    """Pairs of an account and its part of an exception."""
     for exception in exceptions:
         if exception.account:
             yield exception.account, exception
@@ -123,7 +123,7 @@ def _own_exceptions(exceptions: Iterable[Problem]) -> Iterator[tuple[str, Proble
 
 
 def _own_prices(prices: Prices, account: str, invoices: Sequence[Invoice], period: str) -> Prices:
-    """Only the rates that made its lines, since any other match or exemption may name what another runs."""
+    """Only the rates behind the account's lines. Any other match or exemption may reveal what another runs."""
     lines = (line for invoice in invoices for line in invoice.lines if line.period == period)
     used = {(line.meter, line.rate.id): line.rate.match for line in lines if line.rate}
 

@@ -1,4 +1,4 @@
-"""Which clusters and days a correction is about. It sees one account's usage, so it can name no other's."""
+"""Traces a correction to its clusters and days. Only the account's own usage is read, so no other is named."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -28,17 +28,17 @@ def traced(records: Records, closed: ClosedMonths, period: Period, charges: Sequ
         _details_today(records, closed, period, accounts),
     )
     changes = {name: _Change(before.get(name, Detail()), after.get(name, Detail())) for name in accounts}
-    taken_back = {_tier(each) for each in charges if each.line.after and not each.line.after.quantity}
+    taken_back = {_tier(charge) for charge in charges if charge.line.after and not charge.line.after.quantity}
     repriced = {
-        _tier(each) for each in charges if each.line.before and not each.line.before.quantity
+        _tier(charge) for charge in charges if charge.line.before and not charge.line.before.quantity
     } & taken_back
 
     def behind(charge: Charge) -> list[ClusterDays]:
         return changes[charge.account].behind(charge.line, is_repriced=_tier(charge) in repriced)
 
     return [
-        each._replace(line=replace(each.line, clusters=behind(each))) if each.line.rate else each
-        for each in charges
+        charge._replace(line=replace(charge.line, clusters=behind(charge))) if charge.line.rate else charge
+        for charge in charges
     ]
 
 
@@ -47,7 +47,7 @@ def _tier(charge: Charge) -> object:
 
 
 def corrected_details(records: Records, closed: ClosedMonths, report: Report) -> Iterator[PackedText]:
-    """What a month stores beside its corrections, so that the next ones name only what changed since."""
+    """The details to store with a month's corrections, so that later ones name only what has changed since."""
     accounts = defaultdict[str, set[str]](set)
     for account, _, line in report.charges():
         if line.kind == "correction" and line.rate:
@@ -80,7 +80,7 @@ class _Change:
 
     def behind(self, line: Line, *, is_repriced: bool) -> list[ClusterDays]:
         assert line.rate
-        was, now = (each[line.meter, line.rate.id] for each in (self._before, self._after))
+        was, now = (amounts[line.meter, line.rate.id] for amounts in (self._before, self._after))
         days = {day for day in was.keys() | now.keys() if was[day] != now[day]}
         # New prices take a whole line back, and charge a whole new one.
         if line.before and line.after and (is_repriced or not (days and line.rate.tier)):

@@ -17,7 +17,7 @@ from exporter.usage.settling import rollup_faults
 
 
 def find_faults(database: Database, now: int, *, deep: bool = False) -> Generator[str, None, None]:
-    """It checks the checksums of all that is sealed. `deep` also resolves and prices everything again."""
+    """Check the database and every stored checksum. `deep` also resolves and prices everything again."""
     if damage := database.damage("indexes" if deep else "pages"):
         yield from damage
         return

@@ -32,7 +32,7 @@ _UNUSED = "unused_account"
 _UNVERIFIED = ProblemCause(
     "unverified",
     "unverified",
-    "for longer than --max-gap in all, its guest could not be read and it is billed by status",
+    "for longer than --max-gap in all, its guest could not be read and its bill is estimated",
     ["restore access to the guest, and compare that time with the cloud provider's records"],
 )
 _UNCLASSED = ProblemCause(
@@ -50,7 +50,7 @@ _OPEN_UNBILLED = ProblemCause(
 _UNSEEN_END = ProblemCause(
     "unseen_end",
     "unseen_end",
-    "it went at some time in this gap, of which nothing is billed",
+    "it went at affected time in this gap, of which nothing is billed",
     [IMPORT, AMEND_ENDED.replace("{start}", "TIME")],
 )
 _RECORD_STOPPED = ProblemCause(
@@ -71,21 +71,21 @@ _OVERRIDE = ProblemCause(
 
 
 def stops_strict(warning: Problem) -> bool:
-    """A contract may be signed long before its first cluster. One that looks like a typo has its own warning."""
+    """All but an unused contract, which may be signed long before its first cluster. Typos warn separately."""
     return warning.kind != _UNUSED
 
 
 def of_timeline(timeline: Timeline, tariff: Tariff | None, window: Window) -> Iterator[Problem]:
     lifetime, spans = timeline.lifetime, timeline.spans
-    lasting = {_UNVERIFIED.code: (_UNVERIFIED, [span for span in spans if span.basis == "unverified"])}
+    lasting = [(_UNVERIFIED, [span for span in spans if span.basis == "unverified"])]
     if tariff and (
         tariff.prices.exempt or any(rate.match for rate in (*tariff.contract.rates, *tariff.general_rates))
     ):
         unclassed = (span for span in spans if UNCLASSED_VCPU in traits_of(span.state).unknown_parts)
-        lasting[_UNCLASSED.code] = _UNCLASSED, [span for span in unclassed if span.basis != "amended"]
-    for cause, some in lasting.values():
-        if sum(span.seconds for span in some) > window.max_gap:
-            yield cause.of(lifetime, some[0].start, some[-1].end)
+        lasting.append((_UNCLASSED, [span for span in unclassed if span.basis != "amended"]))
+    for cause, affected in lasting:
+        if sum(span.seconds for span in affected) > window.max_gap:
+            yield cause.of(lifetime, affected[0].start, affected[-1].end)
     for episode in episodes_of(timeline):
         if episode.decision == "open" and episode.end - episode.start >= DEFAULT_MIN_DURATION:
             yield _OPEN_UNBILLED.of(lifetime, episode.start, episode.end, hours=hours(episode.vcpu_seconds))
@@ -100,17 +100,19 @@ def of_timeline(timeline: Timeline, tariff: Tariff | None, window: Window) -> It
 def of_unseen_ends(records: Records, window: Window, accounts: Accounts) -> Iterator[Problem]:
     for cluster_id in records.clusters_of(accounts):
         objects = records.objects[cluster_id]
-        for gap in (Span(each.last_seen_at, each.gone_at) for each in objects if each.gone_at is not None):
+        for gap in (Span(held.last_seen_at, held.gone_at) for held in objects if held.gone_at is not None):
             if gap.seconds <= window.max_gap or not gap.overlaps(window.start, window.end):
                 continue
             lifetime, amendments = records.lifetime(cluster_id), records.in_force(cluster_id)
-            is_stated = any(each.ends_life and each.start_at == gap.start for each in amendments)
-            if not is_stated and any(each.end == gap.start for each in lifetime.existences):
+            is_stated = any(
+                amendment.ends_life and amendment.start_at == gap.start for amendment in amendments
+            )
+            if not is_stated and any(existence.end == gap.start for existence in lifetime.existences):
                 yield _UNSEEN_END.of(lifetime.named_at(gap.start), gap.start, gap.end)
 
 
 def of_stopped_records(records: Records, window: Window, accounts: Accounts) -> Iterator[Problem]:
-    """Once the month has ended, such time is an exception."""
+    """Warnings for clusters whose record has stopped in the running month. Once it ends, they are exceptions."""
     if window.start <= records.now < window.end:
         for lifetime in records.silent(window.max_gap, accounts):
             yield _RECORD_STOPPED.of(lifetime, lifetime.last_seen_at, records.now)
@@ -119,9 +121,9 @@ def of_stopped_records(records: Records, window: Window, accounts: Accounts) -> 
 def of_prices(
     prices: Prices, clusters: Sequence[ClusterUsage], credit_left: Mapping[Payer, Fraction], window: Window
 ) -> Iterator[Problem]:
-    def warning(kind: str, account: str | None, detail: str, mend: str) -> Problem:
+    def warning(kind: str, account: str | None, detail: str, fix: str) -> Problem:
         problem = of_account(
-            kind, account or "", format_time(window.start), format_time(window.end), detail, mend
+            kind, account or "", format_time(window.start), format_time(window.end), detail, fix
         )
         return problem if account else replace(problem, subject="the general rates", account=UNSET)
 
@@ -133,15 +135,15 @@ def of_prices(
         yield warning(_UNUSED, account, detail, "nothing, if its contract has not begun or has ended")
     for account, meant in meant_for.items():
         detail = f"it has no usage, and may be meant for {meant!r}, which is not in the price file"
-        mend = f"correct its name in the price file, or list {meant!r} under `accounts` too"
-        yield warning("misspelt_contract", account, detail, mend)
+        fix = f"correct its name in the price file, or list {meant!r} under `accounts` too"
+        yield warning("misspelt_contract", account, detail, fix)
     for account, meant in misspelt_accounts(prices.accounts, {row.account for row in clusters}):
         detail = f"it is not in the price file, and may be a misspelling of {meant!r}"
-        mend = "correct its label and use `ledger amend --account`, or list it under `accounts`"
-        yield warning("misspelt_account", account, detail, mend)
-    for each in missing_pers(prices):
-        if Span(each.rate.since, each.rate.until or FOREVER).overlaps(window.start, window.end):
-            yield warning("missing_per", each.account, str(each), "state `per`, even if it is 1")
+        fix = "correct its label and use `ledger amend --account`, or list it under `accounts`"
+        yield warning("misspelt_account", account, detail, fix)
+    for mistake in missing_pers(prices):
+        if Span(mistake.rate.since, mistake.rate.until or FOREVER).overlaps(window.start, window.end):
+            yield warning("missing_per", mistake.account, str(mistake), "state `per`, even if it is 1")
     for (account, currency), left in credit_left.items():
         if left and currency != Tariff(prices, account).currency:
             detail = f"it has credit left in {currency}, in which it is no longer charged"
@@ -159,7 +161,7 @@ def of_matches(prices: Prices, classes: Collection[MachineClass], window: Window
 
 
 def of_tiers(charges: Iterable[Charge]) -> Iterator[Problem]:
-    """Rates of another scope or match have a count of their own, which can make a lower price cost more."""
+    """Warnings for tiers that restart in mid-month under another rate, which can make a lower price cost more."""
     tiered = [(account, line) for account, _, line in charges if line.rate and line.rate.tier]
     ends = {(account, line.meter, line.end) for account, line in tiered}
     starts = {(account, line.meter, line.start, line.end) for account, line in tiered if not line.note}

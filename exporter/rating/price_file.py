@@ -74,9 +74,10 @@ def parse_price_file(content: bytes, path: Path) -> tuple[Prices, CostList]:
 
 
 def parse_viewers(content: bytes, path: Path) -> dict[str, list[str]]:
-    """The OIDC groups that may see each account. They are no part of `Prices`, so no report holds them.
+    """The OIDC groups that may see each account. They are not part of `Prices`, so no report holds them.
 
-    An account with a mistake has none, so that it does not hold up the removal of another's viewer.
+    An account with a mistake gets no viewers and raises nothing, so that it cannot block the removal of another
+    account's viewer.
     """
     viewers = {}
     with _document(content, path) as root:
@@ -93,7 +94,7 @@ def _groups(node: Node) -> list[str]:
 
 @contextlib.contextmanager
 def _document(content: bytes, path: Path) -> Iterator[Node]:
-    """A mistake that is found in it becomes an InputError with its line."""
+    """Yield the file's root node. A mistake raised inside the block becomes an InputError with its line."""
     try:
         if (root := compose(content)) is None:
             raise InputError(f"the price file {path} is empty")
@@ -114,8 +115,8 @@ def _document(content: bytes, path: Path) -> Iterator[Node]:
 
 @functools.cache
 def decimals_of(code: str) -> int:
-    """The places of a currency's minor unit."""
-    decimals: int | None = next((each.exponent for each in Currency if each.code == code), None)
+    """The number of decimal places of a currency."""
+    decimals: int | None = next((currency.exponent for currency in Currency if currency.code == code), None)
     if decimals is None:
         raise ValueError(f"{code!r} is not an ISO 4217 currency, like USD or EUR")
     return decimals
@@ -151,7 +152,7 @@ def _cost_list(root: Node, prices: Prices) -> CostList:
         if not (fields := fields_of(entry[1], "costs", (), ("cpu", "memory", "storage"))):
             raise MistakeError(entry[0], "costs is empty; give cpu, memory or storage")
         return Costs(
-            currency, decimals_of(currency), {name: number_of(each, name) for name, each in fields.items()}
+            currency, decimals_of(currency), {name: number_of(cost, name) for name, cost in fields.items()}
         )
 
     accounts = (
@@ -222,9 +223,11 @@ def _all_terms(node: Node, decimals: int) -> list[Terms]:
         minimum = _amount(fields["minimum"], "minimum", decimals) if "minimum" in fields else Decimal(0)
         found[dates] = entry, Terms(*dates, discount, minimum)
     for (entry, new), (replaced, old) in permutations(found.values(), 2):
-        # Only those that would otherwise be in force are replaced.
+        # New terms replace only the terms that would otherwise be in force.
         others = (
-            t for _, t in found.values() if t is not new and t.since <= new.since < (t.until or FOREVER)
+            terms
+            for _, terms in found.values()
+            if terms is not new and terms.since <= new.since < (terms.until or FOREVER)
         )
         if latest(others) is old and latest([old, new]) is new:
             for key in ("discount_percent", "minimum"):
@@ -319,7 +322,7 @@ def _with_unit(rate: Rate, node: Node) -> Rate:
 
 
 def _stands_for_months(hours: Decimal) -> bool:
-    """One month, a month of 2, 4 or 8 vCPUs, a quarter or a year."""
+    """Whether the hours look like one month, a month of 2, 4 or 8 vCPUs, a quarter or a year."""
     return hours in (28 * 24, 29 * 24) or any(720 <= hours / months <= 744 for months in (1, 2, 3, 4, 8, 12))
 
 
