@@ -24,12 +24,12 @@ from exporter.service.workers import Workers, cause_of
 log = structlog.get_logger()
 
 _RETRY_SECONDS = 300
-_INTO_THE_HOUR = 120  # by when every shard has recorded the hour before
+_INTO_THE_HOUR = 120  # seconds, by when every shard has recorded the previous hour
 _DEADLINE = 50 * 60
 
 
-class Standing(NamedTuple):
-    """What a pass leaves behind. Each count is by destination."""
+class _PassResult(NamedTuple):
+    """The state of delivery after a pass. Each mapping is by destination."""
 
     usable: Mapping[str, bool]
     in_doubt: Mapping[str, int]
@@ -44,7 +44,7 @@ class Delivering:
     def __init__(self, location: str | None, prices_path: Path, workers: Workers) -> None:
         self._pass = partial(_make_pass, location, prices_path)
         self._workers = workers
-        self._standing: Standing | None = None
+        self._last_result: _PassResult | None = None
         self._passed_at: float | None = None
         self._has_failed = False
 
@@ -54,42 +54,41 @@ class Delivering:
         while True:
             try:
                 async with asyncio.timeout(_DEADLINE):
-                    self._standing = await self._workers.run(self._pass)
+                    self._last_result = await self._workers.run(self._pass)
                 self._passed_at, self._has_failed = time.time(), False
             except Exception as error:
                 self._has_failed = True
                 cause = "it took too long" if isinstance(error, TimeoutError) else cause_of(error)
                 log.warning("a delivery pass failed; recording goes on", error=cause)
             until_next = (_INTO_THE_HOUR - time.time()) % HOUR
-            is_done = self._standing and self._standing.is_clean and not self._has_failed
+            is_done = self._last_result and self._last_result.is_clean and not self._has_failed
             await asyncio.sleep(until_next if is_done else min(until_next, _RETRY_SECONDS))
 
     def blocks(self) -> Blocks:
-        samples, standing = Samples(), self._standing
-        samples.add(
-            f.DELIVERY_UP, not self._has_failed and (standing is None or all(standing.usable.values()))
-        )
+        samples, result = Samples(), self._last_result
+        samples.add(f.DELIVERY_UP, not self._has_failed and (result is None or all(result.usable.values())))
         samples.add(f.DELIVERY_LAST_PASS, self._passed_at)
-        if standing:
-            for name in {*standing.usable, *standing.in_doubt}:
-                samples.add(f.DELIVERY_IN_DOUBT, standing.in_doubt.get(name, 0), name)
-                samples.add(f.DELIVERY_NEEDS_PERSON, standing.needs_person.get(name, 0), name)
-                samples.add(f.DELIVERY_OLDEST, standing.oldest_waiting.get(name), name)
-            for labels, units in standing.outstanding.items():
+        if result:
+            for name in {*result.usable, *result.in_doubt}:
+                samples.add(f.DELIVERY_IN_DOUBT, result.in_doubt.get(name, 0), name)
+                samples.add(f.DELIVERY_NEEDS_PERSON, result.needs_person.get(name, 0), name)
+                samples.add(f.DELIVERY_OLDEST, result.oldest_waiting.get(name), name)
+            for labels, units in result.outstanding.items():
                 samples.add(f.DELIVERY_OUTSTANDING, units, *labels)
-            for account, destination, reason in standing.stopped:
+            for account, destination, reason in result.stopped:
                 samples.add(f.DELIVERY_STOPPED, 1, destination, account, reason)
         return samples.blocks()
 
 
-def _make_pass(location: str | None, prices_path: Path) -> Standing:
-    """The file is read anew, so that a mistake in it stops delivery and never sends by older terms."""
+def _make_pass(location: str | None, prices_path: Path) -> _PassResult:
+    """Make one pass. The price file is read afresh, so a mistake in it stops delivery and old terms never apply."""
     plan = load_plan(prices_path)
     with Database(location, "write") as database:
         passed = asyncio.run(make_pass(database, plan, describe_line))
         with database.reading() as connection:
             in_doubt, progress = outbox.in_doubt(connection), outbox.read_progress(connection)
-            found = [b for b in balances(outbox.read_totals(connection)) if b.account in plan.arrangements]
+            totals = outbox.read_totals(connection)
+    found = [balance for balance in balances(totals) if balance.account in plan.arrangements]
     for note in (*pass_notes(passed), *(f"{name}: {why}" for name, why in passed.unusable.items())):
         log.warning("delivery is stopped", cause=note)
     if passed.deliveries:
@@ -106,9 +105,12 @@ def _make_pass(location: str | None, prices_path: Path) -> Standing:
         stopped.add(
             (account, progress[account].destination, "held" if progress[account].is_held else "blocked")
         )
-    waiting = sorted((d for d in in_doubt if not d.needs_person), key=lambda delivery: -delivery.hour)
-    return Standing(
-        usable={a.outlet.name: a.outlet.name not in passed.unusable for a in plan.arrangements.values()},
+    waiting = sorted(
+        (delivery for delivery in in_doubt if not delivery.needs_person), key=lambda delivery: -delivery.hour
+    )
+    outlets = (arrangement.outlet.name for arrangement in plan.arrangements.values())
+    return _PassResult(
+        usable={name: name not in passed.unusable for name in outlets},
         in_doubt=Counter(delivery.route.destination for delivery in in_doubt),
         needs_person=Counter(delivery.route.destination for delivery in in_doubt if delivery.needs_person),
         oldest_waiting={delivery.route.destination: delivery.hour for delivery in waiting},

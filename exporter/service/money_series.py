@@ -1,4 +1,4 @@
-"""The money series. They only format what is already known, and do no I/O."""
+"""The metrics about money. They only format what is already known, and do no I/O."""
 
 import time
 from collections.abc import Iterable, Iterator
@@ -11,11 +11,10 @@ from exporter.fleet.billed import BilledCluster
 from exporter.fleet.fleet import Fleet
 from exporter.metering.meters import Meter
 from exporter.metering.observations import Reading
-from exporter.metering.states import ControlPlane, Item, State, UnbilledNode
+from exporter.metering.states import Item, State, UnbilledNode
 from exporter.metrics import families as f
 from exporter.metrics.clusters import cluster_labels
 from exporter.metrics.text import Blocks, Samples, label_pairs
-from exporter.model.machines import MachineClass
 from exporter.model.spans import HOUR, Span
 from exporter.rating.prices import Prices
 from exporter.rating.rate import TierCounts, exact_worth
@@ -23,37 +22,36 @@ from exporter.rating.tariff import Tariff
 from exporter.service.prices_in_force import Loaded, PricesInForce
 from exporter.service.running_month import Current, MonthFigures, RunningMonth, short_digest
 from exporter.service.watched_files import LoadFailure
+from exporter.usage.billed import control_plane
 from exporter.usage.tally import quantities
 
 
 class Hourly(NamedTuple):
-    """None is unknown."""
+    """What an hour of a cluster costs at its present size. An amount is None if it is unknown."""
 
     charge: Fraction | None
     unbilled: Fraction | None
     currency: str
-    price_failure: LoadFailure | None = None  # why these are not the prices in the file
+    price_failure: LoadFailure | None = None  # why the price file could not be loaded
 
 
 def hourly_charge(
     reading: Reading, tariff: Tariff, reached: TierCounts | None, moment: int
 ) -> Fraction | None:
-    """None if any part is unknown. `reached` is None while it is unknown which tiers were reached."""
+    """What an hour of this state costs, or None if any part is unknown. `reached` is None if unknown."""
     state = reading.state
     if not state.known or any(_lacks(meter, state, tariff, moment) for meter in tariff.meters):
         return None
     counts = list(state.counts)
     if reading.cluster.deleting_at is None:
-        counts.append(
-            (ControlPlane(MachineClass(platform=state.setting.platform, region=state.setting.region)), 1)
-        )
+        counts.append((control_plane(state.setting), 1))
     return _an_hour_of(counts, tariff, reached, moment)
 
 
 def unbilled_hourly_charge(
     reading: Reading, tariff: Tariff, reached: TierCounts | None, moment: int
 ) -> Fraction | None:
-    """What an hour of the unbilled Nodes is worth: a floor if the bill is partly unknown, and then never 0."""
+    """What an hour of the unbilled Nodes is worth. With a partly unknown bill: a lower bound, or None for no Nodes."""
     state = reading.state
     counts: list[tuple[Item, int]] = [(node.machine, count) for node, count in state.each(UnbilledNode)]
     if not (counts or (state.nodes_were_compared and state.known)):
@@ -90,7 +88,7 @@ class MoneySeries:
         self._accounts: list[Blocks] = []
 
     def blocks(self, clusters: Iterable[BilledCluster]) -> Iterator[Blocks]:
-        """Each step is short, so that the caller can pause between them."""
+        """Yield the series in short steps, so that the caller can pause between them."""
         loaded, current = self._prices.current, self.month.current() if self.month else None
         yield self._health(loaded, current)
         if not loaded:
@@ -109,7 +107,7 @@ class MoneySeries:
             )
 
     def hourly(self, billed: BilledCluster) -> Hourly:
-        """What the cluster's series say, for its page."""
+        """The values of the cluster's hourly series, for its page."""
         prices, current = self._prices.prices, self.month.current() if self.month else None
         reached = current.figures.tiers_reached if current else None
         found = _hourly(billed, prices, reached, int(time.time())) if prices else Hourly(None, None, "")

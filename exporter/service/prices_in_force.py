@@ -23,7 +23,7 @@ class Loaded:
 
 
 class PricesInForce(WatchedFiles):
-    """`current` is the last good file, if there was one. It is replaced whole, so take it once for each answer."""
+    """`current` is the last good price file, if any. A reload replaces it, so read it once for each answer."""
 
     def __init__(self, path: Path) -> None:
         self.current: Loaded | None = None
@@ -34,7 +34,7 @@ class PricesInForce(WatchedFiles):
         return loaded.prices if (loaded := self.current) else None
 
     async def _reload(self) -> bool:
-        return await asyncio.to_thread(self.check)  # Parsing thousands of contracts would hold the loop.
+        return await asyncio.to_thread(self.check)  # Parsing thousands of contracts would block the loop.
 
     def _load(self, content: bytes) -> None:
         prices, costs = parse_price_file(content, self._paths[0])

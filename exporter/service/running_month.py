@@ -39,7 +39,7 @@ _FIRST_RECORDS_WAIT = 30
 _LOOK_EVERY = 0.25
 
 
-class AccountMonth(Struct, frozen=True):
+class AccountFigures(Struct, frozen=True):
     """An amount is None where it is unknown."""
 
     account: str
@@ -52,7 +52,7 @@ class AccountMonth(Struct, frozen=True):
 class MonthFigures(Struct, frozen=True):
     period: Period
     ledger: str  # tells one ledger from another
-    accounts: Sequence[AccountMonth]
+    accounts: Sequence[AccountFigures]
     exceptions: dict[str, int]  # by account
     tiers_reached: TierCounts
     oldest_open: Period | None = None
@@ -93,7 +93,7 @@ def month_figures(months: Months, prices: Prices) -> MonthFigures:
         period,
         _ledger_name(months.records),
         [
-            AccountMonth(*key, charges.get(key), forecasts.get(key), unbilled.get(key))
+            AccountFigures(*key, charges.get(key), forecasts.get(key), unbilled.get(key))
             for key in sorted(charges.keys() | forecasts.keys() | unbilled.keys())
         ],
         {account: len(own.exceptions) for account, own in statements(forecast).items()},
@@ -105,16 +105,16 @@ def month_figures(months: Months, prices: Prices) -> MonthFigures:
 
 
 def _blocking_in_ended(months: Months, prices: Prices, oldest: Period | None) -> dict[str, int]:
-    """Of the month that is next in turn, and of last month. A ledger that nobody closes has many between."""
+    """The number of exceptions in the oldest open month and in last month. Any months between cost too much."""
     periods = {oldest, Period.containing(months.records.now).previous} if oldest else set()
-    reports = (months.report(each, prices, DEFAULT_MAX_GAP, checked=False) for each in sorted(periods))
+    reports = (months.report(period, prices, DEFAULT_MAX_GAP, checked=False) for period in sorted(periods))
     return {report.period: len(report.exceptions) for report in reports}
 
 
 def _blocking_at_end(so_far: Report, forecast: Report) -> int:
-    """A record that has stopped is only a warning until the month ends."""
-    stopped = {each.id for each in so_far.warnings if each.kind == "record_stopped"}
-    counted = {each.id for each in forecast.exceptions if each.cause == "abandoned"}
+    """The number of exceptions that the month will end with. A stopped record is only a warning until then."""
+    stopped = {warning.id for warning in so_far.warnings if warning.kind == "record_stopped"}
+    counted = {problem.id for problem in forecast.exceptions if problem.cause == "abandoned"}
     return len(forecast.exceptions) + len(stopped - counted)
 
 
@@ -127,7 +127,7 @@ def _totals(report: Report) -> dict[tuple[str, str], Decimal | None]:
 def _unbilled(
     open_amounts: Sequence[Decimal | None], statement: Report | None, *, is_recorded: bool
 ) -> Decimal | None:
-    """That no episode was found means 0 only if the account's Nodes were looked at."""
+    """The worth of the open episodes. With none it is 0 if the account's Nodes were checked, and else None."""
     was_checked = is_recorded and all(
         row.unbilled_vcpu_seconds is not None
         and row.unverified_seconds + row.incomplete_seconds <= DEFAULT_MAX_GAP
@@ -137,9 +137,11 @@ def _unbilled(
 
 
 def _ledger_name(records: Records) -> str:
-    """The first HostedCluster that it recorded, which is the same by whatever URL or path it is reached."""
+    """A digest of the first recorded HostedCluster, which names a ledger whatever its URL or path."""
     first = min(
-        (record for its in records.objects.values() for record in its), key=lambda o: o.id, default=None
+        (record for objects in records.objects.values() for record in objects),
+        key=lambda record: record.id,
+        default=None,
     )
     return short_digest([first.management_id, first.cluster_id, first.uid]) if first else "empty"
 
@@ -153,7 +155,7 @@ class Current:
 
 
 class RunningMonth:
-    """Only the first shard serves accounts. The others need the figures only to know which tiers were reached."""
+    """Keeps the figures current. The first shard serves them; the others need them only for the tiers reached."""
 
     def __init__(
         self,
@@ -185,7 +187,7 @@ class RunningMonth:
         return None
 
     async def keep_current(self, has_recorded: Callable[[], bool]) -> None:
-        """Figures from before the first commit would lack this exporter's clusters, so it is given some time."""
+        """Refresh for ever. First wait a while for a commit, or the figures would lack this exporter's clusters."""
         patience = time.monotonic() + _FIRST_RECORDS_WAIT
         while not has_recorded() and time.monotonic() < patience:
             await asyncio.sleep(_LOOK_EVERY)
@@ -204,7 +206,7 @@ class RunningMonth:
         )
 
     async def _refresh(self, prices: Prices) -> float:
-        """Return how long to wait until the next time."""
+        """Work out the figures, and return the seconds to wait until the next refresh."""
         as_of, started, figures, failure = time.time(), time.monotonic(), None, None
         try:
             async with asyncio.timeout(_GIVE_UP_AFTER):

@@ -21,7 +21,7 @@ class LoadFailure:
 
 
 class WatchedFiles(ABC):
-    """Loads at once, and never raises: no file may stop the recording of usage. `failure` has the cause."""
+    """Loads on creation, and never raises, since no file may stop the recording of usage. See `failure`."""
 
     def __init__(self, what: str, *paths: Path) -> None:
         self._what = what
@@ -34,7 +34,7 @@ class WatchedFiles(ABC):
 
     @abstractmethod
     def _load(self, content: bytes, /) -> None:
-        """Put the files in force, or raise InputError and change nothing. `content` is that of the first."""
+        """Put the files in force, or raise InputError and change nothing. `content` is the first file's."""
 
     async def keep_current(self) -> None:
         logged = None
@@ -53,7 +53,7 @@ class WatchedFiles(ABC):
         return self.check()
 
     def check(self, *, at_once: bool = False) -> bool:
-        """Return whether it loaded. The first half of a file is often valid, so two checks must read the same."""
+        """Load changed files, and return whether it did. Two checks must read the same: half a file is often valid."""
         before, self._last_read = self._last_read, None
         try:
             if not at_once and any(map(Path.is_fifo, self._paths)):  # A pipe can be read only once.

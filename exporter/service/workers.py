@@ -40,7 +40,7 @@ _MOST_IDLE_BYTES = 128 * 2**20
 
 
 class WorkerEndedError(Exception):
-    """Something other than its pool ended it, such as the kernel for want of memory."""
+    """Something other than the pool ended the worker, such as the kernel's OOM killer."""
 
 
 class WorkerFaultError(Exception):
@@ -66,19 +66,20 @@ def cause_of(error: Exception) -> str:
 
 
 class Workers:
-    """They start on demand, one for each job that runs, and end when they have been idle for a while."""
+    """A pool of processes. One starts on demand for each running job, and ends after it has been idle a while."""
 
     def __init__(self, total_bytes: int | None = None) -> None:
         """With `total_bytes`, jobs wait until there is room for their limit beside this process and each other."""
         self._total_bytes = total_bytes
         self._idle: dict[_Worker, asyncio.TimerHandle] = {}
         self._busy_bytes = 0
-        self._door = asyncio.Lock()  # so that small jobs cannot keep a large one out
+        self._admission = asyncio.Lock()  # so that small jobs cannot keep a large one out
 
     async def run(self, job: Callable[[], Result], most_bytes: int = _BACKGROUND_BYTES) -> Result:
-        """Cancelling this kills the worker. It raises MemoryError, one of the above, or the job's ExpectedError.
+        """Run the job in a worker. Cancelling this kills the worker.
 
-        Few jobs need their whole limit, so each is first tried with less. It must bear being begun again.
+        Raises MemoryError, WorkerEndedError, WorkerFaultError or the job's ExpectedError. Few jobs need their whole
+        limit, so each is first tried with less, and must be safe to run twice.
         """
         if self._total_bytes and most_bytes > _USUAL_BYTES:
             with contextlib.suppress(MemoryError, WorkerEndedError):
@@ -86,7 +87,7 @@ class Workers:
         return await self._run(job, most_bytes)
 
     async def _run(self, job: Callable[[], Result], most_bytes: int) -> Result:
-        async with self._door:
+        async with self._admission:
             worker = self._take_idle(most_bytes) or await asyncio.to_thread(
                 _Worker, await self._room(most_bytes)
             )
@@ -111,7 +112,7 @@ class Workers:
         return cast(Result, outcome.value)
 
     async def _room(self, wanted: int) -> int:
-        """A job that does not fit even alone gets what is left, but no less than the usual."""
+        """Wait for memory and return the job's limit. One too large even alone gets what is left, or _USUAL_BYTES."""
         while self._total_bytes:
             taken = self._busy_bytes + sum(worker.most_bytes for worker in self._idle)
             left = self._total_bytes - _resident_bytes() - _SPARE_BYTES - taken
@@ -143,10 +144,10 @@ class _Worker:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
-            process_group=0,  # Ctrl-C is for its parent.
+            process_group=0,  # Only the parent gets Ctrl-C.
         )
         self.end = weakref.finalize(self, _end, self._process)
-        self.end.atexit = False  # It ends by itself when its pipe closes.
+        self.end.atexit = False  # The worker exits by itself when its pipe closes.
 
     def is_alive(self) -> bool:
         return self._process.poll() is None
@@ -172,14 +173,14 @@ def _end(process: subprocess.Popen[bytes]) -> None:
 
 
 def _rebuilt(kind: type[Exception], arguments: tuple[object, ...], fields: dict[str, object]) -> Exception:
-    """Pickle would call the class with `args`, which need not be what it takes."""
+    """Rebuild an exception without `__init__`. Pickle would call that with `args`, which it may not accept."""
     error = kind.__new__(kind, *arguments)
     vars(error).update(fields)
     return error
 
 
 def work(most_bytes: int) -> NoReturn:
-    """The worker's side."""
+    """The main loop of a worker process."""
     outcomes = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # Nothing that a library prints may get into the pipe.
     jobs = queue.SimpleQueue[bytes]()
@@ -194,7 +195,7 @@ def work(most_bytes: int) -> NoReturn:
 
 
 def _receive(jobs: queue.SimpleQueue[bytes]) -> NoReturn:
-    """The pipe closes however the parent ends, and then so does the worker, also in the middle of a job."""
+    """Queue the parent's jobs. The pipe closes however the parent ends, and the worker then exits, even mid-job."""
     try:
         while True:
             jobs.put(pickle.load(sys.stdin.buffer))
@@ -203,7 +204,7 @@ def _receive(jobs: queue.SimpleQueue[bytes]) -> NoReturn:
 
 
 def _give_way(most_bytes: int) -> None:
-    """To the parent, which must go on metering. Not every system allows each of these."""
+    """Limit this process's memory and priority, so that the parent can go on metering. Each step may be denied."""
     with contextlib.suppress(OSError, ValueError):
         resource.setrlimit(resource.RLIMIT_DATA, (most_bytes, most_bytes))
     with contextlib.suppress(OSError):
@@ -238,7 +239,7 @@ def _outcome_of(job: bytes) -> bytes:
 
 
 def _resident_bytes() -> int:
-    """Not from getrusage, whose peak begins at the parent's."""
+    """This process's resident memory. getrusage will not do: its peak starts at the parent's."""
     try:
         return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
     except OSError:
