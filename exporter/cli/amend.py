@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from exporter.cli import ledger_options
-from exporter.cli.entries import note_option, print_granted, print_rerated
+from exporter.cli.entries import note_correction, note_option, print_granted, print_rerated
 from exporter.cli.ledger_options import TEXT
 from exporter.cli.options import TIME, Parsed, format_option, ledger_option, option, option_group
 from exporter.cli.output import already_done, print_note, print_text, terminal_width
@@ -168,10 +168,13 @@ def amendments(
         records = months.records
         wanted = [find_cluster(records, cluster, start, end)] if cluster else list(records.amendments)
         found: list[Amendment | Sum | Rerating] = [
-            a for key in wanted for a in records.amendments[key] if a.start_at < end and a.until > start
+            amendment
+            for key in wanted
+            for amendment in records.amendments[key]
+            if amendment.start_at < end and amendment.until > start
         ]
         entries: list[Sum | Rerating] = [*months.credits, *months.one_offs, *months.closed.reratings]
-        found += [each for each in entries if not cluster and period in (None, each.period)]
+        found += [entry for entry in entries if not cluster and period in (None, entry.period)]
         names = {lifetime.id: (lifetime.namespace, lifetime.name) for lifetime in records.lifetimes()}
     print_text(listing(sorted(found, key=lambda entry: entry.id), names, output_format, terminal_width()))
 
@@ -228,9 +231,8 @@ def _finish(effect: amending.Effect, ledger: str | None, dry_run: bool) -> None:
     stored = not (dry_run or effect.is_idle)
     already_done(f"amendment {effect.amendment.id} was stored" if stored else "nothing was stored")
     print_text(effect_text(effect, dry_run=dry_run))
-    if effect.corrected_in:
-        print_note(f"closed months do not change; any difference is a correction in {effect.corrected_in}")
+    note_correction(effect.corrected_in)
     if stored:
-        # This only spares readers the work, and an error would invite making the amendment twice.
+        # Rollups only speed up reading, and an error here would invite making the amendment twice.
         with suppress(InputError), open_ledger(ledger, "write") as database:
             settle(database, int(time.time()), only=effect.lifetime.id)

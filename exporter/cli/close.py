@@ -29,7 +29,7 @@ _LAST_TIME = Period(9999, 1).start
 @ledger_options.period_option(required=True)
 @ledger_options.prices_option(required=True)
 @option(
-    "--dry-run", is_flag=True, help="Change nothing: list what to mend, and each total beside last month's."
+    "--dry-run", is_flag=True, help="Change nothing: list what to fix, and each total beside last month's."
 )
 @option(
     "--accept-gaps",
@@ -79,7 +79,7 @@ def close(
     already_done(f"{period} is closed" if outcome.checksum else f"{period} was not closed")
     (_print_json if output_format == "json" else _print_table)(period, outcome)
     if outcome.refusal:
-        sys.stdout.flush()  # If this fails, its error is the one line.
+        sys.stdout.flush()  # A failed write must be the only error that is printed.
         print(f"cannot close {period}: {outcome.refusal}", file=sys.stderr)
         sys.exit(1)
     if outcome.skipped:
@@ -101,7 +101,7 @@ def _print_table(period: Period, outcome: Outcome) -> None:
         print_text(beside_last_month(report, outcome.previous, terminal_width()) + "\n")
     clusters = counted(len({row.id for row in report.clusters}), "cluster")
     exceptions = counted(len(report.exceptions), "exception")
-    if deferred := sum(bool(each.deferred) for each in report.exceptions):
+    if deferred := sum(bool(problem.deferred) for problem in report.exceptions):
         exceptions += f" ({deferred} deferred)"
     summary = f"{clusters}, {exceptions}, total {report_totals(report)}"
     if outcome.status == "can_close":
@@ -118,7 +118,7 @@ def _print_json(period: Period, outcome: Outcome) -> None:
         "status": outcome.status,
         "reason": outcome.reason,
         "checksum": outcome.checksum and f"sha256:{outcome.checksum}",
-        "totals": report and by_currency((each.total, each.currency) for each in report.accounts),
+        "totals": report and by_currency((invoice.total, invoice.currency) for invoice in report.accounts),
         "exceptions": report and report.exceptions,
         "warnings": report and report.warnings,
         "skipped": outcome.skipped and str(outcome.skipped),

@@ -45,7 +45,7 @@ def _export_options(*, required: bool) -> Callable[[Any], Any]:
 def _read(
     path: Path, period: Period, tag: str | None, *, hourly: bool = False
 ) -> tuple[CloudBill, dict[str, Size]]:
-    # Imported here, so that `margin` alone does not pay for them.
+    # Imported here, so that `margin` without --cloud-bill starts quickly.
     from exporter.sources.cloud_bill import read_cloud_bill
     from exporter.sources.services.ec2 import packaged_sizes
 
@@ -89,7 +89,7 @@ def reconcile(
         with open_ledger(ledger, "write") as database:
             recorded = record_findings(database, export, result.unbilled_clusters, int(time.time()))
             already_done("the findings were recorded")
-            with suppress(InputError):  # This only spares readers the work.
+            with suppress(InputError):  # Rollups only speed up reading.
                 settle(database, int(time.time()))
         result = evolve(result, notes=[*result.notes, *reports.recorded_notes(recorded)])
     print_text(reports.render(result, output_format, terminal_width()))

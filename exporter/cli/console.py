@@ -45,7 +45,7 @@ def console(ledger: str | None, demo: bool, prices: Path | None, **options: Any)
     configure_logging(options["log_level"] or "info", options["log_format"])
     listener = Listener(options | {"demo": demo, "prices": prices})
     in_force = PricesInForce(prices or EXAMPLE) if prices or demo else None
-    # Unlike `serve`, it loses nothing by ending, and a rollout then keeps the last console that worked.
+    # Unlike `serve`, a console loses nothing by exiting, and a rollout then keeps the last one that worked.
     listener.require_files()
     if in_force and in_force.failure:
         raise InputError(in_force.failure.cause)
@@ -55,7 +55,7 @@ def console(ledger: str | None, demo: bool, prices: Path | None, **options: Any)
 
 
 def _open(reader: LedgerReader, stack: ExitStack) -> list[Job]:
-    """What waiting cannot mend, such as a wrong password, ends the command."""
+    """Open the ledger and return the jobs that it needs. An error that waiting cannot fix ends the command."""
     location = reader.location
     try:
         with Database(location, "read", as_stored=True) as original:
@@ -79,7 +79,7 @@ def _open(reader: LedgerReader, stack: ExitStack) -> list[Job]:
 
 
 def _stamp(file: object) -> list[tuple[int, int, int]]:
-    """It changes with each write to a SQLite file. A reader may create an empty log."""
+    """A value that changes with each write to a SQLite file. An empty WAL is ignored: a reader may create one."""
     found = []
     for path in (file, Path(f"{file}-wal")) if isinstance(file, Path) else ():
         with suppress(OSError):
@@ -91,7 +91,7 @@ async def _run(
     ledger: LedgerReader, prices: PricesInForce | None, listener: Listener, jobs: list[Job]
 ) -> None:
     stop = stop_signal()
-    # It is ready also without the ledger. Otherwise a proxy's error would hide the one that names the cause.
+    # Ready even without the ledger, or else a proxy's error would hide ours, which names the cause.
     async with listening(ledger_sections(ledger, prices), listener):
         jobs += [files.keep_current for files in (*listener.files, prices) if files]
         async with running(side=jobs):

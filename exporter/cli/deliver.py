@@ -1,4 +1,4 @@
-"""`deliver`, and `deliveries` with its two commands for a person's word."""
+"""`deliver`, `deliveries`, `deliveries settle` and `deliveries resume`."""
 
 import asyncio
 import sys
@@ -82,7 +82,7 @@ def deliveries(context: click.Context, /, **options: Any) -> None:
 @ledger_option
 @click.pass_obj
 def settle(
-    outer: str | None,
+    group_ledger: str | None,
     number: int,
     accepted: bool,
     refused: bool,
@@ -93,7 +93,7 @@ def settle(
     """Say what became of a record that is in doubt, after looking it up at its destination."""
     if accepted == refused or (quantity and refused):
         raise InputError("give either --accepted, perhaps with --quantity, or --refused")
-    with open_ledger(ledger or outer, "write") as database, database.writing("delivery") as connection:
+    with open_ledger(ledger or group_ledger, "write") as database, database.writing("delivery") as connection:
         settled = settling.settle(connection, number, "accepted" if accepted else "refused", quantity, author)
     already_done(f"delivery {number} was settled")
     route = settled.route
@@ -120,7 +120,7 @@ def settle(
 @ledger_option
 @click.pass_obj
 def resume(
-    outer: str | None,
+    group_ledger: str | None,
     prices_path: Path,
     nothing_sent: bool,
     sent_until: int | None,
@@ -132,7 +132,7 @@ def resume(
     if nothing_sent == (sent_until is not None):
         raise InputError("give either --nothing-sent or --sent-until")
     plan, now = load_plan(prices_path), int(time.time())
-    with open_ledger(ledger or outer, "write") as database:
+    with open_ledger(ledger or group_ledger, "write") as database:
         with database.reading() as connection:
             drafts = settling.draft_resumption(Months(connection, now), plan, sent_until, max_gap)
         with database.writing("delivery") as connection:

@@ -117,7 +117,7 @@ def print_granted(granted: Granted, dry_run: bool) -> None:
     entry, is_credit = granted.entry, isinstance(granted.entry, Credit)
     already_done("nothing was stored" if dry_run else f"entry {entry.id} was stored")
     print_text(entry_text(entry, dry_run=dry_run))
-    _note_correction(granted.corrected_in)
+    note_correction(granted.corrected_in)
     if entry.period > Period.containing(entry.made_at).next and not entry.revokes:
         print_note(f"it {'lowers' if is_credit else 'raises'} no total before {entry.period}")
     if granted.is_skipped and not is_credit:
@@ -130,13 +130,13 @@ def print_rerated(effect: rerating.Rerated, dry_run: bool) -> None:
     already_done("nothing was stored" if dry_run or effect.is_idle else f"entry {effect.entry.id} was stored")
     print_text(rerated_text(effect, dry_run=dry_run))
     if not effect.is_idle:
-        _note_correction(effect.corrected_in)
+        note_correction(effect.corrected_in)
         if effect.loses_contract:
             print_note(
                 f"these prices have no contract for {effect.entry.account}, so the general rates apply"
             )
 
 
-def _note_correction(period: Period | None) -> None:
+def note_correction(period: Period | None) -> None:
     if period:
         print_note(f"closed months do not change; any difference is a correction in {period}")

@@ -28,7 +28,7 @@ _MOST_STRETCHES_NAMED = 10
 
 
 class _Lines(click.types.StringParamType):
-    """A header holds spaces, so in the environment each has a line."""
+    """Splits the environment variable at newlines, since a header contains spaces."""
 
     envvar_list_splitter = "\n"
 

@@ -1,4 +1,4 @@
-"""`ledger`: its subcommands, and those of them that look after the whole ledger."""
+"""The `ledger` group, with the subcommands that maintain the whole ledger."""
 
 import math
 import shutil
@@ -12,7 +12,7 @@ from pathlib import Path
 import click
 
 from exporter.cli import amend
-from exporter.cli.entries import charge, credit, rerate
+from exporter.cli.entries import charge, credit, note_correction, rerate
 from exporter.cli.options import DURATION, ledger_option, option
 from exporter.cli.output import already_done, print_line, print_note
 from exporter.errors import CorruptError, InputError
@@ -53,7 +53,7 @@ def verify(deep: bool, ledger: str | None) -> None:
     """
     try:
         with Database(ledger, "read", as_stored=True) as original, original.reading() as connection:
-            deep = deep or is_outdated(connection)  # Its checksums would be made only now.
+            deep = deep or is_outdated(connection)  # An old format has no stored checksums to check.
         with open_ledger(ledger, "read") as database:
             found = find_faults(database, int(time.time()), deep=deep)
             faults = list(islice(found, _MAX_FAULTS))
@@ -103,7 +103,7 @@ def backup(target: str, keep: int | None, ledger: str | None) -> None:
             print_line(f"Deleted {counted(deleted, 'older backup')}.")
         try:
             backups.record_backup(database, ledger, now)
-        except InputError as error:  # Whoever may only read can still take a backup.
+        except InputError as error:  # A read-only user can still take a backup.
             print_note(f"the backup is good, but its time is not recorded: {error}")
 
 
@@ -164,8 +164,7 @@ def _print_merge(merged: Merged, source_label: str) -> None:
         print_line(f"Amendment or credit {before} of the source is number {now}.")
     for before, now in added.numbers.of_target.items():
         print_line(f"Amendment {before} of the target is now number {now}, since it was made later.")
-    if merged.corrected_in:
-        print_note(f"closed months do not change; any difference is a correction in {merged.corrected_in}")
+    note_correction(merged.corrected_in)
 
 
 @ledger.command()
@@ -190,7 +189,7 @@ def migrate(ledger: str | None) -> None:
     told_at = -math.inf
 
     def tell(progress: str) -> None:
-        """A terminal has its line of progress. This is for a Job's log."""
+        """Print progress for a Job's log. A terminal shows its own progress line."""
         nonlocal told_at
         if not sys.stderr.isatty() and time.monotonic() > told_at + _TELL_EVERY:
             told_at = time.monotonic()

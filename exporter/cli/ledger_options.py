@@ -91,7 +91,7 @@ def read_months(ledger: str | None, demo: bool) -> Iterator[Months]:
 
 @contextmanager
 def changing(ledger: str | None, *, dry_run: bool) -> Iterator[Connection]:
-    """Print nothing inside: a blocked pipe would keep every writer waiting."""
+    """A write transaction, or a read one for a dry run. Print nothing inside: a blocked pipe would stall writers."""
     with (
         open_ledger(ledger, "read" if dry_run else "write") as database,
         database.reading() if dry_run else database.writing() as connection,
@@ -101,7 +101,7 @@ def changing(ledger: str | None, *, dry_run: bool) -> Iterator[Connection]:
 
 @contextmanager
 def ledger_location(ledger: str | None, demo: bool, now: int) -> Iterator[str | None]:
-    """The sample history goes into a throw-away ledger, never into a named one."""
+    """Yield `ledger`, or for the demo a temporary ledger that holds the sample history."""
     if not demo:
         yield ledger
         return

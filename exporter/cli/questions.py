@@ -29,13 +29,13 @@ Asked = TypeVar("Asked", bound=Question)
 
 
 def question_options(kind: type[Question], *own: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    """`own` are those that only the command has, such as the names of files."""
-    shared = (ledger_options.click_option(name, each) for name, each in options_of(kind).items())
+    """The question's options, plus the command's `own`, such as file names, which the API must not offer."""
+    shared = (ledger_options.click_option(name, declared) for name, declared in options_of(kind).items())
     return option_group(*shared, *own, ledger_options.ledger_or_demo_options)
 
 
 def question_from(kind: type[Asked], options: Mapping[str, Any]) -> Asked:
-    values = {name: options[name] for name in (each.replace("-", "_") for each in options_of(kind))}
+    values = {name: options[name] for name in (flag.replace("-", "_") for flag in options_of(kind))}
     says_when = values.get("forecast") or any(values.get(name) is not None for name in ("start", "end"))
     if not says_when:
         values["period"] = ledger_options.chosen_period(values["period"], options["demo"])
@@ -44,7 +44,7 @@ def question_from(kind: type[Asked], options: Mapping[str, Any]) -> Asked:
 
 @contextmanager
 def reading(question: Question, options: Mapping[str, Any]) -> Iterator[tuple[Months, Pricing | None]]:
-    """The price file is read only if the answer depends on it."""
+    """Yield the ledger's months, and the pricing if the answer depends on the price file."""
     path = options.get("prices_path") or (EXAMPLE if options["demo"] else None)
     with ledger_options.read_months(options["ledger"], options["demo"]) as months:
         yield months, Pricing(*load_price_file(path)) if path and question.reads_prices(months) else None
@@ -74,7 +74,7 @@ def usage(**options: Any) -> None:
     They follow the record as it stands now, also in a closed month.
     """
     if (options["start"], options["end"]) != (None, None) and not on_command_line("period"):
-        options["period"] = None  # One in the environment is meant for other commands.
+        options["period"] = None  # A period in the environment is meant for other commands.
     print_answer(UsageQuestion, options)
 
 
@@ -130,7 +130,7 @@ def report(split: Path | None, **options: Any) -> None:
     question = question_from(ReportQuestion, options)
     with reading(question, options) as (months, pricing):
         documents = question.documents(months, pricing)
-        written = write_each(documents, split, question.file_name)
+        written = _write_statements(documents, split, question.file_name)
     already_done("the files were written")
     print_line(f"Wrote {counted(len(written), 'statement')} to {split}")
     for note in problem_notes(documents.report_of(question.account)):
@@ -138,8 +138,8 @@ def report(split: Path | None, **options: Any) -> None:
     note_unread_prices(question, options, pricing)
 
 
-def write_each(documents: Documents, folder: Path, file_name: Callable[[str], str]) -> list[Path]:
-    """A file appears whole or not at all, and replaces one of the same name."""
+def _write_statements(documents: Documents, folder: Path, file_name: Callable[[str], str]) -> list[Path]:
+    """Write one file for each account, atomically, replacing any file of the same name."""
     written = []
     try:
         for account, name in file_names(documents.accounts).items():
