@@ -1,1 +1,1 @@
-"""Gets what is due to where it is collected. It owns what was sent, and never what is charged."""
+"""Works out what is due to each destination, and sends it. It never decides what an account is charged."""

@@ -1,4 +1,4 @@
-"""How many units of each dimension an account's month would be charged for, up to some moments."""
+"""How many units of each dimension an account owes for a month, up to given moments."""
 
 import hashlib
 import math
@@ -27,7 +27,7 @@ Units = Mapping[str, int]  # by dimension
 
 
 class UndeliverableError(Exception):
-    """It concerns one account."""
+    """One account's usage cannot be delivered. Other accounts are not affected."""
 
 
 def units_due(
@@ -37,7 +37,7 @@ def units_due(
     arrangements: Mapping[str, Arrangement],
     moments: Mapping[str, Sequence[int]],
 ) -> Iterator[tuple[str, dict[int, Units] | UndeliverableError]]:
-    """For each account of `moments`, the month's units up to each of them. They are in order, and in the month."""
+    """Yield each account's units from the month's start to each of its `moments`, which are sorted and in the month."""
     if not moments:
         return
 
@@ -46,15 +46,15 @@ def units_due(
         return prices.rate_changes(accounts).union(*(moments.get(account, ()) for account in accounts))
 
     general, spans = RateList("general", prices.rates), defaultdict[str, list[Sequence[BilledSpan]]](list)
-    window = evolve(month, end=max(its[-1] for its in moments.values()))
+    window = evolve(month, end=max(ends[-1] for ends in moments.values()))
     for timeline in timelines(records, window, Accounts.named(moments), cuts=cuts):
         spans[timeline.account].append(timeline.spans)
-    for account, its in moments.items():
+    for account, ends in moments.items():
         tariff, outlet = Tariff(prices, account, general), arrangements[account].outlet
         sums = {time: Counter[Item]() for time in tariff.rate_spans(month.start, month.end)}
         found, start = {}, month.start
         try:
-            for moment in its:
+            for moment in ends:
                 for time, counts in sums.items():
                     for of_cluster in spans[account]:
                         counts.update(
@@ -83,7 +83,7 @@ def _units(tariff: Tariff, outlet: Outlet, sums: Mapping[Span, Counter[Item]], *
 
 
 def bases(records: Records, month: Window, prices: Prices, accounts: Collection[str]) -> dict[str, str]:
-    """For each account, a text that changes whenever what it owes for an ended month may have."""
+    """For each account, a digest of the prices and usage that decide what it owes for an ended month."""
     of_accounts = defaultdict[str, list[str]](list)
     for cluster_id, digest in sorted(digests(records, month, Accounts.named(accounts)).items()):
         for account in records.accounts_of([cluster_id]):

@@ -18,11 +18,11 @@ from exporter.sources.live.proxies import proxy_from_environment
 
 DEADLINE = 30.0  # seconds for one call, of which connecting may take a third
 TRIES = 4  # of a call that is throttled
-FIRST_WAIT = 0.5  # after a throttled call. It doubles.
-LONGEST_WAIT = 30.0  # Any longer is left to a later pass.
+FIRST_WAIT = 0.5  # seconds after a throttled call, doubled for each further one
+LONGEST_WAIT = 30.0  # A longer wait is left to a later pass.
 WINDOW = 1.0  # the seconds over which a rate limit counts
 
-T = TypeVar("T")
+Reply = TypeVar("Reply")
 
 
 class CallError(Exception):
@@ -50,8 +50,8 @@ class Pacer:
         self._slots = asyncio.Semaphore(calls_a_second)
         self._not_before = 0.0  # for all calls, since they share the limit
 
-    async def call(self, attempt: Callable[[], Awaitable[T]]) -> T:
-        """Raises only CallError. Only a throttled call is repeated: any other may have had its effect."""
+    async def call(self, attempt: Callable[[], Awaitable[Reply]]) -> Reply:
+        """Raise only CallError. Only a throttled call is retried: any other may have had its effect."""
         loop = asyncio.get_running_loop()
         for tried in range(TRIES):
             await self._slots.acquire()
@@ -76,7 +76,7 @@ class Pacer:
 
 
 def broken(error: BaseException) -> Outcome:
-    """Of a call that got no usable answer."""
+    """The outcome of a call that got no usable answer."""
     if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
         return Outcome("unsent", f"cannot connect ({type(error).__name__})")
     if isinstance(error, TimeoutError):
@@ -85,7 +85,7 @@ def broken(error: BaseException) -> Outcome:
 
 
 def checked_endpoint(address: str, variable: str) -> str:
-    """The error does not quote the address, which may hold a password."""
+    """Return the address if credentials may go there. The error does not quote it, as it may hold a password."""
     with suppress(ValueError):
         url = URL(address)
         plain = url.host and not (url.user or url.password or url.query_string or url.fragment)

@@ -20,13 +20,14 @@ from exporter.usage.billed import DEFAULT_MAX_GAP
 
 @frozen
 class Passed:
-    deliveries: Sequence[Delivery]  # those that were waiting or are new, as they now stand
+    deliveries: Sequence[Delivery]  # the records that were waiting or are new, in their latest state
     troubles: Mapping[str, str]  # why an account gets no new records
     unusable: Mapping[str, str]  # why a destination was not tried
 
     @property
     def is_clean(self) -> bool:
-        return not (self.troubles or self.unusable) and all(d.state == "accepted" for d in self.deliveries)
+        is_accepted = all(delivery.state == "accepted" for delivery in self.deliveries)
+        return is_accepted and not (self.troubles or self.unusable)
 
 
 def preview(database: Database, plan: Plan, describe: planning.Describe, now: int, max_gap: int) -> Passed:
@@ -62,34 +63,34 @@ async def make_pass(
             waiting = _store(connection, drafts, plan, now)
         await asyncio.gather(
             *(
-                sending.send(database, outlet.adapter, _of(outlet, waiting), clock)
+                sending.send(database, outlet.adapter, _bound_for(outlet, waiting), clock)
                 for name, outlet in outlets.items()
                 if name not in unusable
             )
         )
     with database.reading() as connection:
         new = outbox.read_deliveries(connection, schema.deliveries.c.id >= first_new)
-        return Passed(
-            [*outbox.numbered(connection, [d.number for d in earlier]), *new], _troubles(drafts), unusable
-        )
+        old = outbox.numbered(connection, [delivery.number for delivery in earlier])
+        return Passed([*old, *new], _troubles(drafts), unusable)
 
 
 def _store(connection: Connection, drafts: Sequence[planning.Draft], plan: Plan, now: int) -> list[Delivery]:
-    """Return the records to send. What a lost ledger did with those of a held account is for a person to say."""
+    """Store the pass and return the records to send. A held account's records wait for a person, and are left out."""
     stored = outbox.read_progress(connection).values()
-    held = {each.account for each in (*stored, *(draft.progress for draft in drafts)) if each.is_held}
+    held = {entry.account for entry in (*stored, *(draft.progress for draft in drafts)) if entry.is_held}
     suspect = {draft.progress.account for draft in drafts if draft.may_repeat}
     earlier = [delivery for delivery in outbox.in_doubt(connection) if delivery.route.account not in held]
-    untried = (d for d in earlier if d.route.account in suspect and not d.open_attempts)
-    outbox.revise(connection, [(delivery, delivery._replace(open_attempts=1)) for delivery in untried])
+    untried = (old for old in earlier if old.route.account in suspect and not old.open_attempts)
+    outbox.revise(connection, [(old, old._replace(open_attempts=1)) for old in untried])
     _expire(connection, earlier, plan, now)
     planning.store(connection, *planning.records_of(connection, drafts, now))
-    left = (each for each in stored if each.is_listed and each.account not in plan.arrangements)
-    outbox.save_progress(connection, (each._replace(is_listed=False) for each in left))
-    return [d for d in outbox.in_doubt(connection) if sending.is_waiting(d) and d.route.account not in held]
+    left = (entry for entry in stored if entry.is_listed and entry.account not in plan.arrangements)
+    outbox.save_progress(connection, (entry._replace(is_listed=False) for entry in left))
+    waiting = filter(sending.is_waiting, outbox.in_doubt(connection))
+    return [delivery for delivery in waiting if delivery.route.account not in held]
 
 
-def _of(outlet: Outlet, deliveries: Sequence[Delivery]) -> list[Delivery]:
+def _bound_for(outlet: Outlet, deliveries: Sequence[Delivery]) -> list[Delivery]:
     return [delivery for delivery in deliveries if delivery.route.destination == outlet.name]
 
 

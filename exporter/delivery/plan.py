@@ -43,7 +43,7 @@ class Dimension:
 
     @property
     def definition(self) -> str:
-        """Units of two definitions cannot be set against each other."""
+        """What one unit is, as text. Units of different definitions cannot be set against each other."""
         narrowed = sorted(
             (name, sorted(map(str.lower, values))) for name, values in (self.match or {}).items()
         )
@@ -61,8 +61,10 @@ class Outlet:
     dimensions: Sequence[Dimension]  # in the order in which they are tried: as in the file, and no match last
 
     def dimension_for(self, meter: Meter, machine_class: MachineClass) -> Dimension | None:
-        of_meter = (dimension for dimension in self.dimensions if dimension.meter is meter)
-        return next((d for d in of_meter if d.match is None or fits(d.match, machine_class)), None)
+        for dimension in self.dimensions:
+            if dimension.meter is meter and (dimension.match is None or fits(dimension.match, machine_class)):
+                return dimension
+        return None
 
 
 @frozen
@@ -81,7 +83,7 @@ class Plan:
     arrangements: Mapping[str, Arrangement]  # by account
 
     def warnings(self) -> Iterator[str]:
-        """A marketplace sets the price, so these terms are on our invoice and not on the customer's."""
+        """Warn of contract terms that are on our invoice, but that a marketplace cannot apply."""
         for account, arrangement in self.arrangements.items():
             if arrangement.outlet.adapter.takes == "units":
                 tariff = Tariff(self.prices, account)
@@ -110,7 +112,7 @@ def load_plan(path: Path) -> Plan:
 
 
 def parse_plan(content: bytes, path: Path, prices: Prices, now: int) -> Plan:
-    """`prices` are those of the same content. A mistake here stops delivery, and no report."""
+    """`prices` must be parsed from the same content. A mistake found here stops delivery, but not reports."""
     root = compose(content)
     assert root is not None
     try:
@@ -131,21 +133,21 @@ def _arrangements(root: Node, prices: Prices, now: int) -> dict[str, Arrangement
             continue
         key, node = entry
         nodes = node.value if isinstance(node, SequenceNode) else [node]
-        entries = _from_now_on(key, [_arrangement(account, key, each, outlets) for each in nodes], now)
+        entries = _from_now_on(key, [_arrangement(account, key, item, outlets) for item in nodes], now)
         arrangement = found[account] = entries[0]
         adapter = arrangement.outlet.adapter
         payer = type(adapter), adapter.payer(arrangement.customer)
         if adapter.takes == "units" and (other := payers.setdefault(payer, account)) != account:
             cause = f"the accounts {other!r} and {account!r} are one customer of {adapter.title}"
             raise MistakeError(key, f"{cause}, which takes one record an hour from it; make them one account")
-        for each in entries:
-            if each.outlet.adapter.takes == "units":
-                _require_dimensions(key, Tariff(prices, account), each)
+        for upcoming in entries:
+            if upcoming.outlet.adapter.takes == "units":
+                _require_dimensions(key, Tariff(prices, account), upcoming)
     return found
 
 
 def _from_now_on(key: Node, entries: Sequence[Arrangement], now: int) -> Sequence[Arrangement]:
-    """A month's last hour is sent in the first hour of the next, and still goes by the earlier entry."""
+    """The entry in force and all later ones. An entry lasts an hour into the next, when its last hour is sent."""
     starts = [entry.since.start if entry.since else 0 for entry in entries]
     if not entries or starts != sorted(set(starts)):
         raise MistakeError(
@@ -167,9 +169,8 @@ def _outlet(name: str, node: Node) -> Outlet:
     except ValueError as error:
         raise MistakeError(node, f"{what}: {error}") from None
     dimensions: dict[object, Dimension] = {}
-    for label, (key, value) in (
-        entries_of(fields["dimensions"], "dimensions").items() if "dimensions" in fields else ()
-    ):
+    entries = entries_of(fields["dimensions"], "dimensions") if "dimensions" in fields else {}
+    for label, (key, value) in entries.items():
         new = _dimension(label, value)
         if (other := dimensions.setdefault((new.meter, identity(new.match)), new)) is not new:
             raise MistakeError(key, f"the dimensions {other.name} and {label} count the same usage")
@@ -203,7 +204,7 @@ def _arrangement(account: str, key: Node, node: Node, outlets: Mapping[str, Outl
         since = Period.containing(moment := date_of(fields["from"], "from"))
         if moment != since.start:
             raise MistakeError(fields["from"], f"delivery begins with a whole month; write from: {since}")
-    customer = {k: text_of(fields[k], k) for k in keys if k in fields}
+    customer = {field: text_of(fields[field], field) for field in keys if field in fields}
     try:
         outlets[name].adapter.payer(customer)
     except ValueError as error:
@@ -212,7 +213,7 @@ def _arrangement(account: str, key: Node, node: Node, outlets: Mapping[str, Outl
 
 
 def _paid_rates(tariff: Tariff, arrangement: Arrangement) -> Iterator[Rate]:
-    """Without a first month, those that have not ended. A pass reports any other that it meets."""
+    """The rates above 0 that last into the first month of delivery, or that never end if no month is named."""
     since = arrangement.since.start if arrangement.since else FOREVER - 1
     rates = (*tariff.contract.rates, *tariff.general_rates)
     return (rate for rate in rates if rate.highest_price and (rate.until or FOREVER) > since)

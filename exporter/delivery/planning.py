@@ -1,4 +1,4 @@
-"""Works out what is due, and turns what has not been sent of it into records."""
+"""Works out what is due, and turns the part not yet sent into records."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
@@ -35,7 +35,7 @@ class Draft:
     bases: dict[Period, str] = Factory(dict)
     invoices: list[Invoice] = Factory(list)
     corrected: dict[str, list[str]] = Factory(dict)  # the months that each invoice has corrections of
-    may_repeat: bool = False  # what a ledger that was lost has sent
+    may_repeat: bool = False  # whether its records may repeat ones that a lost ledger sent
 
     def stop(self, trouble: str, waits_for: outbox.Awaited = "") -> None:
         planned_until = self.before.planned_until if self.before else 0
@@ -60,7 +60,7 @@ class Draft:
 def draft_pass(
     months: Months, plan: Plan, describe: Describe, max_gap: int, unusable: Container[str] = ()
 ) -> list[Draft]:
-    """The accounts of `unusable` destinations are left as they are."""
+    """Draft each account's part of a pass, but for the accounts of `unusable` destinations."""
     connection, now = months.records.connection, months.records.now
     stored, totals = outbox.read_progress(connection), outbox.read_totals(connection)
     by_account = outbox.by_account(totals)
@@ -105,8 +105,9 @@ def begin_draft(arrangement: Arrangement, before: Progress | None, months: Month
 
 
 def _ends(draft: Draft, now: int) -> list[int]:
-    """Each hour since the last pass gets its own record. If this ledger is a restored backup, the destination then
-    sees a repeat, where one record for them all would be new to it.
+    """The ends of the hours since the last pass that can still be sent.
+
+    Each hour gets its own record, so that after a restore from backup the destination recognises the repeats.
     """
     last, adapter = now - now % HOUR, draft.arrangement.outlet.adapter
     first = (
@@ -114,7 +115,7 @@ def _ends(draft: Draft, now: int) -> list[int]:
         if draft.before and draft.before.planned_until
         else last
     )
-    # One that is nearly too late would be in doubt if its answer were lost.
+    # An hour near its deadline is skipped: if the answer were lost, there would be no time to retry.
     return [end for end in range(first, last + 1, HOUR) if adapter.is_in_time(end - HOUR, now + HOUR // 4)]
 
 
@@ -143,15 +144,16 @@ def add_units(months: Months, plan: Plan, drafts: Sequence[Draft], totals: _Tota
             bases = dues.bases(records, window, prices, accounts) if period.end <= records.now else {}
             for account in accounts:
                 draft, basis = owing[account], bases.get(account)
-                its = sorted({min(end, period.end) for end in draft.ends if end > period.start})
+                ends = sorted({min(end, period.end) for end in draft.ends if end > period.start})
                 known = draft.totals_of(period, totals)
-                if basis and its[-1] == period.end:
+                if basis and ends[-1] == period.end:
                     dimensions = draft.arrangement.outlet.dimensions
-                    basis = draft.bases[period] = basis + "".join(d.name + d.definition for d in dimensions)
-                if its == [period.end] and all(total.basis == basis for total in known.values()):
+                    basis += "".join(dimension.name + dimension.definition for dimension in dimensions)
+                    draft.bases[period] = basis
+                if ends == [period.end] and all(total.basis == basis for total in known.values()):
                     draft.units[period] = {period.end: {name: total.due for name, total in known.items()}}
                 else:
-                    moments[account] = its
+                    moments[account] = ends
             for account, units in dues.units_due(records, window, prices, plan.arrangements, moments):
                 draft = owing[account]
                 if isinstance(units, dues.UndeliverableError):
@@ -165,9 +167,8 @@ def add_units(months: Months, plan: Plan, drafts: Sequence[Draft], totals: _Tota
 
 
 def _add_invoices(months: Months, drafts: Sequence[Draft], totals: _Totals, describe: Describe) -> None:
-    drafts = [
-        d for d in drafts if d.arrangement.outlet.adapter.takes == "invoices" and not d.progress.trouble
-    ]
+    drafts = [draft for draft in drafts if draft.arrangement.outlet.adapter.takes == "invoices"]
+    drafts = [draft for draft in drafts if not draft.progress.trouble]
     for period in months.closed:
         owing = {
             draft.progress.account: draft
@@ -191,7 +192,7 @@ def _add_invoices(months: Months, drafts: Sequence[Draft], totals: _Totals, desc
 def records_of(
     connection: Connection, drafts: Sequence[Draft], now: int
 ) -> tuple[list[Draft], dict[TotalKey, Total], list[Delivery]]:
-    """The drafts that no other process has overtaken, the totals that they change, and their new records."""
+    """Return the drafts that no other process has overtaken, the totals that they change, and their new records."""
     stored, totals = outbox.read_progress(connection), outbox.read_totals(connection)
     drafts = [draft for draft in drafts if stored.get(draft.progress.account) == draft.before]
     changed: dict[TotalKey, Total] = {}
@@ -220,7 +221,7 @@ def _unit_records(draft: Draft, dimension: str, totals: _Totals) -> Iterator[Del
             period: (units[min(end, period.end)][dimension] if end > period.start else 0) - sent[period]
             for period, units in sorted(draft.units.items())
         }
-        # Nothing can be taken back, so what one month had too much is set against the others.
+        # Sent units cannot be taken back, so one month's excess is set against the other months.
         left, parts = min(sum(owed.values()), draft.arrangement.outlet.adapter.most_units), {}
         for period, units_owed in owed.items():
             if (part := min(units_owed, left)) > 0:
@@ -230,7 +231,7 @@ def _unit_records(draft: Draft, dimension: str, totals: _Totals) -> Iterator[Del
             not parts
             and draft.may_repeat
             and draft.arrangement.outlet.adapter.takes_zero
-            and any(n for period, n in sent.items() if period.start < end)
+            and any(count for period, count in sent.items() if period.start < end)
         ):
             parts[str(max(period for period in owed if period.start < end))] = 0
         if parts:
@@ -240,7 +241,7 @@ def _unit_records(draft: Draft, dimension: str, totals: _Totals) -> Iterator[Del
 def _invoice_records(
     connection: Connection, drafts: Sequence[Draft], totals: _Totals, now: int
 ) -> Iterator[Delivery]:
-    """One that was refused is tried again in a later hour, or at once for another customer."""
+    """Yield a record for each unsent invoice. A refused one is retried in a later hour, or at once if rerouted."""
     hour, column = now - now % HOUR, schema.deliveries.c
     periods = {invoice.period for draft in drafts for invoice in draft.invoices}
     of_periods = schema.delivery_routes.c.dimension == INVOICE, column.period.in_(periods)
@@ -249,14 +250,17 @@ def _invoice_records(
         if delivery.invoice:
             earlier[msgspec.json.decode(delivery.invoice, type=Invoice).number].append(delivery)
     metered = {
-        (k.account, k.period): k.destination for k, t in totals.items() if t.sent and k.dimension != INVOICE
+        (key.account, key.period): key.destination
+        for key, total in totals.items()
+        if total.sent and key.dimension != INVOICE
     }
     for draft in drafts:
         route = draft.route(INVOICE)
         for invoice in draft.invoices:
             if all(
-                d.state == "refused" and (d.author or (d.route, d.hour) != (route, hour))
-                for d in earlier[invoice.number]
+                delivery.state == "refused"
+                and (delivery.author or (delivery.route, delivery.hour) != (route, hour))
+                for delivery in earlier[invoice.number]
             ):
                 new = Delivery(
                     0, route, hour, {invoice.period: 1}, invoice=msgspec.json.encode(invoice).decode()
@@ -264,7 +268,7 @@ def _invoice_records(
                 shared = [
                     month for month in draft.corrected[invoice.number] if (route.account, month) in metered
                 ]
-                if shared and not any(d.author for d in earlier[invoice.number]):
+                if shared and not any(delivery.author for delivery in earlier[invoice.number]):
                     cause = (
                         f"it corrects {shared[0]}, which {metered[route.account, shared[0]]} collected, perhaps with "
                         "that correction; enter it by hand and settle it as accepted, or as refused to have it sent"

@@ -1,4 +1,4 @@
-"""Notices a change of the price file or of an account after which sent units would be taken for unsent."""
+"""Notices changes to the price file or to an account that would make sent units look unsent."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -19,8 +19,9 @@ _ADVICE = (
 
 
 def of_renaming(outlet: Outlet, since: str, totals: Mapping[TotalKey, Total]) -> str | None:
-    """`totals` are one account's."""
-    definitions = {each.name: each.definition for each in outlet.dimensions} or {INVOICE: INVOICE}
+    """Say why delivery must stop if one account's `totals` went out under another destination or dimension."""
+    definitions = {dimension.name: dimension.definition for dimension in outlet.dimensions}
+    definitions = definitions or {INVOICE: INVOICE}
     changed = [
         key
         for key, total in totals.items()
@@ -38,7 +39,7 @@ def of_renaming(outlet: Outlet, since: str, totals: Mapping[TotalKey, Total]) ->
 
 
 def of_new_dimension(outlet: Outlet, period: Period, known: Mapping[str, Total], due: Units) -> str | None:
-    """One with a `match` may take over usage that went out as another."""
+    """Say why delivery must stop if a new dimension takes over usage that was sent under another."""
     for new in outlet.dimensions:
         if due[new.name] and known[new.name].definition != new.definition:
             for old in outlet.dimensions:
@@ -51,15 +52,16 @@ def of_new_dimension(outlet: Outlet, period: Period, known: Mapping[str, Total],
 
 
 class Reassignments:
-    """An amendment can give an account time that another has paid for. Only while that one is in the price file
-    does it get its excess or its credit note.
+    """Finds amendments that give an account time which another account has paid for.
+
+    The account that paid gets its excess or its credit note only while it is in the price file.
     """
 
     def __init__(
         self, records: Records, left: Mapping[str, Progress], totals: Mapping[str, Mapping[TotalKey, Total]]
     ) -> None:
-        self._paid = defaultdict[str, list[tuple[int, str, Span]]](list)  # by the account that is given it
-        amendments = (each for key in list(records.amendments) for each in records.in_force(key))
+        self._paid = defaultdict[str, list[tuple[int, str, Span]]](list)  # by the receiving account
+        amendments = (amendment for key in list(records.amendments) for amendment in records.in_force(key))
         for amendment in amendments if left else ():
             if amendment.account is not None:
                 for other in sorted(records.accounts_of([amendment.cluster_id]) & left.keys()):
@@ -83,7 +85,7 @@ def _still_paid(amendment: Amendment, progress: Progress, totals: Mapping[TotalK
     until = max(month.end if key.dimension == INVOICE else total.due_until for key, month, total in sent)
     has_excess = any(balance.excess for balance in balances(totals))
     if amendment.made_at < min(until, progress.planned_until) and not has_excess:
-        return None  # What was sent since then knew of it.
+        return None  # Later deliveries took the amendment into account.
     start, end = (
         max(amendment.start_at, min(month.start for _, month, _ in sent)),
         min(amendment.until, until),

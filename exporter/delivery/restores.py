@@ -1,7 +1,7 @@
 """Notices when the ledger may be a restored backup, which has forgotten some of what was sent.
 
 From the inside that looks like an outage: neither usage nor a pass is on record for some hours. If those hours can be
-sent again, the destination tells a repeat. If they are too old, or their usage is unknown, only a person can tell.
+sent again, the destination spots the repeats. If they are too old, or their usage is unknown, only a person can tell.
 """
 
 from collections.abc import Sequence
@@ -34,7 +34,7 @@ class Silences:
         self._since: dict[int, Sequence[Span]] = {}
 
     def may_have_forgotten(self, before: Progress | None) -> bool:
-        """If so, a new record may repeat a forgotten one, and its refusal would not prove it unbilled."""
+        """Whether a new record may repeat a forgotten one, so that its refusal would not prove it unbilled."""
         return bool(
             before
             and before.planned_until
@@ -46,11 +46,11 @@ class Silences:
             return Stop(before.trouble, "person")
         if self._last_pass and not (before and before.planned_until):
             # The lost ledger may have begun this account, with one record for all its past.
-            silences = [each for each in self._after(self._last_pass) if each.end > first.start]
+            silences = [silence for silence in self._after(self._last_pass) if silence.end > first.start]
             return _held(silences[0]) if silences else None
         if not (before and ends and 0 < before.planned_until < ends[-1] - HOUR):
             return None
-        # Whatever has filled the gap since a pass waited for it, those hours are as doubtful as then.
+        # An earlier pass waited for these hours. They stay in doubt, whatever has filled the gap since.
         waited = [Span(before.planned_until, ends[0] - HOUR)] if before.waits_for == "record" else []
         for silence in (*self._after(before.planned_until), *waited):
             spans = spans_of(self._records, account, silence, self._max_gap)
@@ -64,7 +64,7 @@ class Silences:
         return None
 
     def _after(self, last_pass: int) -> Sequence[Span]:
-        """None if recording had stopped before that pass, since the pass then saw the outage itself."""
+        """The silences since that pass. Empty if the first began earlier, since the pass then saw the outage itself."""
         if last_pass not in self._since:
             found = self._records.without_any_data(last_pass - HOUR, self._records.now - 60, imports=False)
             long = [silence for silence in found if silence.seconds > _RESTART_SECONDS]

@@ -28,7 +28,7 @@ _CALLS_AT_ONCE = 8  # A crash leaves at most this many calls' records in doubt.
 async def send(
     database: Database, destination: Destination, waiting: Sequence[Delivery], clock: Callable[[], float]
 ) -> None:
-    """It gives up on a destination that answers nothing, whose records then wait for the next pass."""
+    """Send the waiting records. After a round with no usable answer, the rest wait for the next pass."""
 
     def change(work: Callable[[Connection], list[Delivery]]) -> list[Delivery]:
         with database.writing("delivery") as connection:
@@ -40,7 +40,7 @@ async def send(
         numbers = [delivery.number for batch in chosen for delivery in batch]
         begun = change(partial(_begin, numbers=numbers, destination=destination, now=int(clock())))
         records = {delivery.number: _record(delivery) for delivery in begun}
-        calls = [[records[d.number] for d in batch if d.number in records] for batch in chosen]
+        calls = [[records[sent.number] for sent in batch if sent.number in records] for batch in chosen]
         answers = await asyncio.gather(*(_call(destination, call) for call in calls if call))
         outcomes = {number: outcome for answer in answers for number, outcome in answer}
         change(partial(_conclude, outcomes=outcomes))
@@ -49,23 +49,23 @@ async def send(
 
 
 def expire(connection: Connection, numbers: Sequence[int], cause: str) -> None:
-    """These can no longer be sent."""
+    """Give up on these records: refuse them, or leave them to a person if an attempt may have arrived."""
     waiting = [delivery for delivery in outbox.numbered(connection, numbers) if is_waiting(delivery)]
-    outbox.revise(connection, [(delivery, _ended(delivery, cause)) for delivery in waiting])
+    outbox.revise(connection, [(delivery, _given_up(delivery, cause)) for delivery in waiting])
 
 
 def is_waiting(delivery: Delivery) -> bool:
     return delivery.state == "in_doubt" and not delivery.needs_person
 
 
-def _ended(delivery: Delivery, cause: str) -> Delivery:
+def _given_up(delivery: Delivery, cause: str) -> Delivery:
     if delivery.open_attempts:
         return delivery._replace(needs_person=True, cause=f"{cause}, and an earlier attempt may have arrived")
     return delivery._replace(state="refused", cause=cause)
 
 
 def _batches(destination: Destination, waiting: Sequence[Delivery]) -> Iterator[list[Delivery]]:
-    """Those never tried go first, so that records which always hang hold up no others."""
+    """Yield one batch for each call. Untried records go first, so that one that always hangs blocks no others."""
 
     def key(delivery: Delivery) -> tuple[bool, int, str]:
         return bool(delivery.cause), delivery.hour, destination.batch_key(json.loads(delivery.route.customer))
@@ -95,7 +95,7 @@ def _begin(
 ) -> list[Delivery]:
     waiting = filter(is_waiting, outbox.numbered(connection, numbers))
     begun = [delivery for delivery in waiting if destination.is_in_time(delivery.hour, now)]
-    outbox.revise(connection, [(d, d._replace(open_attempts=d.open_attempts + 1)) for d in begun])
+    outbox.revise(connection, [(old, old._replace(open_attempts=old.open_attempts + 1)) for old in begun])
     return begun
 
 
@@ -119,7 +119,7 @@ def _conclude(connection: Connection, outcomes: dict[int, Outcome]) -> list[Deli
         if result == "accepted":
             new = new._replace(state="accepted", cause="", needs_person=False)
         elif result == "refused":
-            new = _ended(new, cause)
+            new = _given_up(new, cause)
         elif result == "conflict" and quantity is not None:
             new = new._replace(state="refused", needs_person=False)
             found.append(in_its_place(old, quantity, "found at the destination"))

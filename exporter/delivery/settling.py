@@ -1,4 +1,4 @@
-"""What a person tells the outbox where the destination no longer can."""
+"""A person's decisions about deliveries that the destination can no longer confirm or deny."""
 
 from sqlalchemy import Connection
 
@@ -16,7 +16,7 @@ from exporter.model.times import format_time
 
 
 def settle(connection: Connection, number: int, state: State, quantity: int | None, author: str) -> Delivery:
-    """`quantity` is what the destination has for that hour, if not this record's."""
+    """Settle a record that is in doubt. `quantity` is what the destination has for that hour, if it differs."""
     if not (found := outbox.numbered(connection, [number])):
         raise InputError(f"no delivery has the number {number}")
     [old] = found
@@ -36,7 +36,7 @@ def settle(connection: Connection, number: int, state: State, quantity: int | No
 def draft_resumption(
     months: Months, plan: Plan, sent_until: int | None, max_gap: int
 ) -> list[planning.Draft]:
-    """For the accounts that are held. `sent_until` is when the ledger that was lost made its last pass."""
+    """Draft the resumption of every held account. `sent_until` is when the lost ledger made its last pass."""
     records, drafts = months.records, []
     if sent_until is not None and sent_until > records.now:
         raise InputError(f"{format_time(sent_until)} has not come yet")
@@ -48,7 +48,8 @@ def draft_resumption(
         draft.progress = draft.progress._replace(planned_until=draft.progress.planned_until - HOUR)
         if sent_until is not None and (end := sent_until - sent_until % HOUR) > before.planned_until:
             start = max(before.planned_until, Period.parse(draft.progress.since).start)
-            if any(s.quality == "incomplete" for s in spans_of(records, account, Span(start, end), max_gap)):
+            spans = spans_of(records, account, Span(start, end), max_gap)
+            if any(span.quality == "incomplete" for span in spans):
                 raise InputError(
                     f"the usage of {account!r} from {format_time(start)} to {format_time(end)} is "
                     "incomplete; `import` or amend it first, or it would be sent again when you do"
@@ -72,7 +73,6 @@ def resume(connection: Connection, drafts: list[planning.Draft], now: int, autho
     stated = list(map(as_stated, new))
     planning.store(connection, drafts, totals, stated)
     vouched = {draft.progress.account for draft in drafts if draft.ends}
-    outbox.revise(
-        connection, [(d, as_stated(d)) for d in outbox.in_doubt(connection) if d.route.account in vouched]
-    )
+    doubtful = [delivery for delivery in outbox.in_doubt(connection) if delivery.route.account in vouched]
+    outbox.revise(connection, [(delivery, as_stated(delivery)) for delivery in doubtful])
     return stated

@@ -1,4 +1,4 @@
-"""What every destination does. Each kind is the module of its name here, with a `Destination` called `Adapter`."""
+"""The interface of a destination. Each kind is a module here, named for the kind, with a class `Adapter`."""
 
 import importlib
 import pkgutil
@@ -10,7 +10,7 @@ from typing import ClassVar, Literal, NamedTuple
 
 from msgspec import Struct
 
-Fields = Mapping[str, str]  # as the price file has them
+Fields = Mapping[str, str]  # keys and values from the price file
 
 
 class InvoiceLine(Struct, frozen=True):
@@ -51,7 +51,7 @@ class Outcome(NamedTuple):
     """
 
     result: Literal["accepted", "refused", "unsent", "unknown", "conflict"]
-    cause: str = ""  # It is stored and shown, so it never holds a credential.
+    cause: str = ""  # stored and shown, so never a credential
     quantity: int | None = None
 
 
@@ -59,35 +59,35 @@ class Destination(ABC):
     takes: ClassVar[Literal["units", "invoices"]]
     title: ClassVar[str]  # for people
     settings: ClassVar[Sequence[str]] = ()  # its keys in the price file, beside `kind` and `dimensions`
-    customer_keys: ClassVar[Sequence[str]]  # those of an account's `deliver`, beside `to` and `from`
+    customer_keys: ClassVar[Sequence[str]]  # the keys of an account's `deliver`, beside `to` and `from`
     batch_size: ClassVar[int] = 1
     most_units: ClassVar[int] = 2**31 - 1  # in one record
-    takes_zero: ClassVar[bool] = False  # Such a record bills nothing, and shows whether its hour is taken.
+    takes_zero: ClassVar[bool] = False  # A record of 0 bills nothing, and shows whether its hour is taken.
     is_binding: bool = True  # False where a person sees what was sent before the customer does
 
     @abstractmethod
     def __init__(self, settings: Fields) -> None:
-        """Raise ValueError if they are wrong. It does no I/O and imports no SDK."""
+        """Raise ValueError if the settings are wrong. Do no I/O, and import no SDK."""
 
     @abstractmethod
     def payer(self, customer: Fields) -> str:
-        """What two accounts must not share, since their records would collide. Raise ValueError if it is wrong."""
+        """The customer's identity, unique among a marketplace's accounts. Raise ValueError if a field is wrong."""
 
     def is_in_time(self, hour: int, now: int) -> bool:
-        """Whether it still takes a record of that hour, and can tell a repeat."""
+        """Whether the destination still takes a record of that hour, and can recognise a repeat."""
         return True
 
     def batch_key(self, customer: Fields) -> str:
-        """Only records that agree in this share a call."""
+        """Records share a call only if their keys are equal."""
         return ""
 
     @abstractmethod
     def connected(self) -> AbstractAsyncContextManager[object]:
-        """`send` works inside it. Raise InputError if the SDK or the credentials are missing."""
+        """The context in which `send` works. Raise InputError if the SDK or the credentials are missing."""
 
     @abstractmethod
     async def send(self, records: Sequence[Record]) -> Sequence[Outcome]:
-        """One outcome for each. Several calls may run at once; it keeps within the service's rate limit itself."""
+        """Return one outcome for each record. Calls may overlap, and must together keep within the rate limit."""
 
 
 def kinds() -> list[str]:

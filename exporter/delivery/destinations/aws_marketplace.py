@@ -100,7 +100,7 @@ class Adapter(Destination):
     async def send(self, records: Sequence[Record]) -> Sequence[Outcome]:
         if not records:
             return []
-        (product,) = {self.batch_key(record.customer) for record in records}  # Both kinds would bill twice.
+        (product,) = {self.batch_key(record.customer) for record in records}  # A mixed call would bill twice.
         usage = [_usage(record) for record in records]
         request = {"UsageRecords": usage, **({"ProductCode": product} if product else {})}
         try:
@@ -111,13 +111,13 @@ class Adapter(Destination):
             half = len(records) // 2
             first, second = await asyncio.gather(self.send(records[:half]), self.send(records[half:]))
             return [*first, *second]
-        return [_outcome(each, reply) for each in usage]
+        return [_outcome(sent, reply) for sent in usage]
 
     async def _meter(self, request: Mapping[str, Any]) -> Any:
         from botocore.exceptions import BotoCoreError, ClientError, ParamValidationError
 
         try:
-            await self._credentials.get_frozen_credentials()  # apart, so that its failure leaves no doubt
+            await self._credentials.get_frozen_credentials()  # If this fails, nothing was sent.
         except Exception as error:
             cause = f"cannot get credentials ({error_code(error) or type(error).__name__})"
             raise CallError(Outcome("unsent", cause)) from None
@@ -126,7 +126,7 @@ class Adapter(Destination):
         except ParamValidationError:
             outcome = Outcome("refused", "ValidationException")
         except BotoCoreError as error:
-            # Its EndpointConnectionError is also raised for a reset after sending, so look at what it wraps.
+            # A reset after sending is an EndpointConnectionError too, so look at the wrapped error.
             outcome = pacing.broken(error.kwargs.get("error", error))
         except ClientError as error:
             code, response = error_code(error), error.response["ResponseMetadata"]
@@ -170,7 +170,7 @@ def _outcome(usage: Mapping[str, Any], reply: Mapping[str, Any]) -> Outcome:
         return usage.items() <= {"LicenseArn": usage.get("LicenseArn"), **echo}.items()
 
     statuses = {
-        each.get("Status") for each in reply.get("Results", ()) if is_ours(each.get("UsageRecord", {}))
+        result.get("Status") for result in reply.get("Results", ()) if is_ours(result.get("UsageRecord", {}))
     }
     if len(statuses) == 1 and (outcome := _STATUSES.get(*statuses)):
         return outcome

@@ -23,7 +23,7 @@ MARGIN = 600  # seconds, for a slow pass and a clock that is off
 _METERING = "20e940b3-4c77-4b0b-9a53-9e16a1b010a7"  # the API's own ID in Entra
 _RESOURCE = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|/subscriptions/\S+", re.IGNORECASE)
 _REFUSALS = re.compile("Expired|ResourceNot(Found|Authorized|Active)|Invalid(Dimension|Quantity)|BadArgument")
-_UNTOLD = Outcome("unknown", "Azure's answer does not say what became of it")
+_NO_VERDICT = Outcome("unknown", "Azure's answer does not say what became of it")
 # One record can cause each of these, and the whole call then fails.
 _OF_ONE_RECORD = {
     400: Outcome("refused", "Azure found the request bad (HTTP 400)"),
@@ -106,21 +106,21 @@ class _Entra:
         self._http, self._pacer, self._lock = http, Pacer(CALLS_A_SECOND), asyncio.Lock()
         self._token, self.renew_at = "", 0.0
         self._failure, self._failed_at = "", 0.0
-        self._proof()
+        self._client_credential()
 
     async def token(self) -> str:
         began = time.monotonic()
         async with self._lock:
-            if began >= max(self.renew_at, self._failed_at):  # Those who waited share one failure.
+            if began >= max(self.renew_at, self._failed_at):  # Callers that waited share one failure.
                 try:
-                    await self._pacer.call(self._ask)
+                    await self._pacer.call(self._fetch_token)
                 except CallError as error:
                     self._failure, self._failed_at = error.outcome.cause, time.monotonic()
             if began >= self.renew_at:
                 raise CallError(Outcome("unsent", f"no token from Entra: {self._failure}"))
             return self._token
 
-    def _proof(self) -> dict[str, str]:
+    def _client_credential(self) -> dict[str, str]:
         if secret := os.environ.get("AZURE_CLIENT_SECRET"):
             return {"client_secret": secret}
         try:
@@ -130,8 +130,8 @@ class _Entra:
         kind = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"
         return {"client_assertion_type": kind, "client_assertion": assertion}
 
-    async def _ask(self) -> None:
-        form = {"grant_type": "client_credentials", "resource": _METERING, **self._proof()}
+    async def _fetch_token(self) -> None:
+        form = {"grant_type": "client_credentials", "resource": _METERING, **self._client_credential()}
         form["client_id"] = os.environ["AZURE_CLIENT_ID"]
         async with await self._http.request("POST", self._url, data=form) as reply:
             if reply.status == 429:
@@ -165,9 +165,9 @@ def _is_about(record: Record, result: Mapping[str, Any]) -> bool:
 
 
 def _outcome(record: Record, results: Sequence[Mapping[str, Any]]) -> Outcome:
-    ours = [each for each in results if _is_about(record, each)]
+    ours = [result for result in results if _is_about(record, result)]
     if len(ours) > 1:
-        ours = [each for each in ours if each.get("quantity") == record.quantity]
+        ours = [result for result in ours if result.get("quantity") == record.quantity]
     match ours:
         case [{"status": str(status)}] if _REFUSALS.fullmatch(status):
             return Outcome("refused", status)
@@ -178,7 +178,7 @@ def _outcome(record: Record, results: Sequence[Mapping[str, Any]]) -> Outcome:
         ]:
             pass
         case _:
-            return _UNTOLD
+            return _NO_VERDICT
     if standing == record.quantity:
         return Outcome("accepted")
     whole = int(standing) if standing == int(standing) else None

@@ -1,4 +1,4 @@
-"""Stripe: an invoice becomes a draft, or a credit. Each step looks first, so any attempt completes any other."""
+"""Stripe: an invoice becomes a draft or a credit. Each step checks what exists, so a retry finishes the work."""
 
 import hashlib
 import os
@@ -56,7 +56,7 @@ class Adapter(Destination):
         base = pacing.checked_endpoint(
             os.environ.get("STRIPE_API_BASE") or stripe.DEFAULT_API_BASE, "STRIPE_API_BASE"
         )
-        stripe.enable_telemetry = False  # It writes to the home folder.
+        stripe.enable_telemetry = False  # Telemetry writes to the home folder.
         async with pacing.http_session() as session:
             http = stripe.AIOHTTPClient(session=session)
             self._client = stripe.StripeClient(
@@ -116,14 +116,14 @@ class _Attempt:
     def __init__(self, call: Callable[..., Awaitable[Any]], customer: str, invoice: Invoice) -> None:
         self._call, self._customer, self._invoice = call, customer, invoice
         self._credits = f"customers/{customer}/balance_transactions"
-        # Without the number, so that two invoices for one month meet at Stripe.
+        # No invoice number, so that a second invoice for the same month is found as a conflict.
         self._place = {"account": invoice.account, "period": invoice.period, "currency": invoice.currency}
         self._marks = {
             **self._place,
             "hypershift_invoice": invoice.number,
             "total": f"{invoice.total.normalize():f}",
         }
-        self.is_begun = False  # whether some of it may be at Stripe
+        self.is_begun = False  # whether part of the invoice may be at Stripe
 
     async def deliver(self, finalize: bool) -> None:
         invoice, total = self._invoice, self._minor(self._invoice.total)
@@ -152,7 +152,7 @@ class _Attempt:
             raise CallError(Outcome("conflict", f"{found['id']} has another total than {invoice.number}"))
 
     async def _once(self, key: str, path: str, lacking: Callable[[], Awaitable[Json | None]]) -> None:
-        """Every sender takes the same keys in the same order, and looks again after each one that is spent."""
+        """Post what `lacking` returns. All senders try the same idempotency keys in order, and recheck after each."""
         for number in range(_MOST_KEYS):
             if not (params := await lacking()):
                 return
@@ -163,28 +163,27 @@ class _Attempt:
                     raise
                 continue
             self.is_begun = True
-            if path != "invoices" or not _is_replayed(
-                reply.headers
-            ):  # A replayed draft may have been deleted.
+            # A replayed draft may have been deleted since.
+            if path != "invoices" or not _is_replayed(reply.headers):
                 return
         raise CallError(_SPENT)
 
     async def _find(self) -> Json | None:
-        """By listing, since Stripe's search lags behind."""
+        """Return this invoice's draft or credit, if Stripe has one. It lists, since Stripe's search lags behind."""
         found = []
-        for each in [
+        for entry in [
             *await self._list("invoices", customer=self._customer),
             *await self._list(self._credits),
         ]:
-            marks = each.get("metadata") or {}
+            marks = entry.get("metadata") or {}
             if "hypershift_invoice" not in marks or not self._place.items() <= marks.items():
                 continue
-            is_ours, is_void = self._marks.items() <= marks.items(), each.get("status") == "void"
+            is_ours, is_void = self._marks.items() <= marks.items(), entry.get("status") == "void"
             if is_ours == is_void:
                 how = "was voided" if is_void else f"stands for this month, as {marks['hypershift_invoice']}"
-                raise CallError(Outcome("conflict", f"{each['id']} {how}"))
+                raise CallError(Outcome("conflict", f"{entry['id']} {how}"))
             if is_ours:
-                found.append(each)
+                found.append(entry)
         if len(found) > 1:
             raise CallError(Outcome("conflict", f"it is at Stripe twice: {found[0]['id']}, {found[1]['id']}"))
         self.is_begun |= bool(found)
