@@ -1,4 +1,4 @@
-"""What people have stated about a cluster. Amendments are only ever appended, a revocation too."""
+"""People's changes to what a cluster is billed. They are only ever appended, and a revocation is a row too."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -22,11 +22,11 @@ class Amendment:
     end_at: int | None  # None for "from then on"
     vcpus: int | None
     account: str | None
-    reason: str  # internal
+    reason: str  # never shown to a customer
     made_at: int
-    note: str | None = None  # the only text of it that a customer sees
+    note: str | None = None  # the only text that a customer sees
     revokes: int | None = None
-    extends_life: bool | None = None  # This concerns a cluster that is known only from imports.
+    extends_life: bool | None = None  # only for a cluster that is known from imports alone
     author: str | None = None
 
     @property
@@ -39,7 +39,7 @@ class Amendment:
 
 
 def read_amendments(connection: Connection, cluster_id: str | None = None) -> list[Amendment]:
-    """In the order in which they were made."""
+    """Return the amendments in the order in which they were made."""
     table = schema.amendments
     statement = select(table).order_by(table.c.id)
     if cluster_id is not None:
@@ -48,18 +48,18 @@ def read_amendments(connection: Connection, cluster_id: str | None = None) -> li
 
 
 def in_force(amendments: Sequence[Amendment]) -> list[Amendment]:
-    revoked = {each.revokes for each in amendments}
-    return [each for each in amendments if each.kind != "revoke" and each.id not in revoked]
+    revoked = {amendment.revokes for amendment in amendments}
+    return [made for made in amendments if made.kind != "revoke" and made.id not in revoked]
 
 
 def next_number(connection: Connection) -> int:
-    """Amendments and entries share one sequence, so that a number names one thing to revoke."""
+    """The next free number. Amendments, credits, charges and reratings share a sequence, so a number is unique."""
     return max(connection.scalar(select(func.max(table.c.id))) or 0 for table in schema.NUMBERED) + 1
 
 
 def append_amendment(connection: Connection, amendment: Amendment) -> None:
     connection.execute(insert(schema.amendments).values(asdict(amendment)))
-    # One that moves the cluster's start or end, or may revoke one that did, bears on more than its own time.
+    # Changing the cluster's lifetime, or revoking what may have, affects more than the amendment's own span.
     is_local = amendment.kind not in ("ended", "revoke") and not amendment.extends_life
     touched = Span(amendment.start_at, amendment.until) if is_local else Span(-FOREVER, FOREVER)
     outdate(connection, {amendment.cluster_id: touched})

@@ -26,7 +26,7 @@ class PackedText(NamedTuple):
 
     @classmethod
     def of(cls, name: str, value: object) -> "PackedText":
-        """Anything but text is stored as JSON."""
+        """Compress and checksum a value. Anything but a string is stored as JSON."""
         text = value.encode() if isinstance(value, str) else msgspec.json.encode(value)
         return cls(name, zlib.compress(text, level=1), hashlib.sha256(text).hexdigest())
 
@@ -38,8 +38,8 @@ class Closing:
     period: Period
     max_gap: int
     texts: Sequence[PackedText]
-    digests: Mapping[Period, Mapping[str, str]]  # of the usage that it charges: its own, and what it corrects
-    made_after: object  # what `decisions` returned when it was worked out
+    digests: Mapping[Period, Mapping[str, str]]  # of the charged usage, of this month and corrected ones
+    made_after: object  # what `decisions` returned when the closing was worked out
 
 
 def checksum(body: str) -> str:
@@ -47,7 +47,7 @@ def checksum(body: str) -> str:
 
 
 def closed_periods(connection: Connection) -> dict[Period, int]:
-    """In order, each with the `max_gap` that it was closed under."""
+    """The closed months in order, each with the `max_gap` that it was closed under."""
     rows = connection.execute(select(closings.c.period, closings.c.max_gap).order_by(closings.c.period))
     return {Period.parse(period): max_gap for period, max_gap in rows}
 
@@ -77,7 +77,7 @@ def closed_body(connection: Connection, period: Period, name: str) -> str:
 def closed_bodies(
     connection: Connection, period: Period, names: Collection[str]
 ) -> Iterator[tuple[str, bytes]]:
-    """Those of the named texts that the month has."""
+    """Yield the name and body of each of the named texts that the month has."""
     ordered = sorted(names)
     for start in range(0, len(ordered), _NAMES_AT_ONCE):
         wanted = (

@@ -23,7 +23,7 @@ class Sum:
     period: Period
     amount: Decimal
     currency: str
-    reason: str  # internal
+    reason: str  # never shown to a customer
     made_at: int
     note: str | None = None
     revokes: int | None = None
@@ -32,7 +32,7 @@ class Sum:
 
 @frozen
 class Credit(Sum):
-    """Its period is the first month that it lowers."""
+    """`period` is the first month whose invoice the credit lowers."""
 
     kind = "credit"
     table = schema.credits
@@ -56,7 +56,7 @@ Entry = TypeVar("Entry", bound=_Revocable)
 
 
 def read_sums(connection: Connection, kind: type[SomeSum]) -> list[SomeSum]:
-    """In the order in which they were made."""
+    """Return the credits or the charges in the order in which they were made."""
     return [
         kind(number, account, Period.parse(period), Decimal(amount), *rest)
         for number, account, period, amount, *rest in connection.execute(select(kind.table).order_by("id"))
@@ -64,8 +64,8 @@ def read_sums(connection: Connection, kind: type[SomeSum]) -> list[SomeSum]:
 
 
 def unrevoked(entries: Sequence[Entry]) -> list[Entry]:
-    revoked = {each.revokes for each in entries}
-    return [each for each in entries if each.revokes is None and each.id not in revoked]
+    revoked = {entry.revokes for entry in entries}
+    return [entry for entry in entries if entry.revokes is None and entry.id not in revoked]
 
 
 def append_sum(connection: Connection, entry: Sum) -> None:

@@ -22,30 +22,31 @@ _MACHINE = msgspec.json.Decoder(Machine)
 
 class Finding(Span, frozen=True, gc=False):
     instance_id: str
-    machine: Machine  # as much of it as is not billed
-    # Its place among the cluster's amendments, in terms that hold when a merge gives them other numbers.
+    machine: Machine  # the part that is not billed
+    # The finding's place among the cluster's amendments. It is a time, since a merge renumbers them.
     recorded_at: int = 0
     earlier_in_that_second: int = 0
-    basis: str = ""  # what its time was billed by. An import or a merge that changes this may bill it too.
+    basis: str = ""  # what its span was billed by. If an import or a merge changes that, it may be billed.
 
     @property
     def node(self) -> UnbilledNode:
         return UnbilledNode(self.instance_id, f"aws:///{self.instance_id}", self.machine)
 
     def first_later(self, amendments: Iterable[Amendment]) -> int:
-        """The number of the first that was made after it. `amendments` are all of its cluster's, in order."""
+        """The number of the first amendment made after this finding. `amendments` are all the cluster's, in order."""
         ties = 0
-        for each in amendments:
-            ties += each.made_at == self.recorded_at
-            if each.made_at > self.recorded_at or ties > self.earlier_in_that_second:
-                return each.id
+        for amendment in amendments:
+            ties += amendment.made_at == self.recorded_at
+            if amendment.made_at > self.recorded_at or ties > self.earlier_in_that_second:
+                return amendment.id
         return FOREVER
 
 
 def stamped(finding: Finding, now: int, amendments: Sequence[Amendment]) -> Finding:
-    """After every amendment that the cluster has, even one by a clock that runs ahead."""
-    at = max([now, *(each.made_at for each in amendments)])
-    return replace(finding, recorded_at=at, earlier_in_that_second=sum(a.made_at == at for a in amendments))
+    """Date the finding after all the cluster's amendments, even one made by a clock that runs ahead."""
+    at = max([now, *(amendment.made_at for amendment in amendments)])
+    ties = sum(amendment.made_at == at for amendment in amendments)
+    return replace(finding, recorded_at=at, earlier_in_that_second=ties)
 
 
 def clusters_with_findings(connection: Connection) -> set[str]:
@@ -70,15 +71,15 @@ def read_findings(connection: Connection, cluster_id: str) -> list[Finding]:
 def replace_findings(
     connection: Connection, cluster_id: str, old: Sequence[Finding], new: Sequence[Finding]
 ) -> None:
-    """`old` is all that the cluster has."""
+    """Replace all the cluster's findings, `old`, by `new`, and delete the rollups that this affects."""
     if old == new:
         return
     connection.execute(delete(cloud_findings).where(_column.cluster_id == cluster_id))
     last_id, rows = connection.scalar(select(func.max(_column.id))) or 0, []
-    for number, each in enumerate(new, last_id + 1):
-        machine = msgspec.json.encode(each.machine).decode()
-        stamp = each.recorded_at, each.earlier_in_that_second, each.basis
-        values = [cluster_id, each.start, each.end, each.instance_id, machine, *stamp]
+    for number, finding in enumerate(new, last_id + 1):
+        machine = msgspec.json.encode(finding.machine).decode()
+        stamp = finding.recorded_at, finding.earlier_in_that_second, finding.basis
+        values = [cluster_id, finding.start, finding.end, finding.instance_id, machine, *stamp]
         rows.append(dict(zip(_column.keys(), [number, *values, _checksum(values)], strict=True)))
     if rows:
         connection.execute(insert(cloud_findings), rows)
@@ -87,16 +88,16 @@ def replace_findings(
 
 
 def merge_findings(reader: Connection, writer: Connection) -> int:
-    """Add an instance's time of which the target has no finding, and return the number added."""
+    """Add the source's findings for times at which the target has none of that instance. Return how many."""
     count = 0
     for cluster_id in sorted(clusters_with_findings(reader)):
         own, covered = read_findings(writer, cluster_id), defaultdict[str, list[Span]](list)
         for finding in own:
             covered[finding.instance_id] = union([*covered[finding.instance_id], finding])
         added = [
-            replace(each, start=start, end=end)
-            for each in read_findings(reader, cluster_id)
-            for start, end in uncovered(covered[each.instance_id], each.start, each.end)
+            replace(finding, start=start, end=end)
+            for finding in read_findings(reader, cluster_id)
+            for start, end in uncovered(covered[finding.instance_id], finding.start, finding.end)
         ]
         replace_findings(writer, cluster_id, own, own + added)
         count += len(added)

@@ -19,7 +19,7 @@ class Imported:
     cluster_ids: set[str] = Factory(set)
     new_seconds: int = 0
     sampled: list[Span] = Factory(list)  # the time for which any cluster had a sample
-    # This runs from the first to the last sample that was passed over as too coarse.
+    # From the first to the last sample that was skipped as too coarse.
     too_coarse: Span | None = None
     unidentified: set[frozenset[tuple[str, str]]] = Factory(set)  # the labels of series with no `_id`
 
@@ -34,7 +34,7 @@ def import_samples(
     chunks: range,
     resolution: int = 0,
 ) -> Imported:
-    """`chunks` runs from the start to the end in steps of one query. An interrupted import can be rerun."""
+    """Import the range `chunks`, one query for each step. An interrupted import can be rerun."""
     imported = Imported()
     with ExitStack() as stack:
         database = None
@@ -47,16 +47,17 @@ def import_samples(
                     raise
                 raise InputError(f"{error}; the time before {format_time(start)} is imported") from None
             imported.unidentified |= {
-                frozenset(each.labels.items()) for each in found if not each.labels.get("_id")
+                frozenset(series.labels.items()) for series in found if not series.labels.get("_id")
             }
-            usable, coarse = without_coarse([each for each in found if each.labels.get("_id")], resolution)
+            identified = [series for series in found if series.labels.get("_id")]
+            usable, coarse = without_coarse(identified, resolution)
             imported.note_coarse([int(at) for at in coarse if start <= at < end])
             if observations := list(observations_from(usable, start, end, resolution)):
-                # Only now, so that a mistyped URL or selector leaves no ledger behind.
+                # Opened this late so that a mistyped URL or selector leaves no ledger behind.
                 database = database or stack.enter_context(open_ledger())
                 with database.writing() as connection:
                     imported.new_seconds += record(connection, observations).new_seconds
-                imported.cluster_ids |= {each.reading.cluster.id for each in observations}
-                imported.sampled += union(Span(each.start, each.end) for each in observations)
+                imported.cluster_ids |= {seen.reading.cluster.id for seen in observations}
+                imported.sampled += union(Span(seen.start, seen.end) for seen in observations)
     imported.sampled = union(imported.sampled)
     return imported

@@ -19,7 +19,7 @@ Key = tuple[str, str]  # cluster ID and uid
 AccountOfObject = tuple[int, str]
 _Row = dict[str, Any]
 
-# Replicas differ by less. A record that reaches further past a deletion is of a clock that ran ahead.
+# Replicas' clocks differ by less. A sighting any longer after a deletion is by a clock that ran ahead.
 CLOCK_SKEW = 60
 
 
@@ -41,12 +41,12 @@ class RecordedObject:
 
     @property
     def account_at_first(self) -> str:
-        """Imported samples name no account, so theirs is their namespace."""
+        """The first account. Imported samples name none, so their namespace stands in."""
         return self.namespace if self.uid == IMPORTED_UID else self.first_account
 
 
 def refuse_dump_among_live_clusters(connection: Connection) -> None:
-    """A dump's clusters would be recorded as running now, which revives those deleted since it was made."""
+    """Refuse a ledger of live clusters: a dump's would be recorded as running now, which revives deleted ones."""
     live = select(objects.c.id).where(objects.c.management_id != DUMP_MANAGEMENT_ID).limit(1)
     if connection.scalar(live) is not None:
         raise InputError(
@@ -70,7 +70,8 @@ def record_objects(
 
     created = {(first.reading.cluster.id, first.reading.cluster.uid) for first in new}
     moved: list[tuple[Key, int]] = []
-    current_ids = {each.reading.cluster.uid: each.reading.cluster.id for each in observations}
+    clusters = (observation.reading.cluster for observation in observations)
+    current_ids = {cluster.uid: cluster.id for cluster in clusters}
     changes: defaultdict[tuple[tuple[str, Any], ...], list[int]] = defaultdict(list)
     accounts: set[AccountOfObject] = set()
     for key, before in stored.items():
@@ -114,7 +115,7 @@ def note_later_accounts(connection: Connection, pairs: Collection[AccountOfObjec
 
 
 def _lifetime_change(before: _Row | None, after: _Row, observations: Iterable[Observation]) -> int | None:
-    """The earliest moment about which this says when the cluster lived. None if it merely lives on."""
+    """The earliest moment at which this update changes the object's lifetime. None if the object merely lives on."""
     if after["uid"] == IMPORTED_UID:
         renamed = before is not None and any(before[key] != after[key] for key in ("namespace", "name"))
         return -FOREVER if renamed else min((observation.start for observation in observations), default=None)
@@ -131,7 +132,7 @@ def _lifetime_change(before: _Row | None, after: _Row, observations: Iterable[Ob
 
 
 def _outdate_lifetimes(connection: Connection, moved: Sequence[tuple[Key, int]]) -> None:
-    """Call it before the objects are updated. A change reaches back to where the cluster's other objects end."""
+    """Before the objects are updated, delete each cluster's rollups back to where its other objects end."""
     if not moved:
         return
     siblings = defaultdict[str, list[_Row]](list)
@@ -143,7 +144,7 @@ def _outdate_lifetimes(connection: Connection, moved: Sequence[tuple[Key, int]])
     for (cluster_id, uid), at in moved:
         rows = [row for row in siblings[cluster_id] if row["uid"] != uid or uid == IMPORTED_UID]
         held = [row for row in rows if row["uid"] != IMPORTED_UID]
-        # Samples from the time of a HostedCluster that is not gone say nothing new of when it lived.
+        # Samples from the lifetime of a HostedCluster that still exists do not change that lifetime.
         if (
             uid == IMPORTED_UID
             and all(not row["gone_at"] and row["created_at"] <= at for row in held)

@@ -14,7 +14,7 @@ from exporter.ledger.schema import deliveries, delivery_accounts, delivery_route
 State = Literal["accepted", "in_doubt", "refused"]
 INVOICE = "invoice"  # the dimension of a destination that takes invoices
 _sent, _route = deliveries.c, delivery_routes.c
-UNSETTLED = _sent.state != "accepted"  # An index has just these.
+UNSETTLED = _sent.state != "accepted"  # the condition of a partial index
 
 
 class Route(NamedTuple):
@@ -37,7 +37,7 @@ class Delivery(NamedTuple):
     parts: Mapping[str, int]  # by month
     state: State = "in_doubt"
     cause: str = ""
-    open_attempts: int = 0  # those that may have reached the destination
+    open_attempts: int = 0  # the attempts that may have reached the destination
     needs_person: bool = False  # Sending it again would tell nothing, or could bill it twice.
     invoice: str | None = None  # JSON
     author: str | None = None  # who settled it
@@ -67,7 +67,7 @@ class Total(NamedTuple):
         return self.accepted + self.in_doubt
 
 
-# What must show that the ledger is no restored backup: the record of `serve`, or a person.
+# What must show that the ledger is not a restored backup: new usage recorded by `serve`, or a person.
 Awaited = Literal["", "record", "person"]
 
 
@@ -118,15 +118,17 @@ def save_totals(connection: Connection, totals: Mapping[TotalKey, Total]) -> Non
 
 
 def read_deliveries(connection: Connection, *conditions: ColumnElement[bool]) -> Iterator[Delivery]:
-    """By number. A condition on the month leaves out the other months' parts."""
+    """Yield the matching records by number. A condition on the month leaves out a record's parts of other months."""
     columns = _sent.id, *list(_route)[1:], _sent.hour_at, _sent.period, _sent.quantity, *list(_sent)[5:]
     statement = select(*columns).join_from(deliveries, delivery_routes).where(*conditions)
     with connection.execute(
         statement.order_by(_sent.id, _sent.period).execution_options(yield_per=5000)
     ) as rows:
         for number, group in groupby(rows, lambda row: row[0]):
-            first, *_ = its = list(group)
-            yield Delivery(number, Route(*first[1:5]), first[5], {row[6]: row[7] for row in its}, *first[8:])
+            first, *_ = parts = list(group)
+            yield Delivery(
+                number, Route(*first[1:5]), first[5], {row[6]: row[7] for row in parts}, *first[8:]
+            )
 
 
 def numbered(connection: Connection, numbers: Collection[int]) -> list[Delivery]:
@@ -138,7 +140,7 @@ def in_doubt(connection: Connection) -> list[Delivery]:
 
 
 def add(connection: Connection, new: Sequence[Delivery]) -> None:
-    """They get their numbers here. Their months' totals must exist."""
+    """Number and store new records, and count them in their months' totals, which must exist."""
     if not new:
         return
     routes = _read_routes(connection)
@@ -149,17 +151,17 @@ def add(connection: Connection, new: Sequence[Delivery]) -> None:
         )
     last = connection.scalar(select(func.max(_sent.id))) or 0
     rows = [
-        {"id": number, "period": period, "route_id": routes[d.route], "hour_at": d.hour, "quantity": quantity}
-        | {"invoice": d.invoice, **_standing(d)}
-        for number, d in enumerate(new, last + 1)
-        for period, quantity in d.parts.items()
+        {"id": number, "period": period, "route_id": routes[delivery.route], "hour_at": delivery.hour}
+        | {"quantity": quantity, "invoice": delivery.invoice, **_standing(delivery)}
+        for number, delivery in enumerate(new, last + 1)
+        for period, quantity in delivery.parts.items()
     ]
     connection.execute(insert(deliveries), rows)
     _count(connection, [(delivery, 1) for delivery in new])
 
 
 def revise(connection: Connection, changes: Sequence[tuple[Delivery, Delivery]]) -> None:
-    """Each is a record as it is stored, and as it now stands."""
+    """Store new states of records, given as pairs of old and new, and update the totals."""
     if rows := [{"number": old.number, **_standing(new)} for old, new in changes if old != new]:
         connection.execute(update(deliveries).where(_sent.id == bindparam("number")), rows)
         _count(connection, [pair for old, new in changes for pair in ((old, -1), (new, 1))])
@@ -172,17 +174,12 @@ def total_faults(connection: Connection) -> Iterator[str]:
         (TotalKey(*row[:4]), row[4]): int(row[5]) for row in connection.execute(sums) if row[4] != "refused"
     }
     stated = {
-        (key, s): getattr(total, s)
+        (key, state): getattr(total, state)
         for key, total in read_totals(connection).items()
-        for s in ("accepted", "in_doubt")
+        for state in ("accepted", "in_doubt")
     }
-    for key in sorted(
-        {
-            key
-            for key, state in found.keys() | stated
-            if found.get((key, state), 0) != stated.get((key, state), 0)
-        }
-    ):
+    wrong = {pair[0] for pair in found.keys() | stated if found.get(pair, 0) != stated.get(pair, 0)}
+    for key in sorted(wrong):
         yield f"account {key.account!r}: its deliveries of {key.period} do not add up to their total"
 
 

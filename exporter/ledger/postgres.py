@@ -84,7 +84,7 @@ class PostgresServer:
             raise self.translate(error) from None
 
     def damage(self, connection: Connection, depth: str) -> list[str]:
-        """None to look for: the server checks its own pages as it reads them."""
+        """Find nothing: the server checks its own pages as it reads them."""
         return []
 
     def identity(self, connection: Connection) -> object:

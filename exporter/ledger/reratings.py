@@ -15,7 +15,7 @@ class Rerating:
     account: str
     period: Period
     prices: str  # as JSON
-    reason: str  # internal
+    reason: str  # never shown to a customer
     made_at: int
     note: str | None = None
     revokes: int | None = None
@@ -23,7 +23,7 @@ class Rerating:
 
 
 def read_reratings(connection: Connection) -> list[Rerating]:
-    """In the order in which they were made."""
+    """Return the reratings in the order in which they were made."""
     found = []
     rows = connection.execute(select(schema.reratings).order_by("id")).all()
     for number, account, period, prices, stored, *rest in rows:

@@ -1,4 +1,4 @@
-"""The table of resolved usage, and the one way in which a late fact takes effect: it deletes what depends on it."""
+"""The table of rollups. A late fact takes effect in only one way: it deletes the rollups that depend on it."""
 
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
@@ -50,7 +50,7 @@ class Rollup(NamedTuple):
     digest: str  # of a month's usage, whatever the ledger's numbers for its items
     checksum: int
     spans: bytes
-    hourly: bytes  # Only a day has this. The checksum's upper half is for it.
+    hourly: bytes  # empty for a month. The checksum's upper half covers it.
 
     @property
     def due_checksum(self) -> int:
@@ -66,7 +66,7 @@ def read_rollups(
     is_month: bool,
     hourly: bool = False,
 ) -> list[Rollup]:
-    """Those that begin in the window, in order."""
+    """Return the rollups that begin in the window, by cluster and time."""
     wanted = {"clusters": list(cluster_ids), "is_month": is_month, "start": window.start, "end": window.end}
     found = list(map(Rollup._make, connection.execute(_READ[hourly], wanted).all()))
     for rollup in found:
@@ -79,7 +79,7 @@ def read_rollups(
 
 
 def month_digests(connection: Connection, period: Period, max_gap: int) -> dict[str, tuple[int, str]]:
-    """By cluster: until when its month is rolled up, and the digest of that."""
+    """By cluster, the end and the digest of its rollup for the month."""
     statement = select(_column.cluster_id, _column.end_at, _column.digest).where(
         _column.cluster_id.in_(select(_queue.cluster_id)),
         _column.is_month == True,  # noqa: E712 (only a comparison lets the key be used)
@@ -105,7 +105,7 @@ def schedule(connection: Connection, cluster_id: str, due_at: int) -> None:
 
 
 def outdate(connection: Connection, facts: Mapping[str, Span]) -> None:
-    """`facts` has, by cluster, the time about which something is new."""
+    """Delete the rollups that depend on each cluster's span in `facts`, and queue those clusters."""
     if not facts:
         return
     connection.execute(
@@ -120,7 +120,7 @@ def outdate(connection: Connection, facts: Mapping[str, Span]) -> None:
 
 
 def outdate_if_late(connection: Connection, facts: Mapping[str, Span]) -> None:
-    """For intervals, which nearly always come before anything depends on their time."""
+    """Like `outdate`, but quick for new intervals, on which nearly always no rollup depends yet."""
     earliest = min(span.start for span in facts.values())
     reaching = connection.execute(
         select(_queue.cluster_id, _queue.depends_until).where(_queue.depends_until > earliest)
@@ -132,7 +132,7 @@ def outdate_if_late(connection: Connection, facts: Mapping[str, Span]) -> None:
 
 
 def outdate_other_gaps(connection: Connection, period: Period, max_gap: int) -> None:
-    """A closed month is rolled up under the `max_gap` that it was closed with."""
+    """Delete the month's rollups that were made under another `max_gap` than it was closed with."""
     of_month = _column.start_at >= period.start, _column.start_at < period.end
     if connection.execute(delete(rollups).where(*of_month, _column.max_gap != max_gap)).rowcount:
         connection.execute(update(rollup_queue).values(due_at=0))

@@ -30,11 +30,11 @@ def checksum_faults(connection: Connection) -> Iterator[str]:
     lacking = connection.scalar(select(func.max(schema.items.c.id) - func.count()))
     if changed or lacking:
         yield "some items of the intervals are missing or changed"
-    reader.items.decode_all(track.latest[2] for track in tracks)  # They have the newest items.
+    reader.items.decode_all(track.latest[2] for track in tracks)  # The latest states have the newest items.
 
 
 def interval_faults(connection: Connection) -> Iterator[str]:
-    """This decodes every interval."""
+    """Decode every interval, and yield what is wrong with them."""
     reader = TrackReader(connection)
     firsts = connection.execute(select(schema.objects.c.id, schema.objects.c.first_account))
     listed = read_later_accounts(connection) | set(map(tuple, firsts))

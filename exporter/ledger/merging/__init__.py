@@ -1,4 +1,4 @@
-"""Adds to one ledger what only another holds. Where both hold something, the target's stands."""
+"""Adds to a target ledger what only the source holds. Where both hold something, the target's stands."""
 
 from collections.abc import Mapping
 from itertools import chain
@@ -24,7 +24,7 @@ from exporter.progress import tracked
 
 @frozen
 class Added:
-    objects: int  # This counts those of which the source only knew more, too.
+    objects: int  # new ones, and known ones that changed
     intervals: int
     numbers: Renumbering
     showback_rows: int
@@ -45,9 +45,9 @@ class Merged:
 
 
 def merge_ledger(source: Database, target: Database) -> Merged:
-    """One transaction, so the target takes all of it or stays as it was."""
+    """Merge in one transaction, so that the target takes everything or stays as it was."""
     with source.reading() as reader:
-        # Once it is mixed with the target's own record, damage could no longer be taken out.
+        # Once mixed with the target's own rows, damaged ones could no longer be taken out.
         if fault := next(chain(checksum_faults(reader), interval_faults(reader)), None):
             raise CorruptError(f"the ledger {source.label} is damaged, so it is not merged: {fault}")
         with target.alone() as writer:
@@ -88,7 +88,7 @@ def _merge_intervals(reader: Connection, writer: Connection, object_ids: Mapping
 
 
 def _refuse_other_closings(reader: Connection, writer: Connection) -> None:
-    """A month that only the source has charged would be charged again."""
+    """Refuse unless the target has closed each of the source's closed months, with the same report."""
     closed = closings.closed_periods(writer)
     for period in closings.closed_periods(reader):
         if period not in closed:
@@ -104,8 +104,9 @@ def _refuse_other_closings(reader: Connection, writer: Connection) -> None:
 
 
 def _refuse_other_deliveries(reader: Connection, writer: Connection) -> None:
-    """Usage that only the source has delivered would be delivered again."""
-    lacking = {(d.route, d.hour, d.quantity) for d in outbox.read_deliveries(reader) if d.state != "refused"}
+    """Refuse if only the source has delivered some usage, which the target would deliver again."""
+    sent = (delivery for delivery in outbox.read_deliveries(reader) if delivery.state != "refused")
+    lacking = {(delivery.route, delivery.hour, delivery.quantity) for delivery in sent}
     for delivery in outbox.read_deliveries(writer) if lacking else ():
         lacking.discard((delivery.route, delivery.hour, delivery.quantity))
     if lacking:

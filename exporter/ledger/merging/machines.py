@@ -1,4 +1,4 @@
-"""Merges the history of machines. Each second keeps the machines of the ledger whose interval stands for it."""
+"""Merges the history of machines. Each second takes its machines from the ledger whose interval is kept."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from exporter.model.spans import DAY, Span, uncovered, union, within
 
 
 class _Recorded:
-    """The time for which a ledger's pages hold."""
+    """Tells for which times a ledger's pages of machines are backed by intervals."""
 
     def __init__(self, connection: Connection) -> None:
         self._reader = TrackReader(connection)
@@ -28,7 +28,7 @@ class _Recorded:
 
 
 def merge_machines(reader: Connection, writer: Connection) -> int:
-    """Call it before the intervals are merged. Return how many rows of the target are new or changed."""
+    """Merge the machines, which must precede the intervals. Return how many of the target's rows are new or changed."""
     theirs, ours, count = _Recorded(reader), _Recorded(writer), 0
     for bodies in all_bodies(reader):
         stored, changed = load_bodies(writer, bodies), {}

@@ -4,7 +4,7 @@ import heapq
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
 from attrs import frozen
 from sqlalchemy import Connection, Table, delete, insert, select
@@ -18,10 +18,10 @@ from exporter.model.spans import FOREVER, Span
 
 @frozen
 class Renumbering:
-    """The number that each has now, by the one that it had."""
+    """New numbers, by old number."""
 
-    of_source: Mapping[int, int]  # those that were added
-    of_target: Mapping[int, int]  # those that had to move behind one of them
+    of_source: Mapping[int, int]  # the entries that were added
+    of_target: Mapping[int, int]  # the entries that had to move behind an added one
 
 
 @frozen
@@ -42,29 +42,31 @@ class _Entry:
 
     @property
     def contest(self) -> object:
-        """Equal for entries of which the later beats the earlier. None for those that add up."""
+        """A key shared by entries of which the latest wins. None for credits and charges, which add up."""
         if self.table is schema.reratings:
             return self.content["account"], self.content["period"]
         return self.cluster_id
 
 
-# When it was made, whether it is the source's, and the entry.
-_Timed = tuple[int, bool, _Entry]
+class _Timed(NamedTuple):
+    made_at: int
+    of_source: bool
+    entry: _Entry
 
 
 def merge_numbered(reader: Connection, writer: Connection) -> Renumbering:
-    """No number is used twice: one that has moved away names nothing, so it cannot revoke the wrong thing."""
+    """Add the source's entries under new numbers. No number is reused, so an old one never revokes the wrong entry."""
     theirs, ours = _entries(reader), _entries(writer)
     shared = _shared(theirs, ours)
-    incoming = [each for each in _timed(theirs, of_source=True) if each[2].number not in shared]
+    incoming = [timed for timed in _timed(theirs, of_source=True) if timed.entry.number not in shared]
     overtaken = _made_after(incoming, ours)
-    in_order = list(heapq.merge(overtaken, incoming, key=lambda each: each[0]))
+    in_order = list(heapq.merge(overtaken, incoming, key=lambda timed: timed.made_at))
 
     added: dict[int, int] = {}
     moved: dict[int, int] = {}
     for number, (_, of_source, entry) in enumerate(in_order, next_number(writer)):
         (added if of_source else moved)[entry.number] = number
-    own_numbers = {each.number: each.number for each in ours} | moved
+    own_numbers = {entry.number: entry.number for entry in ours} | moved
     their_numbers = {before: own_numbers[own] for before, own in shared.items()} | added
 
     for table in schema.NUMBERED:
@@ -84,15 +86,15 @@ def _entries(connection: Connection) -> list[_Entry]:
         for row in connection.execute(select(table)):
             content = row._asdict()
             found.append(_Entry(content.pop("id"), content.pop("revokes"), table, content))
-    return sorted(found, key=lambda each: each.number)
+    return sorted(found, key=lambda entry: entry.number)
 
 
 def _shared(theirs: Sequence[_Entry], ours: Sequence[_Entry]) -> dict[int, int]:
-    """The target's number for each entry that both hold. Two that are alike in one ledger stay two."""
+    """Map the source's number to the target's for each entry that both hold. Twins in one ledger stay two."""
     unmatched: defaultdict[tuple[Any, ...], list[int]] = defaultdict(list)
     for entry in ours:
         unmatched[entry.identity].append(entry.number)
-    revocations = {each.revokes: each.number for each in ours if each.revokes is not None}
+    revocations = {entry.revokes: entry.number for entry in ours if entry.revokes is not None}
     shared: dict[int, int] = {}
     for entry in theirs:
         if entry.revokes is None:
@@ -104,13 +106,13 @@ def _shared(theirs: Sequence[_Entry], ours: Sequence[_Entry]) -> dict[int, int]:
 
 
 def _timed(entries: Sequence[_Entry], *, of_source: bool) -> list[_Timed]:
-    """Within one ledger the numbers tell the order, even if a clock stepped back."""
-    times = accumulate((each.content["made_at"] for each in entries), max)
-    return [(time, of_source, entry) for time, entry in zip(times, entries, strict=True)]
+    """Date the entries so that times never fall: within a ledger the numbers tell the order, whatever the clock did."""
+    times = accumulate((entry.content["made_at"] for entry in entries), max)
+    return [_Timed(time, of_source, entry) for time, entry in zip(times, entries, strict=True)]
 
 
 def _made_after(incoming: Sequence[_Timed], ours: Sequence[_Entry]) -> list[_Timed]:
-    """A later amendment or rerating must go on beating an earlier one, and the higher number does."""
+    """The target's entries that are later than an incoming rival. They need higher numbers to go on winning."""
     earliest = {entry.contest: time for time, _, entry in reversed(incoming) if entry.contest}
-    timed = _timed(ours, of_source=False)
-    return [each for each in timed if each[0] > earliest.get(each[2].contest, FOREVER)]
+    own = _timed(ours, of_source=False)
+    return [timed for timed in own if timed.made_at > earliest.get(timed.entry.contest, FOREVER)]

@@ -17,11 +17,11 @@ from exporter.model.spans import FOREVER, Span
 def merge_objects(reader: Connection, writer: Connection) -> tuple[dict[int, int], int]:
     """Return the target's ID for each of the source's, and how many rows changed."""
     ours = _objects(writer)
-    last_id = max((each.id for each in ours.values()), default=0)
+    last_id = max((recorded.id for recorded in ours.values()), default=0)
     object_ids, changed, accounts = {}, [], set()
     for key, theirs in _objects(reader).items():
         if own := ours.get(key):
-            merged = _combined(_as_far_as_true(own, theirs, reader), _as_far_as_true(theirs, own, writer))
+            merged = _combined(_unskewed(own, theirs, reader), _unskewed(theirs, own, writer))
             if own.first_account != theirs.first_account and (
                 _first_recorded(reader, theirs) < _first_recorded(writer, own)
             ):
@@ -30,19 +30,17 @@ def merge_objects(reader: Connection, writer: Connection) -> tuple[dict[int, int
             last_id += 1
             merged = evolve(theirs, id=last_id)
         object_ids[theirs.id] = merged.id
-        named = {each.account_at_first for each in (own, theirs) if each}
+        named = {recorded.account_at_first for recorded in (own, theirs) if recorded}
         accounts |= {(merged.id, name) for name in named - {merged.account_at_first}}
         if merged != own:
             changed.append(merged)
     _refuse_mixing(changed, ours.values())
-    for each in changed:
-        is_known = (each.cluster_id, each.uid) in ours
-        statement = update(objects).where(objects.c.id == each.id) if is_known else insert(objects)
-        writer.execute(statement, asdict(each))
-        own = ours.get((each.cluster_id, each.uid))
-        lives_on = own and own.uid and not own.gone_at and evolve(own, last_seen_at=each.last_seen_at) == each
+    for row in changed:
+        own = ours.get((row.cluster_id, row.uid))
+        writer.execute(update(objects).where(objects.c.id == row.id) if own else insert(objects), asdict(row))
+        lives_on = own and own.uid and not own.gone_at and evolve(own, last_seen_at=row.last_seen_at) == row
         if not lives_on:
-            outdate(writer, {each.cluster_id: Span(-FOREVER, FOREVER)})
+            outdate(writer, {row.cluster_id: Span(-FOREVER, FOREVER)})
     accounts |= {(object_ids[number], name) for number, name in read_later_accounts(reader)}
     note_later_accounts(writer, accounts)
     return object_ids, len(changed)
@@ -53,8 +51,8 @@ def _objects(connection: Connection) -> dict[Key, RecordedObject]:
     return {(row.cluster_id, row.uid): RecordedObject(**row._asdict()) for row in rows}
 
 
-def _as_far_as_true(held: RecordedObject, other: RecordedObject, others_ledger: Connection) -> RecordedObject:
-    """The other ledger may have the same last sighting, and know that it was by a clock that ran ahead."""
+def _unskewed(held: RecordedObject, other: RecordedObject, others_ledger: Connection) -> RecordedObject:
+    """Lower `held.last_seen_at` if the other ledger knows that this sighting was by a clock that ran ahead."""
     if other.gone_at is None or held.last_seen_at <= other.gone_at + CLOCK_SKEW:
         return held
     tracks = TrackReader(others_ledger).tracks([other.id])
@@ -63,7 +61,7 @@ def _as_far_as_true(held: RecordedObject, other: RecordedObject, others_ledger: 
 
 
 def _combined(own: RecordedObject, theirs: RecordedObject) -> RecordedObject:
-    latest = max(own, theirs, key=lambda each: each.last_seen_at)
+    latest = max(own, theirs, key=lambda recorded: recorded.last_seen_at)
     # As when recording, a sighting overrules an earlier list that lacked the object.
     gone = [at for at in (own.gone_at, theirs.gone_at) if at is not None and at >= latest.last_seen_at]
     return evolve(
@@ -82,10 +80,10 @@ def _first_recorded(connection: Connection, recorded: RecordedObject) -> int:
 
 
 def _refuse_mixing(incoming: Collection[RecordedObject], present: Collection[RecordedObject]) -> None:
-    """A dump's clusters were recorded as running when it was served, perhaps long after they were deleted."""
+    """Refuse to mix dumps with live clusters: a dump's clusters count as running even after their deletion."""
 
     def kinds(some: Iterable[RecordedObject]) -> set[str]:
-        return {"dumps" if each.management_id == DUMP_MANAGEMENT_ID else "live clusters" for each in some}
+        return {"dumps" if row.management_id == DUMP_MANAGEMENT_ID else "live clusters" for row in some}
 
     if "dumps" in kinds(incoming) and "live clusters" in kinds(present):
         raise InputError("the source holds dumps, which cannot be merged into a ledger of live clusters")
