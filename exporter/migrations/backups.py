@@ -15,7 +15,7 @@ _DATE_FORMAT, _DATE_PATTERN = "%Y%m%dT%H%M%SZ", f"{'[0-9]' * 8}T{'[0-9]' * 6}Z"
 
 
 def dated_file(source: Database, folder: Path) -> Path:
-    """Its name ends in when the ledger was begun, so a new ledger's backups never push out a lost one's."""
+    """Name a new backup. The name ends in the ledger's creation time, so that a lost ledger's backups are kept."""
     with source.reading() as connection:
         begun = created_at(connection) if format_of(connection) == schema.FORMAT else 0
     try:
@@ -30,7 +30,7 @@ def dated_file(source: Database, folder: Path) -> Path:
 
 
 def delete_older(newest: Path, keep: int) -> int:
-    """Only files that `dated_file` named for the same ledger. Return how many went."""
+    """Keep only the latest `keep` files that `dated_file` named for this ledger. Return how many were deleted."""
     alike = newest.parent.glob(f"ledger-{_DATE_PATTERN}-{newest.name.rpartition('-')[2]}")
     surplus = sorted((file for file in alike if file != newest), reverse=True)[keep - 1 :]
     try:
@@ -45,7 +45,7 @@ def delete_older(newest: Path, keep: int) -> int:
 
 
 def first_fault(backup: Path, now: int) -> str | None:
-    """A copy has its original's damage. An earlier format has no checksums to find it by."""
+    """Check a backup, and return its first fault. An earlier format has no checksums, and so always passes."""
     try:
         with Database(str(backup), "write", as_stored=True) as copy:  # A writer leaves no files beside it.
             with copy.reading() as connection:
@@ -58,10 +58,10 @@ def first_fault(backup: Path, now: int) -> str | None:
 
 
 def record_backup(source: Database, location: str | None, moment: int) -> None:
-    """An earlier format has no place for it, and is left untouched."""
+    """Note the time of a backup in the ledger, unless its format is too old to have a place for it."""
     with source.reading() as connection:
         if format_of(connection) < schema.FORMAT:
             return
-    source.close()  # On a full volume it holds the file to itself, and the write would wait for it.
+    source.close()  # On a full volume the source locks the file, and the write would wait for it.
     with Database(location, "write", as_stored=True) as database, database.writing() as connection:
         connection.execute(update(schema.header).values(backed_up_at=moment))

@@ -8,6 +8,7 @@ with the quantities that it was closed with.
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from fractions import Fraction
+from itertools import filterfalse
 
 from sqlalchemy import Connection, text
 
@@ -39,7 +40,7 @@ _NO_DAY = Day(0, 0, 0, 0, 0, 0, ()), ()
 
 
 def of_month(connection: Connection, period: Period, now: int) -> tuple[list[PackedText], dict[str, str]]:
-    """The baselines that differ from what was charged, and the digests of the usage that they stand for."""
+    """Return the baselines that differ from what was charged, and the digests of the usage that they stand for."""
     month = _Month(Records(connection, now), period)
     records, texts = month.records, []
     measured = Measurement(month.as_charged, month.window, month.stored.prices, ALL_ACCOUNTS)
@@ -69,8 +70,8 @@ def of_month(connection: Connection, period: Period, now: int) -> tuple[list[Pac
 
 
 def without_amendments(records: Records, is_left_out: Callable[[Amendment], bool]) -> Records:
-    changed = {key: its for key, its in records.amendments.items() if any(map(is_left_out, its))}
-    return records.assuming({key: [a for a in its if not is_left_out(a)] for key, its in changed.items()})
+    changed = {key: made for key, made in records.amendments.items() if any(map(is_left_out, made))}
+    return records.assuming({key: list(filterfalse(is_left_out, made)) for key, made in changed.items()})
 
 
 class _Month:
@@ -87,7 +88,8 @@ class _Month:
         closed_at = parse_time(self.stored.closed_at or "")
         self.as_closed = without_amendments(records, lambda amendment: amendment.made_at > closed_at)
         self.as_charged = without_amendments(
-            records, lambda a: a.made_at >= self.charged_at and self.marks[a.cluster_id] <= a.start_at
+            records,
+            lambda made: made.made_at >= self.charged_at and self.marks[made.cluster_id] <= made.start_at,
         )
 
     def corrected(self, account: str) -> list[Charge]:
@@ -117,7 +119,7 @@ class _Month:
         return found
 
     def _is_late_in_format_1(self, cluster_id: str, gain: Counter[str], is_marked: bool) -> bool:
-        """It had other rules for the lifetime of a cluster with several objects, or one that an amendment ended."""
+        """Whether the cluster gained usage late. Format 1 had other rules for several objects or an amended end."""
         objects = self.records.objects[cluster_id]
         if any(amendment.ends_life for amendment in self.as_closed.in_force(cluster_id)):
             return is_marked and len(objects) == 1 and gain["known"] > 0
@@ -157,7 +159,7 @@ class _Month:
         return {key for key, _ in pending}, [*charges, *corrected]
 
     def _late_days(self, was: _Days, today: _Days) -> Iterator[tuple[str, int]]:
-        """Today's rules change what fills estimated time. A late record also changes how well the time is known."""
+        """Yield the days with a late record. Unlike new rules, a record changes how well the time is known."""
         pairs = {key: (was.get(key, _NO_DAY)[0], today.get(key, _NO_DAY)[0]) for key in was.keys() | today}
         changed = {key for key, (old, new) in pairs.items() if _coverage(old) != _coverage(new)}
         for (key, start), (old, new) in pairs.items():
@@ -170,9 +172,9 @@ class _Month:
                 yield key, start
 
     def _is_in_use_again(self, cluster_id: str, day: int) -> bool:
-        """Format 2 did not bill samples from between or after HostedClusters, however late they came."""
+        """Whether imports give the cluster a later lifetime on that day. Format 2 never billed such samples."""
         later = self.records.lifetime(cluster_id).holdings[1:]
-        return any(its.uid is None and its.start < day + DAY and its.end > day for its in later)
+        return any(held.uid is None and held.start < day + DAY and held.end > day for held in later)
 
     def _has_samples_near(self, cluster_id: str, day: int) -> bool:
         start, end = day - self.window.max_gap, day + DAY + self.window.max_gap
@@ -182,7 +184,7 @@ class _Month:
 
 
 def _last_charged_at(closed: ClosedMonths, period: Period) -> int:
-    """A month took the corrections if it followed the latest that was closed by then."""
+    """When the month's corrections were last charged, which each closing of the next month in line did."""
     nobody = Accounts.named(())
     closed_at = {month: parse_time(closed.report(month, nobody).closed_at or "") for month in closed}
     last, latest = closed_at[period], None
@@ -241,12 +243,11 @@ def _quantities(
     for day, classes in days:
         times = [time for time in rate_spans if time.overlaps(day.start, day.start + DAY)]
         for share in day.shares:
-            meter, its = METERS[share.meter], classes[share.class_index]
+            meter, machine_class = METERS[share.meter], classes[share.class_index]
             # A rate that was issued again unchanged now has the ID of its first issue, and then either time will do.
-            time = next(
-                (t for t in times if tariff.rate_id_for(meter, its, t.start) == share.rate_id), times[-1]
-            )
-            found[share.meter][time][its] += Fraction(share.amount, meter.scale)
+            rate_ids = ((span, tariff.rate_id_for(meter, machine_class, span.start)) for span in times)
+            time = next((span for span, rate_id in rate_ids if rate_id == share.rate_id), times[-1])
+            found[share.meter][time][machine_class] += Fraction(share.amount, meter.scale)
     return found
 
 

@@ -37,7 +37,7 @@ class Copied:
 
 @define
 class _Fingerprint:
-    """Of rows in any order, since two databases can sort text differently."""
+    """A digest of rows that ignores their order, since two databases can sort text differently."""
 
     rows: int = 0
     digest: int = 0
@@ -62,7 +62,7 @@ def back_up(source: Database, destination: str) -> None:
 
 
 def copy_ledger(source: Database, location: str) -> Copied:
-    """The copy appears whole or not at all, and has the format of its original."""
+    """Copy the ledger in the format that it has. The copy appears whole or not at all."""
     file = file_at(location)
     if file is None or os.path.lexists(file):
         return _fill(source, location)
@@ -109,7 +109,7 @@ def _reflected(connection: Connection) -> MetaData:
 
 
 def _refuse_unless_empty(target: Database, writer: Connection) -> None:
-    """An empty ledger gives way, whatever its format."""
+    """Refuse a target that holds data, and drop the tables of an empty one, whatever its format."""
     tables = _reflected(writer)
     for name, table in tables.tables.items():
         if name != schema.header.name and writer.scalar(select(1).select_from(table).limit(1)):

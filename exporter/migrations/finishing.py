@@ -28,12 +28,12 @@ _closing, _header = schema.closings.c, schema.header.c
 
 
 def finish_migration(database: Database, tell: Callable[[str], None]) -> None:
-    """Several processes may do this at once. Each step looks whether it is still needed."""
+    """Run the remaining steps. Several processes may do so at once, as each step checks whether it is still needed."""
     try:
         _Migration(database, tell).run()
     except InputError:
         with database.reading() as connection:
-            if is_outdated(connection):  # Otherwise another has finished, and dropped the old tables.
+            if is_outdated(connection):  # Otherwise another process has finished, and dropped the old tables.
                 raise
 
 
@@ -58,7 +58,8 @@ class _Migration:
             lambda key, writer: roll_up_next(key, self._now, periods[-1].end, writer),
         )
         # A month's baselines need the later months in their parts.
-        works = [partial(work, period) for work in (self._cut_up, self._value) for period in periods]
+        steps = self._split_month, self._store_baselines
+        works = [partial(work, period) for work in steps for period in periods]
         for work, progress in _counted("step 4 of 4, closed months", works):
             with database.writing() as connection:
                 self._note(progress, connection)
@@ -93,11 +94,12 @@ class _Migration:
             connection.execute(
                 delete(schema.closed_texts).where(texts.period == str(period), texts.name == SHARED)
             )
-            report = replace(report, exceptions=_named(report.exceptions), warnings=_named(report.warnings))
+            exceptions, warnings = _with_accounts(report.exceptions), _with_accounts(report.warnings)
+            report = replace(report, exceptions=exceptions, warnings=warnings)
             closings.save_texts(self._database, connection, period, [PackedText.of(SHARED, report)])
         return True
 
-    def _cut_up(self, period: Period) -> None:
+    def _split_month(self, period: Period) -> None:
         with self._database.reading() as connection:
             if SHARED in closings.text_names(connection, period):
                 return
@@ -106,7 +108,7 @@ class _Migration:
             if SHARED not in closings.text_names(connection, period):
                 closings.save_texts(self._database, connection, period, texts)
 
-    def _value(self, period: Period) -> None:
+    def _store_baselines(self, period: Period) -> None:
         is_done = select(_closing.digests.is_not(None)).where(_closing.period == str(period))
         with self._database.reading() as connection:
             if connection.scalar(is_done):
@@ -123,9 +125,12 @@ def _counted(step: str, items: Sequence[Item]) -> Iterator[tuple[Item, str]]:
         yield item, f"{step}: {100 * done // len(items)}%"
 
 
-def _named(problems: Sequence[Problem]) -> list[Problem]:
+def _with_accounts(problems: Sequence[Problem]) -> list[Problem]:
     return [
-        replace(p, account=p.subject[8:]) if not p.id and p.subject[:8] == "account " else p for p in problems
+        replace(problem, account=problem.subject[8:])
+        if not problem.id and problem.subject[:8] == "account "
+        else problem
+        for problem in problems
     ]
 
 

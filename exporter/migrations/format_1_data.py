@@ -66,11 +66,13 @@ def move_intervals(track_id: int, connection: Connection) -> bool:
     @functools.cache
     def state(vcpus: int, account: str, parts_id: int) -> State:
         document = connection.scalar(text("SELECT document FROM parts WHERE id = :id"), {"id": parts_id})
-        if digest(document or "") != parts_id:  # They only explain, so the bill outlives them.
+        if digest(document or "") != parts_id:  # Parts only explain a bill, so the bill stays.
             log.warning("some intervals lose their parts, which are damaged", cluster_id=cluster_id)
             document = "[]"
         parts = [Summand(*part) for part in msgspec.json.decode(document)]
-        missing: list[Item] = [Missing(p.component, p.name, p.source) for p in parts if p.vcpus is None]
+        missing: list[Item] = [
+            Missing(part.component, part.name, part.source) for part in parts if part.vcpus is None
+        ]
         items = [*parts, *(() if known else missing or [UNRECORDED])]
         return State(Setting(account), ((UNCLASSED_VCPU, vcpus), *((item, 1) for item in items)))
 
@@ -96,7 +98,7 @@ def move_reports(database: Database, connection: Connection, period: Period) -> 
 
 
 def month_in_parts(connection: Connection, period: Period, now: int) -> list[PackedText]:
-    """Format 1 stored only the printed reports of a closed month. This works out all else that one has today."""
+    """Work out the texts that a closed month has today, from the printed reports that are all format 1 stored."""
 
     @functools.cache
     def printed(month: str) -> Report:
@@ -115,7 +117,7 @@ def month_in_parts(connection: Connection, period: Period, now: int) -> list[Pac
     report = replace(report, accounts=invoices, exceptions=exceptions, rules=1)
     texts = list(texts_of(report, _details(Records(connection, now), report)))
     for account, statement in statements(replace(report, clusters=own_rows)).items():
-        # Its checksum was printed while an exception had no such key.
+        # The printed checksum is of a statement whose exceptions had no `account` key.
         own = [replace(exception, account=UNSET) for exception in statement.exceptions]
         texts.append(PackedText.of(STATEMENT + account, FORMATS["json"](replace(statement, exceptions=own))))
     return texts
@@ -132,7 +134,7 @@ def _with_rate(line: Line, account: str, prices: Prices | None) -> Line:
 
 
 def _as_their_accounts_see_them(report: Report) -> Iterator[ClusterUsage]:
-    """A row was named after the latest HostedCluster with its ID, which may be another customer's."""
+    """Yield the cluster rows without other customers' names. Format 1 named a row after its ID's latest holder."""
     accounts = report.chosen_accounts().union(report.prices.accounts if report.prices else ())
     namespaces_are_accounts = any(row.namespace == row.account for row in report.clusters)
     for row in report.clusters:
@@ -152,7 +154,7 @@ def _with_accounts(exception: Problem, rows: list[ClusterUsage]) -> Problem:
 
 
 def _details(records: Records, report: Report) -> dict[str, Detail]:
-    """The record without later amendments is as near to what was closed as can be had."""
+    """Rebuild each account's detail from the ledger without later amendments, the nearest to what was closed."""
     closed_at = parse_time(report.closed_at or "")
     earlier = without_amendments(records, lambda amendment: amendment.made_at > closed_at)
     window = records.window(Period.parse(report.period))
@@ -161,16 +163,20 @@ def _details(records: Records, report: Report) -> dict[str, Detail]:
     details = {row.account: found.get(row.account, Detail()) for row in report.clusters}
     return {
         account: Detail(
-            its.classes,
-            [_as_billed(c, rows[account, c.id]) for c in its.clusters if (account, c.id) in rows],
+            detail.classes,
+            [
+                _as_billed(cluster, rows[account, cluster.id])
+                for cluster in detail.clusters
+                if (account, cluster.id) in rows
+            ],
             is_rebuilt=True,
         )
-        for account, its in details.items()
+        for account, detail in details.items()
     }
 
 
 def _as_billed(cluster: ClusterDetail, row: ClusterUsage) -> ClusterDetail:
-    """Its part of each line follows what it was billed for, whatever facts and rules have come since."""
+    """Scale the cluster's shares to what it was billed for, whatever facts and rules have come since."""
     billed, recorded = {VCPU.key: row.vcpu_seconds, CLUSTER.key: row.cluster_seconds}, Counter[str]()
     for share in (share for day in cluster.days for share in day.shares):
         recorded[share.meter] += share.amount
@@ -180,5 +186,8 @@ def _as_billed(cluster: ClusterDetail, row: ClusterUsage) -> ClusterDetail:
         parts = (amount * billed[share.meter] // recorded[share.meter] for amount in amounts)
         return Share(share.class_index, share.meter, share.rate_id, *parts)
 
-    days = [replace(day, shares=[s for s in map(scaled, day.shares) if s.amount]) for day in cluster.days]
+    days = [
+        replace(day, shares=[share for share in map(scaled, day.shares) if share.amount])
+        for day in cluster.days
+    ]
     return replace(cluster, days=days)

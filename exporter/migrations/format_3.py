@@ -1,4 +1,4 @@
-"""Format 3 stores resolved usage and machines. After this moment's work exporters can record; `finishing` follows."""
+"""Format 3 stores rollups and machines. Exporters can record after this quick step; `finishing` does the rest."""
 
 import time
 
