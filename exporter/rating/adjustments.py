@@ -1,4 +1,4 @@
-"""What changes an invoice as a whole. Each takes the sum so far, and gives the amount of its line."""
+"""Adjustments to a whole invoice. Each takes the terms and the subtotal, and returns its line's amount and note."""
 
 from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
@@ -18,9 +18,8 @@ def _discount(terms: Terms, subtotal: Fraction) -> tuple[Fraction, str]:
 
 
 def _minimum(terms: Terms, subtotal: Fraction) -> tuple[Fraction, str]:
-    return max(
-        Fraction(terms.minimum) - subtotal, Fraction()
-    ), f"up to the monthly minimum of {terms.minimum:,f}"
+    shortfall = max(Fraction(terms.minimum) - subtotal, Fraction())
+    return shortfall, f"up to the monthly minimum of {terms.minimum:,f}"
 
 
 _IN_ORDER: Sequence[tuple[LineKind, _Adjustment]] = (("discount", _discount), ("minimum", _minimum))
@@ -35,7 +34,7 @@ def adjustment_lines(terms: Terms, period: Period, subtotal: Fraction, decimals:
 
 
 def credit_used(balance: Fraction, subtotal: Fraction) -> Fraction:
-    """A credit lowers a total, but never below 0."""
+    """How much of a credit an invoice uses. A credit never takes a total below 0."""
     return min(balance, max(subtotal, Fraction()))
 
 

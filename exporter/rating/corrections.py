@@ -14,7 +14,7 @@ from exporter.rating.money import exact_sum, places, rounded
 
 
 def corrections(due: Iterable[Charge], charged: Iterable[Charge]) -> list[Charge]:
-    """Both are of one month, and every line has an amount."""
+    """The lines that turn one month's `charged` into its `due`. Every line given must have an amount."""
     signed: defaultdict[tuple[str, str | None], defaultdict[object, list[tuple[int, Line]]]]
     signed = defaultdict(lambda: defaultdict(list))
     for sign, charges in ((1, due), (-1, charged)):
@@ -32,7 +32,7 @@ def corrections(due: Iterable[Charge], charged: Iterable[Charge]) -> list[Charge
 
 
 def _identity(line: Line) -> object:
-    """A line has one price or term, so new prices take the old line back and charge another."""
+    """The key that pairs a due line with a charged one. It holds the price, so a new price refunds and recharges."""
     term = line.note if line.about in ("discount", "minimum", "charge") else None
     return (
         line.about,
@@ -46,7 +46,7 @@ def _identity(line: Line) -> object:
 
 
 def _uncancelled(lines: Iterable[Line]) -> list[Line]:
-    """A rate that has only moved in the price file gives two lines that cancel."""
+    """Drop the pairs of lines that cancel, as those of a rate that has only moved in the price file do."""
 
     def key(line: Line, sign: int) -> object:
         figures = line.seconds, line.quantity, line.amount
@@ -57,7 +57,7 @@ def _uncancelled(lines: Iterable[Line]) -> list[Line]:
             rate,
             line.price,
             line.per,
-            *(sign * Fraction(each or 0) for each in figures),
+            *(sign * Fraction(figure or 0) for figure in figures),
         )
 
     kept = defaultdict[object, list[Line]](list)

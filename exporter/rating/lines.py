@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from fractions import Fraction
 from itertools import groupby
+from operator import attrgetter
 from typing import Literal, NamedTuple, get_args
 
 from msgspec import UNSET, Struct, UnsetType, field
@@ -23,7 +24,7 @@ _KINDS, _METERS = get_args(LineKind), tuple(METERS)
 
 
 class LineRate(Struct, frozen=True):
-    """Which rate made a line."""
+    """The rate that priced a line."""
 
     id: str
     scope: Scope
@@ -36,9 +37,9 @@ class LineRate(Struct, frozen=True):
 
 
 class Tally(Struct, frozen=True):
-    """What a whole month's line comes to."""
+    """A line's totals for a whole month."""
 
-    seconds: int  # without those that were prepaid
+    seconds: int  # without prepaid seconds
     quantity: Decimal
     amount: Decimal
 
@@ -53,7 +54,7 @@ class ClusterDays(Struct, frozen=True):
 
 
 class Line(Struct, frozen=True):
-    """A usage line that has no price has no units, `per`, price or amount."""
+    """One line of an invoice. A usage line with no price has no units, `per`, price or amount."""
 
     kind: LineKind
     period: str  # of the usage, which for a correction is a closed month
@@ -72,7 +73,7 @@ class Line(Struct, frozen=True):
     note: str | None = None
     # In place of `units`, at a price for a month. `per` then has that month's hours.
     months: Decimal | UnsetType = UNSET
-    # A correction of usage is `after` less `before`. Each was rounded by itself, and their difference is not.
+    # A correction of usage is `after` less `before`. Both are rounded, so their difference needs no rounding.
     before: Tally | UnsetType = UNSET
     after: Tally | UnsetType = UNSET
     clusters: Sequence[ClusterDays] | UnsetType = UNSET  # the usage that a correction is about
@@ -119,7 +120,7 @@ class Invoice(Struct, frozen=True):
 
     @property
     def corrected_months(self) -> list[str]:
-        """Those whose usage it corrects."""
+        """The closed months whose usage this invoice corrects."""
         return sorted({line.period for line in self.lines if line.kind == "correction" and line.meter})
 
 
@@ -130,10 +131,10 @@ class Charge(NamedTuple):
 
 
 def invoices(charges: Iterable[Charge]) -> list[Invoice]:
-    """One for each account and currency: a correction is in the currency its month was closed in."""
+    """Group charges into one invoice for each account and currency. A correction keeps its own month's currency."""
     found = []
-    for key, its in groupby(sorted(charges, key=_order), key=lambda each: (each.account, each.currency)):
-        lines = [charge.line for charge in its]
+    for key, group in groupby(sorted(charges, key=_order), key=attrgetter("account", "currency")):
+        lines = [charge.line for charge in group]
         found.append(Invoice(*key, total([line.amount for line in lines]), lines))
     return found
 

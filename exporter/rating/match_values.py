@@ -27,7 +27,7 @@ _OF_OTHER_PATTERNS = re.compile(r"[?\[\]{}|^$\\;]")
 
 
 def match_of(node: Node, what: str, meters: Sequence[Meter]) -> Match:
-    """It must be able to fit something on each of the meters."""
+    """Parse a match, which must be able to fit something on each of the meters."""
     entries = entries_of(node, what)
     if not entries:
         raise MistakeError(node, f"{what} is empty, so it would fit everything")
@@ -45,8 +45,8 @@ def match_of(node: Node, what: str, meters: Sequence[Meter]) -> Match:
         for name in needed:
             if not _has_dimension(meter, name):
                 cause = f"{meter.key} has no {name}, so {what} would never fit it"
-                mend = f"; give {meter.key} an entry of its own" if len(meters) > 1 else ""
-                raise MistakeError(entries[name][0], cause + mend)
+                fix = f"; give {meter.key} an entry of its own" if len(meters) > 1 else ""
+                raise MistakeError(entries[name][0], cause + fix)
     of_pools = [name for name in needed if name == "pool" or name.startswith(LABEL_PREFIX)]
     components = {pattern.lower() for pattern in match.get("component", ())}
     of_pools += ["component nodepools"] * (components == {"nodepools"})

@@ -30,7 +30,7 @@ def covers(wide: Match, narrow: Match) -> bool:
 
 
 def narrowed(match: Match, classes: Collection[MachineClass]) -> Match:
-    """Only the values that these classes fit. The others may name what another customer runs."""
+    """The match with only the values that these classes fit. Its other values may name what another customer runs."""
     return {
         name: [
             pattern
@@ -42,7 +42,7 @@ def narrowed(match: Match, classes: Collection[MachineClass]) -> Match:
 
 
 def identity(match: Match | None) -> frozenset[tuple[str, frozenset[str]]]:
-    """Equal for two that say the same in another order."""
+    """A key that is equal for matches that differ only in order, or in case where case does not count."""
     return frozenset(
         (name, frozenset(_folded(name, pattern) for pattern in patterns))
         for name, patterns in (match or {}).items()
@@ -50,7 +50,7 @@ def identity(match: Match | None) -> frozenset[tuple[str, frozenset[str]]]:
 
 
 def _folded(dimension: str, text: str) -> str:
-    """Case counts only in a label's value."""
+    """Fold case, except in a label's value."""
     return text if dimension.startswith(LABEL_PREFIX) else text.lower()
 
 

@@ -50,7 +50,7 @@ class Rate(Struct, frozen=True):
 
 
 class Terms(Struct, frozen=True):
-    """What holds for an account's whole invoice, for whole months."""
+    """An account's discount and minimum. They apply to the whole invoice, for whole months."""
 
     since: int
     until: int | None = None
@@ -85,7 +85,7 @@ class Prices(Struct, frozen=True):
         return changes_of([*self.rates, *own])
 
     def of(self, scope: Container[str]) -> "Prices":
-        """With only these accounts' contracts."""
+        """A copy with only these accounts' contracts."""
         return replace(
             self, accounts={name: contract for name, contract in self.accounts.items() if name in scope}
         )
@@ -108,7 +108,7 @@ class Costs(Struct, frozen=True):
 
 
 class CostList(Struct, frozen=True):
-    """It is no part of `Prices`, so that no report or statement can hold it."""
+    """The provider's costs. They are kept out of `Prices`, so that no report or statement can reveal them."""
 
     general: Costs | None
     of_accounts: Mapping[str, Costs]

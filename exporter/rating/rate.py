@@ -1,4 +1,4 @@
-"""A month's usage and the contracts in, and its lines out."""
+"""Turns a month's usage and the contracts into invoice lines."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -24,7 +24,7 @@ TierCounts = Mapping[tuple[str, str | None, str], int]
 
 
 def rate_month(period: Period, metered: Metered, prices: Prices | None) -> list[Charge]:
-    """All but credits, which depend on other months."""
+    """Return every account's lines for the month, except credits, one-off charges and corrections."""
     if prices is None:
         return [
             Charge(account, None, line) for account in metered for line in _unpriced(period, metered[account])
@@ -60,7 +60,7 @@ def _unpriced(period: Period, usage: Mapping[str, Quantities]) -> Iterator[Line]
 
 
 def tier_counts(charges: Iterable[Charge]) -> TierCounts:
-    """How far the month's tiers have come."""
+    """Count the seconds that the charges have put towards each tiered rate."""
     counted = Counter[tuple[str, str | None, str]]()
     for account, _, line in charges:
         if line.kind == "usage" and line.rate and line.rate.tier:
@@ -69,7 +69,7 @@ def tier_counts(charges: Iterable[Charge]) -> TierCounts:
 
 
 def worth(tariff: Tariff, usage: Mapping[str, Quantities], reached: TierCounts) -> Decimal | None:
-    """Exact units at the account's rates, before cover and terms. None if some of it has no price."""
+    """What usage is worth at the account's rates, before prepaid cover and terms. None if some has no price."""
     exact = exact_worth(tariff, usage, reached)
     return None if exact is None else rounded(exact, tariff.decimals)
 
@@ -77,7 +77,7 @@ def worth(tariff: Tariff, usage: Mapping[str, Quantities], reached: TierCounts) 
 def exact_worth(
     tariff: Tariff, usage: Mapping[str, Quantities], reached: TierCounts | None
 ) -> Fraction | None:
-    """Where it is unknown which tiers were `reached`, so is the worth of usage at a rate that has tiers."""
+    """Like `worth`, but not rounded. Also None if a rate has tiers and `reached` is unknown."""
     exact = Fraction()
     for meter in tariff.meters:
         for rate_span, by_class in usage.get(meter.key, {}).items():

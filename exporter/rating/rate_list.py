@@ -17,12 +17,12 @@ Dated = TypeVar("Dated", Rate, Terms)
 
 
 def rate_id(scope: Scope, rate: Rate) -> str:
-    """Tells the rates of one account, meter and price file apart."""
+    """An ID that is unique among the rates of one account, meter and price file."""
     return f"{scope}/{rate.position}/{rate.since}"
 
 
 def count_key(scope: Scope, rate: Rate) -> object:
-    """Equal for the rates of one meter that share the month's count: tiered ones of one scope and match."""
+    """The key under which a meter's usage is counted in a month. Tiered rates of one scope and match share one."""
     return (scope, identity(rate.match)) if rate.tiers else rate_id(scope, rate)
 
 
@@ -45,7 +45,7 @@ class ChosenRate:
 
 
 class RateList:
-    """It keeps its answers, since thousands of accounts ask the general list the same."""
+    """Finds the rates in force. It caches its answers, since thousands of accounts share the general list."""
 
     def __init__(self, scope: Scope, rates: Sequence[Rate]) -> None:
         self.scope = scope
@@ -78,7 +78,7 @@ class RateList:
 
 
 def latest(candidates: Iterable[Dated]) -> Dated | None:
-    """Of two that begin together, the one that ends first is the exception to the other."""
+    """The candidate that begins last. Of two that begin together, the one that ends first wins, as the exception."""
     return max(candidates, key=lambda dated: (dated.since, -(dated.until or FOREVER)), default=None)
 
 
@@ -87,7 +87,7 @@ def _latest_at(rates: Iterable[Rate], moment: int) -> Rate | None:
 
 
 def _as_first_issued(rate: Rate, alike: Sequence[Rate], period: Period) -> Rate:
-    """A rate that is issued again unchanged within a month stays one rate, with one line and one rounding."""
+    """Merge a rate with its unchanged reissues in the month, so that they make one line with one rounding."""
     start, end = period.start, period.end
     moments = sorted({start, *(moment for moment in changes_of(alike) if start < moment < end)})
     in_turn = (_latest_at(alike, moment) for moment in moments)

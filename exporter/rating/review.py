@@ -27,7 +27,7 @@ class MissingPer(NamedTuple):
 
 
 def missing_pers(prices: Prices) -> Iterator[MissingPer]:
-    """A forgotten `per: 4` quadruples a bill."""
+    """Yield the rates that omit `per` and so change the unit. A forgotten `per: 4` quadruples a bill."""
     yield from _missing_pers(None, prices.rates, ())
     for account, contract in prices.accounts.items():
         yield from _missing_pers(account, contract.rates, Tariff(prices, account).general_rates)
@@ -37,7 +37,7 @@ def _missing_pers(account: str | None, rates: Sequence[Rate], behind: Sequence[R
     for rate in rates:
         if rate.highest_price and not rate.per_is_stated:
             nearest_first = (
-                _in_place(rate, match, each) for each in (rates, behind) for match in (rate.match, None)
+                _in_place(rate, match, among) for among in (rates, behind) for match in (rate.match, None)
             )
             if (replaced := next(filter(None, nearest_first), None)) and replaced.per != rate.per:
                 yield MissingPer(account, rate, replaced)
@@ -71,40 +71,37 @@ def overridden(rates: Sequence[Rate]) -> Iterator[tuple[Rate, Rate]]:
 
 
 def left_behind(rates: Sequence[Rate]) -> Iterator[tuple[Rate, Rate]]:
-    """Each rate that lists more values than an older one, which comes first and so keeps its own values for ever."""
+    """Pair each widened rate with the older one that is tried first, and so keeps its own values for ever."""
     matched = sorted((rate for rate in rates if rate.match), key=lambda rate: rate.since)
     latest_of = {(rate.meter, identity(rate.match)): rate for rate in matched}
     for first, rate in combinations(sorted(latest_of.values(), key=lambda rate: rate.position), 2):
         old, new = dict(identity(first.match)), dict(identity(rate.match))
-        is_widened = (
-            first.meter == rate.meter and old.keys() == new.keys() and all(old[k] <= new[k] for k in old)
-        )
-        if is_widened and first.since < rate.since and first.until is None:
+        is_widened = old.keys() == new.keys() and all(old[name] <= new[name] for name in old)
+        if first.meter == rate.meter and is_widened and first.since < rate.since and first.until is None:
             yield rate, first
 
 
 def near_misses(prices: Prices, classes: Collection[MachineClass]) -> Iterator[tuple[str, str, str]]:
-    """Each value of a match that fits no class, with its dimension and a recorded value that it nearly fits."""
+    """Yield the dimension, pattern and a similar recorded value for each pattern that just misses every class."""
 
     def bare(text: str) -> str:
         return re.sub(r"[^a-z0-9*]", "", text.lower())
 
     rates = chain(prices.rates, *(contract.rates for contract in prices.accounts.values()))
     matches = chain(prices.exempt, (rate.match for rate in rates if rate.match))
-    patterns = {(name, pattern) for match in matches for name, its in match.items() for pattern in its}
+    patterns = {(name, pattern) for match in matches for name, listed in match.items() for pattern in listed}
     dimensions = {name for name, _ in patterns}
-    values = {name: sorted({its.dimension(name) for its in classes} - {""}) for name in dimensions}
+    values = {name: sorted({known.dimension(name) for known in classes} - {""}) for name in dimensions}
     for name, pattern in sorted(patterns):
         if pattern and not any(value_fits(name, pattern, value) for value in values[name]):
-            near = (
-                v for v in values[name] if bare(v) == bare(pattern) or value_fits(name, f"{pattern}.*", v)
-            )
-            if value := next(near, None):
-                yield name, pattern, value
+            for value in values[name]:
+                if bare(value) == bare(pattern) or value_fits(name, f"{pattern}.*", value):
+                    yield name, pattern, value
+                    break
 
 
 def differing_by_case(prices: Prices, recorded: Collection[str]) -> Iterator[tuple[str, str]]:
-    """Pairs of an account in the file and a recorded one, which would silently lose that contract."""
+    """Yield each account in the file with a recorded one that differs only by case, and so misses the contract."""
     in_file = {name.casefold(): name for name in prices.accounts}
     for account in sorted(set(recorded) - prices.accounts.keys()):
         if (name := in_file.get(account.casefold())) is not None:

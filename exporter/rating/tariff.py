@@ -19,7 +19,7 @@ _NO_RATES = RateList("account", ())
 
 class Tariff:
     def __init__(self, prices: Prices, account: str, general: RateList | None = None) -> None:
-        """Many accounts may share one list of the `general` rates."""
+        """`general` lets many accounts share one cached list of the general rates."""
         self.prices = prices
         self.account = account
         self.contract = contract = prices.accounts.get(account, _NO_CONTRACT)
@@ -47,7 +47,7 @@ class Tariff:
         return False
 
     def rates_at(self, meter: Meter, moment: int) -> list[ChosenRate]:
-        """Those in force, in the order in which they are tried."""
+        """The rates in force, in the order in which they are tried."""
         return self.own.in_force(meter.key, moment) + self.general.in_force(meter.key, moment)
 
     def rate_for(self, meter: Meter, machine_class: MachineClass, moment: int) -> ChosenRate | None:
@@ -57,7 +57,7 @@ class Tariff:
         return first_fitting(self.general.in_force(meter.key, moment), machine_class)
 
     def rate_id_for(self, meter: Meter, machine_class: MachineClass, moment: int) -> str:
-        """Which line this usage goes into."""
+        """The ID of the rate that prices this usage, or EXEMPT or NO_PRICE."""
         if self.is_exempt(meter, machine_class):
             return EXEMPT
         chosen = self.rate_for(meter, machine_class, moment)

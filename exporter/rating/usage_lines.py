@@ -51,7 +51,7 @@ _MONTHS_DECIMALS = 6
 
 @define(eq=False)
 class _Use:
-    """All that goes into the lines of one rate. Usage is in ticks, the largest part of a second that keeps it whole."""
+    """One rate's usage in ticks. A tick is the largest fraction of a second that keeps every amount whole."""
 
     chosen: ChosenRate | None
     # When the rate applies to any class, with or without usage, so that a line's times follow from the rates.
@@ -62,7 +62,7 @@ class _Use:
 
 
 def usage_lines(tariff: Tariff, period: Period, meter: Meter, quantities: Quantities) -> list[Line]:
-    """`quantities` has every rate span of the month, also those with no usage."""
+    """Price one meter. `quantities` must have every rate span of the month, even one with no usage."""
     ticks_in_second = _ticks_in_second(quantities)
     uses, in_order = _sorted_by_rate(tariff, meter, quantities, ticks_in_second)
     month, lines = str(period), []
@@ -139,7 +139,7 @@ def _by_count(runs: Iterable[tuple[ChosenRate, int]]) -> Iterable[Sequence[tuple
 
 
 def _in_whole_seconds(runs: Iterable[tuple[ChosenRate, int]], ticks_in_second: int) -> list[Run]:
-    """A part of a second is charged as a whole one, once in all."""
+    """Turn ticks into seconds. The running total is rounded up, so the runs gain less than a second in all."""
     found, all_ticks, seconds_before = [], 0, 0
     for chosen, ticks in runs:
         all_ticks += ticks
@@ -167,7 +167,7 @@ def line_rate(chosen: ChosenRate, classes: Sequence[MachineClass] = (), tier: in
 def _priced(
     month: str, use: _Use, steps: Sequence[Step], list_price: Decimal | None, note: str | None, decimals: int
 ) -> Iterator[Line]:
-    """A line for each step of one rate. The first has the cover."""
+    """Yield a line for each step of one rate. The first line gets the prepaid seconds."""
     rate, prepaid = steps[0].chosen.rate, use.prepaid_seconds
     classes = [machine_class for _, machine_class in use.ticks] if rate.match else ()
     before: Fraction | int = 0
@@ -203,7 +203,7 @@ def average_list_price(
 def _list_prices(
     tariff: Tariff, meter: Meter, uses: Sequence[_Use], ticks_in_second: int
 ) -> dict[_Use, Decimal]:
-    """The average price of a unit if all these uses were at the general rates, for each use that those cover."""
+    """Each use's average unit price if all were at the general rates. A use that those do not cover is left out."""
     in_order = defaultdict[int, dict[ChosenRate, int]](dict)
     of_uses = {use: defaultdict[str, int](int) for use in uses}  # ticks by general rate
     for use, by_rate in of_uses.items():
@@ -228,7 +228,7 @@ def _list_prices(
 
 
 def _price_of_a_second(steps: Sequence[Step]) -> Fraction:
-    """The average over a rate's tiers."""
+    """The price of a second, averaged over a rate's tiers."""
     first = steps[0]
     if len(steps) == 1:
         return first.chosen.price_of_a_second(first.price)
@@ -239,7 +239,7 @@ def _price_of_a_second(steps: Sequence[Step]) -> Fraction:
 def charged_seconds(
     tariff: Tariff, meter: Meter, quantities: Quantities
 ) -> Iterator[tuple[ChosenRate, MachineClass, Fraction]]:
-    """What is left to pay for after exemptions, free rates and prepaid cover. Usage with no price is left out too."""
+    """Yield the seconds left to pay for after exemptions, free rates and prepaid cover. Unpriced usage is left out."""
     ticks_in_second = _ticks_in_second(quantities)
     uses, in_order = _sorted_by_rate(tariff, meter, quantities, ticks_in_second)
     _cover(tariff, meter, uses, in_order, ticks_in_second)
