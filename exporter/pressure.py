@@ -172,7 +172,7 @@ def top_consumers(stats: NodeStats, identify: Identify) -> dict[str, list[tuple[
 
 
 def _same_disk(levels: Mapping[str, SignalLevel], first: str, second: str) -> bool:
-    """The summary names no devices, so equal size and near-equal free space stand for identity."""
+    """Whether two filesystems are one disk. The summary names no devices, so size and free space must tell."""
     for measure in ("available", "inodesFree"):
         one, other = levels.get(f"{first}.{measure}"), levels.get(f"{second}.{measure}")
         if one and other and one.capacity and other.capacity:

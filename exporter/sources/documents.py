@@ -12,7 +12,7 @@ from yaml import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, Se
 
 _MAX_DEPTH = 100
 _TOO_DEEP = f"nested more than {_MAX_DEPTH} levels deep"
-# Repeating one would silently drop a value, as when two dumps are appended with no `---` between.
+# Repeating one of these would silently drop a value, as when two dumps are joined with no `---`.
 _UNREPEATABLE_KEYS = frozenset({"apiVersion", "kind", "items", "spec", "status"})
 _WHITESPACE = re.compile(r"\s*")
 # This near the window's end, a number may go on, and an error may only mean that a word or an escape is cut.
@@ -38,8 +38,8 @@ class Items(Protocol):
     def append(self, item: object, /) -> None: ...
 
 
-# Makes what stands for a list of objects: a document that is a list, or a document's `items`, and likewise within
-# each of their items. It is given the fields that came before `items`, and None for a list on its own.
+# Makes the collector for a list of objects: a document that is a list, a document's `items`, or either of these
+# nested in an item. It gets the fields that came before `items`, or None for a bare list.
 Gather = Callable[[Mapping[Any, object] | None], Items]
 
 
@@ -149,7 +149,7 @@ class _JsonReader:
         return self._window[self._position : self._position + 1]
 
     def _slide(self) -> bool:
-        """At least double what is still unread, so that a long value is decoded only a few times."""
+        """Return whether more was read. The unread text at least doubles, so a long value is decoded few times."""
         unread = self._window[self._position :]
         if piece := self._text.read(max(len(unread), _PIECE)):
             self._lines_passed = self._line(self._position) - 1
@@ -194,9 +194,8 @@ class _YamlReader:
                 document = self._value(self._next_event(), 1, in_outline=True)
             except UnicodeError:
                 raise
-            except (
-                yaml.constructor.ConstructorError
-            ) as error:  # It would quote a token that looks like a tag.
+            except yaml.constructor.ConstructorError as error:
+                # Its message would quote a token that looks like a tag.
                 raise _invalid(error.problem_mark, "found an unknown or unfitting tag") from None
             except yaml.MarkedYAMLError as error:
                 raise _invalid(error.problem_mark, error.problem) from None
@@ -207,7 +206,7 @@ class _YamlReader:
             yield document
 
     def _value(self, event: Any, depth: int, in_outline: bool = False) -> object:
-        """The outline is the part of a document whose lists are gathered."""
+        """Build the value that begins with `event`. `in_outline` says that its lists go through `gather`."""
         if type(event) is AliasEvent:
             return self._alias(event)
         if event.anchor:

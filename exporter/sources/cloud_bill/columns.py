@@ -44,14 +44,14 @@ _TAG_PREFIX = "(?i)^(resource_?tags[/_])?(user[:_])?"
 
 
 def tag_pattern(tag: str) -> str:
-    """Matches each way in which an export writes that key, in Python and in DuckDB."""
+    """A pattern, for Python and DuckDB, that matches each way in which an export spells the tag's key."""
     spellings = (re.sub(_PUNCTUATION, "", key) for key in (tag, re.sub(_TAG_PREFIX, "", tag)))
     either = "|".join(f"{_PUNCTUATION}*".join(letters) for letters in sorted(set(spellings)))
     return f"{_TAG_PREFIX}{_PUNCTUATION}*({either}){_PUNCTUATION}*$"
 
 
 def select_cells(table: Table, tag: str | None) -> str:
-    """Every cell as text or NULL, and `tags`, the values of the keys that match. That is empty if none does."""
+    """SQL that selects each cell as text or NULL, and as `tags` a list of the values whose key matches the tag."""
     plain = [_plain(name) for name in table.names]
     layout = _FOCUS if "chargeperiodstart" in plain else _CUR
     cells = {}
@@ -74,15 +74,14 @@ def select_cells(table: Table, tag: str | None) -> str:
 
 def _tags(table: Table, tag: str | None) -> str:
     lists = []
-    for n, name in enumerate(table.names if tag is not None else ()):
+    for index, name in enumerate(table.names if tag is not None else ()):
         if _plain(name) in ("resourcetags", "tags"):
-            pairs = (
-                f"c{n}" if n in table.maps else f"""json_transform(cell(c{n}), '"MAP(VARCHAR, VARCHAR)"')"""
-            )
+            from_json = f"""json_transform(cell(c{index}), '"MAP(VARCHAR, VARCHAR)"')"""
+            pairs = f"c{index}" if index in table.maps else from_json
             matches = "regexp_matches(pair.key, getvariable('tag'))"
             lists.append(f"[pair.value FOR pair IN map_entries({pairs}) IF {matches}]")
         elif _plain(name).startswith("resourcetags") and re.match(tag_pattern(tag or ""), name.strip()):
-            lists.append(f"[cell(c{n})]")
+            lists.append(f"[cell(c{index})]")
     return f"list_concat({', '.join(lists)})" if lists else "[]::VARCHAR[]"
 
 

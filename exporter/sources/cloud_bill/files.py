@@ -52,7 +52,7 @@ def find_files(path: Path) -> list[Path]:
 
 
 def open_table(db: "DuckDBPyConnection", file: Path, link: Path) -> Table | None:
-    """None for a file that is no export. DuckDB gets `link`, since it takes a path for a pattern or a URL."""
+    """Open an export, or return None for any other file. DuckDB gets `link`, as it reads a path as a glob or URL."""
     link.symlink_to(file.resolve(strict=True))
     db.execute("SET VARIABLE file = ?", [str(link)])
     if not link.is_file():
@@ -66,8 +66,8 @@ def _parquet(db: "DuckDBPyConnection") -> Table | None:
     names = [column[0] for column in columns]
     if not any(map(_HEADER.search, names)):
         return None
-    maps = frozenset(n for n, column in enumerate(columns) if column[1].startswith("MAP"))
-    return Table(f"{source} AS file({', '.join(f'c{n}' for n in range(len(names)))})", names, maps)
+    maps = frozenset(index for index, column in enumerate(columns) if column[1].startswith("MAP"))
+    return Table(f"{source} AS file({', '.join(f'c{index}' for index in range(len(names)))})", names, maps)
 
 
 def _csv(file: Path) -> Table | None:
@@ -90,7 +90,7 @@ def _csv(file: Path) -> Table | None:
             return None
     if not header or not (packed or _ends_a_line(file)):  # Nothing else shows a cut in a row's last cell.
         raise InputError("it is empty or cut short: it does not end with a line break")
-    columns = ", ".join(f"c{n}: 'VARCHAR'" for n in range(len(names)))
+    columns = ", ".join(f"c{index}: 'VARCHAR'" for index in range(len(names)))
     source = f"""read_csv(
         getvariable('file'), columns = {{{columns}}}, delim = '{delimiter}', quote = '"', escape = '"',
         header = true, auto_detect = false, strict_mode = true, hive_partitioning = false,

@@ -46,7 +46,7 @@ WITH slots AS (
 )
 SELECT instance, since, until, instance_type, seconds, step, money, first_tag[2] FROM runs ORDER BY ALL
 """
-# A copy of any other file shows as more use than there was time for.
+# Files with no row over half used. A copy of any other file shows as more use than there was time for.
 _LITTLE_USED = """
 SELECT file FROM rows WHERE instance IS NOT NULL GROUP BY file HAVING max(hours * 7200 - (stop - start)) <= 2
 """
@@ -74,7 +74,7 @@ def read_instances(db: "DuckDBPyConnection", files: Sequence[Path], scratch: Pat
             )
             names = ", ".join(str(files[file]) for (file,) in holders.fetchmany(4))
             raise InputError(f"{instance_id}, in {names}, {cause}. {_KEEP_ONE}")
-        cost = None if any(each is None for each in costs) else sum(costs, Decimal(0))
+        cost = None if None in costs else sum(costs, Decimal(0))
         instances.append(CloudInstance(instance_id, intern(next(filter(None, tags), "")), runs, cost))
     return sorted(instances, key=lambda instance: instance.instance_id)
 
@@ -89,7 +89,7 @@ def _run_rows(db: "DuckDBPyConnection", scratch: Path) -> Iterator[tuple[Any, ..
 
 
 def _impossible(runs: Sequence[CloudRun]) -> str | None:
-    """Runs may overlap, as when the type changes within an hour, but not hold more than their time."""
+    """Say why the runs cannot be true, if so. They may overlap, as when a type changes, but not exceed their time."""
     end = free = step = 0
     for run in runs:
         if run.used < 0:

@@ -42,7 +42,7 @@ def read_cloud_bill(path: Path, period: Period, *, tag: str | None = None, hourl
         ) from None
     files = find_files(path)
     with (
-        _naming(path),
+        _naming_errors(path),
         TemporaryDirectory(prefix="cloud-bill-") as folder,
         duckdb.connect(Path(folder, "rows.db"), config=_SETTINGS) as db,
     ):
@@ -50,7 +50,7 @@ def read_cloud_bill(path: Path, period: Period, *, tag: str | None = None, hourl
         db.execute("SET VARIABLE tag = ?", [tag_pattern(tag or "")])
         exports = 0
         for number, file in enumerate(files):
-            with _naming(file, link := Path(folder, f"file-{number}")):
+            with _naming_errors(file, link := Path(folder, f"file-{number}")):
                 if table := open_table(db, file, link):
                     month = {"file": number, "start": period.start, "end": period.end}
                     db.execute(insert_rows(table, tag), month)
@@ -63,8 +63,8 @@ def read_cloud_bill(path: Path, period: Period, *, tag: str | None = None, hourl
 
 
 @contextmanager
-def _naming(path: Path, link: Path | None = None) -> Iterator[None]:
-    """Turns what goes wrong into one line that names the file."""
+def _naming_errors(path: Path, link: Path | None = None) -> Iterator[None]:
+    """Turn any error into one line that names the file."""
     import duckdb
 
     try:

@@ -92,7 +92,7 @@ FROM parsed
 
 
 def insert_rows(table: Table, tag: str | None) -> str:
-    """The statement takes the number of the `file`, and the month's `start` and `end`."""
+    """SQL that inserts one file's rows. Its parameters are the `file` number, and the month's `start` and `end`."""
     text = "replace({}, ',', '.')" if table.decimal_commas else "{}"
     number = f"try_cast({text} AS DECIMAL(18, 10))"
     return _INSERT.format(

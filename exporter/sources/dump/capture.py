@@ -46,7 +46,7 @@ class _Page(msgspec.Struct):
 
 
 class _ListFile:
-    """A typed list, so that an empty one still makes its kind known. It has one object on each line."""
+    """Writes one kind as a typed list, one object to a line. Even an empty one shows that the kind was read."""
 
     def __init__(self, path: Path, kind: Kind, redactor: Redactor) -> None:
         self.path = path
@@ -107,7 +107,7 @@ class RecordingApi(Api):
             raise self._disk_error
 
     def finish(self, stores: Iterable[tuple[str, Store[Any]]]) -> list[Gap]:
-        """Keep the files of the lists that were read to their end. Each store comes with its namespace."""
+        """Keep only the files of complete lists, and return the gaps. Each store comes with its namespace."""
         self.check_disk()
         gaps, unfinished = [], set(self._files.values())
         for namespace, store in stores:
@@ -157,9 +157,7 @@ class Capture:
 
     async def _read_roster(self, api: RecordingApi) -> list[tuple[str, Store[Any]]]:
         stores = [*self._inventory.scoped_roster_stores(), (SIZES_NAMESPACE, self._inventory.size_store)]
-        for namespace, store in stores:
-            api.record([store.kind], namespace)
-        await _all(self._reader.follow(api, store, namespace) for namespace, store in stores)
+        await self._read_stores(api, stores)
         api.check_disk()
         require_roster(self._inventory, api.endpoint)
         return stores
@@ -167,16 +165,20 @@ class Capture:
     async def _read_machines(self, api: RecordingApi) -> list[tuple[str, Store[Any]]]:
         self._inventory.machines.follow(self._inventory.own_clusters())
         stores = [(namespace, store) for (namespace, _), store in self._inventory.machines.stores.items()]
+        await self._read_stores(api, stores)
+        return stores
+
+    async def _read_stores(self, api: RecordingApi, stores: list[tuple[str, Store[Any]]]) -> None:
         for namespace, store in stores:
             api.record([store.kind], namespace)
         await _all(self._reader.follow(api, store, namespace) for namespace, store in stores)
-        return stores
 
     async def _read_planes(self, api: RecordingApi) -> None:
         async def read(namespace: str) -> None:
             plane = self._inventory.add_management_plane(namespace)
             api.record(_WORKLOAD_KINDS, namespace)
-            tried = self._inventory.progress.until(lambda: all(s.tried for s in plane.stores.values()))
+            progress = self._inventory.progress
+            tried = progress.until(lambda: all(store.tried for store in plane.stores.values()))
             await run_until(tried, self._reader.follow_plane(api, plane, namespace))
 
         await _all(map(read, self._inventory.workload_namespaces()))
@@ -222,7 +224,7 @@ class Capture:
 
 
 async def _all(work: Iterable[Coroutine[None, None, None]]) -> None:
-    """The first failure stops the rest, and is raised as itself."""
+    """Run the coroutines together. The first failure cancels the rest, and is raised without its group."""
     try:
         async with asyncio.TaskGroup() as tasks:
             for coroutine in work:

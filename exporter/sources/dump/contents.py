@@ -26,8 +26,8 @@ class _Note(msgspec.Struct, tag_field="kind", rename="camel", frozen=True, kw_on
 class Dump(_Note, tag=True, frozen=True):
     finished: bool
     taken_at: int
-    resource_annotation: str | None  # the only one that pods have kept
-    allocation_labels: tuple[str, ...] = ()  # those that workloads and Namespaces have kept
+    resource_annotation: str | None  # the only annotation that pods have kept
+    allocation_labels: tuple[str, ...] = ()  # the labels that workloads and Namespaces have kept
 
 
 class Gap(_Note, tag=True, frozen=True):
@@ -62,7 +62,7 @@ class Contents:
     records: dict[Kind, dict[str, Any]] = Factory(dict)  # by key; a missing kind is unknown, not empty
     gaps: list[Gap] = Factory(list)
     dumps: list[Dump] = Factory(list)
-    taken_at: int | None = None  # This is when a guest's objects were saved, if their dump tells.
+    taken_at: int | None = None  # when a guest's objects were saved, if their dump tells
 
     def __bool__(self) -> bool:
         return bool(self.records or self.gaps or self.dumps)
@@ -75,11 +75,11 @@ class Contents:
         self.note_time(more.taken_at)
 
     def note_time(self, moment: int | None) -> None:
-        """The objects were saved at `moment` or later."""
+        """Note that the objects were saved at `moment` or later."""
         self.taken_at = max(filter(None, (self.taken_at, moment)), default=None)
 
     def supersede(self, later: "Contents") -> None:
-        """As `add`, but what the later dump could list is no longer missing."""
+        """Add a later dump, and drop the gaps for the kinds that it could list."""
         listed = {CREDENTIALS, *(kind.name for kind in later.records)} if later.records else set()
         self.gaps = [gap for gap in self.gaps if gap.of not in listed or gap.namespace]
         self.add(later)

@@ -24,7 +24,7 @@ _NOTE = "dump.json"
 def new_dump(
     path: Path, resource_annotation: str | None, allocation_labels: tuple[str, ...] = ()
 ) -> Iterator[Path]:
-    """Give a folder to write into. Unless the block ends well, nothing is left."""
+    """Yield a folder to write the dump into. If the block fails, nothing is left behind."""
     suffix = next((known for known in ARCHIVE_SUFFIXES if path.name.lower().endswith(known)), None)
     note = Dump(
         finished=False,
@@ -59,7 +59,7 @@ def _new_folder(path: Path) -> Iterator[Path]:
 
 @contextlib.contextmanager
 def _new_archive(path: Path, suffix: str) -> Iterator[Path]:
-    """An empty file holds the name meanwhile."""
+    """Yield a folder that is then packed into `path`. Meanwhile an empty file reserves that name."""
     path.touch(mode=0o600, exist_ok=False)
     try:
         with tempfile.TemporaryDirectory(prefix=f"{path.name}.unfinished-", dir=path.parent) as scratch:
@@ -78,7 +78,7 @@ def _new_archive(path: Path, suffix: str) -> Iterator[Path]:
 
 
 def _remove(folder: Path) -> None:
-    """The note goes last, so that what a second interruption leaves is still marked as unfinished."""
+    """Delete the folder, and its note last, so that what a second interruption leaves is still marked unfinished."""
     with contextlib.suppress(OSError):
         for entry in sorted(folder.iterdir(), key=lambda entry: entry.name == _NOTE):
             if entry.is_dir():

@@ -108,6 +108,6 @@ def _read_archive(
 
 
 def _file_allowance(name: str) -> Allowance:
-    """It is spent before reading where the size is known. A pipe or a compressed file does not tell its own."""
+    """The limit on one file's size. Spend a known size before reading; a pipe's shows only as it is read."""
     refusal = f"{name} is larger than {MAX_FILE_BYTES // 2**20} MiB; split it, for example by namespace"
     return Allowance(MAX_FILE_BYTES, refusal)

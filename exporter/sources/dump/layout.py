@@ -15,7 +15,7 @@ _BY_FOLDERS = {(kind.group or "core", kind.plural): kind for kind in Kind}
 
 
 class Resource(NamedTuple):
-    """What `oc adm inspect`, and so `hypershift dump cluster`, keeps in one place."""
+    """A place in which `oc adm inspect`, and so `hypershift dump cluster`, keeps one kind."""
 
     kind: Kind | None  # None for what we do not read
 
@@ -41,7 +41,7 @@ def _is_ours(parts: tuple[str, ...]) -> bool:
 
 
 def guest_folder(cluster: HostedCluster) -> str:
-    """No name in Kubernetes has an underscore, so this cannot be another cluster's plain name."""
+    """The folder for a guest's objects. No Kubernetes name has an underscore, so it cannot be a plain name's."""
     return GUEST_PREFIX + quote(f"{cluster.namespace}_{cluster.name}", safe="")
 
 
@@ -58,7 +58,7 @@ def guest_folder_in(parts: tuple[str, ...]) -> str | None:
 
 
 def resource_at(parts: tuple[str, ...]) -> Resource | None:
-    """None unless the place ends in `SCOPE/GROUP/PLURAL.yaml` or `SCOPE/GROUP/PLURAL/NAME.yaml`."""
+    """What the place holds, if it ends in `SCOPE/GROUP/PLURAL.yaml` or `SCOPE/GROUP/PLURAL/NAME.yaml`."""
     for index in range(len(parts)):
         match parts[index:]:
             case ("namespaces", _, "pods", _, _):

@@ -49,7 +49,7 @@ class _DumpReader:
             if expected and not objects.identified:
                 raise DocumentError(f"it should hold {expected.plural}, but is empty or redacted")
         except DocumentError as error:
-            # Only its place can clear a broken file. One that begins with other kinds may have lost ours.
+            # Skip a broken file only if its place says that it holds other kinds: it may have lost ours.
             if objects.contents or expected or not resource:
                 raise InputError(f"{file.name}: {error}") from None
             log.warning("passing over a broken file of other kinds", file=file.name, problem=str(error))
@@ -92,7 +92,7 @@ def load_dumps(inventory: Inventory, paths: Sequence[Path]) -> None:
 
 
 def _forget_outdated(path: Path, earlier: Contents, later: Contents) -> None:
-    """Two dumps with the same HostedCluster show two moments, and what was deleted in between must not count."""
+    """Drop what was deleted between two dumps of the same HostedCluster, so that it does not count."""
     shared = earlier.records.get(Kind.HostedCluster, {}).keys() & later.records.get(Kind.HostedCluster, {})
     if not shared:
         return
@@ -131,7 +131,7 @@ def _honour_notes(path: Path, dump: _DumpReader, settings: Settings) -> None:
 
 
 def _forget_kills_before(cutoff: int, pods: dict[str, object]) -> None:
-    """No time passes in a dump, but one that tells when it was taken can match the live cluster."""
+    """Drop old OOM kills, as the live exporter would have by the time of the dump."""
     for key, record in pods.items():
         if isinstance(pod := unplaced(record), Pod) and pod.kills:
             pod = evolve(pod, kills=tuple(kill for kill in pod.kills if not kill.at or kill.at > cutoff))

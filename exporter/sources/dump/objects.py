@@ -1,4 +1,4 @@
-"""Turn one file's documents into records, an object at a time. Its kind is what it says, or else told by its shape."""
+"""Turn one file's documents into records, an object at a time. An object that names no kind is told by its shape."""
 
 import functools
 import gzip
@@ -125,7 +125,7 @@ class ObjectReader:
 
 
 def _last_heartbeat(node: object) -> int | None:
-    """A kubelet renews it at least every five minutes, so the newest tells when a dump was taken."""
+    """A Node's latest heartbeat. Kubelets renew it at least every five minutes, so it dates a dump."""
     match node:
         case {"status": {"conditions": list(conditions)}}:
             beats = (time_if_valid(text_at(condition, "lastHeartbeatTime")) for condition in conditions)
@@ -154,7 +154,7 @@ def _item_kind(fields: Mapping[Any, object]) -> Kind | None:
 
 
 class _Items:
-    """Takes a list's items as they are parsed. Those that need the list's own kind, which may come last, wait."""
+    """Takes a list's items as they are parsed. An item with no kind waits for the list's, which may come last."""
 
     def __init__(self, reader: ObjectReader, fields: Mapping[Any, object] | None) -> None:
         self.decoded_before = reader.decoded
@@ -181,7 +181,7 @@ class _Items:
 
 
 class _Backlog:
-    """Keeps parsed objects compressed, in about the room that their records will take. It unpickles only its own."""
+    """Keeps parsed objects compressed, in about the room of their records. It unpickles only what it pickled."""
 
     def __init__(self) -> None:
         self._bytes = io.BytesIO()
@@ -201,7 +201,7 @@ class _Backlog:
 
 
 def _declared_kind(api_version: str, name: str) -> Kind | None:
-    """None for a kind that we do not read. One of ours that is merely misspelt would go unbilled, so it is refused."""
+    """The kind so named, or None if we do not read it. A misspelt one of ours is refused, as it would go unbilled."""
     group = _group(api_version)
     if kind := _BY_GROUP_AND_NAME.get((group, name)):
         return kind
@@ -220,7 +220,7 @@ def _kind_named_like(name: str) -> Kind | None:
 
 
 def _inferred_kind(document: dict[object, object], expected: Kind | None) -> Kind | None:
-    """For an object that names no kind. `expected` is what its place in the dump holds."""
+    """Infer the kind of an object that names none. `expected` is the kind that its place in the dump holds."""
     api_version = text_at(document, "apiVersion")
     fitting = {
         kind

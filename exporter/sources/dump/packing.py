@@ -57,7 +57,7 @@ ARCHIVE_SUFFIXES = (".zip", *TAR_SUFFIXES)
 
 
 class Allowance:
-    """How many more bytes may be read, and what is said when there are more."""
+    """A budget of bytes to read, with the error message for exceeding it."""
 
     def __init__(self, limit: int, refusal: str) -> None:
         self._left, self._refusal = limit, refusal
@@ -68,7 +68,7 @@ class Allowance:
             raise InputError(self._refusal)
 
     def over(self, stream: IO[bytes]) -> io.BufferedReader:
-        """The same bytes, each of which is spent."""
+        """Wrap a stream so that each byte read from it is spent."""
         return io.BufferedReader(_Relay(b"", stream, self.spend))
 
 
@@ -130,7 +130,7 @@ class Member(NamedTuple):
 
 
 class _StrictHeader(tarfile.TarInfo):
-    """tarfile takes a missing or damaged header for the archive's end, which would lose the rest unnoticed."""
+    """Raises for a missing or damaged header, which tarfile would silently take for the archive's end."""
 
     @classmethod
     def fromtarfile(cls, archive: tarfile.TarFile) -> Self:

@@ -21,7 +21,7 @@ _USER_IN_URL = re.compile(r"(?<=://)[^/\s]*@")
 
 
 class Redactor:
-    """It keeps the fields that the kind's decoder declares, so a dump follows the decoders by itself."""
+    """Keeps the fields that the kind's decoder declares, so that dumps follow any change to the decoders."""
 
     def __init__(self, kind: Kind, shape: type, settings: Settings) -> None:
         self._shape = inspect.type_info(shape)
@@ -49,7 +49,7 @@ def _picked(fields: object, names: tuple[str, ...] | list[str]) -> dict[str, obj
 
 
 def _declared(value: Any, shape: inspect.Type) -> Any:
-    """A value of the wrong type stays, so that its object is as malformed in the dump as it is live."""
+    """The part of the value that the shape declares. A mistyped value stays, so that it fails as it does live."""
     match shape:
         case inspect.StructType() if isinstance(value, dict):
             return {
@@ -70,7 +70,7 @@ def _declared(value: Any, shape: inspect.Type) -> Any:
 
 
 def _is_every_annotation(field: inspect.Field) -> bool:
-    """Among them is the last applied configuration, with the environment in it."""
+    """Whether the field takes all annotations. The last applied configuration among them holds the environment."""
     return field.name == "annotations" and not isinstance(field.type, inspect.StructType)
 
 

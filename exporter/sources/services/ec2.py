@@ -64,7 +64,7 @@ class Ec2Sizes:
             await asyncio.sleep(backoff.next())
 
     async def read_once(self) -> bool:
-        """Return whether every type got an answer, be it that EC2 does not know it."""
+        """Look up the unknown types, and return whether EC2 answered for all, even if only that it lacks one."""
         try:
             if wanted := self._wanted():
                 async with asyncio.timeout(_ROUND_DEADLINE), self._client() as client:
@@ -88,7 +88,7 @@ class Ec2Sizes:
         return self._session.create_client("ec2", region_name=self._region, config=config)
 
     async def _look_up(self, client: Any, instance_type: str) -> None:
-        """One type at a time, because one unknown name fails a whole request."""
+        """Ask for a single type, because one unknown name fails a whole request."""
         try:
             # The fleet may use types that this region does not offer.
             reply = await client.describe_instance_types(
@@ -106,6 +106,6 @@ class Ec2Sizes:
 
 
 def error_code(error: Exception) -> str:
-    """Only the code is logged: AWS's messages can quote the access key ID."""
+    """AWS's code for the error, or "". Unlike its message, the code cannot quote the access key ID."""
     response = getattr(error, "response", None)
     return str(response.get("Error", {}).get("Code", "")) if isinstance(response, dict) else ""

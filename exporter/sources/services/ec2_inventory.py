@@ -48,7 +48,7 @@ class Ec2Inventory:
         self._credentials: dict[str, Mapping[str, Any]] = {}  # of the assumed roles, by ARN
 
     async def run(self) -> None:
-        """Keep the lists current until cancelled. One that fails holds up no other."""
+        """Keep the lists current until cancelled. A list that fails holds up no other."""
         inventory, running = self._inventory, dict[Place, asyncio.Task[None]]()
         async with TidyTaskGroup() as tasks:
             while True:
@@ -56,7 +56,7 @@ class Ec2Inventory:
                 for place in running.keys() - set(places):
                     running.pop(place).cancel()
                     self._sizes.pop(place, None)
-                running |= {p: tasks.create_task(self._follow(p)) for p in places if p not in running}
+                running |= {new: tasks.create_task(self._follow(new)) for new in places if new not in running}
                 await inventory.next_roster(seen)
 
     async def read_once(self) -> None:
@@ -117,10 +117,8 @@ class Ec2Inventory:
             async for reservation in pages.search("Reservations[]"):
                 owners.add(reservation.get("OwnerId", ""))
                 for described in reservation["Instances"]:
-                    instance_id, named = (
-                        described["InstanceId"],
-                        {t["Key"]: t["Value"] for t in described.get("Tags", ())},
-                    )
+                    instance_id = described["InstanceId"]
+                    named = {tag["Key"]: tag["Value"] for tag in described.get("Tags", ())}
                     instances[instance_id] = _instance(described, named)
                     if infra_ids := [
                         key.removeprefix(_CLUSTER_TAG) for key in named if key.startswith(_CLUSTER_TAG)
@@ -163,7 +161,7 @@ class Ec2Inventory:
 
 
 class _UnlistableError(Exception):
-    """Its message is ours, and so safe to log."""
+    """A place cannot be listed. The message is ours, and so safe to log."""
 
 
 def _instance(described: Mapping[str, Any], tags: Mapping[str, str]) -> Instance:
@@ -186,10 +184,8 @@ def _instance(described: Mapping[str, Any], tags: Mapping[str, str]) -> Instance
 
 
 def _capacity_type(described: Mapping[str, Any]) -> str:
-    lifecycle, reservation = (
-        described.get("InstanceLifecycle"),
-        described.get("CapacityReservationSpecification", {}),
-    )
+    lifecycle = described.get("InstanceLifecycle")
+    reservation = described.get("CapacityReservationSpecification", {})
     if lifecycle == "spot":
         return "spot"
     is_targeted = any(reservation.get("CapacityReservationTarget", {}).values())
@@ -198,7 +194,7 @@ def _capacity_type(described: Mapping[str, Any]) -> str:
 
 
 def _drop_unread_fields(response_dict: dict[str, Any], **_: object) -> None:
-    """The SDK builds every field in Python, and most are of disks and network interfaces."""
+    """Strip the reply before the SDK parses it, which is slow. Most fields are of disks and network interfaces."""
     if response_dict["status_code"] == 200:
         root = ElementTree.fromstring(response_dict["body"])
         for instance in root.iterfind("{*}reservationSet/{*}item/{*}instancesSet/{*}item"):

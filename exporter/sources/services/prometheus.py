@@ -40,7 +40,7 @@ _LONGEST_BACKOFF = 60
 _PATIENCE_SECONDS = 600
 # Prometheus gives up on a query after two minutes, and its own message is the more useful one.
 _TIMEOUT_SECONDS = 150
-# What is imported first stands, so each store is told in its own words to fail rather than leave anything out.
+# A first import cannot be replaced, so each store is told in its own way to fail rather than answer in part.
 _WHOLE_ANSWER_PARAMETERS = {
     "partial_response": "false",  # Thanos
     "deny_partial_response": "1",  # VictoriaMetrics
@@ -70,14 +70,14 @@ _SELECTOR = re.compile(
 class StoreAccess:
     """Where a store of metrics is, and the credentials and tenant that each request to it carries."""
 
-    url: str  # It has no credentials or parameters, so it may be shown.
+    url: str  # without credentials or parameters, so it may be shown
     tenant: str | None
     parameters: Mapping[str, str] = field(repr=False)
     headers: Mapping[str, str] = field(repr=False)
     secrets: Sequence[str] = field(repr=False)
 
     def without_secrets(self, text: str) -> str:
-        """For what a server says, since a proxy may echo a request, also in quotes or percent-encoded."""
+        """Mask the secrets in a server's text. A proxy may echo a request, also quoted or percent-encoded."""
         forms = {
             form
             for secret in self.secrets
@@ -166,7 +166,7 @@ class TransientError(InputError):
 
 
 def seconds_to_wait(retry_after: str) -> float:
-    """The header Retry-After holds seconds or a date. Anything else asks for no wait."""
+    """Parse a Retry-After header, which holds seconds or a date. Anything else is 0."""
     if retry_after.strip().isdecimal():
         return float(retry_after)
     date = parsedate_tz(retry_after)
@@ -194,7 +194,7 @@ class _Answer(msgspec.Struct, rename="camel"):
 
 
 class _NoRedirects(urllib.request.HTTPRedirectHandler):
-    """A redirect would carry the token to wherever it points."""
+    """Follows no redirect, which would carry the token to wherever it points."""
 
     def redirect_request(self, *_: object, **__: object) -> None:
         return None
@@ -236,7 +236,7 @@ class PrometheusClient:
         return self._without_spoilt_means(found, start, end) if self._resolution and found else found
 
     def _without_spoilt_means(self, found: list[Series], start: int, end: int) -> list[Series]:
-        """Thanos gives the mean of each window, in which a -1 for "unknown" looks like a smaller cluster."""
+        """Mark the windows that held a -1 as unknown. In Thanos's means they would look like a smaller cluster."""
         step = self._resolution
         first, last = start // step, ceil(end / step)
         negative = f"(min_over_time({self._selector}[{step}s]) < 0)[{(last - first + 1) * step}s:{step}s]"
@@ -303,13 +303,13 @@ class PrometheusClient:
         except (OSError, EOFError, ValueError, zlib.error, http.client.HTTPException) as error:
             cause = getattr(error, "reason", error)
             said = self._access.without_secrets(str(cause))
-            if self._may_pass(cause):
+            if self._is_transient(cause):
                 raise TransientError(self._message(said)) from None
             advice = "; give its CA with --ca-file" if isinstance(cause, ssl.SSLCertVerificationError) else ""
             raise self._failure(said + advice) from None
 
-    def _may_pass(self, cause: object) -> bool:
-        """A store that cannot be reached is restarting if it has answered before. If not, its URL is wrong."""
+    def _is_transient(self, cause: object) -> bool:
+        """Whether the failure may be transient. An unreachable store is restarting only if it has answered before."""
         unreachable = isinstance(cause, OSError) and not isinstance(cause, ssl.SSLError | gzip.BadGzipFile)
         return isinstance(cause, _BROKEN_OFF) or (unreachable and self._has_answered)
 

@@ -123,14 +123,14 @@ def _tls_context(cluster: Cluster, user: User) -> ssl.SSLContext:
 
 @functools.cache
 def _hashed_system_certificates() -> str | None:
-    """Such a folder is read on demand, while a bundle costs each guest most of a megabyte."""
+    """The system's folder of hashed CAs, if any. It is read on demand, while a bundle costs each guest nearly 1 MB."""
     folder = ssl.get_default_verify_paths().capath
     return folder if folder and any(Path(folder).glob("*.0")) else None
 
 
 @contextlib.contextmanager
 def _in_memory(encoded: str) -> Iterator[str]:
-    """A path for the decoded data, since the ssl module loads keys from paths only. No file ever has that name."""
+    """Yield a /dev/fd path to the decoded data, since the ssl module loads keys only from paths."""
     with (
         os.fdopen(os.memfd_create("pem"), "w+b")
         if hasattr(os, "memfd_create")

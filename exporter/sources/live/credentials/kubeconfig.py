@@ -125,7 +125,7 @@ class ChosenContext:
 
 
 def parse_kubeconfig(content: bytes, subject: str) -> Kubeconfig:
-    """Messages begin with `subject`."""
+    """Parse one file. Error messages begin with `subject`."""
     try:
         document = first_document(content)
         file = msgspec.convert(without_nulls({} if document is None else document), Kubeconfig)
@@ -141,7 +141,7 @@ def parse_kubeconfig(content: bytes, subject: str) -> Kubeconfig:
 
 
 def select_context(paths: Sequence[Path], wanted: str | None) -> ChosenContext:
-    """The first file to set the current context wins, and so does the first entry of each name, as a whole."""
+    """Merge the files and choose a context. The first current-context wins, as does the first entry of each name."""
     files = [_read(path) for path in paths]
     name = wanted or next((file.current_context for file in files if file.current_context), "")
     if not name:

@@ -10,7 +10,7 @@ from types import ModuleType
 
 
 def _deferred(name: str) -> ModuleType:
-    """Not importlib's LazyLoader, which fills a package as soon as a module in it is imported."""
+    """Register a package that is loaded on first use. LazyLoader would load it once a module in it is imported."""
     spec = importlib.util.find_spec(name)
     assert spec is not None
     package = sys.modules[name] = importlib.util.module_from_spec(spec)

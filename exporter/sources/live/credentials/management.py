@@ -54,7 +54,7 @@ class ServiceAccountLogin:
 
 
 class KubeconfigLogin:
-    """Keeps to the context, server and impersonation that it began with, and follows changes of credentials."""
+    """Follows changes of credentials in the files, but keeps its first context, server and impersonation."""
 
     def __init__(self, paths: Sequence[Path], context: str | None) -> None:
         self._paths = paths
@@ -72,7 +72,7 @@ class KubeconfigLogin:
         return self._plugin is not None and is_interactive(self._plugin)
 
     async def load(self, *, refused: bool) -> Configuration:
-        """`refused` says that the server did not accept the last credentials."""
+        """Load the credentials. `refused` says that the server did not accept the last ones."""
         self._follow_files()
         selection = self._selection
         # A plugin may ask a person to log in, so it runs only when what it issued is of no more use.
@@ -93,7 +93,7 @@ class KubeconfigLogin:
     def _use(self, selection: ChosenContext) -> None:
         self._selection = selection
         user, provider = selection.user, selection.user.auth_provider
-        # What the file itself holds comes first.
+        # Credentials in the file take precedence over a plugin.
         self._plugin = None if user.has_token_or_password or user.has_certificate else user.plugin
         self._oidc = None
         if provider and not user.has_token_or_password:
@@ -101,7 +101,7 @@ class KubeconfigLogin:
         self._issued = None
 
     def _follow_files(self) -> None:
-        """What is in hand stays in use while the files are broken, or lead elsewhere."""
+        """Reread the files. Keep the present credentials if they are broken, or name another server or identity."""
         if not all(path.is_file() for path in self._paths):  # A pipe can be read only once.
             return
         with contextlib.suppress(KubeconfigError):
@@ -150,7 +150,7 @@ def _impersonation_headers(user: User) -> tuple[tuple[str, str], ...]:
 async def management_endpoint(
     kubeconfig: str | None, context: str | None, *, otherwise: str = "use --from or --demo"
 ) -> Endpoint:
-    """`otherwise` tells a user who has no kubeconfig what else they can do."""
+    """Find the management cluster. `otherwise` tells a user who has no kubeconfig what else they can do."""
     logging.getLogger("kubernetes_asyncio").setLevel(logging.CRITICAL)  # It logs what it also raises.
     wanted = kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
     paths = _existing_files([kubeconfig] if kubeconfig else wanted.split(os.pathsep))
@@ -174,7 +174,7 @@ async def management_endpoint(
 
 
 def _existing_files(names: list[str]) -> list[Path]:
-    """kubectl takes a `~` literally, so it is expanded only where kubectl would find nothing."""
+    """The named files that exist. kubectl takes a `~` literally, so it is expanded only if nothing else is found."""
     paths = [Path(name) for name in dict.fromkeys(names) if name]
     expanded = [Path(os.path.expanduser(path)) for path in paths]  # noqa: PTH111 - pathlib's fails without a home
     return list(filter(os.path.exists, paths)) or list(filter(os.path.exists, expanded))

@@ -48,7 +48,7 @@ class _RejectedError(KubeconfigError):
 
 
 class OidcTokens:
-    """Renewed tokens go back into the kubeconfig, as with kubectl: many issuers take a refresh token only once."""
+    """Renews tokens and, like kubectl, saves them in the kubeconfig: many issuers take a refresh token only once."""
 
     def __init__(self, config: Mapping[str, str], paths: Sequence[Path]) -> None:
         self._config = config
@@ -92,7 +92,7 @@ class OidcTokens:
             return await self._ask("POST", discovery.token_endpoint, _Tokens, data=form)
 
     async def _ask(self, method: str, url: str, reply: type[_Reply], **options: Any) -> _Reply:
-        """No message quotes a reply, which may hold tokens. A redirect would carry ours to wherever it points."""
+        """Call the issuer. Tokens must not leak, so no redirect is followed and no error quotes a reply."""
         if named := proxy_from_environment(URL(url), os.environ):
             proxy = Proxy.parse(named)
             options |= {"proxy": proxy.address, "proxy_headers": proxy.headers}

@@ -106,7 +106,7 @@ def _cluster_info(cluster: Cluster) -> dict[str, Any]:
 
 
 def _read_answer(output: bytes, api_version: str) -> Issued:
-    """No message quotes the output, which holds the credentials."""
+    """Parse the plugin's output. No error quotes it, since it holds the credentials."""
     try:
         answer = msgspec.convert(first_document(output), _Answer)
     except msgspec.ValidationError as error:
