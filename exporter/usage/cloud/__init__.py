@@ -1,1 +1,1 @@
-"""Sets the ledger beside a cloud's bill."""
+"""Compares the ledger with a cloud's bill."""

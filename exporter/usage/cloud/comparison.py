@@ -1,4 +1,4 @@
-"""Sets one cluster's instances beside what it was billed, slot by slot, in vCPU-seconds."""
+"""Compares one cluster's instances with what it was billed, slot by slot, in vCPU-seconds."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -37,7 +37,7 @@ class Export:
         return cls(month, bill, sizes, Grid.of(bill), owners_of(records, Span(month.start, month.end), bill))
 
     def size_of(self, cluster_id: str, instance_id: str, instance_type: str) -> Size | None:
-        """Of a type that the table lacks, the size that was sighted."""
+        """An instance's size from the table of types, or else as it was sighted."""
         seen = self.owners.sightings.get((cluster_id, instance_id))
         is_as_seen = seen and instance_type in ("", seen.instance_type)
         return self.sizes.get(instance_type) or (
@@ -47,7 +47,7 @@ class Export:
 
 @define
 class Compared:
-    """One instance. Seconds count only in time that both sides cover."""
+    """The result for one instance. Seconds count only in time that both the bill and the ledger cover."""
 
     instance_id: str
     instance_type: str
@@ -58,7 +58,7 @@ class Compared:
     uncompared_seconds: int = 0
     unbilled_vcpu_seconds: int | None = 0  # None if its size is unknown
     unbilled: list[tuple[str, Finding]] = Factory(list)  # each with the account that would pay
-    new: list[Finding] = Factory(list)  # the part of that which is in no episode
+    new: list[Finding] = Factory(list)  # the part of `unbilled` that is in no episode
 
 
 @define
@@ -68,7 +68,7 @@ class _Cell:
     instance_type: str
     size: Size | None
     is_edge: bool  # it starts or stops here
-    seconds: int  # that it ran at least in the compared time
+    seconds: int  # the least that it ran in the compared time
     cloud: int
     billed: int
     billed_seconds: int
@@ -106,20 +106,22 @@ class _Comparison:
 
     def instances(self) -> Iterator[Compared]:
         own = self._export.owners.instances.get(self._cluster_id, ())
-        ran = {each.instance_id: _by_slot(each, self._export.grid) for each in own}
+        ran = {instance.instance_id: _by_slot(instance, self._export.grid) for instance in own}
         cells = {
             key: {
-                index: self._cell(key, index, types) for index, types in its.items() if index in self._slots
+                index: self._cell(key, index, types)
+                for index, types in by_index.items()
+                if index in self._slots
             }
-            for key, its in ran.items()
+            for key, by_index in ran.items()
         }
         by_slot = defaultdict[int, list[_Cell]](list)
-        # What was never sighted is the likeliest to be what went unbilled, so it is netted last.
+        # An instance that was never sighted is the likeliest to be unbilled, so it is netted last.
         for key in sorted(cells, key=lambda key: (self._sighting(key) is None, key)):
             for index, cell in cells[key].items():
                 by_slot[index].append(cell)
-        for index, its in by_slot.items():
-            _net(self._slots[index], its)
+        for index, slot_cells in by_slot.items():
+            _net(self._slots[index], slot_cells)
         yield from (self._judged(key, ran[key], cells[key]) for key in ran if ran[key])
 
     def lacking(self) -> Iterator[Compared]:
@@ -150,9 +152,9 @@ class _Comparison:
         return _Cell(name, sizes[name], ran < length, seconds, cloud, billed, billed_seconds, gap)
 
     def _judged(self, key: str, ran: Mapping[int, Mapping[str, int]], cells: Mapping[int, _Cell]) -> Compared:
-        seconds, types = {index: sum(its.values()) for index, its in ran.items()}, Counter[str]()
-        for its in ran.values():
-            types.update(its)
+        seconds, types = {index: sum(by_type.values()) for index, by_type in ran.items()}, Counter[str]()
+        for by_type in ran.values():
+            types.update(by_type)
         [(name, _)], seen = types.most_common(1), self._sighting(key)
         size = self._export.size_of(self._cluster_id, key, name)
         found = Compared(key, name or (seen.instance_type if seen else ""), size.vcpus if size else None)
@@ -211,18 +213,20 @@ class _Comparison:
                 ):
                     new[finding.machine].append(finding)
         found.new = [
-            each for its in new.values() for each in coalesce(sorted(its, key=START), lambda _: True)
+            finding
+            for findings in new.values()
+            for finding in coalesce(sorted(findings, key=START), lambda _: True)
         ]
 
     def _class_of(self, key: str, instance_type: str) -> MachineClass:
-        """The class that the ledger has for it, or for all like it, so that a pool's exemption or price holds."""
+        """The ledger's class for the instance, or for all like it, so that a pool's exemption or price holds."""
         seen = self._sighting(key)
         instance_type = instance_type or (seen.instance_type if seen else "")
-        fitting = {each for its_key, each in self._classes if its_key == key}
+        fitting = {known for known_key, known in self._classes if known_key == key}
         if seen and not fitting:
             place = seen.component, seen.pool
-            alike = {each for _, each in self._classes if (each.component, each.pool) == place}
-            fitting = {each for each in alike if each.instance_type == seen.instance_type}
+            alike = {known for _, known in self._classes if (known.component, known.pool) == place}
+            fitting = {known for known in alike if known.instance_type == seen.instance_type}
         if len(fitting) != 1:
             fitting = {MachineClass(seen.component, seen.pool) if seen else MachineClass()}
         return replace(fitting.pop(), instance_type=instance_type)
@@ -230,15 +234,15 @@ class _Comparison:
 
 @frozen
 class _Placing:
-    """Gives a shortfall a time within its slot. The amount is exact or rounded down, and the time a good guess."""
+    """Places a shortfall within its slot. The amount is exact or rounded down, and the time is a good guess."""
 
     instance_id: str
     machine: Machine
     compared: Sequence[Span]
-    is_first: bool  # so the instance ran at the slot's end
+    is_first: bool  # the instance's first slot, so it ran at the end
 
     def findings(self, amount: int, unpaid: int, ran: int, taken: Sequence[Span]) -> Iterator[Finding]:
-        """The whole machine for up to `unpaid` seconds. The rest is the vCPUs by which it was billed too small."""
+        """Yield the whole machine for up to `unpaid` seconds, and the rest as the vCPUs that its bill lacked."""
         vcpus = self.machine.size.vcpus
         whole = min(unpaid, amount // vcpus)
         yield from self._fill(self.machine, whole, union(taken))
@@ -259,7 +263,7 @@ class _Placing:
 
 
 def _by_slot(instance: CloudInstance, grid: Grid) -> dict[int, Counter[str]]:
-    """The seconds that it ran, by type."""
+    """The seconds that the instance ran, by slot and type."""
     found = defaultdict[int, Counter[str]](Counter)
     for run in instance.runs:
         for index in range(grid.index(run.start), grid.index(run.end - 1) + 1):
@@ -272,9 +276,9 @@ def _by_slot(instance: CloudInstance, grid: Grid) -> dict[int, Counter[str]]:
 
 
 def _net(slot: Slot, cells: Sequence[_Cell]) -> None:
-    """What is billed without a name pays for the gaps, and what is in an episode without one is not new."""
+    """Reduce the cells' gaps by the slot's billed usage and episodes that name no machine."""
     unnamed, in_episodes = slot.unnamed, slot.in_episodes[""]
-    # The minutes of a start come last, so that what is left over stays with the machines that may have it.
+    # Boot minutes are netted last, so that what is left over falls where it is tolerated.
     for spared in (TOLERANCE, 0):
         for cell in cells:
             paid = min(max(cell.gap - cell.is_edge * spared * cell.vcpus, 0), unnamed)
@@ -285,7 +289,7 @@ def _net(slot: Slot, cells: Sequence[_Cell]) -> None:
 
 
 def _starts(seconds: Mapping[int, int], grid: Grid) -> int:
-    """The fewest that explain the rows. One stop and start can leave two slots in a row partly used."""
+    """The fewest starts that explain the rows. One stop and start can leave two slots in a row partly used."""
     inner = [index for index in seconds if index - 1 in seconds and index + 1 in seconds]
     broken = sum(seconds[index] <= grid.slot(index).seconds - _SHORTEST_STOP for index in inner)
     return sum(index - 1 not in seconds for index in seconds) + -(-broken // 2)

@@ -23,36 +23,36 @@ class MachineCost(NamedTuple):
     is_whole: bool
 
 
-class _Tenure(Span, frozen=True, gc=False):
+class _AccountSpan(Span, frozen=True, gc=False):
     account: str
 
 
 def machine_costs(records: Records, export: Export, only: str | None) -> dict[tuple[str, str], MachineCost]:
-    """By cluster and account. A cluster on another platform has none."""
+    """Return the costs by cluster and account. A cluster that is not on AWS has none."""
     found: dict[tuple[str, str], MachineCost] = {}
     for cluster_id in records.clusters_of(Accounts.one_or_all(only)):
         parts = list(timelines(records, export.month, cluster_ids=[cluster_id]))
         platforms = {span.state.setting.platform for part in parts for span in part.spans}
-        is_on = "AWS" in platforms or platforms.issubset(_MAYBE_AWS) or cluster_id in export.owners.instances
-        if parts and is_on:
+        may_be_aws = "AWS" in platforms or platforms.issubset(_MAYBE_AWS)
+        if parts and (may_be_aws or cluster_id in export.owners.instances):
             found |= {(cluster_id, account): cost for account, cost in _costs(records, export, parts)}
     return found
 
 
 def _costs(records: Records, export: Export, parts: Sequence[Timeline]) -> Iterator[tuple[str, MachineCost]]:
-    cluster_id, tenures, covers = parts[0].lifetime.id, _tenures(parts), export.grid.time
+    cluster_id, account_spans, covers = parts[0].lifetime.id, _account_spans(parts), export.grid.time
     amounts, explained = defaultdict[str, Fraction](Fraction), defaultdict[str, Fraction](Fraction)
     unknown = set[str]()
     for instance in export.owners.instances.get(cluster_id, ()):
         used = sum(run.used for run in instance.runs)
         for run in instance.runs if used else ():
             size = export.size_of(cluster_id, instance.instance_id, run.instance_type)
-            for tenure in within(tenures, run.start, run.end):
-                seconds = Fraction(run.used * tenure.seconds, run.seconds)
-                amounts[tenure.account] += Fraction(instance.cost or 0) * seconds / used
-                explained[tenure.account] += seconds * (size.vcpus if size else 0)
+            for span in within(account_spans, run.start, run.end):
+                seconds = Fraction(run.used * span.seconds, run.seconds)
+                amounts[span.account] += Fraction(instance.cost or 0) * seconds / used
+                explained[span.account] += seconds * (size.vcpus if size else 0)
                 if instance.cost is None:
-                    unknown.add(tenure.account)
+                    unknown.add(span.account)
     billed = Counter[str]()
     for cluster in machines_of(records, export.month, cluster_id=cluster_id):
         billed[cluster.account] = cluster.unnamed
@@ -71,8 +71,8 @@ def _costs(records: Records, export: Export, parts: Sequence[Timeline]) -> Itera
         yield account, MachineCost(amounts[account], is_whole)
 
 
-def _tenures(parts: Sequence[Timeline]) -> list[_Tenure]:
-    """They cover all time, since an instance that outlives its cluster still costs."""
+def _account_spans(parts: Sequence[Timeline]) -> list[_AccountSpan]:
+    """Which account pays when. The spans cover all time, since an instance that outlives its cluster still costs."""
     spans = sorted((span for part in parts for span in part.spans), key=START)
     edges = [-FOREVER, *(span.start for span in spans[1:]), FOREVER]
-    return [_Tenure(edges[at], edges[at + 1], span.account) for at, span in enumerate(spans)]
+    return [_AccountSpan(edges[at], edges[at + 1], span.account) for at, span in enumerate(spans)]

@@ -6,14 +6,15 @@ from exporter.usage.records import Records
 
 
 def decided_parts(records: Records, cluster_id: str, finding: Finding) -> list[Span]:
-    """Its time that was recovered, waived or paid for by a raise. A later stated bill takes its place."""
+    """The finding's time that was later recovered, waived or paid by added vCPUs, less any with a stated bill."""
     first = finding.first_later(records.amendments.get(cluster_id, ()))
-    later = [each for each in records.in_force(cluster_id) if each.id >= first]
-    stated = union(Span(each.start_at, each.until) for each in later if each.kind == "vcpus")
+    later = [amendment for amendment in records.in_force(cluster_id) if amendment.id >= first]
+    stated = union(Span(made.start_at, made.until) for made in later if made.kind == "vcpus")
     decided = union(
-        Span(each.start_at, each.until)
-        for each in later
-        if each.kind in ("recover", "waive") or (each.kind == "add_vcpus" and (each.vcpus or 0) > 0)
+        Span(amendment.start_at, amendment.until)
+        for amendment in later
+        if amendment.kind in ("recover", "waive")
+        or (amendment.kind == "add_vcpus" and (amendment.vcpus or 0) > 0)
     )
     return [
         Span(*part)

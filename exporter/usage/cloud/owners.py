@@ -1,4 +1,4 @@
-"""Whose each instance of a cloud's bill is."""
+"""Decides which cluster owns each instance of a cloud's bill."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,7 +17,7 @@ from exporter.usage.records import Records
 
 
 class _Evidence(IntEnum):
-    """The strongest first."""
+    """Why a cluster may own an instance, the strongest reason first."""
 
     DECIDED = auto()  # What was recovered from one cluster must not be charged to another.
     FIRM_AND_BILLED = auto()
@@ -47,7 +47,7 @@ def is_on_aws(sighting: Sighting) -> bool:
 
 
 def owners_of(records: Records, month: Span, bill: CloudBill) -> Owners:
-    in_bill = frozenset(each.instance_id for each in bill.instances)
+    in_bill = frozenset(instance.instance_id for instance in bill.instances)
     claims: defaultdict[str, dict[str, _Claim]] = defaultdict(dict)
     sightings: dict[tuple[str, str], Sighting] = {}
     for cluster_id in tracked(records.objects, "Reading machines"):
@@ -59,15 +59,16 @@ def owners_of(records: Records, month: Span, bill: CloudBill) -> Owners:
                 sightings[cluster_id, key] = sighting
     owned, foreign, rivals = defaultdict[str, list[CloudInstance]](list), [], {}
     for instance in bill.instances:
-        its = list(claims.get(instance.instance_id, {}).values())
+        candidates = list(claims.get(instance.instance_id, {}).values())
         if instance.tag in records.objects:
-            its.append(_Claim(_Evidence.TAG, 0, instance.tag))
-        if not its:
+            candidates.append(_Claim(_Evidence.TAG, 0, instance.tag))
+        if not candidates:
             foreign.append(instance)
             continue
-        owner = min(its).cluster_id
+        owner = min(candidates).cluster_id
         owned[owner].append(instance)
-        if others := {claim.cluster_id for claim in its if claim.evidence != _Evidence.RECORDED} - {owner}:
+        claimants = {claim.cluster_id for claim in candidates if claim.evidence != _Evidence.RECORDED}
+        if others := claimants - {owner}:
             rivals[instance.instance_id] = sorted(others)
     return Owners(dict(owned), foreign, in_bill, sightings, rivals)
 

@@ -19,7 +19,7 @@ from exporter.usage.settling import in_turns
 
 @define
 class Recorded:
-    """In vCPU-seconds of the month's undecided findings."""
+    """What a run did to the month's undecided findings, in vCPU-seconds."""
 
     replaced: int = 0
     stored: int = 0
@@ -27,7 +27,7 @@ class Recorded:
 
 
 def record_findings(database: Database, export: Export, unbilled: Collection[str], now: int) -> Recorded:
-    """`unbilled` has the clusters in which something was found. Each is compared again under the write lock."""
+    """Store the findings of the `unbilled` clusters, each compared again under the write lock, and drop stale ones."""
     with database.reading() as connection:
         earlier = clusters_with_findings(connection)
     recorded = Recorded()
@@ -44,26 +44,23 @@ def _record(export: Export, cluster_id: str, now: int, recorded: Recorded, conne
         decided = decided_parts(records, cluster_id, finding)
         covered = [export.grid.time] if finding.instance_id in export.owners.in_bill else []
         replaced = list(_without(within(covered, finding.start, finding.end), decided))
-        kept += (replace(finding, start=s.start, end=s.end) for s in _without([finding], replaced))
+        kept += (replace(finding, start=span.start, end=span.end) for span in _without([finding], replaced))
         untouched = _without(within([finding], month.start, month.end), union([*decided, *replaced]))
         recorded.replaced += finding.machine.size.vcpus * sum(span.seconds for span in replaced)
         recorded.untouched += finding.machine.size.vcpus * sum(span.seconds for span in untouched)
     new = []
     if cluster_id in export.owners.instances:
         compared = compare(records.with_findings(cluster_id, kept), export, cluster_id)
-        spans = sorted(
-            (s for its in timelines(records, month, cluster_ids=[cluster_id]) for s in its.spans), key=START
-        )
-        bases = coalesce(spans, lambda span: span.basis)
+        own = timelines(records, month, cluster_ids=[cluster_id])
+        spans = sorted((span for timeline in own for span in timeline.spans), key=START)
+        bases, amendments = coalesce(spans, lambda span: span.basis), records.amendments[cluster_id]
         new = [
-            stamped(
-                replace(each, start=s.start, end=s.end, basis=s.basis), now, records.amendments[cluster_id]
-            )
-            for its in compared
-            for each in its.new
-            for s in within(bases, each.start, each.end)
+            stamped(replace(finding, start=span.start, end=span.end, basis=span.basis), now, amendments)
+            for instance in compared
+            for finding in instance.new
+            for span in within(bases, finding.start, finding.end)
         ]
-    recorded.stored += sum(each.machine.size.vcpus * each.seconds for each in new)
+    recorded.stored += sum(finding.machine.size.vcpus * finding.seconds for finding in new)
     replace_findings(connection, cluster_id, old, kept + new)
     return True
 

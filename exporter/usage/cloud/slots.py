@@ -1,4 +1,4 @@
-"""What the ledger has for one cluster in each row's time of a cloud's bill, which is mostly an hour."""
+"""What the ledger has for one cluster in each slot, the time of one row of a cloud's bill. That is mostly an hour."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -30,7 +30,7 @@ class Grid:
     def of(cls, bill: CloudBill) -> "Grid":
         start, end = bill.covers.start, bill.covers.end
         time = Span(start - start % HOUR, end + -end % HOUR)
-        longest = max((run.step for each in bill.instances for run in each.runs), default=HOUR)
+        longest = max((run.step for instance in bill.instances for run in instance.runs), default=HOUR)
         return cls(time, HOUR if longest <= HOUR else DAY if longest <= DAY else time.seconds)
 
     def index(self, moment: int) -> int:
@@ -47,7 +47,7 @@ class Grid:
 
 @define
 class Slot:
-    """Amounts are vCPU-seconds unless they say otherwise."""
+    """What the ledger has in one slot. Amounts are vCPU-seconds unless they say otherwise."""
 
     compared: list[BilledSpan] = Factory(list)
     uses: defaultdict[str, list[Use]] = Factory(lambda: defaultdict(list))  # by machine, like the next two
@@ -72,7 +72,7 @@ class Slot:
 
 
 def slots_of(records: Records, month: Window, cluster_id: str, grid: Grid) -> dict[int, Slot]:
-    """By their index. Only those with time that can be compared are there."""
+    """Return the cluster's slots by index. A slot with no time that can be compared is left out."""
     slots = defaultdict[int, Slot](Slot)
     for timeline in timelines(records, month, cluster_ids=[cluster_id], grain="hour"):
         for presence in Presences(records, timeline, month).of(
