@@ -25,7 +25,7 @@ accounts:
 
 
 def seed_deliveries(location: str, now: int) -> None:
-    """With a record a day in place of one an hour, which is quicker to make up. Nothing is sent."""
+    """Store one delivery a day, which is quicker to make up than one an hour. Nothing is sent."""
     since = Period.containing(now).previous
     plan = parse_plan(_TERMS.replace("SINCE", str(since)).encode(), EXAMPLE, load_prices(EXAMPLE), now)
     with Database(location, "write") as database, database.writing("delivery") as connection:
@@ -38,6 +38,5 @@ def seed_deliveries(location: str, now: int) -> None:
         planning.add_units(months, plan, drafts, {}, DEFAULT_MAX_GAP)
         drafts, totals, new = planning.records_of(connection, drafts, now)
         accepted = [delivery._replace(state="accepted") for delivery in new[:-1]]
-        planning.store(
-            connection, drafts, totals, [*accepted, *(d._replace(cause="throttled") for d in new[-1:])]
-        )
+        throttled = [delivery._replace(cause="throttled") for delivery in new[-1:]]
+        planning.store(connection, drafts, totals, accepted + throttled)

@@ -98,7 +98,7 @@ def _past(
 def _varied(
     billed: BilledCluster, chance: random.Random, *, with_orphans: bool
 ) -> tuple[BilledCluster, GuestView]:
-    """Karpenter follows the load, and a pool now and then has one node more."""
+    """Vary the cluster at random: Karpenter's Nodes come and go, and a pool sometimes has one more."""
     sets, cluster = billed.bill.sets, billed.cluster
     assert sets, "every sample cluster has a guest"
     nodes: list[Node] = list(sets.unattributed) if with_orphans else []
@@ -118,7 +118,7 @@ def _varied(
 
 
 def _numbered(node: Node, number: int) -> Node:
-    """The Node itself, or another like it."""
+    """The Node itself for 0, and otherwise a copy with its own name and ID."""
     if not number:
         return node
     provider_id = (

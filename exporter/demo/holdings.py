@@ -1,4 +1,4 @@
-"""What the sample fleet's pods held in its made-up past: what they hold now, in step with its machines."""
+"""Made-up history of what the sample fleet's pods held: today's requests, scaled with the machines."""
 
 import random
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,9 +16,9 @@ def held_spans(fleet: Fleet, observations: Sequence[Observation]) -> list[HeldSp
     spans: list[HeldSpan] = []
     for billed in fleet.billed(0):
         present = dict(_present_levels(fleet, billed))
-        for each in observations:
-            if each.reading.cluster.id == billed.cluster.id:
-                spans += _spans_of(each, billed, present)
+        for observation in observations:
+            if observation.reading.cluster.id == billed.cluster.id:
+                spans += _spans_of(observation, billed, present)
     return spans
 
 
@@ -37,8 +37,8 @@ def _spans_of(
 ) -> Iterator[HeldSpan]:
     reading = observation.reading
     levels: dict[Part, Mapping[Key, int]] = {"control_plane_volumes": {}, **present}
-    if reading.source != "measured":  # The guest was away.
-        levels = {part: each for part, each in levels.items() if part.startswith("control_plane")}
+    if reading.source != "measured":  # The guest was unreachable.
+        levels = {part: held for part, held in levels.items() if part.startswith("control_plane")}
     if "pods" in levels:
         then, now = capacity_of(reading.state), capacity_of(billed.reading.state)
         chance, scaled = random.Random(f"{reading.cluster.id} {observation.start}"), dict(then)
@@ -48,6 +48,6 @@ def _spans_of(
                 level * then[size] * chance.randint(85, 115) // (100 * now[size])
             )
         levels["pods"] = scaled
-    for part, each in levels.items():
+    for part, held in levels.items():
         subject = Subject(reading.cluster.id, part, reading.state.setting.account)
-        yield HeldSpan(observation.start, observation.end, subject, each, {})
+        yield HeldSpan(observation.start, observation.end, subject, held, {})
