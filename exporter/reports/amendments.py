@@ -55,9 +55,9 @@ def effect_text(effect: Effect, *, dry_run: bool) -> str:
     amendment, before, after = effect.amendment, effect.before, effect.after
     if effect.is_idle:
         decided = [
-            f"{hours(before.unbilled[each])} vCPU-hours are {each}"
-            for each in ("recovered", "waived")
-            if before.unbilled[each]
+            f"{hours(before.unbilled[decision])} vCPU-hours are {decision}"
+            for decision in ("recovered", "waived")
+            if before.unbilled[decision]
         ]
         already = f": {' and '.join(decided)} already" if decided else ""
         return lines(
@@ -105,12 +105,13 @@ def rerated_text(effect: Rerated, *, dry_run: bool) -> str:
             f"These prices are in force already for {entry.account} in {entry.period}. Nothing was stored."
         )
     before, after = (
-        {each.currency or "": each.total for each in its} for its in (effect.before, effect.after)
+        {invoice.currency or "": invoice.total for invoice in invoices}
+        for invoices in (effect.before, effect.after)
     )
     found = []
     for currency in sorted(before.keys() | after.keys()):
         decimals = decimals_of(currency)
-        old, new = (its.get(currency, rounded(0, decimals)) for its in (before, after))
+        old, new = (by_currency.get(currency, rounded(0, decimals)) for by_currency in (before, after))
         change = (
             "" if old is None or new is None else f" ({rounded(Fraction(new) - Fraction(old), decimals):+,f})"
         )
@@ -126,22 +127,22 @@ def listing(
     width: int | None,
 ) -> str:
     """`names` has the namespace and name of each cluster ID."""
-    revoked_by = {each.revokes: each.id for each in entries}
+    revoked_by = {entry.revokes: entry.id for entry in entries}
     if output_format == "table":
         rows = [
             (
-                each.id,
-                format_time(each.made_at),
-                each.author or "",
-                "/".join(names[each.cluster_id])
-                if isinstance(each, Amendment)
-                else f"account {each.account}",
-                (describe(each) if isinstance(each, Amendment) else _describe_entry(each))
-                + (f" (revoked by {revoked_by[each.id]})" if each.id in revoked_by else ""),
-                each.reason,
-                each.note or "",
+                entry.id,
+                format_time(entry.made_at),
+                entry.author or "",
+                "/".join(names[entry.cluster_id])
+                if isinstance(entry, Amendment)
+                else f"account {entry.account}",
+                (describe(entry) if isinstance(entry, Amendment) else _describe_entry(entry))
+                + (f" (revoked by {revoked_by[entry.id]})" if entry.id in revoked_by else ""),
+                entry.reason,
+                entry.note or "",
             )
-            for each in entries
+            for entry in entries
         ]
         headers = ("Number", "Made", "By", "For", "Change", "Reason", "Note")
         return table(headers, rows, right=("Number",), width=width) if rows else lines("No amendments.")
@@ -160,7 +161,6 @@ def listing(
             fields |= {"period": str(entry.period), "amount": amount}
         return {column: fields.get(column) for column in _COLUMNS}
 
-    documents = list(map(document, entries))
     if output_format == "json":
-        return json_text({"amendments": documents})
-    return csv_text(_COLUMNS, (list(each.values()) for each in documents))
+        return json_text({"amendments": list(map(document, entries))})
+    return csv_text(_COLUMNS, (document(entry).values() for entry in entries))

@@ -23,14 +23,14 @@ class _Checks(TypedDict, total=False):
     live_vcpus: int | None
     unbilled_vcpus: int | None
     checked: bool
-    witnesses: list[Witness]  # those that were read
+    witnesses: list[Witness]  # only the witnesses that could be read
     error: str | None
     parts: list[dict[str, Any]]
     findings: list[dict[str, Any]]
 
 
 class AuditedCluster(_Checks):
-    """Null is unknown. A customer gets only the required keys."""
+    """A cluster's bill and its checks. Null is unknown. A customer gets only the required keys."""
 
     id: str
     namespace: str

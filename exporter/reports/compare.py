@@ -32,7 +32,7 @@ class Cause(Struct, frozen=True):
 
 
 class Comparison(Struct, frozen=True):
-    """The difference is None, and has no causes, if either total is unknown."""
+    """An account's total beside the month before. If either is unknown, there is no difference and no cause."""
 
     account: str
     currency: str
@@ -52,16 +52,16 @@ class Month(NamedTuple):
 def compare(
     before: Month, after: Month, now: int, accounts: Collection[str] | None = None
 ) -> list[Comparison]:
-    """One for each account and currency of either month. Both must have prices."""
+    """A comparison for each account and currency of either month. Both months must have prices."""
     invoices = [
-        {(each.account, each.currency or ""): each for each in month.report.accounts}
+        {(invoice.account, invoice.currency or ""): invoice for invoice in month.report.accounts}
         for month in (before, after)
     ]
     found = []
     for account, currency in sorted(invoices[0].keys() | invoices[1].keys()):
         if accounts is None or account in accounts:
             nothing = Invoice(account, currency, rounded(0, decimals_of(currency)), ())
-            old, new = (each.get((account, currency), nothing) for each in invoices)
+            old, new = (by_key.get((account, currency), nothing) for by_key in invoices)
             found.append(_compare(old, new, before, after, now))
     return found
 
@@ -73,10 +73,11 @@ def _compare(old: Invoice, new: Invoice, before: Month, after: Month, now: int) 
         difference = rounded(Fraction(new.total) - Fraction(old.total), decimals)
         exact = exact_causes(_valuation(old, before), _valuation(new, after), now)
         causes = [
-            Cause(each.kind, each.text, rounded(each.amount, decimals), each.id, each.pool) for each in exact
+            Cause(cause.kind, cause.text, rounded(cause.amount, decimals), cause.id, cause.pool)
+            for cause in exact
         ]
-        causes = sorted((each for each in causes if each.amount), key=lambda each: -abs(each.amount))
-        if rest := Fraction(difference) - exact_sum(each.amount for each in causes):
+        causes = sorted((cause for cause in causes if cause.amount), key=lambda cause: -abs(cause.amount))
+        if rest := Fraction(difference) - exact_sum(cause.amount for cause in causes):
             is_rebuilt = any(month.details.get(new.account, Detail()).is_rebuilt for month in (before, after))
             text = "rounding" + (
                 ", and any facts that came after the month was closed" if is_rebuilt else " to whole units"
@@ -103,19 +104,19 @@ def signed(amount: Decimal) -> str:
 
 
 def percent(before: Decimal | None, difference: Decimal | None) -> str:
-    """Empty beyond tenfold, where the earlier month is too small to measure by."""
+    """The change in percent. It is empty from tenfold up, where the earlier total is too small to measure by."""
     if not before or before < 0 or difference is None or abs(difference) >= 10 * before:
         return ""
     return f"{rounded(100 * Fraction(difference) / Fraction(before), 1):+f}%"
 
 
 def main_causes(comparison: Comparison) -> list[tuple[str, Decimal]]:
-    """The largest, and the rest as one, so that they still add up."""
+    """The largest causes, and then the sum of the rest, so that they still add up to the difference."""
     causes = comparison.causes
     shown = causes if len(causes) <= _CAUSES_SHOWN + 1 else causes[:_CAUSES_SHOWN]
-    found = [(each.text, each.amount) for each in shown]
+    found = [(cause.text, cause.amount) for cause in shown]
     if rest := causes[len(shown) :]:
-        amount = rounded(exact_sum(each.amount for each in rest), places(rest[0].amount))
+        amount = rounded(exact_sum(cause.amount for cause in rest), places(rest[0].amount))
         found.append((f"{len(rest)} smaller changes", amount))
     return found
 
@@ -127,19 +128,18 @@ def render(report: Report, comparisons: Sequence[Comparison], output_format: str
 
 
 def _as_text(report: Report, comparisons: Sequence[Comparison]) -> str:
-    def paragraph(each: Comparison) -> str:
-        before = f"{money(each.previous_total) or '?'} in {each.previous_period}"
+    def paragraph(comparison: Comparison) -> str:
+        before = f"{money(comparison.previous_total) or '?'} in {comparison.previous_period}"
         status = {"open": " (open)", "forecast": " (forecast)", "closed": ""}[report.status]
-        after = f"{money(each.total) or '?'} {each.currency} in {report.period}{status}"
-        if each.difference is None:
+        after = f"{money(comparison.total) or '?'} {comparison.currency} in {report.period}{status}"
+        if comparison.difference is None:
             return lines(
-                f"{each.account}: {before}, {after}. Some usage has no price, so they cannot be compared."
+                f"{comparison.account}: {before}, {after}. Some usage has no price, so they cannot be compared."
             )
-        change = ", ".join(
-            filter(None, (signed(each.difference), percent(each.previous_total, each.difference)))
-        )
-        causes = (f"  {text}: {signed(amount)}" for text, amount in main_causes(each))
-        return lines(f"{each.account}: {before}, {after} ({change})", *causes)
+        share = percent(comparison.previous_total, comparison.difference)
+        change = signed(comparison.difference) + (f", {share}" if share else "")
+        causes = (f"  {text}: {signed(amount)}" for text, amount in main_causes(comparison))
+        return lines(f"{comparison.account}: {before}, {after} ({change})", *causes)
 
     return "\n".join(map(paragraph, comparisons)) or lines("Neither month has an invoice.")
 
@@ -147,19 +147,23 @@ def _as_text(report: Report, comparisons: Sequence[Comparison]) -> str:
 def _as_csv(report: Report, comparisons: Sequence[Comparison]) -> str:
     """A row for each cause, and one with no cause for an account that did not change."""
     rows = []
-    for each in comparisons:
-        month = report.period, report.status, each.account, each.currency
-        causes: list[tuple[object, ...]] = [(c.kind, c.id, c.pool, c.text, c.amount) for c in each.causes]
+    for comparison in comparisons:
+        month = report.period, report.status, comparison.account, comparison.currency
+        causes: list[tuple[object, ...]] = [
+            (cause.kind, cause.id, cause.pool, cause.text, cause.amount) for cause in comparison.causes
+        ]
         rows += [
-            (*month, each.previous_total, each.total, each.difference, *c) for c in causes or [(None,) * 5]
+            (*month, comparison.previous_total, comparison.total, comparison.difference, *cause)
+            for cause in causes or [(None,) * 5]
         ]
     return csv_text(_CSV_COLUMNS, rows)
 
 
 def beside_last_month(report: Report, previous: Report, width: int | None) -> str:
-    """Each account's total. The largest changes come first, since a mistake is most likely among them."""
+    """A table of each account's totals. The largest changes come first, as the likeliest mistakes."""
     before, after = (
-        {(i.account, i.currency or ""): i.total for i in each.accounts} for each in (previous, report)
+        {(invoice.account, invoice.currency or ""): invoice.total for invoice in month.accounts}
+        for month in (previous, report)
     )
     rows = []
     for key in before.keys() | after.keys():

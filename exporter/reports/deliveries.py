@@ -81,8 +81,8 @@ class DeliveriesQuestion(Question):
 
     def answer(self, months: Months, pricing: Pricing | None, width: int | None = None) -> Answer:
         found, name = self.result(months, pricing), self.file_name(safe_name(self.account))
-        notes = list(_trouble_notes({a: p.trouble for a, p in found.progress.items() if p.trouble}))
-        notes += _cut_short_notes(found)
+        troubles = {name: progress.trouble for name, progress in found.progress.items() if progress.trouble}
+        notes = [*_trouble_notes(troubles), *_cut_short_notes(found)]
         if self.format == "table":
             return Answer(
                 _balances_table(found.balances, width) + _unsettled(found.unsettled, width), name, notes
@@ -104,7 +104,7 @@ def render_pass(passed: Passed, output_format: str, width: int | None, *, dry_ru
     if not passed.deliveries:
         return lines("Nothing was sent." if passed.troubles or passed.unusable else "Nothing is due.")
     if dry_run:
-        would = [d._replace(cause=d.cause or "would be sent") for d in passed.deliveries]
+        would = [delivery._replace(cause=delivery.cause or "would be sent") for delivery in passed.deliveries]
         return _records_table(would, width, with_state=False) + lines(
             "", "This was a dry run. Nothing was sent or stored."
         )
@@ -143,7 +143,10 @@ def _balances_table(balances: Sequence[Balance], width: int | None) -> str:
     if not balances:
         return lines("No pass has found anything due for this month.")
     figures = "Due", "Accepted", "In doubt", "Outstanding", "Excess"
-    rows = [(b.account, b.destination, b.dimension, *(f"{n:,}" for n in astuple(b)[4:])) for b in balances]
+    rows = [
+        (row.account, row.destination, row.dimension, *(f"{units:,}" for units in astuple(row)[4:]))
+        for row in balances
+    ]
     return table(("Account", "Destination", "Dimension", *figures), rows, figures, width)
 
 
@@ -181,7 +184,7 @@ def _advice(deliveries: Sequence[Delivery]) -> Iterator[str]:
 
 
 def describe_line(line: Line) -> str:
-    """For an invoice that another system shows, which has only a text and an amount for each line."""
+    """An invoice line as one text, for a destination whose lines have only a text and an amount."""
     if not (line.meter and line.per and line.quantity is not None and line.price is not None):
         return ": ".join(filter(None, (words.item(line), line.note)))
     unit = words.unit(line.meter, line.per, line.per_month)

@@ -51,10 +51,11 @@ def explain_cluster(months: Months, reference: str, period: Period, max_gap: int
     window = records.window(period, max_gap)
     lifetime = records.lifetime(cluster_id)
     parts = sorted(
-        timelines(records, window, cluster_ids=[cluster_id], grain="interval"), key=lambda own: own.account
+        timelines(records, window, cluster_ids=[cluster_id], grain="interval"),
+        key=lambda timeline: timeline.account,
     )
     doubts = [
-        *(doubt for own in parts for doubt in blockers.of_timeline(records, own)),
+        *(doubt for timeline in parts for doubt in blockers.of_timeline(records, timeline)),
         *blockers.seen_after_end(lifetime, window, ()),
         *blockers.without_history(records, parts if lifetime.only_imported else [], window),
     ]
@@ -62,18 +63,18 @@ def explain_cluster(months: Months, reference: str, period: Period, max_gap: int
     return Explanation(
         period=period,
         lifetime=lifetime,
-        objects=[each for each in records.objects[cluster_id] if each.uid != IMPORTED_UID],
+        objects=[held for held in records.objects[cluster_id] if held.uid != IMPORTED_UID],
         intervals=coalesce(
-            sorted((span for own in parts for span in own.spans), key=START), key=_what_is_shown
+            sorted((span for timeline in parts for span in timeline.spans), key=START), key=_what_is_shown
         ),
-        # Also those just outside the month, which can set an estimate inside it.
+        # An amendment just outside the month can set an estimate inside it.
         amendments=[
-            each
-            for each in records.amendments[cluster_id]
-            if each.start_at < window.reach[1] and each.until > window.reach[0]
+            amendment
+            for amendment in records.amendments[cluster_id]
+            if amendment.start_at < window.reach[1] and amendment.until > window.reach[0]
         ],
         exceptions=[replace(problem, parts=UNSET) for problem in joined(doubts, ())],
-        usage=[cluster_row(own, amounts(own.spans)) for own in parts],
+        usage=[cluster_row(timeline, amounts(timeline.spans)) for timeline in parts],
         closed_usage=[row for row in closed.clusters if row.id == cluster_id] if closed else None,
     )
 
@@ -86,16 +87,16 @@ def _what_is_shown(span: BilledSpan) -> object:
 
 
 def _parts_of(span: BilledSpan) -> list[Summand]:
-    """The parts that were recorded, in words. An estimate or an amendment may bill something else."""
+    """The recorded parts of the span's bill. An estimate or an amendment may bill something else."""
     state = span.state
-    if old := [part for part, _ in state.each(Summand)]:
-        return old
+    if summands := [part for part, _ in state.each(Summand)]:
+        return summands
     if span.basis in ("amended", "imported", "downsampled") or span.source is None:
         return []
     machines = defaultdict[tuple[str, str], dict[Machine, int]](dict)
     for machine, count in state.each(Machine):
         machine_class = machine.machine_class
-        # Only the bill's own machines say who counted them, but for an empty pool's.
+        # The bill's own machines have `counted_by`, except in an empty pool.
         if machine_class.component and (machine.counted_by or not count):
             machines[machine_class.component, machine_class.pool][machine] = count
     parts = [Part(*key, counts) for key, counts in machines.items()]
@@ -113,7 +114,7 @@ def _parts_of(span: BilledSpan) -> list[Summand]:
 
 
 _BASES = {
-    "unverified": "by status, as the guest was not current",
+    "unverified": "counted without the guest, which was not current",
     "imported": "imported",
     "downsampled": "imported from downsampled data",
     "bridged": "short gap, by the lower side",
@@ -137,19 +138,18 @@ def render(explanation: Explanation, output_format: str, width: int | None) -> s
 def _sections(explanation: Explanation, width: int | None) -> Iterator[str]:
     lifetime, closed_usage = explanation.lifetime, explanation.closed_usage
     heading = [f"{lifetime.subject} ({lifetime.id}) in {explanation.period}"]
-    for each in lifetime.existences:
-        moments = {"Created": each.start, "control plane billed until": each.meter_end, "ended": each.end}
-        heading.append(
-            ", ".join(
-                f"{what} {format_time(at)}"
-                for what, at in moments.items()
-                if at <= each.end and at != FOREVER
-            )
-        )
+    for existence in lifetime.existences:
+        moments = {
+            "Created": existence.start,
+            "control plane billed until": existence.meter_end,
+            "ended": existence.end,
+        }
+        reached = {what: at for what, at in moments.items() if at <= existence.end and at != FOREVER}
+        heading.append(", ".join(f"{what} {format_time(at)}" for what, at in reached.items()))
     several = len(explanation.objects) > 1
     heading += [
-        f"Held by {o.namespace}/{o.name}, uid {o.uid}, on {o.management_id}"
-        for o in explanation.objects
+        f"Held by {held.namespace}/{held.name}, uid {held.uid}, on {held.management_id}"
+        for held in explanation.objects
         if several
     ]
     yield lines(*heading)
@@ -178,8 +178,9 @@ def _sections(explanation: Explanation, width: int | None) -> Iterator[str]:
         yield lines(changed) + usage_table(closed_usage, width)
     if explanation.amendments or explanation.exceptions:
         amendments = (
-            f"Amendment {each.id}, made {format_time(each.made_at)}: {describe(each)}: {each.reason}"
-            for each in explanation.amendments
+            f"Amendment {amendment.id}, made {format_time(amendment.made_at)}: "
+            f"{describe(amendment)}: {amendment.reason}"
+            for amendment in explanation.amendments
         )
         yield lines(*amendments) + with_mends(explanation.exceptions)
 
@@ -193,7 +194,8 @@ def _made_of(span: BilledSpan, *, name_object: bool) -> str:
     if parts := _parts_of(span):
         notes.append(
             " + ".join(
-                f"{p.name or p.component} {'?' if p.vcpus is None else p.vcpus} ({p.source})" for p in parts
+                f"{part.name or part.component} {'?' if part.vcpus is None else part.vcpus} ({part.source})"
+                for part in parts
             )
         )
     elif span.source is None and span.basis in ("bridged", "unknown"):
@@ -227,11 +229,11 @@ def _document(explanation: Explanation) -> dict[str, object]:
     lifetime = explanation.lifetime
     lived = [
         {
-            "created_at": time_or_none(each.start),
-            "cluster_meter_until": time_or_none(min(each.meter_end, each.end)),
-            "ended_at": time_or_none(each.end),
+            "created_at": time_or_none(existence.start),
+            "cluster_meter_until": time_or_none(min(existence.meter_end, existence.end)),
+            "ended_at": time_or_none(existence.end),
         }
-        for each in lifetime.existences
+        for existence in lifetime.existences
     ]
     return {
         "period": str(explanation.period),
@@ -242,9 +244,9 @@ def _document(explanation: Explanation) -> dict[str, object]:
         **lived[-1],
         "created_at": lived[0]["created_at"],
         "life": lived,
-        "objects": [with_times(asdict(each)) for each in explanation.objects],
+        "objects": [with_times(asdict(held)) for held in explanation.objects],
         "intervals": [_interval(span) for span in explanation.intervals],
-        "amendments": [with_times(asdict(each)) for each in explanation.amendments],
+        "amendments": [with_times(asdict(amendment)) for amendment in explanation.amendments],
         "exceptions": msgspec.to_builtins(explanation.exceptions),
         "usage": msgspec.to_builtins(explanation.usage),
         "closed_usage": msgspec.to_builtins(explanation.closed_usage),

@@ -44,7 +44,7 @@ COLUMNS = (
 )
 _QUANTITY_PLACES = 6
 _POINT_ZERO = Decimal("0.0")
-# Where FOCUS has other words than a meter's own title and unit.
+# FOCUS's name and unit for the meters whose own do not fit.
 _NAMES = {
     "vcpu": ("Worker vCPUs", "Core"),
     "cluster": ("Hosted control planes", ""),
@@ -72,7 +72,7 @@ class _Charge(NamedTuple):
     is_prepaid: bool = False
 
 
-class Sku(NamedTuple):
+class _Sku(NamedTuple):
     """An entry of the general price list."""
 
     price_id: str
@@ -80,20 +80,20 @@ class Sku(NamedTuple):
 
 
 @define
-class Part:
+class _RowUsage:
     """The usage behind one row."""
 
     cluster_id: str
     region: str
-    sku: Sku
+    sku: _Sku
     start: int
     end: int
     weight: int = 0
 
 
 @define
-class _Use:
-    """Of one cluster and class, in one day or between two changes of the general rates."""
+class _ClassUsage:
+    """The usage of one cluster and class, in one day or between two changes of the general rates."""
 
     cluster_id: str
     region: str
@@ -103,23 +103,25 @@ class _Use:
     amount: int = 0
 
 
-class AccountUsage:
-    """Divides lines as FOCUS tells rows apart: by cluster, region, entry of the price list and, if asked, day."""
+class _AccountUsage:
+    """Divides an invoice line into FOCUS rows: by cluster, region, SKU and, with `daily`, day."""
 
     def __init__(self, tariff: Tariff, detail: Detail, *, daily: bool) -> None:
         self._tariff = tariff
         self._daily = daily
-        self._uses = defaultdict[tuple[str | None, str], list[_Use]](list)  # by meter and rate
+        self._uses = defaultdict[tuple[str | None, str], list[_ClassUsage]](list)  # by meter and rate
         changes = sorted(tariff.general.changes)
         for cluster in detail.clusters:
-            uses: dict[tuple[str, str, int, int], _Use] = {}
+            uses: dict[tuple[str, str, int, int], _ClassUsage] = {}
             for day in cluster.days:
                 when = day.start if daily else bisect_right(changes, day.start)
                 for share in day.shares:
                     key = share.meter, share.rate_id, share.class_index, when
                     if (use := uses.get(key)) is None:
                         machine_class = detail.classes[share.class_index]
-                        use = uses[key] = _Use(cluster.id, machine_class.region, machine_class, day.start)
+                        use = uses[key] = _ClassUsage(
+                            cluster.id, machine_class.region, machine_class, day.start
+                        )
                     use.end = day.start + DAY
                     use.amount += share.amount
             # Imported and amended usage has no class, but ran where the rest of its cluster did.
@@ -128,24 +130,24 @@ class AccountUsage:
                 use.region = use.region or home
                 self._uses[meter, rate_id].append(use)
 
-    def parts_of(self, line: Line) -> list[Part]:
-        """Empty for a line that no usage of this month lies behind, such as a correction."""
+    def parts_of(self, line: Line) -> list[_RowUsage]:
+        """The usage behind each of the line's rows. It is empty for a line such as a correction."""
         uses = self._uses.get((line.meter, rate_id_of(line)), [])
-        parts: dict[object, Part] = {}
+        parts: dict[object, _RowUsage] = {}
         for use, sku in zip(uses, self._skus(line, uses), strict=True):
             key = use.cluster_id, use.region, sku, self._daily and use.start
-            part = parts.setdefault(key, Part(use.cluster_id, use.region, sku, use.start, use.end))
+            part = parts.setdefault(key, _RowUsage(use.cluster_id, use.region, sku, use.start, use.end))
             part.end = max(part.end, use.end)
             part.weight += use.amount
         return list(parts.values())
 
-    def _skus(self, line: Line, uses: Sequence[_Use]) -> Iterator[Sku]:
-        """For each use, the general rate that it has or would have had."""
+    def _skus(self, line: Line, uses: Sequence[_ClassUsage]) -> Iterator[_Sku]:
+        """The SKU of each use: the general rate that it has, or would have without its contract."""
         meter, rate = line.meter or "", line.rate
         if rate is None:
-            yield from (Sku(f"{meter}/exempt", Decimal(0)) for _ in uses)
+            yield from (_Sku(f"{meter}/exempt", Decimal(0)) for _ in uses)
         elif rate.scope == "general":
-            yield from (Sku(_price_id(meter, rate.match, use, rate.tier), line.list_price) for use in uses)
+            yield from (_Sku(_price_id(meter, rate.match, use, rate.tier), line.list_price) for use in uses)
         else:
             start = parse_time(line.start)
             general = [
@@ -155,10 +157,10 @@ class AccountUsage:
             are_flat = all(chosen and not chosen.rate.tiers for chosen in general)
             for use, chosen in zip(uses, general, strict=True):
                 price = _converted(chosen.rate, line) if chosen and are_flat else line.list_price
-                yield Sku(_price_id(meter, chosen.rate.match if chosen else None, use), price)
+                yield _Sku(_price_id(meter, chosen.rate.match if chosen else None, use), price)
 
 
-def amounts_of(parts: Sequence[Part], whole: Decimal) -> Iterator[Decimal]:
+def _amounts_of(parts: Sequence[_RowUsage], whole: Decimal) -> Iterator[Decimal]:
     """Each part's share of an amount. It goes to clusters first, so that a month's and its days' rows agree."""
     by_cluster = defaultdict[str, list[int]](list)
     for part in parts:
@@ -168,8 +170,8 @@ def amounts_of(parts: Sequence[Part], whole: Decimal) -> Iterator[Decimal]:
         yield from split(share, weights)
 
 
-def _price_id(meter: str, match: Match | None, use: _Use, tier: int | None = None) -> str:
-    """It holds no price and no date, and so is the same under any contract."""
+def _price_id(meter: str, match: Match | None, use: _ClassUsage, tier: int | None = None) -> str:
+    """The SkuPriceId. It holds no price and no date, so it is the same under any contract."""
     # Other values of the match may name what another customer runs.
     values = narrowed(match or {}, [use.machine_class])
     names = [meter, *(f"{name}={min(values[name], default='')}" for name in sorted(values))]
@@ -186,7 +188,7 @@ def _converted(general: Rate, line: Line) -> Decimal:
 def render(
     report: Report, details: Mapping[str, Detail], prices: Prices | None, *, daily: bool = False
 ) -> str:
-    """A row for each cluster and line, or for each day of that. `prices` are whole, which a statement's are not."""
+    """A row for each cluster and line, and with `daily` each day. `prices` is the full list, not a statement's."""
     if prices is None:
         raise InputError("FOCUS rows are charges, so an open month needs --prices")
     if report.status == "forecast":
@@ -199,11 +201,9 @@ def render(
     general = RateList("general", prices.rates)
 
     def rows(invoice: Invoice) -> Iterator[Row]:
-        tariff, common = (
-            Tariff(prices, invoice.account, general),
-            _of_invoice(report, prices.provider, invoice),
-        )
-        usage = AccountUsage(tariff, details.get(invoice.account, Detail()), daily=daily)
+        tariff = Tariff(prices, invoice.account, general)
+        common = _of_invoice(report, prices.provider, invoice)
+        usage = _AccountUsage(tariff, details.get(invoice.account, Detail()), daily=daily)
         terms = tariff.terms_in(Period.parse(report.period))
         for line, amount, has_discount in _after_discounts(invoice):
             whole = common | _of_line(line)
@@ -211,7 +211,7 @@ def render(
                 yield whole | _costs(amount, amount, amount)
                 continue
             percent: Decimal | None = terms.discount_percent if terms else Decimal(0)
-            if line.kind == "correction":  # Its month had terms of its own.
+            if line.kind == "correction":  # The corrected month had its own terms.
                 percent = None if has_discount else Decimal(0)
             parts = usage.parts_of(line)
             for charge in _charges(line, amount, percent):
@@ -246,7 +246,7 @@ def _of_invoice(report: Report, provider: str, invoice: Invoice) -> Row:
 
 
 def _after_discounts(invoice: Invoice) -> Iterator[tuple[Line, Decimal, bool]]:
-    """Each line with its amount, and whether a discount is in that. FOCUS wants it on the rows that it lowers."""
+    """Each line, its amount after any discount, and whether it has one. FOCUS puts a discount on usage rows."""
     amounts: dict[int, Decimal] = {}
     usage_of = defaultdict[str, list[int]](list)  # by month
     for index, line in enumerate(invoice.lines):
@@ -271,21 +271,23 @@ def _after_discounts(invoice: Invoice) -> Iterator[tuple[Line, Decimal, bool]]:
 
 
 def _charges(line: Line, amount: Decimal, percent: Decimal | None) -> Iterator[_Charge]:
-    """A discount must hold for a whole row, so prepaid usage has its own."""
+    """A line's prepaid and paid parts. They need separate rows, since a discount must hold for a whole row."""
 
     def units_in(seconds: int) -> Decimal:
         return trimmed(Fraction(seconds, HOUR) / Fraction(line.per or 1), _QUANTITY_PLACES)
 
     if prepaid := line.prepaid_seconds:
         yield _Charge(_hours(prepaid), units_in(prepaid), Decimal(0), rounded(0, places(amount)), True)
-    if line.price is None:  # It is exempt.
+    if line.price is None:  # The usage is exempt.
         yield _Charge(_hours(line.seconds), units_in(line.seconds), Decimal(0), amount)
     elif line.seconds != prepaid or line.quantity or amount:
         price = None if percent is None else _less(line.price, percent)
         yield _Charge(_hours(line.seconds - prepaid), line.quantity or Decimal(0), price, amount)
 
 
-def _divided(line: Line, charge: _Charge, parts: Sequence[Part], names: Mapping[str, str]) -> Iterator[Row]:
+def _divided(
+    line: Line, charge: _Charge, parts: Sequence[_RowUsage], names: Mapping[str, str]
+) -> Iterator[Row]:
     if not parts:
         sku = {} if line.kind == "correction" else {"SkuPriceId": line.meter}
         yield _of_usage(charge, _known(line.list_price, line.price)) | sku
@@ -295,9 +297,9 @@ def _divided(line: Line, charge: _Charge, parts: Sequence[Part], names: Mapping[
         split(rounded(Fraction(quantity), _QUANTITY_PLACES), weights) if len(parts) > 1 else [quantity]
         for quantity in (charge.consumed, charge.units)
     )
-    shares = zip(parts, consumed, units, amounts_of(parts, charge.amount), strict=True)
-    for part, its_hours, its_units, its_amount in shares:
-        share = _Charge(its_hours, its_units, charge.price, its_amount, charge.is_prepaid)
+    shares = zip(parts, consumed, units, _amounts_of(parts, charge.amount), strict=True)
+    for part, part_hours, part_units, part_amount in shares:
+        share = _Charge(part_hours, part_units, charge.price, part_amount, charge.is_prepaid)
         name = names[part.cluster_id]
         yield _of_usage(share, _known(part.sku.list_price, line.price)) | {
             "SkuPriceId": part.sku.price_id,
@@ -337,7 +339,7 @@ def _of_line(line: Line) -> Row:
 
 @functools.lru_cache
 def _pricing_time(per: Decimal | None, per_month: bool) -> tuple[Fraction | int, str]:
-    """The size of a block must be a whole number, so half an hour is 30 minutes."""
+    """The pricing unit's length and time unit. FOCUS needs a whole number, so half an hour is 30 minutes."""
     if per_month:
         return 1, "Months"
     hours = Fraction(per or 1)
@@ -346,7 +348,7 @@ def _pricing_time(per: Decimal | None, per_month: bool) -> tuple[Fraction | int,
 
 
 def _unit(noun: str, count: Fraction | int, time_unit: str) -> str:
-    """FOCUS has a form for a block of a plain unit, but none for a block of a hyphenated one."""
+    """Like `Core-Hours`, or `4 Core Hours` for a block: FOCUS has no block of a hyphenated unit."""
     names = [noun, time_unit] if noun else [time_unit]
     return "-".join(names) if count == 1 else " ".join([str(count), *names])
 

@@ -63,41 +63,41 @@ class Machines:
     def rows(self) -> Iterator[MachineRow]:
         for cluster in self.clusters:
             for use in cluster.uses:
-                each = use.sighting
+                sighting = use.sighting
                 yield MachineRow(
                     *_identity(cluster),
-                    each.provider_id,
-                    each.node,
-                    each.instance_type,
-                    each.vcpus,
+                    sighting.provider_id,
+                    sighting.node,
+                    sighting.instance_type,
+                    sighting.vcpus,
                     format_time(use.start),
                     format_time(use.end),
                     use.billed_seconds,
                     use.vcpu_seconds,
                     use.seconds if self.for_staff else None,
-                    each.component,
-                    each.pool,
+                    sighting.component,
+                    sighting.pool,
                 )
 
     def unnamed(self) -> list[UnnamedRow]:
         return [
-            UnnamedRow(*_identity(each), each.unnamed, each.has_history)
-            for each in self.clusters
-            if each.unnamed or not each.has_history
+            UnnamedRow(*_identity(cluster), cluster.unnamed, cluster.has_history)
+            for cluster in self.clusters
+            if cluster.unnamed or not cluster.has_history
         ]
 
     def notes(self) -> Iterator[str]:
-        if lacking := [each for each in self.clusters if not each.has_history]:
+        if lacking := [cluster for cluster in self.clusters if not cluster.has_history]:
             yield (
                 f"this month has no history of machines for {_some(lacking)}: it was imported, "
                 "recorded by an earlier version, or not recorded at all"
             )
-        if unnamed := sum(each.unnamed for each in self.clusters):
+        if unnamed := sum(cluster.unnamed for cluster in self.clusters):
             yield (
                 f"{hours(unnamed)} vCPU-hours were billed for no named machine: by status, an estimate, "
                 "an import or an amendment, or beyond what the history holds"
             )
-        if incomplete := [each for each in self.clusters if each.incomplete_seconds]:
+        if incomplete := [cluster for cluster in self.clusters if cluster.incomplete_seconds]:
             yield f"the record is incomplete for {_some(incomplete)}, so more machines may have run"
         if self.is_closed:
             yield "the month is closed; this includes what was recorded or amended since, which its invoice does not"
@@ -108,7 +108,7 @@ def _identity(cluster: ClusterMachines) -> tuple[str, str, str, str]:
 
 
 def _some(clusters: Sequence[ClusterMachines]) -> str:
-    count, first = len({each.id for each in clusters}), clusters[0].subject
+    count, first = len({cluster.id for cluster in clusters}), clusters[0].subject
     return first if count == 1 else f"{counted(count, 'cluster')}, such as {first}"
 
 
@@ -136,7 +136,9 @@ class MachinesQuestion(Question):
             records, self.cluster, window.start, window.end, self.account
         )
         found = machines_of(records, window, self.account, cluster_id)
-        in_order = sorted(found, key=lambda each: (each.account, each.namespace, each.name, each.id))
+        in_order = sorted(
+            found, key=lambda cluster: (cluster.account, cluster.namespace, cluster.name, cluster.id)
+        )
         if self.account is not None and not in_order:
             raise OptionError(f"no usage in that month is of the account {self.account!r}", "account")
         return Machines(in_order, self.month in months.closed, records.viewer.is_staff)
@@ -148,7 +150,7 @@ class MachinesQuestion(Question):
 
 
 def _batches(result: Machines) -> Iterator[list[MachineRow]]:
-    """A fleet's month can have a million rows."""
+    """The rows in batches, since a fleet's month can have a million."""
     rows = result.rows()
     while batch := list(islice(rows, _ROWS_AT_ONCE)):
         yield batch
@@ -158,9 +160,8 @@ def _json(result: Machines) -> Iterator[str]:
     head, foot, comma = '{\n  "machines": [', "\n  ]\n}\n", ""
     yield head
     for batch in _batches(result):
-        yield comma + json_text({"machines": msgspec.to_builtins(batch)}).removeprefix(head).removesuffix(
-            foot
-        )
+        text = json_text({"machines": msgspec.to_builtins(batch)})
+        yield comma + text.removeprefix(head).removesuffix(foot)
         comma = ","
     rest = json_text({"unnamed": msgspec.to_builtins(result.unnamed()), "notes": list(result.notes())})
     yield ("\n  ]," if comma else "],") + rest.removeprefix("{")
@@ -172,7 +173,7 @@ def _csv(result: Machines) -> Iterator[str]:
     yield (heading := csv_text(columns, ()))
     for batch in _batches(result):
         yield csv_text(columns, map(astuple, batch)).removeprefix(heading)
-    rest = (msgspec.structs.asdict(each) | {"node": NOT_NAMED} for each in result.unnamed())
+    rest = (msgspec.structs.asdict(row) | {"node": NOT_NAMED} for row in result.unnamed())
     yield csv_text(columns, (map(row.get, columns) for row in rest)).removeprefix(heading)
 
 
@@ -187,9 +188,13 @@ def _table(result: Machines, width: int | None) -> str:
     for cluster in result.clusters:
         subject = cluster.account, cluster.subject
         for use in cluster.uses:
-            each = use.sighting
-            machine = each.node or "-", use.key if each.provider_id else "-", each.instance_type or "-"
-            figures = each.vcpus, hours(use.billed_seconds), hours(use.vcpu_seconds)
+            sighting = use.sighting
+            machine = (
+                sighting.node or "-",
+                use.key if sighting.provider_id else "-",
+                sighting.instance_type or "-",
+            )
+            figures = sighting.vcpus, hours(use.billed_seconds), hours(use.vcpu_seconds)
             rows.append((*subject, *machine, format_time(use.start), format_time(use.end), *figures))
         if cluster.unnamed or not cluster.has_history:
             label = NOT_NAMED if cluster.has_history else "(no history)"

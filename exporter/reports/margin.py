@@ -59,18 +59,23 @@ def render(result: Margins, output_format: str, width: int | None) -> str:
     if not result.clusters:
         return lines("No usage in that month.")
     rows: list[Sequence[object]] = []
-    for currency, group in groupby(result.clusters, key=lambda each: each.currency):
-        its = list(group)
-        rows += [(each.account, each.name or "(no cluster)", *_figures([each]), currency) for each in its]
-        rows.append(("All", "", *_figures(its), currency))
+    for currency, group in groupby(result.clusters, key=lambda cluster: cluster.currency):
+        clusters = list(group)
+        rows += [
+            (cluster.account, cluster.name or "(no cluster)", *_figures([cluster]), currency)
+            for cluster in clusters
+        ]
+        rows.append(("All", "", *_figures(clusters), currency))
     return table(("Account", "Cluster", *_FIGURES, "Currency"), rows, _FIGURES, width)
 
 
 def notes(result: Margins) -> Iterator[str]:
     if result.exceptions:
         yield f"the month has {counted(result.exceptions, 'exception')}; see `close --dry-run`"
-    unknown = [each for each in result.clusters if each.id and each.cost is None]
-    if accounts := sorted({each.account for each in unknown if each.cost_currency != each.currency}):
+    unknown = [cluster for cluster in result.clusters if cluster.id and cluster.cost is None]
+    if accounts := sorted(
+        {cluster.account for cluster in unknown if cluster.cost_currency != cluster.currency}
+    ):
         yield (
             f"{counted(len(accounts), 'account')}, such as {accounts[0]!r}, had no `costs` in the currency that it "
             "is billed in, and nothing is converted; give the account `costs` of its own"
@@ -93,7 +98,9 @@ def _machine_notes(result: Margins) -> Iterator[str]:
             f"{lacking[0].name}, so the cost is unknown; `reconcile` shows which"
         )
     if foreign := [
-        each for each in result.clusters if each.machine_cost and each.machine_cost_currency != each.currency
+        cluster
+        for cluster in result.clusters
+        if cluster.machine_cost and cluster.machine_cost_currency != cluster.currency
     ]:
         yield (
             f"the export is in {foreign[0].machine_cost_currency or 'no stated currency'} and nothing is converted, "
@@ -106,10 +113,13 @@ def _machine_notes(result: Margins) -> Iterator[str]:
         )
 
 
-def _figures(margins: Sequence[Margin]) -> tuple[str | None, ...]:
-    revenue, margin = total([each.revenue for each in margins]), total([each.margin for each in margins])
-    cost = money(total([each.cost for each in margins]))
-    if cost is None and any(floors := [_least_cost(each) for each in margins]):
+def _figures(clusters: Sequence[Margin]) -> tuple[str | None, ...]:
+    revenue, margin = (
+        total([cluster.revenue for cluster in clusters]),
+        total([cluster.margin for cluster in clusters]),
+    )
+    cost = money(total([cluster.cost for cluster in clusters]))
+    if cost is None and any(floors := [_least_cost(cluster) for cluster in clusters]):
         cost = f">={money(total(floors))}"
     percent = None if margin is None else ""
     if margin is not None and revenue and revenue > 0:

@@ -1,4 +1,4 @@
-"""An option of a question is a field of its class. The command line and the API are both made from these."""
+"""A question's options are the fields of its class. The command line and the API are both made from them."""
 
 import re
 import sys
@@ -39,7 +39,7 @@ class Option:
 
 
 def options_of(question: type) -> dict[str, Option]:
-    """By the name that users write, such as `max-gap`."""
+    """A question's options, by the name that users write, such as `max-gap`."""
     return {field.name.replace("_", "-"): field.metadata[Option] for field in attrs.fields(question)}
 
 
@@ -67,7 +67,7 @@ def nonblank(text: str) -> str:
 
 
 def _flag(text: str) -> bool:
-    """A parameter with no value is set, as a flag is."""
+    """An empty value is true, so `?forecast` works like `--forecast`."""
     if text.lower() not in ("", "true", "1", "false", "0"):
         raise ValueError(f"{text!r} is neither true nor false")
     return text.lower() in ("", "true", "1")

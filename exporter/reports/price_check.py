@@ -36,7 +36,7 @@ def recorded_classes(records: Records, prices: Prices, periods: Sequence[Period]
     return found
 
 
-def _idle_matches(prices: Prices, recorded: Recorded) -> Iterator[str]:
+def _unused_matches(prices: Prices, recorded: Recorded) -> Iterator[str]:
     """A warning for each match, or value of one, that fits no recorded class."""
     everyone = [pair for classes in recorded.values() for pair in classes.items()]
     rates = [("the general", rate, everyone) for rate in prices.rates]
@@ -46,29 +46,31 @@ def _idle_matches(prices: Prices, recorded: Recorded) -> Iterator[str]:
         for rate in contract.rates
     ]
     for whose, rate, classes in rates:
-        with_meter = [each for each, meters in classes if METERS[rate.meter] in meters]
+        with_meter = [machine_class for machine_class, meters in classes if METERS[rate.meter] in meters]
         place = f"{whose} {rate.meter} rate" + (f" on line {rate.line}" if rate.line else "")
-        for match in _idle_parts(rate.match or {}, with_meter):
+        for match in _unused_parts(rate.match or {}, with_meter):
             yield f"{words.match_text(match)} fits nothing recorded, in {place}"
     for exemption in prices.exempt:
-        for match in _idle_parts(exemption, [each for each, _ in everyone]):
+        for match in _unused_parts(exemption, [machine_class for machine_class, _ in everyone]):
             yield f"{words.match_text(match)} fits nothing recorded, in the exemption"
 
 
-def _idle_parts(match: Match, classes: Sequence[MachineClass]) -> Iterator[Match]:
-    fitting = [each for each in classes if fits(match, each)]
+def _unused_parts(match: Match, classes: Sequence[MachineClass]) -> Iterator[Match]:
+    fitting = [machine_class for machine_class in classes if fits(match, machine_class)]
     if match and not fitting:
         yield match
         return
     for name, patterns in match.items():
-        if idle := [
-            pattern for pattern in patterns if not any(fits({name: [pattern]}, each) for each in fitting)
+        if unused := [
+            pattern
+            for pattern in patterns
+            if not any(fits({name: [pattern]}, machine_class) for machine_class in fitting)
         ]:
-            yield {name: idle}
+            yield {name: unused}
 
 
 def render(prices: Prices, recorded: Recorded | None, window: Span) -> str:
-    """The recorded classes are priced for `window`."""
+    """The price file in words, with the price of each recorded class during `window`."""
     general = [f"General rates, in {prices.currency}:", *_rates(prices.rates, prices.currency)]
     general += [f"  exempt: {words.match_text(match)}" for match in prices.exempt]
     sections = [lines(*general)]
@@ -76,13 +78,13 @@ def render(prices: Prices, recorded: Recorded | None, window: Span) -> str:
         tariff = Tariff(prices, account)
         classes = () if recorded is None else _classes(tariff, recorded.get(account, {}), window)
         sections.append(lines(*_contract(tariff), *classes))
-    idle = () if recorded is None else _idle_matches(prices, recorded)
-    warnings = [f"warning: {mistake}" for mistake in (*missing_pers(prices), *idle)]
+    unused = () if recorded is None else _unused_matches(prices, recorded)
+    warnings = [f"warning: {mistake}" for mistake in (*missing_pers(prices), *unused)]
     return "\n".join([*sections, lines(*warnings)] if warnings else sections)
 
 
 def _rates(rates: Sequence[Rate], currency: str) -> Iterator[str]:
-    for rate in sorted(rates, key=lambda each: each.position):
+    for rate in sorted(rates, key=lambda rate: rate.position):
         scope = f" for {words.match_text(rate.match)}" if rate.match else ""
         yield f"  {rate.meter}{scope}: {words.price_text(rate, currency)}, {words.dates_text(rate.since, rate.until)}"
 
@@ -141,8 +143,8 @@ def _class_text(machine_class: MachineClass) -> str:
 def delivery_text(plan: Plan) -> str:
     accounts = Counter(arrangement.outlet for arrangement in plan.arrangements.values())
     told = (
-        f"{outlet.name} ({outlet.adapter.title}) collects {counted(n, 'account')}."
-        for outlet, n in accounts.items()
+        f"{outlet.name} ({outlet.adapter.title}) collects {counted(count, 'account')}."
+        for outlet, count in accounts.items()
     )
     return lines("", *told, *(f"warning: {warning}" for warning in plan.warnings())) if accounts else ""
 

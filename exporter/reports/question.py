@@ -20,7 +20,7 @@ _LONGEST_NAME = 120
 
 
 class Pricing(NamedTuple):
-    """What a price file says."""
+    """The prices and costs of a price file."""
 
     prices: Prices
     costs: CostList
@@ -28,30 +28,30 @@ class Pricing(NamedTuple):
 
 @frozen
 class Answer:
-    text: str | Iterator[str]  # A long one comes in pieces, which are made without the ledger.
+    text: str | Iterator[str]  # A long text comes in pieces, which need no open ledger.
     file_name: str
     notes: Sequence[str] = ()  # what a reader should know beside the text
-    is_file: bool = False  # whose bytes must not depend on the locale
+    is_file: bool = False  # A file's bytes must not depend on the locale.
 
     def pieces(self) -> Iterable[str]:
         return [self.text] if isinstance(self.text, str) else self.text
 
 
 class Question(ABC):
-    """Its fields are its options. Making one raises OptionError if they do not fit together.
+    """A question to the ledger. Its fields are its options, and conflicting ones raise OptionError.
 
-    Each kind also has `result(months, pricing)`, which gives the data that `answer` renders.
+    Most subclasses also have `result(months, pricing)`, which gives the data that `answer` renders.
     """
 
     name: ClassVar[str]
-    needs_prices: ClassVar[bool] = True  # If it reads them, its answer is of little use without.
-    is_for_customers: ClassVar[bool] = False  # Over HTTP, the others are only for staff.
+    needs_prices: ClassVar[bool] = True  # whether the API refuses to answer when the price file is broken
+    is_for_customers: ClassVar[bool] = False  # whether customers may ask it over HTTP
     period: Period | None
     format: str
 
     @abstractmethod
     def answer(self, months: Months, pricing: Pricing | None, width: int | None = None) -> Answer:
-        """`width` is that of the terminal, if there is one."""
+        """`width` is the terminal's width, if there is a terminal."""
 
     @property
     def month(self) -> Period:
@@ -88,7 +88,7 @@ def safe_name(text: str | None) -> str:
 
 
 def file_names(accounts: Collection[str]) -> dict[str, str]:
-    """Names that stay in the folder, and differ also on a file system that ignores case."""
+    """A file name for each account. The names stay in the folder, and differ even if case is ignored."""
     names = {account: safe_name(account) for account in accounts}
     alike = Counter(name.lower() for name in names.values())
     return {

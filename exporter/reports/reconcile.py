@@ -46,7 +46,7 @@ class InstanceRow(Struct, frozen=True):
     uncompared_seconds: int = 0
 
 
-class Uncompared(Struct, frozen=True):
+class UncomparedRow(Struct, frozen=True):
     """An instance that ran only in time that the ledger does not cover."""
 
     instance_id: str
@@ -58,12 +58,12 @@ class Uncompared(Struct, frozen=True):
 @frozen
 class Reconciliation:
     instances: Sequence[InstanceRow]
-    uncompared: Sequence[Uncompared]
+    uncompared: Sequence[UncomparedRow]
     notes: Sequence[str]
 
     @property
     def unbilled_clusters(self) -> set[str]:
-        return {each.id for each in self.instances if each.id and each.state == "unbilled"}
+        return {row.id for row in self.instances if row.id and row.state == "unbilled"}
 
 
 def reconcile(months: Months, export: Export, prices: Prices | None) -> Reconciliation:
@@ -74,12 +74,16 @@ def reconcile(months: Months, export: Export, prices: Prices | None) -> Reconcil
     new = months.closed.new_prices(period)
     rows, uncompared = list[InstanceRow](), []
     for cluster_id in tracked(list(records.objects), "Comparing clusters"):
-        for each in compare(records, export, cluster_id):
-            if each.cloud_seconds or each.billed_seconds:
-                rows.append(_row(months, cluster_id, each, month.end, *_worth(each, prices, new, reached)))
+        for instance in compare(records, export, cluster_id):
+            if instance.cloud_seconds or instance.billed_seconds:
+                rows.append(
+                    _row(months, cluster_id, instance, month.end, *_worth(instance, prices, new, reached))
+                )
             else:
                 uncompared.append(
-                    Uncompared(each.instance_id, cluster_id, each.instance_type, each.uncompared_seconds)
+                    UncomparedRow(
+                        instance.instance_id, cluster_id, instance.instance_type, instance.uncompared_seconds
+                    )
                 )
     for foreign in export.owners.foreign:
         name = foreign.runs[-1].instance_type if foreign.runs else ""
@@ -90,38 +94,46 @@ def reconcile(months: Months, export: Export, prices: Prices | None) -> Reconcil
 
 
 def _row(
-    months: Months, cluster_id: str, each: Compared, until: int, amount: Decimal | None, currency: str | None
+    months: Months,
+    cluster_id: str,
+    instance: Compared,
+    until: int,
+    amount: Decimal | None,
+    currency: str | None,
 ) -> InstanceRow:
     lifetime = months.records.lifetime(cluster_id).named_at(until)
     return InstanceRow(
-        instance_id=each.instance_id,
+        instance_id=instance.instance_id,
         id=cluster_id,
-        instance_type=each.instance_type,
-        cloud_seconds=each.cloud_seconds,
-        billed_seconds=each.billed_seconds,
+        instance_type=instance.instance_type,
+        cloud_seconds=instance.cloud_seconds,
+        billed_seconds=instance.billed_seconds,
         amount=amount,
         currency=currency,
-        state=each.verdict,
+        state=instance.verdict,
         namespace=lifetime.namespace,
         name=lifetime.name,
-        vcpus=each.vcpus,
-        unbilled_vcpu_seconds=each.unbilled_vcpu_seconds,
-        uncompared_seconds=each.uncompared_seconds,
+        vcpus=instance.vcpus,
+        unbilled_vcpu_seconds=instance.unbilled_vcpu_seconds,
+        uncompared_seconds=instance.uncompared_seconds,
     )
 
 
 def _worth(
-    each: Compared, prices: Prices | None, new: dict[str, Prices], reached: TierCounts
+    instance: Compared, prices: Prices | None, new: dict[str, Prices], reached: TierCounts
 ) -> tuple[Decimal | None, str | None]:
-    """Unknown if the cluster passed between accounts with different currencies. `new` beats `prices`."""
+    """The amount and currency of the instance's unbilled time, unknown if its accounts' currencies differ.
+
+    An account's prices in `new` take the place of `prices`.
+    """
     by_account = defaultdict(list)
-    for account, finding in each.unbilled if prices else ():
+    for account, finding in instance.unbilled if prices else ():
         by_account[account].append(finding)
     amounts, currencies = [], set()
     for account, findings in by_account.items():
         assert prices
         tariff = Tariff(new.get(account, prices), account)
-        time = min(f.start for f in findings), max(f.end for f in findings)
+        time = min(finding.start for finding in findings), max(finding.end for finding in findings)
         usage = {span: Counter[Item]() for span in tariff.rate_spans(*time)}
         for span, seconds in usage.items():
             for finding in findings:
@@ -134,7 +146,7 @@ def _worth(
 
 
 def _notes(
-    export: Export, now: int, rows: Sequence[InstanceRow], uncompared: Sequence[Uncompared]
+    export: Export, now: int, rows: Sequence[InstanceRow], uncompared: Sequence[UncomparedRow]
 ) -> Iterator[str]:
     covers, month = export.grid.time, export.month
     if month.start < covers.start or covers.end < month.end:
@@ -142,11 +154,14 @@ def _notes(
             f"the export covers only {format_time(covers.start)} to {format_time(covers.end)}, "
             f"so the rest of the month{' so far' * (now < month.end)} is not compared"
         )
-    partly: list[InstanceRow | Uncompared] = [*uncompared, *(row for row in rows if row.uncompared_seconds)]
+    partly: list[InstanceRow | UncomparedRow] = [
+        *uncompared,
+        *(row for row in rows if row.uncompared_seconds),
+    ]
     if partly:
-        longest = max(partly, key=lambda each: each.uncompared_seconds)
+        longest = max(partly, key=lambda row: row.uncompared_seconds)
         yield (
-            f"{hours(sum(each.uncompared_seconds for each in partly))} hours of {counted(len(partly), 'instance')}, "
+            f"{hours(sum(row.uncompared_seconds for row in partly))} hours of {counted(len(partly), 'instance')}, "
             f"such as {longest.instance_id}, are not compared: the cluster did not exist then, its record is "
             "incomplete, or the time was made free"
         )
@@ -161,7 +176,7 @@ def _notes(
             f"another cluster's guest, witness or tag also claims {counted(len(rivals), 'instance')}, such as {key} "
             f"(cluster {rivals[key][0]}); check whose it is before you recover it"
         )
-    if export.owners.foreign and not any(each.tag for each in export.bill.instances):
+    if export.owners.foreign and not any(instance.tag for instance in export.bill.instances):
         yield "without a cluster's ID in the tag that --tag names, an instance that no witness saw is `foreign`"
 
 
@@ -185,7 +200,7 @@ def render(result: Reconciliation, output_format: str, width: int | None) -> str
 
 
 def _table(result: Reconciliation, width: int | None) -> str:
-    """Only the differences. A fleet has very many instances that match."""
+    """Lists only the instances that differ, since very many match."""
     counts = Counter(row.state for row in result.instances)
     summary = ", ".join(f"{counts[state]:,} {state.replace('_', ' ')}" for state in _ORDER)
     summary = f"Instances: {summary}" + (
@@ -201,13 +216,8 @@ def _table(result: Reconciliation, width: int | None) -> str:
         worth = None if row.amount is None else f"{money(row.amount)} {row.currency}"
         lost = [unbilled, worth] if row.state == "unbilled" else ["", ""]
         amounts = [hours(row.cloud_seconds), hours(row.billed_seconds), *lost][: len(figures)]
-        return [
-            f"{row.namespace}/{row.name}",
-            row.instance_id,
-            row.instance_type or None,
-            *amounts,
-            row.state,
-        ]
+        cluster = f"{row.namespace}/{row.name}"
+        return [cluster, row.instance_id, row.instance_type or None, *amounts, row.state]
 
     unbilled = [(row.amount, row.currency) for row in shown if row.state == "unbilled" and row.currency]
     is_whole = len(unbilled) == counts["unbilled"]

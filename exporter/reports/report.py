@@ -72,7 +72,7 @@ class ReportQuestion(Question):
         return Period.containing(time.time()) if self.forecast and not self.period else super().month
 
     def result(self, months: Months, pricing: Pricing | None) -> Report:
-        """It may hold other accounts than the one asked for. `documents` gives that one's statement."""
+        """The month's report, which may hold other accounts too. `documents` gives one account's statement."""
         month, running = self.month, Period.containing(months.records.now)
         if self.forecast and month != running:
             raise OptionError(f"only the running month, {running}, has a forecast", "forecast")
@@ -82,7 +82,7 @@ class ReportQuestion(Question):
     def documents(self, months: Months, pricing: Pricing | None) -> "Documents":
         report = self.result(months, pricing)
         report.chosen_accounts(self.account)
-        if self.is_daily:  # It has at least a row for each cluster and day, and each row is long.
+        if self.is_daily:  # The answer has at least a row for each cluster and day, and each row is long.
             seconds = sum(
                 row.observed_seconds + row.estimated_seconds + row.incomplete_seconds
                 for row in report.clusters
@@ -111,7 +111,7 @@ class ReportQuestion(Question):
 
 
 class Documents:
-    """Works out only what its documents need, and that once for all of them."""
+    """A report and its statements as text. What they need is worked out lazily, and only once."""
 
     def __init__(self, question: ReportQuestion, months: Months, report: Report) -> None:
         self._question = question
@@ -137,7 +137,7 @@ class Documents:
         return self._report.status == "closed" and is_plain and account is None
 
     def text(self, account: str | None, width: int | None = None) -> str:
-        """Of one account, or of all."""
+        """One account's statement, or for None the whole report."""
         form, report = self._question.format, self.report_of(account)
         if self.is_stored(account):
             return self._months.closed.body(self._period, form)
@@ -157,7 +157,7 @@ class Documents:
         return self._details.get(account, Detail())
 
     def changes_of(self, account: str) -> Sequence[Comparison]:
-        """An open month with no clusters is one from before the record began, so its total of 0 is not a fact."""
+        """The comparisons with the month before. There are none if that is open and had no clusters."""
         is_comparable = self._previous.status == "closed" or self._had_clusters_before
         return self._comparisons[account] if is_comparable else ()
 
@@ -175,7 +175,7 @@ class Documents:
         )
 
     def _showbacks(self, account: str) -> list[Showback]:
-        """A forecast has none, since nobody knows who will hold its capacity."""
+        """The showback by each label, and then by namespace. A forecast has none, since its holders are unknown."""
 
         def by(*keys: str) -> Showback:
             return self.showback(ShowbackQuery(keys, account))
@@ -184,7 +184,7 @@ class Documents:
             return []
         try:
             first = by(*DEFAULT_KEYS)
-        except CorruptError as error:  # Showback is never in the bill's way.
+        except CorruptError as error:  # Damaged showback data must not block a statement.
             log.warning("a statement goes without showback", account=account, error=str(error))
             return []
         if not any(row.key.kind in ("workload", "idle") and row.amount is not None for row in first.rows):
@@ -211,7 +211,9 @@ class Documents:
     @functools.cached_property
     def _had_clusters_before(self) -> bool:
         records, period = self._months.records, self._period.previous
-        return any(records.lifetime(each).overlaps(period.start, period.end) for each in records.objects)
+        return any(
+            records.lifetime(cluster_id).overlaps(period.start, period.end) for cluster_id in records.objects
+        )
 
     @functools.cached_property
     def _comparisons(self) -> defaultdict[str, list[Comparison]]:

@@ -44,12 +44,15 @@ def usage_table(rows: Sequence[ClusterUsage], width: int | None = None, *, for_c
     for optional in ("Amended h", "Unbilled vCPU-h"):
         if not any(map(columns[optional], rows)) or (for_customer and optional.startswith("Unbilled")):
             del columns[optional]
-    figures = ((row.account, row.subject, *(_hours(of(row)) for of in columns.values())) for row in rows)
+    figures = (
+        (row.account, row.subject, *(_hours(seconds_of(row)) for seconds_of in columns.values()))
+        for row in rows
+    )
     return table(("Account", "Cluster", *columns), figures, right=columns, width=width)
 
 
 def by_currency(amounts: Iterable[tuple[Decimal | None, str | None]]) -> dict[str, Decimal | None]:
-    """What has no currency was not priced, and is left out."""
+    """The sum in each currency. An amount without a currency was not priced, and is left out."""
     found = defaultdict[str, list[Decimal | None]](list)
     for amount, currency in amounts:
         if currency:
@@ -88,7 +91,9 @@ def as_table(report: Report, width: int | None = None) -> str:
     if workings := list(_workings(report)):
         sections.append(lines(*workings))
     if report.notes:
-        sections.append(lines(*(f"Note on {n.name}, {n.start} to {n.end}: {n.text}" for n in report.notes)))
+        sections.append(
+            lines(*(f"Note on {note.name}, {note.start} to {note.end}: {note.text}" for note in report.notes))
+        )
     if report.join_gains:
         sections.append(_join_gain(report))
     if report.exceptions:
@@ -110,19 +115,17 @@ def _exceptions_heading(report: Report) -> str:
     if report.account is not None:
         return f"{exceptions}:"
     if report.status == "closed":
-        count = sum(bool(each.deferred) for each in report.exceptions)
+        count = sum(bool(problem.deferred) for problem in report.exceptions)
         carried = f", {count} deferred to the next month" if count else ""
         return f"Closed with {exceptions}{carried}: {report.accepted_gaps or ''}".rstrip()
-    return f"{exceptions}, so the figures may be wrong. `close --dry-run` lists what to mend."
+    return f"{exceptions}, so the figures may be wrong. `close --dry-run` lists what to fix."
 
 
 def with_mends(problems: Sequence[Problem], prefix: str = "") -> str:
     found = []
     for group in grouped(problems):
         found.append(prefix + _headline(group))
-        found += [
-            f"  {'or' if number else 'mend':>4}: {mend}" for number, mend in enumerate(group.problem.mend)
-        ]
+        found += [f"  {'or' if number else 'fix':>3}: {fix}" for number, fix in enumerate(group.problem.mend)]
     return lines(*found)
 
 
@@ -159,11 +162,11 @@ def _charges_table(report: Report, width: int | None) -> str:
 
 
 def _join_gain(report: Report) -> str:
-    seconds = sum(each.vcpu_seconds for each in report.join_gains)
+    seconds = sum(gain.vcpu_seconds for gain in report.join_gains)
     if not seconds:
         return lines("The join billed the same vCPU-hours as status alone would have.")
     value = (
-        f", worth {totals((each.amount, each.currency) for each in report.join_gains)}"
+        f", worth {totals((gain.amount, gain.currency) for gain in report.join_gains)}"
         if report.prices
         else ""
     )
@@ -209,9 +212,12 @@ STORED_FORMATS = (*FORMATS, "focus")
 
 
 def render_all(report: Report, details: Mapping[str, Detail]) -> Iterator[tuple[str, str]]:
-    """What a closed month stores. Each statement's JSON is among it, so that its checksum holds for ever."""
-    for account, each in tracked(statements(report).items(), "Storing statements"):
-        yield STATEMENT + account, FORMATS["json"](each)
+    """The name and text of each document that a closed month stores.
+
+    Each statement's JSON is stored too, so that its checksum never changes.
+    """
+    for account, statement in tracked(statements(report).items(), "Storing statements"):
+        yield STATEMENT + account, FORMATS["json"](statement)
     for name, render in tracked(FORMATS.items(), "Storing formats"):
         yield name, render(report)
     yield "focus", focus.render(report, details, report.prices)

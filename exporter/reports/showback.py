@@ -80,8 +80,8 @@ KINDS: Sequence[RowKind] = get_args(RowKind)
 KIND_TITLES = dict(zip(KINDS, ("Workloads", "Idle", "Unallocated", "Shared"), strict=True))
 
 
-class Sum(NamedTuple):
-    """Of one or more rows in one currency, as people read it."""
+class HeldTotals(NamedTuple):
+    """The sums of some rows in one currency, with the hours as text."""
 
     cpu_hours: str | None
     memory_hours: str | None
@@ -134,12 +134,12 @@ def _notes_with_advice(result: Showback) -> Iterator[tuple[str, str]]:
         )
 
 
-def sum_of(rows: Sequence[Allocation]) -> Sum:
+def sum_of(rows: Sequence[Allocation]) -> HeldTotals:
     def in_hours(amounts: Iterable[int | None], scale: int) -> str | None:
-        known = [each for each in amounts if each is not None]
+        known = [amount for amount in amounts if amount is not None]
         return hours(Fraction(sum(known), scale)) if known else None
 
-    return Sum(
+    return HeldTotals(
         in_hours((row.milli_cpu_seconds for row in rows), VCPU.request_scale),
         in_hours((row.memory_kib_seconds for row in rows), MEMORY.request_scale),
         total([row.amount for row in rows]),
@@ -147,9 +147,9 @@ def sum_of(rows: Sequence[Allocation]) -> Sum:
 
 
 def sums_by_kind(rows: Sequence[Allocation]) -> dict[RowKind, Decimal | None]:
-    """Only of the kinds that occur."""
+    """The total amount of each kind that occurs among the rows."""
     amounts = {kind: [row.amount for row in rows if row.key.kind == kind] for kind in KINDS}
-    return {kind: total(its) for kind, its in amounts.items() if its}
+    return {kind: total(of_kind) for kind, of_kind in amounts.items() if of_kind}
 
 
 def shown_values(result: Showback, row: Allocation) -> list[str]:
@@ -195,8 +195,8 @@ def _table(
 
 
 def _holders(result: Showback, rows: Sequence[Allocation], top: int, width: int | None) -> str:
-    def cells(names: Sequence[str], its: Sequence[Allocation]) -> Sequence[object]:
-        summed = sum_of(its)
+    def cells(names: Sequence[str], group: Sequence[Allocation]) -> Sequence[object]:
+        summed = sum_of(group)
         return *names, summed.cpu_hours, summed.memory_hours, money(summed.amount)
 
     holders, keys = largest_holders(rows), result.query.keys
@@ -228,10 +228,10 @@ def _most_idle(result: Showback, currency: str | None, top: int, width: int | No
 
 
 def _totals(rows: Sequence[Allocation], top: int, width: int | None) -> str:
-    def cells(name: str, its: Sequence[Allocation]) -> Sequence[object]:
-        sums = sums_by_kind(its)
+    def cells(name: str, group: Sequence[Allocation]) -> Sequence[object]:
+        sums = sums_by_kind(group)
         parts = (money(sums[kind]) if kind in sums else "-" for kind in KINDS)
-        return name, *parts, money(total([row.amount for row in its]))
+        return name, *parts, money(total([row.amount for row in group]))
 
     accounts: defaultdict[str, list[Allocation]] = defaultdict(list)
     for row in rows:

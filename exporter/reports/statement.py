@@ -44,16 +44,16 @@ class _Cluster(NamedTuple):
     row: ClusterUsage
     bars: Sequence[_Bar]
     charge: Decimal | None
-    days_differ: bool  # They can only where the detail was rebuilt.
+    days_differ: bool  # whether the days miss the row's total, which only a rebuilt detail can
 
 
 def render(statements: Sequence[Statement]) -> str:
-    """Several statements follow each other, each on pages of its own."""
+    """One HTML file, in which each statement starts on a new page."""
     return _template().render(statements=statements, clusters_of=_clusters)
 
 
 def cluster_charges(report: Report, detail: Detail) -> dict[str, Decimal | None]:
-    """Each cluster's part in one account's usage lines, by its ID. It is empty while a line has no price."""
+    """Each cluster's share of one account's usage lines, by cluster ID. Empty while a line has no price."""
     charges: defaultdict[str, list[Decimal | None]] = defaultdict(list)
     lines = [line for _, line in report.lines()]
     if any(line.amount is None for line in lines):
@@ -87,7 +87,7 @@ def _bars(days: Sequence[Day], period: Period) -> Iterator[_Bar]:
 
 
 def marks_of(day: Day) -> list[str]:
-    """The gravest first."""
+    """Which of "incomplete", "estimated" and "amended" apply to the day, the gravest first."""
     marks = {
         "incomplete": day.incomplete_seconds,
         "estimated": day.estimated_seconds,
@@ -97,7 +97,7 @@ def marks_of(day: Day) -> list[str]:
 
 
 def _short_hours(seconds: int) -> str:
-    """For a narrow cell. The exact sum stands above the table."""
+    """Whole hours, for a narrow cell. The exact sum stands above the table."""
     whole = round(Fraction(seconds, HOUR))
     return f"{whole:,}" if whole or not seconds else "<1"
 
@@ -121,7 +121,7 @@ def _template() -> jinja2.Template:
     environment.globals |= {
         "METERS": METERS,
         "words": words,
-        "comparison": compare,
+        "compare": compare,
         "showback": showback,
         "invoice_number": invoice_number,
         "month": Period.parse,

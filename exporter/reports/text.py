@@ -1,4 +1,4 @@
-"""Tables, JSON and CSV as text, in which users' text stays text."""
+"""Tables, JSON and CSV as text. Users' text is escaped, so that no terminal or spreadsheet runs it."""
 
 import csv
 import functools
@@ -98,12 +98,12 @@ def json_text(document: object) -> str:
     # The standard library escapes all that is not ASCII, but is ten times slower when it also indents.
     try:
         return msgspec.json.format(json.dumps(document), indent=2) + "\n"
-    except msgspec.DecodeError:  # It refuses half of a surrogate pair.
+    except msgspec.DecodeError:  # msgspec refuses half of a surrogate pair.
         return json.dumps(document, indent=2) + "\n"
 
 
 def struct_text(document: msgspec.Struct) -> str:
-    """What `json_text` gives, and much quicker, for one that holds no float."""
+    """The same text as `json_text`, made much faster. The struct must hold no float."""
     text = msgspec.json.format(msgspec.json.encode(document), indent=2).decode() + "\n"
     if text.isascii() and "\x7f" not in text:
         return text
@@ -133,7 +133,7 @@ def _as_text(cell: str) -> str:
 
 
 def for_terminal(stored: str) -> str:
-    """A closed month's stored text, whose release may not have spelt out control characters."""
+    """Spell out the control characters in a closed month's stored text, but keep its line breaks."""
     return _CONTROL.sub(lambda control: control[0] if control[0] in "\r\n" else printable(control[0]), stored)
 
 
@@ -142,7 +142,7 @@ def money(amount: Decimal | None) -> str | None:
 
 
 def number(amount: int | None, scale: int) -> int | float | None:
-    """A quantity for JSON or CSV, from that many parts of its unit."""
+    """`amount / scale` for JSON or CSV, as an integer if it is whole."""
     if amount is None:
         return None
     return amount / scale if amount % scale else amount // scale

@@ -62,15 +62,16 @@ def unbilled_episodes(
     min_duration: int,
     reached: TierCounts | None = None,
 ) -> list[PricedEpisode]:
-    """The largest first. Each is cut to the month, but its duration is judged by its whole length.
+    """The month's episodes, the largest first. Each is cut to the month, but `min_duration` takes it whole.
 
-    A caller that has the month's report gives the tiers `reached`, which spares making it again.
+    A caller that has the month's report passes the tiers `reached`, so that the report is not made again.
     """
     prices = months.closed.prices(period) if period in months.closed else prices
     new = months.closed.new_prices(period)
 
     def cuts(accounts: Iterable[str]) -> set[int]:
-        return {at for name in accounts if (its := new.get(name, prices)) for at in its.rate_changes([name])}
+        in_force = {name: new.get(name, prices) for name in accounts}
+        return {at for name, own in in_force.items() if own for at in own.rate_changes([name])}
 
     reached = tiers_reached(months, period, prices, max_gap) if reached is None else reached
     window = months.records.window(period, max_gap)
@@ -83,12 +84,13 @@ def unbilled_episodes(
         if _lasts(months.records, episode, window, min_duration)
     ]
     # Amounts in different currencies cannot be ranked against each other.
-    by_worth = len({each.currency for each in found}) == 1
-    return sorted(found, key=lambda e: (-(e.amount or 0) if by_worth else 0, -e.vcpu_seconds, e.start, e.id))
+    by_worth = len({episode.currency for episode in found}) == 1
+    found.sort(key=lambda row: (-(row.amount or 0) if by_worth else 0, -row.vcpu_seconds, row.start, row.id))
+    return found
 
 
 def unchecked_clusters(months: Months, period: Period, max_gap: int) -> list[str]:
-    """Those whose Nodes were not compared with the bill for longer than `max_gap` in all."""
+    """The names of the clusters whose Nodes went uncompared with the bill for more than `max_gap` in all."""
     window = months.records.window(period, max_gap)
     unchecked, names = Counter[str](), {}
     for timeline in timelines(months.records, window):
@@ -115,26 +117,28 @@ def tiers_reached(months: Months, period: Period, prices: Prices | None, max_gap
     new, charges = months.closed.new_prices(period), list[Charge]()
     if prices and prices.has_tiers():
         charges += (
-            each for each in months.report(period, prices, max_gap).charges() if each.account not in new
+            charge for charge in months.report(period, prices, max_gap).charges() if charge.account not in new
         )
-    for account, its in new.items():
-        measured = Measurement(months.records, months.records.window(period), its, Accounts.named([account]))
-        charges += (each for each in measured.charges(period) if each.account == account)
+    for account, new_prices in new.items():
+        measured = Measurement(
+            months.records, months.records.window(period), new_prices, Accounts.named([account])
+        )
+        charges += (charge for charge in measured.charges(period) if charge.account == account)
     return tier_counts(charges)
 
 
 def _worth(episode: Episode, tariff: Tariff, reached: TierCounts) -> Decimal | None:
     rate_spans = {
-        each: episode.machine_seconds(each.start, each.end)
-        for each in tariff.rate_spans(episode.start, episode.end)
+        span: episode.machine_seconds(span.start, span.end)
+        for span in tariff.rate_spans(episode.start, episode.end)
     }
     return worth_of(rate_spans, tariff, reached)
 
 
 def worth_of(rate_spans: Mapping[Span, Counter[Item]], tariff: Tariff, reached: TierCounts) -> Decimal | None:
-    """Of the seconds of machines in each of the tariff's spans."""
+    """The worth of some machines' seconds, given for each of the tariff's rate spans."""
     usage = {
-        meter.key: {each: quantities(meter, seconds.items()) for each, seconds in rate_spans.items()}
+        meter.key: {span: quantities(meter, seconds.items()) for span, seconds in rate_spans.items()}
         for meter in tariff.meters
     }
     return worth(tariff, usage, reached)
@@ -158,7 +162,8 @@ def _priced(episode: Episode, tariff: Tariff | None, reached: TierCounts) -> Pri
         currency=tariff.currency if tariff else None,
         state=episode.decision,
         nodes=[
-            EpisodeNode(*key, seconds) for key, seconds in sorted(nodes.items(), key=lambda n: (-n[1], n[0]))
+            EpisodeNode(*key, seconds)
+            for key, seconds in sorted(nodes.items(), key=lambda pair: (-pair[1], pair[0]))
         ],
     )
 
@@ -210,36 +215,34 @@ def render(episodes: Sequence[PricedEpisode], output_format: str, width: int | N
         return json_text({"episodes": msgspec.to_builtins(episodes)})
     if output_format == "csv":
         columns = PricedEpisode.__struct_fields__
-        rows = ([*msgspec.structs.astuple(each)[:-1], "; ".join(map(_node, each.nodes))] for each in episodes)
+        rows = (
+            [*msgspec.structs.astuple(episode)[:-1], "; ".join(map(_node, episode.nodes))]
+            for episode in episodes
+        )
         return csv_text(columns, rows)
     return _table(episodes, width) if episodes else lines("No unbilled episode is recorded for this month.")
 
 
 def _table(episodes: Sequence[PricedEpisode], width: int | None) -> str:
-    priced = any(each.currency for each in episodes)
+    priced = any(episode.currency for episode in episodes)
     figures = ("vCPU-hours", "Worth") if priced else ("vCPU-hours",)
 
-    def cells(each: PricedEpisode) -> list[object]:
-        worth = None if each.amount is None else f"{money(each.amount)} {each.currency}"
-        sizes = [hours(each.vcpu_seconds), worth][: len(figures)]
-        nodes = first_few(list(map(_node, each.nodes)), _NODES_SHOWN)
-        return [
-            each.account,
-            f"{each.namespace}/{each.name}",
-            each.start,
-            each.end,
-            *sizes,
-            each.state,
-            nodes,
-        ]
+    def cells(episode: PricedEpisode) -> list[object]:
+        worth = None if episode.amount is None else f"{money(episode.amount)} {episode.currency}"
+        sizes = [hours(episode.vcpu_seconds), worth][: len(figures)]
+        nodes = first_few(list(map(_node, episode.nodes)), _NODES_SHOWN)
+        cluster = f"{episode.namespace}/{episode.name}"
+        return [episode.account, cluster, episode.start, episode.end, *sizes, episode.state, nodes]
 
     text = table(
         ("Account", "Cluster", "From", "To", *figures, "State", "Nodes"), map(cells, episodes), figures, width
     )
-    if not (still_open := [each for each in episodes if each.state == "open"]):
+    if not (still_open := [episode for episode in episodes if episode.state == "open"]):
         return text
-    value = f", worth {totals((each.amount, each.currency) for each in still_open)}" if priced else ""
-    size = hours(sum(each.vcpu_seconds for each in still_open))
+    value = (
+        f", worth {totals((episode.amount, episode.currency) for episode in still_open)}" if priced else ""
+    )
+    size = hours(sum(episode.vcpu_seconds for episode in still_open))
     return text + lines(
         "",
         f"Open: {counted(len(still_open), 'episode')} of {size} vCPU-hours{value}.",

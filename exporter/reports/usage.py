@@ -12,6 +12,7 @@ from exporter.errors import OptionError
 from exporter.invoicing.months import Months
 from exporter.metering.meters import METERS
 from exporter.model.display import hours
+from exporter.model.machines import DIMENSIONS
 from exporter.model.period import Period
 from exporter.model.times import format_time
 from exporter.rating.tariff import Tariff
@@ -50,8 +51,7 @@ class UsageQuestion(Question):
     ).field()
     by: tuple[str, ...] = Option(
         keys(parse_keys, "account,instance_type"),
-        "Split by account, cluster, quality, component, pool, karpenter_pool, instance_type, arch, "
-        "capacity_type, platform, region, storage_class or label:KEY.",
+        f"Split by account, cluster, quality, {', '.join(DIMENSIONS)} or label:KEY.",
         "",
     ).field()
     account: str | None = ACCOUNT.field()
@@ -96,11 +96,11 @@ class UsageQuestion(Question):
 
 
 def render(query: UsageQuery, totals: Totals, output_format: str, width: int | None) -> str | Iterator[str]:
-    """JSON and CSV may have millions of rows. They come in pieces, and what the rows share is spelt only once."""
-    if output_format == "table":
-        return _table(query, totals, width) if totals.series else lines("No usage in that time.")
-    naming = ("namespace", "name") if "cluster" in query.keys else ()
+    """JSON and CSV may have millions of rows, so they come in pieces and shared cells are formatted once."""
     times = [(format_time(start), format_time(end)) for start, end in totals.steps]
+    if output_format == "table":
+        return _table(query, totals, times, width) if totals.series else lines("No usage in that time.")
+    naming = ("namespace", "name") if "cluster" in query.keys else ()
     named = {
         values: (*values, *(_name(query, totals, values) if naming else ())) for values, _ in totals.series
     }
@@ -131,7 +131,9 @@ def _json(
         return "null" if amount is None else number(amount, query.meter.scale)
 
     def members(names: Values, texts: Values) -> str:
-        return "".join(f"{json.dumps(a)}: {json.dumps(b)}{comma}" for a, b in zip(names, texts, strict=True))
+        return "".join(
+            f"{json.dumps(name)}: {json.dumps(text)}{comma}" for name, text in zip(names, texts, strict=True)
+        )
 
     comma = ",\n      "
     heads = ["{\n      " + members(("start", "end", "meter"), (*pair, query.meter.key)) for pair in times]
@@ -158,7 +160,7 @@ def _name(query: UsageQuery, totals: Totals, values: Values) -> tuple[str, str]:
     return totals.names[by_key["cluster"], by_key.get("account", "")]
 
 
-def _table(query: UsageQuery, totals: Totals, width: int | None) -> str:
+def _table(query: UsageQuery, totals: Totals, times: list[tuple[str, str]], width: int | None) -> str:
     """A column that would be empty is left out."""
 
     def in_hours(amount: int | None, unknown: int) -> str | None:
@@ -166,7 +168,6 @@ def _table(query: UsageQuery, totals: Totals, width: int | None) -> str:
             None if amount is None else (">=" if unknown else "") + hours(Fraction(amount, query.meter.scale))
         )
 
-    times = [(format_time(start), format_time(end)) for start, end in totals.steps]
     rows = [
         [
             *times[step],

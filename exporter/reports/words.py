@@ -20,12 +20,12 @@ def day_or_time(moment: str) -> str:
 
 def match_text(match: Match) -> str:
     return ", ".join(
-        f"{name} {' or '.join(each or 'unknown' for each in values)}" for name, values in match.items()
+        f"{name} {' or '.join(value or 'unknown' for value in values)}" for name, values in match.items()
     )
 
 
 def class_name(machine_class: MachineClass) -> str:
-    """Short, for a table that also names the cluster."""
+    """A short name for a class, for a table that also names the cluster."""
     if machine_class.pool:
         source = f"pool {machine_class.pool}"
     else:
@@ -41,7 +41,8 @@ def item(line: Line) -> str:
     details = []
     if line.rate and line.rate.match:
         in_words = {
-            name if ":" in name else name.replace("_", " "): each for name, each in line.rate.match.items()
+            name if ":" in name else name.replace("_", " "): values
+            for name, values in line.rate.match.items()
         }
         details.append(match_text(in_words))
     if line.rate and line.rate.tier:
@@ -61,8 +62,8 @@ def basis(line: Line) -> str:
 
 
 def workings(line: Line) -> list[str]:
-    """What a correction of usage is about, and how to check it."""
-    found = [first_few([_days(each) for each in line.clusters], _RUNS_SHOWN)] if line.clusters else []
+    """For a correction of usage: its clusters and days, and the month's figures before and after."""
+    found = [first_few([_days(run) for run in line.clusters], _RUNS_SHOWN)] if line.clusters else []
     if line.before and line.after:
         after, before = _tally(line, line.after), line.before
         # Late hours that change no unit make no correction, so earlier hours are not always on an invoice.
@@ -101,14 +102,16 @@ def unit(meter: str, per: Decimal, per_month: bool = False) -> str:
 
 def price_text(rate: Rate, currency: str) -> str:
     is_one = rate.per == 1 or rate.per_month
-    each = f"{currency} for {'each ' if is_one else ''}{unit(rate.meter, rate.per, bool(rate.per_month))}"
+    per_unit = f"{currency} for {'each ' if is_one else ''}{unit(rate.meter, rate.per, bool(rate.per_month))}"
     if rate.price is not None:
-        return f"{rate.price:f} {each}" if rate.price else "free"
+        return f"{rate.price:f} {per_unit}" if rate.price else "free"
     steps = [
         f"{tier.price:f} " + (f"up to {tier.up_to:,} units" if tier.up_to else "beyond")
         for tier in rate.tiers
     ]
-    return f"{', '.join(steps)}, in {each}" + (", all at the tier reached" if rate.mode == "volume" else "")
+    return f"{', '.join(steps)}, in {per_unit}" + (
+        ", all at the tier reached" if rate.mode == "volume" else ""
+    )
 
 
 def dates_text(since: int, until: int | None) -> str:

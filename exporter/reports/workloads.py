@@ -24,7 +24,7 @@ _AFTER_EVICTION = {
 
 
 class Document(TypedDict, total=False):
-    """It has `groups` with `by`, and else `workloads`. Null is unknown."""
+    """Has `groups` if `by` is given, and else `workloads`. Null is unknown."""
 
     workloads: list[dict[str, Any]]
     groups: list[dict[str, Any]]
@@ -101,7 +101,9 @@ def as_csv(listing: Listing, *, with_total: bool) -> str:
     def cells(row: Row, role: str, note: str = "") -> dict[str, object]:
         totals = row.totals
         named: dict[str, object] = {**_identity(listing, row)}
-        named |= {f"pods_{s}": totals.pods.get(s, 0) if row.pods_known else None for s in _POD_STATES}
+        named |= {
+            f"pods_{state}": totals.pods.get(state, 0) if row.pods_known else None for state in _POD_STATES
+        }
         if not grouped:
             named["trouble"] = "; ".join(totals.trouble())
         for name in resources:
@@ -142,7 +144,7 @@ def as_table(listing: Listing, width: int | None) -> str:
     if rest := listing.rest:
         rows.append(summed(f"{len(listing.folded):,} more", rest))
         notes.append(f"Folded: {_others(listing)}. --top all lists every row.")
-    # What only the workloads in trouble request is of no use to anybody.
+    # A total of only the workloads in trouble would mean nothing.
     if not query.trouble:
         rows.append(total("Total", listing.total))
         if len(listing.planes) > 1:

@@ -1,4 +1,4 @@
-"""Tells the steps that lasted, in a series of daily sizes, from passing highs and lows and from noise."""
+"""Finds the lasting steps in a series of daily sizes, and sets them apart from brief excursions and noise."""
 
 from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
@@ -6,8 +6,8 @@ from itertools import groupby, pairwise
 from statistics import fmean, median
 from typing import NamedTuple
 
-_STEP_COST = 3.25  # in days that fit no level, so a level between two others must last a week
-_NOISE_WIDTH = 4  # in usual moves from one day to the next
+_STEP_COST = 3.25  # as much as this many days off their level, so a middle level must last a week
+_NOISE_WIDTH = 4  # in multiples of the median change from one day to the next
 _EXACT = 1e-9
 _FEW = 3
 
@@ -15,11 +15,11 @@ _FEW = 3
 class Step(NamedTuple):
     old: Fraction
     new: Fraction
-    moving: range  # the days between the two levels. It is empty for a step at midnight
+    moving: range  # the days between the two levels; empty for a step at midnight
 
 
 class Levels:
-    """Days are told by their place in the series."""
+    """The steps, excursions and usual sizes of a series. A day is an index into the series."""
 
     def __init__(self, sizes: Sequence[Fraction]) -> None:
         self._sizes = list(map(float, sizes))
@@ -41,7 +41,7 @@ class Levels:
             self.steps, self.excursions = [], []
 
     def _lasting(self, levels: Sequence[tuple[int, Fraction]]) -> list[tuple[int, Fraction]]:
-        """A level that soon gave way to the one before it was an excursion."""
+        """Drop each level that soon returned to the level before it, since that is an excursion."""
         kept: list[tuple[int, Fraction]] = []
         for start, level in levels:
             is_back = len(kept) > 1 and abs(level - kept[-2][1]) <= self._tolerance / _NOISE_WIDTH
@@ -52,7 +52,7 @@ class Levels:
         return kept
 
     def _is_borne_out(self, step: Step, stays: tuple[range, range]) -> bool:
-        """Slow growth and wild swings can be fitted with steps too, but have no date."""
+        """Whether the step is a real jump. Slow growth and wild swings also fit steps, but have no date."""
         apart = {day for run in self.excursions for day in run}
         before, after = (fmean(self._offsets[day] * (day not in apart) for day in stay) for stay in stays)
         jump = self._sizes[step.moving.stop] - self._sizes[step.moving.start - 1]
@@ -60,10 +60,12 @@ class Levels:
         return 2 * abs(jump) >= height >= 4 * abs(after - before) and height > self._tolerance
 
     def _fit(self) -> tuple[tuple[int, int], ...]:
-        """The cheapest run of levels, each with its first day and a day of its size. A day costs at most 1."""
+        """The levels that fit best, each as its first day and a day of that size. A misfit day costs at most 1."""
         days_like = {size: day for day, size in enumerate(self._sizes)}
         costs = dict.fromkeys(days_like, 0.0)
-        paths: dict[float, tuple[tuple[int, int], ...]] = {each: ((0, d),) for each, d in days_like.items()}
+        paths: dict[float, tuple[tuple[int, int], ...]] = {
+            size: ((0, day),) for size, day in days_like.items()
+        }
         for day, size in enumerate(self._sizes):
             best = min(costs, key=costs.__getitem__)
             by_step, path = costs[best] + _STEP_COST, paths[best]
@@ -92,7 +94,7 @@ class Levels:
         return around(lambda size: low + self._tolerance < size < high - self._tolerance)
 
     def _excursions(self) -> Iterator[range]:
-        """The runs of days above or below the usual size. Of many, only one that outweighs the rest."""
+        """The runs of days above or below the usual size. If there are many, only a run that outweighs the rest."""
         offsets = self._offsets
 
         def side(day: int) -> tuple[int, Fraction]:

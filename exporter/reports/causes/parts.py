@@ -1,4 +1,4 @@
-"""The parts of a cluster that are compared, and the words for what happened to it as a whole."""
+"""The parts of a cluster that are compared, and the sentences for what happened to the whole cluster."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, NamedTuple
@@ -13,27 +13,27 @@ from exporter.reports.causes.valuation import Usage, Valuation, Valued
 Event = tuple[Literal["came", "went", "usage"], str]
 
 
-class Part(NamedTuple):
-    """What one sentence is about."""
+class ClusterPart(NamedTuple):
+    """A pool, Karpenter, the control plane, storage or load balancing: the subject of one cause."""
 
     subject: str  # with {} for the cluster's name
     pool: str = ""
-    meter: Meter = VCPU  # in which its size is told
+    meter: Meter = VCPU  # measures its size
     units: str = "vCPUs"
     kinds: str = "machines"
 
 
-CONTROL_PLANE = Part("the control plane of {}")
+CONTROL_PLANE = ClusterPart("the control plane of {}")
 _OF_METER = {
     CLUSTER.key: CONTROL_PLANE,
-    STORAGE.key: Part("the storage of {}", meter=STORAGE, units="GiB", kinds="classes"),
-    LOAD_BALANCER.key: Part(
+    STORAGE.key: ClusterPart("the storage of {}", meter=STORAGE, units="GiB", kinds="classes"),
+    LOAD_BALANCER.key: ClusterPart(
         "the load balancing of {}", meter=LOAD_BALANCER, units="load balancers", kinds="classes"
     ),
 }
-_WORKERS = Part("{}")
-_KARPENTER = Part("Karpenter in {}")
-UNCLASSED = Part("imported or unclassed usage of {}")
+_WORKERS = ClusterPart("{}")
+_KARPENTER = ClusterPart("Karpenter in {}")
+UNCLASSED = ClusterPart("imported or unclassed usage of {}")
 
 
 def of_start(cluster: ClusterDetail) -> Event:
@@ -51,7 +51,7 @@ def of_end(cluster: ClusterDetail) -> Event:
 
 
 def of_stay(earlier: ClusterDetail, later: ClusterDetail, is_longer: bool) -> Event:
-    """It was there only from some time in one month to some time in the next."""
+    """For a cluster that started during the earlier month and stopped during the later one."""
     start, end = of_start(earlier), of_end(later)
     kind = (start if is_longer else end)[0]
     if earlier.began and later.ended:
@@ -69,7 +69,7 @@ def of_incomplete(cluster: ClusterDetail, month: Valuation) -> Event:
     return "usage", f"the record of {cluster.name} is incomplete for {time}"
 
 
-def of_exemption(part: Part, name: str, is_exempt: bool) -> str:
+def of_exemption(part: ClusterPart, name: str, is_exempt: bool) -> str:
     return (
         f"an exemption {'now' if is_exempt else 'no longer'} covers machines of {part.subject.format(name)}"
     )
@@ -92,23 +92,25 @@ def days_text(starts: Sequence[int]) -> str:
     return f"{some}from {day_and_month(starts[0])} through {day_and_month(starts[-1])}"
 
 
-def parts_for(*months: Mapping[Usage, Valued]) -> Callable[[Usage], Part]:
-    """Pools can be compared only if both months know them. Imported ones do not."""
+def parts_for(*months: Mapping[Usage, Valued]) -> Callable[[Usage], ClusterPart]:
+    """A function from usage to its part. It splits by pool only if both months know pools, as imports do not."""
 
     def knows_pools(month: Mapping[Usage, Valued]) -> bool:
         amounts = [
-            (bool(usage[1].component), each.amount) for usage, each in month.items() if usage[0] == VCPU.key
+            (bool(usage[1].component), valued.amount)
+            for usage, valued in month.items()
+            if usage[0] == VCPU.key
         ]
         return 2 * sum(amount for known, amount in amounts if known) >= sum(amount for _, amount in amounts)
 
     by_pool = all(map(knows_pools, months))
 
-    def part_of(usage: Usage) -> Part:
+    def part_of(usage: Usage) -> ClusterPart:
         meter, machine_class = usage
         if meter in _OF_METER or not by_pool:
             return _OF_METER.get(meter, _WORKERS)
         if machine_class.pool:
-            return Part(
+            return ClusterPart(
                 f"pool {machine_class.pool.replace('{', '{{').replace('}', '}}')} of {{}}", machine_class.pool
             )
         return _KARPENTER if machine_class.component == KARPENTER else UNCLASSED

@@ -19,7 +19,7 @@ from exporter.reports.causes.valuation import Usage, Valuation
 
 
 class PriceHistory(NamedTuple):
-    """Of one class, over both months. Classes with the same history share a sentence."""
+    """The price changes of one class over both months. Classes with the same history share a sentence."""
 
     meter: str
     subject: str
@@ -27,12 +27,15 @@ class PriceHistory(NamedTuple):
     tiered: tuple[Decimal, bool] | None  # the `per` and `per_month` of its last rate that has tiers
 
     def text(self, old: Valuation, was: Fraction, now: Fraction) -> str:
-        """`was` and `now` are the average prices of a Share's amount."""
+        """`was` and `now` are each month's average price for one unit of `Share.amount`."""
         averages = ""
         if self.tiered:
-            each = Fraction(self.tiered[0]) * HOUR * METERS[self.meter].scale
-            places = next((n for n in range(4, 9) if rounded(was * each, n) != rounded(now * each, n)), 4)
-            before, after = (f"{rounded(price * each, places):f}" for price in (was, now))
+            unit_size = Fraction(self.tiered[0]) * HOUR * METERS[self.meter].scale
+            was, now = was * unit_size, now * unit_size
+            places = next(
+                (digits for digits in range(4, 9) if rounded(was, digits) != rounded(now, digits)), 4
+            )
+            before, after = (f"{rounded(price, places):f}" for price in (was, now))
             unit = words.unit(self.meter, *self.tiered)
             averages = f"it averaged {after} {old.tariff.currency} per {unit}, against {before}"
         if not self.changes:
@@ -44,11 +47,13 @@ class PriceHistory(NamedTuple):
 
 def price_history(usage: Usage, old: Valuation, new: Valuation, now: int) -> PriceHistory:
     until = max(now, new.period.start) if new.report.status == "open" else new.period.end
-    rates = [each for month in (old, new) for each in _rates(usage, month) if each[0] <= until]
+    rates = [(at, rate) for month in (old, new) for at, rate in _rates(usage, month) if at <= until]
     changes: list[str] = []
     for (_, before), (moment, after) in pairwise(rates):
         if not (before.charges_like(after) if before and after else before is after):
-            was, then = (words.price_text(r, new.tariff.currency) if r else "free" for r in (before, after))
+            was, then = (
+                words.price_text(rate, new.tariff.currency) if rate else "free" for rate in (before, after)
+            )
             changes.append(f"{'' if changes else f'from {was} '}to {then} on {day_and_month(moment)}")
     known = [rate for _, rate in rates if rate]
     match = next((f" ({words.match_text(rate.match)})" for rate in reversed(known) if rate.match), "")
@@ -60,26 +65,28 @@ def _rates(usage: Usage, month: Valuation) -> Iterator[tuple[int, Rate | None]]:
     for span in month.tariff.rate_spans(month.period.start, month.period.end):
         chosen = month.tariff.rate_for(METERS[usage[0]], usage[1], span.start)
         rate = chosen.rate if chosen else None
-        # A price for a month is the same price in a longer month.
+        # With a common length, a monthly rate compares equal in months of different lengths.
         yield span.start, replace(rate, per=AVERAGE_MONTH_HOURS) if rate and rate.per_month else rate
 
 
 def of_lines(kind: LineKind, old: Valuation, new: Valuation) -> str:
-    """A discount's amount moves with the usage, which is no change of terms."""
-    sums = [rounded(each.sum_of(kind), new.decimals) for each in (old, new)]
-    before, after = (f"{each.copy_abs() if kind in ('discount', 'credit') else each:,f}" for each in sums)
+    """The sentence for one kind of line. A discount's amount moving with the usage is no change of terms."""
+    sums = [rounded(month.sum_of(kind), new.decimals) for month in (old, new)]
+    before, after = (
+        f"{amount.copy_abs() if kind in ('discount', 'credit') else amount:,f}" for amount in sums
+    )
     came_to = f"came to {after}, against {before} in {old.period.name}"
     if kind not in ("discount", "minimum"):
         what = {"charge": "one-off charges", "credit": "credits"}.get(kind, "corrections of earlier months")
         return f"{what} {came_to}"
-    terms = [each.tariff.terms_in(each.period) or Terms(0) for each in (old, new)]
-    figures = [each.discount_percent if kind == "discount" else each.minimum for each in terms]
-    was, now = (f"{each:,f}{'%' * (kind == 'discount')}" for each in figures)
+    both = [month.tariff.terms_in(month.period) or Terms(0) for month in (old, new)]
+    figures = [terms.discount_percent if kind == "discount" else terms.minimum for terms in both]
+    was, now = (f"{figure:,f}{'%' * (kind == 'discount')}" for figure in figures)
     if figures[0] != figures[1]:
         return f"the {kind} went from {was} to {now} on {day_and_month(new.period.start)}"
     return f"{'the charge to reach ' * (kind == 'minimum')}the {kind} of {now} {came_to}"
 
 
 def of_cover(old: Valuation, new: Valuation) -> str:
-    before, after = (rounded(each.prepaid_value(), new.decimals) for each in (old, new))
+    before, after = (rounded(month.prepaid_value(), new.decimals) for month in (old, new))
     return f"prepaid cover was worth {after:,f}, against {before:,f} in {old.period.name}"

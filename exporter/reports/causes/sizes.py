@@ -11,12 +11,12 @@ from exporter.model.display import day_and_month, hours
 from exporter.model.machines import DIMENSIONS, LABEL_PREFIX, MachineClass
 from exporter.model.spans import DAY
 from exporter.reports.causes.levels import Levels, Step
-from exporter.reports.causes.parts import CONTROL_PLANE, UNCLASSED, Part, days_text
+from exporter.reports.causes.parts import CONTROL_PLANE, UNCLASSED, ClusterPart, days_text
 from exporter.reports.causes.valuation import Usage, Valuation
 
 
-class Daily(NamedTuple):
-    """A part's size on one day, in the time in which it is known."""
+class DailySize(NamedTuple):
+    """A part's mean size over the known time of one day."""
 
     start: int
     seconds: Fraction
@@ -26,42 +26,54 @@ class Daily(NamedTuple):
 
 
 def daily_sizes(
-    part: Part, part_of: Callable[[Usage], Part], cluster: ClusterDetail, month: Valuation
-) -> Iterator[Daily]:
-    """Incomplete time may lack one pool and have the others, so each part has its own known time."""
+    part: ClusterPart, part_of: Callable[[Usage], ClusterPart], cluster: ClusterDetail, month: Valuation
+) -> Iterator[DailySize]:
+    """The part's size on each day. Incomplete time may lack just one pool, so each part has its own known time."""
     meter = part.meter
-    own = {index for index, each in enumerate(month.classes) if part_of((meter.key, each)) == part}
+    own = {
+        index
+        for index, machine_class in enumerate(month.classes)
+        if part_of((meter.key, machine_class)) == part
+    }
     for day in cluster.days:
-        shares = [each for each in day.shares if each.meter == meter.key and each.class_index in own]
-        amount, in_doubt = sum(s.amount for s in shares), sum(s.while_incomplete for s in shares)
+        shares = [share for share in day.shares if share.meter == meter.key and share.class_index in own]
+        amount, incomplete = (
+            sum(share.amount for share in shares),
+            sum(share.while_incomplete for share in shares),
+        )
         seconds = Fraction(day.seconds - day.incomplete_seconds)
-        if part == CONTROL_PLANE or amount == in_doubt > 0:
+        if part == CONTROL_PLANE or amount == incomplete > 0:
             seconds = Fraction(day.seconds)
-        elif in_doubt:
-            # It was known for as long as that amount lasts at its size in the rest of the day.
-            seconds = min(seconds * amount / (amount - in_doubt), Fraction(day.seconds))
+        elif incomplete:
+            # Infer how long the part was known, assuming that it had the same size as in the rest of the day.
+            seconds = min(seconds * amount / (amount - incomplete), Fraction(day.seconds))
         if seconds:
             size = amount / seconds / meter.scale
             recorded: Fraction | None = size
             if day.amended_seconds:
-                rest, left = amount - sum(s.while_amended for s in shares), seconds - day.amended_seconds
+                rest, left = (
+                    amount - sum(share.while_amended for share in shares),
+                    seconds - day.amended_seconds,
+                )
                 recorded = rest / left / meter.scale if left > 0 else None
-            classes = frozenset(month.classes[each.class_index] for each in shares)
-            yield Daily(day.start, seconds, size, recorded, classes)
+            classes = frozenset(month.classes[share.class_index] for share in shares)
+            yield DailySize(day.start, seconds, size, recorded, classes)
 
 
-def known_seconds(days: Iterable[Daily]) -> Fraction:
+def known_seconds(days: Iterable[DailySize]) -> Fraction:
     return sum((day.seconds for day in days), Fraction())
 
 
-def size_seconds(days: Iterable[Daily]) -> Fraction:
+def size_seconds(days: Iterable[DailySize]) -> Fraction:
     return sum((day.size * day.seconds for day in days), Fraction())
 
 
 class SizeHistory:
-    """Each cause comes with its effect: how much it adds to the later month's mean size, beside the earlier's."""
+    """A part's sizes over both months. A cause's effect is its share of the change in the mean size."""
 
-    def __init__(self, part: Part, name: str, before: Sequence[Daily], after: Sequence[Daily]) -> None:
+    def __init__(
+        self, part: ClusterPart, name: str, before: Sequence[DailySize], after: Sequence[DailySize]
+    ) -> None:
         self._part, self._subject = part, part.subject.format(name)
         self._months = before, after
         self._weights: dict[int, Fraction] = {}
@@ -77,11 +89,13 @@ class SizeHistory:
         return sum((self._weights[start] * size for start, size in sizes.items()), Fraction())
 
     def amendments(self) -> Iterator[Fraction]:
-        """The effect of each month's. A day that is amended throughout is set beside the usual size then."""
+        """The effect of each month's amendments. A wholly amended day is compared with the usual size."""
         for days in self._months:
-            yield self._effect({d.start: d.size - self._unamended(d) for d in days if d.size != d.recorded})
+            yield self._effect(
+                {day.start: day.size - self._unamended(day) for day in days if day.size != day.recorded}
+            )
 
-    def _unamended(self, day: Daily) -> Fraction:
+    def _unamended(self, day: DailySize) -> Fraction:
         if day.recorded is not None:
             return day.recorded
         usual = self._levels.usual
@@ -98,7 +112,7 @@ class SizeHistory:
         first = self._starts[step.moving.start]
         added = {start: step.new - step.old for start in self._weights if start >= first} | moving
         when = f"on {day_and_month(first)}"
-        earliest = self._starts[step.moving.start - 1] + DAY  # Amended or unknown days may hide it.
+        earliest = self._starts[step.moving.start - 1] + DAY  # Amended or unknown days may hide the step.
         if len(moving) > 1 or earliest < first:
             when = f"between {day_and_month(earliest)} and {day_and_month(self._starts[step.moving.stop])}"
         verb, about = "grew" if step.new > step.old else "shrank", "about " * self._levels.is_noisy
@@ -111,13 +125,15 @@ class SizeHistory:
         mean, usually = _apart(self._mean(days), usual)
         about = "about " * self._levels.is_noisy
         text = f"averaged {mean} {self._part.units} in place of {about}{usually} {days_text(starts)}"
-        return f"{self._subject} {text}", self._effect({s: self._recorded[s] - usual for s in starts})
+        return f"{self._subject} {text}", self._effect(
+            {start: self._recorded[start] - usual for start in starts}
+        )
 
-    def _mean(self, days: Sequence[Daily]) -> Fraction:
+    def _mean(self, days: Sequence[DailySize]) -> Fraction:
         return sum(self._unamended(day) * day.seconds for day in days) / known_seconds(days)
 
     def of_rest(self, earlier: str, is_alone: bool) -> str:
-        """What no dated cause explains."""
+        """The sentence for the change that no dated cause explains."""
         before, after = self._months
         if self._part == CONTROL_PLANE:
             return f"{self._subject} was billed for another share of the month"
@@ -131,9 +147,9 @@ class SizeHistory:
         return f"{self._subject} varied from day to day, and {averages}"
 
     def of_kind(self) -> str:
-        """One kind in place of another, with at most a time of both between them, has a date."""
+        """The sentence for a change of class. It has a date only if one class replaced another, overlap allowed."""
         days = (day for month in self._months for day in month if day.classes)
-        runs = [(classes, next(its).start) for classes, its in groupby(days, key=lambda day: day.classes)]
+        runs = [(classes, next(run).start) for classes, run in groupby(days, key=lambda day: day.classes)]
         if len(runs) in (2, 3):
             first, last = runs[0][0], runs[-1][0]
             if first != last and len(first) == len(last) == 1 and runs[1][0] in (last, first | last):
@@ -143,10 +159,13 @@ class SizeHistory:
 
 
 def _differences(*pair: MachineClass) -> Iterator[str]:
-    names = [*DIMENSIONS, *sorted({LABEL_PREFIX + key for each in pair for key, _ in each.labels})]
+    names = [
+        *DIMENSIONS,
+        *sorted({LABEL_PREFIX + key for machine_class in pair for key, _ in machine_class.labels}),
+    ]
     differing = [name for name in names if pair[0].dimension(name) != pair[1].dimension(name)]
-    for each in pair:
-        yield ", ".join(each.dimension(name) or f"no {name.replace('_', ' ')}" for name in differing)
+    for machine_class in pair:
+        yield ", ".join(machine_class.dimension(name) or f"no {name.replace('_', ' ')}" for name in differing)
 
 
 def _size(size: Fraction, digits: int = 1) -> str:

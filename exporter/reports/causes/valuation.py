@@ -33,12 +33,15 @@ class Valuation:
         self.report = report
         self.period = Period.parse(report.period)
         self.tariff = Tariff(report.prices, invoice.account)
-        # If not, the invoice holds at most corrections and credits, and none of this month's usage.
+        # An invoice in another currency holds at most corrections and credits, and none of this month's usage.
         self.is_charged_here = self.tariff.currency == invoice.currency
         self.classes = detail.classes
         self.decimals = decimals_of(invoice.currency or "")
         # Recovered Nodes are a cause of their own, so they are kept out of the pools' sizes.
-        self.clusters = {c.id: replace(c, days=list(map(_unrecovered, c.days))) for c in detail.clusters}
+        self.clusters = {
+            cluster.id: replace(cluster, days=list(map(_unrecovered, cluster.days)))
+            for cluster in detail.clusters
+        }
         self._lines = invoice.lines
         self._prices = _unit_prices(line for line in invoice.lines if line.kind == "usage")
         self.usage = {key: self._valued(cluster) for key, cluster in self.clusters.items()}
@@ -56,13 +59,13 @@ class Valuation:
 
     def value_of(self, cluster_id: str) -> Fraction:
         recovered = sum(self.recovered.get(cluster_id, {}).values(), Fraction())
-        return sum((each.value for each in self.usage.get(cluster_id, {}).values()), recovered)
+        return sum((valued.value for valued in self.usage.get(cluster_id, {}).values()), recovered)
 
     def is_exempt(self, usage: Usage) -> bool:
         return self.tariff.is_exempt(METERS[usage[0]], usage[1])
 
     def price_of(self, cluster_id: str, usage: Usage) -> Fraction | None:
-        """What this month charged for such usage, or at its end would have. None if it had no rate for it."""
+        """The unit price that this month charged for the usage, or else its rate at the end. None without a rate."""
         if own := self.usage.get(cluster_id, {}).get(usage):
             return own.value / own.amount
         meter, machine_class = METERS[usage[0]], usage[1]
@@ -85,7 +88,7 @@ class Valuation:
         return dict(found)
 
     def _recovered(self, cluster: ClusterDetail) -> dict[int, Fraction]:
-        """By day."""
+        """The value of the cluster's recovered usage, by day."""
         values = defaultdict[int, Fraction](Fraction)
         for day in cluster.days:
             for share in day.shares:
@@ -106,7 +109,7 @@ def _unrecovered(day: Day) -> Day:
 
 
 def _unit_prices(lines: Iterable[Line]) -> dict[tuple[str | None, str], Fraction]:
-    """By meter and rate, for the amounts of a Share. Under tiers it is the average over the month's units."""
+    """The price for one unit of `Share.amount`, by meter and rate. With tiers it is the month's average."""
     by_rate: defaultdict[tuple[str, str], list[Line]] = defaultdict(list)
     for line in lines:
         if line.rate and line.meter:
@@ -115,6 +118,6 @@ def _unit_prices(lines: Iterable[Line]) -> dict[tuple[str | None, str], Fraction
     for (meter, rate_id), tiers in by_rate.items():
         units = exact_sum(line.quantity for line in tiers)
         value = sum(Fraction(line.quantity or 0) * Fraction(line.price or 0) for line in tiers)
-        each = Fraction(value, units) if units else Fraction(tiers[0].price or 0)
-        prices[meter, rate_id] = each / (Fraction(tiers[0].per or 1) * HOUR * METERS[meter].scale)
+        average = Fraction(value, units) if units else Fraction(tiers[0].price or 0)
+        prices[meter, rate_id] = average / (Fraction(tiers[0].per or 1) * HOUR * METERS[meter].scale)
     return prices

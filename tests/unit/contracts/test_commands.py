@@ -75,7 +75,7 @@ def test_one_outage_of_many_clusters_is_shown_once_with_one_mend(ledger, closing
         ledger.write(reading(id=f"c{number}"), T0, T0 + DAY)
         ledger.write(reading(id=f"c{number}"), T0 + 2 * DAY + number, APRIL.end)
     said = command(ledger, *closing, "--dry-run", status=1)
-    assert (said.count("8 clusters (acme/c0, "), said.count("mend:")) == (1, 1)
+    assert (said.count("8 clusters (acme/c0, "), said.count("fix:")) == (1, 1)
     assert "import --prometheus URL --start 2025-04-02T00:00:00Z --end 2025-04-03T00:00:07Z" in said
     assert len(document(ledger, "report", "--period", APRIL)["exceptions"]) == 8
 
