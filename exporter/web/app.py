@@ -13,7 +13,7 @@ from exporter.model.accounts import Viewer
 from exporter.web.access.connections import close_unless_admitted, trust_connection
 from exporter.web.access.identity import ADMITTED, IDENTITY, Authenticator, viewer_of
 from exporter.web.access.sign_in import SignIn
-from exporter.web.delivery import DELIVERY, Delivery
+from exporter.web.delivery import SENDER, ResponseSender
 from exporter.web.gate import RequestQueue
 from exporter.web.links import Links
 from exporter.web.pages import SECTIONS, STATIC_ROUTE, Section, is_api, is_scrape, menu
@@ -44,7 +44,7 @@ def build_app(
 ) -> web.Application:
     """`awaited` names what the process still waits for before it is ready.
 
-    With `local_name`, a request's Host must be that, or another name of loopback.
+    With `local_name`, a request's Host must be that name or a loopback name.
     """
     sign_in = SignIn(authenticators)
     section_of = {route.handler: section for section in sections for route in section.routes}
@@ -67,7 +67,7 @@ def build_app(
 
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
-        # Public answers are small and stay out of the delivery, where strangers could push out a scrape.
+        # Public answers are small and bypass the sender, where strangers could push out a scrape.
         if request.match_info.handler in public_handlers:
             return await handler(request)
         section = section_of.get(request.match_info.handler)
@@ -81,7 +81,7 @@ def build_app(
             refuse_unknown_parameters(request)
         if right in identity.rights:
             return await _deliver(request, handler)
-        # A route that no section has opened is closed. Where there is no route, the handler only says so.
+        # A customer may use only the routes that a section opens. A request with no route gets its 404 or 405.
         if not ((section and section.is_open_to(identity.viewer)) or request.match_info.http_exception):
             if request.path == "/":
                 return await first_section(request)
@@ -101,7 +101,7 @@ def build_app(
     logging = [log_request] if authenticators else []
     app = web.Application(middlewares=[*logging, close_unless_admitted, explain_problems, *host_check, guard])
     app[SECTIONS] = sections
-    app[DELIVERY] = Delivery()
+    app[SENDER] = ResponseSender()
     app.on_response_prepare.append(_add_headers)
     app.add_routes([*public, *routes])
     return app
@@ -110,13 +110,13 @@ def build_app(
 async def _deliver(request: web.Request, handler: Handler) -> web.StreamResponse:
     response = await handler(request)
     if isinstance(response, web.Response):
-        await request.app[DELIVERY].send(request, response)
+        await request.app[SENDER].send(request, response)
     return response
 
 
 @web.middleware
 async def log_request(request: web.Request, handler: Handler) -> web.StreamResponse:
-    """Of the query, only what says whose figures were asked for: a client may have put a token in the rest."""
+    """Logs only the parameters that say whose figures were asked for, since any other may hold a token."""
     response = await handler(request)
     if request.path not in _PROBES and request.match_info.handler != STATIC_ROUTE.handler:
         identity = request.get(IDENTITY)

@@ -14,7 +14,7 @@ _MOST_LISTED = 36
 class Calendar:
     period: Period
     now: int  # when the ledger was read
-    first: Period | None = None  # with any record
+    first: Period | None = None  # the first month with any record
     closed: Collection[Period] = ()
 
     @property
@@ -41,7 +41,7 @@ class Calendar:
 
     @property
     def listed(self) -> list[Period]:
-        """The latest first."""
+        """The months that the picker offers, the latest first."""
         months = [self.running]
         while self.first and self.first < months[-1] and len(months) < _MOST_LISTED:
             months.append(months[-1].previous)

@@ -1,4 +1,4 @@
-"""Send answers, so that clients which stop reading can hold neither much memory nor any for long."""
+"""Sends answers, and limits how much memory a client that stops reading can hold, and for how long."""
 
 import asyncio
 import contextlib
@@ -22,17 +22,17 @@ _MOST_OUTDATED_BYTES = 64 * 2**20
 
 
 @define(eq=False)
-class _Answer:
+class _Transfer:
     request: web.Request
     scrape: Scrape | None
     moved_at: float  # when the client last took a part of it
 
 
-class Delivery:
-    """Room is made by hanging up on those who are furthest behind, so they can never keep a new client out."""
+class ResponseSender:
+    """When it is full, it hangs up on the client that is furthest behind, so slow ones never keep a new one out."""
 
     def __init__(self) -> None:
-        self._answers: set[_Answer] = set()
+        self._answers: set[_Transfer] = set()
 
     async def send(
         self,
@@ -42,7 +42,7 @@ class Delivery:
         body: bytes = b"",
     ) -> None:
         """Send a response that has its body already, or one whose body is `scrape` or `body`."""
-        answer = _Answer(request, scrape, time.monotonic())
+        answer = _Transfer(request, scrape, time.monotonic())
         self._answers.add(answer)
         try:
             if len(self._answers) > _MOST_ANSWERS:
@@ -70,14 +70,14 @@ class Delivery:
         finally:
             self._answers.discard(answer)
 
-    async def _write(self, answer: _Answer, write: Awaitable[None]) -> None:
+    async def _write(self, answer: _Transfer, write: Awaitable[None]) -> None:
         async with asyncio.timeout(_WRITE_DEADLINE):
             await write
         answer.moved_at = time.monotonic()
         await asyncio.sleep(0)
 
     async def _limit_outdated_lines(self, newest: Scrape) -> None:
-        """Answers share the lines that have not changed, but each keeps alive those that have."""
+        """Hang up on scrapes that hold too many lines that have since changed. Unchanged lines are shared."""
         others = [
             (answer, answer.scrape.blocks)
             for answer in sorted(self._answers, key=lambda answer: -answer.moved_at)
@@ -94,17 +94,17 @@ class Delivery:
                 outdated += size
                 counted.update(map(id, own))
 
-    def _hang_up(self, answer: _Answer, why: str) -> None:
+    def _hang_up(self, answer: _Transfer, why: str) -> None:
         if answer in self._answers:
             self._answers.remove(answer)
             log.warning("hanging up on a slow client", client=answer.request.remote, why=why)
             _abort(answer.request)
 
 
-DELIVERY = web.AppKey("delivery", Delivery)
+SENDER = web.AppKey("sender", ResponseSender)
 
 
 def _abort(request: web.Request) -> None:
-    """Closing would wait for the client to read what is buffered."""
+    """Drop the connection at once. Closing it would wait for the client to read what is buffered."""
     if request.transport:
         request.transport.abort()

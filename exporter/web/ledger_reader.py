@@ -25,7 +25,7 @@ class UnreadableError(RequestError):
 
 
 class TooMuchError(RequestError):
-    """A smaller question may get an answer."""
+    """The read ran out of time or memory, or its answer is too large. A smaller question may succeed."""
 
 
 class LedgerReader:

@@ -18,7 +18,7 @@ from exporter.web.slow_reads import SlowReads
 def ledger_sections(
     ledger: LedgerReader | None, prices: PricesInForce | None, fleet: Fleet | None = None
 ) -> list[Section]:
-    """In the order of the navigation. Only `serve` has a fleet, and only with --no-ledger has it no ledger."""
+    """The sections in the order of the navigation. `console` has no fleet, and `serve --no-ledger` no ledger."""
     endpoints = [clusters_endpoint(fleet, ledger), workloads_endpoint(fleet, ledger)] if fleet else []
     if not ledger:
         return ApiSection(endpoints).sections()
@@ -52,7 +52,9 @@ def ledger_sections(
     }
     for_customers = {"accounts": "Billing", "history": "Clusters"}
     pages = [
-        Section(its, path.capitalize(), path, keeps=["period"], customer_title=for_customers.get(path))
-        for path, its in routes.items()
+        Section(
+            page_routes, path.capitalize(), path, keeps=["period"], customer_title=for_customers.get(path)
+        )
+        for path, page_routes in routes.items()
     ]
     return [*pages, *ApiSection([*ledger_endpoints(ledger, prices), *endpoints]).sections()]

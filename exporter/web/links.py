@@ -1,4 +1,4 @@
-"""Addresses. All are relative, so they hold behind a proxy that strips a path prefix of which we know nothing."""
+"""Relative addresses, which still work behind a proxy that strips an unknown path prefix."""
 
 from collections.abc import Collection, Mapping
 from urllib.parse import quote, urlencode
@@ -7,7 +7,7 @@ from aiohttp import hdrs, web
 
 
 class Links:
-    """As seen from the page that answers one request."""
+    """Addresses relative to the page that answers one request."""
 
     def __init__(self, request: web.Request) -> None:
         self.query: Mapping[str, str] = {name: request.query[name] for name in request.query}
@@ -30,7 +30,7 @@ class Links:
         return self.to_path(self._path + _query_string({**self.query, **(changes or {})}))
 
     def at_start(self, changes: Mapping[str, object]) -> str:
-        """As `here`, for a change that gives the tables other rows: each is back on its first page."""
+        """Like `here`, but with every table back on its first page, for a change that gives them other rows."""
         pages = dict.fromkeys(name for name in self.query if name.rpartition("_")[2] == "page")
         return self.here({**pages, **changes})
 

@@ -63,7 +63,7 @@ _CHANGES = Table[ChangeRow](
 
 @frozen
 class MonthView:
-    """month.html shows it."""
+    """What month.html shows."""
 
     calendar: Calendar
     by: str
@@ -99,7 +99,7 @@ class MonthView:
 
 
 async def read_month(ledger: LedgerReader | None, links: Links, viewer: Viewer, cluster_id: str) -> MonthView:
-    """By the parameters `period` and `by`. A ledger that gives no answer is no reason to hide the rest of a page."""
+    """The month that `period` and `by` ask for. A ledger's failure goes into `error`, so the page still shows."""
     now = int(time.time())
     period = chosen_period(links.query, now)
     by = parameter(links.query, "by", one_of(GROUPINGS), "pool")

@@ -33,8 +33,8 @@ class Section:
     routes: Sequence[web.RouteDef]
     title: str = ""
     path: str = ""  # without a leading slash
-    is_for_people: bool = True  # The others are named in the footer.
-    keeps: Sequence[str] = ()  # parameters that its entry takes along from the page that is shown
+    is_for_people: bool = True  # Sections for programs are linked in the footer.
+    keeps: Sequence[str] = ()  # the current page's parameters that its link keeps
     right: Right = "accounts"  # what a client needs for these routes
     customer_title: str | None = None  # Without one, only staff are admitted.
 
@@ -43,7 +43,7 @@ class Section:
 
 
 def menu(sections: Sequence[Section], viewer: Viewer) -> list[tuple[Section, str]]:
-    """The sections that a viewer can go to, with their titles. A customer's bill, which has a month, comes first."""
+    """The sections that a viewer can go to, with their titles. For a customer, those with a month come first."""
     if viewer.is_staff:
         return [(section, section.title) for section in sections if section.title]
     in_order = sorted(sections, key=lambda section: "period" not in section.keeps)

@@ -66,7 +66,7 @@ def draw(
     text: Callable[[Fraction], str],
     gap: float = 0,
 ) -> Plot:
-    """The bars lie in one month, in order. `totals` has each group, and `gap` is the blank part of a bar's width."""
+    """`bars` are in order and in one month. `totals` has every group. `gap` is the blank share of a bar's width."""
     start, end = bars[0].start, bars[-1].end
     highest = max(sum(bar.heights.values()) + bar.unbilled for bar in bars)
     step = _round_step(highest / 4)
@@ -125,7 +125,7 @@ def largest_groups(totals: Mapping[str, int | Fraction]) -> list[str]:
 def regrouped(
     amounts: Mapping[str, int | Fraction], names: Sequence[str], per: int = 1
 ) -> dict[str, Fraction]:
-    """Each named group's amount over `per`, and then the sum of all others."""
+    """The amount of each group in `names`, and then the sum of all others, each divided by `per`."""
     sums = defaultdict[str, Fraction](Fraction)
     for name, amount in amounts.items():
         sums[name if name in names else OTHERS] += amount
@@ -138,7 +138,7 @@ def _round_step(least: Fraction) -> int:
 
 
 def _time_ticks(start: int, end: int, least_step: int) -> Iterator[tuple[int, str]]:
-    """They count from the start of the month, so weeks are the 1st, 8th and 15th."""
+    """The time axis's ticks and labels. They count from the month's start, so weeks are the 1st, 8th and 15th."""
     step = next(
         (length for length in _TICK_SECONDS if end - start <= length * _MOST_TICKS), _TICK_SECONDS[-1]
     )

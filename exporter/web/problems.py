@@ -32,9 +32,8 @@ class Link(NamedTuple):
 class RequestError(ExpectedError):
     """A handler raises this to refuse. `message` names the cause, and `advice` says what to do."""
 
-    is_passing = (
-        False  # Then it tells nothing of the server, and a customer may read it although it is a 5xx.
-    )
+    # A passing error tells nothing about the server, so a customer may read it although it is a 5xx.
+    is_passing = False
 
     def __init__(
         self,
@@ -78,7 +77,7 @@ def wrong(name: str, cause: str) -> RequestError:
 
 
 def as_told(viewer: Viewer, error: RequestError | InputError) -> RequestError:
-    """A customer learns what is wrong with its request. Any other cause may name another account, or a server."""
+    """The error as the viewer may see it. A customer gets no cause that may name another account or a server."""
     if isinstance(error, RequestError):
         is_public = error.status < 500 or error.is_passing
     else:
@@ -92,7 +91,7 @@ def as_told(viewer: Viewer, error: RequestError | InputError) -> RequestError:
 
 
 def refuse_unknown_parameters(request: web.Request) -> None:
-    """A page that ignored a misspelt one would show other figures than were asked for."""
+    """A page that ignored a misspelt parameter would show other figures than were asked for."""
     for name in request.query:
         if name not in _OF_PAGES and name.rpartition("_")[2] not in _OF_TABLES:
             close = difflib.get_close_matches(name.lower(), [*_OF_PAGES, *_OF_TABLES], n=1)
@@ -101,7 +100,7 @@ def refuse_unknown_parameters(request: web.Request) -> None:
 
 
 def parameter(query: Mapping[str, str], name: str, parse: Callable[[str], Value], default: Value) -> Value:
-    """An empty parameter is an absent one. `parse` raises ValueError with the cause."""
+    """The parsed parameter, or `default` if it is absent or empty. `parse` raises ValueError with the cause."""
     try:
         return parse(query[name]) if query.get(name) else default
     except ValueError as error:

@@ -6,7 +6,7 @@ from aiohttp import hdrs, web
 
 from exporter.metrics.collector import Half
 from exporter.metrics.exposition import Exposition
-from exporter.web.delivery import DELIVERY
+from exporter.web.delivery import SENDER
 from exporter.web.pages import Section
 
 _ROUTES = {"/metrics": Half.BOTH, "/metrics/billing": Half.BILLING, "/metrics/workloads": Half.WORKLOADS}
@@ -24,7 +24,7 @@ def metrics_section(exposition: Exposition) -> Section:
         if scrape.gzipped:
             response.headers[hdrs.CONTENT_ENCODING] = "gzip"
         response.content_length = scrape.length
-        await request.app[DELIVERY].send(request, response, scrape)
+        await request.app[SENDER].send(request, response, scrape)
         return response
 
     routes = [web.get(path, partial(metrics, halves)) for path, halves in _ROUTES.items()]

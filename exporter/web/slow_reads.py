@@ -25,10 +25,10 @@ _DEADLINE = 300
 _KEPT_FOR = 900
 _FAILURE_KEPT_FOR = 10
 _MOST_KEPT = 8
-# Of all kept results as they are pickled. In memory they take about six times as much.
+# The limit for all kept results, pickled. In memory they take about six times as much.
 _MOST_BYTES = 16 * 2**20
 _QUICK = 3  # A read that takes fewer seconds is made anew for each request.
-# A slower one is good for this many times as long as it took, so open tabs never keep a core busy.
+# A slower read is reused for this many times as long as it took, so open tabs never keep a core busy.
 _REST_FACTOR = 10
 
 
@@ -46,11 +46,11 @@ class _Read:
 class SlowReads:
     def __init__(self, reader: LedgerReader) -> None:
         self.reader = reader
-        self._reads: dict[Hashable, _Read] = {}  # The one asked for last comes last.
+        self._reads: dict[Hashable, _Read] = {}  # the most recently asked for last
         self._turn = asyncio.Lock()  # One at a time leaves the reader a place for the quick pages.
 
     async def get(self, key: Hashable, job: Callable[["Connection"], Result], patience: float) -> Result:
-        """Equal keys stand for equal jobs. The result may be minutes old, so it should hold its own time.
+        """The job's result, shared by all who give `key`. It may be minutes old, so it should hold its own time.
 
         If there is none after `patience` seconds, this raises PendingError.
         """
@@ -101,7 +101,7 @@ class SlowReads:
 
 
 def _measured(job: Callable[["Connection"], Result], connection: "Connection") -> tuple[Result, float, int]:
-    """The time is without the start of a worker, which would make the smallest ledger seem slow."""
+    """The job's result, duration and pickled size. Timing it in the worker leaves out the worker's start."""
     started = time.monotonic()
     result = job(connection)
     if (size := len(pickle.dumps(result))) > _MOST_BYTES:

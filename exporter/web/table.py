@@ -28,7 +28,7 @@ class Column(Generic[Row]):
     title: str  # A column without one has no header, but can still be sorted by.
     value: Callable[[Row], Any] | None = None  # what it sorts by
     numeric: bool = False
-    newest_first: bool = False  # Such a column is no number, but starts in descending order too.
+    newest_first: bool = False  # sorts in descending order at first, as numbers do
     unit: Callable[[Row], str] | None = None  # Numbers in different currencies are never ranked together.
 
     def sort_value(self, *, descending: bool) -> str:
@@ -58,7 +58,7 @@ class Table(Generic[Row]):
 
     @staticmethod
     def in_order(id: str) -> "Table[tuple[int, Any]]":
-        """For a list that is only paged. Its rows come from `enumerate`."""
+        """A table that is only paged. Its rows come from `enumerate`."""
         columns = [Column[tuple[int, Any]]("place", "", lambda row: row[0])]
         return Table(id, columns, "place", tie=lambda row: row[0], page_size=10, prefix=f"{id}_")
 
@@ -76,7 +76,7 @@ class Table(Generic[Row]):
         search = query.get(f"{prefix}q", "").strip()
 
         words, matching, counts, count = set(search.lower().split()), [], Counter[str](), 0
-        exact: set[int] = set()  # the rows that have the words whole. They come first in the default order
+        exact: set[int] = set()  # the rows that match whole words, which come first in the default order
         async for row in slicer.over(rows):
             count += 1
             text = self.text(row).lower() if words and self.text else None
@@ -141,7 +141,7 @@ class TableView(Generic[Row]):
         return bool(self.search or self.show)
 
     def href(self, **changes: object) -> str:
-        """Any change but that of the page leads to the first page."""
+        """The address of this table with `changes`. It is on the first page unless they name another."""
         prefix = self.table.prefix
         address = self.links.here(
             {prefix + name: value for name, value in ({"page": None} | changes).items()}

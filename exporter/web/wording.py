@@ -13,7 +13,7 @@ from exporter.model.period import Period
 
 
 def number(value: float | Fraction) -> str:
-    """With one decimal unless it is whole, and never 0 for something."""
+    """With one decimal unless the value is whole. A tiny value is `<0.1`, never 0."""
     if value == int(value):
         return f"{int(value):,}"
     if -0.05 < value < 0.05:
@@ -66,20 +66,20 @@ def moment(at: float) -> str:
 
 
 def brief(text: str) -> str:
-    """Very long names lose their middle, so that the rest of the message stays in view."""
+    """Cut the middle out of very long words, so that the rest of the message stays in view."""
     return re.sub(r"(\S{30})\S{12,}(\S{24})", r"\1…\2", text)
 
 
 def commands(text: str) -> Markup:
-    """Messages put commands between backticks."""
+    """Show the text between backticks as code."""
     pieces = re.split(r"`([^`]+)`", text)
     return Markup().join(
-        Markup("<code>{}</code>").format(piece) if n % 2 else piece for n, piece in enumerate(pieces)
+        Markup("<code>{}</code>").format(piece) if index % 2 else piece for index, piece in enumerate(pieces)
     )
 
 
 def sentence(text: str) -> str:
-    """Messages are written to follow a colon. One that begins with a field's or a host's name keeps its case."""
+    """Give a message a capital and a full stop. One that begins with a field's or a host's name keeps its case."""
     first = text[:1].upper() if text.partition(" ")[0].rstrip(":,").isalpha() else text[:1]
     return first + text[1:] + ("" if text.endswith(".") else ".")
 

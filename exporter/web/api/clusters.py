@@ -76,7 +76,7 @@ async def _reply(fleet: Fleet, question: ClustersQuestion, scope: LiveScope) -> 
 
 
 async def _json_text(document: object, slicer: TimeSlicer) -> str:
-    """What `json_text` gives, made in slices."""
+    """The same text as `json_text`, made in slices so that the event loop stays free."""
     pieces = json.JSONEncoder(indent=2).iterencode(document)
     parts = iter(lambda: "".join(islice(pieces, _PIECES_AT_ONCE)), "")
     return "".join([part async for part in slicer.over(parts)]) + "\n"

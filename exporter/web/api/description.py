@@ -15,7 +15,7 @@ Json = dict[str, Any]
 
 
 class Refusal(msgspec.Struct):
-    """`parameter` names the one at fault, if one is."""
+    """Why a request was refused. `parameter` names the parameter at fault, if there is one."""
 
     error: str
     parameter: str | None

@@ -32,7 +32,7 @@ class Reply:
 @frozen
 class Operation:
     name: str
-    kind: type  # whose fields are the options
+    kind: type  # the question's class, whose fields are the options
     reply: Callable[[Any, Viewer], Awaitable[Reply]]
     shape: type  # of the JSON form
     is_for_customers: bool = False
@@ -50,7 +50,7 @@ class Operation:
         }
 
     def values(self, query: Iterable[tuple[str, str]]) -> dict[str, Any]:
-        """The parsed parameters, by field. An empty one is not absent: `account=` must not give every account."""
+        """The parsed parameters, by field. An empty value counts as given, so `account=` is not every account."""
         options, values = self.options, {}
         for written, text in query:
             name, field = written.replace("_", "-"), written.replace("-", "_")
@@ -71,7 +71,7 @@ class Operation:
 
 
 def in_query_terms(text: str, names: Collection[str]) -> str:
-    """Spell `--period 2026-11` as `period=2026-11`. No request can name a price file, so that one is the server's."""
+    """Spell `--period 2026-11` as `period=2026-11`, and `--prices`, which no request has, as the server's."""
 
     def spelt(match: re.Match[str]) -> str:
         name, value = match.groups()

@@ -1,24 +1,30 @@
-"""The routes that ask the ledger."""
+"""The routes that ask the ledger, and the JSON shapes of their answers for the OpenAPI description."""
 
 import io
 import time
+from collections.abc import Sequence
+from decimal import Decimal
 from functools import partial
 
+from msgspec import UNSET, Struct, UnsetType
 from sqlalchemy import Connection
 
 from exporter.invoicing.months import Months
+from exporter.invoicing.report import Report
 from exporter.model.accounts import Viewer
+from exporter.reports.compare import Comparison
 from exporter.reports.deliveries import Deliveries, DeliveriesQuestion
-from exporter.reports.machines import MachinesQuestion
+from exporter.reports.machines import MachineRow, MachinesQuestion, UnnamedRow
 from exporter.reports.margin import MarginQuestion
 from exporter.reports.question import Pricing, Question
 from exporter.reports.report import ReportQuestion
 from exporter.reports.showback import ShowbackQuestion
-from exporter.reports.unbilled import UnbilledQuestion
+from exporter.reports.unbilled import PricedEpisode, UnbilledQuestion
 from exporter.reports.usage import UsageQuestion
 from exporter.service.prices_in_force import PricesInForce
+from exporter.showback.margin import Margin
+from exporter.showback.query import RowKind
 from exporter.usage.records import TooMuchWorkError
-from exporter.web.api import shapes
 from exporter.web.api.endpoint import Operation, Reply
 from exporter.web.gate import RequestQueue
 from exporter.web.ledger_reader import LedgerReader, TooMuchError
@@ -28,18 +34,76 @@ _DEADLINE = 120
 MOST_WORK = 2_000_000  # as `Records.spend` counts it
 MOST_BYTES = 32 * 2**20
 _BY_ACCOUNT = "Ask for one `account` at a time"
+
+
+class ReportAnswer(Report, frozen=True):
+    """A month's report. It has `comparisons` only if `compare` is given."""
+
+    comparisons: Sequence[Comparison] = ()
+
+
+class UsageRow(Struct):
+    """A row also has each key of `by`, and for `cluster` a `namespace` and a `name`. Null is unknown."""
+
+    start: str
+    end: str
+    meter: str
+    seconds: float | None
+    unknown_seconds: int
+    final: bool
+    chargeable_seconds: float | UnsetType | None = UNSET
+
+
+class UsageAnswer(Struct):
+    rows: Sequence[UsageRow]
+
+
+class UnbilledAnswer(Struct):
+    episodes: Sequence[PricedEpisode]
+
+
+class MachinesAnswer(Struct):
+    machines: Sequence[MachineRow]
+    unnamed: Sequence[UnnamedRow]
+    notes: Sequence[str]
+
+
+class ShowbackRow(Struct):
+    """A row also has each key of `by`, and for `cluster` a `cluster_name`. Null is unknown, or does not apply."""
+
+    account: str
+    kind: RowKind
+    cpu_seconds: float | None
+    memory_gib_seconds: float | None
+    amount: Decimal | None
+    currency: str | None
+    item: str | None
+
+
+class ShowbackAnswer(Struct):
+    period: str
+    status: str
+    rows: Sequence[ShowbackRow]
+    notes: Sequence[str]
+
+
+class MarginAnswer(Struct):
+    clusters: Sequence[Margin]
+    notes: Sequence[str]
+
+
 # Each question's JSON form, and how to ask it for less.
 _QUESTIONS: dict[type[Question], tuple[type, str]] = {
-    ReportQuestion: (shapes.ReportAnswer, _BY_ACCOUNT),
+    ReportQuestion: (ReportAnswer, _BY_ACCOUNT),
     UsageQuestion: (
-        shapes.UsageAnswer,
+        UsageAnswer,
         "Ask for less time, a longer `step`, fewer keys in `by`, or one `account` or `cluster`",
     ),
-    UnbilledQuestion: (shapes.UnbilledAnswer, "Ask for a longer `min-duration`"),
-    MachinesQuestion: (shapes.MachinesAnswer, "Ask for one `account` or `cluster`"),
-    ShowbackQuestion: (shapes.ShowbackAnswer, "Ask for fewer keys in `by`, or one `account` or `cluster`"),
+    UnbilledQuestion: (UnbilledAnswer, "Ask for a longer `min-duration`"),
+    MachinesQuestion: (MachinesAnswer, "Ask for one `account` or `cluster`"),
+    ShowbackQuestion: (ShowbackAnswer, "Ask for fewer keys in `by`, or one `account` or `cluster`"),
     DeliveriesQuestion: (Deliveries, _BY_ACCOUNT),
-    MarginQuestion: (shapes.MarginAnswer, _BY_ACCOUNT),
+    MarginQuestion: (MarginAnswer, _BY_ACCOUNT),
 }
 
 

@@ -13,7 +13,7 @@ from exporter.reports.text import json_text, printable
 from exporter.web.access.identity import viewer_of
 from exporter.web.api.description import NOTE_HEADER, describe
 from exporter.web.api.endpoint import DOWNLOAD, MEDIA_TYPES, ROOT, Operation, Reply, in_query_terms
-from exporter.web.delivery import DELIVERY
+from exporter.web.delivery import SENDER
 from exporter.web.gate import RequestQueue
 from exporter.web.pages import Section
 from exporter.web.problems import RequestError
@@ -79,12 +79,12 @@ class ApiSection:
             text = printable(in_query_terms(note, endpoint.options))[:_LONGEST_NOTE]
             response.headers.add(NOTE_HEADER, text.encode("ascii", "backslashreplace").decode())
         async with self._large_replies if len(reply.body) > _LARGE_BYTES else contextlib.nullcontext():
-            await request.app[DELIVERY].send(request, response, body=reply.body)
+            await request.app[SENDER].send(request, response, body=reply.body)
         return response
 
 
 async def _while_connected(request: web.Request, work: Awaitable[Reply]) -> Reply:
-    """Otherwise a client that gives up and asks again would wait behind its own questions."""
+    """Await `work`, but cancel it if the client leaves, so that its retry does not queue behind it."""
     task = asyncio.ensure_future(work)
     try:
         while not task.done():

@@ -1,4 +1,4 @@
-"""What the fleet holds, and the one notion of why any of it needs attention."""
+"""The rows of the fleet's page, and why each needs attention."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -105,7 +105,7 @@ class FleetRow:
 
     @property
     def urgency(self) -> tuple[int, int]:
-        """The least is the most urgent: by the gravest concern, and then by the vCPUs at stake in it."""
+        """A sort key, the most urgent first: by the gravest concern, and then by the vCPUs at stake in it."""
         if not self.concerns:
             return len(CONCERNS), 0
         rank = _rank(self.findings[0])

@@ -130,7 +130,7 @@ class LivePages:
                 workloads=await read_workloads(self._fleet, links, LiveScope(), billed.cluster),
                 month=month,
                 machines=machines,
-                charge=an_hour([(hourly.charge, hourly.currency)] if hourly else ()),
+                charge=_hourly_text([(hourly.charge, hourly.currency)] if hourly else ()),
                 unbilled_worth=unbilled_worth,
                 price_failure=hourly and hourly.price_failure,
             )
@@ -140,17 +140,17 @@ class LivePages:
         return response
 
     async def _unbilled_worth(self, rows: Sequence[FleetRow]) -> tuple[str, LoadFailure | None]:
-        """What an hour of their unbilled Nodes is worth, and why the price file is not in force, if it is not."""
+        """The hourly worth of the rows' unbilled Nodes as text, and the price file's failure if it has one."""
         if not self._hourly:
             return "", None
         losing = TimeSlicer().over(entry.source for entry in rows if entry.source and entry.unbilled.value)
         found = [self._hourly(billed) async for billed in losing]
         whole = all(entry.unbilled.is_exact for entry in rows)
-        worth = an_hour(((hourly.unbilled, hourly.currency) for hourly in found), whole=whole)
+        worth = _hourly_text(((hourly.unbilled, hourly.currency) for hourly in found), whole=whole)
         return worth, found[0].price_failure if found else None
 
     async def _find(self, links: Links, namespace: str, name: str) -> HostedCluster:
-        """Raises the reason why this exporter has no page for it."""
+        """The HostedCluster, or a RequestError that says why this exporter has no page for it."""
         fleet, subject = self._fleet, f"{namespace}/{name}"
         freshness = Freshness.of(fleet)
         link = Link("Look in the ledger", links.to("history", q=subject)) if self._ledger else None
@@ -190,7 +190,7 @@ class LivePages:
         async for billed in TimeSlicer().over(self._fleet.billed(time.monotonic())):
             if billed.cluster.key == cluster.key:
                 return billed
-        await self._find(links, cluster.namespace, cluster.name)  # It may have gone meanwhile.
+        await self._find(links, cluster.namespace, cluster.name)  # The cluster may have gone meanwhile.
         message = f"the cluster {cluster.full_name} exists, but {BEING_TRIED.message}"
         raise RequestError(503, message)
 
@@ -201,8 +201,8 @@ async def _owner(cluster_id: str, count: int) -> Shard:
     return owner
 
 
-def an_hour(amounts: Iterable[tuple[Fraction | None, str]], *, whole: bool = True) -> str:
-    """A sum for each currency. It is empty if none is known."""
+def _hourly_text(amounts: Iterable[tuple[Fraction | None, str]], *, whole: bool = True) -> str:
+    """Like `at least 1.20 EUR and 0.80 USD an hour`. It is empty if no amount is known."""
     sums = defaultdict[str, Fraction](Fraction)
     for amount, currency in amounts:
         if amount is None:

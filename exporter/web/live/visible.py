@@ -21,9 +21,8 @@ if TYPE_CHECKING:
 @frozen
 class LiveScope:
     viewer: Viewer = STAFF
-    moved_away: frozenset[str] = (
-        frozenset()
-    )  # IDs that an amendment gave to another, whatever their label says
+    # The IDs of the clusters that an amendment gave to another account, whatever their label says.
+    moved_away: frozenset[str] = frozenset()
 
     @classmethod
     async def of(cls, viewer: Viewer, ledger: LedgerReader | None) -> "LiveScope":
@@ -32,11 +31,11 @@ class LiveScope:
         return cls(viewer, await ledger.read(partial(_moved_away, viewer), check=False))
 
     def as_shown(self, cluster: HostedCluster) -> HostedCluster:
-        """A namespace that is not the viewer's own account may be named after another."""
+        """The cluster without its namespace, unless that is the viewer's account: it may name another customer."""
         return cluster if self.viewer.sees(cluster.namespace) else evolve(cluster, namespace="")
 
     def has(self, cluster: HostedCluster, reference: str | None = None) -> bool:
-        """Whether the viewer sees it, and under this ID or name if one is given."""
+        """Whether the viewer sees the cluster, and `reference`, if given, is its ID or name."""
         is_own = self.viewer.sees(account_of(cluster)) and cluster.id not in self.moved_away
         return is_own and (reference is None or reference in self.as_shown(cluster).aliases)
 
@@ -56,7 +55,7 @@ def no_such_cluster(fleet: Fleet, reference: str) -> RequestError:
 
 
 def guest_view(fleet: Fleet, cluster: HostedCluster) -> PlaneView | None:
-    """Unlike the fleet's views, it is there also if another HostedCluster has the same ID and name."""
+    """The guest's workloads. Unlike `plane_views`, this finds them even if another cluster has its ID and name."""
     guest = fleet.guests.get(cluster.key)
     if not (guest and guest.plane):
         return None

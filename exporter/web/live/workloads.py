@@ -38,7 +38,7 @@ class WorkloadRow(NamedTuple):
         return format_amount(resource, self.requests[resource]) if resource in self.requests else ""
 
     def other_requests(self) -> list[tuple[str, str]]:
-        """Each resource with its short name."""
+        """Each requested resource other than CPU and memory, with its short name."""
         return [(name, short_name(name)) for name in sorted(self.requests.keys() - {"cpu", "memory"})]
 
 
@@ -132,7 +132,7 @@ _OF_CUSTOMER = evolve(
 async def read_workloads(
     fleet: Fleet, links: Links, scope: LiveScope, only: HostedCluster | None = None
 ) -> Workloads:
-    """A customer sees only what runs inside its clusters. A control plane would tell what they cost the provider."""
+    """A customer gets only its guests' workloads, since a control plane would reveal the provider's costs."""
     now, slicer = time.monotonic(), TimeSlicer()
     clusters = [only] if only else [cluster for cluster in fleet.own_clusters() if scope.has(cluster)]
     planes: list[tuple[PlaneView, HostedCluster | None]] = []
@@ -154,12 +154,12 @@ async def read_workloads(
             )
             gaps.append(MissingWorkloads(where, why))
         async for workload, totals in slicer.over(view.plane.totals(now)):
-            its = owner or fleet.roster.by_control_plane.get(workload.namespace)
-            if only in (None, its):
+            belongs_to = owner or fleet.roster.by_control_plane.get(workload.namespace)
+            if only in (None, belongs_to):
                 trouble = totals.trouble()
                 steps = next_steps(totals) if trouble else ()
                 rows.append(
-                    WorkloadRow(view.name, its, workload, totals.pods, totals.requests, trouble, steps)
+                    WorkloadRow(view.name, belongs_to, workload, totals.pods, totals.requests, trouble, steps)
                 )
 
     table = _ONE_CLUSTER if only else _FLEET if scope.viewer.is_staff else _OF_CUSTOMER

@@ -24,8 +24,8 @@ from exporter.web.wording import UNKNOWN, ShownFigure
 _PATIENCE_FOR_EXTRAS = 1.5
 
 
-class Beside(NamedTuple):
-    """Another month, or the forecast. The page does without it if it must."""
+class _Extra(NamedTuple):
+    """The month before or the forecast, or the error that kept it from the page."""
 
     summary: MonthSummary | None = None
     error: RequestError | None = None
@@ -36,7 +36,7 @@ class Beside(NamedTuple):
 
 @frozen
 class AccountRow:
-    """An account has a second one if a correction is in another currency."""
+    """An account's figures in one currency. A correction in another currency gives it a second row."""
 
     account: str
     name: str | None
@@ -48,7 +48,7 @@ class AccountRow:
     expected: Decimal | None  # for the whole month
     previous: Decimal | None
     budget: Budget | None
-    in_doubt: bool
+    has_exceptions: bool
     is_behind: bool  # The record of one of its clusters has stopped.
     is_gone: bool  # It has an invoice only in the month before.
 
@@ -82,7 +82,7 @@ _ACCOUNTS = Table[AccountRow](
     text=lambda row: f"{row.account} {row.name or ''} {row.currency or ''}",
     filters=[
         Filter("over_budget", "Over budget", lambda row: row.budget and row.budget.is_passed, "bad"),
-        Filter("exceptions", "With exceptions", lambda row: row.in_doubt, "warn"),
+        Filter("exceptions", "With exceptions", lambda row: row.has_exceptions, "warn"),
         Filter("new", "New", lambda row: row.previous == 0 and row.total),
         Filter("gone", "Gone", lambda row: row.is_gone),
     ],
@@ -98,7 +98,7 @@ async def accounts_page(asker: Asker, request: web.Request) -> web.Response:
         return web.Response(status=303, headers={hdrs.LOCATION: own})
     found = await asker.ask(summarise, chosen_period(links.query, time.time()))
     summary, calendar = found.value, found.calendar
-    forecast = previous = Beside()
+    forecast = previous = _Extra()
     # A running month has a forecast before its first record, if some cluster lives on from the month before.
     if summary.report.prices and (summary.is_on_record or (calendar.is_running and found.recorded_until)):
         forecast, previous = await asyncio.gather(_forecast(asker, calendar), _month_before(asker, calendar))
@@ -115,7 +115,7 @@ async def accounts_page(asker: Asker, request: web.Request) -> web.Response:
     # A column without a title can still be sorted by, so an address holds in every month.
     columns = [evolve(column, title="") if hidden.get(column.key) else column for column in _ACCOUNTS.columns]
     view = await evolve(_ACCOUNTS, columns=columns).view(links, rows)
-    errors = [beside.error for beside in (forecast, previous) if beside.error]
+    errors = [extra.error for extra in (forecast, previous) if extra.error]
     return await render(
         request,
         "recorded/accounts.html",
@@ -130,27 +130,27 @@ async def accounts_page(asker: Asker, request: web.Request) -> web.Response:
     )
 
 
-async def _forecast(asker: Asker, calendar: Calendar) -> Beside:
-    has_one = calendar.is_running and not calendar.is_closed
-    return await _beside(asker, summarise, calendar.period, True) if has_one else Beside()
+async def _forecast(asker: Asker, calendar: Calendar) -> _Extra:
+    has_forecast = calendar.is_running and not calendar.is_closed
+    return await _extra(asker, summarise, calendar.period, True) if has_forecast else _Extra()
 
 
-async def _month_before(asker: Asker, calendar: Calendar) -> Beside:
+async def _month_before(asker: Asker, calendar: Calendar) -> _Extra:
     if calendar.is_closed and calendar.period.previous not in calendar.closed:
-        return await _beside(asker, summarise_month_before, calendar.period)
-    return await _beside(asker, summarise, calendar.period.previous)
+        return await _extra(asker, summarise_month_before, calendar.period)
+    return await _extra(asker, summarise, calendar.period.previous)
 
 
-async def _beside(asker: Asker, job: Callable[..., MonthSummary], period: Period, *forecast: bool) -> Beside:
+async def _extra(asker: Asker, job: Callable[..., MonthSummary], period: Period, *forecast: bool) -> _Extra:
     try:
         summary = (await asker.ask(job, period, *forecast, patience=_PATIENCE_FOR_EXTRAS)).value
     except RequestError as error:
-        return Beside(error=as_told(asker.viewer, error))
-    return Beside(summary if summary.is_on_record else None)
+        return _Extra(error=as_told(asker.viewer, error))
+    return _Extra(summary if summary.is_on_record else None)
 
 
 def _rows(
-    summary: MonthSummary, forecast: Beside, previous: Beside, behind: Collection[str]
+    summary: MonthSummary, forecast: _Extra, previous: _Extra, behind: Collection[str]
 ) -> list[AccountRow]:
     prices = summary.report.prices
     reports = [month.report for month in (previous.summary, forecast.summary, summary) if month]
@@ -181,7 +181,7 @@ def _rows(
                 expected=expected,
                 previous=previous.total(key),
                 budget=Budget.of(prices, account, currency, expected),
-                in_doubt=account in summary.in_doubt,
+                has_exceptions=account in summary.with_exceptions,
                 is_behind=account in behind,
                 is_gone=not (clusters or is_awaited or account in invoiced),
             )

@@ -37,14 +37,16 @@ class Found(Generic[Value]):
     value: Value
     calendar: Calendar
     recorded_until: int | None  # when any cluster was last seen
-    unrecorded: Sequence[Unrecorded]  # that leave an open month's figures short
-    ledger_option: str  # for a command that is to be pasted. It has no user or password
+    unrecorded: Sequence[
+        Unrecorded
+    ]  # clusters whose record has stopped, so an open month's figures are short
+    ledger_option: str  # `--ledger` for a command to paste, without user or password
 
     def unrecorded_of(self, account: str | None) -> list[Unrecorded]:
         return [cluster for cluster in self.unrecorded if account is None or account in cluster.accounts]
 
     def is_latest(self, moment: int) -> bool:
-        """Whether the record was still being written then, and has hardly gone on since. Shards commit apart."""
+        """Whether `moment` is at the end of a record that is still growing, give or take the shards' commits."""
         return (
             self.calendar.is_running
             and not self.lags
@@ -53,7 +55,7 @@ class Found(Generic[Value]):
 
     @property
     def lags(self) -> bool:
-        """Whether the record stops well short of now, in a month that this bears on."""
+        """Whether the record stops well short of now, and before the end of this open month."""
         calendar, until = self.calendar, self.recorded_until
         if until is None or calendar.is_closed:
             return False
@@ -116,7 +118,6 @@ def _unrecorded(records: Records, period: Period) -> list[Unrecorded]:
     for timeline in timelines(records, records.window(period), cluster_ids=silent, extent="now"):
         lifetime = timeline.lifetime
         if timeline.spans[-1].end > lifetime.last_seen_at:
-            found.setdefault(
-                lifetime.id, Unrecorded(lifetime.last_seen_at, lifetime.subject, set())
-            ).accounts.add(timeline.account)
+            cluster = Unrecorded(lifetime.last_seen_at, lifetime.subject, set())
+            found.setdefault(lifetime.id, cluster).accounts.add(timeline.account)
     return list(found.values())

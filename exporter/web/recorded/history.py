@@ -110,7 +110,7 @@ async def cluster_page(asker: Asker, request: web.Request) -> web.Response:
                 price_failure=None,
                 cluster_id=cluster_id,
             )
-        calendar = found.calendar  # The cluster's own would tell for how long others had it before.
+        calendar = found.calendar  # The cluster's own calendar would reveal how long others had it.
     month = await read_month(asker.reader, links, viewer, cluster_id)
     if month.error:
         raise month.error
@@ -126,10 +126,12 @@ def _lifetime(cluster_id: str, connection: Connection) -> Lifetime | None:
 def _own_lifetime(
     months: Months, _pricing: Pricing | None, period: Period, cluster_id: str
 ) -> Lifetime | None:
-    """The cluster under the name that it had in the customer's time of that month."""
+    """The cluster's lifetime, under the name that it had while it was this customer's in that month."""
     records = months.records
     own = [key for key in records.clusters_of(ALL_ACCOUNTS) if key == cluster_id]
-    return next((its.lifetime for its in timelines(records, records.window(period), cluster_ids=own)), None)
+    return next(
+        (timeline.lifetime for timeline in timelines(records, records.window(period), cluster_ids=own)), None
+    )
 
 
 def _days(
@@ -141,7 +143,7 @@ def _days(
         records = Records(connection, int(time.time()), cluster_id, viewer)
         for account, detail in details_of(records, records.window(period), None, ALL_ACCOUNTS).items():
             days = detail.clusters[0].days
-            # A part of a day would look like a drop.
+            # Averages, since the sum of a partial day would look like a drop.
             sizes = [Fraction(day.vcpu_seconds, day.seconds) for day in days]
             highest = max(sizes) or 1
             found[cluster_id, account] = [

@@ -42,7 +42,7 @@ _MACHINES = Table[Use](
 
 @frozen
 class MachinesView:
-    """recorded/machines.html shows it."""
+    """What recorded/machines.html shows."""
 
     cluster_id: str
     period: Period
@@ -55,7 +55,7 @@ class MachinesView:
 async def read_machines(
     ledger: LedgerReader, links: Links, viewer: Viewer, cluster_id: str, period: Period
 ) -> MachinesView:
-    """No failure here is a reason to hide the rest of a page."""
+    """The cluster's machines. A ledger's failure goes into `failure`, so the page still shows."""
     view = MachinesView(cluster_id, period)
     try:
         view, rows = await ledger.read(partial(_read, viewer, view), check=False)
@@ -71,6 +71,8 @@ def _read(viewer: Viewer, view: MachinesView, connection: Connection) -> tuple[M
         clusters = list(machines_of(records, records.window(view.period)))
     except TooMuchWorkError:
         return evolve(view, failure="this month has too many machines and changes to list here"), []
-    uses = sorted((use for each in clusters for use in each.uses), key=lambda use: (-use.end, use.start))
+    uses = sorted(
+        (use for cluster in clusters for use in cluster.uses), key=lambda use: (-use.end, use.start)
+    )
     notes = list(Machines(clusters, is_closed=False).notes())  # The page says itself that a month is closed.
     return evolve(view, count=len(uses), notes=notes), uses[:MOST_ROWS]

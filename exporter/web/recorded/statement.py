@@ -53,7 +53,7 @@ _FOR_TEMPLATE = {
     "METERS": METERS,
     "Period": Period,
     "by_currency": by_currency,
-    "comparison": compare,
+    "compare": compare,
     "invoice_number": invoice_number,
     "showback": showback,
     "vcpu_hours": vcpu_hours,
@@ -64,7 +64,7 @@ _FOR_TEMPLATE = {
 class HolderRow(NamedTuple):
     row: Allocation
     name: str
-    place: str  # what the other keys say of it
+    place: str  # the values of the keys that are not in `name`
 
     @property
     def text(self) -> str:
@@ -80,7 +80,7 @@ class KindTotal(NamedTuple):
 
 @frozen
 class Holders:
-    """An account's showback: the part of each kind, and a table of who held what."""
+    """An account's showback: the total of each kind, and a table of who held what."""
 
     result: Showback
     rows: Sequence[HolderRow]
@@ -143,7 +143,7 @@ def _named(result: Showback, row: Allocation) -> HolderRow:
 
 
 def _parts(rows: Sequence[Allocation]) -> list[KindTotal]:
-    """A credit can make a part negative, which takes no room in the bar."""
+    """Each kind's total and its place in the bar. A total that a credit made negative takes no room."""
     sums = showback.sums_by_kind(rows)
     sizes = {kind: max(float(amount or 0), 0) for kind, amount in sums.items()}
     parts, start = [], 0.0
@@ -164,7 +164,7 @@ class StatementView:
     report: Report  # of this account alone
     forecast: Report | None
     budget: Budget | None
-    comparisons: Sequence[Comparison]  # Where there is a forecast, that is what is compared.
+    comparisons: Sequence[Comparison]  # of the forecast, if there is one
     clusters: Sequence[ClusterRow]
     plot: Plot | None
     holders: Holders | None
@@ -213,7 +213,7 @@ async def statement_page(asker: Asker, request: web.Request) -> web.Response:
 def _read(
     months: Months, pricing: Pricing | None, period: Period, account: str, keys: Sequence[str], idle: Idle
 ) -> tuple[StatementView | None, list[Report]]:
-    """The month, and the statements of the latest closed ones."""
+    """The account's statement for the month, and its statements of the latest closed months."""
     is_visible = months.records.viewer.sees(account)
     closed = list(months.closed)[-_MOST_STATEMENTS:] if is_visible else []
     issued = filter(None, (months.closed.statement(month, account) for month in reversed(closed)))
@@ -236,7 +236,7 @@ def _statement(
     charges = cluster_charges(report, detail)
     try:
         held, failure = Holders.of(documents.showback(ShowbackQuery(keys, account, None, idle))), ""
-    except CorruptError as error:  # Showback is never in the bill's way.
+    except CorruptError as error:  # Damaged showback data must not block a statement.
         held, failure = None, str(error) if is_staff else "this part cannot be shown at the moment"
     return StatementView(
         report=report,
@@ -258,7 +258,9 @@ def daily_plot(report: Report, detail: Detail) -> Plot | None:
     currency = lines[0][0] if lines and len(amounts) == len(lines) else None
     decimals = max(map(places, amounts)) if currency else 1
     if currency:
-        allotments = (allotment for _, its in allot((line for _, line in lines), detail) for allotment in its)
+        allotments = (
+            allotment for _, of_line in allot((line for _, line in lines), detail) for allotment in of_line
+        )
         parts = ((allotment.cluster, allotment.day, Fraction(allotment.amount)) for allotment in allotments)
     else:
         parts = ((cluster, day, Fraction(day.vcpu_seconds, HOUR)) for cluster, day in _days(detail))

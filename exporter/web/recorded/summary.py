@@ -27,13 +27,13 @@ Totals = Mapping[tuple[str, str | None], Decimal | None]  # by account and curre
 class MonthSummary:
     report: Report  # It lacks its invoices' lines, which are most of its size.
     problems: Sequence[tuple[bool, Group]]  # the exceptions first, each with whether it is one
-    in_doubt: frozenset[str]  # the accounts that have an exception
+    with_exceptions: frozenset[str]  # accounts
     clusters: Mapping[str, Sequence[ClusterUsage]]  # by account
     totals: Totals
 
     @property
     def is_on_record(self) -> bool:
-        """An open month with no clusters is one from before the record began, so its totals are no facts."""
+        """False for an open month with no clusters, which is from before the record began."""
         return self.report.status == "closed" or bool(self.report.clusters)
 
 
@@ -44,7 +44,7 @@ def summarise(
 
 
 def summarise_month_before(months: Months, _pricing: Pricing | None, closed: Period) -> MonthSummary:
-    """Summarise the month before a closed one. If open, it takes the closed one's prices, as in `--compare`."""
+    """Summarise the month before a closed one. If it is open, it takes the closed month's prices."""
     return _summary_of(months.previous(months.report(closed, None, DEFAULT_MAX_GAP)))
 
 
@@ -52,14 +52,14 @@ def _summary_of(report: Report) -> MonthSummary:
     clusters, payers = defaultdict[str, list[ClusterUsage]](list), report.accounts_by_cluster()
     for row in report.clusters:
         clusters[row.account].append(row)
-    in_doubt = set[str]()
+    with_exceptions = set[str]()
     for problem in report.exceptions:
-        in_doubt |= set(problem.accounts or payers[problem.id or ""])
+        with_exceptions |= set(problem.accounts or payers[problem.id or ""])
     return MonthSummary(
         replace(report, accounts=[replace(invoice, lines=()) for invoice in report.accounts]),
         [(True, group) for group in grouped(report.exceptions)]
         + [(False, group) for group in grouped(report.warnings)],
-        frozenset(in_doubt),
+        frozenset(with_exceptions),
         dict(clusters),
         {(invoice.account, invoice.currency): invoice.total for invoice in report.accounts},
     )
@@ -71,7 +71,7 @@ def vcpu_hours(rows: Sequence[ClusterUsage]) -> ShownFigure:
 
 
 def unbilled_vcpu_hours(rows: Sequence[ClusterUsage]) -> ShownFigure | None:
-    """None if no Node was ever compared with a bill. More may have run in any time that was not observed."""
+    """None if no Node was ever compared with a bill, and only a floor unless all the time was observed."""
     known = [row.unbilled_vcpu_seconds for row in rows if row.unbilled_vcpu_seconds is not None]
     unseen = any(row.estimated_seconds or row.incomplete_seconds or row.amended_seconds for row in rows)
     is_whole = len(known) == len(rows) and not unseen
@@ -103,7 +103,7 @@ class Budget:
 
     @property
     def percent(self) -> int | None:
-        """It is above 100 exactly if the budget is passed."""
+        """The expected total in percent of the budget. Rounding never hides that the budget is passed."""
         if self.expected is None or not self.amount:
             return None
         share = round(100 * Fraction(self.expected) / Fraction(self.amount))

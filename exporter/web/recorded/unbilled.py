@@ -49,7 +49,7 @@ _EPISODES = Table[PricedEpisode](
 )
 
 
-class _Month(NamedTuple):
+class _UnbilledMonth(NamedTuple):
     unbilled: Unbilled
     subtotals: Mapping[str, Subtotal]  # of the accounts that have a recovered episode
 
@@ -70,19 +70,24 @@ async def unbilled_page(asker: Asker, request: web.Request) -> web.Response:
     )
 
 
-def _read(months: Months, pricing: Pricing | None, period: Period) -> _Month:
+def _read(months: Months, pricing: Pricing | None, period: Period) -> _UnbilledMonth:
     question = UnbilledQuestion(period=period)
     unbilled = question.result(months, pricing)
-    accounts = {each.account for each in unbilled.episodes if each.state == "recovered"}
-    return _Month(unbilled, subtotals(months, period, question.prices(months, pricing), accounts))
+    accounts = {episode.account for episode in unbilled.episodes if episode.state == "recovered"}
+    return _UnbilledMonth(unbilled, subtotals(months, period, question.prices(months, pricing), accounts))
 
 
 def _recovered(known: Mapping[str, Subtotal], episodes: Iterable[PricedEpisode]) -> dict[str, Decimal | None]:
-    """By how much they raised the invoices, in each currency."""
+    """How much the recovered episodes raised the invoices, in each currency."""
     worths = defaultdict[tuple[str, str | None], list[Decimal | None]](list)
-    for each in episodes:
-        worths[each.account, each.currency].append(each.amount)
+    for episode in episodes:
+        worths[episode.account, episode.currency].append(episode.amount)
     return by_currency(
-        (known[account].raised_by(exact_sum(its)) if account in known and None not in its else None, currency)
-        for (account, currency), its in worths.items()
+        (
+            known[account].raised_by(exact_sum(amounts))
+            if account in known and None not in amounts
+            else None,
+            currency,
+        )
+        for (account, currency), amounts in worths.items()
     )

@@ -1,4 +1,4 @@
-// Comforts only: every page reads without this. It keeps a page current, says how old it is, and shows a plot's values.
+// Every page works without this script. It keeps a page current, says how old it is, and shows a plot's values.
 "use strict";
 
 const REFRESH_EVERY = 30_000;
@@ -47,10 +47,10 @@ function identity(control) {
 }
 
 function replaceMain(page) {
-  const [old, fresh] = [document, page].map((each) => each.querySelector("main"));
+  const [old, fresh] = [document, page].map((root) => root.querySelector("main"));
   for (const details of old.querySelectorAll("details[id]")) page.getElementById(details.id)?.toggleAttribute("open", details.open);
   const wanted = identity(document.activeElement);
-  const alike = (main) => [...main.querySelectorAll("a, button, input, summary, [tabindex]")].filter((each) => identity(each) === wanted);
+  const alike = (main) => [...main.querySelectorAll("a, button, input, summary, [tabindex]")].filter((control) => identity(control) === wanted);
   const focused = alike(old).indexOf(document.activeElement);
   const [x, y] = [scrollX, scrollY];
   document.title = page.title;
@@ -120,7 +120,7 @@ function pointAt(bucket) {
   const rows = lines.map((line) => {
     const [row, cut] = [element("div", ""), line.lastIndexOf(": ")];
     const label = line.slice(0, cut);
-    const swatch = legend.find((each) => each.querySelector("span").textContent === label)?.querySelector("i");
+    const swatch = legend.find((item) => item.querySelector("span").textContent === label)?.querySelector("i");
     row.append(swatch?.cloneNode() ?? "", element("span", label), element("b", line.slice(cut + 2)));
     return row;
   });

@@ -18,7 +18,7 @@ from aiohttp import web
 
 from exporter.metrics import families
 from exporter.metrics.exposition import Exposition
-from exporter.web.delivery import Delivery
+from exporter.web.delivery import ResponseSender
 
 MIB = 2**20
 
@@ -66,7 +66,7 @@ class Site:
 
 @contextlib.asynccontextmanager
 async def serving(tls=None, **limits):
-    site, app = Site(Delivery()), web.Application()
+    site, app = Site(ResponseSender()), web.Application()
     app.router.add_get("/", site.answer)
     runner = web.AppRunner(app)
     await runner.setup()

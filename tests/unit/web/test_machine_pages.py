@@ -4,7 +4,7 @@ import msgspec
 
 from exporter.model.accounts import STAFF
 from exporter.model.period import Period
-from exporter.web.api.shapes import MachinesAnswer
+from exporter.web.api.ledger import MachinesAnswer
 from exporter.web.ledger_reader import LedgerReader
 from exporter.web.ledger_sections import ledger_sections
 from exporter.web.recorded import machines
