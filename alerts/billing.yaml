@@ -4,7 +4,7 @@
 groups:
   - name: hypershift-exporter.counting
     rules:
-      # A replica that has lost the management cluster would hide a decrease, so it counts only where no other does.
+      # A replica that has lost the management cluster would hide a decrease, so it counts only if no other has the cluster.
       - record: cluster:hypershift_cluster_vcpus:max
         expr: |
           max by (management_cluster, _id, name) (
@@ -31,7 +31,7 @@ groups:
       - record: cluster:hypershift_cluster_autonode_claimed_vcpus:max
         expr: max by (management_cluster, _id, name) (hypershift_cluster_autonode_claimed_vcpus)
 
-      # Where Karpenter is enabled, those who bill from status take an absent one for 0.
+      # With Karpenter enabled, an absent status counts as 0, as it does for whatever bills from status.
       - record: cluster:hypershift_cluster_autonode_status_vcpus:max
         expr: |
           max by (management_cluster, _id, name) (hypershift_cluster_autonode_status_vcpus or 0 * (hypershift_cluster_autonode_enabled == 1))
@@ -44,28 +44,28 @@ groups:
           severity: warning
         annotations:
           summary: Cluster {{ $labels.name }} runs {{ $value }} vCPUs that are not billed ({{ $labels.component }}).
-          description: For 30 minutes, Nodes, Machines or EC2 have shown more vCPUs than the bill, beyond those in transition.
+          description: For 30 minutes, Nodes, Machines or EC2 have shown more vCPUs than the bill, beyond the transitional ones.
           runbook: docs/alerts.md#hypershiftclusterunderbilled
           # Annotations are looked up, not joined: one that changes or is missing neither restarts the wait nor stops the alert.
-          # An alert may outlast its cluster's series, and then takes the latest that there was.
+          # An alert may outlast its cluster's series, and then uses their last sample.
           account: &account |-
-            {{- $it := printf "management_cluster=%q, _id=%q, name=%q" $labels.management_cluster $labels._id $labels.name -}}
-            {{- with or (printf "hypershift_cluster_account_info{%s}" $it | query)
-              (printf "topk(1, last_over_time(timestamp(hypershift_cluster_account_info{%s})[7h:1m]))" $it | query) -}}
+            {{- $cluster := printf "management_cluster=%q, _id=%q, name=%q" $labels.management_cluster $labels._id $labels.name -}}
+            {{- with or (printf "hypershift_cluster_account_info{%s}" $cluster | query)
+              (printf "topk(1, last_over_time(timestamp(hypershift_cluster_account_info{%s})[7h:1m]))" $cluster | query) -}}
               {{ . | first | label "account" }}
             {{- else }}unknown{{ end }}
           cluster_url: &cluster_url |-
-            {{- $it := printf "management_cluster=%q, _id=%q, name=%q" $labels.management_cluster $labels._id $labels.name -}}
-            {{- with or (printf "hypershift_cluster_page_info{%s}" $it | query)
-              (printf "topk(1, last_over_time(timestamp(hypershift_cluster_page_info{%s})[7h:1m]))" $it | query) -}}
+            {{- $cluster := printf "management_cluster=%q, _id=%q, name=%q" $labels.management_cluster $labels._id $labels.name -}}
+            {{- with or (printf "hypershift_cluster_page_info{%s}" $cluster | query)
+              (printf "topk(1, last_over_time(timestamp(hypershift_cluster_page_info{%s})[7h:1m]))" $cluster | query) -}}
               {{ . | first | label "url" }}
             {{- end }}
           # Only a replica that sees the unbilled machines may price them. A floor of 0 says nothing.
           worth_per_hour: |-
-            {{- $it := printf "management_cluster=%q, _id=%q, name=%q" $labels.management_cluster $labels._id $labels.name -}}
-            {{- $worth := printf "topk(1, hypershift_cluster_unbilled_hourly_charge{%s} and on (job, instance) hypershift_cluster_unbilled_vcpus{%s} > 0)" $it $it | query -}}
+            {{- $cluster := printf "management_cluster=%q, _id=%q, name=%q" $labels.management_cluster $labels._id $labels.name -}}
+            {{- $worth := printf "topk(1, hypershift_cluster_unbilled_hourly_charge{%s} and on (job, instance) hypershift_cluster_unbilled_vcpus{%s} > 0)" $cluster $cluster | query -}}
             {{- range $worth -}}
-              {{- $floor := printf "hypershift_cluster_unbilled_is_floor{%s, instance=%q}" $it (label "instance" .) | query -}}
+              {{- $floor := printf "hypershift_cluster_unbilled_is_floor{%s, instance=%q}" $cluster (label "instance" .) | query -}}
               {{- if and $floor (eq (value .) 0.0) }}unknown{{ else -}}
                 {{- if $floor }}at least {{ end -}}
                 {{- if and (gt (value .) 0.0) (lt (value .) 0.01) }}{{ printf "%.2g" (value .) }}{{ else }}{{ printf "%.2f" (value .) }}{{ end }} {{ label "currency" . }}
@@ -103,7 +103,7 @@ groups:
           worth_per_hour: unknown
 
       # A status that follows a scaling cluster always differs a little, but stays within the recent range.
-      # HyperShift 4.22 and earlier never has the figure, so an absent one is a fault only where it has been seen.
+      # HyperShift 4.22 and earlier never reports these vCPUs, so their absence is a fault only if they were seen before.
       - alert: HyperShiftAutoNodeStatusLagging
         expr: |
           (cluster:hypershift_cluster_autonode_claimed_vcpus:max - cluster:hypershift_cluster_autonode_status_vcpus:max)
@@ -125,7 +125,7 @@ groups:
           account: *account
           cluster_url: *cluster_url
 
-      # With neither source, EC2 may still bill the machines that were last seen with a NodeClaim.
+      # Without NodeClaims and status, EC2 may still bill the machines that were last seen with a NodeClaim.
       - alert: HyperShiftKarpenterVCPUsUnknown
         expr: |
           cluster:hypershift_cluster_vcpus:max >= 0
@@ -144,7 +144,7 @@ groups:
           cluster_url: *cluster_url
           worth_per_hour: unknown
 
-      # One machine is unbilled after --transition-limit, so this takes a succession of them, or a Node that is left over.
+      # A machine turns unbilled after --transition-limit, so only a succession of machines or a leftover Node fires this.
       - alert: HyperShiftClusterNodesStuckInTransition
         expr: max by (management_cluster, _id, name) (last_over_time(cluster:hypershift_cluster_transitional_vcpus:sum[5m])) > 0
         for: 6h
@@ -175,7 +175,7 @@ groups:
           cluster_url: *cluster_url
           worth_per_hour: unknown
 
-      # HyperShiftExporterAbsent and HyperShiftExporterShardMissing speak for every cluster of their management cluster.
+      # HyperShiftExporterAbsent and HyperShiftExporterShardMissing already cover every cluster of their management cluster.
       - alert: HyperShiftClusterMetricsMissing
         expr: |
           max by (management_cluster, _id, name) (last_over_time(cluster:hypershift_cluster_vcpus:max[6h]))

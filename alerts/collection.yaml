@@ -3,7 +3,7 @@
 groups:
   - name: hypershift-exporter.delivery
     rules:
-      # An exporter whose passes fail goes on serving what its last good one found, so only these are believed.
+      # The exporters with a recent pass. Only they are believed, since one whose passes fail serves old figures.
       - record: instance:hypershift_exporter_delivery_last_pass_timestamp_seconds:recent
         expr: max by (management_cluster, job, instance) (hypershift_exporter_delivery_last_pass_timestamp_seconds) > time() - 2 * 3600
 
@@ -30,7 +30,7 @@ groups:
             )
           )
 
-      # A healthy record is sent when its hour is just over 1 h old. AWS takes a month's last one only until it is 7 h old.
+      # A healthy record is sent when its hour is just over 1 h old. AWS takes a month's last record only until it is 7 h old.
       - alert: HyperShiftDeliveryLagging
         expr: time() - last_over_time(destination:hypershift_delivery_oldest_waiting_timestamp_seconds:min[10m]) > 3 * 3600
         for: 15m
@@ -51,7 +51,7 @@ groups:
           description: Usage is still recorded, but it is not collected unless a replica delivers it.
           runbook: docs/alerts.md#hypershiftdeliveryfailing
 
-      # Also one that has never made a pass. Leaves out what HyperShiftDeliveryFailing reports.
+      # Also fires for an exporter that has never made a pass. Leaves out what HyperShiftDeliveryFailing reports.
       - alert: HyperShiftDeliveryStalled
         expr: |
           hypershift_exporter_delivery_up == 1
@@ -91,7 +91,7 @@ groups:
       - record: limit:hypershift_month_open:seconds
         expr: vector(0)
 
-      # How old the last backup may be. 0: nobody takes them with `ledger backup`. The chart sets it.
+      # How old the last backup may be. 0: nobody takes backups with `ledger backup`. The chart sets it.
       - record: limit:hypershift_backup_age:seconds
         expr: vector(0)
 
@@ -109,7 +109,7 @@ groups:
             * on (management_cluster, job, instance) group_left (ledger) topk by (management_cluster, job, instance) (1, hypershift_exporter_month_figures_info)
           )
 
-      # Only an exporter that serves the exceptions would serve a backup's time. From any other, its absence says nothing.
+      # Only exporters that serve the exceptions serve a backup's time, so the others are left out.
       - record: ledger:hypershift_exporter_ledger_unsaved_since_timestamp_seconds:max
         expr: |
           max by (ledger) (
@@ -140,7 +140,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "{{ $labels.period }} has {{ $value }} exceptions to mend before it is closed."
+          summary: "{{ $labels.period }} has {{ $value }} exceptions to fix before it is closed."
           description: They keep the month from closing or, where gaps are deferred, leave usage off its invoices.
           runbook: docs/alerts.md#hypershiftmonthcloseblocked
 

@@ -26,8 +26,8 @@ groups:
           )
           unless on (management_cluster, _id, name) hypershift_cluster_deleting == 1
 
-      # A management cluster is expected for a week after its last target. One without a name is not remembered,
-      # or giving it one would raise this. absent() speaks only where no name is known.
+      # A management cluster is expected for a week after its last target. An unnamed one is not remembered,
+      # or naming it would fire this alert. absent() applies only where no name is known.
       - alert: HyperShiftExporterAbsent
         expr: |
           (

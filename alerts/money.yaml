@@ -63,7 +63,7 @@ groups:
           description: If its clusters stay as they are, this month's invoice will be above the budget in the price file.
           runbook: docs/alerts.md#hypershiftaccountbudgetatrisk
 
-      # The share catches what matters to a small account, and the amount what a large one would hide.
+      # The 1% limit is for small accounts. The fixed amount is for large ones, where 1% would hide much.
       - alert: HyperShiftAccountUnbilledUsageOpen
         expr: |
           max by (account, currency) (last_over_time(account:hypershift_account_month_unbilled_charge:sum[10m])) > 100

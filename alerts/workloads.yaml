@@ -14,7 +14,7 @@ groups:
             changes(hypershift_workload_oom_kills_total[30m])
           ) > 0
 
-      # It outlasts the kills above, so that losing the exporter does not send their alert to another receiver.
+      # The account is kept longer than the kills above, so that losing the exporter does not reroute their alert.
       - record: cluster:hypershift_cluster_account_info:recent
         expr: |
           group by (management_cluster, _id, account) (

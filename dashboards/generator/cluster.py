@@ -72,7 +72,7 @@ def _guest_total(family: str, **labels: str) -> str:
 def _headlines() -> list[Panel]:
     found = total(_series("cluster_unbilled_vcpus"), "_id, component", by="_id")
     by_claims, by_status = (
-        _value("cluster_karpenter_seed_source", source=each) for each in ("nodeclaims", "status")
+        _value("cluster_karpenter_seed_source", source=source) for source in ("nodeclaims", "status")
     )
     # Without NodeClaims, only EC2 can put Karpenter's part above the status.
     seed = _value("cluster_component_vcpus", component="karpenter")
@@ -82,7 +82,7 @@ def _headlines() -> list[Panel]:
         number("Live vCPUs", "Of all machines that run, with a Node or without.", _LIVE),
         number(
             "Unbilled vCPUs, at least",
-            "Running, not in transition and not billed. Without the guest, only what Machines and EC2 found.",
+            "Running, not transitional and not billed. Without the guest, only what Machines and EC2 found.",
             f"{unbilled_in_full(_THIS)} or {found} > 0",
             warn_above_zero=True,
         ),

@@ -35,7 +35,7 @@ def _rate(name: str, by: str) -> str:
 
 def _headlines() -> list[Panel]:
     def count(name: str) -> str:
-        """These series appear with the first occurrence, so on a running exporter none means 0."""
+        """The sum by exporter, 0 if it has no such series: they appear only with the first occurrence."""
         return f"sum by (instance) ({_own(name)}) or 0 * max by (instance) ({_own('build_info')})"
 
     def clusters(state: str) -> str:

@@ -64,7 +64,7 @@ def _headlines() -> list[Panel]:
         number("Billed vCPUs", "The sum over the clusters whose bill can be computed.", _BILLED),
         number(
             "Unbilled vCPUs",
-            "Running, not in transition and not billed, by any witness. Unchecked clusters may have more.",
+            "Running, not transitional and not billed, by any witness. Clusters that are not checked may have more.",
             _UNBILLED,
             warn_above_zero=True,
         ),
@@ -83,7 +83,7 @@ def _headlines() -> list[Panel]:
             warn_above_zero=True,
         ),
         number(
-            "Unchecked clusters",
+            "Clusters not checked",
             "Their Nodes, NodeClaims or sizes are unknown, so their unbilled vCPUs are not known in full.",
             f"count({_UNCHECKED}) or 0 * count({bill()})",
             warn_above_zero=True,

@@ -54,7 +54,7 @@ def number(
     warn_above_zero: bool = False,
     decimals: int = 0,
 ) -> stat.Panel:
-    """An instant query, so that a value that has gone is not shown as the current one."""
+    """One big number. Its query is instant, so that a value that has gone is not shown as current."""
     steps = [model.Threshold(color="text")]
     if warn_above_zero:
         steps.append(model.Threshold(value=1e-9, color="orange"))
@@ -127,7 +127,10 @@ def listing(
     width: int = 12,
     empty: str = UNKNOWN,
 ) -> table.Panel:
-    """A row for each combination of `labels`, which every query must group by. The first column sorts it."""
+    """A table with a row for each combination of `labels`, sorted by its first column.
+
+    Every query must group by `labels`.
+    """
     panel = _described(table.Panel(), title, description, width=width, height=9)
     headings = {label: _HEADINGS.get(label, label.capitalize()) for label in labels.split(", ")}
     for position, column in enumerate(columns):
@@ -152,12 +155,12 @@ def listing(
     )
 
 
-def choice(name: str, label: str, series: str, of: str) -> dashboard.QueryVariable:
+def choice(name: str, title: str, series: str, label: str) -> dashboard.QueryVariable:
     return (
         dashboard.QueryVariable(name)
-        .label(label)
+        .label(title)
         .datasource(_DATA_SOURCE)
-        .query(f"label_values({series}, {of})")
+        .query(f"label_values({series}, {label})")
         .refresh(model.VariableRefresh.ON_TIME_RANGE_CHANGED)
         .sort(model.VariableSort.ALPHABETICAL_ASC)
     )

@@ -4,7 +4,7 @@ EXPORTERS = "hypershift_exporter_build_info"
 
 
 def bill(selector: str = "", by: str = "_id") -> str:
-    """May be -1. The operator serves hypershift_cluster_vcpus too, but no reported vCPUs beside it."""
+    """The billed vCPUs, or -1. Matching on reported vCPUs leaves out the operator's series of the same name."""
     return (
         f"max by ({by}) (hypershift_shadow_cluster_vcpus{selector}"
         f" or (hypershift_cluster_vcpus{selector} and hypershift_cluster_reported_vcpus{selector}))"
@@ -24,7 +24,7 @@ def in_full(family: str, selector: str = "", by: str = "_id") -> str:
 
 
 def unbilled_in_full(selector: str = "") -> str:
-    """Machines and EC2 may find some in every component, but only with the guest are they known to be all."""
+    """A cluster's unbilled vCPUs; absent without the guest, since Machines and EC2 may find only some."""
     return (
         f"({in_full('hypershift_cluster_unbilled_vcpus', selector)}"
         f" and {in_full('hypershift_cluster_live_vcpus', selector)})"
@@ -32,7 +32,7 @@ def unbilled_in_full(selector: str = "") -> str:
 
 
 def witness_state(witness: str, *matchers: str, by: str = "_id") -> str:
-    """1 if some replica reads it, 0 if none can, and 2 if it is off or does not cover the cluster's platform."""
+    """1 if a replica reads the witness, 0 if none can, and 2 if it is off or does not cover the platform."""
     selector = ", ".join([*matchers, f'witness="{witness}"'])
     return (
         f"max by ({by}) (hypershift_cluster_witness_up{{{selector}}})"
@@ -47,7 +47,7 @@ def guest_sum(family: str, by: str, *matchers: str) -> str:
 
 
 def requested_vcpus(*matchers: str) -> str:
-    """By `name` and `_id`. It is 0 where pods are known and request nothing, and absent where they are unknown."""
+    """The vCPUs that pods request, by `name` and `_id`: 0 if they request none, absent if they are unknown."""
     by = "cluster_name, _id"
     cpu = guest_sum("resource_requests", by, 'resource="cpu"', *matchers)
     known = f"{cpu} or 0 * {guest_sum('pods', by, *matchers)}"
@@ -55,7 +55,7 @@ def requested_vcpus(*matchers: str) -> str:
 
 
 def idle_vcpus(*matchers: str) -> str:
-    """Billed and not requested, by `name` and `_id`. It is absent unless both are known."""
+    """The vCPUs that are billed and not requested, by `name` and `_id`; absent unless both are known."""
     billed = bill(f"{{{', '.join(matchers)}}}" if matchers else "", by="name, _id")
     return f"clamp_min(({billed} >= 0) - {requested_vcpus(*matchers)}, 0)"
 

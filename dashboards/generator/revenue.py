@@ -17,14 +17,14 @@ _BLOCKING = "hypershift_exporter_blocking_exceptions"
 
 
 def _month(figure: str, selector: str = _CHOSEN) -> str:
-    """By account. Exporters that share a ledger repeat its figures, and separate ledgers add up."""
+    """A figure of the month, by account. Exporters that share a ledger repeat it, and separate ledgers add up."""
     series = f"hypershift_account_month_{figure}{selector}"
     of_ledger = f"{series} * ignoring (account, currency, ledger, prices) group_left (ledger) {_INFO}"
     return f"sum by (account) (max by (ledger, account) ({of_ledger}))"
 
 
 def _hourly(figure: str) -> str:
-    """By cluster. topk picks one replica, since two may briefly disagree about its account."""
+    """An hourly figure, by cluster. topk picks one replica, since two may briefly disagree about the account."""
     series = f"hypershift_cluster_{figure}{_CHOSEN}"
     named = f"{series} * ignoring (account, currency) group_left (account) {_ACCOUNT}"
     return f"max by ({_CLUSTER}) (topk by (_id) (1, {named}))"
@@ -72,7 +72,7 @@ def _headlines() -> list[Panel]:
         ),
         _amount(
             "Unbilled an hour",
-            "The worth of the machines that now run unbilled. Unchecked clusters may have more.",
+            "The worth of the machines that now run unbilled. Clusters that are not checked may have more.",
             _UNBILLED_HOURLY,
             warn=True,
         ),
@@ -89,7 +89,7 @@ def _completeness() -> list[Panel]:
     clusters = "group by (_id) (hypershift_cluster_account_info)"
     return [
         number(
-            "Accounts in doubt",
+            "Accounts with exceptions",
             "They have unknown time or usage with no price, so the totals may be too low or leave them out.",
             f"sum({_EXCEPTIONS} > bool 0)",
             warn_above_zero=True,
@@ -137,7 +137,7 @@ def _tables() -> list[Panel]:
         ),
         listing(
             "Exceptions",
-            "Of accounts in any currency. `close --dry-run` lists each, with its mend.",
+            "Of accounts in any currency. `close --dry-run` lists each, with its fix.",
             "account",
             Column("Exceptions", f"{_EXCEPTIONS} > 0"),
             width=8,
@@ -172,13 +172,13 @@ def _history() -> list[Panel]:
 
 
 def _by_ledger(series: str, *labels: str) -> str:
-    """Exporters that share a ledger repeat its figures."""
+    """The highest value in each ledger, since exporters that share a ledger repeat its figures."""
     by = ", ".join(["ledger", *labels])
     return f"max by ({by}) (({series}) * on (job, instance) group_left (ledger) {_INFO})"
 
 
 def _recent(figure: str) -> str:
-    """An exporter whose passes fail goes on serving what its last good one found."""
+    """A delivery figure, only from exporters with a recent pass. One whose passes fail serves old figures."""
     return f"hypershift_delivery_{figure} and on (job, instance) {_PASSED_LATELY}"
 
 
@@ -262,7 +262,7 @@ def _collection_tables() -> list[Panel]:
         ),
         listing(
             "Exceptions that block a close",
-            "Deferred ones too. `close --dry-run` lists each, with its mend.",
+            "Deferred ones too. `close --dry-run` lists each, with its fix.",
             "period",
             Column("Exceptions", f"sum by (period) ({_by_ledger(_BLOCKING, 'period')})"),
         ),

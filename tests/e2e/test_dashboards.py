@@ -29,7 +29,7 @@ FLEET_HEADLINES = {
     "Unbilled vCPUs": 8,
     "Unbilled cost a day": pytest.approx(8 * 24 * 0.04275),
     "Uncomputable clusters": 1,
-    "Unchecked clusters": 2,
+    "Clusters not checked": 2,
     "Coverage": 0,
 }
 PRICES = """
@@ -257,7 +257,7 @@ def test_revenue_counts_replicas_once_and_keeps_each_currency_to_itself(promethe
         "Open unbilled usage": 1,
         "Unbilled an hour": 4,
         "Forecasts over budget": 1,
-        "Accounts in doubt": 2,  # `clusters`, and `globex`, which has a minimum but was never seen
+        "Accounts with exceptions": 2,  # `clusters`, and `globex`, which has a minimum but was never seen
         "Unpriced clusters": 2,
         "Month's figures": 1,
         "Price file": 1,

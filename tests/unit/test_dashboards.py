@@ -137,7 +137,7 @@ def test_what_the_other_witnesses_find_is_shown_and_never_passes_for_a_full_chec
             "input_series": input_series([(1, state)], SetUp(replicas=2)),
             "promql_expr_test": [
                 *(check("cluster", *pair) for pair in zip(titles, values, strict=True)),
-                check("fleet", "Unchecked clusters", int(not state.guest_up), "{}"),
+                check("fleet", "Clusters not checked", int(not state.guest_up), "{}"),
             ],
         }
         for state, values in shown.items()
@@ -150,7 +150,7 @@ def test_what_the_other_witnesses_find_is_shown_and_never_passes_for_a_full_chec
         {
             "interval": "1m",
             "input_series": input_series([(1, away)], SetUp()) + in_every_component,
-            "promql_expr_test": [check("fleet", "Unchecked clusters", 1, "{}")],
+            "promql_expr_test": [check("fleet", "Clusters not checked", 1, "{}")],
         }
     )
     run_query_tests(tmp_path, tests)

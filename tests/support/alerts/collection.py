@@ -108,7 +108,7 @@ DAYS = {
             (
                 "HyperShiftMonthCloseBlocked",
                 MAIN | {"period": "2026-11"},
-                "2026-11 has 3 exceptions to mend before it is closed.",
+                "2026-11 has 3 exceptions to fix before it is closed.",
             ),
             ("HyperShiftLedgerBackupOld", MAIN, "The ledger has had no good backup for 3d 0h 0m 0s."),
         ],
