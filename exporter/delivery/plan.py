@@ -2,8 +2,10 @@
 
 import time
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
+from itertools import pairwise, starmap
 from pathlib import Path
 
 from attrs import frozen
@@ -14,7 +16,7 @@ from exporter.errors import InputError
 from exporter.metering.meters import METERS, Meter
 from exporter.model.machines import MachineClass
 from exporter.model.period import Period
-from exporter.model.spans import FOREVER, HOUR
+from exporter.model.spans import FOREVER, HOUR, Span
 from exporter.rating.match_values import match_of
 from exporter.rating.matching import covers, fits, identity
 from exporter.rating.price_file import parse_price_file, read_price_file
@@ -44,9 +46,7 @@ class Dimension:
     @property
     def definition(self) -> str:
         """What one unit is, as text. Units of different definitions cannot be set against each other."""
-        narrowed = sorted(
-            (name, sorted(map(str.lower, values))) for name, values in (self.match or {}).items()
-        )
+        narrowed = sorted((name, sorted(values)) for name, values in identity(self.match))
         return f"{self.meter.key} per {self.per.normalize():f}" + (
             f" for {dict(narrowed)}" if narrowed else ""
         )
@@ -127,21 +127,24 @@ def _arrangements(root: Node, prices: Prices, now: int) -> dict[str, Arrangement
         return entries_of(entry[1], name) if entry else {}
 
     outlets = {name: _outlet(name, node) for name, (_, node) in section("destinations").items()}
-    found, payers = {}, dict[tuple[object, str], str]()
+    found, payers = {}, defaultdict[tuple[object, str], list[tuple[Span, str]]](list)
     for account, (_, contract) in section("accounts").items():
         if (entry := entries_of(contract, account).get("deliver")) is None:
             continue
         key, node = entry
         nodes = node.value if isinstance(node, SequenceNode) else [node]
         entries = _from_now_on(key, [_arrangement(account, key, item, outlets) for item in nodes], now)
-        arrangement = found[account] = entries[0]
-        adapter = arrangement.outlet.adapter
-        payer = type(adapter), adapter.payer(arrangement.customer)
-        if adapter.takes == "units" and (other := payers.setdefault(payer, account)) != account:
-            cause = f"the accounts {other!r} and {account!r} are one customer of {adapter.title}"
-            raise MistakeError(key, f"{cause}, which takes one record an hour from it; make them one account")
-        for upcoming in entries:
-            if upcoming.outlet.adapter.takes == "units":
+        found[account] = entries[0]
+        edges = [*(entry.since.start if entry.since else 0 for entry in entries), FOREVER]
+        for upcoming, span in zip(entries, starmap(Span, pairwise(edges)), strict=True):
+            if (adapter := upcoming.outlet.adapter).takes == "units":
+                sharing = payers[type(adapter), adapter.payer(upcoming.customer)]
+                for other in (name for theirs, name in sharing if theirs.overlaps(span.start, span.end)):
+                    cause = f"the accounts {other!r} and {account!r} are one customer of {adapter.title}"
+                    raise MistakeError(
+                        key, f"{cause}, which takes one record an hour from it; make them one account"
+                    )
+                sharing.append((span, account))
                 _require_dimensions(key, Tariff(prices, account), upcoming)
     return found
 

@@ -145,7 +145,7 @@ class _Attempt:
             found = (await self._call("get", path)).data
             if found["total"] != total or sorted(theirs) != sorted(ours):
                 cause = f"the draft {found['id']} has other lines or another total than {invoice.number}"
-                raise CallError(Outcome("unknown", f"{cause}: mend or delete it"))
+                raise CallError(Outcome("unknown", f"{cause}: fix or delete it"))
             if finalize and found["status"] == "draft":
                 found = await self._finalized(path)
         if found.get("total", found.get("amount")) != total:

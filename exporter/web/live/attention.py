@@ -136,7 +136,7 @@ NO_ID = Finding(
 )
 _GUESTS_OFF = Finding(
     "guests_off",
-    "billed by status, and not compared with its Nodes",
+    "its guest is not read, so its bill is not compared with its Nodes",
     next_step="To compare, leave out --no-guests.",
 )
 _GUEST_UNKNOWN = Finding(

@@ -46,3 +46,26 @@ def test_terms_that_a_marketplace_cannot_see_give_a_warning():
 
 def test_the_schema_takes_destinations():
     jsonschema.validate(yaml.load(PRICES, yaml.BaseLoader), json.loads(SCHEMA.read_text()))
+
+
+def test_a_customer_that_two_accounts_will_share_is_refused_now_but_may_pass_from_one_to_the_other():
+    def later(text, first, then):
+        entry = f'{{to: aws, customer: "{first}", product: p}}'
+        return text.replace(
+            f"deliver: {entry}",
+            f'deliver: [{entry}, {{to: aws, customer: "{then}", product: p, from: 2025-07}}]',
+        )
+
+    with pytest.raises(InputError, match="one customer"):
+        plan_of(later(PRICES, GLOBEX, ACME))
+    assert plan_of(later(later(PRICES, GLOBEX, ACME), ACME, GLOBEX)).arrangements.keys() == {"acme", "globex"}
+
+
+def test_a_dimension_for_a_label_in_another_case_counts_other_usage():
+    def definition(value):
+        text = PRICES.replace(
+            "dimensions:\n", f"dimensions:\n      gold: {{meter: vcpu, match: {{label:tier: {value}}}}}\n"
+        )
+        return plan_of(text).arrangements["acme"].outlet.dimensions[0].definition
+
+    assert definition("Gold") != definition("gold")

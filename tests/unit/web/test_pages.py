@@ -99,7 +99,7 @@ async def test_unknown_figures_sort_last_either_way(demo, sort, billed):
 
 async def test_clusters_that_are_unchecked_by_choice_need_no_attention():
     page = await page_of(FedFleet(guest=None, read_guests=False).fleet)
-    assert (page.cards["Need attention"], page.rows("clusters")[0][-2:]) == ("0", ["?", "Not checked"])
+    assert (page.cards["Need attention"], page.rows("clusters")[0][-2:]) == ("0", ["?", "Guest not read"])
 
 
 async def test_workloads_have_the_commands_figures_and_order(demo):
