@@ -4,6 +4,7 @@ import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
+from operator import attrgetter
 from typing import NamedTuple
 
 from msgspec import Struct, field
@@ -79,7 +80,7 @@ class Allotment(NamedTuple):
 def details_of(
     records: Records, window: Window, prices: Prices | None, scope: Accounts, *, forecast: bool = False
 ) -> dict[str, Detail]:
-    """By account."""
+    """The detail of each account in `scope` that has usage in the window."""
     builders: dict[str, _Builder] = {}
     extent: Extent = "forecast" if forecast else "last record"
     cuts = prices.rate_changes if prices else None
@@ -94,12 +95,12 @@ def details_of(
 
 
 def rate_id_of(line: Line) -> str:
-    """As the shares behind the line have it. It is empty for a line that no usage lies behind."""
+    """The rate ID that the line's shares carry, or "" for a line that is not for usage."""
     return EXEMPT if line.kind == "exempt" else line.rate.id if line.kind == "usage" and line.rate else ""
 
 
 def shares_by_cluster(lines: Iterable[Line], detail: Detail) -> Iterator[tuple[Line, dict[int, Decimal]]]:
-    """Share each line out by usage, to the cent. Clusters are told by their place in the detail."""
+    """Yield each line with its amount split by usage, to the cent, by the cluster's index in the detail."""
     weights: defaultdict[tuple[str | None, str], defaultdict[int, int]] = defaultdict(
         lambda: defaultdict(int)
     )
@@ -121,14 +122,14 @@ def allot(lines: Iterable[Line], detail: Detail) -> Iterator[tuple[Line, list[Al
         allotments, key = list[Allotment](), (line.meter, rate_id_of(line))
         for number, amount in shares.items():
             cluster = detail.clusters[number]
-            days = [
-                (day, weight)
-                for day in cluster.days
-                if (weight := sum(each.amount for each in day.shares if (each.meter, each.rate_id) == key))
-            ]
+            days = [(day, weight) for day in cluster.days if (weight := _amount_of(day, *key))]
             amounts = split(amount, [weight for _, weight in days])
             allotments += (Allotment(cluster, *pair, part) for pair, part in zip(days, amounts, strict=True))
         yield line, allotments
+
+
+def _amount_of(day: Day, meter: str | None, rate_id: str) -> int:
+    return sum(share.amount for share in day.shares if share.meter == meter and share.rate_id == rate_id)
 
 
 _ShareKey = tuple[int, str, str]  # a class's index, a meter and a rate
@@ -152,9 +153,8 @@ class _Builder:
                 shares[day] += _shares(inside, levels)
         days = [_day(day, inside, shares[day]) for day, inside in _by_day(spans).items()]
         # Imported samples show where the history is cut, which need not be where the cluster came or went.
-        began, ended = (
-            not lifetime.only_imported and each for each in (start == lifetime.start, end == lifetime.end)
-        )
+        began = not lifetime.only_imported and start == lifetime.start
+        ended = not lifetime.only_imported and end == lifetime.end
         self._clusters.append(
             ClusterDetail(
                 lifetime.id, lifetime.namespace, lifetime.name, start, end, days, began, ended, ownerships
@@ -162,10 +162,10 @@ class _Builder:
         )
 
     def detail(self) -> Detail:
-        return Detail(list(self._classes), sorted(self._clusters, key=lambda c: (c.namespace, c.name, c.id)))
+        return Detail(list(self._classes), sorted(self._clusters, key=attrgetter("namespace", "name", "id")))
 
     def _levels(self, item: Item, moment: int) -> list[tuple[_ShareKey, int]]:
-        """What one such item adds to which share in each second."""
+        """The shares that the item counts towards, each with what one item adds in a second."""
         found = []
         for meter in self._meters:
             if isinstance(item, meter.measures) and (level := meter.level(item)):
@@ -213,7 +213,7 @@ def _shares(
 
 
 def _recovered(sums: Mapping[Item, int]) -> Iterator[tuple[Item, int]]:
-    """The seconds of the machines as which unbilled Nodes are billed. A bill raised by hand gives them no class."""
+    """Yield the machine that each recovered Node is billed as, and its seconds. A bill raised by hand has no class."""
     for item, seconds in sums.items():
         if type(item) is UnbilledNode and item.decision == "recovered":
             has_class = item.machine.nodes or item.machine in sums

@@ -35,7 +35,7 @@ _REPLACE = update(showback_days).where(
 
 
 class ShowbackDays:
-    """As one transaction sees them."""
+    """Reads the stored days within one transaction."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
@@ -43,7 +43,7 @@ class ShowbackDays:
     def of_cluster(
         self, cluster_id: str, part: Part, start: int, end: int
     ) -> dict[int, list[AccountSection]]:
-        """By the start of the day."""
+        """The sections of each stored day from `start` to before `end`, by the start of the day."""
         rows = self._connection.execute(
             _OF_CLUSTER, {"cluster": cluster_id, "part": part, "start": start, "end": end}
         )
@@ -51,7 +51,7 @@ class ShowbackDays:
 
 
 def write_held(connection: Connection, spans: Sequence[HeldSpan]) -> None:
-    """A second that is covered already is never written again."""
+    """Add the spans to their days' rows, leaving out the seconds that a row covers already."""
     offers: defaultdict[RowKey, list[HeldSpan]] = defaultdict(list)
     for span in spans:
         for day in days_of(span):
@@ -80,7 +80,7 @@ def count_before(connection: Connection, moment: int) -> int:
 
 
 def prune_before(database: Database, moment: int) -> None:
-    """One day in each transaction, so that no other writer waits for long."""
+    """Delete the days before `moment`, one in each transaction so that no other writer waits for long."""
     start_at = showback_days.alias().c.start_at
     oldest = select(func.min(start_at)).where(start_at < moment).scalar_subquery()
     deleted = True
@@ -94,7 +94,9 @@ def held_faults(connection: Connection) -> Iterator[str]:
         for rows in _batches(connection):
             for (cluster_id, day, _), sections in rows.items():
                 covered = covered_by(sections)
-                is_once = sum(span.seconds for span in covered) == sum(each.seconds for each in sections)
+                is_once = sum(span.seconds for span in covered) == sum(
+                    section.seconds for section in sections
+                )
                 if not (is_once and all(day <= span.start < span.end <= day + DAY for span in covered)):
                     yield f"cluster {cluster_id} at {format_time(day)}: showback counts some time twice"
     except CorruptError as error:

@@ -37,12 +37,12 @@ def places(number: Decimal) -> int:
 
 
 def exact_sum(amounts: Iterable[Decimal | None]) -> Fraction:
-    """Of the amounts that are known."""
+    """The sum of the amounts that are known."""
     return Fraction(reduce(EXACT.add, [amount for amount in amounts if amount is not None], _ZERO))
 
 
 def total(amounts: Sequence[Decimal | None]) -> Decimal | None:
-    """None if any amount is unknown."""
+    """The sum, or None if any amount is unknown."""
     known = [amount for amount in amounts if amount is not None]
     return reduce(EXACT.add, known, _ZERO) if len(known) == len(amounts) else None
 
@@ -60,9 +60,8 @@ def split(whole: Decimal, weights: Sequence[int]) -> list[Decimal]:
     if len(weights) == 1:
         return [whole]
     decimals = places(whole)
-    return [
-        from_minor_units(each, decimals) for each in split_units(in_minor_units(whole, decimals), weights)
-    ]
+    shares = split_units(in_minor_units(whole, decimals), weights)
+    return [from_minor_units(units, decimals) for units in shares]
 
 
 def split_units(units: int, weights: Sequence[int]) -> list[int]:
@@ -72,11 +71,11 @@ def split_units(units: int, weights: Sequence[int]) -> list[int]:
 
 def round_to_total(exact: Sequence[int], binary_places: int, units: int) -> list[int]:
     """Whole numbers that add up to `units`, from fixed-point ones that come within a unit of doing so."""
-    return _topped_up([divmod(each, 1 << binary_places) for each in exact], units)
+    return _topped_up([divmod(share, 1 << binary_places) for share in exact], units)
 
 
 def _topped_up(shares: Sequence[tuple[int, int]], units: int) -> list[int]:
-    """What is left over goes to the largest remainders."""
+    """The quotients of `shares`, with 1 added to those with the largest remainders until they add up to `units`."""
     by_remainder = sorted(range(len(shares)), key=lambda index: -shares[index][1])
     favoured = set(by_remainder[: units - sum(share for share, _ in shares)])
     return [share + (index in favoured) for index, (share, _) in enumerate(shares)]

@@ -61,13 +61,14 @@ def _held(sections: Sequence[AccountSection], ownerships: Sequence[Ownership], f
             return Held(section.blocks, time.seconds, ALL_IN_VIEW, section.blocks, True)
     held = _own(sections, ownerships, for_provider)
     # Pods may be in view while the bill is not. That time's requests must not use up the rest of the day's bill.
-    billed = [each for each in ownerships if each.has_bill or not each.is_own]
+    billed = [ownership for ownership in ownerships if ownership.has_bill or not ownership.is_own]
     if for_provider or len(billed) == len(ownerships):
         return held
     return _own(sections, billed, for_provider)._replace(with_time_without_bill=held.blocks)
 
 
 def _own(sections: Iterable[AccountSection], ownerships: Sequence[Ownership], for_provider: bool) -> Held:
+    """The blocks that the account may see, scaled down to its own time."""
     blocks, seconds, amended = list[Block](), 0, 0
     for section in sections:
         inside = others = inside_amended = 0
@@ -83,13 +84,12 @@ def _own(sections: Iterable[AccountSection], ownerships: Sequence[Ownership], fo
             blocks += (
                 section.blocks if is_whole else (block.scaled(inside, whole) for block in section.blocks)
             )
-    all_own = sum([each.seconds for each in ownerships if each.is_own])
+    own = [ownership for ownership in ownerships if ownership.is_own]
+    all_own = sum([ownership.seconds for ownership in own])
     if seconds == all_own and not amended:
         return Held(blocks, seconds, ALL_IN_VIEW, blocks)
-    all_amended, recorded = (
-        sum([each.seconds for each in ownerships if each.is_own and each.is_amended]),
-        seconds - amended,
-    )
+    all_amended = sum([ownership.seconds for ownership in own if ownership.is_amended])
+    recorded = seconds - amended
     view = View(
         _ratio(recorded, all_own - all_amended), _ratio(amended, all_amended), _ratio(recorded, seconds)
     )

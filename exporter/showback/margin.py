@@ -32,7 +32,7 @@ _PARTS = {part for _, part in _RESOURCES.values()}
 
 
 class Margin(Struct, frozen=True):
-    """These names are the keys of the JSON form. An account's row without a cluster has charges but no usage."""
+    """One cluster's row, or one for an account's charges that no cluster bears. The fields are the JSON keys."""
 
     id: str | None
     namespace: str | None
@@ -42,9 +42,8 @@ class Margin(Struct, frozen=True):
     cost: Decimal | None
     margin: Decimal | None
     currency: str | None
-    shared_revenue: (
-        Decimal | None
-    )  # the part of the revenue that is minimums, one-offs, credits and corrections
+    # The part of the revenue that is minimums, one-offs, credits and corrections.
+    shared_revenue: Decimal | None
     # This covers only the time that is on record, and is in `cost_currency`.
     recorded_cost: Decimal | None = None
     cost_currency: str | None = None
@@ -101,13 +100,16 @@ def margins(
                 elsewhere.append(row)
             found.append(row)
         found += _without_cluster(account, revenue, is_shared_out=bool(shares))
-    found.sort(key=lambda each: (each.currency or "", each.margin is None, each.margin or 0))
+    found.sort(key=lambda row: (row.currency or "", row.margin is None, row.margin or 0))
     exceptions = 0 if report.status == "closed" else len(report.exceptions)
     return Margins(found, exceptions, export is not None, unseen, lacking, elsewhere)
 
 
 def _with_machines(row: Margin, machines: MachineCost, currency: str | None, decimals: int) -> Margin:
-    """Nothing is converted. `recorded_cost` gains what the bill has, so it stays a floor."""
+    """The row with its machines' cost added. The cost is unknown if the bill lacks some, or is in another currency.
+
+    `recorded_cost` gains what the bill has, so it stays a lower bound.
+    """
     amount = rounded(machines.amount, decimals if currency == row.currency else max(decimals, 2))
     is_usable = machines.is_whole and (currency == row.currency or not machines.amount)
     cost = total([row.cost, rounded(machines.amount, decimals)]) if is_usable else None
@@ -129,10 +131,10 @@ class _Use:
 
     def __init__(self, months: Months, cluster: ClusterDetail, max_gap: int) -> None:
         sums, seen = Counter[tuple[Part, str]](), Counter[Part]()
-        for _, held in held_by_day(months.showback_days, cluster, _PARTS, for_provider=True):
-            for part, each in held.items():
-                seen[part] += each.seconds
-                for block in each.blocks:
+        for _, parts in held_by_day(months.showback_days, cluster, _PARTS, for_provider=True):
+            for part, held in parts.items():
+                seen[part] += held.seconds
+                for block in held.blocks:
                     sums.update({(part, meter): sum(column) for meter, column in block.held.items()})
         life = sum(day.seconds for day in cluster.days)
         self.unrecorded = {name: life - seen[part] for name, (_, part) in _RESOURCES.items()}
@@ -196,7 +198,7 @@ def _shared_out(revenue: Revenue) -> Sequence[int]:
         return ()
     lines = (line for invoice, line in revenue.other_lines if invoice.currency == revenue.currency)
     units = sum(in_minor_units(line.amount or Decimal(0), revenue.decimals) for line in lines)
-    weights = [sum(each.values()) for each in revenue.of_clusters]
+    weights = [sum(by_line.values()) for by_line in revenue.of_clusters]
     return split_units(units, weights if any(weights) else [1] * len(weights))
 
 

@@ -22,17 +22,23 @@ class Revenue(NamedTuple):
     other_lines: Sequence[tuple[Invoice, Line]]  # which no cluster accounts for
 
     def money(self, units: int) -> Decimal | None:
-        """None if a price is lacking."""
+        """The minor units as an amount, or None if a price is lacking."""
         return None if self.of_clusters is None else from_minor_units(units, self.decimals)
 
 
 def revenue_of(report: Report, account: str, invoices: Sequence[Invoice], detail: Detail) -> Revenue:
-    """An account has several invoices if corrections are in another currency than this month's usage."""
+    """The account's invoice lines, divided into each cluster's part and the lines of no cluster.
+
+    An account has several invoices if corrections are in another currency than this month's usage.
+    """
     tariff = Tariff(report.prices, account) if report.prices else None
     currency, decimals = (tariff.currency, tariff.decimals) if tariff else (None, 0)
-    other = [(each, line) for each in invoices if each.currency != currency for line in each.lines]
+    other = [
+        (invoice, line) for invoice in invoices if invoice.currency != currency for line in invoice.lines
+    ]
     own = next(
-        (each for each in invoices if each.currency == currency), Invoice(account, currency, Decimal(0), ())
+        (invoice for invoice in invoices if invoice.currency == currency),
+        Invoice(account, currency, Decimal(0), ()),
     )
     if tariff is None or own.total is None:
         other += [(own, line) for line in own.lines if line.kind not in ("usage", "exempt", "discount")]

@@ -68,7 +68,7 @@ def showback_of(
         report.status,
         query,
         rows,
-        sorted(splitter.idle_classes, key=lambda each: (-(each.amount or 0), -each.milli_cpu_seconds)),
+        sorted(splitter.idle_classes, key=lambda idle: (-(idle.amount or 0), -idle.milli_cpu_seconds)),
         splitter.names,
         sorted({label.partition("=")[0] for label in splitter.labels}),
         len(report.exceptions),
@@ -163,7 +163,10 @@ class _ClusterSplit:
         memory: dict[RowKey, int],
         charged: Mapping[_Line, int],
     ) -> list[tuple[MachineClass, int, int]]:
-        """Return each class that has idle cost, with the percent and the amount. Amounts are in the minor unit."""
+        """Add the cluster's figures to the three sums. Amounts are in the minor unit.
+
+        Return each class that has idle cost, with that cost as a percent of the class's, and as an amount.
+        """
         weights, idle = self._weights, []
         exact, cost = self._exact_amounts(charged)
         for (cell, fine), units in zip(
@@ -194,7 +197,7 @@ class _ClusterSplit:
     def _exact_amounts(
         self, charged: Mapping[_Line, int]
     ) -> tuple[Mapping[_Cell, int], Mapping[MachineClass, int]]:
-        """What each cell and each billed class costs, with binary places."""
+        """The cost of each cell, and of each billed class, in minor units shifted left by `PLACES`."""
         lines = defaultdict[_Line, defaultdict[_Cell, int]](lambda: defaultdict(int))
         of_class = defaultdict[_Line, dict[MachineClass, int]](dict)
         for (meter, rate_id, machine_class), weights in self._weights.of_lines.items():
@@ -232,7 +235,7 @@ class _ClusterSplit:
         return self._with_idle_shared(together), cost
 
     def _with_idle_shared(self, exact: Mapping[_Cell, int]) -> Mapping[_Cell, int]:
-        """If the query says so, idle cost goes to the workloads in proportion to what they cost, unless that is 0."""
+        """The amounts with idle cost spread over the workloads by their cost, if the query asks and they have any."""
 
         def cost_of(kind: RowKind) -> int:
             return sum(amount for (key, _), amount in exact.items() if key.kind == kind)
@@ -285,4 +288,4 @@ _RANKS = {kind: rank for rank, kind in enumerate(get_args(RowKind))}
 
 def _order(row: Allocation) -> tuple[object, ...]:
     size = -(row.amount or 0), -(row.milli_cpu_seconds or 0)
-    return row.currency or "", _RANKS[row.key.kind], *size, [each or "" for each in row.key.values]
+    return row.currency or "", _RANKS[row.key.kind], *size, [value or "" for value in row.key.values]

@@ -18,7 +18,7 @@ from exporter.showback.holdings.journal import Part, in_doubt, part_of, transiti
 # Weights are whole numbers with this many binary places, since fractions are too slow for a million holders.
 PLACES = 48
 # For each meter that workloads can ask for, the one whose requests share it out.
-SPLIT_BY = {key: by for key, its in METERS.items() if (by := METERS[its.split_like or key]).request_scale}
+SPLIT_BY = {key: by for key, meter in METERS.items() if (by := METERS[meter.split_like or key]).request_scale}
 
 ByClass = Mapping[MachineClass, int]
 Column = tuple[bytes, Sequence[int]]  # a Block's names, and a figure for each
@@ -40,7 +40,7 @@ class Weights:
 
 
 class _Division(NamedTuple):
-    """The three add up to what was billed in one class."""
+    """What was billed in one class, divided into requested, idle and unallocated."""
 
     requested: ByClass  # by the class on which the pods ran
     idle: int
@@ -48,12 +48,11 @@ class _Division(NamedTuple):
 
 
 class ClusterWeights:
-    """Quantities are in seconds of their meter's `request_scale`."""
+    """One cluster's weights and quantities for a month. Quantities are in seconds of a `request_scale`."""
 
     def __init__(self, classes: Sequence[MachineClass]) -> None:
-        self.of_lines = defaultdict[tuple[str, str, MachineClass], Weights](
-            Weights
-        )  # by meter, rate and class
+        # By meter, rate and class.
+        self.of_lines = defaultdict[tuple[str, str, MachineClass], Weights](Weights)
         self.idle_cpu = defaultdict[MachineClass, int](int)
         self.idle_memory = defaultdict[MachineClass, int](int)
         self.unallocated_cpu = defaultdict[MachineClass, int](int)
@@ -133,7 +132,7 @@ class ClusterWeights:
     def _recovered_apart(
         self, meter: Meter, shares: Sequence[Share], held: Held
     ) -> Iterator[tuple[Sequence[Share], Held]]:
-        """The bill and the pods of billed Nodes, and then those of unbilled Nodes as far as they were recovered."""
+        """Yield the shares and requests of billed Nodes, and then any of unbilled Nodes that were recovered."""
         if not any(unbilled(key) in block.held for block in held.blocks for key in SPLIT_BY):
             yield shares, held
             return
@@ -147,12 +146,8 @@ class ClusterWeights:
                 )
         yield rest, held
 
-        key, doubt, ran, paid = (
-            meter.key,
-            in_doubt(meter.key),
-            Counter[MachineClass](),
-            Counter[MachineClass](),
-        )
+        key, doubt = meter.key, in_doubt(meter.key)
+        ran, paid = Counter[MachineClass](), Counter[MachineClass]()
         for block in held.blocks if held.view.of_amended else ():
             ran[block.machine_class] += block.capacity.get(unbilled(key), 0)
         for taken in _fill(self._billed(meter, recovered), ran, ran).values():
@@ -183,8 +178,12 @@ class ClusterWeights:
             in_view = billed if view.is_whole else _in_view(billed, amended, capacity, view)
             own = _in_own_class(requested, in_view, amended, capacity, view)
         divisions = {
-            each: _Division(taken, in_view[each] - sum(taken.values()), billed[each] - in_view[each])
-            for each, taken in _fill(in_view, requested, own).items()
+            machine_class: _Division(
+                taken,
+                in_view[machine_class] - sum(taken.values()),
+                billed[machine_class] - in_view[machine_class],
+            )
+            for machine_class, taken in _fill(in_view, requested, own).items()
         }
         for share in shares:
             machine_class = self._classes[share.class_index]
@@ -211,36 +210,49 @@ class ClusterWeights:
 
 
 def _in_view(billed: ByClass, amended: ByClass, capacity: ByClass, view: View) -> ByClass:
-    """The bill for the time in which the pods were known. Where it is amended, time tells that, and else machines."""
-    recorded = {each: amount - amended[each] for each, amount in billed.items()}
+    """The part of each class's bill that falls in time when the pods were known.
+
+    An amended bill is prorated by time. A recorded one is measured by the machines that were seen.
+    """
+    recorded = {machine_class: amount - amended[machine_class] for machine_class, amount in billed.items()}
     if view.of_recorded < 1:
         # A class may have run only outside the amended time, so it has at least its part by time.
         seen = {
-            each: min(amount, max(amount * view.recorded_part, recorded.get(each, 0) * view.of_recorded) // 1)
-            for each, amount in capacity.items()
+            machine_class: min(
+                amount,
+                max(amount * view.recorded_part, recorded.get(machine_class, 0) * view.of_recorded) // 1,
+            )
+            for machine_class, amount in capacity.items()
         }
         recorded = _covered(recorded, seen)
-    return {each: amount + amended[each] * view.of_amended // 1 for each, amount in recorded.items()}
+    return {
+        machine_class: amount + amended[machine_class] * view.of_amended // 1
+        for machine_class, amount in recorded.items()
+    }
 
 
 def _in_own_class(
     requested: ByClass, in_view: ByClass, amended: ByClass, capacity: ByClass, view: View
 ) -> ByClass:
-    """The requests of the time in which their class was billed. An amendment that states the vCPUs bills no class.
+    """Each class's requests, less those made while an amendment billed its vCPUs without a class.
 
-    That part is told by the machines or by time, whichever gives more, since an amendment may deny the machines.
+    They are prorated by machines or by time, whichever keeps more, since an amendment may deny the machines.
     """
     own = dict(requested)
-    for each, amount in requested.items() if view.recorded_part < 1 else ():
-        if not amended.get(each) and capacity[each] > (kept := in_view.get(each, 0)):
-            own[each] = max(amount * kept // capacity[each], amount * view.recorded_part // 1)
+    for machine_class, amount in requested.items() if view.recorded_part < 1 else ():
+        if not amended.get(machine_class) and capacity[machine_class] > (
+            kept := in_view.get(machine_class, 0)
+        ):
+            own[machine_class] = max(
+                amount * kept // capacity[machine_class], amount * view.recorded_part // 1
+            )
     return own
 
 
 def _by_capacity(
     share: Share, machine_class: MachineClass, capacity: ByClass, requested: ByClass, view: View
 ) -> tuple[_Division, int]:
-    """A division of what the machines of one class could hold, and the whole of that."""
+    """Divide the capacity of a class's machines in place of its bill. Return the division and its total."""
     seen = capacity[machine_class]
     in_view = (share.amount - share.while_amended) * view.of_recorded + share.while_amended * view.of_amended
     if not (seen and in_view):
@@ -251,28 +263,35 @@ def _by_capacity(
 
 def _covered(billed: ByClass, seen: ByClass) -> dict[MachineClass, int]:
     """The part of the bill that is accounted for by what was seen to run."""
-    return {each: sum(taken.values()) for each, taken in _fill(billed, seen, seen).items()}
+    return {machine_class: sum(taken.values()) for machine_class, taken in _fill(billed, seen, seen).items()}
 
 
 def _fill(room: ByClass, supply: ByClass, own: ByClass) -> dict[MachineClass, dict[MachineClass, int]]:
-    """What each class takes of each class's supply, within its room. It first takes its `own` part of its supply.
+    """For each class of `room`, how much it takes from each class of `supply`. It first takes its `own` amount.
 
     Status, an import or an amendment bills a class that lacks dimensions. It takes what is left over of the classes
     that it could stand for.
     """
-    kept = {each: min(amount, own[each]) for each, amount in room.items() if each in own}
-    taken = {each: {each: kept[each]} if each in kept else {} for each in room}
-    left = {each: rest for each, amount in supply.items() if (rest := amount - kept.get(each, 0)) > 0}
+    kept = {
+        machine_class: min(amount, own[machine_class])
+        for machine_class, amount in room.items()
+        if machine_class in own
+    }
+    taken = {
+        machine_class: {machine_class: kept[machine_class]} if machine_class in kept else {}
+        for machine_class in room
+    }
+    left = {exact: rest for exact, amount in supply.items() if (rest := amount - kept.get(exact, 0)) > 0}
     fitting = defaultdict[MachineClass, list[MachineClass]](list)
-    for each in left:
-        for general in _stand_ins(room, each):
-            fitting[general].append(each)
-    for general in sorted(filter(fitting.get, room), key=lambda each: -sum(map(bool, astuple(each)))):
-        free, offered = room[general] - kept.get(general, 0), sum(left[each] for each in fitting[general])
-        for each in fitting[general] if offered else ():
-            if moved := left[each] * min(free, offered) // offered:
-                taken[general][each] = moved
-                left[each] -= moved
+    for exact in left:
+        for general in _stand_ins(room, exact):
+            fitting[general].append(exact)
+    for general in sorted(filter(fitting.get, room), key=lambda general: -sum(map(bool, astuple(general)))):
+        free, offered = room[general] - kept.get(general, 0), sum(left[exact] for exact in fitting[general])
+        for exact in fitting[general] if offered else ():
+            if moved := left[exact] * min(free, offered) // offered:
+                taken[general][exact] = moved
+                left[exact] -= moved
     return taken
 
 
@@ -280,9 +299,11 @@ def _stand_ins(classes: ByClass, exact: MachineClass) -> list[MachineClass]:
     """The other classes that agree with `exact` in every dimension that they have."""
     types = "", exact.instance_type  # This rules most of them out quickly.
     return [
-        each
-        for each in classes
-        if each.instance_type in types
-        and each != exact
-        and all(not value or value == its for value, its in zip(astuple(each), astuple(exact), strict=True))
+        general
+        for general in classes
+        if general.instance_type in types
+        and general != exact
+        and all(
+            not value or value == other for value, other in zip(astuple(general), astuple(exact), strict=True)
+        )
     ]
