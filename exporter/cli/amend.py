@@ -19,7 +19,7 @@ from exporter.invoicing import amending
 from exporter.invoicing.granting import Granted, withdraw
 from exporter.invoicing.rerating import Rerated, revoke_rerating
 from exporter.ledger.amendments import Amendment, AmendmentKind
-from exporter.ledger.credits import Sum
+from exporter.ledger.credits import MoneyEntry
 from exporter.ledger.reratings import Rerating
 from exporter.metering.observations import MAX_VCPUS
 from exporter.migrations import open_ledger
@@ -29,7 +29,7 @@ from exporter.model.spans import DAY, FOREVER
 from exporter.model.times import format_time
 from exporter.rating.price_file import load_prices
 from exporter.reports.amendments import effect_text, listing
-from exporter.usage.finding import find_cluster
+from exporter.usage.lookup import find_cluster
 from exporter.usage.settling import settle
 
 
@@ -167,13 +167,13 @@ def amendments(
     with ledger_options.read_months(ledger, demo) as months:
         records = months.records
         wanted = [find_cluster(records, cluster, start, end)] if cluster else list(records.amendments)
-        found: list[Amendment | Sum | Rerating] = [
+        found: list[Amendment | MoneyEntry | Rerating] = [
             amendment
             for key in wanted
             for amendment in records.amendments[key]
             if amendment.start_at < end and amendment.until > start
         ]
-        entries: list[Sum | Rerating] = [*months.credits, *months.one_offs, *months.closed.reratings]
+        entries: list[MoneyEntry | Rerating] = [*months.credits, *months.one_offs, *months.closed.reratings]
         found += [entry for entry in entries if not cluster and period in (None, entry.period)]
         names = {lifetime.id: (lifetime.namespace, lifetime.name) for lifetime in records.lifetimes()}
     print_text(listing(sorted(found, key=lambda entry: entry.id), names, output_format, terminal_width()))

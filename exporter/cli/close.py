@@ -10,7 +10,7 @@ from msgspec import to_builtins
 from exporter.cli import ledger_options
 from exporter.cli.options import DURATION, format_option, ledger_option, option
 from exporter.cli.output import already_done, print_line, print_note, print_text, terminal_width
-from exporter.invoicing.closing import CloseRequest, Outcome, close_month, try_closing
+from exporter.invoicing.closing import CloseRequest, CloseResult, close_month, try_closing
 from exporter.migrations import open_ledger
 from exporter.model.display import counted
 from exporter.model.period import Period
@@ -18,7 +18,7 @@ from exporter.model.spans import DAY
 from exporter.model.times import format_time
 from exporter.rating.price_file import load_prices
 from exporter.reports.compare import beside_last_month
-from exporter.reports.report_formats import by_currency, render_all, report_totals, with_mends
+from exporter.reports.report_formats import by_currency, render_all, report_totals, with_fixes
 from exporter.reports.text import json_text
 
 _SHORTEST_MONTH = 28 * DAY
@@ -68,7 +68,7 @@ def close(
     now = int(time.time())
     if after is not None and now < period.end + after:
         due = format_time(int(min(period.end + after, _LAST_TIME)))
-        outcome = Outcome("not_due", reason=f"it is not due until {due}")
+        outcome = CloseResult("not_due", reason=f"it is not due until {due}")
     elif dry_run:
         with ledger_options.changing(ledger, dry_run=True) as connection:
             outcome = try_closing(connection, period, request, now)
@@ -90,12 +90,12 @@ def close(
         print_note("with --after of 28d or more, `--period last` can move on before a month is due")
 
 
-def _print_table(period: Period, outcome: Outcome) -> None:
+def _print_table(period: Period, outcome: CloseResult) -> None:
     if (report := outcome.report) is None:
         if not outcome.refusal:
             print_line(f"Nothing to do for {period}: {outcome.reason}")
         return
-    print_text(with_mends(report.exceptions) + with_mends(report.warnings, "warning: "))
+    print_text(with_fixes(report.exceptions) + with_fixes(report.warnings, "warning: "))
     if outcome.previous:
         print_text("\n" * bool(report.exceptions or report.warnings))
         print_text(beside_last_month(report, outcome.previous, terminal_width()) + "\n")
@@ -111,7 +111,7 @@ def _print_table(period: Period, outcome: Outcome) -> None:
         print_line(f"Checksum of its JSON report: sha256:{outcome.checksum}")
 
 
-def _print_json(period: Period, outcome: Outcome) -> None:
+def _print_json(period: Period, outcome: CloseResult) -> None:
     report = outcome.report
     document = {
         "period": str(period),

@@ -13,8 +13,8 @@ from exporter.cli.logs import configure_logging, log_options
 from exporter.cli.options import Parsed, format_option, ledger_option, option
 from exporter.cli.output import already_done, print_line, print_note, print_text, terminal_width
 from exporter.cli.questions import print_answer, question_options
-from exporter.delivery import passes, settling
-from exporter.delivery.plan import load_plan
+from exporter.delivery import manual, passes
+from exporter.delivery.config import load_plan
 from exporter.errors import InputError
 from exporter.invoicing.months import Months
 from exporter.migrations import open_ledger
@@ -94,7 +94,7 @@ def settle(
     if accepted == refused or (quantity and refused):
         raise InputError("give either --accepted, perhaps with --quantity, or --refused")
     with open_ledger(ledger or group_ledger, "write") as database, database.writing("delivery") as connection:
-        settled = settling.settle(connection, number, "accepted" if accepted else "refused", quantity, author)
+        settled = manual.settle(connection, number, "accepted" if accepted else "refused", quantity, author)
     already_done(f"delivery {number} was settled")
     route = settled.route
     outcome = (
@@ -134,9 +134,9 @@ def resume(
     plan, now = load_plan(prices_path), int(time.time())
     with open_ledger(ledger or group_ledger, "write") as database:
         with database.reading() as connection:
-            drafts = settling.draft_resumption(Months(connection, now), plan, sent_until, max_gap)
+            drafts = manual.draft_resumption(Months(connection, now), plan, sent_until, max_gap)
         with database.writing("delivery") as connection:
-            stated = settling.resume(connection, drafts, now, author)
+            stated = manual.resume(connection, drafts, now, author)
     already_done("delivery was resumed")
     units = counted(sum(delivery.quantity for delivery in stated), "unit")
     print_line(

@@ -11,7 +11,7 @@ from exporter.cli.output import already_done, print_line
 from exporter.cli.source import Source, source_options, workload_options
 from exporter.service import runtime
 from exporter.sources.dump.capture import Capture
-from exporter.sources.dump.destination import new_dump
+from exporter.sources.dump.output import new_dump
 from exporter.sources.live.credentials.management import management_endpoint
 
 _NOT_LIVE = {"dumps": (), "demo": False}

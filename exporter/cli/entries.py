@@ -13,7 +13,7 @@ from exporter.cli.options import Parsed, ledger_option, option, option_group
 from exporter.cli.output import already_done, print_note, print_text
 from exporter.invoicing import rerating
 from exporter.invoicing.granting import Granted, grant, look_alike
-from exporter.ledger.credits import Credit, OneOff, Sum
+from exporter.ledger.credits import Credit, MoneyEntry, OneOff
 from exporter.ledger.reratings import Rerating
 from exporter.model.period import Period
 from exporter.rating.price_file import decimals_of, load_prices
@@ -90,7 +90,7 @@ def rerate(
 
 
 def _enter(
-    kind: type[Sum],
+    kind: type[MoneyEntry],
     account: str,
     amount: Decimal,
     currency: str,

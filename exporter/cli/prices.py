@@ -8,7 +8,7 @@ import click
 from exporter.cli import ledger_options
 from exporter.cli.options import FILE
 from exporter.cli.output import print_text
-from exporter.delivery.plan import load_plan
+from exporter.delivery.config import load_plan
 from exporter.model.period import Period
 from exporter.model.spans import Span
 from exporter.rating.price_file import SCHEMA, parse_viewers, read_price_file

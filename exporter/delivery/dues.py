@@ -9,7 +9,7 @@ from fractions import Fraction
 import msgspec
 from attrs import evolve
 
-from exporter.delivery.plan import Arrangement, Outlet
+from exporter.delivery.config import AccountDelivery, Outlet
 from exporter.metering.states import Item
 from exporter.model.accounts import Accounts
 from exporter.model.period import Period
@@ -34,7 +34,7 @@ def units_due(
     records: Records,
     month: Window,
     prices: Prices,
-    arrangements: Mapping[str, Arrangement],
+    arrangements: Mapping[str, AccountDelivery],
     moments: Mapping[str, Sequence[int]],
 ) -> Iterator[tuple[str, dict[int, Units] | UndeliverableError]]:
     """Yield each account's units from the month's start to each of its `moments`, which are sorted and in the month."""

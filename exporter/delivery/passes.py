@@ -9,7 +9,7 @@ from attrs import frozen
 from sqlalchemy import Connection, func, select
 
 from exporter.delivery import planning, sending
-from exporter.delivery.plan import Outlet, Plan
+from exporter.delivery.config import DeliveryConfig, Outlet
 from exporter.errors import InputError
 from exporter.invoicing.months import Months
 from exporter.ledger import outbox, schema
@@ -19,7 +19,7 @@ from exporter.usage.billed import DEFAULT_MAX_GAP
 
 
 @frozen
-class Passed:
+class PassResult:
     deliveries: Sequence[Delivery]  # the records that were waiting or are new, in their latest state
     troubles: Mapping[str, str]  # why an account gets no new records
     unusable: Mapping[str, str]  # why a destination was not tried
@@ -30,21 +30,23 @@ class Passed:
         return is_accepted and not (self.troubles or self.unusable)
 
 
-def preview(database: Database, plan: Plan, describe: planning.Describe, now: int, max_gap: int) -> Passed:
+def preview(
+    database: Database, plan: DeliveryConfig, describe: planning.Describe, now: int, max_gap: int
+) -> PassResult:
     """What a pass would send. Nothing is stored, and no destination is asked."""
     with database.reading() as connection:
         drafts = planning.draft_pass(Months(connection, now), plan, describe, max_gap)
         _, _, new = planning.records_of(connection, drafts, now)
-        return Passed([*outbox.in_doubt(connection), *new], _troubles(drafts), {})
+        return PassResult([*outbox.in_doubt(connection), *new], _troubles(drafts), {})
 
 
 async def make_pass(
     database: Database,
-    plan: Plan,
+    plan: DeliveryConfig,
     describe: planning.Describe,
     max_gap: int = DEFAULT_MAX_GAP,
     clock: Callable[[], float] = time.time,
-) -> Passed:
+) -> PassResult:
     outlets = {arrangement.outlet.name: arrangement.outlet for arrangement in plan.arrangements.values()}
     async with AsyncExitStack() as stack:
         unusable = {}
@@ -71,10 +73,12 @@ async def make_pass(
     with database.reading() as connection:
         new = outbox.read_deliveries(connection, schema.deliveries.c.id >= first_new)
         old = outbox.numbered(connection, [delivery.number for delivery in earlier])
-        return Passed([*old, *new], _troubles(drafts), unusable)
+        return PassResult([*old, *new], _troubles(drafts), unusable)
 
 
-def _store(connection: Connection, drafts: Sequence[planning.Draft], plan: Plan, now: int) -> list[Delivery]:
+def _store(
+    connection: Connection, drafts: Sequence[planning.Draft], plan: DeliveryConfig, now: int
+) -> list[Delivery]:
     """Store the pass and return the records to send. A held account's records wait for a person, and are left out."""
     stored = outbox.read_progress(connection).values()
     held = {entry.account for entry in (*stored, *(draft.progress for draft in drafts)) if entry.is_held}
@@ -94,7 +98,7 @@ def _bound_for(outlet: Outlet, deliveries: Sequence[Delivery]) -> list[Delivery]
     return [delivery for delivery in deliveries if delivery.route.destination == outlet.name]
 
 
-def _expire(connection: Connection, deliveries: Sequence[Delivery], plan: Plan, now: int) -> None:
+def _expire(connection: Connection, deliveries: Sequence[Delivery], plan: DeliveryConfig, now: int) -> None:
     adapters = {entry.outlet.name: entry.outlet.adapter for entry in plan.arrangements.values()}
     late, unwanted = [], []
     for delivery in deliveries:

@@ -8,8 +8,8 @@ from attrs import Factory, define
 from sqlalchemy import Connection
 
 from exporter.delivery import dues, repeats
-from exporter.delivery.destinations import Invoice, InvoiceLine
-from exporter.delivery.plan import Arrangement, Plan
+from exporter.delivery.config import AccountDelivery, DeliveryConfig
+from exporter.delivery.destinations import InvoiceLine, OutgoingInvoice
 from exporter.delivery.restores import Silences
 from exporter.invoicing.months import Months
 from exporter.ledger import outbox, schema
@@ -27,13 +27,13 @@ _Totals = Mapping[TotalKey, Total]
 class Draft:
     """One account's part of a pass. It is worked out without a lock, and then checked against the outbox."""
 
-    arrangement: Arrangement
+    arrangement: AccountDelivery
     before: Progress | None
     progress: Progress
     ends: Sequence[int] = ()  # of the hours that get a record
     units: dict[Period, dict[int, dues.Units]] = Factory(dict)  # by month, up to each end or the month's
     bases: dict[Period, str] = Factory(dict)
-    invoices: list[Invoice] = Factory(list)
+    invoices: list[OutgoingInvoice] = Factory(list)
     corrected: dict[str, list[str]] = Factory(dict)  # the months that each invoice has corrections of
     may_repeat: bool = False  # whether its records may repeat ones that a lost ledger sent
 
@@ -58,7 +58,7 @@ class Draft:
 
 
 def draft_pass(
-    months: Months, plan: Plan, describe: Describe, max_gap: int, unusable: Container[str] = ()
+    months: Months, plan: DeliveryConfig, describe: Describe, max_gap: int, unusable: Container[str] = ()
 ) -> list[Draft]:
     """Draft each account's part of a pass, but for the accounts of `unusable` destinations."""
     connection, now = months.records.connection, months.records.now
@@ -74,7 +74,7 @@ def draft_pass(
         draft = begin_draft(arrangement, stored.get(account), months)
         since, takes_units = draft.progress.since, arrangement.outlet.adapter.takes == "units"
         first = Period.parse(since).start if takes_units else 0  # An invoice may correct any month.
-        trouble = repeats.of_renaming(arrangement.outlet, since, by_account[account])
+        trouble = repeats.renaming_trouble(arrangement.outlet, since, by_account[account])
         if trouble := trouble or reassignments.trouble(account, first):
             draft.stop(trouble, draft.before.waits_for if draft.before else "")
         elif takes_units:
@@ -88,7 +88,7 @@ def draft_pass(
     return drafts
 
 
-def begin_draft(arrangement: Arrangement, before: Progress | None, months: Months) -> Draft:
+def begin_draft(arrangement: AccountDelivery, before: Progress | None, months: Months) -> Draft:
     outlet, now = arrangement.outlet, months.records.now
     since = Period.containing(now)
     if before and before.destination == outlet.name:
@@ -119,7 +119,9 @@ def _ends(draft: Draft, now: int) -> list[int]:
     return [end for end in range(first, last + 1, HOUR) if adapter.is_in_time(end - HOUR, now + HOUR // 4)]
 
 
-def add_units(months: Months, plan: Plan, drafts: Sequence[Draft], totals: _Totals, max_gap: int) -> None:
+def add_units(
+    months: Months, plan: DeliveryConfig, drafts: Sequence[Draft], totals: _Totals, max_gap: int
+) -> None:
     records = months.records
     if not drafts:
         return
@@ -158,7 +160,7 @@ def add_units(months: Months, plan: Plan, drafts: Sequence[Draft], totals: _Tota
                 draft = owing[account]
                 if isinstance(units, dues.UndeliverableError):
                     draft.stop(f"in {period} {units}")
-                elif trouble := repeats.of_new_dimension(
+                elif trouble := repeats.new_dimension_trouble(
                     draft.arrangement.outlet, period, draft.totals_of(period, totals), units[max(units)]
                 ):
                     draft.stop(trouble)
@@ -184,7 +186,9 @@ def _add_invoices(months: Months, drafts: Sequence[Draft], totals: _Totals, desc
                     for line in invoice.lines
                     if line.amount is not None
                 ]
-                found = Invoice(number, invoice.account, str(period), invoice.currency, invoice.total, lines)
+                found = OutgoingInvoice(
+                    number, invoice.account, str(period), invoice.currency, invoice.total, lines
+                )
                 owing[invoice.account].invoices.append(found)
                 owing[invoice.account].corrected[number] = invoice.corrected_months
 
@@ -248,7 +252,7 @@ def _invoice_records(
     earlier = defaultdict[str, list[Delivery]](list)
     for delivery in outbox.read_deliveries(connection, *of_periods) if periods else ():
         if delivery.invoice:
-            earlier[msgspec.json.decode(delivery.invoice, type=Invoice).number].append(delivery)
+            earlier[msgspec.json.decode(delivery.invoice, type=OutgoingInvoice).number].append(delivery)
     metered = {
         (key.account, key.period): key.destination
         for key, total in totals.items()

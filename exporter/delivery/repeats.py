@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
+from exporter.delivery.config import Outlet
 from exporter.delivery.dues import Units
-from exporter.delivery.plan import Outlet
 from exporter.invoicing.collection import balances
 from exporter.ledger.amendments import Amendment
 from exporter.ledger.outbox import INVOICE, Progress, Total, TotalKey
@@ -18,7 +18,7 @@ _ADVICE = (
 )
 
 
-def of_renaming(outlet: Outlet, since: str, totals: Mapping[TotalKey, Total]) -> str | None:
+def renaming_trouble(outlet: Outlet, since: str, totals: Mapping[TotalKey, Total]) -> str | None:
     """Say why delivery must stop if one account's `totals` went out under another destination or dimension."""
     definitions = {dimension.name: dimension.definition for dimension in outlet.dimensions}
     definitions = definitions or {INVOICE: INVOICE}
@@ -38,7 +38,9 @@ def of_renaming(outlet: Outlet, since: str, totals: Mapping[TotalKey, Total]) ->
     )
 
 
-def of_new_dimension(outlet: Outlet, period: Period, known: Mapping[str, Total], due: Units) -> str | None:
+def new_dimension_trouble(
+    outlet: Outlet, period: Period, known: Mapping[str, Total], due: Units
+) -> str | None:
     """Say why delivery must stop if a new dimension takes over usage that was sent under another."""
     for new in outlet.dimensions:
         if due[new.name] and known[new.name].definition != new.definition:

@@ -14,7 +14,7 @@ import msgspec
 import structlog
 from sqlalchemy import Connection
 
-from exporter.delivery.destinations import Destination, Invoice, Outcome, Record
+from exporter.delivery.destinations import Destination, OutgoingInvoice, OutgoingRecord, SendResult
 from exporter.faults import log_fault
 from exporter.ledger import outbox
 from exporter.ledger.database import Database
@@ -77,10 +77,10 @@ def _batches(destination: Destination, waiting: Sequence[Delivery]) -> Iterator[
         )
 
 
-def _record(delivery: Delivery) -> Record:
-    invoice = msgspec.json.decode(delivery.invoice, type=Invoice) if delivery.invoice else None
+def _record(delivery: Delivery) -> OutgoingRecord:
+    invoice = msgspec.json.decode(delivery.invoice, type=OutgoingInvoice) if delivery.invoice else None
     route = delivery.route
-    return Record(
+    return OutgoingRecord(
         delivery.number,
         json.loads(route.customer),
         route.dimension,
@@ -99,15 +99,15 @@ def _begin(
     return begun
 
 
-async def _call(destination: Destination, records: Sequence[Record]) -> list[tuple[int, Outcome]]:
+async def _call(destination: Destination, records: Sequence[OutgoingRecord]) -> list[tuple[int, SendResult]]:
     numbers = [record.number for record in records]
     try:
         return list(zip(numbers, await destination.send(records), strict=True))
     except Exception as fault:  # One customer's record must not stop the others'.
-        return [(number, Outcome("unknown", f"an unexpected {log_fault(fault)}")) for number in numbers]
+        return [(number, SendResult("unknown", f"an unexpected {log_fault(fault)}")) for number in numbers]
 
 
-def _conclude(connection: Connection, outcomes: dict[int, Outcome]) -> list[Delivery]:
+def _conclude(connection: Connection, outcomes: dict[int, SendResult]) -> list[Delivery]:
     changes, found = [], []
     for old in outbox.numbered(connection, outcomes):
         result, cause, quantity = outcomes[old.number]

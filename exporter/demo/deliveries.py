@@ -1,7 +1,7 @@
 """One sample account is collected by a marketplace, which has accepted all but its last record."""
 
 from exporter.delivery import planning
-from exporter.delivery.plan import parse_plan
+from exporter.delivery.config import parse_plan
 from exporter.invoicing.months import Months
 from exporter.ledger.database import Database
 from exporter.model.period import Period

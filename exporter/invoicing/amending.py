@@ -25,8 +25,8 @@ from exporter.rating.money import rounded, total
 from exporter.rating.prices import Prices
 from exporter.rating.tariff import Tariff
 from exporter.usage.episodes import episodes_of, unchecked_seconds
-from exporter.usage.finding import find_cluster
 from exporter.usage.lifetime import MAX_RECORD_AFTER_END, Lifetime, ended_by
+from exporter.usage.lookup import find_cluster
 from exporter.usage.query import timelines
 from exporter.usage.records import Records
 from exporter.usage.tally import amounts, quantities
@@ -86,7 +86,7 @@ def amend(
     # Retention may have cut the samples, and then only a person can say what came before or after them.
     extends_life = (lifetime.only_imported and draft.kind == "vcpus") or None
     amendment = evolve(draft, id=next_number(connection), cluster_id=lifetime.id, extends_life=extends_life)
-    if amendment.ends_life:
+    if amendment.ends_lifetime:
         _refuse_mistyped_end(start, lifetime.named_at(start), records.now)
     effect = _effect(records, amendment, amendment, max_gap, prices)
     _refuse_outside_lifetime(amendment, effect.lifetime)
@@ -171,7 +171,7 @@ def _effect(
     before, after = (_in_window(version, about, max_gap) for version in (records, amended))
     return Effect(
         amendment,
-        amended.lifetime(key).named_at(about.start_at if about.ends_life else about.start_at + 1),
+        amended.lifetime(key).named_at(about.start_at if about.ends_lifetime else about.start_at + 1),
         before,
         after,
         months,
@@ -252,7 +252,7 @@ def _refuse_mistyped_end(end: int, lifetime: Lifetime, now: int) -> None:
 
 def _refuse_outside_lifetime(amendment: Amendment, lifetime: Lifetime) -> None:
     start, end = amendment.start_at, amendment.until
-    if amendment.ends_life:
+    if amendment.ends_lifetime:
         if start < lifetime.start:
             raise InputError(f"{lifetime.subject} was not created until {format_time(lifetime.start)}")
         return

@@ -25,11 +25,11 @@ from exporter.model.spans import FOREVER, Span, uncovered, union, within
 from exporter.model.times import format_time, parse_time
 from exporter.rating.lines import Charge
 from exporter.rating.tariff import Tariff
+from exporter.usage.best_records import NOT_RESTORED
 from exporter.usage.billed import BilledSpan, Window
 from exporter.usage.lifetime import Lifetime
 from exporter.usage.query import Timeline
 from exporter.usage.records import Records
-from exporter.usage.sources import NOT_RESTORED
 from exporter.usage.trust import DOUBTED_SAMPLE, REFUTED_STATUS
 
 _UNRECORDED = ProblemCause(

@@ -10,12 +10,12 @@ from sqlalchemy import Connection
 
 from exporter.invoicing.closed import texts_of
 from exporter.invoicing.detail import Detail
-from exporter.invoicing.due import first_known
 from exporter.invoicing.months import Months
 from exporter.invoicing.report import Problem, Report
 from exporter.invoicing.same_prices import charged_differently, with_a_minimum
 from exporter.invoicing.statement import numbered
 from exporter.invoicing.tracing import corrected_details
+from exporter.invoicing.unclosed import first_known
 from exporter.invoicing.warnings import stops_strict
 from exporter.ledger.closings import Closing, PackedText, checksum, decisions, save_closing
 from exporter.ledger.database import Database
@@ -56,7 +56,7 @@ class CloseRequest:
 
 
 @frozen
-class Outcome:
+class CloseResult:
     status: Status
     report: Report | None = None  # if the month was worked out
     reason: str | None = None  # why this run did not close the month
@@ -69,7 +69,7 @@ class Outcome:
         return self.reason if self.status == "refused" else None
 
 
-def try_closing(connection: Connection, period: Period, request: CloseRequest, now: int) -> Outcome:
+def try_closing(connection: Connection, period: Period, request: CloseRequest, now: int) -> CloseResult:
     """What `close_month` would do, with the previous month's report for comparison. Nothing is stored."""
     months = Months(connection, now)
     outcome = _examine(months, period, request)
@@ -78,7 +78,7 @@ def try_closing(connection: Connection, period: Period, request: CloseRequest, n
 
 def close_month(
     database: Database, period: Period, request: CloseRequest, now: int, render: Render
-) -> Outcome:
+) -> CloseResult:
     """Close the month unless it is refused. What exporters record for it meanwhile becomes a correction."""
     with database.reading() as connection:
         if outcome := _nothing_to_close(Months(connection, now), period, request.prices):
@@ -94,7 +94,7 @@ def close_month(
         if decisions(connection) != closing.made_after:
             reason = "somebody amended, credited, charged or closed the ledger meanwhile; run this again"
             found = _nothing_to_close(Months(connection, now), period, request.prices)
-            return found or Outcome("refused", reason=reason)
+            return found or CloseResult("refused", reason=reason)
         save_closing(database, connection, closing)
     if request.max_gap != DEFAULT_MAX_GAP:
         settle(database, now, until=period.end)
@@ -125,27 +125,29 @@ def closing_of(months: Months, report: Report, request: CloseRequest, render: Re
     return Closing(period, report.max_gap_seconds, texts, usage, decisions(records.connection))
 
 
-def _examine(months: Months, period: Period, request: CloseRequest) -> Outcome:
+def _examine(months: Months, period: Period, request: CloseRequest) -> CloseResult:
     if outcome := _nothing_to_close(months, period, request.prices):
         return outcome
     report = months.open_report(period, request.prices, request.max_gap)
     if request.defer_gaps:
         report = replace(report, exceptions=_deferred(report.exceptions))
     refusal = _refusal(report, period, request, months.records.now)
-    return Outcome("refused" if refusal else "can_close", report, refusal, skipped=_skipped(months, period))
+    return CloseResult(
+        "refused" if refusal else "can_close", report, refusal, skipped=_skipped(months, period)
+    )
 
 
-def _nothing_to_close(months: Months, period: Period, prices: Prices) -> Outcome | None:
+def _nothing_to_close(months: Months, period: Period, prices: Prices) -> CloseResult | None:
     if period in months.closed:
         return _closed_before(months, period, prices)
     # A scheduled job asks for last month from its first day on. Closing that would charge for unseen time.
     is_first = period == Period.containing(months.records.now).previous and not months.closed
     if is_first and first_known(months) >= period.end:
-        return Outcome("before_ledger", reason="it ended before the ledger's first record")
+        return CloseResult("before_ledger", reason="it ended before the ledger's first record")
     return None
 
 
-def _closed_before(months: Months, period: Period, prices: Prices) -> Outcome:
+def _closed_before(months: Months, period: Period, prices: Prices) -> CloseResult:
     stored = checksum(months.closed.body(period, "json"))
     reason = f"it is closed already, with checksum sha256:{stored}"
     billed = {row.account for row in months.closed.report(period).clusters} or {""}
@@ -158,7 +160,7 @@ def _closed_before(months: Months, period: Period, prices: Prices) -> Outcome:
     if differing:
         whose = f" for {name!r}" if (name := max(differing)) else ""
         reason += f", and with other prices{whose}; `ledger rerate` prices a closed month again"
-    return Outcome("refused" if differing else "closed_already", reason=reason, checksum=stored)
+    return CloseResult("refused" if differing else "closed_already", reason=reason, checksum=stored)
 
 
 def _skipped(months: Months, period: Period) -> Period | None:

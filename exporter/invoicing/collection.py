@@ -12,7 +12,7 @@ from exporter.ledger.outbox import Delivery, Progress, Total, TotalKey
 from exporter.model.period import Period
 
 
-class Balance(Struct, frozen=True):
+class DeliveryBalance(Struct, frozen=True):
     """One month of one dimension. These names are the keys of the JSON form."""
 
     account: str
@@ -26,7 +26,7 @@ class Balance(Struct, frozen=True):
     excess: int  # sent beyond what is now due, and not yet set against other usage
 
 
-def balances(totals: Mapping[TotalKey, Total]) -> Iterator[Balance]:
+def balances(totals: Mapping[TotalKey, Total]) -> Iterator[DeliveryBalance]:
     of_dimensions = defaultdict[tuple[str, ...], list[tuple[TotalKey, Total]]](list)
     for key, total in sorted(totals.items()):
         of_dimensions[key.account, key.destination, key.dimension].append((key, total))
@@ -38,7 +38,7 @@ def balances(totals: Mapping[TotalKey, Total]) -> Iterator[Balance]:
             paid, spent = min(max(units, 0), spare), min(max(-units, 0), used)
             spare, used = spare - paid, used - spent
             left = max(units, 0) - paid, max(-units, 0) - spent
-            yield Balance(*key, total.due, total.accepted, total.in_doubt, *left)
+            yield DeliveryBalance(*key, total.due, total.accepted, total.in_doubt, *left)
 
 
 @frozen
@@ -46,7 +46,7 @@ class Collection:
     """The state of one month's collection, for one account or all."""
 
     progress: Mapping[str, Progress]  # by account
-    balances: Sequence[Balance]
+    balances: Sequence[DeliveryBalance]
     # The deliveries in doubt, and the last refusal of each dimension that has units outstanding.
     unsettled: Sequence[Delivery]
 

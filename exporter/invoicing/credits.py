@@ -7,7 +7,7 @@ from itertools import accumulate
 
 from exporter.errors import InputError
 from exporter.invoicing.report import Report
-from exporter.ledger.credits import Credit, Sum, unrevoked
+from exporter.ledger.credits import Credit, MoneyEntry, unrevoked
 from exporter.model.period import Period
 from exporter.rating.adjustments import credit_used, month_line
 from exporter.rating.corrections import corrections
@@ -99,7 +99,7 @@ def _standing_corrections(stored: Sequence[Charge], later: Sequence[Sequence[Cha
         yield Charge(account, currency, month_line("correction", Period.parse(about), standing))
 
 
-def refuse_other_currency(entry: Sum, tariff: Tariff, fix: str) -> None:
+def refuse_other_currency(entry: MoneyEntry, tariff: Tariff, fix: str) -> None:
     if entry.currency != tariff.currency:
         line = tariff.contract.line if tariff.contract.currency else None
         where = f" (line {line} of the price file)" if line else ""

@@ -22,7 +22,7 @@ from exporter.rating.tariff import EXEMPT, Tariff
 from exporter.usage import tally
 from exporter.usage.billed import BilledSpan, Window
 from exporter.usage.lifetime import Lifetime
-from exporter.usage.query import Extent, Ownership, timelines
+from exporter.usage.query import AccountSpan, Extent, timelines
 from exporter.usage.records import Records
 
 _UNCHARGED = "uncharged"  # the rate ID of no line
@@ -59,7 +59,7 @@ class ClusterDetail(Struct, frozen=True):
     # Whether its lifetime did so at `start` and `end`. They also mark a change of account, or the record's edge.
     began: bool = False
     ended: bool = False
-    ownerships: Sequence[Ownership] = field(default=(), name="tenures")
+    ownerships: Sequence[AccountSpan] = field(default=(), name="tenures")
 
 
 class Detail(Struct, frozen=True):
@@ -144,7 +144,7 @@ class _Builder:
         self._classes: dict[MachineClass, int] = {}
         self._clusters: list[ClusterDetail] = []
 
-    def add(self, lifetime: Lifetime, spans: Sequence[BilledSpan], ownerships: Sequence[Ownership]) -> None:
+    def add(self, lifetime: Lifetime, spans: Sequence[BilledSpan], ownerships: Sequence[AccountSpan]) -> None:
         start, end = spans[0].start, spans[-1].end
         shares = defaultdict[int, list[Share]](list)
         for rate_span in self._tariff.rate_spans(start, end) if self._tariff else [Span(start, end)]:

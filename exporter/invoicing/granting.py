@@ -10,7 +10,7 @@ from exporter.invoicing.credits import refuse_other_currency
 from exporter.invoicing.months import Months
 from exporter.invoicing.payers import closest_account
 from exporter.ledger.amendments import next_number
-from exporter.ledger.credits import Credit, OneOff, Sum, append_sum, read_sums, unrevoked
+from exporter.ledger.credits import Credit, MoneyEntry, OneOff, append_sum, read_sums, unrevoked
 from exporter.model.period import Period
 from exporter.model.times import format_time
 from exporter.rating.money import rounded
@@ -21,13 +21,15 @@ from exporter.rating.tariff import Tariff
 
 @frozen
 class Granted:
-    entry: Sum
+    entry: MoneyEntry
     corrected_in: Period | None  # set if a closed month changes
     currency_is_checked: bool = True
     is_skipped: bool = False  # The entry's month is open, but a later one is closed.
 
 
-def grant(connection: Connection, draft: Sum, prices: Prices | None, *, dry_run: bool = False) -> Granted:
+def grant(
+    connection: Connection, draft: MoneyEntry, prices: Prices | None, *, dry_run: bool = False
+) -> Granted:
     """Append `draft`, whose `id` is filled in here. Without `prices`, those of the last closed month are used."""
     decimals = decimals_of(draft.currency)
     if not draft.amount:
@@ -51,10 +53,10 @@ def grant(connection: Connection, draft: Sum, prices: Prices | None, *, dry_run:
     return Granted(entry, _corrected_in(months, entry), prices is not None, is_skipped)
 
 
-def look_alike(connection: Connection, draft: Sum) -> Sum | None:
+def look_alike(connection: Connection, draft: MoneyEntry) -> MoneyEntry | None:
     """The latest entry in force with the same account, month and amount. Raises if one has the same reason too."""
 
-    def what(entry: Sum) -> object:
+    def what(entry: MoneyEntry) -> object:
         return entry.account, entry.period, entry.amount, entry.currency
 
     alike = [entry for entry in unrevoked(read_sums(connection, type(draft))) if what(entry) == what(draft)]
@@ -96,13 +98,13 @@ def withdraw(
     return Granted(revocation, _corrected_in(Months(connection, now), target))
 
 
-def _corrected_in(months: Months, entry: Sum) -> Period | None:
+def _corrected_in(months: Months, entry: MoneyEntry) -> Period | None:
     """The month that takes the entry's correction, if any. A credit carries over into later closed months too."""
     carries = isinstance(entry, Credit) and any(period > entry.period for period in months.closed)
     return months.closed.corrected_in if carries or entry.period in months.closed else None
 
 
-def _refuse_unknown_account(months: Months, entry: Sum, prices: Prices | None) -> None:
+def _refuse_unknown_account(months: Months, entry: MoneyEntry, prices: Prices | None) -> None:
     """A credit to a misspelt account would never be seen again, and a charge would go to nobody."""
     known = months.records.accounts_of(months.records.objects).union(prices.accounts if prices else ())
     if entry.account not in known:

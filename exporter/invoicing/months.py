@@ -98,7 +98,7 @@ class Months:
         if viewer.is_staff:
             return report
         rows = [
-            replace(row, namespace="") if self.records.is_anothers(row.namespace) else row
+            replace(row, namespace="") if self.records.names_hidden_account(row.namespace) else row
             for row in report.clusters
         ]
         return for_customer(replace(report, clusters=rows))

@@ -105,7 +105,7 @@ def of_unseen_ends(records: Records, window: Window, accounts: Accounts) -> Iter
                 continue
             lifetime, amendments = records.lifetime(cluster_id), records.in_force(cluster_id)
             is_stated = any(
-                amendment.ends_life and amendment.start_at == gap.start for amendment in amendments
+                amendment.ends_lifetime and amendment.start_at == gap.start for amendment in amendments
             )
             if not is_stated and any(existence.end == gap.start for existence in lifetime.existences):
                 yield _UNSEEN_END.of(lifetime.named_at(gap.start), gap.start, gap.end)

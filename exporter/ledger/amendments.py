@@ -34,7 +34,7 @@ class Amendment:
         return FOREVER if self.end_at is None else self.end_at
 
     @property
-    def ends_life(self) -> bool:
+    def ends_lifetime(self) -> bool:
         return self.kind == "ended" and self.end_at is None
 
 

@@ -12,7 +12,7 @@ from exporter.model.period import Period
 
 
 @frozen
-class Sum:
+class MoneyEntry:
     """An amount that a person has entered for an account's month."""
 
     kind: ClassVar[str]
@@ -31,7 +31,7 @@ class Sum:
 
 
 @frozen
-class Credit(Sum):
+class Credit(MoneyEntry):
     """`period` is the first month whose invoice the credit lowers."""
 
     kind = "credit"
@@ -39,7 +39,7 @@ class Credit(Sum):
 
 
 @frozen
-class OneOff(Sum):
+class OneOff(MoneyEntry):
     kind = "charge"
     table = schema.charges
 
@@ -51,7 +51,7 @@ class _Revocable(Protocol):
     def revokes(self) -> int | None: ...
 
 
-SomeSum = TypeVar("SomeSum", bound=Sum)
+SomeSum = TypeVar("SomeSum", bound=MoneyEntry)
 Entry = TypeVar("Entry", bound=_Revocable)
 
 
@@ -68,6 +68,6 @@ def unrevoked(entries: Sequence[Entry]) -> list[Entry]:
     return [entry for entry in entries if entry.revokes is None and entry.id not in revoked]
 
 
-def append_sum(connection: Connection, entry: Sum) -> None:
+def append_sum(connection: Connection, entry: MoneyEntry) -> None:
     row = asdict(entry) | {"period": str(entry.period), "amount": f"{entry.amount:f}"}
     connection.execute(insert(entry.table).values(row))

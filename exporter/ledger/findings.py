@@ -20,7 +20,7 @@ _column = cloud_findings.c
 _MACHINE = msgspec.json.Decoder(Machine)
 
 
-class Finding(Span, frozen=True, gc=False):
+class CloudFinding(Span, frozen=True, gc=False):
     instance_id: str
     machine: Machine  # the part that is not billed
     # The finding's place among the cluster's amendments. It is a time, since a merge renumbers them.
@@ -42,7 +42,7 @@ class Finding(Span, frozen=True, gc=False):
         return FOREVER
 
 
-def stamped(finding: Finding, now: int, amendments: Sequence[Amendment]) -> Finding:
+def stamped(finding: CloudFinding, now: int, amendments: Sequence[Amendment]) -> CloudFinding:
     """Date the finding after all the cluster's amendments, even one made by a clock that runs ahead."""
     at = max([now, *(amendment.made_at for amendment in amendments)])
     ties = sum(amendment.made_at == at for amendment in amendments)
@@ -53,7 +53,7 @@ def clusters_with_findings(connection: Connection) -> set[str]:
     return set(connection.scalars(select(_column.cluster_id).distinct()))
 
 
-def read_findings(connection: Connection, cluster_id: str) -> list[Finding]:
+def read_findings(connection: Connection, cluster_id: str) -> list[CloudFinding]:
     rows = connection.execute(
         select(cloud_findings).where(_column.cluster_id == cluster_id).order_by(_column.id)
     )
@@ -64,12 +64,12 @@ def read_findings(connection: Connection, cluster_id: str) -> list[Finding]:
                 f"the ledger is corrupt: a finding of `reconcile` for cluster {cluster_id} is damaged"
             )
         _, start, end, instance_id, machine, *stamp = values
-        found.append(Finding(start, end, instance_id, _MACHINE.decode(machine), *stamp))
+        found.append(CloudFinding(start, end, instance_id, _MACHINE.decode(machine), *stamp))
     return found
 
 
 def replace_findings(
-    connection: Connection, cluster_id: str, old: Sequence[Finding], new: Sequence[Finding]
+    connection: Connection, cluster_id: str, old: Sequence[CloudFinding], new: Sequence[CloudFinding]
 ) -> None:
     """Replace all the cluster's findings, `old`, by `new`, and delete the rollups that this affects."""
     if old == new:

@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement, Connection, Table, bindparam, delete, func
 from exporter.ledger.database import among
 from exporter.ledger.schema import deliveries, delivery_accounts, delivery_routes, delivery_totals
 
-State = Literal["accepted", "in_doubt", "refused"]
+DeliveryState = Literal["accepted", "in_doubt", "refused"]
 INVOICE = "invoice"  # the dimension of a destination that takes invoices
 _sent, _route = deliveries.c, delivery_routes.c
 UNSETTLED = _sent.state != "accepted"  # the condition of a partial index
@@ -35,7 +35,7 @@ class Delivery(NamedTuple):
     route: Route
     hour: int
     parts: Mapping[str, int]  # by month
-    state: State = "in_doubt"
+    state: DeliveryState = "in_doubt"
     cause: str = ""
     open_attempts: int = 0  # the attempts that may have reached the destination
     needs_person: bool = False  # Sending it again would tell nothing, or could bill it twice.

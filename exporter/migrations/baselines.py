@@ -121,7 +121,7 @@ class _Month:
     def _is_late_in_format_1(self, cluster_id: str, gain: Counter[str], is_marked: bool) -> bool:
         """Whether the cluster gained usage late. Format 1 had other rules for several objects or an amended end."""
         objects = self.records.objects[cluster_id]
-        if any(amendment.ends_life for amendment in self.as_closed.in_force(cluster_id)):
+        if any(amendment.ends_lifetime for amendment in self.as_closed.in_force(cluster_id)):
             return is_marked and len(objects) == 1 and gain["known"] > 0
         went_late = any(
             (held.gone_at or 0) > self.charged_at and held.last_seen_at < self.window.reach[1]

@@ -138,8 +138,10 @@ def _as_their_accounts_see_them(report: Report) -> Iterator[ClusterUsage]:
     accounts = report.chosen_accounts().union(report.prices.accounts if report.prices else ())
     namespaces_are_accounts = any(row.namespace == row.account for row in report.clusters)
     for row in report.clusters:
-        is_anothers = row.namespace != row.account and (namespaces_are_accounts or row.namespace in accounts)
-        yield replace(row, namespace="", name=row.id) if is_anothers else row
+        names_hidden_account = row.namespace != row.account and (
+            namespaces_are_accounts or row.namespace in accounts
+        )
+        yield replace(row, namespace="", name=row.id) if names_hidden_account else row
 
 
 def _with_accounts(exception: Problem, rows: list[ClusterUsage]) -> Problem:

@@ -8,7 +8,7 @@ from fractions import Fraction
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from exporter.rating.lines import Charge, Line, Tally
+from exporter.rating.lines import Charge, Line, LineTotals
 from exporter.rating.matching import identity
 from exporter.rating.money import exact_sum, places, rounded
 
@@ -69,8 +69,8 @@ def _uncancelled(lines: Iterable[Line]) -> list[Line]:
     return [line for alike in kept.values() for line in alike]
 
 
-def _tally(lines: Sequence[Line], decimals: int) -> Tally:
-    return Tally(
+def _tally(lines: Sequence[Line], decimals: int) -> LineTotals:
+    return LineTotals(
         sum(line.seconds - line.prepaid_seconds for line in lines),
         sum((line.quantity or Decimal() for line in lines), Decimal()),
         rounded(exact_sum(line.amount for line in lines), decimals),

@@ -36,7 +36,7 @@ class LineRate(Struct, frozen=True):
     up_to: int | None = None
 
 
-class Tally(Struct, frozen=True):
+class LineTotals(Struct, frozen=True):
     """A line's totals for a whole month."""
 
     seconds: int  # without prepaid seconds
@@ -74,8 +74,8 @@ class Line(Struct, frozen=True):
     # In place of `units`, at a price for a month. `per` then has that month's hours.
     months: Decimal | UnsetType = UNSET
     # A correction of usage is `after` less `before`. Both are rounded, so their difference needs no rounding.
-    before: Tally | UnsetType = UNSET
-    after: Tally | UnsetType = UNSET
+    before: LineTotals | UnsetType = UNSET
+    after: LineTotals | UnsetType = UNSET
     clusters: Sequence[ClusterDays] | UnsetType = UNSET  # the usage that a correction is about
 
     @property

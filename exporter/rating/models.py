@@ -12,7 +12,7 @@ Run = tuple[ChosenRate, int]  # seconds at one rate, between two changes of rate
 
 
 @define
-class Step:
+class PricedUnits:
     """Some units at one price. It becomes an invoice line."""
 
     chosen: ChosenRate
@@ -22,17 +22,17 @@ class Step:
     seconds: Fraction | int = 0
 
 
-def price_runs(runs: Sequence[Run]) -> list[Step]:
+def price_runs(runs: Sequence[Run]) -> list[PricedUnits]:
     """Price runs that share a count, given in time order. Each of their rates gets at least one step.
 
     The count is kept in seconds, so that it goes on when `per` changes. A unit costs the price in force when it
     begins, and the next run's usage fills it up, so only the month's last unit is rounded up.
     """
     total = sum([seconds for _, seconds in runs])
-    steps: dict[tuple[str, int | None], Step] = {}
+    steps: dict[tuple[str, int | None], PricedUnits] = {}
     used = 0
     charged: Fraction | int = 0  # the seconds in all units so far
-    last: Step | None = None
+    last: PricedUnits | None = None
     uncharged: list[tuple[ChosenRate, int]] = []
     for chosen, seconds in runs:
         unit, end = chosen.unit_seconds, used + seconds
@@ -44,7 +44,7 @@ def price_runs(runs: Sequence[Run]) -> list[Step]:
             reach = end if up_to is None else min(end, up_to * unit)
             if (due := reach - charged) > 0:
                 units = Fraction(due, unit) if chosen.rate.per_month else rounded_up(due, unit)
-                last = steps.setdefault((chosen.id, number), Step(chosen, number, price))
+                last = steps.setdefault((chosen.id, number), PricedUnits(chosen, number, price))
                 last.units += units
                 last.seconds += min(units * unit, end - charged)
                 charged += units * unit
@@ -52,7 +52,7 @@ def price_runs(runs: Sequence[Run]) -> list[Step]:
     for chosen, count in uncharged:  # All of a rate's usage may be prepaid.
         if not any(rate_id == chosen.id for rate_id, _ in steps):
             number, price = tier_reached(chosen, count)
-            steps[chosen.id, number] = Step(chosen, number, price)
+            steps[chosen.id, number] = PricedUnits(chosen, number, price)
     return list(steps.values())
 
 

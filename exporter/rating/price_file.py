@@ -7,6 +7,7 @@ from decimal import Decimal
 from fractions import Fraction
 from itertools import permutations
 from pathlib import Path
+from typing import get_args
 
 import yaml
 from iso4217 import Currency
@@ -49,7 +50,7 @@ from exporter.rating.yaml_values import (
 EXAMPLE = Path(__file__).with_name("prices.example.yaml")
 SCHEMA = Path(__file__).with_name("prices.schema.json")
 
-_TIER_MODES: Mapping[str, Mode] = {"graduated": "graduated", "volume": "volume"}
+_TIER_MODES: Mapping[str, Mode] = {mode: mode for mode in get_args(Mode) if mode != "flat"}
 
 
 def load_prices(path: Path) -> Prices:

@@ -16,7 +16,7 @@ from exporter.model.spans import HOUR, START
 from exporter.model.times import format_time
 from exporter.rating.lines import Line, LineRate, Quantities
 from exporter.rating.matching import narrowed
-from exporter.rating.models import Run, Step, price_runs, rounded_up
+from exporter.rating.models import PricedUnits, Run, price_runs, rounded_up
 from exporter.rating.money import priced, rounded, trimmed
 from exporter.rating.rate_list import ChosenRate
 from exporter.rating.tariff import EXEMPT, NO_PRICE, Tariff, first_fitting
@@ -149,8 +149,8 @@ def _in_whole_seconds(runs: Iterable[tuple[ChosenRate, int]], ticks_in_second: i
     return found
 
 
-def _steps_by_rate(runs: Sequence[Run]) -> dict[str, list[Step]]:
-    by_rate: dict[str, list[Step]] = {}
+def _steps_by_rate(runs: Sequence[Run]) -> dict[str, list[PricedUnits]]:
+    by_rate: dict[str, list[PricedUnits]] = {}
     for step in price_runs(runs):
         by_rate.setdefault(step.chosen.id, []).append(step)
     return by_rate
@@ -165,7 +165,12 @@ def line_rate(chosen: ChosenRate, classes: Sequence[MachineClass] = (), tier: in
 
 
 def _priced(
-    month: str, use: _Use, steps: Sequence[Step], list_price: Decimal | None, note: str | None, decimals: int
+    month: str,
+    use: _Use,
+    steps: Sequence[PricedUnits],
+    list_price: Decimal | None,
+    note: str | None,
+    decimals: int,
 ) -> Iterator[Line]:
     """Yield a line for each step of one rate. The first line gets the prepaid seconds."""
     rate, prepaid = steps[0].chosen.rate, use.prepaid_seconds
@@ -227,7 +232,7 @@ def _list_prices(
     }
 
 
-def _price_of_a_second(steps: Sequence[Step]) -> Fraction:
+def _price_of_a_second(steps: Sequence[PricedUnits]) -> Fraction:
     """The price of a second, averaged over a rate's tiers."""
     first = steps[0]
     if len(steps) == 1:

@@ -9,7 +9,7 @@ from attrs import asdict
 from exporter.invoicing.amending import Effect
 from exporter.invoicing.rerating import Rerated
 from exporter.ledger.amendments import Amendment
-from exporter.ledger.credits import Sum
+from exporter.ledger.credits import MoneyEntry
 from exporter.ledger.reratings import Rerating
 from exporter.metering.meters import METERS
 from exporter.model.display import hours
@@ -37,7 +37,7 @@ def describe(amendment: Amendment) -> str:
     start = format_time(amendment.start_at)
     if amendment.kind == "revoke":
         return f"revokes amendment {amendment.revokes}"
-    if amendment.ends_life:
+    if amendment.ends_lifetime:
         return f"ended at {start}"
     change = {
         "vcpus": f"{amendment.vcpus} vCPUs",
@@ -85,12 +85,12 @@ def _change(what: str, before: Fraction | int, after: Fraction | int) -> str:
     return f"{what}: {hours(before)} before, {hours(after)} after"
 
 
-def entry_text(entry: Sum | Rerating, *, dry_run: bool) -> str:
+def entry_text(entry: MoneyEntry | Rerating, *, dry_run: bool) -> str:
     title = "Dry run, nothing stored. Entry" if dry_run else "Entry"
     return lines(f"{title} {entry.id} for the account {entry.account}: {_describe_entry(entry)}")
 
 
-def _describe_entry(entry: Sum | Rerating) -> str:
+def _describe_entry(entry: MoneyEntry | Rerating) -> str:
     if isinstance(entry, Rerating):
         what = f"rerating of {entry.period}"
     else:
@@ -121,7 +121,7 @@ def rerated_text(effect: Rerated, *, dry_run: bool) -> str:
 
 
 def listing(
-    entries: Sequence[Amendment | Sum | Rerating],
+    entries: Sequence[Amendment | MoneyEntry | Rerating],
     names: Mapping[str, tuple[str, str]],
     output_format: str,
     width: int | None,
@@ -147,7 +147,7 @@ def listing(
         headers = ("Number", "Made", "By", "For", "Change", "Reason", "Note")
         return table(headers, rows, right=("Number",), width=width) if rows else lines("No amendments.")
 
-    def document(entry: Amendment | Sum | Rerating) -> dict[str, object]:
+    def document(entry: Amendment | MoneyEntry | Rerating) -> dict[str, object]:
         fields = with_times(asdict(entry, recurse=False)) | {
             "number": entry.id,
             "revoked_by": revoked_by.get(entry.id),
@@ -156,7 +156,9 @@ def listing(
             fields |= dict(zip(("namespace", "name"), names[entry.cluster_id], strict=True))
             fields |= {"id": entry.cluster_id, "start": fields["start_at"], "end": fields["end_at"]}
         else:
-            kind, amount = (entry.kind, f"{entry.amount:f}") if isinstance(entry, Sum) else ("rerate", None)
+            kind, amount = (
+                (entry.kind, f"{entry.amount:f}") if isinstance(entry, MoneyEntry) else ("rerate", None)
+            )
             fields |= {"id": None, "kind": kind if entry.revokes is None else "revoke"}
             fields |= {"period": str(entry.period), "amount": amount}
         return {column: fields.get(column) for column in _COLUMNS}

@@ -44,13 +44,13 @@ class Comparison(Struct, frozen=True):
     causes: Sequence[Cause]
 
 
-class Month(NamedTuple):
+class ReportWithDetails(NamedTuple):
     report: Report
     details: Mapping[str, Detail]
 
 
 def compare(
-    before: Month, after: Month, now: int, accounts: Collection[str] | None = None
+    before: ReportWithDetails, after: ReportWithDetails, now: int, accounts: Collection[str] | None = None
 ) -> list[Comparison]:
     """A comparison for each account and currency of either month. Both months must have prices."""
     invoices = [
@@ -66,7 +66,9 @@ def compare(
     return found
 
 
-def _compare(old: Invoice, new: Invoice, before: Month, after: Month, now: int) -> Comparison:
+def _compare(
+    old: Invoice, new: Invoice, before: ReportWithDetails, after: ReportWithDetails, now: int
+) -> Comparison:
     currency = new.currency or ""
     decimals, difference, causes = decimals_of(currency), None, []
     if old.total is not None and new.total is not None:
@@ -95,7 +97,7 @@ def _compare(old: Invoice, new: Invoice, before: Month, after: Month, now: int) 
     )
 
 
-def _valuation(invoice: Invoice, month: Month) -> Valuation:
+def _valuation(invoice: Invoice, month: ReportWithDetails) -> Valuation:
     return Valuation(month.report, invoice, month.details.get(invoice.account, Detail()))
 
 

@@ -7,11 +7,11 @@ from attrs import frozen
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from exporter.delivery.passes import Passed
+from exporter.delivery.passes import PassResult
 from exporter.errors import InputError
-from exporter.invoicing.collection import Balance, Collection, collection_of, of_month
+from exporter.invoicing.collection import Collection, DeliveryBalance, collection_of, of_month
 from exporter.invoicing.months import Months
-from exporter.ledger.outbox import INVOICE, Delivery, State, read_deliveries
+from exporter.ledger.outbox import INVOICE, Delivery, DeliveryState, read_deliveries
 from exporter.model.display import counted
 from exporter.model.period import Period
 from exporter.model.times import format_time
@@ -34,14 +34,14 @@ class DeliveryRow(Struct, frozen=True, gc=False):
     period: str
     hour: str
     quantity: int
-    state: State
+    state: DeliveryState
     cause: str | None
     needs_person: bool
 
 
 class Deliveries(Struct, frozen=True):
     deliveries: Sequence[DeliveryRow]
-    totals: Sequence[Balance]
+    totals: Sequence[DeliveryBalance]
 
 
 def rows_of(deliveries: Iterable[Delivery]) -> Iterator[DeliveryRow]:
@@ -96,7 +96,7 @@ class DeliveriesQuestion(Question):
         return Answer(json_text(msgspec.to_builtins(Deliveries(rows, found.balances))), name, notes)
 
 
-def render_pass(passed: Passed, output_format: str, width: int | None, *, dry_run: bool) -> str:
+def render_pass(passed: PassResult, output_format: str, width: int | None, *, dry_run: bool) -> str:
     if output_format == "json":
         return json_text(
             {"deliveries": msgspec.to_builtins(list(rows_of(passed.deliveries))), "dry_run": dry_run}
@@ -118,7 +118,7 @@ def render_pass(passed: Passed, output_format: str, width: int | None, *, dry_ru
     )
 
 
-def pass_notes(passed: Passed) -> Iterator[str]:
+def pass_notes(passed: PassResult) -> Iterator[str]:
     return _trouble_notes(passed.troubles)
 
 
@@ -139,7 +139,7 @@ def _cut_short_notes(found: Collection) -> Iterator[str]:
             yield f"{period} of {account!r} is no longer delivered, so usage since its last pass is not counted as due"
 
 
-def _balances_table(balances: Sequence[Balance], width: int | None) -> str:
+def _balances_table(balances: Sequence[DeliveryBalance], width: int | None) -> str:
     if not balances:
         return lines("No pass has found anything due for this month.")
     figures = "Due", "Accepted", "In doubt", "Outstanding", "Excess"
@@ -168,7 +168,7 @@ def _records_table(deliveries: Sequence[Delivery], width: int | None, *, with_st
         )
         for row in rows_of(deliveries[:_MOST_LISTED])
     ]
-    columns = "Number", "Account", "Destination", "Dimension", "Month", "Hour", "Quantity", "State"
+    columns = "Number", "Account", "Destination", "Dimension", "Month", "Hour", "Quantity", "DeliveryState"
     more = len(deliveries) - _MOST_LISTED
     return table(columns, rows, ("Number", "Quantity"), width) + (
         lines(f"and {more:,} more; --format json has all") if more > 0 else ""

@@ -24,11 +24,11 @@ from exporter.model.period import Period
 from exporter.model.spans import FOREVER, START, coalesce
 from exporter.model.times import format_time
 from exporter.reports.amendments import describe, time_or_none, with_times
-from exporter.reports.report_formats import usage_table, with_mends
+from exporter.reports.report_formats import usage_table, with_fixes
 from exporter.reports.text import csv_text, json_text, lines, table
 from exporter.usage.billed import BilledSpan
-from exporter.usage.finding import find_cluster
 from exporter.usage.lifetime import Lifetime
+from exporter.usage.lookup import find_cluster
 from exporter.usage.query import timelines
 from exporter.usage.tally import amounts
 
@@ -182,7 +182,7 @@ def _sections(explanation: Explanation, width: int | None) -> Iterator[str]:
             f"{describe(amendment)}: {amendment.reason}"
             for amendment in explanation.amendments
         )
-        yield lines(*amendments) + with_mends(explanation.exceptions)
+        yield lines(*amendments) + with_fixes(explanation.exceptions)
 
 
 def _quantities(rows: Sequence[ClusterUsage]) -> list[tuple[str, int, int]]:

@@ -16,7 +16,7 @@ from exporter.model.times import format_time
 from exporter.reports.options import ACCOUNT, CLUSTER, FORMAT, MAX_GAP, PERIOD
 from exporter.reports.question import Answer, Pricing, Question, safe_name
 from exporter.reports.text import csv_text, json_text, lines, table
-from exporter.usage.finding import find_cluster
+from exporter.usage.lookup import find_cluster
 from exporter.usage.machines import ClusterMachines, machines_of
 
 NOT_NAMED = "(not named)"

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from exporter.delivery.plan import Plan
+from exporter.delivery.config import DeliveryConfig
 from exporter.metering.meters import METERS, Meter
 from exporter.model.display import counted
 from exporter.model.machines import DIMENSIONS, MachineClass
@@ -140,7 +140,7 @@ def _class_text(machine_class: MachineClass) -> str:
     return words.match_text(values) or "what has no class"
 
 
-def delivery_text(plan: Plan) -> str:
+def delivery_text(plan: DeliveryConfig) -> str:
     accounts = Counter(arrangement.outlet for arrangement in plan.arrangements.values())
     told = (
         f"{outlet.name} ({outlet.adapter.title}) collects {counted(count, 'account')}."

@@ -21,7 +21,7 @@ from exporter.model.machines import LABEL_PREFIX
 from exporter.model.period import Period
 from exporter.model.spans import DAY
 from exporter.reports import compare, focus, statement
-from exporter.reports.compare import Comparison, Month
+from exporter.reports.compare import Comparison, ReportWithDetails
 from exporter.reports.options import FLAG, FORMAT, MAX_GAP, PERIOD, TEXT, Option, choice
 from exporter.reports.question import Answer, Pricing, Question, safe_name
 from exporter.reports.report_formats import FORMATS, STORED_FORMATS, as_table
@@ -217,8 +217,8 @@ class Documents:
 
     @functools.cached_property
     def _comparisons(self) -> defaultdict[str, list[Comparison]]:
-        before = Month(self._previous, self._months.details(self._previous, self._only))
-        after = Month(self._report, self._details)
+        before = ReportWithDetails(self._previous, self._months.details(self._previous, self._only))
+        after = ReportWithDetails(self._report, self._details)
         by_account = defaultdict[str, list[Comparison]](list)
         for comparison in compare.compare(before, after, self._months.records.now, self._only):
             by_account[comparison.account].append(comparison)

@@ -121,7 +121,7 @@ def _exceptions_heading(report: Report) -> str:
     return f"{exceptions}, so the figures may be wrong. `close --dry-run` lists what to fix."
 
 
-def with_mends(problems: Sequence[Problem], prefix: str = "") -> str:
+def with_fixes(problems: Sequence[Problem], prefix: str = "") -> str:
     found = []
     for group in grouped(problems):
         found.append(prefix + _headline(group))

@@ -29,7 +29,15 @@ from exporter.reports.options import (
 )
 from exporter.reports.question import Answer, Pricing, Question, safe_name
 from exporter.reports.text import csv_text, lines, number, table
-from exporter.usage.totals import IsExempt, Step, Totals, UsageQuery, Values, parse_keys, query_usage
+from exporter.usage.totals import (
+    IsExempt,
+    StepLength,
+    UsageQuery,
+    UsageTable,
+    Values,
+    parse_keys,
+    query_usage,
+)
 
 _ROWS_AT_ONCE = 1000
 
@@ -46,7 +54,7 @@ class UsageQuestion(Question):
     start: int | None = Option(TIME, "In place of --period: from when.").field()
     end: int | None = Option(TIME, "Until when, not included.").field()
     meter: str = Option(choice(METERS), "What to measure.", "vcpu").field()
-    step: Step | None = Option(
+    step: StepLength | None = Option(
         choice(["hour", "day", "month"]), "A row for each. Default: one for the whole time."
     ).field()
     by: tuple[str, ...] = Option(
@@ -95,7 +103,9 @@ class UsageQuestion(Question):
         return Answer(text, self._file_name(when, safe_name(self.account), self.name))
 
 
-def render(query: UsageQuery, totals: Totals, output_format: str, width: int | None) -> str | Iterator[str]:
+def render(
+    query: UsageQuery, totals: UsageTable, output_format: str, width: int | None
+) -> str | Iterator[str]:
     """JSON and CSV may have millions of rows, so they come in pieces and shared cells are formatted once."""
     times = [(format_time(start), format_time(end)) for start, end in totals.steps]
     if output_format == "table":
@@ -108,7 +118,11 @@ def render(query: UsageQuery, totals: Totals, output_format: str, width: int | N
 
 
 def _csv(
-    query: UsageQuery, totals: Totals, times: list[tuple[str, str]], keys: Values, named: dict[Values, Values]
+    query: UsageQuery,
+    totals: UsageTable,
+    times: list[tuple[str, str]],
+    keys: Values,
+    named: dict[Values, Values],
 ) -> Iterator[str]:
     def figure(amount: int | None) -> object:
         return "" if amount is None else number(amount, query.meter.scale)
@@ -125,7 +139,11 @@ def _csv(
 
 
 def _json(
-    query: UsageQuery, totals: Totals, times: list[tuple[str, str]], keys: Values, named: dict[Values, Values]
+    query: UsageQuery,
+    totals: UsageTable,
+    times: list[tuple[str, str]],
+    keys: Values,
+    named: dict[Values, Values],
 ) -> Iterator[str]:
     def figure(amount: int | None) -> object:
         return "null" if amount is None else number(amount, query.meter.scale)
@@ -155,12 +173,12 @@ def _joined(rows: Iterator[str]) -> Iterator[str]:
         yield piece
 
 
-def _name(query: UsageQuery, totals: Totals, values: Values) -> tuple[str, str]:
+def _name(query: UsageQuery, totals: UsageTable, values: Values) -> tuple[str, str]:
     by_key = dict(zip(query.keys, values, strict=True))
     return totals.names[by_key["cluster"], by_key.get("account", "")]
 
 
-def _table(query: UsageQuery, totals: Totals, times: list[tuple[str, str]], width: int | None) -> str:
+def _table(query: UsageQuery, totals: UsageTable, times: list[tuple[str, str]], width: int | None) -> str:
     """A column that would be empty is left out."""
 
     def in_hours(amount: int | None, unknown: int) -> str | None:

@@ -7,7 +7,7 @@ from exporter.model.display import hours
 from exporter.model.machines import MachineClass
 from exporter.model.spans import DAY
 from exporter.model.times import format_time, parse_time
-from exporter.rating.lines import ClusterDays, Collected, Line, LineRate, Tally
+from exporter.rating.lines import ClusterDays, Collected, Line, LineRate, LineTotals
 from exporter.rating.prices import Match, Rate
 from exporter.reports.text import first_few
 
@@ -72,7 +72,7 @@ def workings(line: Line) -> list[str]:
     return found
 
 
-def _tally(line: Line, tally: Tally) -> str:
+def _tally(line: Line, tally: LineTotals) -> str:
     units = f"{'month' if line.per_month else 'unit'}{'' if tally.quantity == 1 else 's'}"
     figures = f"{tally.quantity:,f} {units} and {tally.amount:,f}"
     return f"{hours(tally.seconds)} hours to pay at this price, which make {figures}"

@@ -23,7 +23,7 @@ _AFTER_EVICTION = {
 }
 
 
-class Document(TypedDict, total=False):
+class WorkloadsAnswer(TypedDict, total=False):
     """Has `groups` if `by` is given, and else `workloads`. Null is unknown."""
 
     workloads: list[dict[str, Any]]

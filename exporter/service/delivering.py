@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import structlog
 
+from exporter.delivery.config import load_plan
 from exporter.delivery.passes import make_pass
-from exporter.delivery.plan import load_plan
 from exporter.invoicing.collection import balances
 from exporter.ledger import outbox
 from exporter.ledger.database import Database

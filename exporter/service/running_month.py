@@ -13,10 +13,10 @@ import structlog
 from attrs import frozen
 from msgspec import Struct
 
-from exporter.invoicing.due import oldest_open
 from exporter.invoicing.months import Months
 from exporter.invoicing.report import Report
 from exporter.invoicing.statement import statements
+from exporter.invoicing.unclosed import oldest_open
 from exporter.ledger.database import Database, backed_up_at
 from exporter.model.period import Period
 from exporter.rating.money import total

@@ -9,7 +9,7 @@ from exporter.ledger.showback_days import ShowbackDays
 from exporter.model.spans import DAY, Span, within
 from exporter.showback.holdings.days import AccountSection, Block
 from exporter.showback.holdings.journal import Part
-from exporter.usage.query import Ownership
+from exporter.usage.query import AccountSpan
 
 # Bills and pods are written apart, so either may be some seconds ahead. That is no reason to scale a team's sums,
 # since they only divide the bill. The provider's sums are priced as they stand, so they must match its time exactly.
@@ -54,10 +54,10 @@ def held_by_day(
         yield day, {part: _held(days.get(day.start, ()), ownerships, for_provider) for part, days in rows}
 
 
-def _held(sections: Sequence[AccountSection], ownerships: Sequence[Ownership], for_provider: bool) -> Held:
+def _held(sections: Sequence[AccountSection], ownerships: Sequence[AccountSpan], for_provider: bool) -> Held:
     if len(sections) == len(ownerships) == 1 and len(sections[0].covered) == 1:
         section, time = sections[0], sections[0].covered[0]
-        if ownerships[0] == Ownership(time.start, time.end, section.account, is_own=True, is_amended=False):
+        if ownerships[0] == AccountSpan(time.start, time.end, section.account, is_own=True, is_amended=False):
             return Held(section.blocks, time.seconds, ALL_IN_VIEW, section.blocks, True)
     held = _own(sections, ownerships, for_provider)
     # Pods may be in view while the bill is not. That time's requests must not use up the rest of the day's bill.
@@ -67,7 +67,7 @@ def _held(sections: Sequence[AccountSection], ownerships: Sequence[Ownership], f
     return _own(sections, billed, for_provider)._replace(with_time_without_bill=held.blocks)
 
 
-def _own(sections: Iterable[AccountSection], ownerships: Sequence[Ownership], for_provider: bool) -> Held:
+def _own(sections: Iterable[AccountSection], ownerships: Sequence[AccountSpan], for_provider: bool) -> Held:
     """The blocks that the account may see, scaled down to its own time."""
     blocks, seconds, amended = list[Block](), 0, 0
     for section in sections:

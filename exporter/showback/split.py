@@ -29,7 +29,7 @@ from exporter.showback.holdings.journal import (
 from exporter.showback.query import Allocation, IdleClass, RowKey, RowKind, Showback, ShowbackQuery
 from exporter.showback.revenue import Revenue, revenue_of
 from exporter.showback.weights import PLACES, ClusterWeights
-from exporter.usage.finding import find_cluster
+from exporter.usage.lookup import find_cluster
 
 # A row before rounding. Idle stays apart by class, so that the most idle classes add up to the idle rows.
 _Cell = tuple[RowKey, MachineClass | None]

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from exporter.counting.parts import KARPENTER
 from exporter.ledger.amendments import Amendment
-from exporter.ledger.findings import Finding
+from exporter.ledger.findings import CloudFinding
 from exporter.metering.states import UNCLASSED_VCPU, Decision, Item, Missing, State, Summand, UnbilledNode
 from exporter.model.machines import Machine, MachineClass, Size
 from exporter.model.spans import repaint
@@ -21,13 +21,15 @@ def apply_statements(spans: list[BilledSpan], amendments: Sequence[Amendment]) -
     """Apply the amendments that state an account, a bill or an absence. Estimates come later, and may use them."""
     for amendment in amendments:
         # An ending is part of the lifetime, and is applied there.
-        if amendment.kind not in _RELATIVE_KINDS and not amendment.ends_life:
+        if amendment.kind not in _RELATIVE_KINDS and not amendment.ends_lifetime:
             spans = repaint(spans, amendment.start_at, amendment.until, partial(_apply_statement, amendment))
     return spans
 
 
 def apply_changes(
-    spans: list[BilledSpan], amendments: Sequence[Amendment], findings: Sequence[tuple[int, Finding]] = ()
+    spans: list[BilledSpan],
+    amendments: Sequence[Amendment],
+    findings: Sequence[tuple[int, CloudFinding]] = (),
 ) -> list[BilledSpan]:
     """Apply findings and the amendments that change a figure, even an estimate: add_vcpus, recover and waive.
 
@@ -35,17 +37,17 @@ def apply_changes(
     """
     stated_bills = {amendment.id for amendment in amendments if amendment.kind == "vcpus"}
     changes = [(amendment.id, amendment) for amendment in amendments if amendment.kind in _RELATIVE_KINDS]
-    steps: list[tuple[int, Finding | Amendment]] = [*findings, *changes]
+    steps: list[tuple[int, CloudFinding | Amendment]] = [*findings, *changes]
     for place, step in sorted(steps, key=lambda pair: pair[0]):
         later_statements = {number for number in stated_bills if number >= place}
-        if isinstance(step, Finding):
+        if isinstance(step, CloudFinding):
             spans = repaint(spans, step.start, step.end, partial(_apply_finding, step, later_statements))
         else:
             spans = repaint(spans, step.start_at, step.until, partial(_apply_change, step, later_statements))
     return spans
 
 
-def _apply_finding(finding: Finding, later_statements: set[int], span: BilledSpan) -> BilledSpan:
+def _apply_finding(finding: CloudFinding, later_statements: set[int], span: BilledSpan) -> BilledSpan:
     """Add the finding's unbilled Node to the span, unless a whole bill stated since then may cover it already."""
     if span.basis != finding.basis or not later_statements.isdisjoint(span.amendments):
         return span

@@ -14,7 +14,7 @@ from exporter.usage.billed import BilledSpan
 from exporter.usage.presence import Presence
 
 
-class Use(Struct, gc=False):
+class MachineTime(Struct, gc=False):
     """One machine's time at one size."""
 
     key: str
@@ -29,7 +29,7 @@ class Use(Struct, gc=False):
 
 class Attribution(NamedTuple):
     span: BilledSpan
-    uses: Sequence[Use]  # A machine has one for each of its stays.
+    uses: Sequence[MachineTime]  # A machine has one for each of its stays.
     unnamed: int  # vCPU-seconds
 
 
@@ -63,15 +63,15 @@ def sighting_of(node: UnbilledNode) -> Sighting:
     )
 
 
-def _uses(stays: Sequence[Stay]) -> list[Use]:
+def _uses(stays: Sequence[Stay]) -> list[MachineTime]:
     return [
-        Use(stay.key, stay.sighting, stay.start, stay.end, stay.end - stay.start)
+        MachineTime(stay.key, stay.sighting, stay.start, stay.end, stay.end - stay.start)
         for stay in stays
         if stay.sighting.standing != "stopped"
     ]
 
 
-def _share(span: BilledSpan, room: int, claims: Sequence[tuple[Use, int, int]]) -> int:
+def _share(span: BilledSpan, room: int, claims: Sequence[tuple[MachineTime, int, int]]) -> int:
     """Share `room` vCPU-seconds among claims of (use, vCPUs, seconds). Return the vCPU-seconds that are left."""
     wanted = sum(vcpus * seconds for _, vcpus, seconds in claims)
     left = room
@@ -83,10 +83,10 @@ def _share(span: BilledSpan, room: int, claims: Sequence[tuple[Use, int, int]]) 
     return left
 
 
-def _recovered(span: BilledSpan) -> list[tuple[UnbilledNode, Use, int]]:
+def _recovered(span: BilledSpan) -> list[tuple[UnbilledNode, MachineTime, int]]:
     """The span's recovered Nodes, with their seconds. The state names them, so no machine history is needed."""
     return [
-        (item, Use(sighting.key, sighting, span.start, span.end), seconds)
+        (item, MachineTime(sighting.key, sighting, span.start, span.end), seconds)
         for item, seconds in span.state.item_seconds(span.start, span.end)
         if type(item) is UnbilledNode and item.decision == "recovered" and seconds
         if (sighting := sighting_of(item)).key
@@ -94,8 +94,8 @@ def _recovered(span: BilledSpan) -> list[tuple[UnbilledNode, Use, int]]:
 
 
 def _with_recovered(
-    uses: list[Use], recovered: Sequence[tuple[UnbilledNode, Use, int]], span: BilledSpan
-) -> list[Use]:
+    uses: list[MachineTime], recovered: Sequence[tuple[UnbilledNode, MachineTime, int]], span: BilledSpan
+) -> list[MachineTime]:
     """Merge recovered Nodes into `uses`. A machine billed as a smaller one gains vCPU-seconds, but no seconds."""
     hosts = {use.key: use for use in uses}
     ran, billed = Counter[str](), Counter[str]()
@@ -105,7 +105,7 @@ def _with_recovered(
     for node, added, _ in sorted(recovered, key=lambda recovery: not recovery[0].machine.nodes):
         key = added.key
         if key not in hosts:
-            hosts[key] = Use(key, added.sighting, span.start, span.end)
+            hosts[key] = MachineTime(key, added.sighting, span.start, span.end)
             uses.append(hosts[key])
         host, seconds = hosts[key], added.billed_seconds
         total = min(billed[key] + seconds if node.machine.nodes else max(billed[key], seconds), span.seconds)

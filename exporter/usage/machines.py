@@ -6,7 +6,7 @@ from attrs import evolve, frozen
 
 from exporter.metering.meters import traits_of
 from exporter.model.spans import DAY, START, union, within
-from exporter.usage.attribution import Use, attribute
+from exporter.usage.attribution import MachineTime, attribute
 from exporter.usage.billed import BilledSpan, Window
 from exporter.usage.presence import Presences
 from exporter.usage.query import Timeline, timelines
@@ -23,7 +23,7 @@ class ClusterMachines:
     name: str
     subject: str
     account: str
-    uses: Sequence[Use]  # in order of their start
+    uses: Sequence[MachineTime]  # in order of their start
     unnamed: int  # vCPU-seconds
     has_history: bool
     incomplete_seconds: int
@@ -37,7 +37,7 @@ def machines_of(
         if account not in (None, timeline.account):
             continue
         presences, unnamed = Presences(records, timeline, month), 0
-        sums: dict[tuple[object, ...], Use] = {}
+        sums: dict[tuple[object, ...], MachineTime] = {}
         for presence in presences.of(_with_exact_recoveries(records, timeline, month)):
             found = attribute(presence)
             unnamed += found.unnamed
@@ -83,7 +83,7 @@ def cut_at_each(step: int, spans: Iterable[BilledSpan]) -> Iterator[BilledSpan]:
         )
 
 
-def _add(sums: dict[tuple[object, ...], Use], key: tuple[object, ...], use: Use) -> None:
+def _add(sums: dict[tuple[object, ...], MachineTime], key: tuple[object, ...], use: MachineTime) -> None:
     if (total := sums.setdefault(key, use)) is use:
         return
     if _fitness(use) > _fitness(total):
@@ -94,14 +94,14 @@ def _add(sums: dict[tuple[object, ...], Use], key: tuple[object, ...], use: Use)
     total.vcpu_seconds += use.vcpu_seconds
 
 
-def _fitness(use: Use) -> tuple[bool, bool, int]:
+def _fitness(use: MachineTime) -> tuple[bool, bool, int]:
     """Rank a use for naming its machine: billed first, then with a Node's name, then the latest."""
     return use.billed_seconds > 0, use.sighting.node != use.key, use.end
 
 
-def _one_for_each_billed_size(uses: Iterable[Use]) -> list[Use]:
+def _one_for_each_billed_size(uses: Iterable[MachineTime]) -> list[MachineTime]:
     """One use for each billed size of a machine. Unbilled time, whose size may be unknown, joins the first."""
-    sums: dict[tuple[object, ...], Use] = {}
+    sums: dict[tuple[object, ...], MachineTime] = {}
     for number, use in enumerate(sorted(uses, key=lambda use: (not use.billed_seconds, use.start))):
         is_further_size = use.billed_seconds and (use.key,) in sums
         _add(sums, (use.key, number) if is_further_size else (use.key,), use)

@@ -34,7 +34,7 @@ _WORK_OF_RESOLVING = 40  # besides that of the intervals
 _MOST_DAYS_KEPT = 20_000
 
 
-class Ownership(Span, frozen=True, gc=False):
+class AccountSpan(Span, frozen=True, gc=False):
     """When a cluster was one account's, and under which account's name that time was recorded."""
 
     recorded_as: str  # differs from the account that pays if an amendment moved this time
@@ -50,7 +50,7 @@ class Timeline:
     lifetime: Lifetime  # under the name that this account knows
     account: str
     spans: Sequence[BilledSpan]
-    ownerships: Sequence[Ownership]
+    ownerships: Sequence[AccountSpan]
 
 
 def timelines(
@@ -80,7 +80,7 @@ def timelines(
 
 def _as_named(records: Records, lifetime: Lifetime, own: Sequence[BilledSpan]) -> Lifetime:
     named = lifetime.named_for(own)
-    return evolve(named, namespace="") if records.is_anothers(named.namespace) else named
+    return evolve(named, namespace="") if records.names_hidden_account(named.namespace) else named
 
 
 def digests(records: Records, window: Window, scope: Accounts = ALL_ACCOUNTS) -> dict[str, str]:
@@ -204,7 +204,7 @@ def _by_day(
     return [span for day in wanted for span in days[day]]
 
 
-def _ownerships(spans: Sequence[BilledSpan], account: str) -> list[Ownership]:
+def _ownerships(spans: Sequence[BilledSpan], account: str) -> list[AccountSpan]:
     """When the cluster was the account's. Showback needs this where time recorded under one name was split."""
     runs: list[tuple[int, tuple[str, bool, bool, bool]]] = []
     ends: list[int] = []
@@ -219,4 +219,4 @@ def _ownerships(spans: Sequence[BilledSpan], account: str) -> list[Ownership]:
         else:
             runs.append((span.start, facts))
             ends.append(span.end)
-    return [Ownership(start, end, *facts) for (start, facts), end in zip(runs, ends, strict=True)]
+    return [AccountSpan(start, end, *facts) for (start, facts), end in zip(runs, ends, strict=True)]

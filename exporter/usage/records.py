@@ -13,7 +13,7 @@ from sqlalchemy import Connection, select
 from exporter.errors import InputError
 from exporter.ledger import closings, schema
 from exporter.ledger.amendments import Amendment, in_force, read_amendments
-from exporter.ledger.findings import Finding, clusters_with_findings, read_findings
+from exporter.ledger.findings import CloudFinding, clusters_with_findings, read_findings
 from exporter.ledger.objects import RecordedObject, read_later_accounts
 from exporter.ledger.tracks import Track, TrackReader
 from exporter.metering.observations import IMPORTED_UID
@@ -48,7 +48,7 @@ class Records:
         self.work_left = FOREVER
         self._tracks: dict[str, list[Track]] = {}
         self._lifetimes: dict[str, Lifetime] = {}
-        self._findings: dict[str, list[Finding]] = {}
+        self._findings: dict[str, list[CloudFinding]] = {}
         objects = select(schema.objects).order_by(schema.objects.c.id)
         if cluster_id is not None:
             cluster_id = storable(cluster_id)
@@ -70,7 +70,7 @@ class Records:
             vars(other).pop(derived, None)
         return other
 
-    def with_findings(self, cluster_id: str, findings: list[Finding]) -> "Records":
+    def with_findings(self, cluster_id: str, findings: list[CloudFinding]) -> "Records":
         """The records as they would be if this cluster had these findings."""
         if findings == self.findings(cluster_id):
             return self
@@ -78,7 +78,7 @@ class Records:
         other._findings = self._findings | {cluster_id: findings}
         return other
 
-    def findings(self, cluster_id: str) -> list[Finding]:
+    def findings(self, cluster_id: str) -> list[CloudFinding]:
         if cluster_id not in self._findings and cluster_id in self._clusters_with_findings:
             self._findings[cluster_id] = read_findings(self.connection, cluster_id)
         return self._findings.get(cluster_id, [])
@@ -145,7 +145,7 @@ class Records:
         """The accounts that these clusters may ever have belonged to."""
         return {name for key in cluster_ids for name in self._accounts[key]}
 
-    def is_anothers(self, namespace: str) -> bool:
+    def names_hidden_account(self, namespace: str) -> bool:
         """Whether the namespace has the name of an account that the viewer may not see, as a moved cluster's can."""
         return not self.viewer.sees(namespace) and namespace in self.known_accounts
 

@@ -12,11 +12,11 @@ from exporter.metering.observations import IMPORTED_UID
 from exporter.metering.states import Refuted, State, Unbacked
 from exporter.model.spans import FOREVER, Span, overlay, repaint, uncovered, union, within
 from exporter.usage.amended import apply_changes, apply_statements
+from exporter.usage.best_records import TrackSpans, best_records, rank, without_holes
 from exporter.usage.billed import BASIS_OF_SOURCE, BilledSpan, Window
 from exporter.usage.gaps import bridge_provisioned, bridge_unbilled, bridge_unknown, mark_estimated
 from exporter.usage.lifetime import Lifetime
 from exporter.usage.records import Records
-from exporter.usage.sources import TrackSpans, best_records, rank, without_holes
 from exporter.usage.trust import apply_trust
 
 
@@ -205,7 +205,7 @@ def _with_marks(
             spans, shared.start, shared.end, lambda span: replace(span, contested=span.basis != "amended")
         )
     for amendment in amendments:
-        if amendment.kind != "waive" and not amendment.ends_life:
+        if amendment.kind != "waive" and not amendment.ends_lifetime:
             later = within(recorded, max(amendment.start_at, amendment.made_at), amendment.until)
             for record in later:
                 spans = repaint(spans, record.start, record.end, partial(_overriding, amendment, record))

@@ -18,13 +18,13 @@ from exporter.model.machines import DIMENSIONS, LABEL_PREFIX, Machine, MachineCl
 from exporter.model.period import Period
 from exporter.model.spans import DAY, FOREVER, HOUR, Span
 from exporter.usage.billed import DEFAULT_MAX_GAP, BilledSpan, Window, differences
-from exporter.usage.finding import find_cluster
+from exporter.usage.lookup import find_cluster
 from exporter.usage.query import Timeline, cluster_spans, timelines
 from exporter.usage.records import Records
 from exporter.usage.tally import amounts
 
 IsExempt = Callable[[MachineClass], bool]
-Step = Literal["hour", "day", "month"]
+StepLength = Literal["hour", "day", "month"]
 _SPAN_KEYS = ("account", "cluster", "quality")
 _NO_CLASS = MachineClass()
 WORK_OF_A_ROW = 4  # of an answer
@@ -35,7 +35,7 @@ class UsageQuery:
     meter: Meter
     start: int
     end: int
-    step: Step | None = None  # None gives the whole window as one step
+    step: StepLength | None = None  # None gives the whole window as one step
     keys: Sequence[str] = ()
     account: str | None = None
     cluster: str | None = None  # an ID, NAME or NAMESPACE/NAME
@@ -76,7 +76,7 @@ class UsageSeries:
 
 
 @frozen
-class Totals:
+class UsageTable:
     steps: Sequence[tuple[int, int]]
     series: Sequence[tuple[Values, UsageSeries]]  # in order
     names: dict[tuple[str, str], tuple[str, str]]  # the namespace and name, by cluster and by account or ""
@@ -118,7 +118,7 @@ def keys_among(text: str, choices: Sequence[str]) -> tuple[str, ...]:
     return keys
 
 
-def query_usage(records: Records, query: UsageQuery) -> Totals:
+def query_usage(records: Records, query: UsageQuery) -> UsageTable:
     only = (
         None
         if query.cluster is None
@@ -135,7 +135,7 @@ def query_usage(records: Records, query: UsageQuery) -> Totals:
     if query.account is not None and not table.names:
         raise OptionError(f"no usage in that time is of the account {query.account!r}", "account")
     table.mark_final()
-    return Totals(table.steps, sorted(table.series.items()), table.names)
+    return UsageTable(table.steps, sorted(table.series.items()), table.names)
 
 
 def _steps(query: UsageQuery, windows: Sequence[Window]) -> list[tuple[int, int]]:

@@ -23,9 +23,9 @@ from exporter.metering.states import (
 )
 from exporter.model.machines import WITNESSED, Machine
 from exporter.model.spans import START, overlay, within
+from exporter.usage.best_records import NOT_RESTORED
 from exporter.usage.billed import BilledSpan
 from exporter.usage.gaps import like, part_of
-from exporter.usage.sources import NOT_RESTORED
 
 REFUTED_STATUS = "refuted status"
 FALLEN_STATUS = "status fell while the guest was away"

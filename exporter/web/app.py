@@ -13,11 +13,11 @@ from exporter.model.accounts import Viewer
 from exporter.web.access.connections import close_unless_admitted, trust_connection
 from exporter.web.access.identity import ADMITTED, IDENTITY, Authenticator, viewer_of
 from exporter.web.access.sign_in import SignIn
-from exporter.web.delivery import SENDER, ResponseSender
-from exporter.web.gate import RequestQueue
+from exporter.web.errors import RequestError, explain_problems, refuse_unknown_parameters
 from exporter.web.links import Links
 from exporter.web.pages import SECTIONS, STATIC_ROUTE, Section, is_api, is_scrape, menu
-from exporter.web.problems import RequestError, explain_problems, refuse_unknown_parameters
+from exporter.web.request_queue import RequestQueue
+from exporter.web.sending import SENDER, ResponseSender
 
 log = structlog.get_logger()
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from attrs import frozen
 
 from exporter.model.period import Period
-from exporter.web.problems import parameter
+from exporter.web.errors import parameter
 
 _MOST_LISTED = 36
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, TypeVar
 from exporter.errors import InputError
 from exporter.fleet.budget import in_units
 from exporter.service.workers import WorkerEndedError, WorkerFaultError, Workers
-from exporter.web.gate import RequestQueue
-from exporter.web.problems import RequestError, bug
+from exporter.web.errors import RequestError, bug
+from exporter.web.request_queue import RequestQueue
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection

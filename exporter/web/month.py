@@ -15,10 +15,10 @@ from exporter.model.spans import HOUR
 from exporter.reports.options import one_of
 from exporter.usage.outline import GROUPINGS, Change, History, Level, Sums
 from exporter.web.calendar import Calendar, chosen_period
+from exporter.web.errors import RequestError, parameter
 from exporter.web.ledger_reader import LedgerReader
 from exporter.web.links import Links
 from exporter.web.plot import Bar, Plot, draw, largest_groups, regrouped
-from exporter.web.problems import RequestError, parameter
 from exporter.web.table import Column, Table, TableView
 from exporter.web.wording import UNKNOWN, ShownFigure, duration, moment, number
 

@@ -6,8 +6,8 @@ from aiohttp import hdrs, web
 
 from exporter.metrics.collector import Half
 from exporter.metrics.exposition import Exposition
-from exporter.web.delivery import SENDER
 from exporter.web.pages import Section
+from exporter.web.sending import SENDER
 
 _ROUTES = {"/metrics": Half.BOTH, "/metrics/billing": Half.BILLING, "/metrics/workloads": Half.WORKLOADS}
 

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from attrs import define
 
-from exporter.web.gate import BusyError
+from exporter.web.errors import PendingError
 from exporter.web.ledger_reader import LedgerReader, TooMuchError
-from exporter.web.problems import PendingError
+from exporter.web.request_queue import BusyError
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection

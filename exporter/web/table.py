@@ -12,8 +12,8 @@ from attrs import frozen
 
 from exporter.reports.options import one_of
 from exporter.time_slices import TimeSlicer
+from exporter.web.errors import parameter
 from exporter.web.links import Links
-from exporter.web.problems import parameter
 
 Row = TypeVar("Row")
 # One sort of very many rows would hold the event loop, so they are sorted in runs and then merged.

@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from exporter.delivery import settling
+from exporter.delivery import manual
 from exporter.invoicing.collection import balances
 from exporter.invoicing.months import Months
 from exporter.ledger import outbox
@@ -81,7 +81,7 @@ class World:
                 there = self.market.rules.books.get(
                     (CUSTOMERS[route.account], route.dimension, delivery.hour)
                 )
-                settling.settle(
+                manual.settle(
                     connection, delivery.number, "accepted" if there else "refused", there or None, "ann"
                 )
 
@@ -90,10 +90,8 @@ class World:
     def _resume(self):
         with self.ledger.database.writing() as connection:
             months = Months(connection, self.market.now)
-            drafts = settling.draft_resumption(
-                months, self.market.plan(TEXT), self.lost_until, DEFAULT_MAX_GAP
-            )
-            settling.resume(connection, drafts, self.market.now, "ann")
+            drafts = manual.draft_resumption(months, self.market.plan(TEXT), self.lost_until, DEFAULT_MAX_GAP)
+            manual.resume(connection, drafts, self.market.now, "ann")
 
     def owed(self, account):
         """April rounded up, and May rounded down."""

@@ -18,7 +18,7 @@ class InvoiceLine(Struct, frozen=True):
     amount: Decimal
 
 
-class Invoice(Struct, frozen=True):
+class OutgoingInvoice(Struct, frozen=True):
     """A closed invoice. Its lines add up to its total, which may be 0 or negative."""
 
     number: str
@@ -29,7 +29,7 @@ class Invoice(Struct, frozen=True):
     lines: Sequence[InvoiceLine]
 
 
-class Record(Struct, frozen=True):
+class OutgoingRecord(Struct, frozen=True):
     """Some units of one dimension in one hour, or one invoice. It never changes, however often it is sent."""
 
     number: int
@@ -37,10 +37,10 @@ class Record(Struct, frozen=True):
     dimension: str
     hour: int  # its start
     quantity: int
-    invoice: Invoice | None = None
+    invoice: OutgoingInvoice | None = None
 
 
-class Outcome(NamedTuple):
+class SendResult(NamedTuple):
     """What came of one attempt.
 
     - `accepted`: the destination has this record, from this attempt or an earlier one.
@@ -86,7 +86,7 @@ class Destination(ABC):
         """The context in which `send` works. Raise InputError if the SDK or the credentials are missing."""
 
     @abstractmethod
-    async def send(self, records: Sequence[Record]) -> Sequence[Outcome]:
+    async def send(self, records: Sequence[OutgoingRecord]) -> Sequence[SendResult]:
         """Return one outcome for each record. Calls may overlap, and must together keep within the rate limit."""
 
 

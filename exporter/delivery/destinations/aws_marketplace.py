@@ -7,9 +7,9 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from exporter.delivery import pacing
-from exporter.delivery.destinations import Destination, Fields, Outcome, Record
-from exporter.delivery.pacing import CallError, Pacer, ThrottledError, Unredirected
+from exporter.delivery import calls
+from exporter.delivery.calls import CallError, Pacer, ThrottledError, Unredirected
+from exporter.delivery.destinations import Destination, Fields, OutgoingRecord, SendResult
 from exporter.errors import InputError
 from exporter.sources.services.ec2 import aws_session, error_code
 
@@ -31,9 +31,9 @@ _OF_ONE_RECORD = {
 _OF_ALL_RECORDS = {"DisabledApiException", "InvalidProductCodeException"}
 _OF_CREDENTIALS = re.compile("AccessDenied|ExpiredToken|Signature|UnrecognizedClient|InvalidClientTokenId")
 _STATUSES = {
-    "Success": Outcome("accepted"),
-    "CustomerNotSubscribed": Outcome("refused", "CustomerNotSubscribed"),
-    "DuplicateRecord": Outcome("conflict", "DuplicateRecord: AWS has another quantity for this hour"),
+    "Success": SendResult("accepted"),
+    "CustomerNotSubscribed": SendResult("refused", "CustomerNotSubscribed"),
+    "DuplicateRecord": SendResult("conflict", "DuplicateRecord: AWS has another quantity for this hour"),
 }
 
 
@@ -79,7 +79,7 @@ class Adapter(Destination):
         async with AsyncExitStack() as stack:
             try:
                 session.set_default_client_config(_config())  # for STS too
-                async with asyncio.timeout(pacing.DEADLINE):
+                async with asyncio.timeout(calls.DEADLINE):
                     self._credentials = await session.get_credentials()
                     if self._credentials is None:
                         raise InputError(
@@ -93,11 +93,11 @@ class Adapter(Destination):
             except Exception as error:
                 cause = f"cannot use the credentials or the endpoint ({type(error).__name__})"
                 raise InputError(f"{self.title} {cause}") from None
-            pacing.checked_endpoint(self._client.meta.endpoint_url, "AWS_ENDPOINT_URL")
+            calls.checked_endpoint(self._client.meta.endpoint_url, "AWS_ENDPOINT_URL")
             self._pacer = Pacer(CALLS_A_SECOND)
             yield
 
-    async def send(self, records: Sequence[Record]) -> Sequence[Outcome]:
+    async def send(self, records: Sequence[OutgoingRecord]) -> Sequence[SendResult]:
         if not records:
             return []
         (product,) = {self.batch_key(record.customer) for record in records}  # A mixed call would bill twice.
@@ -120,26 +120,28 @@ class Adapter(Destination):
             await self._credentials.get_frozen_credentials()  # If this fails, nothing was sent.
         except Exception as error:
             cause = f"cannot get credentials ({error_code(error) or type(error).__name__})"
-            raise CallError(Outcome("unsent", cause)) from None
+            raise CallError(SendResult("unsent", cause)) from None
         try:
             return await self._client.batch_meter_usage(**request)
         except ParamValidationError:
-            outcome = Outcome("refused", "ValidationException")
+            outcome = SendResult("refused", "ValidationException")
         except BotoCoreError as error:
             # A reset after sending is an EndpointConnectionError too, so look at the wrapped error.
-            outcome = pacing.broken(error.kwargs.get("error", error))
+            outcome = calls.broken(error.kwargs.get("error", error))
         except ClientError as error:
             code, response = error_code(error), error.response["ResponseMetadata"]
             status = response["HTTPStatusCode"]
             code = code if re.fullmatch(r"[A-Z][a-z][A-Za-z]{1,60}", code) else f"HTTP {status}"
             if not 400 <= status < 500:
-                outcome = Outcome("unknown", f"AWS answered with HTTP {status}")
+                outcome = SendResult("unknown", f"AWS answered with HTTP {status}")
             elif code == "ThrottlingException" or status == 429:
                 raise ThrottledError(response["HTTPHeaders"].get("retry-after")) from None
             elif status in (401, 403) or _OF_CREDENTIALS.search(code):
-                outcome = Outcome("unsent", f"AWS rejected the credentials ({code})")
+                outcome = SendResult("unsent", f"AWS rejected the credentials ({code})")
             else:
-                outcome = Outcome("refused" if code in _OF_ONE_RECORD | _OF_ALL_RECORDS else "unknown", code)
+                outcome = SendResult(
+                    "refused" if code in _OF_ONE_RECORD | _OF_ALL_RECORDS else "unknown", code
+                )
         raise CallError(outcome)
 
 
@@ -154,7 +156,7 @@ def _config() -> Any:
     return AioConfig(retries={"total_max_attempts": 1}, http_session_cls=Session)
 
 
-def _usage(record: Record) -> dict[str, Any]:
+def _usage(record: OutgoingRecord) -> dict[str, Any]:
     buyer = record.customer["customer"]
     return {
         "CustomerAWSAccountId" if _ACCOUNT_ID.fullmatch(buyer) else "CustomerIdentifier": buyer,
@@ -165,7 +167,7 @@ def _usage(record: Record) -> dict[str, Any]:
     }
 
 
-def _outcome(usage: Mapping[str, Any], reply: Mapping[str, Any]) -> Outcome:
+def _outcome(usage: Mapping[str, Any], reply: Mapping[str, Any]) -> SendResult:
     def is_ours(echo: Mapping[str, Any]) -> bool:
         return usage.items() <= {"LicenseArn": usage.get("LicenseArn"), **echo}.items()
 
@@ -175,5 +177,5 @@ def _outcome(usage: Mapping[str, Any], reply: Mapping[str, Any]) -> Outcome:
     if len(statuses) == 1 and (outcome := _STATUSES.get(*statuses)):
         return outcome
     if not statuses and any(map(is_ours, reply.get("UnprocessedRecords", ()))):
-        return Outcome("unsent", "AWS left it unprocessed")
-    return Outcome("unknown", "AWS's answer does not say what became of it")
+        return SendResult("unsent", "AWS left it unprocessed")
+    return SendResult("unknown", "AWS's answer does not say what became of it")

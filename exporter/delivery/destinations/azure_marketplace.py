@@ -12,9 +12,9 @@ from typing import Any
 
 import msgspec
 
-from exporter.delivery import pacing
-from exporter.delivery.destinations import Destination, Fields, Outcome, Record
-from exporter.delivery.pacing import CallError, Pacer, ThrottledError
+from exporter.delivery import calls
+from exporter.delivery.calls import CallError, Pacer, ThrottledError
+from exporter.delivery.destinations import Destination, Fields, OutgoingRecord, SendResult
 from exporter.errors import InputError
 
 CALLS_A_SECOND = 10  # The specification gives no limit.
@@ -23,11 +23,11 @@ MARGIN = 600  # seconds, for a slow pass and a clock that is off
 _METERING = "20e940b3-4c77-4b0b-9a53-9e16a1b010a7"  # the API's own ID in Entra
 _RESOURCE = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|/subscriptions/\S+", re.IGNORECASE)
 _REFUSALS = re.compile("Expired|ResourceNot(Found|Authorized|Active)|Invalid(Dimension|Quantity)|BadArgument")
-_NO_VERDICT = Outcome("unknown", "Azure's answer does not say what became of it")
+_NO_VERDICT = SendResult("unknown", "Azure's answer does not say what became of it")
 # One record can cause each of these, and the whole call then fails.
 _OF_ONE_RECORD = {
-    400: Outcome("refused", "Azure found the request bad (HTTP 400)"),
-    403: Outcome("unsent", "Azure rejected the credentials for this resource (HTTP 403)"),
+    400: SendResult("refused", "Azure found the request bad (HTTP 400)"),
+    403: SendResult("unsent", "Azure rejected the credentials for this resource (HTTP 403)"),
 }
 
 
@@ -55,15 +55,15 @@ class Adapter(Destination):
     @asynccontextmanager
     async def connected(self) -> AsyncIterator[None]:
         variable = "AZURE_MARKETPLACE_ENDPOINT"
-        base = pacing.checked_endpoint(
+        base = calls.checked_endpoint(
             os.environ.get(variable) or "https://marketplaceapi.microsoft.com", variable
         )
         self._url = f"{base.removesuffix('/api')}/api/batchUsageEvent?api-version=2018-08-31"
-        async with pacing.http_session() as self._http:
+        async with calls.http_session() as self._http:
             self._pacer, self._entra = Pacer(CALLS_A_SECOND), _Entra(self._http)
             yield
 
-    async def send(self, records: Sequence[Record]) -> Sequence[Outcome]:
+    async def send(self, records: Sequence[OutgoingRecord]) -> Sequence[SendResult]:
         if not records:
             return []
         try:
@@ -76,23 +76,23 @@ class Adapter(Destination):
         first, second = await asyncio.gather(self.send(records[:half]), self.send(records[half:]))
         return [*first, *second]
 
-    async def _post(self, records: Sequence[Record], token: str) -> list[Outcome]:
+    async def _post(self, records: Sequence[OutgoingRecord], token: str) -> list[SendResult]:
         body, headers = {"request": list(map(_event, records))}, {"Authorization": f"Bearer {token}"}
         async with await self._http.request("POST", self._url, json=body, headers=headers) as reply:
             if reply.status == 429:
                 raise ThrottledError(reply.headers.get("Retry-After"))
             if reply.status == 401:
                 self._entra.renew_at = 0
-                raise CallError(Outcome("unsent", "Azure rejected the credentials (HTTP 401)"))
+                raise CallError(SendResult("unsent", "Azure rejected the credentials (HTTP 401)"))
             if reply.status != 200:
-                doubt = Outcome("unknown", f"Azure answered with HTTP {reply.status}")
+                doubt = SendResult("unknown", f"Azure answered with HTTP {reply.status}")
                 raise CallError(_OF_ONE_RECORD.get(reply.status, doubt))
             results = msgspec.json.decode(await reply.read())["result"]
         return [_outcome(record, results) for record in records]
 
 
 class _Entra:
-    def __init__(self, http: pacing.Unredirected) -> None:
+    def __init__(self, http: calls.Unredirected) -> None:
         for names in (
             "AZURE_TENANT_ID",
             "AZURE_CLIENT_ID",
@@ -101,7 +101,7 @@ class _Entra:
             if not any(map(os.environ.get, names.split(" or "))):
                 raise InputError(f"Azure Marketplace has no credentials: set {names}")
         host = os.environ.get("AZURE_AUTHORITY_HOST") or "login.microsoftonline.com"
-        host = pacing.checked_endpoint(host if "://" in host else f"https://{host}", "AZURE_AUTHORITY_HOST")
+        host = calls.checked_endpoint(host if "://" in host else f"https://{host}", "AZURE_AUTHORITY_HOST")
         self._url = f"{host}/{os.environ['AZURE_TENANT_ID']}/oauth2/token"
         self._http, self._pacer, self._lock = http, Pacer(CALLS_A_SECOND), asyncio.Lock()
         self._token, self.renew_at = "", 0.0
@@ -117,7 +117,7 @@ class _Entra:
                 except CallError as error:
                     self._failure, self._failed_at = error.outcome.cause, time.monotonic()
             if began >= self.renew_at:
-                raise CallError(Outcome("unsent", f"no token from Entra: {self._failure}"))
+                raise CallError(SendResult("unsent", f"no token from Entra: {self._failure}"))
             return self._token
 
     def _client_credential(self) -> dict[str, str]:
@@ -139,13 +139,13 @@ class _Entra:
             if reply.status != 200:
                 code = re.search(r"AADSTS[0-9]+", await reply.text())
                 cause = f"it rejected the credentials ({code[0]})" if code else f"HTTP {reply.status}"
-                raise CallError(Outcome("unsent", cause))
+                raise CallError(SendResult("unsent", cause))
             granted = msgspec.json.decode(await reply.read())
         self._token = granted["access_token"]
         self.renew_at = time.monotonic() + float(granted["expires_in"]) / 2
 
 
-def _event(record: Record) -> dict[str, Any]:
+def _event(record: OutgoingRecord) -> dict[str, Any]:
     resource = record.customer["customer"]
     return {
         "resourceUri" if resource.startswith("/") else "resourceId": resource,
@@ -156,7 +156,7 @@ def _event(record: Record) -> dict[str, Any]:
     }
 
 
-def _is_about(record: Record, result: Mapping[str, Any]) -> bool:
+def _is_about(record: OutgoingRecord, result: Mapping[str, Any]) -> bool:
     resources = [str(result.get(key)).lower() for key in ("resourceId", "resourceUri")]
     if record.customer["customer"].lower() not in resources or result.get("dimension") != record.dimension:
         return False
@@ -164,13 +164,13 @@ def _is_about(record: Record, result: Mapping[str, Any]) -> bool:
     return start.replace(tzinfo=start.tzinfo or UTC).timestamp() == record.hour
 
 
-def _outcome(record: Record, results: Sequence[Mapping[str, Any]]) -> Outcome:
+def _outcome(record: OutgoingRecord, results: Sequence[Mapping[str, Any]]) -> SendResult:
     ours = [result for result in results if _is_about(record, result)]
     if len(ours) > 1:
         ours = [result for result in ours if result.get("quantity") == record.quantity]
     match ours:
         case [{"status": str(status)}] if _REFUSALS.fullmatch(status):
-            return Outcome("refused", status)
+            return SendResult("refused", status)
         case [{"status": "Accepted", "quantity": int() | float() as standing}]:
             pass
         case [
@@ -180,6 +180,6 @@ def _outcome(record: Record, results: Sequence[Mapping[str, Any]]) -> Outcome:
         case _:
             return _NO_VERDICT
     if standing == record.quantity:
-        return Outcome("accepted")
+        return SendResult("accepted")
     whole = int(standing) if standing == int(standing) else None
-    return Outcome("conflict", f"Duplicate: Azure has {whole or standing} for this hour", whole)
+    return SendResult("conflict", f"Duplicate: Azure has {whole or standing} for this hour", whole)

@@ -9,9 +9,9 @@ from decimal import Decimal
 from functools import partial
 from typing import Any
 
-from exporter.delivery import pacing
-from exporter.delivery.destinations import Destination, Fields, Invoice, Outcome, Record
-from exporter.delivery.pacing import CallError, Pacer, ThrottledError
+from exporter.delivery import calls
+from exporter.delivery.calls import CallError, Pacer, ThrottledError
+from exporter.delivery.destinations import Destination, Fields, OutgoingInvoice, OutgoingRecord, SendResult
 from exporter.errors import InputError
 
 CALLS_A_SECOND = 20  # A sandbox allows 25.
@@ -23,7 +23,7 @@ _DECIMALS = {
     **dict.fromkeys(re.findall(r"\w+", "BIF CLP DJF GNF JPY KMF KRW MGA PYG RWF VND VUV XAF XOF XPF"), 0),
     **dict.fromkeys(("BHD", "JOD", "KWD", "OMR", "TND"), 3),
 }
-_SPENT = Outcome("unknown", "Stripe has failed this call too often today")
+_SPENT = SendResult("unknown", "Stripe has failed this call too often today")
 _MOST_KEYS = 500  # for one step. Each attempt spends at most one, and Stripe forgets it after a day.
 
 Json = dict[str, Any]
@@ -53,11 +53,11 @@ class Adapter(Destination):
             raise InputError("Stripe needs the extra `stripe`: install the package as '.[stripe]'") from None
         if not (key := os.environ.get("STRIPE_API_KEY", "").strip()):
             raise InputError("Stripe has no credentials: set STRIPE_API_KEY")
-        base = pacing.checked_endpoint(
+        base = calls.checked_endpoint(
             os.environ.get("STRIPE_API_BASE") or stripe.DEFAULT_API_BASE, "STRIPE_API_BASE"
         )
         stripe.enable_telemetry = False  # Telemetry writes to the home folder.
-        async with pacing.http_session() as session:
+        async with calls.http_session() as session:
             http = stripe.AIOHTTPClient(session=session)
             self._client = stripe.StripeClient(
                 key, base_addresses={"api": base}, max_network_retries=0, http_client=http
@@ -65,19 +65,19 @@ class Adapter(Destination):
             self._pacer = Pacer(CALLS_A_SECOND)
             yield
 
-    async def send(self, records: Sequence[Record]) -> Sequence[Outcome]:
+    async def send(self, records: Sequence[OutgoingRecord]) -> Sequence[SendResult]:
         outcomes = []
         for record in records:
             assert record.invoice
             attempt = _Attempt(self._call, record.customer["customer"], record.invoice)
             try:
                 await attempt.deliver(self._finalize)
-                outcomes.append(Outcome("accepted"))
+                outcomes.append(SendResult("accepted"))
             except CallError as error:
                 is_doubt = attempt.is_begun and error.outcome.result != "conflict"
-                outcomes.append(Outcome("unknown", error.outcome.cause) if is_doubt else error.outcome)
+                outcomes.append(SendResult("unknown", error.outcome.cause) if is_doubt else error.outcome)
             except (LookupError, TypeError, AttributeError) as error:  # an answer of another shape
-                outcomes.append(pacing.broken(error))
+                outcomes.append(calls.broken(error))
         return outcomes
 
     async def _call(self, method: str, path: str, **params: Any) -> Any:
@@ -85,7 +85,7 @@ class Adapter(Destination):
             return await self._pacer.call(partial(self._request, method, f"/v1/{path}", params))
         except CallError as error:
             if method == "get" and error.outcome.result == "unknown":
-                raise CallError(Outcome("unsent", error.outcome.cause)) from None
+                raise CallError(SendResult("unsent", error.outcome.cause)) from None
             raise
 
     async def _request(self, method: str, path: str, params: Json) -> Any:
@@ -94,7 +94,7 @@ class Adapter(Destination):
         try:
             return await self._client.raw_request_async(method, path, **params)
         except stripe.APIConnectionError as error:
-            outcome = pacing.broken(error.__cause__ or error)
+            outcome = calls.broken(error.__cause__ or error)
         except stripe.StripeError as error:
             status, headers = error.http_status, error.headers or {}
             code = error.code if re.fullmatch(r"[a-z_]+", error.code or "") else f"HTTP {status}"
@@ -103,17 +103,17 @@ class Adapter(Destination):
             elif isinstance(error, stripe.RateLimitError) or status == 409:  # Another sender holds the key.
                 raise ThrottledError(headers.get("Retry-After")) from None
             elif isinstance(error, stripe.AuthenticationError | stripe.PermissionError):
-                outcome = Outcome("unsent", f"Stripe rejected the credentials ({code})")
+                outcome = SendResult("unsent", f"Stripe rejected the credentials ({code})")
             elif isinstance(error, stripe.InvalidRequestError):
                 about = f", about {error.param}" if re.fullmatch(r"[\w\[\]]+", error.param or "") else ""
-                outcome = Outcome("refused", f"Stripe refused it ({code}{about})")
+                outcome = SendResult("refused", f"Stripe refused it ({code}{about})")
             else:
-                outcome = Outcome("unknown", f"Stripe answered with HTTP {status}")
+                outcome = SendResult("unknown", f"Stripe answered with HTTP {status}")
         raise CallError(outcome)
 
 
 class _Attempt:
-    def __init__(self, call: Callable[..., Awaitable[Any]], customer: str, invoice: Invoice) -> None:
+    def __init__(self, call: Callable[..., Awaitable[Any]], customer: str, invoice: OutgoingInvoice) -> None:
         self._call, self._customer, self._invoice = call, customer, invoice
         self._credits = f"customers/{customer}/balance_transactions"
         # No invoice number, so that a second invoice for the same month is found as a conflict.
@@ -131,7 +131,7 @@ class _Attempt:
         key = hashlib.sha256(repr([self._customer, *self._place.values()]).encode()).hexdigest()
         await self._once(key, self._credits if total < 0 else "invoices", self._opening)
         if not (found := await self._find()):
-            raise CallError(Outcome("unknown", "Stripe does not list what it has just taken"))
+            raise CallError(SendResult("unknown", "Stripe does not list what it has just taken"))
         path = f"invoices/{found['id']}"
         if found.get("status") == "draft":
             for start in range(0, len(lines), LINES_A_CALL):
@@ -145,11 +145,11 @@ class _Attempt:
             found = (await self._call("get", path)).data
             if found["total"] != total or sorted(theirs) != sorted(ours):
                 cause = f"the draft {found['id']} has other lines or another total than {invoice.number}"
-                raise CallError(Outcome("unknown", f"{cause}: fix or delete it"))
+                raise CallError(SendResult("unknown", f"{cause}: fix or delete it"))
             if finalize and found["status"] == "draft":
                 found = await self._finalized(path)
         if found.get("total", found.get("amount")) != total:
-            raise CallError(Outcome("conflict", f"{found['id']} has another total than {invoice.number}"))
+            raise CallError(SendResult("conflict", f"{found['id']} has another total than {invoice.number}"))
 
     async def _once(self, key: str, path: str, lacking: Callable[[], Awaitable[Json | None]]) -> None:
         """Post what `lacking` returns. All senders try the same idempotency keys in order, and recheck after each."""
@@ -181,11 +181,13 @@ class _Attempt:
             is_ours, is_void = self._marks.items() <= marks.items(), entry.get("status") == "void"
             if is_ours == is_void:
                 how = "was voided" if is_void else f"stands for this month, as {marks['hypershift_invoice']}"
-                raise CallError(Outcome("conflict", f"{entry['id']} {how}"))
+                raise CallError(SendResult("conflict", f"{entry['id']} {how}"))
             if is_ours:
                 found.append(entry)
         if len(found) > 1:
-            raise CallError(Outcome("conflict", f"it is at Stripe twice: {found[0]['id']}, {found[1]['id']}"))
+            raise CallError(
+                SendResult("conflict", f"it is at Stripe twice: {found[0]['id']}, {found[1]['id']}")
+            )
         self.is_begun |= bool(found)
         return found[0] if found else None
 
@@ -245,7 +247,7 @@ class _Attempt:
         currency = self._invoice.currency
         minor = amount.scaleb(_DECIMALS.get(currency.upper(), 2))
         if minor != int(minor):
-            raise CallError(Outcome("refused", f"Stripe has no unit small enough for {amount} {currency}"))
+            raise CallError(SendResult("refused", f"Stripe has no unit small enough for {amount} {currency}"))
         return int(minor)
 
 

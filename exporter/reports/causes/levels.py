@@ -12,7 +12,7 @@ _EXACT = 1e-9
 _FEW = 3
 
 
-class Step(NamedTuple):
+class SizeStep(NamedTuple):
     old: Fraction
     new: Fraction
     moving: range  # the days between the two levels; empty for a step at midnight
@@ -29,12 +29,12 @@ class Levels:
         levels = self._lasting([(start, sizes[like]) for start, like in self._fit()])
         stays = [range(*pair) for pair in pairwise([*(start for start, _ in levels), len(sizes)])]
         self.usual = [level for (_, level), stay in zip(levels, stays, strict=True) for _ in stay]  # by day
-        self.steps: list[Step] = []
+        self.steps: list[SizeStep] = []
         for ((_, old), (start, new)), (before, after) in zip(pairwise(levels), pairwise(stays), strict=True):
             bounds = range(before.start + 1, after.stop - 1)
             moving = self._moving(start, min(old, new), max(old, new), bounds)
             self.usual[moving.start : moving.stop] = sizes[moving.start : moving.stop]
-            self.steps.append(Step(old, new, moving))
+            self.steps.append(SizeStep(old, new, moving))
         self._offsets = [size - float(usual) for size, usual in zip(self._sizes, self.usual, strict=True)]
         self.excursions = list(self._excursions())
         if not all(map(self._is_borne_out, self.steps, pairwise(stays))):
@@ -51,7 +51,7 @@ class Levels:
                 kept.append((start, level))
         return kept
 
-    def _is_borne_out(self, step: Step, stays: tuple[range, range]) -> bool:
+    def _is_borne_out(self, step: SizeStep, stays: tuple[range, range]) -> bool:
         """Whether the step is a real jump. Slow growth and wild swings also fit steps, but have no date."""
         apart = {day for run in self.excursions for day in run}
         before, after = (fmean(self._offsets[day] * (day not in apart) for day in stay) for stay in stays)

@@ -10,7 +10,7 @@ from exporter.invoicing.detail import ClusterDetail
 from exporter.model.display import day_and_month, hours
 from exporter.model.machines import DIMENSIONS, LABEL_PREFIX, MachineClass
 from exporter.model.spans import DAY
-from exporter.reports.causes.levels import Levels, Step
+from exporter.reports.causes.levels import Levels, SizeStep
 from exporter.reports.causes.parts import CONTROL_PLANE, UNCLASSED, ClusterPart, days_text
 from exporter.reports.causes.valuation import Usage, Valuation
 
@@ -107,7 +107,7 @@ class SizeHistory:
         yield from map(self._of_step, self._levels.steps)
         yield from map(self._of_excursion, self._levels.excursions)
 
-    def _of_step(self, step: Step) -> tuple[str, Fraction]:
+    def _of_step(self, step: SizeStep) -> tuple[str, Fraction]:
         moving = {self._starts[day]: self._levels.usual[day] - step.old for day in step.moving}
         first = self._starts[step.moving.start]
         added = {start: step.new - step.old for start in self._weights if start >= first} | moving

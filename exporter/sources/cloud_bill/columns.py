@@ -3,7 +3,7 @@
 import re
 
 from exporter.errors import InputError
-from exporter.sources.cloud_bill.files import Table
+from exporter.sources.cloud_bill.files import ExportTable
 
 ADD_RESOURCE_IDS = 'Create the export with "Include resource IDs" (INCLUDE_RESOURCES) turned on'
 
@@ -50,7 +50,7 @@ def tag_pattern(tag: str) -> str:
     return f"{_TAG_PREFIX}{_PUNCTUATION}*({either}){_PUNCTUATION}*$"
 
 
-def select_cells(table: Table, tag: str | None) -> str:
+def select_cells(table: ExportTable, tag: str | None) -> str:
     """SQL that selects each cell as text or NULL, and as `tags` a list of the values whose key matches the tag."""
     plain = [_plain(name) for name in table.names]
     layout = _FOCUS if "chargeperiodstart" in plain else _CUR
@@ -72,7 +72,7 @@ def select_cells(table: Table, tag: str | None) -> str:
     return f"SELECT {listed}, {_tags(table, tag)} AS tags FROM {table.source}"
 
 
-def _tags(table: Table, tag: str | None) -> str:
+def _tags(table: ExportTable, tag: str | None) -> str:
     lists = []
     for index, name in enumerate(table.names if tag is not None else ()):
         if _plain(name) in ("resourcetags", "tags"):

@@ -29,7 +29,7 @@ _NOT_TEXT = "it is not UTF-8 text. Use the file that AWS delivered, or save it a
 
 
 @frozen
-class Table:
+class ExportTable:
     source: str  # SQL. It names the columns c0, c1 and so on, so that no text of the file's becomes SQL
     names: Sequence[str]
     maps: frozenset[int] = frozenset()  # the columns that are not text or a number, but keys with values
@@ -51,7 +51,7 @@ def find_files(path: Path) -> list[Path]:
     return files
 
 
-def open_table(db: "DuckDBPyConnection", file: Path, link: Path) -> Table | None:
+def open_table(db: "DuckDBPyConnection", file: Path, link: Path) -> ExportTable | None:
     """Open an export, or return None for any other file. DuckDB gets `link`, as it reads a path as a glob or URL."""
     link.symlink_to(file.resolve(strict=True))
     db.execute("SET VARIABLE file = ?", [str(link)])
@@ -60,17 +60,19 @@ def open_table(db: "DuckDBPyConnection", file: Path, link: Path) -> Table | None
     return _parquet(db) if file.suffix.lower() == ".parquet" else _csv(file)
 
 
-def _parquet(db: "DuckDBPyConnection") -> Table | None:
+def _parquet(db: "DuckDBPyConnection") -> ExportTable | None:
     source = "read_parquet(getvariable('file'), hive_partitioning = false)"
     columns = db.execute(f"DESCRIBE FROM {source}").fetchall()
     names = [column[0] for column in columns]
     if not any(map(_HEADER.search, names)):
         return None
     maps = frozenset(index for index, column in enumerate(columns) if column[1].startswith("MAP"))
-    return Table(f"{source} AS file({', '.join(f'c{index}' for index in range(len(names)))})", names, maps)
+    return ExportTable(
+        f"{source} AS file({', '.join(f'c{index}' for index in range(len(names)))})", names, maps
+    )
 
 
-def _csv(file: Path) -> Table | None:
+def _csv(file: Path) -> ExportTable | None:
     packed = file.suffix.lower() in (".gz", ".gzip")
     try:
         with (gzip.open if packed else open)(file, "rt", encoding="utf-8-sig") as text:
@@ -95,7 +97,7 @@ def _csv(file: Path) -> Table | None:
         getvariable('file'), columns = {{{columns}}}, delim = '{delimiter}', quote = '"', escape = '"',
         header = true, auto_detect = false, strict_mode = true, hive_partitioning = false,
         compression = '{"gzip" if packed else "none"}', buffer_size = 4194304)"""
-    return Table(source, names, decimal_commas=delimiter == ";")
+    return ExportTable(source, names, decimal_commas=delimiter == ";")
 
 
 def _ends_a_line(file: Path) -> bool:

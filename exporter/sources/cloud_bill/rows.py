@@ -1,7 +1,7 @@
 """Which rows are instance-hours, and what their cells mean. One pass over a file fills the table `rows`."""
 
 from exporter.sources.cloud_bill.columns import ADD_RESOURCE_IDS, select_cells
-from exporter.sources.cloud_bill.files import Table
+from exporter.sources.cloud_bill.files import ExportTable
 
 SCHEMA = r"""
 CREATE TABLE rows (
@@ -91,7 +91,7 @@ FROM parsed
 """
 
 
-def insert_rows(table: Table, tag: str | None) -> str:
+def insert_rows(table: ExportTable, tag: str | None) -> str:
     """SQL that inserts one file's rows. Its parameters are the `file` number, and the month's `start` and `end`."""
     text = "replace({}, ',', '.')" if table.decimal_commas else "{}"
     number = f"try_cast({text} AS DECIMAL(18, 10))"

@@ -7,7 +7,7 @@ from typing import Literal
 from attrs import Factory, define, frozen
 from msgspec.structs import replace
 
-from exporter.ledger.findings import Finding
+from exporter.ledger.findings import CloudFinding
 from exporter.model.cloud_bill import CloudBill, CloudInstance
 from exporter.model.machines import Machine, MachineClass, Size
 from exporter.model.spans import START, Span, coalesce, uncovered, union, within
@@ -57,8 +57,8 @@ class Compared:
     billed_seconds: int = 0
     uncompared_seconds: int = 0
     unbilled_vcpu_seconds: int | None = 0  # None if its size is unknown
-    unbilled: list[tuple[str, Finding]] = Factory(list)  # each with the account that would pay
-    new: list[Finding] = Factory(list)  # the part of `unbilled` that is in no episode
+    unbilled: list[tuple[str, CloudFinding]] = Factory(list)  # each with the account that would pay
+    new: list[CloudFinding] = Factory(list)  # the part of `unbilled` that is in no episode
 
 
 @define
@@ -88,7 +88,7 @@ def compare(records: Records, export: Export, cluster_id: str) -> list[Compared]
 
 class _Comparison:
     def __init__(
-        self, export: Export, cluster_id: str, slots: Mapping[int, Slot], recorded: Sequence[Finding]
+        self, export: Export, cluster_id: str, slots: Mapping[int, Slot], recorded: Sequence[CloudFinding]
     ) -> None:
         self._export, self._cluster_id, self._slots = export, cluster_id, slots
         self._classes = set(classes_in(list(slots.values())))
@@ -187,7 +187,7 @@ class _Comparison:
         *,
         is_new: bool,
     ) -> None:
-        key, new = found.instance_id, defaultdict[Machine, list[Finding]](list)
+        key, new = found.instance_id, defaultdict[Machine, list[CloudFinding]](list)
         classes = {
             name: self._class_of(key, name) for name in {cell.instance_type for cell in cells.values()}
         }
@@ -241,7 +241,7 @@ class _Placing:
     compared: Sequence[Span]
     is_first: bool  # the instance's first slot, so it ran at the end
 
-    def findings(self, amount: int, unpaid: int, ran: int, taken: Sequence[Span]) -> Iterator[Finding]:
+    def findings(self, amount: int, unpaid: int, ran: int, taken: Sequence[Span]) -> Iterator[CloudFinding]:
         """Yield the whole machine for up to `unpaid` seconds, and the rest as the vCPUs that its bill lacked."""
         vcpus = self.machine.size.vcpus
         whole = min(unpaid, amount // vcpus)
@@ -252,13 +252,13 @@ class _Placing:
             part = replace(self.machine, size=Size(lacking, 0, 0), nodes=0)
             yield from self._fill(part, rest // lacking, ())
 
-    def _fill(self, machine: Machine, seconds: int, taken: Sequence[Span]) -> Iterator[Finding]:
+    def _fill(self, machine: Machine, seconds: int, taken: Sequence[Span]) -> Iterator[CloudFinding]:
         free = [Span(*part) for time in self.compared for part in uncovered(taken, time.start, time.end)]
         others = [part for time in self.compared for part in within(taken, time.start, time.end)]
         for time in [*free[::-1], *others[::-1]] if self.is_first else [*free, *others]:
             if length := min(seconds, time.seconds):
                 start = time.end - length if self.is_first else time.start
-                yield Finding(start, start + length, self.instance_id, machine)
+                yield CloudFinding(start, start + length, self.instance_id, machine)
                 seconds -= length
 
 

@@ -1,11 +1,11 @@
 """What people have decided about a finding since it was recorded."""
 
-from exporter.ledger.findings import Finding
+from exporter.ledger.findings import CloudFinding
 from exporter.model.spans import Span, uncovered, union, within
 from exporter.usage.records import Records
 
 
-def decided_parts(records: Records, cluster_id: str, finding: Finding) -> list[Span]:
+def decided_parts(records: Records, cluster_id: str, finding: CloudFinding) -> list[Span]:
     """The finding's time that was later recovered, waived or paid by added vCPUs, less any with a stated bill."""
     first = finding.first_later(records.amendments.get(cluster_id, ()))
     later = [amendment for amendment in records.in_force(cluster_id) if amendment.id >= first]

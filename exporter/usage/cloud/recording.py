@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from exporter.ledger.database import Database
-from exporter.ledger.findings import Finding, clusters_with_findings, replace_findings, stamped
+from exporter.ledger.findings import CloudFinding, clusters_with_findings, replace_findings, stamped
 from exporter.model.spans import START, Span, coalesce, uncovered, union, within
 from exporter.usage.cloud.comparison import Export, compare
 from exporter.usage.cloud.decisions import decided_parts
@@ -39,7 +39,7 @@ def record_findings(database: Database, export: Export, unbilled: Collection[str
 
 def _record(export: Export, cluster_id: str, now: int, recorded: Recorded, connection: Connection) -> bool:
     records, month = Records(connection, now, cluster_id), export.month
-    old, kept = records.findings(cluster_id), list[Finding]()
+    old, kept = records.findings(cluster_id), list[CloudFinding]()
     for finding in old:
         decided = decided_parts(records, cluster_id, finding)
         covered = [export.grid.time] if finding.instance_id in export.owners.in_bill else []

@@ -10,7 +10,7 @@ from exporter.metering.states import UnbilledNode
 from exporter.model.cloud_bill import CloudBill
 from exporter.model.machines import Machine, MachineClass
 from exporter.model.spans import DAY, HOUR, START, Span
-from exporter.usage.attribution import Attribution, Use, attribute, sighting_of
+from exporter.usage.attribution import Attribution, MachineTime, attribute, sighting_of
 from exporter.usage.billed import BilledSpan, Window
 from exporter.usage.machines import cut_at_each
 from exporter.usage.presence import Presences
@@ -50,7 +50,9 @@ class Slot:
     """What the ledger has in one slot. Amounts are vCPU-seconds unless they say otherwise."""
 
     compared: list[BilledSpan] = Factory(list)
-    uses: defaultdict[str, list[Use]] = Factory(lambda: defaultdict(list))  # by machine, like the next two
+    uses: defaultdict[str, list[MachineTime]] = Factory(
+        lambda: defaultdict(list)
+    )  # by machine, like the next two
     in_episodes: Counter[str] = Factory(Counter)  # open or waived; under "" if the machine has no ID
     seconds_in_episodes: Counter[str] = Factory(Counter)  # of whole machines
     unnamed: int = 0  # billed for no machine with an ID

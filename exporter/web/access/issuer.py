@@ -17,7 +17,7 @@ from joserfc.jwk import JWKRegistry, Key
 from yarl import URL
 
 from exporter.errors import InputError
-from exporter.web.problems import RequestError
+from exporter.web.errors import RequestError
 
 log = structlog.get_logger()
 Document = TypeVar("Document")

@@ -22,8 +22,8 @@ from attrs import evolve
 from exporter.sources.live.api import ApiError
 from exporter.sources.live.reviews import AccessReviews
 from exporter.web.access.identity import Identity, Right, Session
-from exporter.web.gate import BusyError, RequestQueue
-from exporter.web.problems import RequestError
+from exporter.web.errors import RequestError
+from exporter.web.request_queue import BusyError, RequestQueue
 
 log = structlog.get_logger()
 

@@ -17,7 +17,7 @@ from attrs import evolve
 from exporter.errors import InputError
 from exporter.service.watched_files import WatchedFiles
 from exporter.web.access.identity import SESSION_SECONDS, Identity, Right, Session
-from exporter.web.problems import RequestError
+from exporter.web.errors import RequestError
 
 _HOLDER = Identity("the holder of --auth-token-file")
 _SESSION = re.compile(r"(([0-9]{1,12})\.[0-9a-f]{16})\.[0-9a-f]{64}")

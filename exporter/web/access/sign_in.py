@@ -19,9 +19,9 @@ from exporter.web.access.identity import (
     Identity,
     Right,
 )
+from exporter.web.errors import RequestError
 from exporter.web.links import redirect
 from exporter.web.pages import is_browser, is_scrape, render
-from exporter.web.problems import RequestError
 
 _FORM_COOKIE = "hypershift_exporter_form"
 _PROXY_SIGN_OUT = "oauth2/sign_out"

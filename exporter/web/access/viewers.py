@@ -6,7 +6,7 @@ from pathlib import Path
 
 from exporter.rating.price_file import parse_viewers
 from exporter.service.watched_files import WatchedFiles
-from exporter.web.problems import RequestError
+from exporter.web.errors import RequestError
 
 
 class Viewers(WatchedFiles):

@@ -15,11 +15,11 @@ from exporter.reports.options import CLUSTER, Option, choice
 from exporter.reports.text import csv_text
 from exporter.time_slices import TimeSlicer
 from exporter.web.api.endpoint import Operation, Reply
-from exporter.web.gate import RequestQueue
+from exporter.web.errors import RequestError
 from exporter.web.ledger_reader import LedgerReader
 from exporter.web.live.freshness import current_notes
 from exporter.web.live.visible import LiveScope, no_such_cluster
-from exporter.web.problems import RequestError
+from exporter.web.request_queue import RequestQueue
 
 _PIECES_AT_ONCE = 1000
 

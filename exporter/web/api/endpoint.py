@@ -9,7 +9,7 @@ from attrs import evolve, frozen
 from exporter.errors import InputError, OptionError
 from exporter.model.accounts import Viewer
 from exporter.reports.options import FLAG, Option, options_of
-from exporter.web.problems import RequestError, wrong
+from exporter.web.errors import RequestError, wrong
 
 ROOT = "/api/v1"
 DOWNLOAD = "download"

@@ -26,9 +26,9 @@ from exporter.showback.margin import Margin
 from exporter.showback.query import RowKind
 from exporter.usage.records import TooMuchWorkError
 from exporter.web.api.endpoint import Operation, Reply
-from exporter.web.gate import RequestQueue
+from exporter.web.errors import RequestError
 from exporter.web.ledger_reader import LedgerReader, TooMuchError
-from exporter.web.problems import RequestError
+from exporter.web.request_queue import RequestQueue
 
 _DEADLINE = 120
 MOST_WORK = 2_000_000  # as `Records.spend` counts it

@@ -13,10 +13,10 @@ from exporter.reports.text import json_text, printable
 from exporter.web.access.identity import viewer_of
 from exporter.web.api.description import NOTE_HEADER, describe
 from exporter.web.api.endpoint import DOWNLOAD, MEDIA_TYPES, ROOT, Operation, Reply, in_query_terms
-from exporter.web.delivery import SENDER
-from exporter.web.gate import RequestQueue
+from exporter.web.errors import RequestError
 from exporter.web.pages import Section
-from exporter.web.problems import RequestError
+from exporter.web.request_queue import RequestQueue
+from exporter.web.sending import SENDER
 
 _DESCRIPTION = f"{ROOT}/openapi.json"
 _LARGE_BYTES = 2**20

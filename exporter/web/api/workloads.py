@@ -17,10 +17,10 @@ from exporter.model.kinds import Kind
 from exporter.reports import workloads
 from exporter.reports.options import ACCOUNT, CLUSTER, FLAG, FORMAT, ROW_LIMIT, TEXT, Option, keys
 from exporter.web.api.endpoint import Operation, Reply
-from exporter.web.gate import RequestQueue
 from exporter.web.ledger_reader import LedgerReader
 from exporter.web.live.freshness import current_notes
 from exporter.web.live.visible import LiveScope, guest_view, no_such_cluster
+from exporter.web.request_queue import RequestQueue
 
 
 @frozen(kw_only=True)
@@ -63,7 +63,7 @@ def workloads_endpoint(fleet: Fleet, ledger: LedgerReader | None = None) -> Oper
             notes,
         )
 
-    return Operation("workloads", WorkloadsQuestion, reply, workloads.Document, is_for_customers=True)
+    return Operation("workloads", WorkloadsQuestion, reply, workloads.WorkloadsAnswer, is_for_customers=True)
 
 
 async def _listing(fleet: Fleet, question: WorkloadsQuestion, scope: LiveScope) -> Listing:

@@ -7,7 +7,7 @@ from attrs import frozen
 from exporter.fleet.fleet import Fleet
 from exporter.metering.observations import DUMP_MANAGEMENT_ID
 from exporter.model.shard import Shard
-from exporter.web.problems import RequestError
+from exporter.web.errors import RequestError
 
 
 @frozen

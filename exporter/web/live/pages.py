@@ -18,7 +18,7 @@ from exporter.rating.price_file import decimals_of
 from exporter.service.watched_files import LoadFailure
 from exporter.time_slices import TimeSlicer
 from exporter.web.access.identity import viewer_of
-from exporter.web.gate import BusyError, RequestQueue
+from exporter.web.errors import Link, RequestError
 from exporter.web.ledger_reader import LedgerReader
 from exporter.web.links import Links
 from exporter.web.live.attention import BEING_TRIED, CONCERNS, NO_ID, Concern, FleetRow, entries, entry_of
@@ -27,7 +27,7 @@ from exporter.web.live.visible import LiveScope
 from exporter.web.live.workloads import read_workloads
 from exporter.web.month import read_month
 from exporter.web.pages import Section, render
-from exporter.web.problems import Link, RequestError
+from exporter.web.request_queue import BusyError, RequestQueue
 from exporter.web.table import Column, Filter, Table
 from exporter.web.wording import money, total
 

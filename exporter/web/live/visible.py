@@ -11,8 +11,8 @@ from exporter.fleet.views import PlaneView, Tenant
 from exporter.metering.readings import account_of
 from exporter.model.accounts import STAFF, Viewer
 from exporter.model.clusters import HostedCluster
+from exporter.web.errors import RequestError, wrong
 from exporter.web.ledger_reader import LedgerReader
-from exporter.web.problems import RequestError, wrong
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection

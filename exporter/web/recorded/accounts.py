@@ -13,9 +13,9 @@ from exporter.model.period import Period
 from exporter.reports.compare import percent
 from exporter.reports.report_formats import by_currency
 from exporter.web.calendar import Calendar, chosen_period
+from exporter.web.errors import PendingError, RequestError, as_told
 from exporter.web.links import Links
 from exporter.web.pages import render
-from exporter.web.problems import PendingError, RequestError, as_told
 from exporter.web.recorded.asking import Asker
 from exporter.web.recorded.summary import Budget, MonthSummary, summarise, summarise_month_before, vcpu_hours
 from exporter.web.table import Column, Filter, Table

@@ -33,7 +33,7 @@ class Unrecorded(NamedTuple):
 
 
 @frozen
-class Found(Generic[Value]):
+class LedgerAnswer(Generic[Value]):
     value: Value
     calendar: Calendar
     recorded_until: int | None  # when any cluster was last seen
@@ -77,7 +77,7 @@ class Asker:
 
     async def ask(
         self, job: Callable[..., Value], period: Period, *arguments: Hashable, patience: float = 5
-    ) -> Found[Value]:
+    ) -> LedgerAnswer[Value]:
         """Call `job(months, pricing, period, *arguments)`. This may raise PendingError."""
         loaded = self._prices.current if self._prices else None
         pricing = Pricing(loaded.prices, loaded.costs) if loaded else None
@@ -95,12 +95,12 @@ def _read(
     period: Period,
     arguments: Sequence[object],
     connection: Connection,
-) -> Found[Value]:
+) -> LedgerAnswer[Value]:
     months = Months.seen_by(viewer, connection, int(time.time()))
     records = months.records
     starts = [month.start for month in months.closed] + [records.first_start] * bool(records.objects)
     objects = (record for key in records.clusters_of(ALL_ACCOUNTS) for record in records.objects[key])
-    return Found(
+    return LedgerAnswer(
         job(months, pricing, period, *arguments),
         Calendar(
             period, records.now, Period.containing(min(starts)) if starts else None, frozenset(months.closed)

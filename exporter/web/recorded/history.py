@@ -22,10 +22,10 @@ from exporter.usage.lifetime import Lifetime
 from exporter.usage.query import timelines
 from exporter.usage.records import Records
 from exporter.web.calendar import chosen_period
+from exporter.web.errors import Link, RequestError
 from exporter.web.links import Links
 from exporter.web.month import read_month
 from exporter.web.pages import render
-from exporter.web.problems import Link, RequestError
 from exporter.web.recorded.asking import Asker
 from exporter.web.recorded.machines import read_machines
 from exporter.web.recorded.summary import summarise, unbilled_vcpu_hours, vcpu_hours

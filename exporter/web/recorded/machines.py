@@ -10,18 +10,18 @@ from sqlalchemy import Connection
 from exporter.model.accounts import Viewer
 from exporter.model.period import Period
 from exporter.reports.machines import Machines
-from exporter.usage.attribution import Use
+from exporter.usage.attribution import MachineTime
 from exporter.usage.machines import machines_of
 from exporter.usage.records import Records, TooMuchWorkError
+from exporter.web.errors import RequestError, as_told
 from exporter.web.ledger_reader import LedgerReader
 from exporter.web.links import Links
-from exporter.web.problems import RequestError, as_told
 from exporter.web.table import Column, Table, TableView
 
 MOST_WORK = 100_000  # as `Records.spend` counts it; about half a second
 MOST_ROWS = 1000
 
-_MACHINES = Table[Use](
+_MACHINES = Table[MachineTime](
     id="machines",
     prefix="machines_",
     columns=[
@@ -49,7 +49,7 @@ class MachinesView:
     count: int = 0
     notes: Sequence[str] = ()
     failure: str = ""
-    table: TableView[Use] | None = None
+    table: TableView[MachineTime] | None = None
 
 
 async def read_machines(
@@ -64,7 +64,9 @@ async def read_machines(
     return evolve(view, table=await _MACHINES.view(links, rows))
 
 
-def _read(viewer: Viewer, view: MachinesView, connection: Connection) -> tuple[MachinesView, list[Use]]:
+def _read(
+    viewer: Viewer, view: MachinesView, connection: Connection
+) -> tuple[MachinesView, list[MachineTime]]:
     records = Records(connection, int(time.time()), view.cluster_id, viewer)
     records.work_left = MOST_WORK
     try:

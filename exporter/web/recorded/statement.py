@@ -39,10 +39,10 @@ from exporter.showback.query import (
 )
 from exporter.web import wording
 from exporter.web.calendar import chosen_period
+from exporter.web.errors import parameter
 from exporter.web.links import Links
 from exporter.web.pages import render
 from exporter.web.plot import Bar, Plot, draw, largest_groups, regrouped
-from exporter.web.problems import parameter
 from exporter.web.recorded.asking import Asker
 from exporter.web.recorded.summary import Budget, vcpu_hours
 from exporter.web.table import Column, Table

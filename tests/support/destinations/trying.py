@@ -2,7 +2,7 @@
 
 import os
 
-from exporter.delivery import pacing
+from exporter.delivery import calls
 
 
 def point_at(service, monkeypatch, folder):
@@ -14,8 +14,8 @@ def point_at(service, monkeypatch, folder):
         monkeypatch.setenv(name, str(folder / "absent"))
     for name, value in {"AWS_EC2_METADATA_DISABLED": "true", **service.environment}.items():
         monkeypatch.setenv(name, value)
-    monkeypatch.setattr(pacing, "FIRST_WAIT", 0.001)
-    monkeypatch.setattr(pacing, "WINDOW", 0)
+    monkeypatch.setattr(calls, "FIRST_WAIT", 0.001)
+    monkeypatch.setattr(calls, "WINDOW", 0)
     service.rate_limit = None
 
 

@@ -9,7 +9,7 @@ import pytest
 from exporter.invoicing.detail import Detail
 from exporter.invoicing.months import Months
 from exporter.model.clusters import Node, NodePool
-from exporter.reports.compare import Month, compare
+from exporter.reports.compare import ReportWithDetails, compare
 from tests.unit.contracts.helpers import A_DOLLAR, cluster, command, document, prices, sheet
 from tests.unit.ledger.helpers import APRIL, DAY, HOUR, JUNE, MAY, T0, reading
 
@@ -129,7 +129,7 @@ def test_a_cluster_whose_record_stops_in_the_running_month_did_not_go(ledger, la
     with ledger.database.reading() as connection:
         months = Months(connection, now)
         reports = (months.report(each, prices(A_DOLLAR), 6 * HOUR) for each in (APRIL, MAY))
-        [found] = compare(*(Month(each, months.details(each)) for each in reports), now)
+        [found] = compare(*(ReportWithDetails(each, months.details(each)) for each in reports), now)
     assert {each.text: each.amount for each in found.causes} == expected
 
 

@@ -10,7 +10,7 @@ import pytest
 from exporter.invoicing.months import Months
 from exporter.model.display import day_and_month
 from exporter.reports.causes.levels import Levels
-from exporter.reports.compare import Month, compare
+from exporter.reports.compare import ReportWithDetails, compare
 from tests.unit.contracts.helpers import A_DOLLAR, prices
 from tests.unit.ledger.helpers import APRIL, DAY, HOUR, LATER, MAY, T0, Ledger, reading
 
@@ -26,7 +26,7 @@ def causes_of(tmp_path):
         with ledger.database.reading() as connection:
             months = Months(connection, LATER)
             reports = (months.report(each, prices(A_DOLLAR), 6 * HOUR) for each in (APRIL, MAY))
-            [found] = compare(*(Month(each, months.details(each)) for each in reports), LATER)
+            [found] = compare(*(ReportWithDetails(each, months.details(each)) for each in reports), LATER)
         assert found.difference == 24 * (sum(vcpus_by_day[30:]) - sum(vcpus_by_day[:30]))
         assert all(abs(each.amount) < 0.05 for each in found.causes if each.kind == "rounding")
         return [each for each in found.causes if each.kind == "usage"]

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from attrs import evolve
 
-from exporter.delivery.destinations import Outcome, aws_marketplace
+from exporter.delivery.config import parse_plan
+from exporter.delivery.destinations import SendResult, aws_marketplace
 from exporter.delivery.passes import make_pass
-from exporter.delivery.plan import parse_plan
 from exporter.invoicing.collection import collection_of
 from exporter.ledger import outbox
 from exporter.rating.price_file import parse_price_file
@@ -63,18 +63,19 @@ class Market(aws_marketplace.Adapter):
         if fault == "kill":
             raise Killed
         if fault in ("down", "lost request"):
-            return [Outcome("unsent" if fault == "down" else "unknown", fault)] * len(records)
+            return [SendResult("unsent" if fault == "down" else "unknown", fault)] * len(records)
         try:
             statuses = self.rules.meter(
                 [(r.customer["customer"], r.dimension, r.hour, r.quantity) for r in records]
             )
         except WholeCallError as error:
-            return [Outcome("refused", str(error))] * len(records)
+            return [SendResult("refused", str(error))] * len(records)
         await asyncio.sleep(0)
         if fault == "kill after":
             raise Killed
         return [
-            Outcome("unknown", fault) if fault else aws_marketplace._STATUSES[status] for status in statuses
+            SendResult("unknown", fault) if fault else aws_marketplace._STATUSES[status]
+            for status in statuses
         ]
 
     def billed(self, customer=ACME):

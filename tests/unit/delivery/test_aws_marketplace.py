@@ -6,8 +6,8 @@ import pytest
 from aiobotocore.session import AioSession
 from botocore.loaders import create_loader
 
-from exporter.delivery import pacing
-from exporter.delivery.destinations import Outcome, Record, aws_marketplace
+from exporter.delivery import calls
+from exporter.delivery.destinations import OutgoingRecord, SendResult, aws_marketplace
 from exporter.delivery.destinations.aws_marketplace import Adapter
 from exporter.errors import InputError
 from tests.support.destinations.aws import AwsMarketplace, AwsRules, WholeCallError
@@ -27,7 +27,7 @@ HOUR = at("2026-03-10T02:00")
 
 
 def record(buyer=1, quantity=9, dimension="vcpu", hour=HOUR):
-    return Record(
+    return OutgoingRecord(
         buyer, {"customer": f"{buyer:012}", "license": f"{LICENSE}{buyer}"}, dimension, hour, quantity
     )
 
@@ -60,14 +60,16 @@ async def test_a_repeat_is_billed_once_and_another_quantity_conflicts(aws):
 
 @pytest.mark.parametrize(("buyer", "field"), [(BUYER, "CustomerAWSAccountId"), ("Xy7", "CustomerIdentifier")])
 async def test_an_older_listing_sends_its_product(aws, buyer, field):
-    older = Record(1, {"customer": buyer, "product": "p1"}, "vcpu", HOUR, 9)
+    older = OutgoingRecord(1, {"customer": buyer, "product": "p1"}, "vcpu", HOUR, 9)
     assert results(await deliver(adapter(), older)) == ["accepted"]
     usage = {field: buyer, "Dimension": "vcpu", "Timestamp": HOUR, "Quantity": 9}
     assert aws.calls == [{"ProductCode": "p1", "UsageRecords": [usage]}]
     with pytest.raises(ValueError, match="too many"):
         await deliver(adapter(), older, record())
     aws.rules.bad_products.add("p1")
-    assert await deliver(adapter(), older, older) == [Outcome("refused", "InvalidProductCodeException")] * 2
+    assert (
+        await deliver(adapter(), older, older) == [SendResult("refused", "InvalidProductCodeException")] * 2
+    )
     assert len(aws.calls) == 2
 
 
@@ -78,10 +80,10 @@ async def test_each_refusal_falls_on_its_own_record(aws):
     records[12], records[24] = record(12, dimension="gpu"), record(24, hour=HOUR - 23 * 3600)
     outcomes = await deliver(adapter(), *records)
     assert {number: each for number, each in enumerate(outcomes) if each.result != "accepted"} == {
-        1: Outcome("refused", "CustomerNotSubscribed"),
-        7: Outcome("refused", "InvalidLicenseException"),
-        12: Outcome("refused", "InvalidUsageDimensionException"),
-        24: Outcome("refused", "TimestampOutOfBoundsException"),
+        1: SendResult("refused", "CustomerNotSubscribed"),
+        7: SendResult("refused", "InvalidLicenseException"),
+        12: SendResult("refused", "InvalidUsageDimensionException"),
+        24: SendResult("refused", "TimestampOutOfBoundsException"),
     }
     assert len(aws.books) == 21
 
@@ -100,7 +102,7 @@ async def test_a_fault_is_never_success_and_a_repeat_mends_it(aws, monkeypatch, 
     sender = adapter()
     async with sender.connected():
         with monkeypatch.context() as patch:
-            patch.setattr(pacing, "DEADLINE", 0.5 if fault == "hang" else 30)
+            patch.setattr(calls, "DEADLINE", 0.5 if fault == "hang" else 30)
             assert results(await sender.send([record()])) == [result]
         assert (len(aws.calls), bool(aws.books)) == (1, is_kept)
         assert results(await sender.send([record()])) == ["accepted"]
@@ -108,8 +110,8 @@ async def test_a_fault_is_never_success_and_a_repeat_mends_it(aws, monkeypatch, 
 
 
 async def test_a_throttled_call_is_tried_a_few_times(aws):
-    aws.faults.extend(["throttle"] * (2 * pacing.TRIES - 1))
-    assert await deliver(adapter(), record()) == [Outcome("unsent", "throttled")]
+    aws.faults.extend(["throttle"] * (2 * calls.TRIES - 1))
+    assert await deliver(adapter(), record()) == [SendResult("unsent", "throttled")]
     assert results(await deliver(adapter(), record())) == ["accepted"]
 
 
@@ -122,7 +124,7 @@ async def test_a_long_retry_after_is_left_to_a_later_pass(aws, retry_after):
 
 
 async def test_calls_at_once_keep_within_the_limit(aws, monkeypatch):
-    monkeypatch.setattr(pacing, "WINDOW", 1)
+    monkeypatch.setattr(calls, "WINDOW", 1)
     aws.rate_limit, sender, began = 10, adapter(), time.monotonic()
     async with sender.connected():
         await asyncio.gather(*(sender.send([record(buyer)]) for buyer in range(15)))
@@ -138,7 +140,7 @@ async def test_no_connection_is_unsent(aws, monkeypatch):
 async def test_rejected_credentials_are_unsent(aws, monkeypatch):
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", "other")
     cause = "AWS rejected the credentials (UnrecognizedClientException)"
-    assert await deliver(adapter(), record()) == [Outcome("unsent", cause)]
+    assert await deliver(adapter(), record()) == [SendResult("unsent", cause)]
 
 
 async def test_missing_credentials_are_named(aws, monkeypatch):
@@ -161,7 +163,7 @@ async def test_the_endpoint_is_checked(aws, monkeypatch):
 )
 def test_plain_http_is_only_for_loopback(address):
     with pytest.raises(InputError, match="NAME must be"):
-        pacing.checked_endpoint(address, "NAME")
+        calls.checked_endpoint(address, "NAME")
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,8 @@ import uuid
 
 import pytest
 
-from exporter.delivery import pacing
-from exporter.delivery.destinations import Outcome, Record
+from exporter.delivery import calls
+from exporter.delivery.destinations import OutgoingRecord, SendResult
 from exporter.delivery.destinations.azure_marketplace import Adapter
 from exporter.errors import InputError
 from tests.support.destinations.azure import ASSERTION, AzureMarketplace
@@ -21,7 +21,9 @@ def resource(number):
 
 
 def record(buyer=1, quantity=9, dimension="vcpu", hour=HOUR):
-    return Record(buyer, {"customer": resource(buyer).upper(), "plan": "gold"}, dimension, hour, quantity)
+    return OutgoingRecord(
+        buyer, {"customer": resource(buyer).upper(), "plan": "gold"}, dimension, hour, quantity
+    )
 
 
 @pytest.fixture
@@ -33,8 +35,8 @@ def azure(monkeypatch, tmp_path):
 
 async def test_a_duplicate_is_accepted_only_with_our_quantity(azure):
     for _ in range(2):
-        assert await deliver(Adapter({}), record()) == [Outcome("accepted")]
-    conflict = Outcome("conflict", "Duplicate: Azure has 9 for this hour", 9)
+        assert await deliver(Adapter({}), record()) == [SendResult("accepted")]
+    conflict = SendResult("conflict", "Duplicate: Azure has 9 for this hour", 9)
     assert await deliver(Adapter({}), record(quantity=8)) == [conflict]
     azure.faults.append("bare")
     assert results(await deliver(Adapter({}), record(quantity=8))) == ["unknown"]
@@ -46,7 +48,7 @@ async def test_two_quantities_for_one_hour_in_a_call_are_told_apart(azure):
 
 
 async def test_a_managed_application_is_named_by_its_uri(azure):
-    managed = Record(1, {"customer": URI, "plan": "gold"}, "vcpu", HOUR, 9)
+    managed = OutgoingRecord(1, {"customer": URI, "plan": "gold"}, "vcpu", HOUR, 9)
     assert results(await deliver(Adapter({}), managed)) == ["accepted"]
     assert azure.calls[0]["request"][0]["resourceUri"] == URI
 
@@ -58,10 +60,10 @@ async def test_each_refusal_falls_on_its_own_record(azure):
     records[12], records[24] = record(12, dimension="gpu"), record(23, hour=HOUR - 23 * 3600)
     outcomes = await deliver(Adapter({}), *records)
     assert {number: each for number, each in enumerate(outcomes) if each.result != "accepted"} == {
-        1: Outcome("refused", "ResourceNotActive"),
-        7: Outcome("unsent", "Azure rejected the credentials for this resource (HTTP 403)"),
-        12: Outcome("refused", "InvalidDimension"),
-        24: Outcome("refused", "Expired"),
+        1: SendResult("refused", "ResourceNotActive"),
+        7: SendResult("unsent", "Azure rejected the credentials for this resource (HTTP 403)"),
+        12: SendResult("refused", "InvalidDimension"),
+        24: SendResult("refused", "Expired"),
     }
     assert len(azure.books) == 21
 
@@ -80,7 +82,7 @@ async def test_each_refusal_falls_on_its_own_record(azure):
 async def test_a_fault_is_never_success_and_a_repeat_mends_it(azure, monkeypatch, fault, result, is_kept):
     azure.faults.append(fault)
     with monkeypatch.context() as patch:
-        patch.setattr(pacing, "DEADLINE", 0.5 if "hang" in fault else 30)
+        patch.setattr(calls, "DEADLINE", 0.5 if "hang" in fault else 30)
         assert results(await deliver(Adapter({}), record())) == [result]
     assert (len(azure.calls), bool(azure.books)) == (1, is_kept)
     assert results(await deliver(Adapter({}), record())) == ["accepted"]
@@ -95,8 +97,8 @@ async def test_retry_after_is_honoured(azure):
 
 
 async def test_a_call_that_stays_throttled_is_unsent(azure):
-    azure.faults.extend(["throttle"] * pacing.TRIES)
-    assert await deliver(Adapter({}), record()) == [Outcome("unsent", "throttled")]
+    azure.faults.extend(["throttle"] * calls.TRIES)
+    assert await deliver(Adapter({}), record()) == [SendResult("unsent", "throttled")]
 
 
 @pytest.mark.parametrize("variable", ["AZURE_AUTHORITY_HOST", "AZURE_MARKETPLACE_ENDPOINT"])
@@ -111,10 +113,10 @@ async def test_an_endpoint_that_is_away_or_wrong_sends_nothing(azure, monkeypatc
 @pytest.mark.parametrize(
     ("secret", "outcome"),
     [
-        ("testing-s3cr3t", Outcome("accepted")),
+        ("testing-s3cr3t", SendResult("accepted")),
         (
             "wrong-s3cr3t",
-            Outcome("unsent", "no token from Entra: it rejected the credentials (AADSTS7000215)"),
+            SendResult("unsent", "no token from Entra: it rejected the credentials (AADSTS7000215)"),
         ),
     ],
 )

@@ -3,7 +3,7 @@ from contextlib import closing, suppress
 
 import pytest
 
-from exporter.delivery import planning, settling
+from exporter.delivery import manual, planning
 from exporter.delivery.passes import preview
 from exporter.errors import InputError
 from exporter.invoicing.months import Months
@@ -25,7 +25,7 @@ def run(ledger, first, last, vcpus=12, **options):
 
 def settle(ledger, number, state, quantity=None):
     with ledger.database.writing("delivery") as connection:
-        return settling.settle(connection, number, state, quantity, "ann")
+        return manual.settle(connection, number, state, quantity, "ann")
 
 
 def test_twelve_vcpus_for_three_hours_are_nine_units_and_three_and_are_sent_once(ledger, market):
@@ -224,10 +224,8 @@ def test_after_a_restore_that_the_destination_cannot_reveal_nothing_is_sent_unti
     def resume():
         with backup.database.writing("delivery") as connection:
             months = Months(connection, market.now)
-            drafts = settling.draft_resumption(
-                months, market.plan(), T0 + hours * HOUR + 600, DEFAULT_MAX_GAP
-            )
-            settling.resume(connection, drafts, market.now, "ann")
+            drafts = manual.draft_resumption(months, market.plan(), T0 + hours * HOUR + 600, DEFAULT_MAX_GAP)
+            manual.resume(connection, drafts, market.now, "ann")
 
     with pytest.raises(InputError, match="incomplete"):
         resume()

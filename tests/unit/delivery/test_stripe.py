@@ -4,8 +4,8 @@ from decimal import Decimal
 
 import pytest
 
-from exporter.delivery import pacing
-from exporter.delivery.destinations import Invoice, InvoiceLine, Outcome, Record
+from exporter.delivery import calls
+from exporter.delivery.destinations import InvoiceLine, OutgoingInvoice, OutgoingRecord, SendResult
 from exporter.delivery.destinations.stripe import Adapter
 from exporter.errors import InputError
 from tests.support.destinations.service import DAY
@@ -21,8 +21,13 @@ BOOKS = {("cus_1", "usd"): 1005}
 def record(amounts=("12.30", "-2.25"), number=NUMBER, currency="USD", period="2026-03", entry=1):
     lines = [InvoiceLine(f"Line {index}", Decimal(amount)) for index, amount in enumerate(amounts)]
     total = sum((line.amount for line in lines), Decimal(0))
-    return Record(
-        entry, {"customer": "cus_1"}, "", 0, 1, Invoice(number, "globex", period, currency, total, lines)
+    return OutgoingRecord(
+        entry,
+        {"customer": "cus_1"},
+        "",
+        0,
+        1,
+        OutgoingInvoice(number, "globex", period, currency, total, lines),
     )
 
 
@@ -45,7 +50,7 @@ def stripe(monkeypatch, tmp_path):
 
 async def test_a_draft_has_our_lines_and_nothing_else(stripe):
     stripe.rules.pending["cus_1"] = stripe.rules.discounts["cus_1"] = 100
-    assert await deliver(Adapter({}), record()) == [Outcome("accepted")]
+    assert await deliver(Adapter({}), record()) == [SendResult("accepted")]
     draft = only_invoice(stripe)
     assert [(line["description"], line["amount"]) for line in draft["lines"]] == [
         ("Line 0", 1230),
@@ -57,13 +62,13 @@ async def test_a_draft_has_our_lines_and_nothing_else(stripe):
 
 @pytest.mark.parametrize("amounts", [("10.05",), ("-10.05",), ()])
 async def test_a_restored_ledger_days_later_writes_nothing(stripe, amounts):
-    assert await send(record(amounts)) == Outcome("accepted")
+    assert await send(record(amounts)) == SendResult("accepted")
     stripe.clock = lambda: 3 * DAY
     for number in range(120):  # It is then on the second page.
         stripe.rules.create({"customer": "cus_1", "currency": "usd", "number": str(number)})
         stripe.rules.credit({"amount": "0", "currency": "usd"}, "cus_1")
     stripe.calls.clear()
-    assert await send(record(amounts, entry=7)) == Outcome("accepted")
+    assert await send(record(amounts, entry=7)) == SendResult("accepted")
     assert not [call for call, _ in stripe.calls if call.startswith("POST")]
     assert stripe.books == {("cus_1", "usd"): int(sum(map(Decimal, amounts)) * 100)}
 
@@ -82,7 +87,7 @@ async def test_a_fault_at_any_write_is_mended_by_the_next_attempt(stripe, amount
         is_seen_finalized = step == 2 and fault in ("drop", "accept_500")
         assert first.result == ("accepted" if is_seen_finalized else expected)
         stripe.clock = lambda: later
-        assert await send(sent) == Outcome("accepted")
+        assert await send(sent) == SendResult("accepted")
         assert stripe.books["cus_1", "usd"] - before == sent.invoice.total * 100
     assert [each["status"] for each in stripe.rules.invoices.values()] == ["open"] * (writes > 1) * writes
 
@@ -98,7 +103,7 @@ async def test_a_failed_read_is_unsent_only_until_something_is_there(stripe):
 
 @pytest.mark.parametrize("fault", ["hang", "redirect", "garble", "reset"])
 async def test_a_write_without_an_answer_is_unknown(stripe, monkeypatch, fault):
-    monkeypatch.setattr(pacing, "DEADLINE", 0.5 if fault == "hang" else 30)
+    monkeypatch.setattr(calls, "DEADLINE", 0.5 if fault == "hang" else 30)
     stripe.faults.extend([None, None, fault])
     assert (await send(record())).result == "unknown"
     assert len(stripe.calls) == 3
@@ -116,7 +121,7 @@ async def test_senders_at_once_bill_once(stripe, amounts, total, faults):
         set(results(outcomes)) <= {"accepted", "unknown"} if faults else results(outcomes) == ["accepted"] * 3
     )
     stripe.faults.clear()
-    assert await send(record(amounts)) == Outcome("accepted")
+    assert await send(record(amounts)) == SendResult("accepted")
     assert stripe.books == {("cus_1", "usd"): total}
     assert len(stripe.rules.invoices) + len(stripe.rules.credits) == 1
 
@@ -134,8 +139,8 @@ async def test_two_numbers_for_one_month_conflict_even_at_once(stripe, amounts):
 async def test_a_void_invoice_is_not_sent_again_and_makes_room_for_another(stripe):
     await send(record())
     only_invoice(stripe)["status"] = "void"
-    assert await send(record()) == Outcome("conflict", "in_1 was voided")
-    assert await send(record(number=OTHER)) == Outcome("accepted")
+    assert await send(record()) == SendResult("conflict", "in_1 was voided")
+    assert await send(record(number=OTHER)) == SendResult("accepted")
     assert stripe.books == BOOKS
 
 
@@ -146,12 +151,12 @@ async def test_a_draft_with_another_total_is_not_finalized_until_it_is_replaced(
     assert "in_1 has other lines or another total" in outcome.cause
     stripe.rules.taxes.clear()
     stripe.rules.invoices.clear()
-    assert await send(record()) == Outcome("accepted")
+    assert await send(record()) == SendResult("accepted")
     assert (stripe.books, only_invoice(stripe)["auto_advance"]) == (BOOKS, True)
 
 
 async def test_lines_beyond_the_limit_are_summed(stripe):
-    assert await send(record(["0.01"] * 300)) == Outcome("accepted")
+    assert await send(record(["0.01"] * 300)) == SendResult("accepted")
     lines = only_invoice(stripe)["lines"]
     assert (len(lines), lines[-1]["amount"], stripe.books) == (250, 51, {("cus_1", "usd"): 300})
 
@@ -172,16 +177,18 @@ async def test_an_amount_that_stripe_cannot_hold_is_refused(stripe):
 
 async def test_an_unknown_customer_is_refused(stripe):
     stripe.unsubscribe("cus_1")
-    assert await send(record()) == Outcome("refused", "Stripe refused it (resource_missing, about customer)")
+    assert await send(record()) == SendResult(
+        "refused", "Stripe refused it (resource_missing, about customer)"
+    )
 
 
 async def test_what_never_got_in_is_unsent(stripe, monkeypatch):
-    stripe.faults.extend([None, None] + ["throttle"] * pacing.TRIES)
-    assert await send(record()) == Outcome("unsent", "throttled")
+    stripe.faults.extend([None, None] + ["throttle"] * calls.TRIES)
+    assert await send(record()) == SendResult("unsent", "throttled")
     monkeypatch.setenv("STRIPE_API_KEY", "sk_test_wrong")
-    assert await send(record()) == Outcome("unsent", "Stripe rejected the credentials (HTTP 401)")
+    assert await send(record()) == SendResult("unsent", "Stripe rejected the credentials (HTTP 401)")
     monkeypatch.setenv("STRIPE_API_BASE", f"http://127.0.0.1:{free_port()}")
-    assert await send(record()) == Outcome("unsent", "cannot connect (ClientConnectorError)")
+    assert await send(record()) == SendResult("unsent", "cannot connect (ClientConnectorError)")
 
 
 async def test_what_is_missing_is_named(stripe, monkeypatch):

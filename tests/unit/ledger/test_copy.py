@@ -9,7 +9,7 @@ import pytest
 from exporter.errors import InputError
 from exporter.ledger import schema
 from exporter.ledger.database import Database
-from exporter.ledger.findings import Finding, replace_findings
+from exporter.ledger.findings import CloudFinding, replace_findings
 from exporter.ledger.reratings import Rerating, append_rerating
 from exporter.model.machines import Machine, MachineClass, Size
 from exporter.model.period import Period
@@ -50,7 +50,7 @@ def test_a_copy_has_every_row_of_every_table_and_can_be_written(location, target
     run_machines(source, LATER - T0, LATER - T0 + HOUR, machine("a"), id="named", departed=True)
     with source.database.writing() as connection:
         replace_findings(
-            connection, "named", [], [Finding(LATER, LATER + 9, "i-b", Machine(MachineClass(), Size(2)))]
+            connection, "named", [], [CloudFinding(LATER, LATER + 9, "i-b", Machine(MachineClass(), Size(2)))]
         )
     source.sql(
         "INSERT INTO credits VALUES (99, 'acme', '2026-01', '0.10', 'USD', 'why', 0, NULL, NULL, 'me')"

@@ -1,7 +1,7 @@
 import pytest
 
 from exporter.errors import InputError
-from exporter.sources.dump.destination import new_dump
+from exporter.sources.dump.output import new_dump
 from exporter.sources.dump.packing import ARCHIVE_SUFFIXES
 from tests.support.dumps import bills, write
 from tests.support.objects import hosted_cluster, node_pool

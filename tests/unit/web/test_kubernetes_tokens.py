@@ -9,9 +9,9 @@ from exporter.sources.live.api import ApiError
 from exporter.sources.live.reviews import Verdict
 from exporter.web.access import kubernetes
 from exporter.web.access.kubernetes import ALLOWED_SECONDS, REFUSED_SECONDS, KubernetesTokens
-from exporter.web.gate import BusyError
+from exporter.web.errors import RequestError
 from exporter.web.pages import Section
-from exporter.web.problems import RequestError
+from exporter.web.request_queue import BusyError
 from tests.support.event_loop import let_tasks_run
 from tests.support.pages import site, visit
 

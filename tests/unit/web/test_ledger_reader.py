@@ -12,9 +12,9 @@ from structlog.testing import capture_logs
 
 from exporter.errors import InputError
 from exporter.service import workers
-from exporter.web.gate import BusyError
+from exporter.web.errors import RequestError
 from exporter.web.ledger_reader import LedgerReader, TooMuchError, UnreadableError
-from exporter.web.problems import RequestError
+from exporter.web.request_queue import BusyError
 from tests.support import jobs
 from tests.support.processes import eventually
 from tests.unit.ledger.helpers import Ledger

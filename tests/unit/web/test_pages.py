@@ -17,10 +17,10 @@ from exporter.model.shard import Shard
 from exporter.service.money_series import Hourly
 from exporter.service.watched_files import LoadFailure
 from exporter.sources.dump.load import DEMO, load_dumps
-from exporter.web.gate import BusyError
 from exporter.web.ledger_reader import LedgerReader
 from exporter.web.live.pages import LivePages
 from exporter.web.pages import Section
+from exporter.web.request_queue import BusyError
 from tests.support.fleets import SIZES, FedFleet, altered
 from tests.support.objects import cluster_id, container, hosted_cluster, node, node_pool, pod
 from tests.support.pages import BROWSER, site, visit

@@ -3,9 +3,9 @@ import asyncio
 import pytest
 
 from exporter.web import slow_reads
-from exporter.web.gate import BusyError
+from exporter.web.errors import PendingError
 from exporter.web.ledger_reader import TooMuchError, UnreadableError
-from exporter.web.problems import PendingError
+from exporter.web.request_queue import BusyError
 from exporter.web.slow_reads import SlowReads
 from tests.support.event_loop import let_tasks_run
 

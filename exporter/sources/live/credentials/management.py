@@ -29,7 +29,7 @@ from exporter.sources.live.credentials.library import (
     load_incluster_config,
     load_kube_config_from_dict,
 )
-from exporter.sources.live.credentials.oidc import OidcTokens
+from exporter.sources.live.credentials.oidc import KubeconfigOidc
 from exporter.sources.live.credentials.plugin import Issued, is_interactive, run_plugin
 from exporter.sources.live.proxies import Proxy, proxy_from_environment
 
@@ -97,7 +97,7 @@ class KubeconfigLogin:
         self._plugin = None if user.has_token_or_password or user.has_certificate else user.plugin
         self._oidc = None
         if provider and not user.has_token_or_password:
-            self._oidc = OidcTokens(provider.config, self._paths)
+            self._oidc = KubeconfigOidc(provider.config, self._paths)
         self._issued = None
 
     def _follow_files(self) -> None:

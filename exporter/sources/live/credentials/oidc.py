@@ -47,7 +47,7 @@ class _RejectedError(KubeconfigError):
     """The issuer answered with an error."""
 
 
-class OidcTokens:
+class KubeconfigOidc:
     """Renews tokens and, like kubectl, saves them in the kubeconfig: many issuers take a refresh token only once."""
 
     def __init__(self, config: Mapping[str, str], paths: Sequence[Path]) -> None:

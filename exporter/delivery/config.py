@@ -68,7 +68,7 @@ class Outlet:
 
 
 @frozen
-class Arrangement:
+class AccountDelivery:
     """One account's `deliver`."""
 
     account: str
@@ -78,9 +78,9 @@ class Arrangement:
 
 
 @frozen
-class Plan:
+class DeliveryConfig:
     prices: Prices
-    arrangements: Mapping[str, Arrangement]  # by account
+    arrangements: Mapping[str, AccountDelivery]  # by account
 
     def warnings(self) -> Iterator[str]:
         """Warn of contract terms that are on our invoice, but that a marketplace cannot apply."""
@@ -106,22 +106,22 @@ class Plan:
                     )
 
 
-def load_plan(path: Path) -> Plan:
+def load_plan(path: Path) -> DeliveryConfig:
     content = read_price_file(path)
     return parse_plan(content, path, parse_price_file(content, path)[0], int(time.time()))
 
 
-def parse_plan(content: bytes, path: Path, prices: Prices, now: int) -> Plan:
+def parse_plan(content: bytes, path: Path, prices: Prices, now: int) -> DeliveryConfig:
     """`prices` must be parsed from the same content. A mistake found here stops delivery, but not reports."""
     root = compose(content)
     assert root is not None
     try:
-        return Plan(prices, _arrangements(root, prices, now))
+        return DeliveryConfig(prices, _arrangements(root, prices, now))
     except MistakeError as error:
         raise InputError(f"{path}, {error}") from None
 
 
-def _arrangements(root: Node, prices: Prices, now: int) -> dict[str, Arrangement]:
+def _arrangements(root: Node, prices: Prices, now: int) -> dict[str, AccountDelivery]:
     def section(name: str) -> dict[str, tuple[Node, Node]]:
         entry = entries_of(root, "the price file").get(name)
         return entries_of(entry[1], name) if entry else {}
@@ -149,7 +149,7 @@ def _arrangements(root: Node, prices: Prices, now: int) -> dict[str, Arrangement
     return found
 
 
-def _from_now_on(key: Node, entries: Sequence[Arrangement], now: int) -> Sequence[Arrangement]:
+def _from_now_on(key: Node, entries: Sequence[AccountDelivery], now: int) -> Sequence[AccountDelivery]:
     """The entry in force and all later ones. An entry lasts an hour into the next, when its last hour is sent."""
     starts = [entry.since.start if entry.since else 0 for entry in entries]
     if not entries or starts != sorted(set(starts)):
@@ -193,7 +193,7 @@ def _dimension(name: str, node: Node) -> Dimension:
     return Dimension(name, METERS[key], per, match)
 
 
-def _arrangement(account: str, key: Node, node: Node, outlets: Mapping[str, Outlet]) -> Arrangement:
+def _arrangement(account: str, key: Node, node: Node, outlets: Mapping[str, Outlet]) -> AccountDelivery:
     what = f"deliver of account {account!r}"
     if (to := entries_of(node, what).get("to")) is None:
         raise MistakeError(key, f"{what} lacks to")
@@ -212,17 +212,17 @@ def _arrangement(account: str, key: Node, node: Node, outlets: Mapping[str, Outl
         outlets[name].adapter.payer(customer)
     except ValueError as error:
         raise MistakeError(key, f"account {account!r}: {error}") from None
-    return Arrangement(account, outlets[name], customer, since)
+    return AccountDelivery(account, outlets[name], customer, since)
 
 
-def _paid_rates(tariff: Tariff, arrangement: Arrangement) -> Iterator[Rate]:
+def _paid_rates(tariff: Tariff, arrangement: AccountDelivery) -> Iterator[Rate]:
     """The rates above 0 that last into the first month of delivery, or that never end if no month is named."""
     since = arrangement.since.start if arrangement.since else FOREVER - 1
     rates = (*tariff.contract.rates, *tariff.general_rates)
     return (rate for rate in rates if rate.highest_price and (rate.until or FOREVER) > since)
 
 
-def _require_dimensions(key: Node, tariff: Tariff, arrangement: Arrangement) -> None:
+def _require_dimensions(key: Node, tariff: Tariff, arrangement: AccountDelivery) -> None:
     outlet = arrangement.outlet
     for rate in _paid_rates(tariff, arrangement):
         matches = [

@@ -3,19 +3,21 @@
 from sqlalchemy import Connection
 
 from exporter.delivery import planning
-from exporter.delivery.plan import Plan
+from exporter.delivery.config import DeliveryConfig
 from exporter.delivery.restores import spans_of
 from exporter.delivery.sending import in_its_place
 from exporter.errors import InputError
 from exporter.invoicing.months import Months
 from exporter.ledger import outbox
-from exporter.ledger.outbox import Delivery, State
+from exporter.ledger.outbox import Delivery, DeliveryState
 from exporter.model.period import Period
 from exporter.model.spans import HOUR, Span
 from exporter.model.times import format_time
 
 
-def settle(connection: Connection, number: int, state: State, quantity: int | None, author: str) -> Delivery:
+def settle(
+    connection: Connection, number: int, state: DeliveryState, quantity: int | None, author: str
+) -> Delivery:
     """Settle a record that is in doubt. `quantity` is what the destination has for that hour, if it differs."""
     if not (found := outbox.numbered(connection, [number])):
         raise InputError(f"no delivery has the number {number}")
@@ -34,7 +36,7 @@ def settle(connection: Connection, number: int, state: State, quantity: int | No
 
 
 def draft_resumption(
-    months: Months, plan: Plan, sent_until: int | None, max_gap: int
+    months: Months, plan: DeliveryConfig, sent_until: int | None, max_gap: int
 ) -> list[planning.Draft]:
     """Draft the resumption of every held account. `sent_until` is when the lost ledger made its last pass."""
     records, drafts = months.records, []

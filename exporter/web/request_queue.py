@@ -2,7 +2,7 @@
 
 import asyncio
 
-from exporter.web.problems import RequestError
+from exporter.web.errors import RequestError
 
 
 class BusyError(RequestError):

@@ -18,7 +18,7 @@ from aiohttp import web
 
 from exporter.metrics import families
 from exporter.metrics.exposition import Exposition
-from exporter.web.delivery import ResponseSender
+from exporter.web.sending import ResponseSender
 
 MIB = 2**20
 
@@ -71,7 +71,7 @@ async def serving(tls=None, **limits):
     runner = web.AppRunner(app)
     await runner.setup()
     constants = {f"_{name.upper()}": value for name, value in ({"write_deadline": 600} | limits).items()}
-    site.sockets.enter_context(mock.patch.multiple("exporter.web.delivery", **constants))
+    site.sockets.enter_context(mock.patch.multiple("exporter.web.sending", **constants))
     gc.disable()  # As in the exporter, where full collections are rare.
     try:
         await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=tls).start()

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import aiohttp
 from yarl import URL
 
-from exporter.delivery.destinations import Outcome
+from exporter.delivery.destinations import SendResult
 from exporter.errors import InputError
 from exporter.sources.live.proxies import proxy_from_environment
 
@@ -28,7 +28,7 @@ Reply = TypeVar("Reply")
 class CallError(Exception):
     """A call failed. An SDK's own message can quote a credential, so only `outcome` is passed on."""
 
-    def __init__(self, outcome: Outcome) -> None:
+    def __init__(self, outcome: SendResult) -> None:
         super().__init__(outcome.cause)
         self.outcome = outcome
 
@@ -72,16 +72,16 @@ class Pacer:
             finally:
                 # Counted from the call's end, the limit holds however long the call took to arrive.
                 loop.call_later(WINDOW, self._slots.release)
-        raise CallError(Outcome("unsent", "throttled"))
+        raise CallError(SendResult("unsent", "throttled"))
 
 
-def broken(error: BaseException) -> Outcome:
+def broken(error: BaseException) -> SendResult:
     """The outcome of a call that got no usable answer."""
     if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
-        return Outcome("unsent", f"cannot connect ({type(error).__name__})")
+        return SendResult("unsent", f"cannot connect ({type(error).__name__})")
     if isinstance(error, TimeoutError):
-        return Outcome("unknown", "no answer in time")
-    return Outcome("unknown", f"no usable answer ({type(error).__name__})")
+        return SendResult("unknown", "no answer in time")
+    return SendResult("unknown", f"no usable answer ({type(error).__name__})")
 
 
 def checked_endpoint(address: str, variable: str) -> str:
