@@ -1,22 +1,26 @@
 """Tune the process for thousands of quiet connections."""
 
 import asyncio
-import asyncio.selector_events
 import asyncio.sslproto
 import contextlib
 import gc
-import random
 import resource
 import selectors
+import sys
+import time
 from collections.abc import Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
+from exporter.service.tls import TlsLoop
+
 Result = TypeVar("Result")
 
 _OPEN_FILES = 65536
-_TLS_BUFFER_BYTES = 24 * 2**10  # room for a whole TLS record
-_SOCKETS_IN_A_PASS = 32
+_CLIENT_BUFFER_BYTES = 8 * 2**10  # Otherwise each client of the HTTPS port takes 256 KiB.
+_SOCKETS_IN_A_PASS = 16
+_GATHER_SECONDS = 0.002
+_SWITCH_SECONDS = 0.001  # While the ledger's threads work, the loop waits this long after each system call.
 _START_UP_SECONDS = 180
 _GROWTH_THAT_NEEDS_A_LOOK = 1.3  # bursts of events and scrapes alone add a fifth
 _THREADS = 32
@@ -25,44 +29,38 @@ _NEVER = 2**31 - 1
 
 def run(main: Coroutine[Any, Any, Result]) -> Result:
     _raise_open_file_limit()
-    asyncio.sslproto.SSLProtocol = _SmallTls  # type: ignore[misc]
-    asyncio.selector_events._SelectorSocketTransport = _TidyTransport  # type: ignore[attr-defined]
-    with asyncio.Runner(loop_factory=lambda: asyncio.SelectorEventLoop(_ShortPasses())) as runner:
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    asyncio.sslproto.SSLProtocol.max_size = _CLIENT_BUFFER_BYTES
+    with asyncio.Runner(loop_factory=lambda: TlsLoop(_EvenPasses())) as runner:
         # Names are looked up on these threads, and a few guests with a silent name server would hold the usual six.
         runner.get_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
         return runner.run(main)
 
 
-class _ShortPasses(selectors.DefaultSelector):
-    """When hundreds of guests speak at once, timers and scrapes get their turn in between."""
+class _EvenPasses(selectors.DefaultSelector):
+    """Keeps the passes of the loop from being very long or very short.
 
-    def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
-        ready = super().select(timeout)  # Those that we leave out are reported again next time.
-        return random.sample(ready, _SOCKETS_IN_A_PASS) if len(ready) > _SOCKETS_IN_A_PASS else ready
-
-
-class _SmallTls(asyncio.sslproto.SSLProtocol):
-    """asyncio gives each connection a buffer of 256 KiB, which is 750 MB for 500 guests. So does uvloop.
-
-    One small buffer serves them all, since the loop hands what it has read to OpenSSL before it reads again.
+    When hundreds of guests speak at once, timers and scrapes get their turn in between. When data trickles in, it
+    is left to gather, since a pass for each packet costs more than what it brings.
     """
 
-    max_size = _TLS_BUFFER_BYTES
-    _shared = bytearray(_TLS_BUFFER_BYTES)
+    def __init__(self) -> None:
+        super().__init__()
+        self._waiting: list[tuple[selectors.SelectorKey, int]] = []
+        self._was_busy = False
 
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **options)
-        self._ssl_buffer, self._ssl_buffer_view = self._shared, memoryview(self._shared)
-
-
-class _TidyTransport(asyncio.selector_events._SelectorSocketTransport):  # type: ignore[name-defined,misc]
-    """asyncio's own keeps its bound methods when it is closed, and so waits for a full collection."""
-
-    def _call_connection_lost(self, error: BaseException | None) -> None:
-        try:
-            super()._call_connection_lost(error)
-        finally:
-            self._read_ready_cb = self._write_ready = None
+    def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
+        if self._waiting:
+            served, self._waiting = self._waiting[:_SOCKETS_IN_A_PASS], self._waiting[_SOCKETS_IN_A_PASS:]
+            registered = self.get_map()  # A socket may have been closed or paused since.
+            return [(key, events) for key, events in served if registered.get(key.fd) is key]
+        ready = super().select(0 if self._was_busy else timeout)
+        if self._was_busy and not ready and timeout != 0:
+            time.sleep(min(timeout or _GATHER_SECONDS, _GATHER_SECONDS))
+            ready = super().select(0)
+        self._was_busy = bool(ready) or (self._was_busy and timeout == 0)
+        self._waiting = ready[_SOCKETS_IN_A_PASS:]
+        return ready[:_SOCKETS_IN_A_PASS]
 
 
 def _raise_open_file_limit() -> None:
