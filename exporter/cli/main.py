@@ -1,45 +1,44 @@
 """The `hypershift-exporter` command."""
 
 import gc
-import pkgutil
+import importlib
 import sys
 from typing import NoReturn
 
 import click
 
 from exporter import __version__, progress
-from exporter.cli.logs import configure_logging
 from exporter.cli.output import OutputError, guard_streams
 from exporter.errors import InputError
 from exporter.reports.text import printable
 
-# Imported on use, so that no command pays for another's libraries.
+# Each one's module, and its line in --help. It is imported on use, so that no command pays for another's libraries.
 _COMMANDS = {
-    "serve": "exporter.cli.serve:serve",
-    "console": "exporter.cli.console:console",
-    "audit": "exporter.cli.audit:audit",
-    "workloads": "exporter.cli.workloads:workloads",
-    "dump": "exporter.cli.dump:dump",
-    "report": "exporter.cli.questions:report",
-    "usage": "exporter.cli.questions:usage",
-    "unbilled": "exporter.cli.questions:unbilled",
-    "machines": "exporter.cli.questions:machines",
-    "reconcile": "exporter.cli.cloud_bill:reconcile",
-    "showback": "exporter.cli.questions:showback",
-    "margin": "exporter.cli.cloud_bill:margin",
-    "explain": "exporter.cli.questions:explain",
-    "close": "exporter.cli.close:close",
-    "deliver": "exporter.cli.deliver:deliver",
-    "deliveries": "exporter.cli.deliver:deliveries",
-    "prices": "exporter.cli.prices:prices",
-    "import": "exporter.cli.import_:import_",
-    "ledger": "exporter.cli.ledger:ledger",
+    "serve": ("serve", "Watch the fleet, serve its metrics and record its usage."),
+    "console": ("console", "Serve the ledger's pages and API, for every shard."),
+    "audit": ("audit", "Compare billed with running vCPUs."),
+    "workloads": ("workloads", "Show what each workload, namespace or team requests."),
+    "dump": ("dump", "Save what --from reads, without Secrets."),
+    "report": ("questions", "Print a month's usage and charges."),
+    "usage": ("questions", "Print billed quantities over time."),
+    "unbilled": ("questions", "List each span in which Nodes ran unbilled."),
+    "machines": ("questions", "List each machine that ran, and how long it was billed."),
+    "reconcile": ("cloud_bill", "Set the billed machines beside AWS's cost export."),
+    "showback": ("questions", "Split each invoice among namespaces or teams."),
+    "margin": ("cloud_bill", "Set each cluster's revenue beside its cost."),
+    "explain": ("questions", "Show the intervals behind one cluster's charge."),
+    "close": ("close", "Freeze a month, so that its report never changes."),
+    "deliver": ("deliver", "Send what is due to marketplaces and Stripe."),
+    "deliveries": ("deliver", "Show what was due, sent and refused."),
+    "prices": ("prices", "Check a price file."),
+    "import": ("import_", "Fill the ledger's gaps from Prometheus."),
+    "ledger": ("ledger", "Amend, verify, migrate, copy, prune or back up the ledger."),
 }
 _SERVERS = ("serve", "console")
 _INTERRUPTED = 130
 # At Python's default, a sixth of the time for imports goes to collections that free nothing.
-_NEW_OBJECTS_BETWEEN_COLLECTIONS = 20_000
-_NEW_OBJECTS_BETWEEN_COLLECTIONS_IN_A_COMMAND = 200_000  # Nobody waits on an event loop there.
+_NEW_OBJECTS_BETWEEN_COLLECTIONS = 200_000
+_NEW_OBJECTS_BETWEEN_COLLECTIONS_IN_A_SERVER = 20_000  # Its event loop waits for each.
 
 
 class _LazyGroup(click.Group):
@@ -47,7 +46,26 @@ class _LazyGroup(click.Group):
         return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return pkgutil.resolve_name(_COMMANDS[cmd_name]) if cmd_name in _COMMANDS else None
+        if cmd_name not in _COMMANDS:
+            return None
+        _import_structlog()
+        module = importlib.import_module(f"exporter.cli.{_COMMANDS[cmd_name][0]}")
+        command: click.Command = getattr(module, "import_" if cmd_name == "import" else cmd_name)
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, summary) in _COMMANDS.items()])
+
+
+def _import_structlog() -> None:
+    """If it can, it imports rich and pygments, for coloured tracebacks that we turn off."""
+    if "rich" not in sys.modules:
+        sys.modules["rich"] = None  # type: ignore[assignment]
+        try:
+            importlib.import_module("structlog")
+        finally:
+            del sys.modules["rich"]
 
 
 @click.group(
@@ -68,10 +86,12 @@ def cli(context: click.Context) -> None:
 
     Exit status: 0 for success, 1 for a negative answer, 2 for bad input or an unreachable source.
     """
+    from exporter.cli.logs import configure_logging
+
     configure_logging()
-    if context.invoked_subcommand not in _SERVERS:
-        gc.set_threshold(_NEW_OBJECTS_BETWEEN_COLLECTIONS_IN_A_COMMAND)
-    if sys.stderr.isatty() and context.invoked_subcommand not in _SERVERS:
+    if context.invoked_subcommand in _SERVERS:
+        gc.set_threshold(_NEW_OBJECTS_BETWEEN_COLLECTIONS_IN_A_SERVER)
+    elif sys.stderr.isatty():
         progress.SHOWN_AFTER.set(1)
 
 

@@ -4,7 +4,7 @@ import re
 import time
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 import structlog
@@ -17,19 +17,15 @@ from exporter.fleet.fleet import Fleet
 from exporter.fleet.settings import Settings
 from exporter.model.clusters import HostedCluster
 from exporter.service import runtime
-from exporter.sources.dump.load import DEMO, load_dumps
-from exporter.sources.live.credentials.guest import (
-    GuestAccess,
-    fill_template,
-    https_server,
-    proxy_url,
-)
-from exporter.sources.live.credentials.kubeconfig import KubeconfigError
-from exporter.sources.live.kubelets import KubeletPoller
-from exporter.sources.live.management import LiveSource
 from exporter.sources.services.ec2 import Ec2Sizes, packaged_sizes
-from exporter.sources.services.ec2_inventory import Ec2Inventory
 from exporter.workloads.labels import metric_label
+
+# Each source is imported when it is chosen. A dump, above all, needs no HTTP client.
+if TYPE_CHECKING:
+    from exporter.sources.live.credentials.guest import GuestAccess
+    from exporter.sources.live.kubelets import KubeletPoller
+    from exporter.sources.live.management import LiveSource
+    from exporter.sources.services.ec2_inventory import Ec2Inventory
 
 log = structlog.get_logger()
 _EXAMPLE_CLUSTER = HostedCluster("namespace", "name", id="id")
@@ -37,6 +33,8 @@ _DEFAULTS = Settings()
 
 
 def _secret_template(text: str) -> str:
+    from exporter.sources.live.credentials.guest import fill_template
+
     parts = fill_template(text, _EXAMPLE_CLUSTER).split("/")
     if len(parts) > 2 or not all(parts):
         raise ValueError(f"{text!r} should read NAME or NAMESPACE/NAME")
@@ -44,11 +42,20 @@ def _secret_template(text: str) -> str:
 
 
 def _server_template(text: str) -> str:
+    from exporter.sources.live.credentials.guest import fill_template, https_server
+    from exporter.sources.live.credentials.kubeconfig import KubeconfigError
+
     try:
         https_server(fill_template(text, _EXAMPLE_CLUSTER))
     except KubeconfigError as error:
         raise ValueError(str(error).replace("its server", "it", 1)) from None
     return text
+
+
+def _proxy_url(text: str) -> str:
+    from exporter.sources.live.credentials.guest import proxy_url
+
+    return proxy_url(text)
 
 
 def _role_template(text: str) -> str:
@@ -118,7 +125,7 @@ source_options = option_group(
     ),
     option(
         "--guest-proxy",
-        type=Parsed("url", proxy_url),
+        type=Parsed("url", _proxy_url),
         help="Reach every guest through this HTTP proxy: http://[USER:PASSWORD@]HOST:PORT. "
         "HTTPS_PROXY never applies to guests.",
     ),
@@ -245,25 +252,36 @@ class Source:
             max_workload_memory=options["max_workload_memory"],
             max_guest_series=options.get("max_guest_series", _DEFAULTS.max_guest_series),
         )
-        self.access = GuestAccess(options["guest_secret"], options["guest_server"], options["guest_proxy"])
-        self.dumps = (DEMO,) if options["demo"] else options["dumps"]
+        self._access = options["guest_secret"], options["guest_server"], options["guest_proxy"]
+        self._dumps, self._is_demo = options["dumps"], options["demo"]
         self.kubeconfig, self.context = options["kubeconfig"], options["context"]
         self.ec2_region = options.get("ec2_region")
         self._is_recorded = is_recorded
 
+    @property
+    def access(self) -> "GuestAccess":
+        from exporter.sources.live.credentials.guest import GuestAccess
+
+        return GuestAccess(*self._access)
+
     async def open(
-        self, kubelets: KubeletPoller | None = None, *, once: bool = False
-    ) -> tuple[Fleet, LiveSource | None, list[Ec2Sizes | Ec2Inventory]]:
+        self, kubelets: "KubeletPoller | None" = None, *, once: bool = False
+    ) -> "tuple[Fleet, LiveSource | None, list[Ec2Sizes | Ec2Inventory]]":
         """A dump is in the fleet on return. Whatever else is returned must be run to fill it."""
-        fleet = Fleet(self.settings, packaged_sizes(), wall_clock=(lambda: None) if self.dumps else time.time)
+        is_dump = self._is_demo or self._dumps
+        fleet = Fleet(self.settings, packaged_sizes(), wall_clock=(lambda: None) if is_dump else time.time)
         ec2: list[Ec2Sizes | Ec2Inventory] = [Ec2Sizes(fleet, self.ec2_region)] if self.ec2_region else []
         if self.settings.ec2_inventory:
-            ec2.append(Ec2Inventory(fleet))
-        if self.dumps:
-            load_dumps(fleet, self.dumps)
+            from exporter.sources.services import ec2_inventory
+
+            ec2.append(ec2_inventory.Ec2Inventory(fleet))
+        if is_dump:
+            from exporter.sources.dump.load import DEMO, load_dumps
+
+            load_dumps(fleet, self._dumps or (DEMO,))
             return fleet, None, ec2
-        # Imported here because kubernetes-asyncio takes half a second, which a dump need not wait for.
         from exporter.sources.live.credentials.management import management_endpoint
+        from exporter.sources.live.management import LiveSource
 
         endpoint = await management_endpoint(self.kubeconfig, self.context)
         live = LiveSource(fleet, endpoint, self.access, kubelets, identifies=self._is_recorded, once=once)

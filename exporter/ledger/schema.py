@@ -6,6 +6,7 @@ from sqlalchemy import (
     BigInteger,
     Boolean,
     Column,
+    Connection,
     ForeignKey,
     Index,
     Integer,
@@ -15,6 +16,7 @@ from sqlalchemy import (
     Table,
     Text,
     UniqueConstraint,
+    event,
     text,
 )
 
@@ -262,14 +264,15 @@ deliveries = Table(
     Column("invoice", Text),
     Column("author", Text),
     Index("deliveries_by_route", "route_id", "period"),
-    Index(
-        "deliveries_not_accepted",
-        "state",
-        "hour_at",
-        sqlite_where=_NOT_ACCEPTED,
-        postgresql_where=_NOT_ACCEPTED,
-    ),
+    _partial := Index("deliveries_not_accepted", "state", "hour_at"),
 )
+
+
+@event.listens_for(_partial, "before_create")
+def _leave_out_accepted(index: Index, connection: Connection, **_: object) -> None:
+    """As an argument of the index, this would import PostgreSQL's dialect at every start."""
+    index.dialect_options[connection.dialect.name]["where"] = _NOT_ACCEPTED
+
 
 # What is due and what was sent, for each account, month and dimension.
 delivery_totals = Table(

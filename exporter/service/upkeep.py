@@ -12,7 +12,6 @@ from exporter.ledger.database import Database, migration_progress
 from exporter.ledger.recorder import Recorder
 from exporter.migrations import finish
 from exporter.service.workers import Workers, cause_of
-from exporter.usage.settling import settle
 
 _LOOK_EVERY = 1
 _TELL_EVERY = 15
@@ -59,5 +58,7 @@ def _migrate(location: str | None) -> None:
 
 
 def _settle(location: str | None) -> None:
+    from exporter.usage.settling import settle  # Only the worker needs the resolver.
+
     with Database(location, "write") as database:
         settle(database, int(time.time()))
