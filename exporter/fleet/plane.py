@@ -99,9 +99,9 @@ class Plane:
         self.followers.clear()
 
     def _count_history(self) -> None:
-        size = self.index.history_size
-        self.account.add(size - self._history_size)
-        self._history_size = size
+        if growth := self.index.history_size - self._history_size:
+            self.account.add(growth)
+            self._history_size += growth
 
     def _apply(self, old: object, new: object) -> None:
         for follower in self.followers:
@@ -109,12 +109,12 @@ class Plane:
         old, new = unplaced(old), unplaced(new)
         self.index.update(old, new, self._wall_clock())
         self._count_history()
-        if isinstance(new, Pod) and new.controller.kind in self._unneeded_owners:
-            self.store(self._unneeded_owners.pop(new.controller.kind))
-        if step := _claims_devices(new) - _claims_devices(old):
-            self._pods_with_claims += step
+        claiming = self._pods_with_claims
+        if isinstance(new, Pod):
+            if new.controller.kind in self._unneeded_owners:
+                self.store(self._unneeded_owners.pop(new.controller.kind))
+            self._pods_with_claims += new.claims_devices and new.state != "finished"
+        if isinstance(old, Pod):
+            self._pods_with_claims -= old.claims_devices and old.state != "finished"
+        if self._pods_with_claims != claiming:
             self.stores[Kind.ResourceClaim].want(self._pods_with_claims > 0)
-
-
-def _claims_devices(record: object) -> bool:
-    return isinstance(record, Pod) and record.claims_devices and record.state != "finished"

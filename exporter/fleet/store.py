@@ -14,8 +14,8 @@ from exporter.fleet.budget import MemoryAccount
 from exporter.fleet.signal import Signal
 from exporter.model.clusters import Malformed
 from exporter.model.kinds import RARE_KINDS, Kind
-from exporter.model.memory import ENTRY_BYTES, size_of
-from exporter.model.workloads import Holding, Ownership, Placed, Pod, unplaced
+from exporter.model.memory import ENTRY_BYTES, size_of, small_cache
+from exporter.model.workloads import Holding, Ownership, Placed, Pod, PodResources, unplaced
 from exporter.time_slices import TimeSlicer
 
 log = structlog.get_logger()
@@ -23,7 +23,7 @@ log = structlog.get_logger()
 Record = TypeVar("Record")
 # Beyond this a store only counts its bad objects, so that no tenant can flood the log.
 _MAX_LOGGED = 1000
-_PLACED_BYTES = 64
+_PLACED_BYTES = 48
 _COPY_BYTES = 96 + ENTRY_BYTES
 # The workload index gives each distinct record an entry, and at worst a dict or a set of its own.
 _INDEX_BYTES = 224 + 2 * ENTRY_BYTES
@@ -240,24 +240,22 @@ class _RecordPool:
         self._account = account
         self._copies: dict[object, _Copy] = {}
 
-    def hold(self, key: str, record: Record) -> Record:
+    def hold(self, key: str, record: object) -> Any:
         """Return the copy to keep under `key`, until `release` is called for it."""
-        self._account.add(sys.getsizeof(key) + ENTRY_BYTES)
-        shared: Record = self._hold(record)
-        return shared
+        self._account.add(_entry_size(key, record))
+        if isinstance(record, Placed):
+            shared = self._hold(record.record)
+            return record if shared is record.record else Placed(shared, record.node)
+        return self._hold(record)
 
     def release(self, key: str, record: object) -> None:
-        self._account.add(-sys.getsizeof(key) - ENTRY_BYTES)
-        self._release(record)
+        self._account.add(-_entry_size(key, record))
+        self._release(unplaced(record))
 
     def clear(self) -> None:
         self._copies.clear()
 
     def _hold(self, value: object) -> Any:
-        if isinstance(value, Placed):
-            self._account.add(_placed_size(value))
-            shared = self._hold(value.record)
-            return value if shared is value.record else Placed(shared, value.node)
         copy = self._copies.get(value)
         if copy is None:
             size, resources = _COPY_BYTES, None
@@ -266,15 +264,12 @@ class _RecordPool:
             if isinstance(value, Pod):  # The pods of different Jobs differ, but mostly request the same.
                 resources = self._hold(value.resources)
                 value = value if resources is value.resources else evolve(value, resources=resources)
-            copy = self._copies[value] = _Copy(value, size + size_of(value, without=resources))
+            copy = self._copies[value] = _Copy(value, size + _own_size(value, resources))
             self._account.add(copy.size)
         copy.holders += 1
         return copy.value
 
     def _release(self, value: object) -> None:
-        if isinstance(value, Placed):
-            self._account.add(-_placed_size(value))
-            value = value.record
         copy = self._copies[value]
         copy.holders -= 1
         if not copy.holders:
@@ -284,6 +279,15 @@ class _RecordPool:
                 self._release(value.resources)
 
 
-def _placed_size(placed: Placed) -> int:
+_size_of_shared = small_cache(size_of)
+
+
+def _own_size(value: object, without: object) -> int:
+    """The same resources turn up in many stores, and are slow to measure."""
+    return _size_of_shared(value) if isinstance(value, PodResources) else size_of(value, without=without)
+
+
+def _entry_size(key: str, record: object) -> int:
     """Pods share their Node's name, but a tenant can give each pod a name of its own."""
-    return _PLACED_BYTES + len(placed.node)
+    placement = _PLACED_BYTES + len(record.node) if isinstance(record, Placed) else 0
+    return sys.getsizeof(key) + ENTRY_BYTES + placement

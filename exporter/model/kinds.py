@@ -31,6 +31,8 @@ class Kind(Enum):
     Job = ("batch", "v1", "jobs")
     VirtualMachineInstance = ("kubevirt.io", "v1", "virtualmachineinstances")
 
+    __hash__ = object.__hash__  # Enum's own is written in Python, and kinds are the keys of busy dicts.
+
     def __init__(self, group: str, version: str, plural: str) -> None:
         self.group = group
         self.version = version

@@ -5,6 +5,9 @@ import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from msgspec import Struct
+from msgspec.structs import astuple
+
 Result = TypeVar("Result")
 
 # What one more entry costs a dict or a set, which keeps up to two thirds of its room spare.
@@ -15,21 +18,22 @@ _ROUNDING_BYTES = 8  # The allocator rounds each object up to 16 bytes.
 
 def size_of(value: object, *, without: object = None) -> int:
     """The bytes of a record and of everything in it, except for the part `without`."""
-    size, seen, pending = 0, {id(None), id(without)}, [value]
-    while pending:
-        item = pending.pop()
-        if id(item) in seen:
+    size, seen, items = 0, {id(None), id(without)}, [value]
+    for item in items:  # It grows meanwhile.
+        if (identity := id(item)) in seen:
             continue
-        seen.add(id(item))
+        seen.add(identity)
         size += sys.getsizeof(item) + _ROUNDING_BYTES
-        if isinstance(item, str | int):
+        if isinstance(item, (str, int, bytes)):
             continue
-        if isinstance(item, tuple | list):
-            pending += item
+        if isinstance(item, (tuple, list)):
+            items += item
         elif isinstance(item, dict):
-            pending += (*item, *item.values())
+            items += (*item, *item.values())
+        elif isinstance(item, Struct):
+            items += astuple(item)
         else:
-            pending += (getattr(item, field.name) for field in getattr(item, "__attrs_attrs__", ()))
+            items += [getattr(item, field.name) for field in getattr(item, "__attrs_attrs__", ())]
     return size
 
 

@@ -6,6 +6,7 @@ None holds its object's name, so the replicas of one workload are equal and shar
 from typing import Literal, NamedTuple
 
 from attrs import frozen
+from msgspec import Struct
 
 Amounts = tuple[tuple[str, int], ...]  # resource names and billionths
 Labels = tuple[tuple[str, str], ...]  # those of the --allocation-label keys that an object has, in order
@@ -34,7 +35,7 @@ class Container(NamedTuple):
     actual: Amounts | None = None
 
 
-class PodResources(NamedTuple):
+class PodResources(Struct, frozen=True, cache_hash=True, gc=False):
     containers: tuple[Container, ...]
     pod_requests: Amounts = ()
     overhead: Amounts = ()
@@ -74,7 +75,7 @@ class Holding:
     gpus: tuple[str, ...] = ()  # the MIG profile of each, which is empty for a whole card
 
 
-class Placed(NamedTuple):
+class Placed(Struct, frozen=True, gc=False):
     """A record with its Node's name, which stands apart so that replicas on different Nodes still share one record."""
 
     record: Pod | Holding

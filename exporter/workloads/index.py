@@ -1,9 +1,10 @@
 """Which records make up which workload, kept current one event at a time."""
 
+import sys
 from collections.abc import Collection, Iterator
 
 from exporter.model.kinds import Kind
-from exporter.model.memory import ENTRY_BYTES, size_of
+from exporter.model.memory import ENTRY_BYTES
 from exporter.model.workloads import Holding, Namespace, Ownership, Pod, Ref
 from exporter.workloads.oom import OomLog
 from exporter.workloads.totals import Totals
@@ -58,20 +59,10 @@ class WorkloadIndex:
 
     def update(self, old: object, new: object, now: float | None) -> None:
         """Replace one object's record. None and malformed objects add nothing."""
-        if isinstance(old, Pod | Holding):
+        if old is not None:
             self._count(old, -1)
-        elif isinstance(old, Ownership):
-            self._disown(old.child, old.parent)
-
-        if isinstance(new, Pod | Holding):
+        if new is not None:
             self._count(new, 1)
-        elif isinstance(new, Ownership):
-            self._adopt(new.child, new.parent)
-
-        for record in (old, new):
-            if isinstance(record, Namespace):
-                self._touch(_all_in(record.name))
-
         if isinstance(new, Pod) and new.kills:
             earlier = {kill.id for kill in old.kills} if isinstance(old, Pod) else set()
             for kill in new.kills:
@@ -82,7 +73,15 @@ class WorkloadIndex:
         for workload in self._oom.expire(now):
             self._touch(workload)
 
-    def _count(self, record: Pod | Holding, step: int) -> None:
+    def _count(self, record: object, step: int) -> None:
+        if isinstance(record, (Pod, Holding)):
+            self._count_member(record, step)
+        elif isinstance(record, Ownership):
+            (self._adopt if step > 0 else self._disown)(record.child, record.parent)
+        elif isinstance(record, Namespace):
+            self._touch(_all_in(record.name))
+
+    def _count_member(self, record: Pod | Holding, step: int) -> None:
         members = self._members.setdefault(record.controller, {})
         if count := members.get(record, 0) + step:
             members[record] = count
@@ -90,7 +89,8 @@ class WorkloadIndex:
             del members[record]
             if not members:
                 del self._members[record.controller]
-        self._touch(self.workload_of(record.controller))
+        if self._changed is not None:
+            self._touch(self.workload_of(record.controller))
 
     def _adopt(self, child: Ref, parent: Ref) -> None:
         self._parents[child] = parent
@@ -110,7 +110,7 @@ class WorkloadIndex:
     def _touch(self, workload: Ref) -> None:
         if self._changed is not None and workload not in self._changed:
             self._changed.add(workload)
-            self._changed_size += size_of(workload) + ENTRY_BYTES
+            self._changed_size += sum(map(sys.getsizeof, (workload, *workload))) + 2 * ENTRY_BYTES
             # If nobody scrapes, churn must not grow the set for ever.
             if len(self._changed) > 2 * len(self._members) + _MIN_CHANGES_KEPT:
                 self._changed, self._changed_size = None, 0

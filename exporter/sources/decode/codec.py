@@ -1,10 +1,12 @@
 """Decode list pages, watch lines and dumped objects. One bad object never spoils its neighbours."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import msgspec
+from msgspec.structs import force_setattr
 
 from exporter.fleet.settings import Settings
 from exporter.model.clusters import Malformed
@@ -14,16 +16,19 @@ from exporter.sources.decode.wire import Wire, text_at, without_nulls
 
 Item = TypeVar("Item")
 _MAX_PROBLEM = 300
+_CHANGES = ("ADDED", "MODIFIED", "DELETED")
 
 
 class GarbledError(Exception):
     """A reply that is not what a Kubernetes API server sends."""
 
 
-class Entry(NamedTuple):
-    key: str
-    record: object  # None for an object that counts for nothing
-    resource_version: str
+class CrowdedError(Exception):
+    """A page with more objects than allowed."""
+
+
+# An object's key, its record or None if it counts for nothing, and its resourceVersion.
+Entry = tuple[str, object, str]
 
 
 class Page(NamedTuple):
@@ -32,7 +37,7 @@ class Page(NamedTuple):
     continue_token: str
 
 
-class Event(NamedTuple):
+class Event(msgspec.Struct, frozen=True, gc=False):
     type: str
     entry: Entry
     code: int = 0  # of an ERROR
@@ -50,13 +55,9 @@ class _List(Wire, Generic[Item], frozen=True):
     items: list[Item] | None
 
 
-class _Items(Wire, frozen=True):
-    items: list[msgspec.Raw] | None = None
-
-
-class _Line(Wire, frozen=True):
+class _Line(Wire, Generic[Item], frozen=True):
     type: str
-    object: msgspec.Raw
+    object: Item
 
 
 class _Bookmark(Wire, frozen=True):
@@ -79,33 +80,45 @@ class Codec:
     ) -> None:
         self.shape = shape
         self._object = msgspec.json.Decoder(shape)
-        self._page = msgspec.json.Decoder(_List[shape])
+        listed: Any = msgspec.defstruct(
+            shape.__name__, (), bases=(shape,), namespace={"__post_init__": lambda item: self._reduce(item)}
+        )
+        self._page = msgspec.json.Decoder(_List[listed])
+        self._room = math.inf  # for objects, in the page that is being decoded
+        self._line = msgspec.json.Decoder(_Line[shape])
         self._convert = convert
         self._salvage = salvage
         self._namespaced = namespaced
 
-    def page(self, body: bytes | bytearray) -> Page:
+    def page(self, body: bytes | bytearray, most_objects: float = math.inf) -> Page:
         page: _List[Any]
+        self._room = most_objects
         try:
             page = self._page.decode(body)
-            entries = [self._entry(item) for item in page.items or ()]
+            entries = [item.metadata for item in page.items or ()]
         except (msgspec.DecodeError, ValueError, RecursionError):
             # The slower way, which finds the object at fault.
             page = _decode(body, _List[msgspec.Raw])
+            if len(page.items or ()) > most_objects:
+                raise CrowdedError from None
             entries = [self._raw_entry(item) for item in page.items or ()]
         return Page(entries, page.metadata.resource_version, page.metadata.continue_token)
 
     def event(self, data: bytes | bytearray) -> Event:
-        line = _decode(data, _Line)
-        if line.type in ("ADDED", "MODIFIED", "DELETED"):
+        try:
+            line = self._line.decode(data)
+            if line.type in _CHANGES:
+                return Event(line.type, self._entry(line.object))
+        except (msgspec.DecodeError, ValueError, RecursionError):
+            pass  # It is no change, or its object is malformed.
+        line = _decode(data, _Line[msgspec.Raw])
+        if line.type in _CHANGES:
             return Event(line.type, self._raw_entry(line.object))
         if line.type == "BOOKMARK":
-            return Event(
-                line.type, Entry("", None, _decode(line.object, _Bookmark).metadata.resource_version)
-            )
+            return Event(line.type, ("", None, _decode(line.object, _Bookmark).metadata.resource_version))
         if line.type == "ERROR":
             status = _decode(line.object, _Status)
-            return Event(line.type, Entry("", None, ""), status.code, status.message)
+            return Event(line.type, ("", None, ""), status.code, status.message)
         raise GarbledError(f"unknown watch event {line.type[:40]!r}")
 
     def document(self, document: object) -> Entry:
@@ -117,7 +130,19 @@ class Codec:
                 text_at(document, "metadata", field) for field in ("namespace", "name", "resourceVersion")
             )
             record = self._salvage(document, str(error)[:_MAX_PROBLEM])
-            return Entry(self._key(namespace or "default", name), record, version)
+            return self._key(namespace or "default", name), record, version
+
+    def _reduce(self, item: Any) -> None:
+        """Leave nothing of a listed object but its entry, as `metadata`.
+
+        Doing so as soon as it is decoded keeps the work within the processor's cache, which a page would not fit.
+        """
+        self._room -= 1
+        if self._room < 0:
+            raise CrowdedError
+        entry = self._entry(item)
+        for name in item.__struct_fields__:
+            force_setattr(item, name, entry)
 
     def _raw_entry(self, raw: msgspec.Raw) -> Entry:
         try:
@@ -127,7 +152,7 @@ class Codec:
 
     def _entry(self, item: Any) -> Entry:
         meta = item.metadata
-        return Entry(self._key(meta.namespace, meta.name), self._convert(item), str(meta.resource_version))
+        return self._key(meta.namespace, meta.name), self._convert(item), str(meta.resource_version)
 
     def _key(self, namespace: str, name: str) -> str:
         return f"{namespace}/{name}" if self._namespaced else name
@@ -159,9 +184,7 @@ def codecs(settings: Settings) -> dict[Kind, Codec]:
         Kind.Namespace: Codec(
             owners.NamespaceObject, partial(owners.namespace, label_keys=keys), namespaced=False
         ),
-        Kind.Pod: Codec(
-            pods.PodObject, partial(pod, resource_annotation=settings.resource_annotation, label_keys=keys)
-        ),
+        Kind.Pod: Codec(pods.PodObject, partial(pod, settings.resource_annotation, keys)),
         Kind.PersistentVolumeClaim: Codec(
             holdings.VolumeClaimObject, partial(holdings.volume_claim, label_keys=keys)
         ),
@@ -171,13 +194,6 @@ def codecs(settings: Settings) -> dict[Kind, Codec]:
             kind: Codec(owners.OwnedObject, partial(owners.ownership, kind=kind.name)) for kind in OWNER_KINDS
         },
     }
-
-
-def has_more_items(page: bytes | bytearray, most: int) -> bool:
-    try:
-        return len(msgspec.json.decode(page, type=_Items).items or ()) > most
-    except (msgspec.DecodeError, ValueError, RecursionError):
-        return False  # `Codec.page` will say what is wrong with it.
 
 
 def _decode(data: bytes | bytearray | msgspec.Raw, shape: type[Item]) -> Item:

@@ -1,7 +1,9 @@
 """Pods. This is the hot path: a management cluster's fleet has some hundred thousand of them."""
 
+import functools
 import sys
 from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 from typing import Annotated, Any
 
 import msgspec
@@ -114,48 +116,76 @@ class PodObject(Wire, frozen=True):
     status: _Status = _Status()
 
 
-# Replicas arrive side by side, so small caches let them share one record.
-_shared_pod = small_cache(Pod)
+# All that a pod's resources follow from: its init containers, its other containers, what the kubelet has given
+# to each, the pod's own resources, its overhead, what the kubelet has given to it, and whether a resize cannot be done.
+_Given = tuple[_Resources, Quantities]
+_DEMANDS = msgspec.json.Decoder(
+    tuple[list[_Container], list[_Container], dict[str, _Given], _Resources, Quantities, _Given, bool]
+)
+_encode = msgspec.json.Encoder().encode
 _shared_resources = small_cache(PodResources)
-_shared_container = small_cache(Container)
-_shared_ref = small_cache(Ref)
+_shared_pod = functools.lru_cache(maxsize=2)(Pod)  # In a list, replicas are side by side.
 
 
-def placed_pod(source: PodObject, resource_annotation: str | None, label_keys: Sequence[str]) -> Pod | Placed:
+def placed_pod(resource_annotation: str | None, label_keys: Sequence[str], source: PodObject) -> Pod | Placed:
     """The pod's record, with its Node's name if it holds anything there."""
-    record = pod(source, resource_annotation, label_keys)
+    record = pod(resource_annotation, label_keys, source)
     return (
         Placed(record, sys.intern(source.spec.node_name)) if record.state in ("ready", "unready") else record
     )
 
 
-def pod(source: PodObject, resource_annotation: str | None, label_keys: Sequence[str]) -> Pod:
+def pod(resource_annotation: str | None, label_keys: Sequence[str], source: PodObject) -> Pod:
     spec, status = source.spec, source.status
-    statuses = {entry.name: entry for entry in status.init_container_statuses + status.container_statuses}
-    containers = [
-        _container("sidecar" if entry.restart_policy == "Always" else "init", entry, statuses.get(entry.name))
-        for entry in spec.init_containers
-    ]
-    containers += [_container("app", entry, statuses.get(entry.name)) for entry in spec.containers]
-    annotated, problem = _annotated(source.metadata, resource_annotation) if resource_annotation else ((), "")
-    resources = _shared_resources(
-        tuple(containers),
-        amounts(spec.resources.requests),
-        amounts(spec.overhead),
-        annotated,
+    given, has_kills = {}, False
+    for entry in status.init_container_statuses + status.container_statuses:
+        given[entry.name] = entry.resources, entry.allocated_resources
+        for death in (entry.last_state.terminated, entry.state.terminated):
+            if death and death.reason == "OOMKilled":
+                has_kills = True
+    demands = (
+        spec.init_containers,
+        spec.containers,
+        given,
+        spec.resources,
+        spec.overhead,
+        (status.resources, status.allocated_resources),
         _resize_infeasible(status),
-        _actual(status) if spec.resources.requests else None,
     )
+    annotated, problem = _annotated(source.metadata, resource_annotation) if resource_annotation else ((), "")
     return _shared_pod(
         _controller(source.metadata),
         _state(spec, status),
-        resources,
-        tuple([volume.name for volume in spec.volumes if _is_local(volume)]),
-        tuple(_kills(source, statuses)),
+        _resources(_encode(demands), annotated),
+        _local_volumes(spec),
+        tuple(_kills(source)) if has_kills else (),
         status.message[:_MAX_MESSAGE] if status.reason == "Evicted" else None,
         problem,
         chosen_labels(source.metadata.labels, label_keys) if label_keys else (),
         bool(spec.resource_claims) or status.extended_resource_claim_status is not None,
+    )
+
+
+@small_cache
+def _resources(demands: bytes, annotated: Amounts) -> PodResources:
+    """Few pods differ in these. As JSON they are a key for the cache, and far quicker made than the record."""
+    first, apps, given, own, overhead, given_to_pod, infeasible = _DEMANDS.decode(demands)
+    roles: list[Role] = ["sidecar" if entry.restart_policy == "Always" else "init" for entry in first]
+    containers = [
+        Container(
+            role or "app",
+            amounts(entry.resources.requests),
+            _actual(*given[entry.name]) if entry.name in given else None,
+        )
+        for role, entry in zip_longest(roles, first + apps)
+    ]
+    return _shared_resources(
+        tuple(containers),
+        amounts(own.requests),
+        amounts(overhead),
+        annotated,
+        infeasible,
+        _actual(*given_to_pod) if own.requests else None,
     )
 
 
@@ -165,13 +195,10 @@ def _controller(meta: _Metadata) -> Ref:
         return Ref(meta.namespace, "Pod", meta.name)
     if owner.kind == "ReplicaSet":
         # These controllers name a ReplicaSet after themselves and the hash that they put on its pods.
-        for kind, template in (
-            ("Rollout", meta.labels.get("rollouts-pod-template-hash")),
-            ("Deployment", meta.labels.get("pod-template-hash")),
-        ):
-            if template and owner.name.endswith(f"-{template}"):
-                return _shared_ref(meta.namespace, kind, owner.name.removesuffix(f"-{template}"))
-    return _shared_ref(meta.namespace, owner.kind, owner.name)
+        for kind, label in (("Rollout", "rollouts-pod-template-hash"), ("Deployment", "pod-template-hash")):
+            if (template := meta.labels.get(label)) and owner.name.endswith(f"-{template}"):
+                return Ref(meta.namespace, kind, owner.name.removesuffix(f"-{template}"))
+    return Ref(meta.namespace, owner.kind, owner.name)
 
 
 def _state(spec: _Spec, status: _Status) -> PodState:
@@ -182,14 +209,10 @@ def _state(spec: _Spec, status: _Status) -> PodState:
     return "ready" if is_true(status.conditions, "Ready") else "unready"
 
 
-def _container(role: Role, spec: _Container, status: _ContainerStatus | None) -> Container:
-    return _shared_container(role, amounts(spec.resources.requests), _actual(status) if status else None)
-
-
-def _actual(status: _Allocated) -> Amounts | None:
-    if not (status.resources.requests or status.allocated_resources):
+def _actual(resources: _Resources, allocated_resources: Quantities) -> Amounts | None:
+    if not (resources.requests or allocated_resources):
         return None
-    enacted, allocated = amounts(status.resources.requests), amounts(status.allocated_resources)
+    enacted, allocated = amounts(resources.requests), amounts(allocated_resources)
     return enacted if enacted == allocated else tuple(largest(dict(enacted), dict(allocated)).items())
 
 
@@ -200,14 +223,18 @@ def _resize_infeasible(status: _Status) -> bool:
     return False
 
 
-def _is_local(volume: _Volume) -> bool:
-    if volume.empty_dir is not None:
-        return not volume.empty_dir.medium  # Any other medium is memory or huge pages.
-    return volume.host_path is not None or volume.config_map is not None
+def _local_volumes(spec: _Spec) -> tuple[str, ...]:
+    names = []
+    for volume in spec.volumes:
+        # Any other medium is memory or huge pages.
+        if not volume.empty_dir.medium if volume.empty_dir else volume.host_path or volume.config_map:
+            names.append(volume.name)
+    return tuple(names)
 
 
-def _kills(source: PodObject, statuses: dict[str, _ContainerStatus]) -> Iterator[OomKill]:
-    for name, status in statuses.items():
+def _kills(source: PodObject) -> Iterator[OomKill]:
+    statuses = source.status.init_container_statuses + source.status.container_statuses
+    for name, status in {entry.name: entry for entry in statuses}.items():
         for death in (status.last_state.terminated, status.state.terminated):
             if death and death.reason == "OOMKilled":
                 meta = source.metadata

@@ -10,7 +10,7 @@ import hashlib
 import http.client
 import socket
 import ssl
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from http import HTTPStatus
 
 import aiohttp
@@ -106,22 +106,30 @@ class Api:
         async with self._request(path, None, deadline, "application/json", json=json) as response:
             return await _body(response)
 
-    async def lines(
-        self, path: str, query: Mapping[str, str], *, deadline: float, accept: str
-    ) -> AsyncGenerator[bytearray, None]:
+    async def watch(
+        self,
+        path: str,
+        query: Mapping[str, str],
+        on_line: Callable[[bytearray], None],
+        *,
+        deadline: float,
+        accept: str,
+    ) -> None:
         async with self._request(path, query, deadline, accept) as response:
             pending = bytearray()
-            async for chunk in response.content.iter_any():
+            while chunk := await response.content.readany():
+                searched = len(pending)
                 pending += chunk
-                if b"\n" in chunk:
-                    *complete, pending = pending.split(b"\n")
-                    while complete:  # Lines are popped, so that a quiet watch does not hold its last event.
-                        if line := complete.pop(0):
-                            yield line
+                del chunk  # A quiet watch must not hold its last event.
+                while (end := pending.find(b"\n", searched)) >= 0:
+                    if end:
+                        on_line(pending[:end])
+                    del pending[: end + 1]
+                    searched = 0
                 if len(pending) > MAX_LINE_BYTES:
                     raise ApiError("too_large", f"a watch event is larger than {MAX_LINE_BYTES} bytes")
             if pending.strip():
-                yield pending
+                on_line(pending)
 
     @functools.cached_property
     def _proxy(self) -> Proxy | None:
@@ -187,7 +195,7 @@ class Api:
 
 async def _body(response: aiohttp.ClientResponse) -> bytearray:
     body = bytearray()
-    async for chunk in response.content.iter_any():
+    while chunk := await response.content.readany():
         body += chunk
         if len(body) > MAX_BODY_BYTES:
             raise ApiError("too_large", f"a reply is larger than {MAX_BODY_BYTES} bytes")

@@ -5,7 +5,6 @@ that the connection delivered everything until then; a half-open one runs into o
 """
 
 import asyncio
-import contextlib
 import math
 import random
 import time
@@ -19,7 +18,7 @@ from exporter.faults import log_fault
 from exporter.fleet.budget import in_units
 from exporter.fleet.store import Failure, Store
 from exporter.model.kinds import METADATA_KINDS, OPTIONAL_KINDS
-from exporter.sources.decode.codec import Codec, GarbledError, Page, has_more_items
+from exporter.sources.decode.codec import Codec, CrowdedError, GarbledError, Page
 from exporter.sources.decode.wire import has_more_values
 from exporter.sources.live.api import Api, ApiError
 from exporter.sources.live.supervision import wait_at_most
@@ -87,10 +86,13 @@ class Feed:
         selector = store.kind.field_selector(selection.namespace)
         self._query = {"fieldSelector": selector} if selector else {}
         self._labels = store.origin.plane, store.kind.name
+        self._is_guest = store.origin.plane == "guest"
         self._backoff = Backoff(timing.longest_backoff)
         self._page_size = _PAGE_SIZE
+        self._version = ""  # from which to watch
         self._long_watches_cut = 0
         self._logged: tuple[str, bool] | None = None  # a failure's reason, and whether its kind was unused
+        self._fills = False  # Whether the list in progress has nothing to replace.
         self._found_objects = False  # Whether the last list had any, even such as hold nothing.
 
     async def run(self) -> None:
@@ -144,11 +146,13 @@ class Feed:
         """Return the resourceVersion to watch from, or None if the kind's CRD is not installed."""
         store = self._store
         version: str | None
+        self._fills = store.confirmed_at is None and not store.records
         try:
             with store.listing():
                 async with asyncio.timeout(_LIST_DEADLINE):
                     version = await self._read_served_version()
-                store.replace(store.listed)
+                if not self._fills:
+                    store.replace(store.listed)
         except TimeoutError:
             raise ApiError("timeout", f"a list did not end in {_LIST_DEADLINE} s") from None
         except ApiError as error:
@@ -190,7 +194,8 @@ class Feed:
         store = self._store
         self._found_objects |= bool(page.entries)
         for key, record, _ in page.entries:
-            store.add_listed(key, record)
+            if not self._fills:
+                store.add_listed(key, record)
             if store.confirmed_at is None:
                 # Nobody reads the store yet, so fill it a page at a time and spare the loop one long pause.
                 store.put(key, record)
@@ -215,8 +220,7 @@ class Feed:
                         keep_alive=self._store.wanted,
                     )
                     async with self._timing.turns.turn():
-                        self._refuse_dense(body)
-                        return self._codec.page(body)
+                        return self._decode_page(body)
             except ApiError as error:
                 if error.reason != "too_large" or self._page_size == 1:
                     raise
@@ -224,7 +228,7 @@ class Feed:
 
     async def _watch(self, version: str) -> None:
         """Return when it is time to list again, which heals whatever a watch missed without a sign."""
-        timing = self._timing
+        timing, self._version = self._timing, version
         gets_cut = self._long_watches_cut >= _CUTS_THAT_ARE_NO_ACCIDENT
         period = timing.short_watch_seconds if gets_cut else timing.watch_seconds
         relist_at = time.monotonic() + jittered(timing.relist_after)
@@ -232,7 +236,7 @@ class Feed:
         while time.monotonic() < relist_at:
             started = time.monotonic()
             try:
-                version = await self._watch_once(version, seconds)
+                await self._watch_once(seconds)
             except ApiError as error:
                 self._long_watches_cut += time.monotonic() - started > timing.short_watch_seconds
                 if error.reason == "timeout" and timing.probes:
@@ -244,28 +248,23 @@ class Feed:
             self._recovered()
             seconds = period
 
-    async def _watch_once(self, version: str, seconds: int) -> str:
+    async def _watch_once(self, seconds: int) -> None:
         query = {
             **self._query,
             "watch": "true",
             "allowWatchBookmarks": "true",
-            "resourceVersion": version,
+            "resourceVersion": self._version,
             "timeoutSeconds": str(seconds),
         }
         started = time.monotonic()
-        lines = self._api.lines(
-            self._path, query, deadline=seconds + self._timing.watch_grace, accept=self._accept("")
-        )
-        async with contextlib.aclosing(lines):
-            async for line in lines:
-                version = self._apply(line) or version
+        deadline = seconds + self._timing.watch_grace
+        await self._api.watch(self._path, query, self._apply, deadline=deadline, accept=self._accept(""))
         if time.monotonic() - started < seconds * 0.9:
             raise ApiError("interrupted", "the server ended a watch early")
         self._confirm()
-        return version
 
-    def _apply(self, line: bytearray) -> str:
-        self._refuse_dense(line, is_page=False)
+    def _apply(self, line: bytearray) -> None:
+        self._refuse_dense(line)
         store, event = self._store, self._codec.event(line)
         if event.type == "ERROR":
             raise ApiError.from_status(event.code, event.message)
@@ -274,15 +273,19 @@ class Feed:
             store.put(key, None if event.type == "DELETED" else record)
             self._enforce_limits()
             store.origin.read_counts.events[self._labels] += 1
+        self._version = version or self._version
         self._confirm()
-        return version
 
-    def _refuse_dense(self, body: bytearray, *, is_page: bool = True) -> None:
-        if self._store.origin.plane == "guest":
-            if has_more_values(body, _MAX_VALUES):
-                raise ApiError("too_large", f"a reply has more than {_MAX_VALUES} values")
-            if is_page and has_more_items(body, _MAX_PAGE_ITEMS):
-                raise ApiError("too_large", f"a page has more than {_MAX_PAGE_ITEMS} objects")
+    def _decode_page(self, body: bytearray) -> Page:
+        self._refuse_dense(body)
+        try:
+            return self._codec.page(body, _MAX_PAGE_ITEMS if self._is_guest else math.inf)
+        except CrowdedError:
+            raise ApiError("too_large", f"a page has more than {_MAX_PAGE_ITEMS} objects") from None
+
+    def _refuse_dense(self, body: bytearray) -> None:
+        if self._is_guest and has_more_values(body, _MAX_VALUES):
+            raise ApiError("too_large", f"a reply has more than {_MAX_VALUES} values")
 
     def _enforce_limits(self) -> None:
         store, most = self._store, self._selection

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from exporter.fleet.settings import Settings
 from exporter.model.clusters import Malformed, Node
 from exporter.model.kinds import Kind
-from exporter.sources.decode.codec import GarbledError, codecs
+from exporter.sources.decode import pods
+from exporter.sources.decode.codec import CrowdedError, GarbledError, codecs
 from tests.support import objects
 from tests.support.fleets import altered
 
@@ -50,7 +51,7 @@ def test_null_is_absent():
     [entry] = page(
         Kind.Node, altered(altered(objects.node("a"), "metadata.labels", None), "spec", None)
     ).entries
-    assert entry.record == Node("a", 4)
+    assert entry[1] == Node("a", 4)
 
 
 @pytest.mark.parametrize(
@@ -65,7 +66,46 @@ def test_replicas_share_one_record():
     first, second = page(
         Kind.Pod, *(objects.pod(name, metadata=objects.of_deployment("d")) for name in "ab")
     ).entries
-    assert first.record is second.record
+    assert first[1] is second[1]
+
+
+@pytest.mark.parametrize("cpus", [4, "four"])
+def test_a_page_may_have_only_so_many_objects(cpus):
+    body = json.dumps({"metadata": {}, "items": [objects.node("a", cpus)] * 3}).encode()
+    assert len(CODECS[Kind.Node].page(body, 3).entries) == 3
+    with pytest.raises(CrowdedError):
+        CODECS[Kind.Node].page(body, 2)
+
+
+def test_pods_that_differ_in_one_resource_do_not_share_a_cached_record():
+    asked, given = {"requests": {"cpu": "1"}}, {"resources": {"requests": {"cpu": "2"}}}
+    pod = objects.pod(
+        "p",
+        objects.container("app", {"cpu": "1"}),
+        init=[objects.container("side", {"cpu": "1"}, sidecar=True)],
+        spec={"resources": asked},
+        status={"containerStatuses": [{"name": "app", **given}], **given},
+    )
+    more = {"requests": {"cpu": "3"}}
+    changes = {
+        "spec.containers": [objects.container("app", {"cpu": "3"})],
+        "spec.initContainers": [objects.container("side", {"cpu": "1"})],
+        "spec.resources": more,
+        "spec.overhead": {"cpu": "3"},
+        "status.containerStatuses": [{"name": "app", "allocatedResources": {"cpu": "3"}}],
+        "status.initContainerStatuses": [{"name": "side", "resources": more}],
+        "status.resources": more,
+        "status.allocatedResources": {"cpu": "4"},
+        "status.conditions": [{"type": "PodResizePending", "reason": "Infeasible"}],
+        "metadata.annotations": {"r": '{"cpu": 3}'},
+    }
+    variants = [pod, *(altered(pod, path, value) for path, value in changes.items())]
+
+    cached = [record.resources for _, record, _ in page(Kind.Pod, *variants).entries]
+    assert len(set(cached)) == len(variants)
+    for variant, resources in zip(variants, cached, strict=True):
+        pods._resources.cache_clear()
+        assert CODECS[Kind.Pod].document(variant)[1].resources == resources
 
 
 def places(value):
@@ -92,12 +132,14 @@ def test_any_value_in_any_field_gives_a_record_or_a_garbled_line(example, data, 
     parent, key = data.draw(st.sampled_from(list(places(line))))
     parent[key] = value
     dumped = codec.document(line["object"])
-    assert "\ud800" not in dumped.key
+    assert "\ud800" not in dumped[0]
     try:
         event = codec.event(json.dumps(line).encode())
     except GarbledError:
         return
     assert event.entry == dumped
+    if line["type"] == "ADDED":
+        assert page(Kind[example["kind"]], line["object"]).entries == [dumped]
 
 
 @settings(max_examples=500)

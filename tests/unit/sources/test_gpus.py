@@ -51,8 +51,8 @@ def test_a_slice_or_an_unknown_device_makes_the_count_unknown(name: str) -> None
 def cards(labels: dict[str, object], devices: dict[str, object]) -> object:
     """Those of a live Node, which must be those of its dump."""
     codec, node = codecs(Settings())[Kind.Node], objects.node("n", labels=labels, devices=devices)
-    live = codec.document(node).record
-    assert codec.document(Redactor(Kind.Node, codec.shape, Settings()).redact(node)).record == live
+    live = codec.document(node)[1]
+    assert codec.document(Redactor(Kind.Node, codec.shape, Settings()).redact(node))[1] == live
     return live.milli_gpus
 
 
