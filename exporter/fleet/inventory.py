@@ -39,6 +39,7 @@ class Roster:
             self._pools.setdefault((pool.namespace, pool.cluster_name), []).append(pool)
         self._holders: dict[str, list[HostedCluster]] = {}
         self.by_control_plane: dict[str, HostedCluster] = {}
+        self.changes_of_account = 0
         for cluster in self.clusters:
             if cluster.id:
                 self._holders.setdefault(cluster.id, []).append(cluster)
@@ -52,6 +53,7 @@ class Roster:
             return True
         if isinstance(old, HostedCluster) and isinstance(new, HostedCluster) and _PLACE(old) == _PLACE(new):
             self.clusters[bisect_left(self.clusters, _NAME(new), key=_NAME)] = new
+            self.changes_of_account += old.account != new.account
             if new.id:
                 holders = self._holders[new.id]
                 holders[holders.index(old)] = new

@@ -2,15 +2,16 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import NamedTuple
 
 from exporter.fleet.plane import Plane
 from exporter.metering.meters import GPU
 from exporter.model.kinds import Kind
 from exporter.model.workloads import Holding, Labels, Placed, Pod
-from exporter.showback.holdings.journal import Journal, Key, Part, holder_of, in_doubt, part_of, unbilled
-from exporter.showback.holdings.requests import NOWHERE, Place, holding_requests, pod_requests
+from exporter.showback.holdings.journal import Journal, Key, Part, holder_of, in_doubt, unbilled
+from exporter.showback.holdings.requests import NOWHERE, Place, holding_levels, pod_levels
 
 _LEVEL_BYTES = 256
 _IN_MANAGEMENT: Mapping[Part, Part] = {"pods": "control_plane_pods", "volumes": "control_plane_volumes"}
@@ -42,7 +43,7 @@ class Journals:
         plane.account.on_close.add(self.by_scope.clear)
 
     def _apply(self, old: object, new: object) -> None:
-        if not _hold_the_same(old, new):
+        if old is None or new is None or not _hold_the_same(old, new):
             second = int(time.time())
             self._add(old, -1, self._around, second)
             self._add(new, 1, self._around, second)
@@ -68,22 +69,27 @@ class Journals:
                 journal.add(key, change, second)
         self._capacity = capacity
 
-    def follow(self, places: Mapping[str, Place] | None) -> Iterator[None]:
+    def follow(self, places: Mapping[str, Place] | None) -> Iterable[None]:
         """Move what has a new place, or new labels from its Namespace. None keeps the places as they are.
 
-        It yields after each record, so that the caller can pause. Events that come meanwhile use the new keys
-        already, which does no harm because sums do not depend on their order.
+        The caller must exhaust what is returned, and can pause after each record. Events that come meanwhile use
+        the new keys already, which does no harm because sums do not depend on their order.
         """
-        before = self._around
-        after = _Surroundings(before.places if places is None else places, self._inherited())
+        before, inherited = self._around, self._inherited()
         self._count_size()
-        if after.places is not before.places or after.inherited is not before.inherited:
-            self._around = after
-            for record in self._affected(before, after):
-                second = int(time.time())
-                self._add(record, -1, before, second)
-                self._add(record, 1, after, second)
-                yield
+        if places is None and inherited is before.inherited:
+            return ()
+        after = self._around = _Surroundings(before.places if places is None else places, inherited)
+        return map(partial(self._move, before, after), self._affected(before, after))
+
+    def forget_idle(self) -> None:
+        for scope in [scope for scope, journal in self.by_scope.items() if journal.is_idle]:
+            del self.by_scope[scope]
+
+    def _move(self, before: _Surroundings, after: _Surroundings, record: object) -> None:
+        second = int(time.time())
+        self._add(record, -1, before, second)
+        self._add(record, 1, after, second)
 
     def _inherited(self) -> Mapping[str, Labels] | None:
         if not self.plane.knows_namespaces(time.monotonic()):
@@ -103,16 +109,13 @@ class Journals:
             return []
 
         def is_affected(record: object) -> bool:
-            held, node = record if isinstance(record, Placed) else (record, "")
+            held, node = (record.record, record.node) if isinstance(record, Placed) else (record, "")
             return isinstance(held, Pod | Holding) and (
                 is_all or node in nodes or held.controller.namespace in namespaces
             )
 
-        return [
-            each
-            for store in self.plane.stores.values()
-            for each in filter(is_affected, store.records.values())
-        ]
+        stores = self.plane.stores.values()
+        return [record for store in stores for record in store.records.values() if is_affected(record)]
 
     def _add(self, record: object, sign: int, around: _Surroundings, second: int) -> None:
         if isinstance(record, Placed):
@@ -124,18 +127,20 @@ class Journals:
         namespace = held.controller.namespace
         inherited = None if around.inherited is None else around.inherited.get(namespace, ())
         holder = holder_of(namespace, self._label_keys, held.labels, inherited)
-        requests = pod_requests(held.resources) if isinstance(held, Pod) else holding_requests(held)
-        for request in requests:
-            part = part_of(request.meter)
+        levels = pod_levels(held.resources, place) if isinstance(held, Pod) else holding_levels(held, place)
+        for part, machine_class, meter, level in levels:
             if not self._of_management or part in _IN_MANAGEMENT:
                 scope = (namespace, _IN_MANAGEMENT[part]) if self._of_management else ("", part)
-                for machine_class, meter, level in place.levels(request):
-                    self.by_scope[scope].add((machine_class, holder, meter), sign * level, second)
+                journal = self.by_scope[scope]
+                journal.add((machine_class, holder, meter), sign * level, second)
+                if not journal.levels and journal.is_idle:
+                    del self.by_scope[scope]
 
     def _count_size(self) -> None:
         size = _LEVEL_BYTES * sum([len(journal.levels) for journal in self.by_scope.values()])
-        self.plane.account.add(size - self._size)
-        self._size = size
+        if size != self._size:
+            self.plane.account.add(size - self._size)
+            self._size = size
 
 
 def _hold_the_same(old: object, new: object) -> bool:

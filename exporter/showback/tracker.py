@@ -1,10 +1,11 @@
 """Decides each second in which clusters the pods are known, and holds what they requested until it is written."""
 
 import time
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from attrs import frozen
+from attrs import Factory, define, frozen
 
 from exporter.fleet.billed import BilledCluster
 from exporter.fleet.fleet import Fleet
@@ -16,7 +17,7 @@ from exporter.metering.tracker import CLOCK_STEP_SECONDS, MAX_UNCONFIRMED_SECOND
 from exporter.model.kinds import Kind
 from exporter.model.text import storable
 from exporter.showback.holdings.journal import HeldSpan, Journal, Part, Subject
-from exporter.showback.holdings.requests import capacity_of, places_of
+from exporter.showback.holdings.requests import Place, capacity_of, places_of
 from exporter.time_slices import TimeSlicer
 
 # About 40 MB, or ten minutes of a fleet in which 200 pods start or end each second.
@@ -42,6 +43,18 @@ class HeldBatch:
         return [*self.ended, *(span for _, span in self.growing)]
 
 
+@define(eq=False)
+class _View:
+    """The journals that one store feeds, which are all known for the same time."""
+
+    open: set[Journal] = Factory(set)
+    basis: object = None  # what their subjects were made from
+    seen_until: int = 0
+    seen_before: int = 0  # at the visit before
+    confirmed_until: int = 0  # A watch that has gone silent may have missed what came after.
+    is_visited: bool = False
+
+
 class ShowbackTracker:
     """It lives on the event loop. `now` is on the monotonic clock."""
 
@@ -49,32 +62,38 @@ class ShowbackTracker:
         self.dropped_seconds = 0
         self._fleet = fleet
         self._max_backlog = max_backlog
-        self._open: set[Journal] = set()
-        self._visited: set[Journal] = set()
+        self._views: defaultdict[Store[Any], _View] = defaultdict(_View)
         self._ended: list[HeldSpan] = []
         self._located_by: dict[Journals, BilledCluster] = {}
         self._last: tuple[float, float] | None = None
 
     async def observe(self) -> None:
         self._notice_jumps()
-        self._visited, located_by, slicer = set(), {}, TimeSlicer()
+        located_by, slicer = {}, TimeSlicer()
         async for billed in slicer.over(self._fleet.last_billed()):
             if (guest := billed.guest) and (journals := guest.journals):
                 located_by[journals] = billed
                 try:
-                    await self._observe_guest(billed, guest, journals, slicer)
+                    if moves := journals.follow(self._new_places(billed, journals)):
+                        async for _ in slicer.over(moves):
+                            pass
+                    self._observe_guest(billed, guest, journals)
                 except Exception as fault:
                     guest.drop_workloads_after(fault)
         self._located_by = located_by
         self._observe_control_planes()
-        for journal in self._open - self._visited:
-            self._close(journal, journal.seen_until)
+        for store, view in list(self._views.items()):
+            if not view.is_visited:
+                self._close_all(self._views.pop(store), view.seen_until)
+            view.is_visited = False
         self._limit_backlog()
 
     def batch(self, *, final: bool = False) -> HeldBatch:
         """Everything that is not written yet. Offering it twice does no harm."""
         spans = (
-            (each, each.until(each.seen_until if final else each.confirmed_until)) for each in self._open
+            (journal, journal.until(view.seen_until if final else view.confirmed_until))
+            for view in self._views.values()
+            for journal in view.open
         )
         return HeldBatch(list(self._ended), [(journal, span) for journal, span in spans if span])
 
@@ -94,89 +113,105 @@ class ShowbackTracker:
             now - last_now > MAX_UNCONFIRMED_SECONDS
             or abs(wall - last_wall - now + last_now) > CLOCK_STEP_SECONDS
         ):
-            for journal in list(self._open):
-                self._close(journal, journal.seen_until)
+            for view in self._views.values():
+                self._close_all(view, view.seen_until)
 
-    async def _observe_guest(
-        self, billed: BilledCluster, guest: Guest, journals: Journals, slicer: TimeSlicer
-    ) -> None:
-        places = None
-        if billed is not self._located_by.get(journals) and billed.bill.sets:
-            places = places_of(billed.cluster, billed.bill, self._fleet.sizes)
-            journals.set_machines(capacity_of(billed.reading.state))
-        async for _ in slicer.over(journals.follow(places)):
-            pass
+    def _new_places(self, billed: BilledCluster, journals: Journals) -> dict[str, Place] | None:
+        if billed is self._located_by.get(journals) or not billed.bill.sets:
+            return None
+        journals.set_machines(capacity_of(billed.reading.state))
+        return places_of(billed.cluster, billed.bill, self._fleet.sizes)
+
+    def _observe_guest(self, billed: BilledCluster, guest: Guest, journals: Journals) -> None:
         stores = journals.plane.stores
         claims = stores[Kind.ResourceClaim]
         journals.set_devices_known(
             not claims.wanted or (claims.is_current(time.monotonic()) and not claims.failure)
         )
-        cluster_id, account = billed.reading.cluster.id, billed.reading.state.setting.account
+        basis = cluster_id, account = billed.reading.cluster.id, billed.reading.state.setting.account
         has_labels = _has_labels(stores.get(Kind.Namespace))
         for part, kind in _OF_GUEST:
             is_known = has_labels and (part != "pods" or billed.bill.sets is not None)
-            subject = Subject(cluster_id, part, account) if is_known else None
-            self._visit(journals.by_scope["", part], subject, stores[kind], guest.nodes.confirmed_at)
+            if view := self._visit(stores[kind], guest.nodes.confirmed_at, basis if is_known else None):
+                self._open(view, {journals.by_scope["", part]: Subject(cluster_id, part, account)})
 
     def _observe_control_planes(self) -> None:
+        """Thousands of them share one store, so they are looked at only when they or their accounts change."""
         fleet = self._fleet
-        clusters, confirmed_at = fleet.roster.by_control_plane if fleet.listed else {}, fleet.confirmed_at
+        clusters = fleet.roster.by_control_plane if fleet.listed else {}
+        basis = fleet.listed and fleet.roster, fleet.roster.changes_of_account
         for scope, journals in fleet.management_journals.items():
-            for namespace in clusters.keys() & {scope} if scope else clusters:
-                cluster = clusters[namespace]
-                for part, kind in _OF_CONTROL_PLANE:
-                    subject = Subject(storable(cluster.id), part, account_of(cluster))
-                    self._visit(
-                        journals.by_scope[namespace, part], subject, journals.plane.stores[kind], confirmed_at
-                    )
-            for key in [key for key, each in journals.by_scope.items() if not (each.levels or each.subject)]:
-                del journals.by_scope[key]
+            for part, kind in _OF_CONTROL_PLANE:
+                if view := self._visit(journals.plane.stores[kind], fleet.confirmed_at, basis):
+                    subjects = {
+                        journals.by_scope[name, part]: Subject(
+                            storable(cluster.id), part, account_of(cluster)
+                        )
+                        for name in (clusters.keys() & {scope} if scope else clusters)
+                        for cluster in [clusters[name]]
+                    }
+                    self._open(view, subjects)
+                    journals.forget_idle()
 
-    def _visit(
-        self, journal: Journal, subject: Subject | None, store: Store[Any], server_seen_at: float | None
-    ) -> None:
-        """The store's own watch is long, so a short one to the same server, `server_seen_at`, confirms it too."""
-        now, wall = time.monotonic(), time.time()
-        if subject is None or store.failure or not store.is_current(now):
-            self._close(journal, journal.confirmed_until)
-            return
-        if journal.subject != subject:
-            self._close(journal, int(wall))
-            journal.open(subject, int(wall))
-            self._open.add(journal)
-        self._visited.add(journal)
+    def _visit(self, store: Store[Any], server_seen_at: float | None, basis: object) -> _View | None:
+        """Return the store's view if its journals must be opened for a new `basis`. None stands for an unknown one.
+
+        The store's own watch is long, so a short one to the same server, `server_seen_at`, confirms it too.
+        """
+        now, wall, view = time.monotonic(), time.time(), self._views[store]
+        view.is_visited = True
+        if basis is None or not store.is_current(now) or store.failure:
+            self._close_all(view, view.confirmed_until)
+            return None
         confirmed_at = min(max(store.confirmed_at or 0, server_seen_at or 0), now)
-        journal.seen_until, journal.confirmed_until = int(wall), int(wall - (now - confirmed_at))
+        view.seen_before, view.seen_until = view.seen_until, int(wall)
+        view.confirmed_until = int(wall - (now - confirmed_at))
+        if view.basis == basis:
+            return None
+        view.basis = basis
+        return view
+
+    def _open(self, view: _View, subjects: Mapping[Journal, Subject]) -> None:
+        for journal in view.open - subjects.keys():
+            self._close(journal, view.seen_before)
+        for journal, subject in subjects.items():
+            if journal.subject != subject:
+                self._close(journal, view.seen_until)
+                journal.open(subject, view.seen_until)
+        view.open = set(subjects)
+
+    def _close_all(self, view: _View, end: int) -> None:
+        view.basis = None
+        while view.open:
+            self._close(view.open.pop(), end)
 
     def _close(self, journal: Journal, end: int) -> None:
-        if journal.subject:
-            self._ended += filter(None, [journal.until(end)])
-            journal.close()
-            self._open.remove(journal)
+        self._ended += filter(None, [journal.until(end)])
+        journal.close()
 
     def _limit_backlog(self) -> None:
         """Give up the largest first, so that one busy tenant does not cost the others their record."""
 
-        def size(each: Journal | HeldSpan) -> int:
-            return len(each.changes) + (1 + len(each.levels) if isinstance(each, HeldSpan) else 0)
+        def size(held: Journal | HeldSpan) -> int:
+            return len(held.changes) + (1 + len(held.levels) if isinstance(held, HeldSpan) else 0)
 
-        excess = (
-            sum(map(size, self._ended)) + sum([len(each.changes) for each in self._open]) - self._max_backlog
-        )
+        views = self._views.values()
+        changes = sum([len(journal.changes) for view in views for journal in view.open])
+        excess = sum(map(size, self._ended)) + changes - self._max_backlog
         if excess <= 0:
             return
-        dropped = set()
-        waiting: list[Journal | HeldSpan] = [*self._ended, *self._open]
-        for each in sorted(waiting, key=size, reverse=True):
+        dropped, seen_until = set(), {journal: view.seen_until for view in views for journal in view.open}
+        waiting: list[Journal | HeldSpan] = [*self._ended, *seen_until]
+        for held in sorted(waiting, key=size, reverse=True):
             if excess <= 0:
                 break
-            excess -= size(each)
-            if isinstance(each, HeldSpan):
-                dropped.add(id(each))
-                self.dropped_seconds += each.seconds
+            excess -= size(held)
+            if isinstance(held, HeldSpan):
+                dropped.add(id(held))
+                self.dropped_seconds += held.seconds
             else:
-                self.dropped_seconds += each.seen_until - each.start
-                each.start, each.changes = each.seen_until, {}
+                self.dropped_seconds += seen_until[held] - held.start
+                held.start, held.changes = seen_until[held], {}
         self._ended = [span for span in self._ended if id(span) not in dropped]
 
 

@@ -94,8 +94,10 @@ class Journal:
         self.changes: dict[tuple[int, Key], int] = {}
         self.subject: Subject | None = None  # None while it is closed
         self.start = 0  # the first second that is not written yet
-        self.seen_until = 0
-        self.confirmed_until = 0  # a watch that has gone silent may have missed what came after
+
+    @property
+    def is_idle(self) -> bool:
+        return not (self.levels or self.subject)
 
     def add(self, key: Key, change: int, second: int) -> None:
         if level := self.levels.get(key, 0) + change:
@@ -107,7 +109,7 @@ class Journal:
 
     def open(self, subject: Subject, second: int) -> None:
         self.subject = subject
-        self.start = self.seen_until = self.confirmed_until = second
+        self.start = second
 
     def until(self, end: int) -> HeldSpan | None:
         """What is not written yet, as a copy that another thread may read."""

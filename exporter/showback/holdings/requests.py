@@ -16,7 +16,15 @@ from exporter.model.machines import Machine, MachineClass
 from exporter.model.memory import small_cache
 from exporter.model.quantity import NANO
 from exporter.model.workloads import Holding, PodResources
-from exporter.showback.holdings.journal import CAPACITY, Key, transitional, unbilled, within_cluster
+from exporter.showback.holdings.journal import (
+    CAPACITY,
+    Key,
+    Part,
+    part_of,
+    transitional,
+    unbilled,
+    within_cluster,
+)
 from exporter.workloads import mig
 from exporter.workloads.gpu_shares import WHOLE_GPUS, share_of_card, share_of_device
 from exporter.workloads.requests import pod_footprint
@@ -36,6 +44,7 @@ class Request(NamedTuple):
     is_claimed: bool = False  # through DRA, to which a device plugin's replicas do not apply
 
 
+Level = tuple[Part, MachineClass, str, int]  # The text is the meter's name.
 _Outside = tuple[tuple[str, str, Fraction], ...]  # a meter, its name outside the bill, and the part that is
 
 
@@ -47,21 +56,18 @@ class Place(NamedTuple):
     milli_cards: int | None = None
     outside_bill: _Outside = ()
 
-    def levels(self, request: Request) -> Iterator[tuple[MachineClass, str, int]]:
-        """The class, the meter's name and the level of each part of a request."""
+    def levels(self, request: Request) -> Iterator[Level]:
         meter, level, storage_class, _, _ = request
+        held_in = part_of(meter)
         if meter == GPU.key:
             level = round(level * self._share_of_card(request))
         for key, name, part in self.outside_bill:
             if key == meter:
-                yield self.machine_class, name, (outside := round(level * part))
+                yield held_in, self.machine_class, name, (outside := round(level * part))
                 level -= outside
         if level:
-            yield (
-                MachineClass(storage_class=storage_class) if storage_class else self.machine_class,
-                meter,
-                level,
-            )
+            machine_class = MachineClass(storage_class=storage_class) if storage_class else self.machine_class
+            yield held_in, machine_class, meter, level
 
     def _share_of_card(self, request: Request) -> Fraction:
         gpu = request.profile, self.gpu_sharing, self.machine_class.instance_type
@@ -86,8 +92,8 @@ def places_of(cluster: HostedCluster, bill: Bill, sizes: Sizes) -> dict[str, Pla
             place = place._replace(gpu_sharing=node.gpu_sharing, milli_cards=cards)
         if node.name in outside:
             place = place._replace(outside_bill=outside[node.name])
-        for each in (node, *(bill.sets.duplicates.get(node.name, ()) if bill.sets else ())):
-            places[each.name] = place
+        for alias in (node, *(bill.sets.duplicates.get(node.name, ()) if bill.sets else ())):
+            places[alias.name] = place
     return places
 
 
@@ -121,7 +127,7 @@ def capacity_of(state: State) -> Counter[Key]:
 
 
 @small_cache
-def pod_requests(resources: PodResources) -> tuple[Request, ...]:
+def pod_levels(resources: PodResources, place: Place) -> tuple[Level, ...]:
     requests = pod_footprint(resources).requests
     whole = sum(amount for name, amount in requests.items() if name in WHOLE_GPUS)
     found = (
@@ -133,7 +139,11 @@ def pod_requests(resources: PodResources) -> tuple[Request, ...]:
             for profile, amount in mig.profiles(tuple(requests.items()))
         ),
     )
-    return tuple(each for each in found if each.level)
+    return tuple(level for request in found if request.level for level in place.levels(request))
+
+
+def holding_levels(holding: Holding, place: Place) -> tuple[Level, ...]:
+    return tuple(level for request in holding_requests(holding) for level in place.levels(request))
 
 
 def holding_requests(holding: Holding) -> Iterator[Request]:

@@ -320,6 +320,31 @@ def test_the_control_plane_is_recorded_for_its_cluster_alone(clock, ledger, star
     assert stored(ledger, "control_plane_volumes", "storage") == (5, {"clusters-c1": 40})
 
 
+def test_a_control_plane_follows_its_account_its_watch_and_its_end(clock, ledger, start):
+    def owned_by(account):
+        return objects.hosted_cluster(labels={"account": account})
+
+    etcd = asking("etcd", "clusters-c1", 2)
+    replica = start(management=[owned_by("acme"), etcd], account_label="account")
+    pods = replica.fleet.management_planes[""].stores[Kind.Pod]
+    for change in (
+        lambda: replica.to_management(owned_by("globex")),
+        lambda: pods.fail(Failure("timeout", ""), clock.now),
+        lambda: pods.confirm(clock.now, 60),
+        lambda: replica.to_management(owned_by("globex"), event="DELETED"),
+    ):
+        wait(clock, 5, replica)
+        change()
+    wait(clock, 5, replica)
+
+    spans = [
+        span for span in replica.tracker.batch(final=True).spans if span.subject.part == "control_plane_pods"
+    ]
+    began = spans[0].start
+    seen = [(span.subject.account, span.start - began, span.end - began) for span in spans]
+    assert seen == [("acme", 0, 6), ("globex", 6, 10), ("globex", 16, 20)]
+
+
 def test_absurd_requests_still_fit_the_ledger(clock, ledger, start):
     replica = start(asking("p", "shop", "9E", memory="7Ei"))
     wait(clock, 2, replica)
