@@ -16,11 +16,12 @@ from sqlalchemy import (
     event,
     insert,
     inspect,
-    literal_column,
+    literal,
     select,
 )
 from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.exc import DBAPIError
+from sqlalchemy.types import UserDefinedType
 
 from exporter.errors import CorruptError, InputError, NoLedgerError, OutdatedError
 from exporter.ledger import schema
@@ -212,9 +213,16 @@ def backed_up_at(connection: Connection) -> int | None:
     return moment
 
 
+class _Numbers(UserDefinedType[tuple[int, ...]]):
+    cache_ok = True
+
+    def literal_processor(self, dialect: object) -> Callable[[tuple[int, ...]], str]:
+        return lambda numbers: f"({','.join(['%d'] * len(numbers)) % numbers or 'NULL'})"
+
+
 def among(column: ColumnElement[int], numbers: Iterable[int]) -> ColumnElement[bool]:
-    """`IN`, with the numbers in the statement's text. Binding hundreds of them doubles a commit's cost."""
-    return column.bool_op("IN")(literal_column(f"({','.join(f'{each:d}' for each in numbers) or 'NULL'})"))
+    """`IN`, with the numbers put into the compiled statement. Binding hundreds of them doubles a commit's cost."""
+    return column.bool_op("IN")(literal(tuple(numbers), _Numbers(), literal_execute=True))
 
 
 def _backend(location: str | None, create: bool) -> Backend:

@@ -135,7 +135,7 @@ def load_bodies(connection: Connection, keys: Collection[PageKey]) -> dict[PageK
 def save_bodies(connection: Connection, bodies: Mapping[PageKey, bytes], stored: Collection[PageKey]) -> None:
     new, replaced = [], []
     for key, body in bodies.items():
-        row = dict(zip(_column.keys(), key, strict=False))
+        row: dict[str, object] = dict(zip(_column.keys(), key, strict=False))
         if key in stored:
             replaced.append({f"of_{name}": value for name, value in row.items()} | {"body": body})
         else:

@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from attrs import Factory, define, frozen
+from attrs import frozen
+from msgspec import Struct
 from msgspec.structs import astuple, replace
 from sqlalchemy import Connection, bindparam, func, insert, select, update
 
@@ -19,7 +20,7 @@ from exporter.metering.limits import averaged, slot_of
 from exporter.metering.observations import DUMP_MANAGEMENT_ID, Observation
 from exporter.metering.snapshots import Census
 from exporter.metering.states import StateSpan
-from exporter.model.spans import FOREVER, START, Span, hull, uncovered
+from exporter.model.spans import START, Span, hull, uncovered
 
 # Three commits. Until a track's writer has been silent for this long, a replica that disagrees with it
 # waits; if the two took turns, each commit would add a row.
@@ -49,22 +50,19 @@ class Written:
     new_seconds: int
 
 
-@define
-class _Track:
+class _Track(Struct):
     id: int
     stored: _Interval | None  # the latest interval as the database has it
     latest: _Interval | None
     sealed_until: int = 0
     writer: int | None = None
     checksum: int | None = 0  # None until a migration has worked it out
-    covered: list[Span] = Factory(list)
-    sealed: list[_Interval] = Factory(list)
-    to_average: list[StateSpan] = Factory(list)
+    covered: list[Span] = []
+    sealed: list[_Interval] = []
+    to_average: list[StateSpan] = []
     waiting: bool = False
     new_seconds: int = 0
-    written: Span = Factory(
-        lambda: Span(FOREVER, -FOREVER)
-    )  # from the first to the last second that has changed
+    written: Span | None = None  # from the first to the last second that has changed
 
     def offer(self, offer: Offer, items: ItemTable, replica: Replica | None) -> int:
         """Take the time that is not covered yet, and return the first second that must be offered again."""
@@ -74,7 +72,8 @@ class _Track:
             if offer.to_average:
                 self.to_average.append(StateSpan(start, end, offer.state))
             else:
-                self.add_averages(items)
+                if self.to_average:
+                    self.add_averages(items)
                 if not self._add(_Interval(start, end, items.encode(offer.state)), replica):
                     return start
             insort(self.covered, Span(start, end), key=START)
@@ -84,7 +83,7 @@ class _Track:
     def add_averages(self, items: ItemTable) -> None:
         """The slot's average grows with each commit, so a crash loses no more of it than of any interval."""
         spans, latest, self.to_average = self.to_average, self.latest, []
-        if spans and latest and latest.end == spans[0].start and latest.start >= slot_of(latest.end):
+        if latest and latest.end == spans[0].start and latest.start >= slot_of(latest.end):
             so_far = StateSpan(latest.start, latest.end, items.decode_all([latest.state])[latest.state])
             spans, self.latest = [so_far, *spans], None
         for span in averaged(spans):
@@ -105,7 +104,7 @@ class _Track:
                 self.sealed_until = max(self.sealed_until, latest.end)
             self.latest = interval
         self.writer = replica.id if replica else None
-        self.written = hull(self.written, interval)
+        self.written = hull(self.written, interval) if self.written else interval
         return True
 
     def _is_led_by_another(self, replica: Replica, written_until: int) -> bool:
@@ -145,13 +144,16 @@ def write_intervals(
     items = (items or ItemTable(connection)).use(connection)
     items.prepare(offer.state for offer in offers if not offer.to_average)
     loaded = _load_tracks(connection, dict.fromkeys(offer.track for offer in offers))
-    _load_sealed(connection, [(loaded[offer.track], offer) for offer in offers])
-    until = [loaded[offer.track].offer(offer, items, replica) for offer in offers]
+    paired = [(loaded[offer.track], offer) for offer in offers]
+    _load_sealed(connection, paired)
+    until = [track.offer(offer, items, replica) for track, offer in paired]
     written: dict[str, Span] = {}
     for key, track in loaded.items():
-        track.add_averages(items)
-        if track.new_seconds:
-            written[key.cluster_id] = hull(written.get(key.cluster_id, track.written), track.written)
+        if track.to_average:
+            track.add_averages(items)
+        if track.written:
+            other = written.get(key.cluster_id)
+            written[key.cluster_id] = hull(other, track.written) if other else track.written
     if written:
         _save(connection, loaded)
         outdate_if_late(connection, written)
@@ -185,11 +187,11 @@ def _load_tracks(connection: Connection, keys: Collection[TrackKey]) -> dict[Tra
 
 def _load_sealed(connection: Connection, offers: Sequence[tuple[_Track, Offer]]) -> None:
     """Find the sealed intervals in the way. Only a writer that is behind another has any to find."""
-    late = [(track, each) for track, each in offers if each.start < track.sealed_until]
+    late = [(track, offer) for track, offer in offers if offer.start < track.sealed_until]
     if not late:
         return
     behind = {track.id: track for track, _ in late}
-    start, end = min(each.start for _, each in late), max(each.end for _, each in late)
+    start, end = min(offer.start for _, offer in late), max(offer.end for _, offer in late)
     column = intervals.c
     ending_inside = select(column.track_id, column.start_at, column.end_at).where(
         among(column.track_id, behind), column.end_at > start, column.end_at <= end

@@ -95,6 +95,6 @@ def _weight(roll: Roll) -> int:
 def _storable(sighting: Sighting) -> Sighting:
     """A name that cannot be encoded would fail the commit of every cluster's bill."""
     fields = astuple(sighting)
-    if all(each.isascii() for each in fields if isinstance(each, str)):
+    if "".join(map(str, fields)).isascii():
         return sighting
     return Sighting(*(storable(each) if isinstance(each, str) else each for each in fields))  # type: ignore[arg-type]

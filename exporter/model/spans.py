@@ -48,7 +48,7 @@ def within(spans: Sequence[AnySpan], start: int, end: int) -> list[AnySpan]:
 
 def uncovered(spans: Sequence[Span], start: int, end: int) -> Iterator[tuple[int, int]]:
     """The parts of a window that no span covers."""
-    for span in within(spans, start, end):
+    for span in within(spans, start, end) if spans and spans[-1].end > start else ():
         if span.start > start:
             yield start, span.start
         start = span.end
