@@ -10,7 +10,7 @@ import threading
 import time
 from pathlib import Path
 
-from tests.bench.measure import cpu_seconds, megabytes, show, timed_scrape, values
+from tests.bench.measure import compile_exporter, cpu_seconds, megabytes, show, timed_scrape, values
 from tests.bench.population import realistic_pod
 from tests.support import objects
 from tests.support.exporter import Exporter
@@ -58,6 +58,7 @@ def await_complete(exporter, clusters):
 
 
 def start(stack, world, clusters, *arguments):
+    compile_exporter()
     began = time.monotonic()
     ledger = tempfile.mkdtemp(dir=world.folder) + "/ledger.db"
     exporter = stack.enter_context(
@@ -98,6 +99,21 @@ def at_rest(exporter, seconds):
         time.sleep(SCRAPE_INTERVAL)
     share = (cpu_seconds(exporter) - cpu) / (time.monotonic() - began)
     show(f"share of a core at rest, scraped every {SCRAPE_INTERVAL} s", f"{share:.1%}")
+    return share
+
+
+def for_each_event(world, exporter, share_at_rest):
+    """Thirty pods start and end in every cluster. Each is the only one of its Deployment, which is the dearest case."""
+    events, cpu, began = pod_events(timed_scrape(exporter)[1]), cpu_seconds(exporter), time.monotonic()
+    for number in range(30):
+        pod = realistic_pod(f"job-{number}", objects.of_deployment("batch"), number)
+        for change in (world.guest.apply, world.guest.delete):
+            change(pod)
+            time.sleep(0.4)
+    time.sleep(2)
+    used = cpu_seconds(exporter) - cpu - share_at_rest * (time.monotonic() - began)
+    events = pod_events(timed_scrape(exporter)[1]) - events
+    show(f"CPU microseconds for each of {events:.0f} pod events", f"{used / events * 1e6:.0f}")
 
 
 def under_load(world, exporter, clusters, seconds):
@@ -166,7 +182,7 @@ def main():
         exporter, seconds = start(stack, world, clusters)
         growth = f"{seconds / small_seconds:.1f}, {megabytes(exporter) / small_peak:.1f}"
         show("growth of time and memory for ten times the clusters", growth)
-        at_rest(exporter, arguments.seconds)
+        for_each_event(world, exporter, at_rest(exporter, arguments.seconds))
         under_load(world, exporter, clusters, arguments.seconds)
         show("peak MB of the whole run", f"{megabytes(exporter):.0f}")
         show("failed reads", sum(values(timed_scrape(exporter)[1], "hypershift_exporter_watch_errors_total")))

@@ -1,5 +1,6 @@
 """Figures from /proc, and a scrape as Prometheus makes it."""
 
+import compileall
 import gzip
 import os
 import re
@@ -7,9 +8,15 @@ import time
 from pathlib import Path
 
 
+def compile_exporter():
+    """An installed package and the image have their bytecode, while a checkout may never write any."""
+    compileall.compile_dir(Path(__file__).parents[2] / "exporter", quiet=1)
+
+
 def cpu_seconds(process):
+    """With that of the child processes that have ended."""
     fields = Path(f"/proc/{process.popen.pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+    return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
 
 
 def megabytes(process, field="VmHWM"):

@@ -7,7 +7,7 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from tests.bench.measure import cpu_seconds, megabytes, show, timed_scrape
+from tests.bench.measure import compile_exporter, cpu_seconds, megabytes, show, timed_scrape
 from tests.bench.population import clone_pods
 from tests.support.exporter import Exporter, Series
 from tests.support.processes import eventually
@@ -31,6 +31,7 @@ def main():
     parser.add_argument("--pods", type=int, default=20_000)
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
+    compile_exporter()
     with tempfile.TemporaryDirectory() as name, World(folder := Path(name)) as world:
         clone_pods(world, arguments.pods)
         pod = world.management.request("GET", "/api/v1/namespaces/default/pods/pod-000000")
