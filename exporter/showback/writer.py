@@ -4,6 +4,7 @@ import asyncio
 import concurrent.futures
 import threading
 from collections.abc import Sequence
+from operator import attrgetter
 
 import structlog
 
@@ -12,8 +13,8 @@ from exporter.ledger.database import Database
 from exporter.ledger.showback_days import write_held
 from exporter.showback.holdings.journal import HeldSpan
 
-# SQLite has one lock for all writers, which a transaction of this size holds for some milliseconds.
-_SPANS_AT_ONCE = 100
+# SQLite has one lock for all writers, which a transaction of this size holds for some tens of milliseconds.
+_SPANS_AT_ONCE = 400
 _ENTRIES_AT_ONCE = 20_000
 
 log = structlog.get_logger()
@@ -59,7 +60,8 @@ class ShowbackWriter:
     def _write(self, spans: Sequence[HeldSpan]) -> None:
         database = self._database = self._database or Database(self._location, "write", as_stored=True)
         chunk, entries = [], 0
-        for number, span in enumerate(spans, 1):
+        # All parts of a cluster are read together, so they are written together too.
+        for number, span in enumerate(sorted(spans, key=attrgetter("subject.cluster_id")), 1):
             chunk.append(span)
             entries += len(span.levels) + len(span.changes)
             if len(chunk) == _SPANS_AT_ONCE or entries >= _ENTRIES_AT_ONCE or number == len(spans):
