@@ -82,6 +82,7 @@ class _Tls(asyncio.BufferedProtocol, asyncio.Transport):
         self.data_received(_received[:nbytes])
 
     def data_received(self, data: bytes | memoryview) -> None:
+        is_early = self._carried < _RECORD_BYTES
         self._carried += len(data)
         piece = min(_SMALLEST_PIECE + self._carried // _CARRIED_FOR_EACH_BYTE, _LARGEST_PIECE)
         records: list[bytes] = []
@@ -89,6 +90,9 @@ class _Tls(asyncio.BufferedProtocol, asyncio.Transport):
             for start in range(0, len(data) or 1, piece):
                 self._incoming.write(data[start : start + piece])
                 self._decrypt(records)
+            if is_early and records and records[-1]:
+                with contextlib.suppress(ssl.SSLWantReadError):
+                    self._tls.write(b"")  # This frees 16 KiB that OpenSSL took when a session ticket came.
         except ssl.SSLError as error:
             self._error = error.with_traceback(None)
         self._send()
