@@ -30,7 +30,7 @@ from exporter.model.times import format_time
 from exporter.rating.price_file import load_prices
 from exporter.reports.amendments import effect_text, listing
 from exporter.usage.lookup import find_cluster
-from exporter.usage.settling import settle
+from exporter.usage.rolling_up import settle
 
 
 def _vcpus(text: str) -> int:

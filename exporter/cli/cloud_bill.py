@@ -25,7 +25,7 @@ from exporter.reports import reconcile as reports
 from exporter.reports.margin import MarginQuestion
 from exporter.usage.cloud.comparison import Export
 from exporter.usage.cloud.recording import record_findings
-from exporter.usage.settling import settle
+from exporter.usage.rolling_up import settle
 
 
 def _export_options(*, required: bool) -> Callable[[Any], Any]:

@@ -21,7 +21,7 @@ from exporter.model.times import format_time
 from exporter.sources.services.prometheus import PrometheusClient, store_access
 from exporter.usage.query import timelines
 from exporter.usage.records import Records
-from exporter.usage.settling import settle
+from exporter.usage.rolling_up import settle
 from exporter.usage.trust import DOUBTED_SAMPLE
 
 _MOST_STRETCHES_NAMED = 10

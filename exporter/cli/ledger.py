@@ -27,7 +27,7 @@ from exporter.migrations.copying import back_up, backup_file, copy_ledger
 from exporter.model.display import counted
 from exporter.model.period import Period
 from exporter.model.spans import DAY
-from exporter.usage import settling
+from exporter.usage import rolling_up
 
 _MAX_FAULTS = 100
 _TELL_EVERY = 15
@@ -133,7 +133,7 @@ def copy(source: str, target: str, merge: bool) -> None:
                     raise InputError(f"the source and the target are the same ledger, {other.label}")
             with open_ledger(source, "read") as readable, open_ledger(target, "write") as writable:
                 merged = merge_ledger(readable, writable)
-                settling.settle(writable, int(time.time()))
+                rolling_up.settle(writable, int(time.time()))
             _print_merge(merged, database.label)
             return
         copied = copy_ledger(database, target)
@@ -174,7 +174,7 @@ def settle(ledger: str | None) -> None:
     with open_ledger(ledger, "write") as database:
         with database.writing() as connection:
             outdate_all(connection)
-        settling.settle(database, int(time.time()))
+        rolling_up.settle(database, int(time.time()))
     already_done("the usage was stored")
     print_line(f"Stored the usage of {database.label} anew.")
 
@@ -197,7 +197,7 @@ def migrate(ledger: str | None) -> None:
 
     with open_for_recording(ledger, "write") as database:
         finish(database, tell)
-        settling.settle(database, int(time.time()))
+        rolling_up.settle(database, int(time.time()))
     already_done("the ledger was migrated")
     print_line(f"The ledger {database.label} has format {FORMAT}.")
 

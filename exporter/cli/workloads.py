@@ -13,7 +13,13 @@ from exporter.cli.source import Source, cluster_option, source_options, workload
 from exporter.errors import InputError
 from exporter.fleet.fleet import Fleet
 from exporter.fleet.views import Tenant, plane_views
-from exporter.fleet.workload_rows import LABEL, UnreadKinds, WorkloadQuery, label_keys_in, list_workloads
+from exporter.fleet.workload_rows import (
+    UnreadKinds,
+    WorkloadQuery,
+    label_keys_in,
+    list_workloads,
+    read_entries,
+)
 from exporter.model.kinds import Kind
 from exporter.reports import workloads as render
 from exporter.reports.options import row_limit
@@ -23,12 +29,9 @@ _TABLE_ROWS = 40
 
 
 def _keys(text: str) -> tuple[str, ...]:
-    keys = tuple(dict.fromkeys(key.strip() for key in text.split(",")))
-    for key in keys:
-        if key.startswith(LABEL):
-            label_key(key.removeprefix(LABEL))
-        elif key not in ("cluster", "namespace"):
-            raise ValueError(f"{key!r} is not cluster, namespace or label:KEY")
+    keys = render.parse_keys(text)
+    for key in label_keys_in(keys):
+        label_key(key)
     return keys
 
 
@@ -78,7 +81,8 @@ def workloads(
     options["allocation_labels"] = label_keys_in(by) if by else options["allocation_labels"]
     fleet = Source(options).read_once()
     query = WorkloadQuery(by or (), _selected_tenants(fleet), workload_namespace, trouble, sort, top)
-    listing = list_workloads(list(plane_views(fleet)), query, time.monotonic())
+    views, now = list(plane_views(fleet)), time.monotonic()
+    listing = list_workloads(views, query, list(read_entries(views, query, now)), now)
     for gap in listing.gaps:
         _warn_of(gap)
     if output_format == "json":

@@ -1,11 +1,12 @@
 """The fleet's workloads as rows: each alone or in groups, with a total and what it lacks."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 from attrs import Factory, define, frozen
 
-from exporter.errors import InputError
+from exporter.errors import OptionError
 from exporter.fleet.views import PlaneView, Tenant
 from exporter.model.kinds import HOLDER_KINDS, Kind
 from exporter.model.workloads import Ref
@@ -77,33 +78,59 @@ def label_keys_in(by: Iterable[str]) -> tuple[str, ...]:
     return tuple(key.removeprefix(LABEL) for key in by if key.startswith(LABEL))
 
 
-def list_workloads(views: Sequence[PlaneView], query: WorkloadQuery, now: float) -> Listing:
-    """The planes must have been read with every label that the query groups by."""
-    read = views[0].label_keys if views else label_keys_in(query.by)
-    keys = label_keys_in(query.by) if query.by else read
-    if unread := set(keys) - set(read):
-        raise InputError(f"the label {min(unread)} is not read; name it with --allocation-label")
-    found = [(view, *entry) for view in views for entry in view.plane.totals(now)]
-    _check_sort(query.sort, (totals for _, _, totals in found))
-    chosen = [entry for entry in found if _is_chosen(query, *entry)]
-    if query.by:
-        rows = _grouped(((view, workload) for view, workload, _ in chosen), query.by, now)
-    else:
-        rows = [
-            Row(view.name, view.tenant_of(ref.namespace), ref, view.plane.labels(ref, keys, now), totals)
-            for view, ref, totals in chosen
-        ]
+class Entry(NamedTuple):
+    """One workload, with the rows that it adds to a listing: none if the query leaves it out."""
+
+    view: PlaneView
+    workload: Ref
+    totals: Totals
+    rows: Sequence[Row] | None
+
+
+def read_entries(views: Sequence[PlaneView], query: WorkloadQuery, now: float) -> Iterator[Entry]:
+    """The caller may pause between entries. The planes must have been read with every label in the query."""
+    keys = _label_keys(views, query)
+    for view in views:
+        for workload, totals in view.plane.totals(now):
+            if not _is_chosen(query, view, workload, totals):
+                rows = None
+            elif query.by:
+                rows = list(_group_rows(view, workload, query.by, now))
+            else:
+                labels = view.plane.labels(workload, keys, now)
+                rows = [Row(view.name, view.tenant_of(workload.namespace), workload, labels, totals)]
+            yield Entry(view, workload, totals, rows)
+
+
+def _label_keys(views: Sequence[PlaneView], query: WorkloadQuery) -> tuple[str, ...]:
+    return views[0].label_keys if views and not query.by else label_keys_in(query.by)
+
+
+def list_workloads(
+    views: Sequence[PlaneView], query: WorkloadQuery, entries: Sequence[Entry], now: float
+) -> Listing:
+    """Add the entries up. This reads no workload again, so it may run on a thread."""
+    _check_sort(query.sort, (entry.totals for entry in entries))
+    chosen = [entry for entry in entries if entry.rows is not None]
+    rows = [row for entry in chosen for row in entry.rows or ()]
+    rows = _merged(rows) if query.by else rows
     rows.sort(
-        key=lambda r: (-r.totals.requests.get(query.sort, 0), r.tenant.name, r.plane, r.workload, r.labels)
+        key=lambda row: (
+            -row.totals.requests.get(query.sort, 0),
+            row.tenant.name,
+            row.plane,
+            row.workload,
+            row.labels,
+        )
     )
     top = len(rows) if query.top is None else query.top
     planes, counted = _plane_totals(views, rows, now), without_guests_vms(chosen, _describe)
     total = Row(pods_known=any(plane.pods_known for plane in planes))
-    for _, _, totals in counted:
-        total.totals.absorb(totals)
+    for entry in counted:
+        total.totals.absorb(entry.totals)
     return Listing(
         query,
-        keys,
+        _label_keys(views, query),
         rows[:top],
         rows[top:],
         planes,
@@ -129,15 +156,17 @@ def without_guests_vms(
     ]
 
 
-def _describe(entry: tuple[PlaneView, Ref, Totals]) -> tuple[str, Tenant, str, bool]:
-    view, workload, totals = entry
+def _describe(entry: Entry) -> tuple[str, Tenant, str, bool]:
+    view, workload, totals, _ = entry
     return view.name, view.tenant_of(workload.namespace), workload.kind, bool(totals.pods)
 
 
 def _check_sort(sort: str, everything: Iterable[Totals]) -> None:
     choices = {"name", "cpu", "memory"}.union(*(totals.requests for totals in everything))
     if sort not in choices:
-        raise InputError(f"no workload requests {sort!r}; --sort can be {', '.join(sorted(choices))}")
+        raise OptionError(
+            f"no workload requests {sort!r}; --sort can be {', '.join(sorted(choices))}", "sort"
+        )
 
 
 def _is_chosen(query: WorkloadQuery, view: PlaneView, workload: Ref, totals: Totals) -> bool:
@@ -148,27 +177,29 @@ def _is_chosen(query: WorkloadQuery, view: PlaneView, workload: Ref, totals: Tot
     )
 
 
-def _grouped(workloads: Iterable[tuple[PlaneView, Ref]], by: Sequence[str], now: float) -> list[Row]:
+def _group_rows(view: PlaneView, workload: Ref, by: Sequence[str], now: float) -> Iterator[Row]:
     """Each pod goes by its own labels, so one workload can be in several groups."""
-    groups: dict[tuple[str, Tenant, Ref, tuple[str, ...]], Row] = {}
-    keys = label_keys_in(by)
-    for view, workload in workloads:
-        plane, known = view.plane, view.plane.known_kinds(now)
-        tenant = view.tenant_of(workload.namespace) if "cluster" in by else Tenant()
-        place = Ref(workload.namespace if "namespace" in by else "", "", "")
-        inherited = plane.namespace_labels(workload.namespace, now)
-        for record, count in plane.index.members(workload, known):
-            group = (
-                view.name,
-                tenant,
-                place,
-                tuple(label_value(key, record.labels, inherited) for key in keys),
-            )
-            if group not in groups:
-                groups[group] = Row(*group, pods_known=False)
-            groups[group].totals.include(record, count)
-            groups[group].pods_known |= Kind.Pod in known
-    return [row for row in groups.values() if row.totals.requests or row.totals.pods]
+    plane, known = view.plane, view.plane.known_kinds(now)
+    tenant = view.tenant_of(workload.namespace) if "cluster" in by else Tenant()
+    place = Ref(workload.namespace if "namespace" in by else "", "", "")
+    inherited = plane.namespace_labels(workload.namespace, now)
+    for record, count in plane.index.members(workload, known):
+        labels = tuple(label_value(key, record.labels, inherited) for key in label_keys_in(by))
+        row = Row(view.name, tenant, place, labels, pods_known=Kind.Pod in known)
+        row.totals.include(record, count)
+        yield row
+
+
+def _merged(rows: Iterable[Row]) -> list[Row]:
+    groups = defaultdict[tuple[str, Tenant, Ref, tuple[str, ...]], list[Row]](list)
+    for row in rows:
+        groups[row.plane, row.tenant, row.workload, row.labels].append(row)
+    sums = ((group, _sum(members)) for group, members in groups.items())
+    return [
+        Row(*group, row.totals, row.pods_known)
+        for group, row in sums
+        if row.totals.requests or row.totals.pods
+    ]
 
 
 def _plane_totals(views: Sequence[PlaneView], rows: Sequence[Row], now: float) -> list[Row]:

@@ -28,7 +28,7 @@ from exporter.rating.prices import Prices
 from exporter.usage.billed import DEFAULT_MAX_GAP
 from exporter.usage.query import digests
 from exporter.usage.records import Records
-from exporter.usage.settling import settle
+from exporter.usage.rolling_up import settle
 
 Render = Callable[[Report, Mapping[str, Detail]], Iterable[tuple[str, str]]]  # the names and texts to store
 

@@ -13,7 +13,7 @@ from exporter.ledger.outbox import total_faults
 from exporter.ledger.showback_days import held_faults
 from exporter.ledger.soundness import checksum_faults, interval_faults
 from exporter.model.accounts import ALL_ACCOUNTS
-from exporter.usage.settling import rollup_faults
+from exporter.usage.rolling_up import rollup_faults
 
 
 def find_faults(database: Database, now: int, *, deep: bool = False) -> Generator[str, None, None]:

@@ -21,7 +21,7 @@ from exporter.migrations import baselines, format_1_data, format_3
 from exporter.migrations.tables import operations
 from exporter.model.period import Period
 from exporter.progress import tracked
-from exporter.usage.settling import in_turns, roll_up_next
+from exporter.usage.rolling_up import in_turns, roll_up_next
 
 Item = TypeVar("Item")
 _closing, _header = schema.closings.c, schema.header.c

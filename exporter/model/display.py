@@ -46,7 +46,7 @@ def hours(seconds: int | Fraction) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def day_and_month(moment: int) -> str:

@@ -58,7 +58,7 @@ def _migrate(location: str | None) -> None:
 
 
 def _settle(location: str | None) -> None:
-    from exporter.usage.settling import settle  # Only the worker needs the resolver.
+    from exporter.usage.rolling_up import settle  # Only the worker needs the resolver.
 
     with Database(location, "write") as database:
         settle(database, int(time.time()))

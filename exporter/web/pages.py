@@ -13,7 +13,7 @@ from attrs import frozen
 
 from exporter import __version__
 from exporter.model.accounts import Viewer
-from exporter.model.display import format_age, hours
+from exporter.model.display import counted, format_age, hours
 from exporter.model.times import format_time, parse_time
 from exporter.reports.text import upfirst
 from exporter.web import wording
@@ -105,7 +105,7 @@ def _templates() -> "Environment":
         "number": wording.number,
         "brief": wording.brief,
         "commands": wording.commands,
-        "counted": wording.counted,
+        "counted": counted,
         "date": wording.date,
         "duration": wording.duration,
         "money": wording.money,

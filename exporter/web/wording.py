@@ -37,10 +37,6 @@ def month(period: Period) -> str:
     return f"{period.name} {period.year}"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def duration(seconds: int) -> str:
     if seconds < 60:
         return f"{seconds} s"

@@ -11,7 +11,7 @@ from exporter.delivery.passes import make_pass
 from exporter.ledger.writing import record
 from exporter.metering.observations import Observation
 from exporter.reports.deliveries import describe_line
-from exporter.usage.settling import settle
+from exporter.usage.rolling_up import settle
 from tests.bench.measure import show
 from tests.support.destinations.aws import AwsMarketplace
 from tests.unit.delivery.helpers import PRICES, plan_of

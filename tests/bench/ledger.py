@@ -34,7 +34,7 @@ from exporter.model.shard import Shard
 from exporter.model.spans import DAY, HOUR, Span, uncovered
 from exporter.rating.price_file import EXAMPLE
 from exporter.usage.billed import DEFAULT_MAX_GAP
-from exporter.usage.settling import settle
+from exporter.usage.rolling_up import settle
 from tests.bench.busy_clusters import BusyCluster
 from tests.support.postgres import Postgres
 from tests.support.processes import COMMAND

@@ -43,8 +43,8 @@ from exporter.usage.billed import Window
 from exporter.usage.query import cluster_spans
 from exporter.usage.records import Records
 from exporter.usage.resolver import resolve
+from exporter.usage.rolling_up import roll_up_next, settle
 from exporter.usage.rollups import rolled_up
-from exporter.usage.settling import roll_up_next, settle
 from exporter.usage.tally import amounts, levels, unbilled_vcpu_seconds
 from exporter.usage.totals import UsageQuery, query_usage
 from tests.simulation.history import JOIN, NODES

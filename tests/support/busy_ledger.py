@@ -7,7 +7,7 @@ from exporter.ledger.database import Database
 from exporter.ledger.writing import record
 from exporter.metering.observations import DUMP_MANAGEMENT_ID, ClusterObject, Observation, Reading
 from exporter.metering.states import UNCLASSED_VCPU, Setting, State
-from exporter.usage.settling import settle
+from exporter.usage.rolling_up import settle
 
 
 def write_busy_month(location, month, count):

@@ -5,7 +5,7 @@ from exporter.invoicing.months import Months
 from exporter.invoicing.statement import statements
 from exporter.ledger.closings import save_closing
 from exporter.reports.report_formats import render_all
-from exporter.usage.settling import settle
+from exporter.usage.rolling_up import settle
 
 
 def close_regardless(database, period, prices, max_gap, now):

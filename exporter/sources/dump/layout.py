@@ -63,6 +63,8 @@ def resource_at(parts: tuple[str, ...]) -> Resource | None:
         match parts[index:]:
             case ("namespaces", _, "pods", _, _):
                 return Resource(Kind.Pod)
+            case ("namespaces", name, file) if file == f"{name}.yaml":
+                return Resource(Kind.Namespace)
             case ("namespaces", namespace, group, *rest) if 1 <= len(rest) <= 2:
                 pass
             case ("cluster-scoped-resources", group, *rest) if 1 <= len(rest) <= 2:

@@ -14,7 +14,7 @@ from exporter.usage.cloud.comparison import Export, compare
 from exporter.usage.cloud.decisions import decided_parts
 from exporter.usage.query import timelines
 from exporter.usage.records import Records
-from exporter.usage.settling import in_turns
+from exporter.usage.rolling_up import in_turns
 
 
 @define

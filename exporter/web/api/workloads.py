@@ -6,16 +6,24 @@ from collections.abc import Sequence
 
 from attrs import evolve, frozen
 
-from exporter.errors import InputError, OptionError
+from exporter.errors import OptionError
 from exporter.fleet.fleet import Fleet
 from exporter.fleet.views import Tenant, plane_views
-from exporter.fleet.workload_rows import Listing, UnreadKinds, WorkloadQuery, label_keys_in, list_workloads
+from exporter.fleet.workload_rows import (
+    Listing,
+    UnreadKinds,
+    WorkloadQuery,
+    label_keys_in,
+    list_workloads,
+    read_entries,
+)
 from exporter.metering.readings import account_of
 from exporter.model.accounts import Viewer
 from exporter.model.clusters import HostedCluster
 from exporter.model.kinds import Kind
 from exporter.reports import workloads
 from exporter.reports.options import ACCOUNT, CLUSTER, FLAG, FORMAT, ROW_LIMIT, TEXT, Option, keys
+from exporter.time_slices import TimeSlicer
 from exporter.web.api.endpoint import Operation, Reply
 from exporter.web.ledger_reader import LedgerReader
 from exporter.web.live.freshness import current_notes
@@ -84,10 +92,9 @@ async def _listing(fleet: Fleet, question: WorkloadsQuestion, scope: LiveScope) 
     views = list(filter(None, guests.values()))
     if scope.viewer.is_staff:  # A control plane's workloads tell what the cluster costs the provider.
         views = [view for view in plane_views(fleet) if view.name == "management"] + views
-    try:
-        listing = list_workloads(views, query, time.monotonic())
-    except InputError as error:
-        raise OptionError(str(error), "sort") from None
+    now = time.monotonic()
+    entries = [entry async for entry in TimeSlicer().over(read_entries(views, query, now))]
+    listing = await asyncio.to_thread(list_workloads, views, query, entries, now)
     if scope.viewer.is_staff:
         return listing
     unread_guests = (Tenant(cluster.id, cluster.name) for cluster, view in guests.items() if not view)

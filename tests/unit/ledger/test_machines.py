@@ -11,7 +11,7 @@ import pytest
 from exporter.errors import InputError
 from exporter.invoicing.months import Months
 from exporter.reports.machines import MachinesQuestion
-from exporter.usage.settling import settle
+from exporter.usage.rolling_up import settle
 from tests.unit.ledger.helpers import APRIL, DAY, HOUR, LATER, MAY, T0, Writer
 from tests.unit.ledger.machines import machine, reading_with, run, see
 

@@ -18,8 +18,8 @@ from exporter.usage.billed import Window
 from exporter.usage.query import cluster_spans
 from exporter.usage.records import Records
 from exporter.usage.resolver import resolve
+from exporter.usage.rolling_up import settle
 from exporter.usage.rollups import rolled_up
-from exporter.usage.settling import settle
 from exporter.usage.totals import UsageQuery, query_usage
 from tests.unit.contracts.helpers import command
 from tests.unit.ledger.helpers import APRIL, DAY, HOUR, LATER, MAY, T0, Writer, reading

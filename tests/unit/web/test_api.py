@@ -19,13 +19,15 @@ from exporter.reports.report import ReportQuestion
 from exporter.reports.usage import UsageQuestion
 from exporter.sources.dump.load import DEMO, load_dumps
 from exporter.sources.services.ec2 import packaged_sizes
-from exporter.usage.settling import settle
+from exporter.usage.rolling_up import settle
 from exporter.web.api import ledger as ledger_routes
 from exporter.web.api.clusters import ClustersQuestion
 from exporter.web.api.endpoint import Operation, Reply
 from exporter.web.api.section import ApiSection
 from exporter.web.ledger_reader import LedgerReader, TooMuchError
 from exporter.web.ledger_sections import ledger_sections
+from tests.support.api import printed
+from tests.support.fleets import SIZES
 from tests.support.pages import site
 from tests.unit.ledger.helpers import APRIL, LATER, PRICES, Ledger, reading
 
@@ -155,3 +157,20 @@ async def test_a_shard_says_that_it_has_only_its_own_clusters():
     reply, refusal = await clusters_of(fleet, cluster=names[0])
     assert (reply.status, refusal["parameter"]) == (400, "cluster")
     assert "shard 1/2 has no cluster" in refusal["error"]
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        {},
+        {"by": "cluster,namespace", "top": "2"},
+        {"cluster": "acme-ml", "sort": "memory"},
+        {"trouble": "true"},
+    ],
+)
+async def test_workloads_are_what_the_command_prints(query):
+    fleet = Fleet(Settings(), SIZES, lambda: None)
+    load_dumps(fleet, [DEMO])
+    async with site(ledger_sections(None, None, fleet)) as client:
+        body = await (await client.get("/api/v1/workloads", params=query)).read()
+    assert body == await asyncio.to_thread(printed, "workloads", query, "--from", DEMO)
