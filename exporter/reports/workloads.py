@@ -36,7 +36,7 @@ class WorkloadsAnswer(TypedDict, total=False):
 def parse_keys(text: str) -> tuple[str, ...]:
     keys = tuple(dict.fromkeys(key.strip() for key in text.split(",")))
     for key in keys:
-        if key not in ("cluster", "namespace") and not (key.startswith(LABEL) and key != LABEL):
+        if key not in ("cluster", "namespace") and not key.startswith(LABEL):
             raise ValueError(f"{key!r} is not cluster, namespace or label:KEY")
     return keys
 

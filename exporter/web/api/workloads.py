@@ -87,7 +87,7 @@ async def _listing(fleet: Fleet, question: WorkloadsQuestion, scope: LiveScope) 
     )
     if unread := set(label_keys_in(query.by)).difference(fleet.settings.allocation_labels):
         advice = "; `serve` reads those of --allocation-label" * scope.viewer.is_staff
-        raise OptionError(f"the label {min(unread)} is not read{advice}", "by")
+        raise OptionError(f"the label {min(unread)!r} is not read{advice}", "by")
     guests = {cluster: guest_view(fleet, cluster) for cluster in clusters}
     views = list(filter(None, guests.values()))
     if scope.viewer.is_staff:  # A control plane's workloads tell what the cluster costs the provider.
