@@ -16,7 +16,7 @@ from exporter.model.witnesses import Sighting
 
 @define
 class Auditor:
-    """It serves one computation of one bill."""
+    """Compares machines with their bill, during one computation of that bill."""
 
     cluster: HostedCluster
     sets: NodeSets | None
@@ -36,7 +36,7 @@ class Auditor:
         *,
         by_claims: bool = True,
     ) -> Balance:
-        """Without `by_claims` it is unknown which of the machines have a claim."""
+        """Compare one set of machines with its bill. Without `by_claims`, which of them have a claim is unknown."""
         is_unattributed = component == UNATTRIBUTED
 
         def is_transitional(worker: Worker) -> bool:
@@ -49,7 +49,7 @@ class Auditor:
         others = self.sets.duplicates if self.sets else {}
         for worker in [worker for worker in running if worker.has_node and worker.name in others]:
             for other in others[worker.name]:
-                # One that stays Ready is a second machine. A firm witness shows that one under its own ID.
+                # A duplicate that stays Ready is a second machine, unless a witness lists it under its own ID.
                 if other.ready and not other.instance and not self._has_time_left(other, None):
                     running.append(evolve(other, machine_class=worker.machine_class, cordoned=False))
                 else:
@@ -62,7 +62,7 @@ class Auditor:
         nodeless: Mapping[str, Sequence[Worker]],
         deleting: Mapping[str, int | None],
     ) -> tuple[Sighting, ...]:
-        """Note how each machine stands. `deleting` has the time of each pool's deletion."""
+        """Remember and return how each machine stands. `deleting` has the time of each pool's deletion."""
         found, present = [], set()
         for worker, sighting in self._standings(balances, nodeless):
             leaving = self._deleting_at(worker, deleting.get(sighting.pool)) is not None
@@ -100,7 +100,7 @@ class Auditor:
     def _in_flux_since(
         self, worker: Worker, deleting_at: int | None, is_unattributed: bool, by_claims: bool
     ) -> float | None:
-        """By the objects' own times. None leaves it to memory, and -inf is a machine that is in no flux."""
+        """When the objects say that the machine's transition began: None if they do not, -inf if it is in none."""
         past, instance = self.memory.machines.get(worker.key), worker.instance
         was_billed = past is not None and past.was_billed
         if worker.has_node and by_claims:
@@ -119,7 +119,7 @@ class Auditor:
         return None if was_billed else max((time for time in times if time is not None), default=None)
 
     def _may_have_ended(self, worker: Worker, node_lost_at: float | None) -> bool:
-        """A Node or Machine is removed after its instance, which only a later list of instances can show."""
+        """Whether the instance may have ended since EC2 was last listed, as its Node or Machine has gone."""
         is_cloud_alone = worker.witness == "cloud" and not worker.pool
         return is_cloud_alone and (node_lost_at is None or node_lost_at >= self.cloud_listed_at)
 

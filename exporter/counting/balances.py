@@ -12,11 +12,11 @@ Shares = tuple[tuple[Worker, int], ...]  # machines, each with its vCPUs of some
 
 @frozen
 class Balance:
-    """The differences are None when the set's bill is unknown."""
+    """One set of machines compared with its bill. The differences are None when that bill is unknown."""
 
     component: str
     pool: str
-    nodes: Sequence[Worker]  # also the machines that run without one
+    nodes: Sequence[Worker]  # also the machines that run without a Node
     duplicates: Sequence[Worker]  # the same machines under other names; they are live and transitional
     live: int
     transitional: int | None = None
@@ -24,7 +24,7 @@ class Balance:
     overbilled: int | None = None
     unbilled_nodes: Shares = ()  # these add up to `unbilled`
     transitional_nodes: Shares = ()
-    overbilled_nodes: Shares = ()  # what they leave of `overbilled` is billed for machines with no Node
+    overbilled_nodes: Shares = ()  # the rest of `overbilled` is billed for machines with no Node
     unsized: Sequence[Worker] = ()  # unbilled too, but nothing tells by how much
     covered: Mapping[str, int] = Factory(dict)
 
@@ -36,7 +36,10 @@ class Balance:
         unpaid: dict[str, Standing] = {worker.key: "unbilled" for worker in self.unsized}
         unpaid |= {worker.key: "transitional" for worker, _ in self.transitional_nodes}
         unpaid |= {worker.key: "unbilled" for worker, _ in self.unbilled_nodes}
-        yield from ((w, sighting_of(w, "transitional", self.component, self.pool)) for w in self.duplicates)
+        yield from (
+            (worker, sighting_of(worker, "transitional", self.component, self.pool))
+            for worker in self.duplicates
+        )
         for worker in self.nodes:
             # A machine of which a sum from status covers only a part counts as unpaid, so that its time runs.
             billed = self.covered.get(worker.key) or (0 if worker.key in unpaid else worker.vcpus or 0)
@@ -52,9 +55,9 @@ class Balance:
 
 def sighting_of(worker: Worker, standing: Standing, component: str, pool: str, billed: int = 0) -> Sighting:
     provider_id = worker.instance.provider_id if worker.instance else worker.provider_id
-    its_type = worker.machine_class.instance_type or worker.labels.instance_type
+    instance_type = worker.machine_class.instance_type or worker.labels.instance_type
     vcpus = billed or worker.vcpus
-    return Sighting(provider_id, worker.name, its_type, vcpus, standing, component, pool, worker.witness)
+    return Sighting(provider_id, worker.name, instance_type, vcpus, standing, component, pool, worker.witness)
 
 
 def compare(

@@ -41,9 +41,9 @@ class Bill:
     claimed_vcpus: int | None  # the seed by NodeClaims, billed or not; None if they or the Nodes are unknown
     balances: tuple[Balance, ...]
     vcpus_by_spec: Mapping[str, int]  # of the pools whose Nodes gave another figure than their spec
-    witnesses: tuple[Witness, ...] = ()  # those that were read
+    witnesses: tuple[Witness, ...] = ()  # the witnesses that were read
     sightings: tuple[Sighting, ...] = ()
-    has_lost_sight: bool = False  # of an unpaid machine, because its only witness cannot be read
+    has_lost_sight: bool = False  # an unpaid machine's only witness cannot be read
     changes_at: float = math.inf  # when it changes by itself, because a transition or a pause runs out
 
     @property
@@ -84,7 +84,11 @@ class Bill:
 
     @property
     def live_vcpus(self) -> int | None:
-        return sum(b.live for b in self.balances) if self.claims_known and not self.has_lost_sight else None
+        return (
+            sum(balance.live for balance in self.balances)
+            if self.claims_known and not self.has_lost_sight
+            else None
+        )
 
     def shown_unbilled(self) -> str:
         if self.unbilled_vcpus is None:
@@ -164,7 +168,10 @@ def compute_bill(
     if sets and claims is not None:
         balances += _by_claims(auditor, seed, seed_source, sets, claims, nodeless[""])
     else:
-        others = [*(w for w in (sets.unattributed if sets else ()) if w.instance), *nodeless[""]]
+        others = [
+            *(worker for worker in (sets.unattributed if sets else ()) if worker.instance),
+            *nodeless[""],
+        ]
         if witnesses.cloud is not None:
             are_all = bool(sets) or _pools_are_named(specs, balances, witnesses)
             seed, found = _by_cloud(auditor, seed, others, count_status=count_status, are_all=are_all)
@@ -173,7 +180,7 @@ def compute_bill(
             balances.append(auditor.balance(UNATTRIBUTED, "", others, 0, {}, by_claims=False))
 
     said = witnesses.cloud, witnesses.machines, sets
-    read = tuple(name for name, its in zip(WITNESSES, said, strict=True) if its is not None)
+    read = tuple(name for name, view in zip(WITNESSES, said, strict=True) if view is not None)
     pauses = [spec.pool.paused_until for spec in specs.values() if spec.pool.paused_until > now]
     deleting = {name: spec.pool.deleting_at for name, spec in specs.items()}
     return Bill(
@@ -203,7 +210,9 @@ def _as_launched(
     now: float,
     meter_labels: Collection[str],
 ) -> Iterator[tuple[str, PoolSpec]]:
-    applied = memory.applied_specs = {n: pool for n, pool in memory.applied_specs.items() if n in stated}
+    applied = memory.applied_specs = {
+        name: pool for name, pool in memory.applied_specs.items() if name in stated
+    }
     for name, spec in stated.items():
         if spec.pool.is_behind or spec.pool.paused_until > now:
             launched = pools.as_launched(spec.pool, applied.get(name))
@@ -230,7 +239,11 @@ def _seed(
 def _covered_by_replicas(part: Part, workers: Sequence[Worker]) -> dict[str, int]:
     """Status names no machines, so its replicas are taken to be the oldest ones in service."""
     oldest = sorted(workers, key=pools.in_order_of_billing)
-    return {worker.key: m.size.vcpus for m, count in part.machines.items() for worker in oldest[:count]}
+    return {
+        worker.key: machine.size.vcpus
+        for machine, count in part.machines.items()
+        for worker in oldest[:count]
+    }
 
 
 def _by_claims(
@@ -267,16 +280,18 @@ def _pools_are_named(
 def _by_cloud(
     auditor: Auditor, seed: Part, others: Sequence[Worker], *, count_status: bool, are_all: bool
 ) -> tuple[Part, list[Balance]]:
-    """Check a seed from status against the instances that are in no pool. Unless `are_all`, some may be a pool's."""
+    """Check a seed from status against the instances in no known pool. Unless `are_all`, some may be a pool's."""
     cluster, memory = auditor.cluster, auditor.memory.machines
     if not are_all:
         others = [worker for worker in others if worker.key in memory and memory[worker.key].is_claimed]
     running = [worker for worker in others if worker.size and not worker.stopped]
-    claimed = {w.key: w for w in running if w.key in memory and memory[w.key].is_claimed}
+    claimed = {
+        worker.key: worker for worker in running if worker.key in memory and memory[worker.key].is_claimed
+    }
     if count_status or cluster.deleting_at is not None or seed.error:
         claimed = {}
     elif (claimed or (are_all and not seed.why_unknown)) and (seed.vcpus or 0) <= sum(
-        w.vcpus or 0 for w in running
+        worker.vcpus or 0 for worker in running
     ):
         seed = karpenter.by_cloud(cluster, list(claimed.values()), seed.vcpus or 0)
     covered = {key: worker.size.vcpus for key, worker in claimed.items() if worker.size}

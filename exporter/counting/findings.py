@@ -53,7 +53,7 @@ class Finding:
 
 
 def explain_bill(cluster: HostedCluster, pools: Sequence[NodePool], bill: Bill, now: float) -> list[Finding]:
-    """What keeps the bill from being computed comes first, and then the largest."""
+    """Return the findings: first what keeps the bill from being computed, then the rest from the largest down."""
     explainer = _Explainer(cluster, pools, bill, now)
     findings = [
         *explainer.uncomputable(),
@@ -142,7 +142,7 @@ class _Explainer:
                 f"status.autoNode.vcpus is {'absent' if status is None else status}, "
                 f"but live NodeClaims add up to {claimed}"
             )
-            yield finding("stale_status", message, self._how_to_mend_status(), claimed - (status or 0))
+            yield finding("stale_status", message, self._how_to_fix_status(), claimed - (status or 0))
         if bill.has_lost_sight:
             message = "machines that ran unpaid are out of sight, since their witness cannot be read"
             yield Finding(
@@ -167,7 +167,7 @@ class _Explainer:
             yield finding("no_seed", message, "Let the exporter read the guest's Nodes and NodeClaims.")
 
     def pool_status(self) -> Iterator[Finding]:
-        """Where status stands in for a pool's Nodes, and is known to say nothing of them."""
+        """Findings on pools that are billed by a status which is missing or frozen."""
         for part in self._bill.parts[1:] if self._bill.sets is None else ():
             if any(machine.counted_by == "machines" for machine in part.machines):
                 continue
@@ -182,7 +182,7 @@ class _Explainer:
                     "frozen_replicas", message, part.vcpus, NODEPOOLS, part.name, next_step=next_step
                 )
 
-    def _how_to_mend_status(self) -> str:
+    def _how_to_fix_status(self) -> str:
         if self._cluster.deleting_at is not None:
             return "Nothing: HyperShift stops updating the status of a cluster that is being deleted."
         bill = "This bill uses the claims." if self._bill.seed_source == "nodeclaims" else "Bill by the join."
@@ -249,9 +249,11 @@ class _Explainer:
 
     def _size_differs(self, balance: Balance) -> Finding:
         part, by_spec = self._parts[NODEPOOLS, balance.pool], self._bill.vcpus_by_spec[balance.pool]
-        each = by_spec // sum(part.machines.values())
+        per_node = by_spec // sum(part.machines.values())
         sized = [node for node in balance.nodes if node.ready] or balance.nodes
-        shares = tuple((node, node.vcpus - each) for node in sized if node.vcpus and node.vcpus != each)
+        shares = tuple(
+            (node, node.vcpus - per_node) for node in sized if node.vcpus and node.vcpus != per_node
+        )
         message = (
             f"{_subject(balance)} is billed {part.vcpus} by its Nodes' sizes, where its spec gives {by_spec}"
         )

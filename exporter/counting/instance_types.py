@@ -12,7 +12,7 @@ _GIB = 1024
 
 
 def size_by_name(platform: str, name: str) -> Size | None:
-    """None unless the name can be read with certainty. It need not be a type that the cloud offers."""
+    """The size that a type's name states, or None if in doubt. The cloud need not offer the type."""
     read = _READERS.get(platform)
     size = read(name) if read and len(name) <= _MAX_LENGTH and name.isascii() else None
     return size if size and size.vcpus <= _MAX_VCPUS else None
@@ -81,7 +81,7 @@ def _azure(name: str) -> Size | None:
 
 
 def _azure_memory(family: str, whole: int, features: str, version: int) -> int | None:
-    """Only D and E keep one ratio, and only in these versions and up to these sizes."""
+    """The memory in MiB, for the D and E types that have a fixed ratio to their vCPUs."""
     if family == "d" and 3 <= version <= 5 and whole <= 96:
         return whole * (2 if "l" in features else 4) * _GIB
     if family == "e" and 3 <= version <= 5 and whole <= 20:
@@ -99,11 +99,11 @@ _GCP_BY_TERABYTES = re.compile(rf"x4-(?P<vcpus>{_COUNT})-(?P<tib>[1-9][0-9]?)t-m
 _GCP_CUSTOM = re.compile(
     rf"(?:(?P<series>[a-z][0-9][a-z]?)-)?custom-(?P<vcpus>{_COUNT})-(?P<mib>[1-9][0-9]{{2,6}})(?:-ext)?"
 )
-# The name of an A type states its cards. These are its vCPUs and GiB.
+# The name of an A type states its cards. The values are vCPUs, GiB and cards.
 _GCP_ACCELERATED = {
-    **{f"a2-highgpu-{n}g": (12 * n, 85 * n, n) for n in (1, 2, 4, 8)},
-    **{f"a2-ultragpu-{n}g": (12 * n, 170 * n, n) for n in (1, 2, 4, 8)},
-    **{f"a3-highgpu-{n}g": (26 * n, 234 * n, n) for n in (1, 2, 4, 8)},
+    **{f"a2-highgpu-{cards}g": (12 * cards, 85 * cards, cards) for cards in (1, 2, 4, 8)},
+    **{f"a2-ultragpu-{cards}g": (12 * cards, 170 * cards, cards) for cards in (1, 2, 4, 8)},
+    **{f"a3-highgpu-{cards}g": (26 * cards, 234 * cards, cards) for cards in (1, 2, 4, 8)},
     "a2-megagpu-16g": (96, 1360, 16),
     "a3-edgegpu-8g": (208, 1872, 8),
     "a3-megagpu-8g": (208, 1872, 8),
@@ -113,7 +113,9 @@ _GCP_ACCELERATED = {
     "a4x-maxgpu-4g-metal": (144, 960, 4),
 }
 _GCP_NAMED = {
-    **{name: Size(vcpus, gib * _GIB, n * MILLI) for name, (vcpus, gib, n) in _GCP_ACCELERATED.items()},
+    **{
+        name: Size(vcpus, gib * _GIB, cards * MILLI) for name, (vcpus, gib, cards) in _GCP_ACCELERATED.items()
+    },
     # Shared cores count as the vCPUs that the machine sees, as a burstable type's do on AWS.
     "e2-micro": Size(2, 1 * _GIB, 0),
     "e2-small": Size(2, 2 * _GIB, 0),

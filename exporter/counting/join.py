@@ -37,7 +37,7 @@ def join(
     outside: Mapping[str, Worker],
     sizes: Sizes,
 ) -> NodeSets:
-    """Where the claims are unknown, status bills Karpenter's Nodes, so no pool may adopt them."""
+    """Sort the Nodes into sets. If `claims` is None, status bills Karpenter's Nodes, so no pool may adopt them."""
     machines = _machines(with_nodes(nodes, outside))
     claim_of = _match_claims(machines, claims or ())
     without_labels = [name for name, spec in specs.items() if not spec.pool.labels_its_nodes]
@@ -100,11 +100,10 @@ def without_nodes(
     for worker in outside.values():
         if worker.key in seen:
             continue
-        pool, its_type = worker.pool if worker.pool in specs else "", worker.labels.instance_type
+        pool, instance_type = worker.pool if worker.pool in specs else "", worker.labels.instance_type
         if not (pool or worker.stopped or worker.labels.karpenter_pool):
-            pool = next(
-                (n for n, left in spare.items() if left > 0 and specs[n].pool.instance_type == its_type), ""
-            )
+            with_room = (name for name, left in spare.items() if left > 0)
+            pool = next((name for name in with_room if specs[name].pool.instance_type == instance_type), "")
             spare[pool] = spare.get(pool, 0) - 1
         past = memory.machines.get(worker.key)
         vcpus = worker.vcpus or (past.last.vcpus if past else None)
@@ -124,7 +123,7 @@ def without_nodes(
 
 
 def _machines(nodes: Iterable[Worker]) -> list[list[Worker]]:
-    """The Nodes of each machine, with the one that counts first: the Ready one, and then the newer."""
+    """Group the Nodes by machine. The first of a group counts: a Ready Node before others, then the newest."""
     grouped: dict[str, list[Worker]] = {}
     for node in nodes:
         grouped.setdefault(node.key, []).append(node)

@@ -25,7 +25,7 @@ def by_status(cluster: HostedCluster) -> Part:
 
 
 def while_deleting(cluster: HostedCluster) -> Part:
-    """Status keeps the figure it had when deletion began, long after the machines have gone."""
+    """Bill nothing, since status keeps its figure from when deletion began long after the machines have gone."""
     return _sum(cluster, 0, "frozen_status")
 
 
@@ -42,7 +42,7 @@ def by_claims(cluster: HostedCluster, claimed: Sequence[tuple[Worker, NodeClaim]
 
 
 def by_cloud(cluster: HostedCluster, claimed: Sequence[Worker], status: int) -> Part:
-    """The instances that had a claim when claims were last known and still run, and what status has beyond them."""
+    """Bill the running instances that were last known to have a claim, plus what status counts beyond them."""
     machines = Counter(
         Machine(replace(worker.machine_class, component=KARPENTER), worker.size, counted_by="cloud")
         for worker in claimed

@@ -49,7 +49,7 @@ class Part:
 
     component: str
     name: str  # the pool's; empty for Karpenter
-    # How many there are of each. A part with no machines has one entry of 0, which says who counted none.
+    # The count of each kind. A part with no machines has one entry of 0, to say who counted none.
     machines: Mapping[Machine, int] = Factory(dict)
     why_unknown: str = ""
     is_unbacked: bool = False  # Without the guest, it counts fewer than the pool's spec may ask for.
@@ -82,7 +82,10 @@ class Part:
         if any(machine.sized_by == "nodes" for machine in self.machines):
             return "capacity of Ready Nodes"
         counted_by = _COUNT_SOURCES[first.counted_by]
-        if any(m.sized_by == "machines" or m.size.vcpus != first.size.vcpus for m in self.machines):
+        if any(
+            machine.sized_by == "machines" or machine.size.vcpus != first.size.vcpus
+            for machine in self.machines
+        ):
             return f"count of {count} from {counted_by}, sizes from Machines"
         sized_by = _SIZE_SOURCES[first.sized_by].format(first.machine_class.instance_type)
         return f"{count} x {first.size.vcpus}; count from {counted_by}, size from {sized_by}"

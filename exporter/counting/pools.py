@@ -68,12 +68,12 @@ class PoolSpec:
 
     @property
     def least_vcpus(self) -> int:
-        """What each machine is sure to have. The ConfigMap is only somebody's word."""
+        """The vCPUs that each machine is sure to have. A size from the ConfigMap is not sure."""
         is_sure = self.declared and self.declared[1] != "configmap" and not self.may_differ
         return self.declared_vcpus if is_sure else 0
 
     def class_of(self, worker: Worker) -> MachineClass:
-        """A tenant's labels count only where neither a firmer witness nor the spec can tell."""
+        """The machine's class. A tenant's labels count only where neither a firmer witness nor the spec can tell."""
         base = self.machine_class
         if worker.instance and any(worker.instance.labels):
             labels = worker.instance.labels
@@ -88,7 +88,7 @@ class PoolSpec:
 
 
 def as_launched(pool: NodePool, applied: NodePool | None) -> NodePool:
-    """A pool whose controller has not acted on its spec, with the last one that it did act on, if that was seen."""
+    """The pool as its machines were launched: by `applied`, the last spec that its controller acted on, if known."""
     if applied:
         return evolve(pool, **{name: getattr(applied, name) for name in _LAUNCH_FIELDS})
     # No Node shows that it is spot or reserved, and a discount must not rest on a spec that launched nothing.
@@ -109,9 +109,16 @@ def by_join(spec: PoolSpec, nodes: Sequence[Worker], nodeless: Sequence[Worker],
 
 
 def by_machines(spec: PoolSpec, machines: Sequence[Worker], sizes: Sizes) -> PoolBill | None:
-    """None unless they can count it. A restore brings the objects back one by one, and without their status."""
+    """Bill a pool by its Machines, or return None if they look incomplete.
+
+    A restore brings the objects back one by one, and without their status.
+    """
     pool = spec.pool
-    counted = [m for m in machines if m.joined and not m.stopped and m.deleting_at is None]
+    counted = [
+        machine
+        for machine in machines
+        if machine.joined and not machine.stopped and machine.deleting_at is None
+    ]
     is_whole = (
         all(machine.instance and machine.instance.running is not None for machine in machines)
         and (machines or pool.deleting or pool.most_replicas == 0)
@@ -125,7 +132,7 @@ def by_machines(spec: PoolSpec, machines: Sequence[Worker], sizes: Sizes) -> Poo
 
 
 def by_fallback(spec: PoolSpec, sizes: Sizes) -> PoolBill:
-    """By status, where nothing better is known. It cannot count a pool that has no Machines."""
+    """Bill a pool by its status, where nothing better is known. Status cannot count a pool without Machines."""
     pool, part = spec.pool, by_status(spec, sizes).part
     if not (pool.deleting or part.why_unknown):
         if not (pool.labels_its_nodes or pool.replicas):
@@ -157,18 +164,18 @@ def _bill(
         return PoolBill(Part(NODEPOOLS, pool.name, why_unknown=sizes.why_undeclared(pool)), {})
 
     def machine_of(worker: Worker) -> Machine:
-        its_type = worker.labels.instance_type
-        size = sizes.of_node(worker, worker.vcpus or 0, pool.platform, its_type)
+        instance_type = worker.labels.instance_type
+        size = sizes.of_node(worker, worker.vcpus or 0, pool.platform, instance_type)
         sized_by: SizedBy = "nodes"
         if worker.size:
             size, sized_by = worker.size.completed_by(size), "machines"
-            if declared and declared[0].vcpus == size.vcpus and its_type == (pool.instance_type or ""):
+            if declared and declared[0].vcpus == size.vcpus and instance_type == (pool.instance_type or ""):
                 sized_by = declared[1]
         elif declared and not by_nodes:
             size, sized_by = declared[0].completed_by(size), declared[1]
-        elif (of_type := sizes.of_type(pool.platform, its_type)) and of_type.vcpus > size.vcpus:
+        elif (of_type := sizes.of_type(pool.platform, instance_type)) and of_type.vcpus > size.vcpus:
             size = size._replace(vcpus=of_type.vcpus)
-        elif declared and declared[0].vcpus == size.vcpus and not its_type:
+        elif declared and declared[0].vcpus == size.vcpus and not instance_type:
             size = declared[0].completed_by(size)
         return Machine(worker.machine_class, size, 1, counted_by, sized_by)
 

@@ -39,7 +39,7 @@ class Sizes:
         return (Size(vcpus), "configmap") if vcpus else None
 
     def of_type(self, platform: str, name: str) -> Size | None:
-        """By the cloud's own word, and so never by the ConfigMap."""
+        """The size that the cloud gives an instance type. The ConfigMap is not consulted."""
         if platform == "AWS":
             return self.ec2.get(name) or self.table.get(name)
         return size_by_name(platform, name)
@@ -61,6 +61,6 @@ class Sizes:
         return UNKNOWN_INSTANCE_TYPE if self.configmap else CONFIGMAP_NOT_FOUND
 
     def of_node(self, node: Node, vcpus: int, platform: str, instance_type: str) -> Size:
-        """Memory and GPUs are the instance type's if it is known, as MIG and time-slicing change a Node's."""
+        """A Node's size. A known type gives the memory and GPUs, since MIG and time-slicing change the Node's."""
         known = self.of_type(platform, instance_type)
         return Size(vcpus).completed_by(known).completed_by(Size(vcpus, node.memory_mib, node.milli_gpus))

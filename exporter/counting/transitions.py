@@ -22,21 +22,21 @@ class Past:
     """What is remembered of one machine."""
 
     last: Sighting
-    since: float  # it has had that standing
-    unpaid: float = 0  # seconds before that
+    since: float  # when it got the standing of `last`
+    unpaid: float = 0  # seconds unpaid before `since`
     absent_since: float | None = None
     has_ended: bool = False  # Its witness was read, and lacked it.
     was_billed: bool = False
     was_leaving: bool = False
     was_down: bool = False  # It was stopped, or its Node was not Ready, when that could last be told.
-    node_lost_at: float | None = -math.inf  # None while it has one
+    node_lost_at: float | None = -math.inf  # None while it has a Node
 
     @property
     def is_claimed(self) -> bool:
         return self.last.component == KARPENTER and self.last.standing == "billed"
 
     def unpaid_seconds(self, now: float, *, leaving: bool = False) -> float:
-        """They add up, or a moment in service now and then would keep a machine free for good.
+        """The machine's unpaid time, summed so that a moment in service now and then cannot keep it free.
 
         A machine starts afresh after its boot, after a day of being billed, and for its deletion.
         """
@@ -55,7 +55,7 @@ class Memory:
     applied_specs: dict[str, NodePool] = Factory(dict)  # each pool when its controller last acted on it
 
     def transitional_until(self, worker: Worker, since: float | None, now: float, *, leaving: bool) -> float:
-        """`since` is when the objects say that its transition began. A tenant can make that later, at most."""
+        """When the machine's grace ends. `since` is its start by the objects, which can only shorten it."""
         past = self.machines.get(worker.key)
         by_memory = now - (past.unpaid_seconds(now, leaving=leaving) if past else 0)
         return min(by_memory, math.inf if since is None else since) + self.limit

@@ -1,4 +1,4 @@
-"""Each machine of a cluster as all its witnesses together have it. The firmest gives its size and class."""
+"""Merge what the witnesses say of each machine. The firmest witness gives its size and class."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from operator import attrgetter
@@ -25,7 +25,7 @@ class Witnesses:
 
 @frozen
 class Worker(Node):
-    """A machine. Where it has no Node, or none that is known, a witness outside the guest fills those fields."""
+    """A machine. If it has no known Node, a witness outside the guest fills the Node's fields."""
 
     key: str = ""
     witness: Witness = "guest"  # the firmest that knows it
@@ -100,7 +100,7 @@ def with_nodes(nodes: Sequence[Node], outside: Mapping[str, Worker]) -> Iterator
 def checked(
     worker: Worker, claim: NodeClaim | None, least: int, sizes: Sizes, platform: str, *, in_pool: bool
 ) -> tuple[Worker, NodeClaim | None, list[str]]:
-    """Correct the guest's word on a machine by itself and by the firmer witnesses. Return the contradictions too.
+    """Return the worker and claim, corrected by each other and the firmer witnesses, and the contradictions.
 
     `least` is the vCPUs of its pool's type, where the pool's spec can be relied on.
     """
@@ -124,7 +124,10 @@ def checked(
         of = "by its pool's spec"
     else:
         types = [labels.instance_type for labels in said.values()]
-        least, name = max(((size.vcpus if (size := sizes.of_type(platform, n)) else 0), n) for n in types)
+        least, name = max(
+            ((size.vcpus if (size := sizes.of_type(platform, type_name)) else 0), type_name)
+            for type_name in types
+        )
         of = f"by its type, {name}"
     is_exact = worker.witness == "cloud" and worker.size is not None
 
