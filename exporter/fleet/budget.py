@@ -75,7 +75,7 @@ class Purpose:
 
 
 class GuestAllowance(MemoryAccount):
-    """One guest's part of the budget. `drop` is told a reason and a message, and must close the share."""
+    """One guest's part of the budget. `drop` is called with a reason and a message, and must close the share."""
 
     def __init__(self, purpose: Purpose, drop: Callable[[str, str], None], earlier_need: int) -> None:
         super().__init__()

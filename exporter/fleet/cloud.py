@@ -31,9 +31,9 @@ class _Known:
     current_until: float = -math.inf
     failure: Failure | None = None
     tagged: dict[str, set[str]] = Factory(dict)  # instance IDs by infra ID
-    # Whose each instance was when it was first seen. Tenants can edit tags, so a later tag changes nothing.
+    # Each instance's cluster when first seen. Tenants can edit tags, so a later tag changes nothing.
     holders: dict[str, str] = Factory(dict)
-    held: dict[str, set[str]] = Factory(dict)  # the same by HostedCluster.id
+    held: dict[str, set[str]] = Factory(dict)  # instance IDs by HostedCluster.id
     by_tag_alone: set[str] = Factory(set)
     version: int = 0
 
@@ -47,7 +47,7 @@ class _Known:
 
 
 class CloudWitness:
-    """`now` is on the monotonic clock."""
+    """The latest list of instances in each place. `now` is on the monotonic clock."""
 
     def __init__(self, *, is_on: bool, by_account: bool) -> None:
         self._is_on = is_on
@@ -86,7 +86,7 @@ class CloudWitness:
         return bool(known.listing or known.failure) if known else self.place_of(cluster) is None
 
     def trouble(self, cluster: HostedCluster, now: float) -> str | None:
-        """Why its instances are unknown, if they are asked for."""
+        """Why the cluster's instances are unknown. None if they are known, or not asked for."""
         known = self._known(cluster)
         if self.place_of(cluster) is None:
             return None
@@ -111,7 +111,7 @@ class CloudWitness:
         remembered: Iterable[str],
         by_guest: Iterable[str],
     ) -> tuple[list[Instance], float] | None:
-        """Its instances and when they were listed. The IDs are those that others have tied to the cluster."""
+        """The cluster's instances and when they were listed. The keywords are IDs that others tie to the cluster."""
         known = self._known(cluster)
         if not (known and known.listing) or self.trouble(cluster, now):
             return None

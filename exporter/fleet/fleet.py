@@ -29,7 +29,7 @@ Marks = Mapping[str, Iterable[tuple[int, Sighting, bool]]]  # by HostedCluster.k
 
 
 class Fleet(Inventory):
-    """`now` is on the monotonic clock throughout."""
+    """The inventory with its bills. `now` is on the monotonic clock throughout."""
 
     def __init__(self, settings: Settings, size_table: Mapping[str, Size], wall_clock: WallClock) -> None:
         super().__init__(settings, size_table, wall_clock)
@@ -42,7 +42,7 @@ class Fleet(Inventory):
         self._recalled, self._memories, self._billed = marks, {}, {}
 
     def billed(self, now: float) -> Iterator[BilledCluster]:
-        """The clusters whose bill is complete, since a partial sum would be a wrong one. A caller may pause."""
+        """Yield each cluster whose witnesses have been tried, with its bill. The caller may pause between them."""
         if not self.listed:
             return
         roster = self.roster
@@ -54,7 +54,7 @@ class Fleet(Inventory):
                 yield self._cached_bill(cluster, roster, now)
 
     def last_billed(self) -> list[BilledCluster]:
-        """As `billed` last gave them, without looking for changes again."""
+        """The clusters as `billed` last gave them, without looking for changes."""
         return [billed for key, (_, billed) in self._billed.items() if billed.guest is self.guests.get(key)]
 
     async def snapshot(self) -> Snapshot | None:

@@ -30,7 +30,7 @@ Record = TypeVar("Record")
 
 
 class ProvisionCount:
-    """The running count of its bound volumes and load balancers."""
+    """The running count of a guest's bound volumes and load balancers."""
 
     def __init__(self, plane: Plane) -> None:
         self.stores = {meter: plane.stores[kind] for meter, kind in _KIND_OF_METER.items()}
@@ -87,7 +87,9 @@ class Guest:
 
     @property
     def lacks_room_for_nodes(self) -> bool:
-        return any(s.failure and s.failure.reason == "fleet_memory" for s in (self.nodes, self.claims))
+        return any(
+            store.failure and store.failure.reason == "fleet_memory" for store in (self.nodes, self.claims)
+        )
 
     def note_credentials(self, failure: Failure | None) -> None:
         self.credentials_failure = failure
@@ -97,7 +99,7 @@ class Guest:
             self.origin.progress.send()
 
     def stop_waiting(self) -> None:
-        """Its cluster is now billed by whatever is known, even if its Nodes have not been listed."""
+        """Have the cluster billed by whatever is known, even if its Nodes have not been listed."""
         self._waited_enough = True
         self.origin.progress.send()
 
@@ -133,11 +135,11 @@ class Guest:
             store.failure = self.dropped
 
     def drop_workloads_after(self, fault: Exception) -> None:
-        """A bug may have left them half changed, so they are read afresh."""
+        """Log a bug and drop the workloads, which it may have left half changed."""
         self.drop_workloads("internal", log_fault(fault, cluster=self.origin.cluster))
 
     def count_provisions_apart(self, earlier_need: int) -> tuple[GuestAllowance, list[Store[Any]]]:
-        """Return a share of their own for volumes and load balancers, and the stores to fill until it closes."""
+        """Count volumes and load balancers in a share of their own. Return the share and the stores to fill."""
 
         def drop(reason: str, message: str) -> None:
             self._log_drop("volume claims and Services", reason, message)
@@ -179,7 +181,9 @@ class Guest:
         }
 
     def view(self, now: float) -> GuestView:
-        malformed = any(s.is_current(now) and s.first_malformed() for s in (self.nodes, self.claims))
+        malformed = any(
+            store.is_current(now) and store.first_malformed() for store in (self.nodes, self.claims)
+        )
         return GuestView(
             _complete(self.nodes, now), _complete(self.claims, now), self.claims.crd_absent, malformed
         )
@@ -229,6 +233,6 @@ class Guest:
 
 
 def _complete(store: Store[Record], now: float) -> list[Record] | None:
-    """All of a kind or nothing, since part of it would give a quietly smaller bill."""
+    """All of the store's records, or None if any is unknown, since a part would give a quietly smaller bill."""
     records = list(store.readable())
     return records if store.is_current(now) and len(records) == len(store.records) else None

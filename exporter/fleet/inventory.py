@@ -46,7 +46,7 @@ class Roster:
                 self.by_control_plane.setdefault(cluster.control_plane_namespace, cluster)
 
     def update(self, old: object, new: object) -> bool:
-        """Take a change that moves nothing, as most do. Return False for any other, which needs a new roster."""
+        """Apply a change in place. Return False if it adds, removes or moves an object, which needs a new roster."""
         if isinstance(old, NodePool) and isinstance(new, NodePool) and _POOL_PLACE(old) == _POOL_PLACE(new):
             pools = self._pools[new.namespace, new.cluster_name]
             pools[pools.index(old)] = new
@@ -91,18 +91,17 @@ class Inventory:
         self.settings = settings
         self.read_counts = ReadCounts()
         self.budget = MemoryBudget(settings.max_guest_memory, settings.max_workload_memory)
-        self.progress = (
-            Signal()
-        )  # sent when `listed`, `witnesses_tried` or `workloads_tried` may have changed
+        # Sent when `listed`, `witnesses_tried` or `workloads_tried` may have changed.
+        self.progress = Signal()
         self.roster_changed = Signal(self.progress)
         self.roster_version = 0  # grows when this shard's clusters change
         self._origin = origin = Origin("management", "", self.read_counts, self.progress)
         # By namespace; the empty one stands for all.
         scopes = sorted(settings.namespaces) or [""]
         self.cluster_stores = {
-            s: Store[HostedCluster](Kind.HostedCluster, origin, self._outdate) for s in scopes
+            scope: Store[HostedCluster](Kind.HostedCluster, origin, self._outdate) for scope in scopes
         }
-        self.pool_stores = {s: Store[NodePool](Kind.NodePool, origin, self._outdate) for s in scopes}
+        self.pool_stores = {scope: Store[NodePool](Kind.NodePool, origin, self._outdate) for scope in scopes}
         self.size_store = Store[SizeOverrides](Kind.ConfigMap, origin, self._apply_size_overrides)
         self.machines = MachineWitness(origin, settings)
         by_account = "{aws_account}" in (settings.ec2_role or "")
@@ -124,7 +123,7 @@ class Inventory:
         await self.roster_changed.until(lambda: self.roster_version != seen, gather_for=0.05)
 
     def await_ec2(self, awaiting: bool) -> None:
-        """Meanwhile nothing is billed, so that a type which only EC2 knows does not start as -1."""
+        """Hold back all bills while EC2 is asked, so that a type which only EC2 knows does not start as -1."""
         self._awaiting_ec2 = awaiting
         self.progress.send()
 

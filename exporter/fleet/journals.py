@@ -70,7 +70,7 @@ class Journals:
         self._capacity = capacity
 
     def follow(self, places: Mapping[str, Place] | None) -> Iterable[None]:
-        """Move what has a new place, or new labels from its Namespace. None keeps the places as they are.
+        """Move the records whose Node has a new place, or whose Namespace has new labels. None keeps the places.
 
         The caller must exhaust what is returned, and can pause after each record. Events that come meanwhile use
         the new keys already, which does no harm because sums do not depend on their order.
@@ -144,7 +144,7 @@ class Journals:
 
 
 def _hold_the_same(old: object, new: object) -> bool:
-    """Most changes of a pod are of its readiness."""
+    """Whether two records of a pod hold the same in the same place, as after a change of readiness."""
     if not (isinstance(old, Placed) and isinstance(new, Placed) and old.node == new.node):
         return False
     one, other = old.record, new.record

@@ -25,7 +25,7 @@ class MachineWitness:
         self._versions = Counter[str]()
 
     def sources_of(self, cluster: HostedCluster) -> tuple[Source, ...]:
-        """Its Machines, and then its platform's kind. A platform without such a kind has no Machines."""
+        """The stores that a cluster needs: Machines, then its platform's kind. Empty if the platform has no kind."""
         kind = INFRASTRUCTURE_KINDS.get(cluster.platform)
         scope = cluster.control_plane_namespace if self._by_namespace else ""
         return ((scope, Kind.Machine), (scope, kind)) if kind and self._is_on else ()
@@ -48,7 +48,7 @@ class MachineWitness:
         return self._versions[cluster.control_plane_namespace], self._known(cluster, now)
 
     def view(self, cluster: HostedCluster, now: float) -> list[Instance] | None:
-        """All of its Machines or none, since some of them would give a quietly smaller bill."""
+        """All of the cluster's Machines, or None if any is unknown, since a part would give a smaller bill."""
         known, namespace = self._known(cluster, now), cluster.control_plane_namespace
         if Kind.Machine not in known:
             return None
@@ -62,7 +62,7 @@ class MachineWitness:
             if detail and not detail.problem:
                 machine = machine.corrected_by(detail)
             elif details is not None and not detail and machine.deleting_at is not None:
-                machine = evolve(machine, running=False)  # That object goes as soon as the machine has.
+                machine = evolve(machine, running=False)  # That object is deleted once the machine ends.
             if machine.pool.partition("/")[0] in ("", cluster.namespace):
                 found.append(machine)
         return found

@@ -53,7 +53,9 @@ class Plane:
 
     def unknown_kinds(self, now: float) -> tuple[Kind, ...]:
         """The kinds that are in use and not current."""
-        return tuple(kind for kind, s in self.stores.items() if not (s.is_current(now) or s.unused))
+        return tuple(
+            kind for kind, store in self.stores.items() if not (store.is_current(now) or store.unused)
+        )
 
     def knows_namespaces(self, now: float) -> bool:
         return Kind.Namespace in self.stores and self.stores[Kind.Namespace].is_current(now)

@@ -19,7 +19,7 @@ class Signal:
             self._parent.send()
 
     async def until(self, condition: Callable[[], object], *, gather_for: float = 0) -> None:
-        """A costly condition can `gather_for` some seconds, so that it is checked once for a burst of changes."""
+        """Wait until the condition holds. A costly one can `gather_for` some seconds, to be checked once a burst."""
         while not condition():
             self._next = self._next or asyncio.Event()
             await self._next.wait()

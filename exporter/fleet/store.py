@@ -31,7 +31,7 @@ _INDEX_BYTES = 224 + 2 * ENTRY_BYTES
 
 @define
 class ReadCounts:
-    """What happened while reading. The counts outlive the clusters that it happened to."""
+    """Counts of what happened while reading. They outlive the clusters that they came from."""
 
     lists: Counter[tuple[str, str]] = Factory(Counter)  # plane, kind
     events: Counter[tuple[str, str]] = Factory(Counter)
@@ -63,7 +63,7 @@ class Origin:
 
 
 class Store(Generic[Record]):
-    """Times are on the monotonic clock. A store that is given an account counts its memory there."""
+    """The records by key. Times are on the monotonic clock, and memory is counted in `account` if one is given."""
 
     def __init__(
         self,
@@ -92,7 +92,7 @@ class Store(Generic[Record]):
 
     @property
     def unused(self) -> bool:
-        """Whether nothing suggests that there are such objects. A missing right to them then costs nothing."""
+        """Whether nothing suggests that such objects exist. Lacking the right to list them is then no failure."""
         return not (self.wanted or self.records or (self._failure and self._failure.reason != "forbidden"))
 
     @property
@@ -111,7 +111,7 @@ class Store(Generic[Record]):
         return self.confirmed_at is not None or has_failed or self._waited_enough
 
     def stop_waiting(self) -> None:
-        """Nothing will fill it, as when a dump lacks its kind."""
+        """Count the store as tried although nothing will fill it, as when a dump lacks its kind."""
         self._waited_enough = True
 
     def is_current(self, now: float) -> bool:
@@ -146,7 +146,7 @@ class Store(Generic[Record]):
         self._current_until = min(self._current_until, current_until)
 
     def put(self, key: str, record: Record | Malformed | None) -> None:
-        """None deletes."""
+        """Add or replace a record, or delete it if `record` is None."""
         old = self.records.get(key)
         if old is record or old == record or self.account.closed:
             return
@@ -166,7 +166,7 @@ class Store(Generic[Record]):
 
     @contextlib.contextmanager
     def listing(self) -> Iterator[None]:
-        """Inside, `add_listed` gathers records beside those in use. On leaving, they are let go."""
+        """Let `add_listed` gather a list's records beside those in use, and release them on leaving."""
         try:
             yield
         finally:
@@ -283,11 +283,11 @@ _size_of_shared = small_cache(size_of)
 
 
 def _own_size(value: object, without: object) -> int:
-    """The same resources turn up in many stores, and are slow to measure."""
+    """The bytes of a value. Those of resources are cached, since many stores have the same and measuring is slow."""
     return _size_of_shared(value) if isinstance(value, PodResources) else size_of(value, without=without)
 
 
 def _entry_size(key: str, record: object) -> int:
-    """Pods share their Node's name, but a tenant can give each pod a name of its own."""
+    """The bytes of one entry. Its Node's name counts in full, since a tenant can give each pod another."""
     placement = _PLACED_BYTES + len(record.node) if isinstance(record, Placed) else 0
     return sys.getsizeof(key) + ENTRY_BYTES + placement

@@ -28,7 +28,7 @@ class PlaneView:
 
 
 def tenant_guests(fleet: Fleet) -> dict[Tenant, Guest]:
-    """Workload series carry no namespace, so of two HostedClusters with one ID and name only the first has any."""
+    """The guests by tenant. Series carry no namespace, so of HostedClusters with one ID and name the first wins."""
     guests: dict[Tenant, Guest] = {}
     for cluster in fleet.own_clusters():
         if guest := fleet.guests.get(cluster.key):
