@@ -48,10 +48,10 @@ class Backend(Protocol):
 
 
 class Database:
-    """An open ledger. Every failure of the database leaves it as an InputError that holds no password."""
+    """An open ledger. Every failure of the database is raised as an InputError that holds no password."""
 
     def __init__(self, location: str | None, access: Access, *, as_stored: bool = False) -> None:
-        """A ledger that needs migrating is refused, unless it is taken `as_stored`. Then none is created either."""
+        """Open a ledger. With `as_stored`, an outdated one is accepted and no tables are created."""
         write, create = access in ("write", "create"), access == "create"
         self._backend = _backend(location, create)
         self.label = self._backend.label
@@ -70,13 +70,13 @@ class Database:
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
-        """One consistent view, however long it is used."""
+        """A transaction that sees one consistent view, however long it lasts."""
         with self._transaction(()) as connection:
             yield connection
 
     @contextmanager
     def writing(self, *locks: Lock) -> Iterator[Connection]:
-        """Writers take turns, so what one reads stays true until it commits. By default they write bills."""
+        """A transaction under `locks`, by default that of bills, so what it reads stays true until it commits."""
         with self._transaction(locks or ["bills"]) as connection:
             # A newer exporter may have migrated the ledger since it was opened.
             self._refuse_newer(format_of(connection))
@@ -96,12 +96,12 @@ class Database:
             self._backend.load(connection, columns, rows)
 
     def damage(self, depth: Depth) -> list[str]:
-        """What the database's own check of every page finds."""
+        """The faults that the database's own check finds."""
         with self.reading() as connection:
             return self._backend.damage(connection, depth)
 
     def identity(self) -> object:
-        """Equal for one ledger, however it was named."""
+        """A value that is equal for one ledger, however its location was spelled."""
         with self.reading() as connection:
             return self._backend.identity(connection)
 
@@ -116,7 +116,7 @@ class Database:
 
     @contextmanager
     def _transaction(self, locks: Sequence[Lock]) -> Iterator[Connection]:
-        """Without a lock it only reads."""
+        """Begin a transaction, which only reads if it takes no lock."""
         with self._engine.begin() as connection:
             self._backend.begin(connection, locks)
             yield connection
@@ -126,7 +126,7 @@ class Database:
         return self._backend.translate(failure.original_exception) if is_of_database else None
 
     def _check(self, access: Access) -> int | None:
-        """Return the stored format, unless the ledger cannot be used."""
+        """Return the stored format, or None for an empty database. Raise if the ledger cannot be used."""
         with self.reading() as connection:
             stored = self.stored_format(connection)
             if (
@@ -156,7 +156,7 @@ class Database:
                 )
 
     def stored_format(self, connection: Connection) -> int | None:
-        """None for an empty database."""
+        """The ledger's format, or None for an empty database."""
         tables = set(inspect(connection).get_table_names())
         if not tables:
             return None
@@ -202,7 +202,7 @@ def migration_progress(connection: Connection) -> str | None:
 
 
 def created_at(connection: Connection) -> int:
-    """A copy keeps its original's, so it changes only when a ledger is begun again."""
+    """When the ledger was begun. A copy keeps the time of its original."""
     moment: int = connection.execute(select(schema.header.c.created_at)).scalar_one()
     return moment
 
@@ -241,13 +241,13 @@ def _backend(location: str | None, create: bool) -> Backend:
 
 
 def public_location(location: str | None) -> str:
-    """It holds in any folder, and names no user or password."""
+    """The location as it may be shown: valid from any folder, and without user or password."""
     backend = _backend(location, create=False)
     return os.path.abspath(backend.label) if isinstance(backend, SQLiteFile) else backend.label  # noqa: PTH100
 
 
 def file_at(location: str) -> Path | None:
-    """None for a PostgreSQL URL."""
+    """The path of a SQLite ledger, or None for a PostgreSQL URL."""
     if re.match(r"postgres(?:ql)?(?:\+\w+)?://", location.strip(), re.IGNORECASE):
         return None
     # Not quoted, and never made into a file name: it may hold a password.

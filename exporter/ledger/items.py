@@ -42,7 +42,7 @@ class ItemTable:
         return self
 
     def prepare(self, states: Iterable[State]) -> None:
-        """Encode a commit's states together. Most are those of the commit before."""
+        """Encode a commit's states together, reusing those of the commit before."""
         earlier, wanted = self._encoded, set(states)
         self._encoded = {state: earlier[state] for state in wanted if state in earlier}
         new = wanted - self._encoded.keys()
@@ -57,12 +57,12 @@ class ItemTable:
         return msgspec.msgpack.encode([self._numbers[state.setting], state.seconds, *pairs])
 
     def decode_all(self, encoded: Iterable[bytes]) -> dict[bytes, State]:
-        return {each: self.state(numbers) for each, numbers in self.unpack(encoded).items()}
+        return {packed: self.state(numbers) for packed, numbers in self.unpack(encoded).items()}
 
     def unpack(self, encoded: Iterable[bytes]) -> dict[bytes, list[int]]:
         """The numbers of each state. Their items are read now, so that `state` need not ask the database."""
         try:
-            lists = {each: _NUMBERS.decode(each) for each in set(encoded)}
+            lists = {packed: _NUMBERS.decode(packed) for packed in set(encoded)}
             self._load(set(chain.from_iterable(numbers[::2] for numbers in lists.values())))
         except (msgspec.DecodeError, TypeError):
             raise CorruptError(_DAMAGED) from None
@@ -95,7 +95,7 @@ class ItemTable:
             among(items.c.digest, map(digest, documents.values()))
         )
         numbers: dict[str, int] = dict(self._connection.execute(found).all())
-        # Short documents get the low numbers, which take fewer bytes. They are those that every state has.
+        # Every state has the short documents, so they get the low numbers, which take fewer bytes.
         if new := sorted((document for document in documents.values() if document not in numbers), key=len):
             last = self._connection.scalar(select(func.max(items.c.id))) or 0
             numbers |= {document: number for number, document in enumerate(new, last + 1)}

@@ -37,18 +37,21 @@ _REPLACE = update(machine_days).where(
 
 
 def write_rolls(connection: Connection, rolls: Iterable[Roll]) -> None:
-    """Call it beside `record`. Each day needs a roll at its first recorded second, under the readings' source."""
+    """Store the rolls, in the transaction of `record`.
+
+    Each day needs a roll at its first recorded second, under the readings' source.
+    """
     offers: defaultdict[PageKey, list[Roll]] = defaultdict(list)
     for roll in rolls:
         offers[roll.page].append(roll)
     stored, changed = load_bodies(connection, offers), {}
-    for key, its in offers.items():
-        with suppress(CorruptError):  # It stays for `verify` to find, and must not hold up the bills.
+    for key, page_rolls in offers.items():
+        with suppress(CorruptError):  # The damage stays for `verify` to find, and must not hold up bills.
             page = decode(key, stored[key]) if key in stored else None
             # What this writer dropped, another may have written.
             usable = {
                 roll.at: roll.sightings or ()
-                for roll in its
+                for roll in page_rolls
                 if roll.sightings is not None or (page and roll.at >= page.changed_at)
             }
             if usable and (new := with_rolls(page, usable)) != page:
@@ -59,7 +62,7 @@ def write_rolls(connection: Connection, rolls: Iterable[Roll]) -> None:
 def read_pages(
     connection: Connection, cluster_id: str, uids: Collection[str], start: int, end: int
 ) -> Iterator[tuple[PageKey, Page]]:
-    """Those of the days that overlap the window."""
+    """Yield a cluster's pages for the days that overlap the window."""
     wanted = {"cluster": cluster_id, "uids": list(uids), "start": midnight(start), "end": end}
     for row in connection.execute(_OF_CLUSTER, wanted).all():
         key = PageKey(*row[:-1])
@@ -103,7 +106,7 @@ class Recalled(Mapping[str, Sequence[Mark]]):
 
 
 def machine_faults(connection: Connection) -> Iterator[str]:
-    """zlib's own checksum finds a changed body."""
+    """Describe each stored day that is damaged or has no HostedCluster. zlib's checksum finds a changed body."""
     known = set(map(tuple, connection.execute(select(objects.c.cluster_id, objects.c.uid))))
     for bodies in all_bodies(connection):
         for key, body in bodies.items():

@@ -45,7 +45,7 @@ class Health:
 
 
 class Recorder:
-    """Only the constructor and `close` wait for the database."""
+    """Commits observations in the background. Only the constructor and `close` wait for the database."""
 
     def __init__(
         self,
@@ -94,9 +94,7 @@ class Recorder:
             self._tracker.observe(snapshot)
 
     def take_recalled(self) -> Mapping[str, Sequence[Mark]]:
-        """By uid, the latest history of machines from before this process. It is empty at all times but one:
-        the first call after the ledger was first reached.
-        """
+        """The machines' history from before this process, by uid. It is given once, after the ledger is reached."""
         with self._lock:
             if not (recalled := self._recalled):
                 return {}
@@ -116,12 +114,13 @@ class Recorder:
         )
 
     def close(self) -> None:
-        """Commit what is left, or give up after a few seconds. It is an error if anything was lost."""
+        """Commit what is left, or give up after a few seconds. Raise InputError if anything was lost."""
         self._stopping.set()
         self._thread.join(_FINAL_COMMIT_SECONDS)
         with self._lock:
             unwritten = self._tracker.batch()
-        waiting = sum(each.start < each.end for each in unwritten.observations) if unwritten else 0
+        observations = unwritten.observations if unwritten else ()
+        waiting = sum(observation.start < observation.end for observation in observations)
         if lost := waiting + self._tracker.dropped:
             cause = self._failure or ("it did not answer in time" if waiting else "it was away for too long")
             raise InputError(
@@ -200,7 +199,7 @@ class Recorder:
 
 
 def _refuse_live_ledger(location: str | None) -> None:
-    """Look before opening to write, so that a ledger which is refused is not even migrated."""
+    """Refuse to record a dump in a ledger of live clusters. It only reads, so a refused ledger is not migrated."""
     with (
         suppress(NoLedgerError),
         Database(location, "read_unchecked", as_stored=True) as database,

@@ -196,7 +196,7 @@ amendments = Table(
 
 
 def _entries(name: str, *content: Column[Any]) -> Table:
-    """Decisions on an account's month, and their revocations. They are numbered in one sequence with the amendments."""
+    """A table of decisions on accounts' months and their revocations, numbered in one sequence with amendments."""
     return Table(
         name,
         metadata,
@@ -270,7 +270,7 @@ deliveries = Table(
 
 @event.listens_for(_partial, "before_create")
 def _leave_out_accepted(index: Index, connection: Connection, **_: object) -> None:
-    """As an argument of the index, this would import PostgreSQL's dialect at every start."""
+    """Make the index partial. Saying so in its arguments would import PostgreSQL's dialect at every start."""
     index.dialect_options[connection.dialect.name]["where"] = _NOT_ACCEPTED
 
 

@@ -44,7 +44,7 @@ def checksum_of(rows: Iterable[Sequence[Any]]) -> int:
 
 
 def _around() -> Select[Any]:
-    """A track's intervals from `since` to `until`, with the last one before: one range of the key."""
+    """Select a track's intervals from `since` to `until` and the last one before, as one range of the key."""
     column, other = intervals.c, intervals.alias().c
     of_track = other.track_id == bindparam("track")
     before = select(func.max(other.end_at)).where(of_track, other.end_at <= bindparam("since"))
@@ -71,14 +71,21 @@ class TrackReader:
         self.items = ItemTable(connection)
 
     def tracks(self, object_ids: Collection[int] | None = None) -> list[Track]:
-        c = tracks.c
-        key = objects.c.cluster_id, c.object_id, c.source, c.known, c.paused
+        column = tracks.c
+        key = objects.c.cluster_id, column.object_id, column.source, column.known, column.paused
         statement = select(
-            c.id, *key, objects.c.uid, c.sealed_until, c.checksum, c.start_at, c.end_at, c.state
+            column.id,
+            *key,
+            objects.c.uid,
+            column.sealed_until,
+            column.checksum,
+            column.start_at,
+            column.end_at,
+            column.state,
         )
         if object_ids is not None:
-            statement = statement.where(among(c.object_id, object_ids))
-        rows = self._connection.execute(statement.join_from(tracks, objects).order_by(c.id)).all()
+            statement = statement.where(among(column.object_id, object_ids))
+        rows = self._connection.execute(statement.join_from(tracks, objects).order_by(column.id)).all()
         return [
             Track(row[0], TrackKey(*row[1:6]), row[6], row[7], row[8], (row[9], row[10], row[11]))
             for row in rows
@@ -98,12 +105,12 @@ class TrackReader:
         states = self.items.decode_all([row[2] for row in rows])
         return [StateSpan(start, end, states[state]) for start, end, state in rows]
 
-    def last_ends(self, some: Iterable[Track], until: int, limit: int) -> Iterator[int]:
+    def last_ends(self, chosen: Iterable[Track], until: int, limit: int) -> Iterator[int]:
         """For each track, when its last sealed intervals before a moment ended."""
         end = intervals.c.end_at
-        for track in some:
+        for track in chosen:
             ends = select(end).where(intervals.c.track_id == track.id, end <= until).order_by(end.desc())
             yield from self._connection.scalars(ends.limit(limit)).all()
 
-    def first_recorded(self, some: Iterable[Track]) -> int:
-        return min((self.rows(track, -FOREVER, -FOREVER)[0][0] for track in some), default=FOREVER)
+    def first_recorded(self, chosen: Iterable[Track]) -> int:
+        return min((self.rows(track, -FOREVER, -FOREVER)[0][0] for track in chosen), default=FOREVER)

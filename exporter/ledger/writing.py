@@ -65,7 +65,7 @@ class _Track(Struct):
     written: Span | None = None  # from the first to the last second that has changed
 
     def offer(self, offer: Offer, items: ItemTable, replica: Replica | None) -> int:
-        """Take the time that is not covered yet, and return the first second that must be offered again."""
+        """Add the offer's time that is not covered yet, and return the first second that must be offered again."""
         if self.waiting:
             return offer.start
         for start, end in list(uncovered(self.covered, offer.start, offer.end)):
@@ -81,7 +81,7 @@ class _Track(Struct):
         return offer.end
 
     def add_averages(self, items: ItemTable) -> None:
-        """The slot's average grows with each commit, so a crash loses no more of it than of any interval."""
+        """Merge the waiting spans into their slot's average. Each commit does so, so that a crash loses little."""
         spans, latest, self.to_average = self.to_average, self.latest, []
         if latest and latest.end == spans[0].start and latest.start >= slot_of(latest.end):
             so_far = StateSpan(latest.start, latest.end, items.decode_all([latest.state])[latest.state])
@@ -90,7 +90,7 @@ class _Track(Struct):
             self._add(_Interval(span.start, span.end, items.encode(span.state)), None)
 
     def _add(self, interval: _Interval, replica: Replica | None) -> bool:
-        """Return False if it is better left to another writer for now."""
+        """Add an interval, or return False if it is left to another writer for now."""
         latest = self.latest
         touches = latest is not None and latest.end == interval.start
         if latest and touches and latest.state == interval.state:
@@ -119,18 +119,19 @@ def record(
     replica: Replica | None = None,
     items: ItemTable | None = None,
 ) -> Written:
-    """Without `replica`, nothing is left for later. A writer that keeps `items` must drop it after a failure."""
+    """Store observations and their HostedClusters.
+
+    Without `replica`, nothing is left for later. A writer that keeps `items` must drop it after a failure.
+    """
     if management_id == DUMP_MANAGEMENT_ID:
         refuse_dump_among_live_clusters(connection)
     object_ids = record_objects(connection, observations, census, management_id)
-    offers = [
-        Offer(seen.start, seen.end, r.state, key, seen.to_average)
-        for seen in observations
-        for r in [seen.reading]
-        for key in [
-            TrackKey(r.cluster.id, object_ids[r.cluster.id, r.cluster.uid], r.source, r.known, r.paused)
-        ]
-    ]
+    offers = []
+    for seen in observations:
+        reading, cluster = seen.reading, seen.reading.cluster
+        object_id = object_ids[cluster.id, cluster.uid]
+        key = TrackKey(cluster.id, object_id, reading.source, reading.known, reading.paused)
+        offers.append(Offer(seen.start, seen.end, reading.state, key, seen.to_average))
     return write_intervals(connection, offers, replica, items)
 
 
@@ -186,7 +187,7 @@ def _load_tracks(connection: Connection, keys: Collection[TrackKey]) -> dict[Tra
 
 
 def _load_sealed(connection: Connection, offers: Sequence[tuple[_Track, Offer]]) -> None:
-    """Find the sealed intervals in the way. Only a writer that is behind another has any to find."""
+    """Add to `covered` the sealed intervals that the offers overlap. Only a writer behind another has any."""
     late = [(track, offer) for track, offer in offers if offer.start < track.sealed_until]
     if not late:
         return

@@ -66,7 +66,7 @@ class Page:
         return self.marks[-1].at if self.marks else self.since
 
     def stays(self) -> list[Stay]:
-        """In no order, and those of different machines overlap."""
+        """Each span in which a machine did not change. They are in no order, and different machines' overlap."""
         found: list[Stay] = []
         present: dict[str, Mark] = {}
         for mark in self.marks:
@@ -93,25 +93,25 @@ class Page:
 
 
 def with_rolls(page: Page | None, rolls: Mapping[int, Sequence[Sighting]]) -> Page:
-    """`rolls` are by their moments. One that comes late holds only until the page's next change."""
+    """The page with `rolls`, keyed by moment, added. A late roll holds only until the page's next change."""
     first = min(rolls)
     page = page or Page(first)
     later = page.rolls_at(sorted(at for at in page.moments() if at >= first))
-    pen = _Pen(page.marks[: bisect_left(page.marks, first, key=AT)])
+    writer = _MarkWriter(page.marks[: bisect_left(page.marks, first, key=AT)])
     for at, sightings in sorted({**dict(later), **rolls}.items()):
-        pen.note(at, sightings)
-    return Page(min(page.since, first), pen.marks)
+        writer.note(at, sightings)
+    return Page(min(page.since, first), writer.marks)
 
 
 def recalled(pages: Iterable[tuple[Source, Page]]) -> list[Mark]:
-    """The marks of some pages, which are in order. A machine that its source's next page lacks goes there."""
+    """Join the marks of pages that are in order. A machine that its source's next page lacks is marked gone."""
     marks: list[Mark] = []
     latest: dict[Source, Page] = {}
     for source, page in pages:
         if earlier := latest.get(source):
             [(_, before)], [(_, after)] = earlier.rolls_at([page.since]), page.rolls_at([page.since])
-            staying = {each.key for each in after}
-            marks += [Mark(page.since, each, False) for each in before if each.key not in staying]
+            staying = {sighting.key for sighting in after}
+            marks += [Mark(page.since, sighting, False) for sighting in before if sighting.key not in staying]
         marks += page.marks
         latest[source] = page
     return sorted(marks, key=AT)
@@ -124,8 +124,8 @@ def _apply(present: dict[str, Sighting], mark: Mark) -> None:
         present.pop(mark.sighting.key, None)
 
 
-class _Pen:
-    """Adds marks within a page's limits. What it leaves out is never stated wrongly, only not named."""
+class _MarkWriter:
+    """Adds marks within a page's limits. A machine that does not fit is left out, never stated wrongly."""
 
     def __init__(self, marks: Iterable[Mark]) -> None:
         self.marks: list[Mark] = []
@@ -136,13 +136,15 @@ class _Pen:
             self._add(mark.sighting.key, mark)
 
     def note(self, at: int, sightings: Iterable[Sighting]) -> None:
-        if self._of_guest >= GUEST_MARKS_IN_A_DAY:  # This only spares the work on those that cannot stay.
+        if self._of_guest >= GUEST_MARKS_IN_A_DAY:  # Only a shortcut: `_admitted` would refuse these.
             unchanged = set(self._present.values())
-            sightings = [each for each in sightings if each.witness != "guest" or each in unchanged]
-        seen, present = {each.key: each for each in sightings}, self._present
+            sightings = [
+                sighting for sighting in sightings if sighting.witness != "guest" or sighting in unchanged
+            ]
+        seen, present = {sighting.key: sighting for sighting in sightings}, self._present
         for key in [key for key in present if key not in seen]:
             self._add(key, Mark(at, present[key], False))
-        changed = [(key, each) for key, each in seen.items() if present.get(key) != each]
+        changed = [(key, sighting) for key, sighting in seen.items() if present.get(key) != sighting]
         # If not all fit, those that cost the customer most are named.
         changed.sort(key=lambda pair: (pair[1].standing != "billed", -(pair[1].vcpus or 0), pair[0]))
         for key, sighting in changed:
@@ -165,11 +167,16 @@ class _Pen:
     def _add(self, key: str, mark: Mark) -> None:
         self.marks.append(mark)
         self._counts[key] += 1
-        each = mark.sighting
+        sighting = mark.sighting
         if mark.is_there:
-            self._present[key] = each
+            self._present[key] = sighting
         else:
             self._present.pop(key, None)
-        if each.witness == "guest":
-            text = len(each.provider_id) + len(each.node) + len(each.instance_type) + len(each.pool)
+        if sighting.witness == "guest":
+            text = (
+                len(sighting.provider_id)
+                + len(sighting.node)
+                + len(sighting.instance_type)
+                + len(sighting.pool)
+            )
             self._of_guest += 1 + text // CHARACTERS_OF_A_MARK

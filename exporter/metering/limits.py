@@ -65,7 +65,10 @@ class DailyAllowance:
     _others: set[Item] = Factory(set)
 
     def admit(self, state: State) -> State:
-        """Nodes have an allowance of their own, so that a busy cluster's billed machines keep their classes."""
+        """Count a state and return it, without the detail that exceeds the allowance.
+
+        Nodes have an allowance of their own, so that a busy cluster's billed machines keep their classes.
+        """
         self.items += len(state.counts)
         surplus = set()
         for item, _ in state.counts:

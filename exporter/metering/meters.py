@@ -39,7 +39,11 @@ class Meter:
     def unknown_classes(self, state: State) -> list[MachineClass]:
         if self.measures is not Machine:
             return [] if self.is_known_in(state) else [MachineClass()]
-        unsized = [m.machine_class for m, count in state.each(Machine) if count and self.level(m) is None]
+        unsized = [
+            machine.machine_class
+            for machine, count in state.each(Machine)
+            if count and self.level(machine) is None
+        ]
         return unsized + [MachineClass(item.component, item.pool) for item, _ in state.each(Missing)]
 
 
@@ -76,7 +80,7 @@ class Traits(NamedTuple):
 
 @functools.lru_cache(2048)
 def traits_of(state: State) -> Traits:
-    """The resolver asks this of every interval, so it takes one plain loop."""
+    """The state's traits, found in one plain loop because the resolver asks for those of every interval."""
     unknown, compared = {meter.key for meter in PROVISIONED}, False
     parts: set[Machine | Missing] = set()
     decisions: set[Decision] = set()

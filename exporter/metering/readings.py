@@ -27,9 +27,8 @@ from exporter.model.clusters import HostedCluster
 from exporter.model.machines import Machine, MachineClass, Size
 from exporter.model.text import storable
 
-Provisions = Mapping[
-    str, Mapping[str, int]
-]  # levels by meter and storage class, of the meters that are known
+# Levels by meter and storage class, of the meters that are known.
+Provisions = Mapping[str, Mapping[str, int]]
 # Tenants make their own StorageClasses. Past this many, the smallest lose their name.
 _MAX_STORAGE_CLASSES = 50
 _MAX_LEVEL = 2**44  # With this limit, a month's sum fits the ledger's integers.
@@ -49,7 +48,7 @@ def reading_of(
     count_status: bool = False,
     has_account_label: bool = False,
 ) -> Reading:
-    """`has_account_label` says that accounts are meant to come from a label."""
+    """What the ledger records of a bill. `has_account_label` says that accounts should come from a label."""
     source: Source = (
         "measured" if count_status or bill.claims_known else "pools_joined" if bill.sets else "status"
     )

@@ -37,15 +37,15 @@ class _Queue:
             self.dropped.setdefault(oldest.page, evolve(oldest, sightings=None))
 
     def remove(self, written: Container[Roll]) -> None:
-        self.rolls = deque(each for each in self.rolls if each not in written)
+        self.rolls = deque(roll for roll in self.rolls if roll not in written)
         self.weight = sum(map(_weight, self.rolls))
-        self.dropped = {key: each for key, each in self.dropped.items() if each not in written}
+        self.dropped = {key: roll for key, roll in self.dropped.items() if roll not in written}
 
 
 class RollCall:
     def __init__(self) -> None:
-        self._called: dict[str, _Called] = {}  # by uid, like the next
-        self._waiting: dict[str, _Queue] = {}
+        self._called: dict[str, _Called] = {}  # by uid
+        self._waiting: dict[str, _Queue] = {}  # by uid
 
     def call(self, at: int, reading: Reading, sightings: Sequence[Sighting] | None) -> None:
         """Make a roll, unless the last one still holds. Nothing is said of a cluster without `sightings`."""
@@ -61,8 +61,8 @@ class RollCall:
             kept = last.roll.sightings
         else:
             # Rolls that wait share the sightings that did not change.
-            known = {each: each for each in last.roll.sightings or ()} if last else {}
-            kept = tuple(known.get(each) or _storable(each) for each in sightings)
+            known = {sighting: sighting for sighting in last.roll.sightings or ()} if last else {}
+            kept = tuple(known.get(sighting) or _storable(sighting) for sighting in sightings)
         self._add(sightings, Roll(cluster.id, cluster.uid, reading.source, at, kept))
 
     def repeat(self, at: int) -> None:
@@ -70,11 +70,11 @@ class RollCall:
             self._add(as_seen, evolve(roll, at=at))
 
     def forget(self, uid: str) -> None:
-        """Its next call makes a roll, whatever it says."""
+        """Forget a cluster's last roll, so that its next `call` makes a new one."""
         self._called.pop(uid, None)
 
     def waiting(self) -> list[Roll]:
-        return [roll for its in self._waiting.values() for roll in (*its.dropped.values(), *its.rolls)]
+        return [roll for queue in self._waiting.values() for roll in (*queue.dropped.values(), *queue.rolls)]
 
     def acknowledge(self, rolls: Iterable[Roll]) -> None:
         written = set(rolls)
@@ -93,8 +93,8 @@ def _weight(roll: Roll) -> int:
 
 
 def _storable(sighting: Sighting) -> Sighting:
-    """A name that cannot be encoded would fail the commit of every cluster's bill."""
+    """The sighting with storable names. One that cannot be encoded would fail the commit of every cluster."""
     fields = astuple(sighting)
     if "".join(map(str, fields)).isascii():
         return sighting
-    return Sighting(*(storable(each) if isinstance(each, str) else each for each in fields))  # type: ignore[arg-type]
+    return Sighting(*(storable(field) if isinstance(field, str) else field for field in fields))  # type: ignore[arg-type]

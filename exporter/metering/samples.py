@@ -59,15 +59,18 @@ def without_coarse(all_series: Sequence[Series], resolution: int) -> tuple[list[
     step = longest_step(resolution)
     runs = [list(_runs(series.samples, step)) for series in all_series]
     fine = union(
-        Span(int(first) - step, int(last) + step) for each in runs for first, last in each if first < last
+        Span(int(first) - step, int(last) + step)
+        for series_runs in runs
+        for first, last in series_runs
+        if first < last
     )
     kept: list[Series] = []
     moments: list[float] = []
-    for series, its_runs in zip(all_series, runs, strict=True):
-        coarse = {at for at, last in its_runs if at == last and not within(fine, int(at), int(at) + 1)}
+    for series, series_runs in zip(all_series, runs, strict=True):
+        coarse = {at for at, last in series_runs if at == last and not within(fine, int(at), int(at) + 1)}
         moments += coarse
         kept.append(
-            Series(series.labels, [each for each in series.samples if each[0] not in coarse])
+            Series(series.labels, [sample for sample in series.samples if sample[0] not in coarse])
             if coarse
             else series
         )
@@ -91,11 +94,17 @@ def observations_from(
     for series in all_series:
         if series.samples:
             by_id[series.labels["_id"]].append(series)
-    for its in by_id.values():
+    for of_cluster in by_id.values():
         # Where two are equally high, the one that lasts longer counts.
-        its.sort(key=lambda series: (series.samples[-1][0], sorted(series.labels.items())), reverse=True)
-        clusters = [_cluster_of(series.labels) for series in its]
-        held = _held_back(its, resolution) if resolution else [_held(series.samples) for series in its]
+        of_cluster.sort(
+            key=lambda series: (series.samples[-1][0], sorted(series.labels.items())), reverse=True
+        )
+        clusters = [_cluster_of(series.labels) for series in of_cluster]
+        held = (
+            _held_back(of_cluster, resolution)
+            if resolution
+            else [_held(series.samples) for series in of_cluster]
+        )
         for span in within(_highest(held, clusters), start, end):
             cluster, known = clusters[span.series], span.vcpus != UNKNOWN
             # The namespace is all that says whose a sample is, if several have used the ID.
@@ -129,9 +138,9 @@ def _held(samples: _Samples) -> list[_Held]:
 
 
 def _held_back(of_cluster: Sequence[Series], resolution: int) -> list[list[_Held]]:
-    """A downsampled sample is dated at the end of its window, so it stands for the time since the one before."""
+    """Hold each downsampled sample since the one before, because it is dated at the end of its window."""
     step = longest_step(resolution)
-    timed = [[(ceil(at), value) for at, value in each.samples if not isnan(value)] for each in of_cluster]
+    timed = [[(ceil(at), value) for at, value in series.samples if not isnan(value)] for series in of_cluster]
     of_any_series = sorted({end for samples in timed for end, _ in samples})
 
     def spans(samples: Sequence[tuple[int, float]]) -> Iterator[_Held]:
@@ -162,7 +171,7 @@ def _in_whole_vcpus(start: int, end: int, mean: float) -> Iterator[_Held]:
 def _highest(held: Sequence[Sequence[_Held]], clusters: Sequence[ClusterObject]) -> Sequence[_Held]:
     if len(held) == 1:
         return held[0]
-    spans = [replace(span, series=place) for place, its in enumerate(held) for span in its]
+    spans = [replace(span, series=place) for place, of_series in enumerate(held) for span in of_series]
     spans.sort(key=lambda span: -span.vcpus)
     layers = (list(alike) for _, alike in groupby(spans, key=lambda span: (span.vcpus, span.series)))
     return coalesce(overlay(layers), key=lambda span: (span.vcpus, clusters[span.series]))

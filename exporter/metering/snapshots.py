@@ -34,9 +34,8 @@ class Snapshot:
     unconfirmed_for: float  # seconds since the HostedCluster and NodePool watches were last confirmed
     coverage: Coverage
     readings: tuple[Reading, ...]  # an unchanged Reading is the same object as in the last snapshot
-    present_uids: frozenset[
-        str
-    ]  # every HostedCluster that no other shard owns, also those with no reading yet
+    # Every HostedCluster that no other shard owns, also those with no reading yet.
+    present_uids: frozenset[str]
     # Each reading's machines, by uid. Unchanged ones are the same object as in the last snapshot.
     sightings: Mapping[str, tuple[Sighting, ...]] = Factory(dict)
 

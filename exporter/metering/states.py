@@ -32,7 +32,7 @@ class Setting(_Item, frozen=True, tag="setting"):
 
 
 class ControlPlane(_Item, frozen=True, tag="control_plane"):
-    """It is never stored, since it follows from the cluster's lifetime."""
+    """A cluster's control plane. It is never stored, since it follows from the cluster's lifetime."""
 
     machine_class: MachineClass
 
@@ -111,7 +111,7 @@ Item = (
 AnyItem = TypeVar("AnyItem", bound=Item)
 
 REPORTED = Figure("reported")  # what status alone would bill
-JOIN_GAIN = Figure("join_gain")  # the bill less that; left out when it is 0
+JOIN_GAIN = Figure("join_gain")  # the bill less REPORTED; left out when it is 0
 OVERBILLED = Figure("overbilled")  # present, even as 0, whenever every Node was compared with the bill
 NO_KARPENTER_STATUS = Figure("no_karpenter_status")  # AutoNode is on, and status has no figure for it
 ANY_FIGURE = -1  # in a Refuted, where a cluster has had too many to store each
@@ -140,7 +140,7 @@ class State(Struct, frozen=True, cache_hash=True, gc=False):
 
     @property
     def nodes_were_compared(self) -> bool:
-        """With the bill, so that any unbilled one is among the items."""
+        """Whether every Node was compared with the bill, so that any unbilled one is among the items."""
         return self.count_of(OVERBILLED) is not None
 
     @property
@@ -157,7 +157,7 @@ class State(Struct, frozen=True, cache_hash=True, gc=False):
         return sum(item.size.vcpus * seconds for item, seconds in amounts if isinstance(item, Machine))
 
     def item_seconds(self, start: int, end: int) -> Iterator[tuple[Item, int]]:
-        """Whole numbers that add up to the same however an average's time is cut."""
+        """Each item's count summed over a span, in whole numbers that add up however an average's time is cut."""
         over = self.seconds
         return ((item, count * end // over - count * start // over) for item, count in self.counts)
 
@@ -174,7 +174,7 @@ def average(spans: Iterable[StateSpan]) -> State:
 
 
 def _added(counts: Iterable[tuple[Item, int]]) -> tuple[tuple[Item, int], ...]:
-    """Entries of 0 stay, since they say that something was looked at."""
+    """Sum the counts by item. Entries of 0 stay, since they say that something was looked at."""
     sums: Counter[Item] = Counter()
     for item, count in counts:
         sums[item] += count

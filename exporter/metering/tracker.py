@@ -63,7 +63,7 @@ class Batch:
 
 
 class Tracker:
-    """Not thread-safe. A snapshot takes effect only once the watches are confirmed past its moment."""
+    """Follows each cluster. Not thread-safe. A snapshot takes effect once the watches are confirmed past it."""
 
     def __init__(self, max_pending: int = MAX_PENDING) -> None:
         self.vcpu_seconds: Mapping[str, int] = {}  # replaced, never changed, so any thread may read it
@@ -134,9 +134,13 @@ class Tracker:
         ]
         observations = [
             Observation(
-                p.reading, p.start, self._cursor if p.end is None else p.end, p.departed, p.to_average
+                entry.reading,
+                entry.start,
+                self._cursor if entry.end is None else entry.end,
+                entry.departed,
+                entry.to_average,
             )
-            for p in pending
+            for entry in pending
         ]
         census = None if self._census is self._written_census else self._census
         rolls = self._roll_call.waiting()
@@ -145,21 +149,21 @@ class Tracker:
             or rolls
             or self._finished
             or self._of_busy_slot
-            or any(each.start < each.end for each in observations)
+            or any(observation.start < observation.end for observation in observations)
         ):
             return None
         return Batch(observations, census, self._census.coverage.management_id, self._cursor, pending, rolls)
 
     def acknowledge(self, batch: Batch, written_until: Sequence[int]) -> None:
-        """`written_until` has, for each observation, the first second that must be offered again."""
+        """Forget what was written. `written_until` has each observation's first second that must be offered again."""
         done = set()
         for pending, offered, until in zip(batch.pending, batch.observations, written_until, strict=True):
             pending.start = until
             if pending.start == pending.end and pending.departed == offered.departed:
                 done.add(pending)
         if done:
-            self._finished = deque(each for each in self._finished if each not in done)
-            self._of_busy_slot = [each for each in self._of_busy_slot if each not in done]
+            self._finished = deque(pending for pending in self._finished if pending not in done)
+            self._of_busy_slot = [pending for pending in self._of_busy_slot if pending not in done]
         self._roll_call.acknowledge(batch.rolls)
         self._written_census = batch.census or self._written_census
 
@@ -191,7 +195,7 @@ class Tracker:
         self.vcpu_seconds = dict.fromkeys(self._followed, 0) | counted
 
     def _call_roll(self, followed: _Followed) -> None:
-        """Under the source that is recorded, which for a cluster that flaps is not always the one that was read."""
+        """Note the machines under the recorded source, which for a cluster that flaps may not be the one read."""
         reading = followed.pending.reading
         if self._current:
             self._roll_call.call(self._cursor, reading, self._current.sightings.get(reading.cluster.uid))
@@ -258,9 +262,11 @@ def _averaged_here(held: Sequence[_Pending]) -> Iterator[_Pending]:
         reading = pending.reading
         return reading.cluster, reading.source, reading.known, reading.paused
 
-    for _, alike in groupby(sorted(held, key=lambda each: each.reading.cluster.uid), all_but_state):
+    for _, alike in groupby(sorted(held, key=lambda pending: pending.reading.cluster.uid), all_but_state):
         *_, last = group = list(alike)
-        for span in averaged([StateSpan(each.start, each.end or 0, each.reading.state) for each in group]):
+        for span in averaged(
+            [StateSpan(pending.start, pending.end or 0, pending.reading.state) for pending in group]
+        ):
             reading = replace(last.reading, state=span.state)
             departed = last.departed and span.end == last.end
             yield evolve(last, reading=reading, start=span.start, end=span.end, departed=departed)

@@ -18,7 +18,10 @@ from exporter.model.spans import DAY
 
 @contextmanager
 def open_ledger(location: str | None, access: Access) -> Iterator[Database]:
-    """A reader migrates a temporary copy. A writer migrates the ledger, unless that would lock an exporter out."""
+    """Open a ledger of any format.
+
+    A reader migrates a temporary copy. A writer migrates the ledger, unless that would lock an exporter out.
+    """
     with ExitStack() as stack:
         if access in ("write", "create"):
             database = stack.enter_context(open_for_recording(location, access, unless_in_use=True))
@@ -29,7 +32,7 @@ def open_ledger(location: str | None, access: Access) -> Iterator[Database]:
 
 
 def open_for_recording(location: str | None, access: Access, *, unless_in_use: bool = False) -> Database:
-    """It takes only the quick first step of a migration, after which usage can be recorded but not read."""
+    """Open a ledger after only the quick first step of a migration. Usage can then be recorded but not read."""
     try:
         return Database(location, access)
     except OutdatedError:
