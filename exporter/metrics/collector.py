@@ -29,7 +29,7 @@ Lines = dict[Family, list[bytes]]
 
 
 class Half(enum.Flag):
-    """How many series the workloads' half has is up to the tenants. The billing half has a few for each cluster."""
+    """A part of the metrics. Tenants decide how many workload series there are; billing has a few a cluster."""
 
     BILLING = enum.auto()
     WORKLOADS = enum.auto()
@@ -37,7 +37,7 @@ class Half(enum.Flag):
 
 
 class Collector:
-    """Each cache is rebuilt from what exists, so a deleted object's lines go with it."""
+    """Caches the lines. Each cache is rebuilt from what exists, so a deleted object's lines go with it."""
 
     def __init__(
         self,
@@ -63,7 +63,7 @@ class Collector:
         self._locks = {half: asyncio.Lock() for half in Half.BOTH}
 
     async def collect(self, halves: Half = Half.BOTH) -> Lines:
-        """A fault in one tenant's series costs those series, and never the scrape. Neither half waits for the other."""
+        """Gather the lines. A fault costs only one tenant's series, and neither half waits for the other."""
         lines: Lines = defaultdict(list)
         slicer = TimeSlicer()
         # The bills come last, so that they are the freshest.

@@ -32,7 +32,7 @@ _GZIP_LEVEL = 1
 
 @frozen(eq=False)
 class Scrape:
-    """An answer. Its blocks are the collector's own, so it is never in memory as a whole a second time."""
+    """The answer to a scrape. It shares the collector's blocks, so the text is never copied whole."""
 
     blocks: list[bytes]
     content_type: str
@@ -44,7 +44,7 @@ class Scrape:
         return None if self.gzipped else sum(map(len, self.blocks))
 
     async def chunks(self) -> AsyncGenerator[bytes, None]:
-        """Each is made only when the last has been taken."""
+        """Yield the body in chunks, making each only when the one before has been taken."""
         chunks = _in_chunks(self.blocks)
         if not self.gzipped:
             for chunk in chunks:
@@ -108,7 +108,7 @@ class Exposition:
         return await self._encoding.run((halves, content_type, gzipped), encode)
 
     async def measure_loop_lag(self) -> None:
-        """A probe misses the part of a hold before it is due, so it runs often while there is work."""
+        """Measure how late timers fire. A probe misses any delay before it is due, so it runs often under load."""
         pause = _PROBE_WHEN_IDLE
         while True:
             due, worked = time.monotonic() + pause, time.thread_time()

@@ -49,7 +49,7 @@ class Samples:
         self._lines: dict[Family, list[bytes]] = {}
 
     def add(self, family: Family, value: float | None, *more: str) -> None:
-        """An unknown value has no series."""
+        """Add a line, unless the value is unknown."""
         if value is None:
             return
         labels = self.subject

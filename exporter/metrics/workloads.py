@@ -90,7 +90,7 @@ def workload_blocks(labels: str, totals: Totals, allocation: Mapping[str, str]) 
 
 
 def _least_series(totals: Totals) -> int:
-    """The series whose number a tenant chooses. A workload has only a few others."""
+    """Count the series whose number a tenant chooses. A workload has only a few others."""
     return len(totals.requests) + len(totals.reserved) + len(totals.mig_instances) + len(totals.oom)
 
 

@@ -7,7 +7,7 @@ from attrs import frozen
 
 @frozen
 class Accounts:
-    """Case is ignored, so that work on one account still notices a name that differs from it only by case."""
+    """A set of accounts that ignores case, so that work on one notices a name that differs only by case."""
 
     folded: frozenset[str] | None  # None for all
 

@@ -40,7 +40,7 @@ class HostedCluster:
 
     @property
     def aliases(self) -> set[str]:
-        """The words by which a person may select it."""
+        """The names by which a person may select the cluster."""
         return {self.id, self.name, self.full_name} - {""}
 
     @property
@@ -110,9 +110,8 @@ class GpuSharing(NamedTuple):
     milli_advertised: int = 0  # under names like nvidia.com/gpu
     product: str = ""
     profile: str = ""  # the MIG profile that nvidia.com/gpu stands for, if any
-    replicas: tuple[
-        tuple[str, int], ...
-    ] = ()  # pods that share one, by MIG profile, or "" for nvidia.com/gpu
+    # How many pods share one GPU, by MIG profile, or "" for nvidia.com/gpu.
+    replicas: tuple[tuple[str, int], ...] = ()
 
 
 NOT_SHARED = GpuSharing()

@@ -40,14 +40,14 @@ class Kind(Enum):
         self.api_version = f"{group}/{version}" if group else version
 
     def paths(self, namespace: str = "") -> list[str]:
-        """One for each version that the decoder understands, the newest first."""
+        """The list's path in each API version that the decoder understands, the newest first."""
         root = "/apis" if self.group else "/api"
         scope = f"/namespaces/{namespace}" if namespace and self is not Kind.Namespace else ""
         versions = (self.api_version, *_OLDER_VERSIONS.get(self, ()))
         return [f"{root}/{version}{scope}/{self.plural}" for version in versions]
 
     def field_selector(self, namespace: str = "") -> str:
-        """What narrows a list where its path cannot."""
+        """The selector that narrows a list where its path cannot, or an empty string."""
         name = {Kind.ConfigMap: SIZES_NAME, Kind.Namespace: namespace}.get(self)
         return f"metadata.name={name}" if name else ""
 

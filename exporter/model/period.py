@@ -25,7 +25,7 @@ class Period:
 
     @classmethod
     def named(cls, text: str, now: float) -> "Period":
-        """As a user writes it, which may be `last` or `current`."""
+        """Parse a month as a user writes it, which may be `last` or `current`."""
         current = cls.containing(now)
         try:
             return {"current": current, "last": current.previous}.get(text.strip()) or cls.parse(text)

@@ -40,5 +40,5 @@ def whole_units(nanos: int) -> int:
 
 
 def as_number(nanos: int) -> int | float:
-    """The one conversion out of exact arithmetic."""
+    """Turn billionths into units. This is the only conversion out of exact arithmetic."""
     return nanos / NANO if nanos % NANO else nanos // NANO

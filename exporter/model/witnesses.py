@@ -15,7 +15,7 @@ Standing = Literal["billed", "transitional", "unbilled", "unknown", "stopped"]
 
 
 def machine_key(provider_id: str) -> str:
-    """Equal for one machine in every witness. On AWS it is the instance ID, and Azure's IDs differ in case."""
+    """A key that is equal for one machine in every witness: the instance ID on AWS, else the ID in lower case."""
     folded = provider_id.lower()
     return folded.rpartition("/")[2] if folded.startswith("aws:") else folded
 
@@ -28,7 +28,7 @@ class Instance:
     namespace: str = ""
     provider_id: str = ""
     labels: MachineLabels = NO_LABELS
-    size: Size | None = None  # It counts where no instance type gives one.
+    size: Size | None = None  # counts only where no instance type gives a size
     added_milli_gpus: int | None = None  # cards that are attached beside those of the type
     running: bool | None = None
     started_at: int | None = None

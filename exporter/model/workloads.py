@@ -1,6 +1,6 @@
 """The records that workload totals are made from.
 
-None holds its object's name, so the replicas of one workload are equal and share one record.
+No record holds its object's name, so the replicas of one workload are equal and share one record.
 """
 
 from typing import Literal, NamedTuple

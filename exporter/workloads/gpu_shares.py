@@ -19,7 +19,7 @@ _OF_FOUR_SLICES = re.compile(r"(?:1g\.6|2g\.12|4g\.24|2g\.48|4g\.96)gb|gfx")
 
 
 def share_of_card(profile: str, sharing: GpuSharing, instance_type: str, milli_cards: int | None) -> Fraction:
-    """For one GPU that a device plugin advertises. `profile` is empty unless it is asked for as a MIG instance."""
+    """The part of a card in one GPU of a device plugin. `profile` is empty unless a MIG instance is asked for."""
     share = share_of_device(profile or sharing.profile, sharing, instance_type)
     share /= dict(sharing.replicas).get(profile, 1)
     if profile or not (milli_cards and sharing.milli_advertised):
@@ -29,9 +29,11 @@ def share_of_card(profile: str, sharing: GpuSharing, instance_type: str, milli_c
 
 
 def share_of_device(profile: str, sharing: GpuSharing, instance_type: str) -> Fraction:
-    """For a MIG instance, or without a profile for a card, that is not shared further."""
+    """The part of a card in a MIG instance that is not shared further. Without a profile it is the whole card."""
     if not profile:
         return Fraction(1)
-    by_model = (n for model, n in _SLICES_BY_MODEL if model.search(f"{sharing.product} {instance_type}"))
+    by_model = (
+        slices for model, slices in _SLICES_BY_MODEL if model.search(f"{sharing.product} {instance_type}")
+    )
     slices = next(by_model, 4 if _OF_FOUR_SLICES.search(profile) else 7)
     return Fraction(min(compute_slices([(profile, 1)]), slices), slices)

@@ -18,7 +18,7 @@ class WorkloadIndex:
         self._parents: dict[Ref, Ref] = {}
         self._children: dict[Ref, set[Ref]] = {}
         self._oom = OomLog()
-        self._changed: set[Ref] | None = None  # None: anything may have
+        self._changed: set[Ref] | None = None  # None if any workload may have changed
         self._changed_size = 0
 
     @property
@@ -117,5 +117,5 @@ class WorkloadIndex:
 
 
 def _all_in(namespace: str) -> Ref:
-    """It stands for the namespace's workloads, which are looked up once for all changes."""
+    """A stand-in for all of a namespace's workloads, which `take_changes` looks up once."""
     return Ref(namespace, "", "")

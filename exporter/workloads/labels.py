@@ -15,7 +15,7 @@ def metric_label(key: str) -> str:
 
 
 def label_value(key: str, own: Labels, inherited: Labels | None) -> str:
-    """Empty if neither has the label. `inherited` is the Namespace's, or None while that is unknown."""
+    """A label's own or inherited value, or empty. `inherited` is the Namespace's labels, or None while unknown."""
     return dict(own).get(key) or (UNKNOWN if inherited is None else dict(inherited).get(key, ""))
 
 

@@ -23,7 +23,7 @@ _SLICES_BY_ID = {"0": 7, "9": 3, "15": 1}
 def reserved_instances(pod: PodResources) -> dict[str, int]:
     """Billionths by profile. Names are unified first, as an init container may spell its slice differently."""
     return sum_containers(
-        (c.role, tuple(profiles(container_requests(c, pod)))) for c in pod.containers
+        (container.role, tuple(profiles(container_requests(container, pod)))) for container in pod.containers
     ).reserved
 
 
@@ -42,7 +42,7 @@ def unmapped_containers(pod: PodResources) -> int:
 
 
 def profile_of_device(name: str) -> str:
-    """As much as a DRA device's name tells, or nothing for a whole card. In doubt it is the smallest."""
+    """The MIG profile that a DRA device's name tells, the smallest if in doubt, or empty for a whole card."""
     if match := _DEVICE_BY_PROFILE.search(name):
         return f"{match[1]}.{match[2] or '?'}"
     if match := _DEVICE_BY_ID.search(name):

@@ -46,7 +46,7 @@ class OomLog:
         return set(self._histories)
 
     def record(self, workload: Ref, kill: OomKill, now: float | None) -> None:
-        """`now` is None for a dump, in which no kill is too old."""
+        """Count a kill, unless it is known or too old. `now` is None for a dump, in which none is too old."""
         at: float = kill.at or 0
         if now is not None:
             at = min(kill.at or now, now)

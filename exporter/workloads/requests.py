@@ -12,7 +12,9 @@ class Footprint(NamedTuple):
 
 
 def pod_footprint(pod: PodResources) -> Footprint:
-    footprint = sum_containers((c.role, container_requests(c, pod)) for c in pod.containers)
+    footprint = sum_containers(
+        (container.role, container_requests(container, pod)) for container in pod.containers
+    )
     # The pod's status also sums up its containers for the resources that its spec does not name.
     named = {name for name, _ in pod.pod_requests if _is_pod_level(name)}
     of_pod = _during_resize(pod.pod_requests, pod.pod_actual, pod)
@@ -34,7 +36,7 @@ def _during_resize(wanted: Amounts, actual: Amounts | None, pod: PodResources) -
 
 
 def sum_containers(containers: Iterable[tuple[Role, Amounts]]) -> Footprint:
-    """Init containers and sidecars must come in the order in which they start."""
+    """Add up the containers' requests. Init containers and sidecars must come in the order in which they start."""
     running: dict[str, int] = {}
     sidecars: dict[str, int] = {}
     starting: dict[str, int] = {}

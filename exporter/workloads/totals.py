@@ -51,7 +51,7 @@ class Totals:
             add(self.mig_instances, instances.items(), count)
 
     def absorb(self, other: "Totals") -> None:
-        """Add what another holds. Its trouble stays its own."""
+        """Add another's requests, pods and MIG instances, but not its kills, evictions or unmapped containers."""
         add(self.requests, other.requests.items())
         add(self.reserved, other.reserved.items())
         add(self.pods, other.pods.items())
