@@ -20,6 +20,7 @@ from exporter.sources.decode.wire import (
     label_text,
     mebibytes,
     text_at,
+    time_if_given,
     time_if_valid,
 )
 
@@ -48,7 +49,7 @@ class _Place(Wire, frozen=True):
 
     @property
     def aws_account(self) -> str:
-        """That of the role which launches its machines, since a shared VPC has roles in another account."""
+        """The account of the role that launches the machines. A shared VPC has other roles in another account."""
         role = self.roles_ref.get("nodePoolManagementARN")
         found = re.fullmatch(r"arn:[\w-]+:iam::([0-9]{12}):.*", str(role))
         return found[1] if found else ""
@@ -101,8 +102,8 @@ def hosted_cluster(source: HostedClusterObject, account_label: str | None) -> Ho
         id=spec.cluster_id,
         platform=spec.platform.type,
         account=account or "",
-        created_at=parse_time(meta.creation_timestamp) if meta.creation_timestamp else None,
-        deleting_at=parse_time(meta.deletion_timestamp) if meta.deletion_timestamp else None,
+        created_at=time_if_given(meta.creation_timestamp),
+        deleting_at=time_if_given(meta.deletion_timestamp),
         paused_until=_paused_until(str(spec.paused_until)),
         autonode_enabled=spec.auto_node.provisioner_config.name == "Karpenter",
         autonode_vcpus=source.status.auto_node.vcpus,
@@ -148,7 +149,7 @@ class _Placement(Wire, frozen=True):
 
 
 class _Machine(Wire, frozen=True):
-    """Each platform has its own word for an instance type."""
+    """A pool's machine on any platform, each of which has its own word for an instance type."""
 
     instance_type: Name = ""
     vm_size: Name = ""
@@ -219,7 +220,7 @@ class _PoolStatus(Wire, frozen=True):
 
 
 class _PoolAnnotations(Wire, frozen=True):
-    """Only its presence matters."""
+    """Only the presence of the patch matters."""
 
     vm_patch: Any = msgspec.field(default=None, name="hypershift.openshift.io/kubevirt-vm-jsonpatch")
 
@@ -263,7 +264,7 @@ def node_pool(source: NodePoolObject) -> NodePool:
             or source.spec.management.upgrade_type == "InPlace"  # Machines outlive a change of type.
             or meta.annotations.vm_patch is not None
         ),
-        deleting_at=parse_time(meta.deletion_timestamp) if meta.deletion_timestamp else None,
+        deleting_at=time_if_given(meta.deletion_timestamp),
         labels_its_nodes=platform.type != "None" and platform.ibmcloud.provider_type != "UPI",
         memory_mib=mebibytes(compute.memory),
         arch=source.spec.arch,

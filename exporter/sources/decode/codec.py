@@ -133,9 +133,9 @@ class Codec:
             return self._key(namespace or "default", name), record, version
 
     def _reduce(self, item: Any) -> None:
-        """Leave nothing of a listed object but its entry, as `metadata`.
+        """Overwrite every field of a listed object with its entry, so that the rest is freed at once.
 
-        Doing so as soon as it is decoded keeps the work within the processor's cache, which a page would not fit.
+        This keeps the work within the processor's cache, which a whole page would not fit.
         """
         self._room -= 1
         if self._room < 0:

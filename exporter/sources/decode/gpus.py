@@ -73,7 +73,7 @@ def _words(name: str) -> str:
 
 
 def cards_of_node(labels: _Fields, capacity: _Fields) -> int | None:
-    """What a Node advertises counts as cards only while nothing says that they are divided."""
+    """A Node's cards in thousandths, or None if unknown. Advertised GPUs count unless labels say they are divided."""
     if len(capacity) > _MAX_RESOURCES:
         return None
     offered = {}
@@ -90,7 +90,7 @@ def cards_of_node(labels: _Fields, capacity: _Fields) -> int | None:
 
 
 def _is_of_a_gpu(resource: str) -> bool:
-    """These vendors also name network cards and much else."""
+    """Whether a resource is a GPU or a slice of one. These vendors also name network cards and much else."""
     if resource.startswith("nvidia.com/"):
         is_slice = _SLICE.search(_words(resource)) and not _NO_GPU.search(_words(resource))
         return bool(resource == _NVIDIA_GPU or is_slice or _cards_of_device(resource))
@@ -112,9 +112,10 @@ def _nvidia(labels: _Fields, offered: _Offered) -> int | None:
 
 
 def _with_nvidias_driver(labels: _Fields, offered: _Offered) -> int | None:
-    """`gpu.count` is of cards however they are shared, and under the MIG strategies `none` and `mixed`.
+    """The cards that NVIDIA's driver runs, in thousandths, or None if unknown.
 
-    Under `single` it is of MIG instances, and nothing says how many of those each card has.
+    `gpu.count` counts cards however they are shared, also under the MIG strategies `none` and `mixed`. Under
+    `single` it counts MIG instances, and nothing says how many of those each card has.
     """
     product = label_text(labels.get("nvidia.com/gpu.product"))
     is_mig = "-MIG-" in product or "nvidia.com/gpu.slices.gi" in labels
@@ -135,7 +136,7 @@ def _with_nvidias_driver(labels: _Fields, offered: _Offered) -> int | None:
 
 
 def _amd(labels: _Fields, offered: _Offered) -> int | None:
-    """In any mode but SPX, each partition of a card is advertised as a GPU."""
+    """AMD's cards, or None if they are divided: in any mode but SPX, each partition is advertised as a GPU."""
     own = {name: milli for name, milli in offered.items() if milli and name.startswith("amd.com/")}
     modes = [label_text(labels[key]) for key in _AMD_PARTITION_LABELS if key in labels]
     is_divided = own.keys() - _AMD_WHOLE or not all(mode.startswith("spx") for mode in modes)
@@ -143,23 +144,23 @@ def _amd(labels: _Fields, offered: _Offered) -> int | None:
 
 
 def _intel(labels: _Fields, offered: _Offered) -> int:
-    """Intel's plugin can advertise each card many times. Its label lists them, as in 0.1.2."""
+    """Intel's cards, by the label that lists them as in 0.1.2, since the plugin can advertise each many times."""
     if numbers := label_text(labels.get("gpu.intel.com/gpu-numbers")):
         return len(numbers.split(".")) * MILLI
     return sum(offered.get(name, 0) for name in _INTEL_GPUS)
 
 
 def sharing_of_node(labels: _Fields, capacity: _Fields) -> GpuSharing:
-    """GPU feature discovery labels each resource with its replicas, under the name that it has when not shared."""
+    """How a Node divides its cards. GPU feature discovery labels the replicas under a resource's unshared name."""
     product = label_text(labels.get("nvidia.com/gpu.product"))
     advertised = sum(milli_gpus(capacity[name]) or 0 for name in WHOLE_GPUS if name in capacity)
     if not (product or advertised or "nvidia.com/gpu.count" in labels):
         return NOT_SHARED
     keys = [key for key in labels if key.endswith(".replicas") and len(key) <= _MAX_DEVICE_NAME]
     shared = {
-        key.removesuffix(".replicas"): n
+        key.removesuffix(".replicas"): count
         for key in keys[:_MAX_PROFILES]
-        if (n := _whole(labels[key]) or 0) > 1
+        if (count := _whole(labels[key]) or 0) > 1
     }
     replicas = dict(mig.profiles(tuple(shared.items())))
     if _NVIDIA_GPU in shared:

@@ -178,7 +178,7 @@ class ResourceClaimObject(Wire, frozen=True):
 
 
 def resource_claim(source: ResourceClaimObject, label_keys: Sequence[str]) -> Holding | None:
-    """The devices that pods hold through it, under Dynamic Resource Allocation."""
+    """The devices that pods hold through a claim, under Dynamic Resource Allocation."""
     classes, devices = _classes(source.spec), _held(source)
     if not devices:
         return None
@@ -189,7 +189,9 @@ def resource_claim(source: ResourceClaimObject, label_keys: Sequence[str]) -> Ho
     meta = source.metadata
     # The scheduler makes such a claim for a request like nvidia.com/gpu, and the pod counts that already.
     gpus = (
-        [] if meta.annotations.for_extended_resource else [d for d in devices if d.driver.startswith("gpu.")]
+        []
+        if meta.annotations.for_extended_resource
+        else [device for device in devices if device.driver.startswith("gpu.")]
     )
     held = tuple((f"{name}{OF_DEVICE_CLASS}", count * NANO) for name, count in sorted(counts.items()))
     return meta.holding(
@@ -215,7 +217,13 @@ def _classes(spec: _DeviceSpec) -> dict[str, str]:
 def _held(source: ResourceClaimObject) -> list[_Result]:
     """The devices that a claim holds. Admin access takes none, and several shares of one are still one."""
     results = source.status.allocation.devices.results
-    return list({(r.driver, r.pool, r.device): r for r in results if not r.admin_access}.values())
+    return list(
+        {
+            (result.driver, result.pool, result.device): result
+            for result in results
+            if not result.admin_access
+        }.values()
+    )
 
 
 def _node(selector: _NodeSelector) -> str:

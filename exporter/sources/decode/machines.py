@@ -11,18 +11,19 @@ from exporter.model.kinds import Kind
 from exporter.model.machines import MILLI, Size
 from exporter.model.memory import small_cache
 from exporter.model.quantity import whole_units
-from exporter.model.times import parse_time
 from exporter.model.witnesses import Instance
 from exporter.sources.decode.gpus import passed_through
 from exporter.sources.decode.wire import (
     Count,
     Metadata,
     Name,
+    Present,
     TimedCondition,
     Wire,
     cached_quantity,
     mebibytes,
     text_at,
+    time_if_given,
     time_if_valid,
 )
 
@@ -55,7 +56,11 @@ class Device(Wire, frozen=True):
 
 def cards_among(devices: tuple[Device, ...]) -> int | None:
     cards = [passed_through([device.device_name]) for device in devices]
-    return None if None in cards else sum((n or 0) * d.count for n, d in zip(cards, devices, strict=True))
+    return (
+        None
+        if None in cards
+        else sum((milli or 0) * device.count for milli, device in zip(cards, devices, strict=True))
+    )
 
 
 class _Named(Wire, frozen=True):
@@ -99,7 +104,7 @@ def machine(source: MachineObject) -> Instance:
     # A Machine can wait for hours until its cloud has room for it.
     launch = conditions.get("InfrastructureReady")
     launched_at = time_if_valid(launch.last_transition_time) if launch and launch.holds else None
-    created_at = parse_time(meta.creation_timestamp) if meta.creation_timestamp else None
+    created_at = time_if_given(meta.creation_timestamp)
     infrastructure = source.spec.infrastructure_ref.name
     return Instance(
         name=meta.name,
@@ -109,7 +114,7 @@ def machine(source: MachineObject) -> Instance:
             status.phase, bool(status.node_ref.name) or (False if status.phase else None)
         ),
         started_at=created_at if status.node_ref.name else launched_at or created_at,
-        deleting_at=parse_time(meta.deletion_timestamp) if meta.deletion_timestamp else None,
+        deleting_at=time_if_given(meta.deletion_timestamp),
         node_name=status.node_ref.name,
         pool=sys.intern(meta.annotations.pool),
         infrastructure=meta.name if infrastructure == meta.name else infrastructure,
@@ -149,11 +154,9 @@ class _Domain(Wire, frozen=True):
     devices: _Devices = _Devices()
 
     def size(self) -> Size | None:
-        """A guaranteed pool's VMs have requests in place of cores."""
-        counts, requests = (
-            [n for n in (self.cpu.cores, self.cpu.sockets, self.cpu.threads) if n],
-            self.resources.requests,
-        )
+        """The VM's size. A guaranteed pool's VMs have CPU requests in place of cores."""
+        counts = [count for count in (self.cpu.cores, self.cpu.sockets, self.cpu.threads) if count]
+        requests = self.resources.requests
         vcpus = math.prod(counts) if counts else whole_units(cached_quantity(requests.cpu or 0))
         cards = cards_among((*self.devices.host_devices, *self.devices.gpus))
         return Size(vcpus, mebibytes(self.memory.guest or requests.memory), cards) if vcpus else None
@@ -179,10 +182,6 @@ class _Accelerator(Wire, frozen=True):
     count: Count = 0
 
 
-class _Present(Wire, frozen=True):
-    pass
-
-
 class _InfrastructureSpec(_Spec, frozen=True):
     """The fields of all platforms, each of which has its own words."""
 
@@ -190,8 +189,8 @@ class _InfrastructureSpec(_Spec, frozen=True):
     vm_size: Name = ""
     flavor: Name = ""
     market_type: str = ""
-    spot_market_options: _Present | None = None
-    spot_vm_options: _Present | None = msgspec.field(default=None, name="spotVMOptions")
+    spot_market_options: Present | None = None
+    spot_vm_options: Present | None = msgspec.field(default=None, name="spotVMOptions")
     capacity_reservation_id: str = ""
     capacity_reservation_preference: str = ""
     tenancy: Name = ""
@@ -250,6 +249,6 @@ def _shared(labels: MachineLabels) -> MachineLabels:
 
 
 def salvage_instance(document: object, problem: str) -> Instance:
-    """It keeps its namespace, so that it spoils the witness of one cluster alone."""
+    """A malformed object's record. It keeps the namespace, so that it spoils only one cluster's witness."""
     namespace, name = (text_at(document, "metadata", field) for field in ("namespace", "name"))
     return Instance(name, namespace, problem=problem)

@@ -91,7 +91,11 @@ def node(source: NodeObject) -> Node:
 
 
 def _out_of_service_at(source: NodeObject) -> int | None:
-    times = [c.last_transition_time for c in source.status.conditions if c.type == "Ready" and not c.holds]
+    times = [
+        condition.last_transition_time
+        for condition in source.status.conditions
+        if condition.type == "Ready" and not condition.holds
+    ]
     if source.spec.unschedulable:
         cordons = (taint for taint in source.spec.taints if taint.key == "node.kubernetes.io/unschedulable")
         times += [taint.time_added for taint in cordons]

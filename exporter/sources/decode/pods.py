@@ -22,7 +22,16 @@ from exporter.model.workloads import (
     Role,
 )
 from exporter.sources.decode.owners import OwnedMetadata, chosen_labels, controller_of
-from exporter.sources.decode.wire import Condition, Name, Quantities, Wire, amounts, cached_quantity, is_true
+from exporter.sources.decode.wire import (
+    Condition,
+    Name,
+    Present,
+    Quantities,
+    Wire,
+    amounts,
+    cached_quantity,
+    is_true,
+)
 from exporter.workloads.requests import largest
 
 _MAX_MESSAGE = 300
@@ -63,10 +72,6 @@ class _Volume(Wire, frozen=True):
     config_map: _Source | None = None
 
 
-class _Present(Wire, frozen=True):
-    """Only that it is there counts."""
-
-
 class _Spec(Wire, frozen=True):
     node_name: Name = ""
     containers: Annotated[tuple[_Container, ...], msgspec.Meta(max_length=512)] = ()
@@ -74,7 +79,7 @@ class _Spec(Wire, frozen=True):
     resources: _Resources = _NO_RESOURCES
     overhead: Quantities = {}
     volumes: Annotated[tuple[_Volume, ...], msgspec.Meta(max_length=2048)] = ()
-    resource_claims: tuple[_Present, ...] = ()
+    resource_claims: tuple[Present, ...] = ()
 
 
 class _Terminated(Wire, frozen=True):
@@ -107,7 +112,7 @@ class _Status(_Allocated, frozen=True):
     conditions: tuple[Condition, ...] = ()
     container_statuses: Annotated[tuple[_ContainerStatus, ...], msgspec.Meta(max_length=512)] = ()
     init_container_statuses: Annotated[tuple[_ContainerStatus, ...], msgspec.Meta(max_length=512)] = ()
-    extended_resource_claim_status: _Present | None = None
+    extended_resource_claim_status: Present | None = None
 
 
 class PodObject(Wire, frozen=True):
@@ -116,8 +121,8 @@ class PodObject(Wire, frozen=True):
     status: _Status = _Status()
 
 
-# All that a pod's resources follow from: its init containers, its other containers, what the kubelet has given
-# to each, the pod's own resources, its overhead, what the kubelet has given to it, and whether a resize cannot be done.
+# All that a pod's resources follow from: its init containers, its other containers, what the kubelet has given each,
+# the pod's own resources, its overhead, what the kubelet has given the pod, and whether a resize is infeasible.
 _Given = tuple[_Resources, Quantities]
 _DEMANDS = msgspec.json.Decoder(
     tuple[list[_Container], list[_Container], dict[str, _Given], _Resources, Quantities, _Given, bool]
@@ -168,16 +173,16 @@ def pod(resource_annotation: str | None, label_keys: Sequence[str], source: PodO
 
 @small_cache
 def _resources(demands: bytes, annotated: Amounts) -> PodResources:
-    """Few pods differ in these. As JSON they are a key for the cache, and far quicker made than the record."""
-    first, apps, given, own, overhead, given_to_pod, infeasible = _DEMANDS.decode(demands)
-    roles: list[Role] = ["sidecar" if entry.restart_policy == "Always" else "init" for entry in first]
+    """Build a pod's resources from `_DEMANDS` as JSON, which is a cache key that is far quicker to make."""
+    inits, apps, given, own, overhead, given_to_pod, infeasible = _DEMANDS.decode(demands)
+    roles: list[Role] = ["sidecar" if container.restart_policy == "Always" else "init" for container in inits]
     containers = [
         Container(
             role or "app",
-            amounts(entry.resources.requests),
-            _actual(*given[entry.name]) if entry.name in given else None,
+            amounts(container.resources.requests),
+            _actual(*given[container.name]) if container.name in given else None,
         )
-        for role, entry in zip_longest(roles, first + apps)
+        for role, container in zip_longest(roles, inits + apps)
     ]
     return _shared_resources(
         tuple(containers),
@@ -246,7 +251,9 @@ def _kills(source: PodObject) -> Iterator[OomKill]:
 def _memory(spec: _Spec, status: _ContainerStatus) -> int:
     """A container's memory request or limit, the larger. Status comes first, as the spec may ask for a resize."""
     declared = [
-        entry.resources for entry in spec.init_containers + spec.containers if entry.name == status.name
+        container.resources
+        for container in spec.init_containers + spec.containers
+        if container.name == status.name
     ]
     for resources in (status.resources, *declared):
         if base := max(map(cached_quantity, (resources.requests.get("memory", 0), resources.limits.memory))):

@@ -32,6 +32,10 @@ class Wire(msgspec.Struct, rename="camel", frozen=True, gc=False):
     """Fields that a subclass does not declare are skipped without being built."""
 
 
+class Present(Wire, frozen=True):
+    """An object of which only the presence counts."""
+
+
 class Metadata(Wire, frozen=True):
     name: Annotated[str, msgspec.Meta(min_length=1, max_length=512)]
     namespace: Name = "default"
@@ -76,7 +80,7 @@ def text_at(document: object, *path: str) -> str:
 
 
 def has_more_values(body: bytes | bytearray, most: int) -> bool:
-    """Ask before decoding, since a value as short as `{}` then takes a hundred times its length."""
+    """Whether JSON has over `most` values, by its commas. Decoded, even `{}` takes a hundred times its length."""
     return len(body) > most and body.count(b",") > most
 
 
@@ -100,6 +104,10 @@ def _parse(quantities: tuple[tuple[str, str | int | float], ...]) -> Amounts:
 
 def label_text(value: object) -> str:
     return sys.intern(str(value)[:_MAX_LABEL_LENGTH]) if isinstance(value, str | int | float) else ""
+
+
+def time_if_given(text: str | None) -> int | None:
+    return parse_time(text) if text else None
 
 
 def time_if_valid(value: object) -> int | None:

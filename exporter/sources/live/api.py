@@ -57,7 +57,7 @@ class Endpoint:
     headers: tuple[tuple[str, str], ...] = ()  # sent with every request; a name may repeat
 
     def digest(self) -> str:
-        """Tell this cluster from others. The address alone won't do: in a pod, all clusters have the same."""
+        """A hash that tells this cluster from others. The address alone won't do: in a pod, all have the same."""
         trusted = sorted(self.tls.get_ca_certs(binary_form=True))
         return hashlib.sha256(b"".join([self.server.encode(), *trusted])).hexdigest()
 
@@ -65,7 +65,7 @@ class Endpoint:
 class Api:
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
-        # It is set while the latest request has had no answer at all.
+        # Set while the latest request has had no answer at all.
         self.unreachable: Failure | None = None
         self._refused = False
         self._open: set[aiohttp.ClientResponse] = set()
@@ -203,7 +203,7 @@ async def _body(response: aiohttp.ClientResponse) -> bytearray:
 
 
 def _probed_socket(address: AddrInfoType) -> socket.socket:
-    """TCP keep-alives hold a quiet watch open through NATs, and reveal a peer that is gone."""
+    """A socket with TCP keep-alives, which hold a quiet watch open through NATs and reveal a peer that is gone."""
     family, kind, protocol, _, _ = address
     probed = socket.socket(family, kind, protocol)
     probed.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
@@ -228,7 +228,7 @@ async def _status_error(response: aiohttp.ClientResponse) -> ApiError:
 
 
 def _phrase(status: int) -> str:
-    """The standard words, since a proxy's own could repeat the password that it was sent."""
+    """The standard phrase for a status, since a proxy's own could repeat the password that it was sent."""
     return http.client.responses.get(status, "")
 
 

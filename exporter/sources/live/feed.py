@@ -50,11 +50,11 @@ class FeedTiming:
     watch_seconds: int
     short_watch_seconds: int  # where something on the way cuts idle connections
     watch_grace: float  # how late a watch may end
-    trusted_for: float  # after a confirmation
-    stale_after: float  # after a failure, if that is sooner
+    trusted_for: float  # how long the store stays current after a confirmation
+    stale_after: float  # how long the store stays current after a failure, at most
     longest_backoff: float
     relist_after: float
-    # One class tries a server that gave no answer. The rest wait for it, and leave the gate to others.
+    # Whether these feeds try a server that gave no answer. The others wait for that, and leave the gate free.
     probes: bool
 
 
@@ -93,7 +93,7 @@ class Feed:
         self._long_watches_cut = 0
         self._logged: tuple[str, bool] | None = None  # a failure's reason, and whether its kind was unused
         self._fills = False  # Whether the list in progress has nothing to replace.
-        self._found_objects = False  # Whether the last list had any, even such as hold nothing.
+        self._found_objects = False  # Whether the last list had any, even ones that gave no record.
 
     async def run(self) -> None:
         started, looks_for_crd = time.monotonic(), Backoff(self._timing.watch_seconds)
@@ -136,7 +136,7 @@ class Feed:
             self._store.on_wanted = None
 
     def _gives_up(self, waited: float) -> bool:
-        """A single list is tried again only when the server asks for that, and not for ever."""
+        """Whether a single list should stop trying. It retries only when the server asks, and not for ever."""
         failure = self._store.failure
         if failure and failure.ask_again and waited > FIRST_TRY_SECONDS:
             self._store.failure = Failure("timeout", failure.message)
@@ -190,7 +190,7 @@ class Feed:
         )
 
     def _take(self, page: Page) -> tuple[str, str]:
-        """Return the token of the next page, and the list's version."""
+        """Store a page's records, and return the next page's token and the list's version."""
         store = self._store
         self._found_objects |= bool(page.entries)
         for key, record, _ in page.entries:
@@ -227,7 +227,7 @@ class Feed:
                 self._page_size = max(self._page_size // 5, 1)
 
     async def _watch(self, version: str) -> None:
-        """Return when it is time to list again, which heals whatever a watch missed without a sign."""
+        """Watch until it is time to list again, which corrects whatever a watch missed without a sign."""
         timing, self._version = self._timing, version
         gets_cut = self._long_watches_cut >= _CUTS_THAT_ARE_NO_ACCIDENT
         period = timing.short_watch_seconds if gets_cut else timing.watch_seconds
@@ -333,7 +333,7 @@ class Feed:
 
 
 async def _first_watch_seconds(period: int) -> int:
-    """Spread the feeds over the period, but in groups. Later watches last whole periods, which keeps the groups."""
+    """A first watch's length, which spreads the feeds over the period in groups. Later watches keep the groups."""
     if period < 2 * _TICK:
         return random.randint(1, period)
     await asyncio.sleep(aligned_delay(0, _FINE_TICK))  # The server counts whole seconds only.

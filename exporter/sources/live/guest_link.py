@@ -76,7 +76,7 @@ class GuestLink:
             patience.cancel()
 
     async def _poll_secret(self) -> None:
-        """A watch would need the right to read every Secret of the namespace."""
+        """Keep the credentials current by polling. A watch would need the right to read the namespace's Secrets."""
         backoff = Backoff(self._reader.longest_backoff)
         async with TidyTaskGroup() as sessions:
             while True:
@@ -225,7 +225,7 @@ class _WorkloadKeeper:
         guest, share = self._guest, self._guest.share
 
         def feed_failed(error: ApiError) -> None:
-            # The index may now differ from the records, and a new list of equal records would not mend it.
+            # The index may now differ from the records, and a new list of equal records would not fix it.
             if error.reason == "internal" and not share.closed:
                 guest.drop_workloads(*error.failure)
 
@@ -237,7 +237,7 @@ class _WorkloadKeeper:
         await run_until(_closing(share), *work)
 
     async def _meter_while_dropped(self, api: Api) -> None:
-        """Volumes and load balancers are billed, so a guest must not be rid of them by having many pods."""
+        """Keep counting volumes and load balancers while the workloads are dropped, since they are billed."""
         guest, room, need = self._guest, _RoomWait(self._reader.settings.stale_after), 0
         while not guest.discarded:
             await guest.origin.progress.until(lambda: guest.dropped)
@@ -247,7 +247,7 @@ class _WorkloadKeeper:
                 await room.wait(share)
 
     async def _read_provisions(self, api: Api, earlier_need: int) -> GuestAllowance:
-        """Return their share once the workloads are back, or it is dropped as well."""
+        """Read volumes and load balancers until the workloads are back or these are dropped too. Return their share."""
         guest = self._guest
         share, stores = guest.count_provisions_apart(earlier_need)
 

@@ -36,7 +36,7 @@ class LiveSource:
         identifies: bool = False,
         once: bool = False,
     ) -> None:
-        """With `identifies`, it finds out the management cluster's ID, which a ledger needs."""
+        """With `identifies`, also find out the management cluster's ID, which a ledger needs."""
         self._inventory = inventory
         self.endpoint = endpoint
         self._access = access
@@ -78,7 +78,9 @@ class LiveSource:
         await inventory.progress.until(
             lambda: inventory.witnesses_tried and inventory.workloads_tried, gather_for=_BURST
         )
-        failures = {s.kind.plural: s.failure for s in inventory.machines.stores.values() if s.failure}
+        failures = {
+            store.kind.plural: store.failure for store in inventory.machines.stores.values() if store.failure
+        }
         for plural, failure in failures.items():
             log.warning(
                 f"cannot read {plural}, so the bills are not checked against them", **failure._asdict()
@@ -152,7 +154,7 @@ class LiveSource:
 
 
 def require_roster(inventory: Inventory, endpoint: Endpoint) -> None:
-    """A single look at the fleet is worth nothing without its HostedClusters and NodePools."""
+    """Raise InputError unless HostedClusters and NodePools were listed, without which a look is worthless."""
     if (store := _unlisted_store(inventory)) and (failure := store.failure):
         hint = "; is HyperShift installed there?" if failure.reason == "not_found" else ""
         raise InputError(f"cannot list {store.kind.plural} at {endpoint.server}: {failure.message}{hint}")

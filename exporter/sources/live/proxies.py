@@ -11,7 +11,7 @@ from yarl import URL
 
 @frozen
 class Proxy:
-    """The password is kept apart from the address, so that no library can quote it in an error."""
+    """An HTTP proxy. Its password is kept apart from its address, so that no library can quote it in an error."""
 
     address: URL
     headers: Mapping[str, str] = field(repr=False)
@@ -37,7 +37,10 @@ class Proxy:
 
 
 def proxy_from_environment(server: URL, environment: Mapping[str, str]) -> str | None:
-    """Go's rules, which kubectl follows. Python's own know no CIDR, prefer lower case and proxy loopback."""
+    """The proxy for a server, by Go's rules as in kubectl.
+
+    Python's own know no CIDR, prefer lower case and proxy loopback.
+    """
 
     def setting(name: str) -> str:
         return environment.get(name.upper()) or environment.get(name, "")

@@ -77,7 +77,10 @@ class AccessReviews:
         return (await self._create("authorization", "SubjectAccessReview", spec)).allowed
 
     async def _accounts_in_rules(self, token: str) -> list[str]:
-        """Only users themselves can list their rules. These are candidates, since a RoleBinding's are among them."""
+        """The accounts named in the user's rules, which only the user can list.
+
+        They are only candidates, since a RoleBinding's rules are among them.
+        """
 
         async def authorize(_was_refused: bool) -> str:
             return f"Bearer {token}"

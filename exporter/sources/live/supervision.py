@@ -1,4 +1,4 @@
-"""Stop tasks tidily, and keep an exception in one guest's from reaching those of the others."""
+"""Stop tasks tidily, and keep an exception in one guest's tasks from reaching another's."""
 
 import asyncio
 import contextlib
@@ -9,7 +9,7 @@ Result = TypeVar("Result")
 
 
 class TidyTaskGroup(asyncio.TaskGroup):
-    """Its cancelled tasks are freed at once, with all that their frames held.
+    """A task group whose cancelled tasks are freed at once, with all that their frames held.
 
     Before Python 3.13, such a task is in a reference cycle through its traceback, and full collections are rare here.
     """
