@@ -12,11 +12,11 @@ from exporter.usage.totals import keys_among
 RowKind = Literal["workload", "idle", "unallocated", "shared"]
 Idle = Literal["separate", "share"]
 DEFAULT_KEYS = ("cluster", "namespace")
-KEYS = (*DEFAULT_KEYS, *(each for each in DIMENSIONS if each not in ("platform", "region")))
+KEYS = (*DEFAULT_KEYS, *(name for name in DIMENSIONS if name not in ("platform", "region")))
 
 
 def parse_keys(text: str) -> tuple[str, ...]:
-    """Every row has its account, so that key adds nothing."""
+    """Parse the keys to group by. `account` is accepted and dropped, since every row has its account."""
     return tuple(key for key in keys_among(text, ("account", *KEYS)) if key != "account")
 
 
@@ -35,7 +35,7 @@ class RowKey(NamedTuple):
 
 
 class Allocation(NamedTuple):
-    """None is unknown, or does not apply."""
+    """One row of showback. A figure of None is unknown, or does not apply."""
 
     account: str
     key: RowKey

@@ -1,4 +1,4 @@
-"""Decides each second in which clusters the pods are known, and holds what they requested until it is written."""
+"""Tracks in which clusters the pods are known each second, and holds their requests until they are written."""
 
 import time
 from collections import defaultdict
@@ -48,15 +48,15 @@ class _View:
     """The journals that one store feeds, which are all known for the same time."""
 
     open: set[Journal] = Factory(set)
-    basis: object = None  # what their subjects were made from
+    basis: object = None  # what the journals' subjects were made from
     seen_until: int = 0
-    seen_before: int = 0  # at the visit before
+    seen_before: int = 0  # `seen_until` at the visit before
     confirmed_until: int = 0  # A watch that has gone silent may have missed what came after.
     is_visited: bool = False
 
 
 class ShowbackTracker:
-    """It lives on the event loop. `now` is on the monotonic clock."""
+    """Opens and closes the journals. It runs on the event loop, and `now` is on the monotonic clock."""
 
     def __init__(self, fleet: Fleet, max_backlog: int = MAX_BACKLOG) -> None:
         self.dropped_seconds = 0
@@ -105,7 +105,7 @@ class ShowbackTracker:
                 journal.forget_before(span.end)
 
     def _notice_jumps(self) -> None:
-        """Nothing is known of time that a step of the clock makes up, or in which the process was frozen."""
+        """Close all journals after a step of the clock or a frozen process, since nothing is known of that time."""
         now, wall = time.monotonic(), time.time()
         last_now, last_wall = self._last or (now, wall)
         self._last = now, wall
@@ -136,7 +136,7 @@ class ShowbackTracker:
                 self._open(view, {journals.by_scope["", part]: Subject(cluster_id, part, account)})
 
     def _observe_control_planes(self) -> None:
-        """Thousands of them share one store, so they are looked at only when they or their accounts change."""
+        """Open the control planes' journals. Thousands share a store, so only a change of roster or account does."""
         fleet = self._fleet
         clusters = fleet.roster.by_control_plane if fleet.listed else {}
         basis = fleet.listed and fleet.roster, fleet.roster.changes_of_account
@@ -154,9 +154,10 @@ class ShowbackTracker:
                     journals.forget_idle()
 
     def _visit(self, store: Store[Any], server_seen_at: float | None, basis: object) -> _View | None:
-        """Return the store's view if its journals must be opened for a new `basis`. None stands for an unknown one.
+        """Note how far the store is known, and return its view if journals must be opened for a new `basis`.
 
-        The store's own watch is long, so a short one to the same server, `server_seen_at`, confirms it too.
+        A `basis` of None is unknown, and closes them. The store's own watch is long, so `server_seen_at`, from a
+        short watch of the same server, confirms the store too.
         """
         now, wall, view = time.monotonic(), time.time(), self._views[store]
         view.is_visited = True
@@ -190,7 +191,7 @@ class ShowbackTracker:
         journal.close()
 
     def _limit_backlog(self) -> None:
-        """Give up the largest first, so that one busy tenant does not cost the others their record."""
+        """Drop what exceeds the backlog, the largest first, so that one busy tenant does not cost the others theirs."""
 
         def size(held: Journal | HeldSpan) -> int:
             return len(held.changes) + (1 + len(held.levels) if isinstance(held, HeldSpan) else 0)
@@ -216,7 +217,10 @@ class ShowbackTracker:
 
 
 def _has_labels(namespaces: Store[Any] | None) -> bool:
-    """An identity that may not list Namespaces, or finds too many, loses only the labels that pods would inherit."""
+    """Whether to go on recording: Namespaces are current, not read, forbidden or too many.
+
+    In the last two cases, only the labels that pods would inherit are lost.
+    """
     if namespaces is None or namespaces.is_current(time.monotonic()):
         return True
     return namespaces.failure is not None and namespaces.failure.reason in ("forbidden", "too_many")

@@ -28,7 +28,7 @@ class ShowbackWriter:
         self._turn = threading.Lock()
 
     async def write(self, spans: Sequence[HeldSpan]) -> bool:
-        """Return whether all were written. A daemon does it, so a database that hangs cannot block the exit."""
+        """Return whether all spans were written. A daemon thread writes, so a hung database cannot block the exit."""
         done = concurrent.futures.Future[bool]()
         done.set_running_or_notify_cancel()
         threading.Thread(

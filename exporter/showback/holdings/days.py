@@ -18,7 +18,7 @@ _MAX_SUM = 2**63 - 1
 
 
 class Block(Struct, frozen=True, array_like=True, gc=False):
-    """One class. It is in columns, because a month of a large fleet has a million holders."""
+    """What was held on one class of machine. It is in columns, as a large fleet's month has a million holders."""
 
     machine_class: MachineClass
     capacity: Mapping[str, int]  # by meter, in seconds of its `request_scale`
@@ -36,7 +36,7 @@ class Block(Struct, frozen=True, array_like=True, gc=False):
 
 
 class AccountSection(Struct, frozen=True, array_like=True, gc=False):
-    """The time in which the cluster was one account's. No other account may see what ran in it."""
+    """What was held while the cluster was one account's. No other account may see it."""
 
     account: str
     covered: Sequence[Span]
@@ -68,15 +68,15 @@ def covered_by(sections: Sequence[AccountSection]) -> list[Span]:
 
 
 def with_span(sections: Sequence[AccountSection], day: int, span: HeldSpan) -> Sequence[AccountSection]:
-    """The sections with those of the span's seconds on that day that they do not cover yet."""
+    """The sections, plus the span's seconds on that day that they do not cover yet."""
     for start, end in uncovered(covered_by(sections), max(span.start, day), min(span.end, day + DAY)):
         sections = _added(sections, span.subject.account, [Span(start, end)], span.sums(start, end))
     return sections
 
 
 def merged(target: Sequence[AccountSection], source: Sequence[AccountSection]) -> Sequence[AccountSection]:
-    """The sum of both. Sums that overlap in time cannot be taken apart, so then the side that covers more."""
-    own, other = (sum(section.seconds for section in each) for each in (target, source))
+    """The sum of both. If they overlap in time, the side that covers more, since sums cannot be taken apart."""
+    own, other = (sum(section.seconds for section in sections) for sections in (target, source))
     if sum(span.seconds for span in covered_by([*target, *source])) < own + other:
         return source if other > own else target
     for section in source:
@@ -87,10 +87,12 @@ def merged(target: Sequence[AccountSection], source: Sequence[AccountSection]) -
 def _added(
     sections: Sequence[AccountSection], account: str, covered: Sequence[Span], sums: Mapping[Key, int]
 ) -> list[AccountSection]:
-    old = next((each for each in sections if each.account == account), AccountSection(account, (), ()))
-    others = [each for each in sections if each is not old]
+    old = next(
+        (section for section in sections if section.account == account), AccountSection(account, (), ())
+    )
+    others = [section for section in sections if section is not old]
     table = _Table(
-        MAX_HOLDERS - sum(len(block.holders) for each in others for block in each.blocks), old.blocks
+        MAX_HOLDERS - sum(len(block.holders) for section in others for block in section.blocks), old.blocks
     )
     # The largest first, so that it is the smallest that lose their names.
     for key in sorted(sums, key=sums.__getitem__, reverse=True):

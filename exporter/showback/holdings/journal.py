@@ -87,7 +87,7 @@ class HeldSpan(Span, frozen=True):
 
 
 class Journal:
-    """It always follows the levels, but keeps their changes only while it is open."""
+    """The present levels and, while the journal is open, their changes."""
 
     def __init__(self) -> None:
         self.levels: dict[Key, int] = {}

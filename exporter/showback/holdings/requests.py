@@ -45,7 +45,8 @@ class Request(NamedTuple):
 
 
 Level = tuple[Part, MachineClass, str, int]  # The text is the meter's name.
-_Outside = tuple[tuple[str, str, Fraction], ...]  # a meter, its name outside the bill, and the part that is
+# For each meter: its key, its name outside the bill, and the fraction that is outside.
+_Outside = tuple[tuple[str, str, Fraction], ...]
 
 
 class Place(NamedTuple):
@@ -78,7 +79,7 @@ NOWHERE = Place(MachineClass())
 
 
 def places_of(cluster: HostedCluster, bill: Bill, sizes: Sizes) -> dict[str, Place]:
-    """By the Node's name."""
+    """The place of each Node, by its name."""
     places: dict[str, Place] = {}
     shared: dict[MachineClass, Place] = {}
     outside = dict(_outside_bill(bill))
@@ -98,7 +99,7 @@ def places_of(cluster: HostedCluster, bill: Bill, sizes: Sizes) -> dict[str, Pla
 
 
 def _outside_bill(bill: Bill) -> Iterator[tuple[str, _Outside]]:
-    """By the Node's name. A machine that is billed as a smaller one has only some of its vCPUs outside."""
+    """Yield each Node's name and what of it is outside the bill: only some vCPUs, if it is billed as smaller."""
     for balance in bill.balances:
         by_claim = balance.component == KARPENTER and bill.seed_source == "nodeclaims"
         for name_of, nodes in (
@@ -158,5 +159,5 @@ def holding_requests(holding: Holding) -> Iterator[Request]:
 
 
 def _level(meter: Meter, nanos: int, in_one_unit: int = 1) -> int:
-    """Rounded up, as Kubernetes rounds."""
+    """Convert billionths to the meter's `request_scale`, rounding up as Kubernetes does."""
     return min(-(-nanos * meter.request_scale // (NANO * in_one_unit)), _MAX_LEVEL)
