@@ -8,7 +8,7 @@ log = structlog.get_logger()
 
 
 def log_fault(error: BaseException, **context: str) -> str:
-    """Return the name of the exception. Its message is left out everywhere, since it may quote a credential."""
+    """Log the stack and return the exception's name. The message is left out, since it may quote a credential."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     name, stack = type(error).__name__, "".join(traceback.format_tb(error.__traceback__))

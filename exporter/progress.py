@@ -28,7 +28,7 @@ def tracked(items: Collection[Item], doing: str) -> Iterator[Item]:
 
 @functools.cache
 def _console() -> "Console":
-    """Nested bars must share one."""
+    """The one console, which nested bars must share."""
     from rich.console import Console  # Most commands end before they need it.
 
     return Console(stderr=True)

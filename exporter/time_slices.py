@@ -10,7 +10,7 @@ _SLICE = 0.01
 
 
 class TimeSlicer:
-    """Nested loops share one, so that many short inner loops still add up to a pause."""
+    """Yields to the event loop now and then. Nested loops share one, so that short inner loops still add up."""
 
     def __init__(self) -> None:
         self._pause_at = time.monotonic() + _SLICE

@@ -120,7 +120,7 @@ class Listener:
         self.workers = Workers(options["max_memory"])
 
     def require_files(self) -> None:
-        """Raise InputError if one could not be loaded. Without this, clients are refused until it can be."""
+        """Raise InputError if a file could not be loaded. Otherwise clients are refused until it can be."""
         for files in self.files:
             if files.failure:
                 raise InputError(files.failure.cause)
@@ -176,7 +176,7 @@ def _authority(host: str, port: int) -> str:
 
 
 def _is_loopback(host: str) -> bool:
-    """Whether all of its addresses are. An empty host stands for every interface."""
+    """Whether all of the host's addresses are loopback. An empty host stands for every interface."""
     try:
         addresses = socket.getaddrinfo(host or None, 0, flags=socket.AI_PASSIVE)
     except (OSError, UnicodeError):
@@ -191,7 +191,7 @@ async def listening(
     awaited: Callable[[], str | None] = lambda: None,
     management: Endpoint | None = None,
 ) -> AsyncIterator[None]:
-    """Tokens are reviewed by `management`, or else by the cluster that kubectl would use."""
+    """Serve the sections. Tokens are reviewed by `management`, or else by the cluster that kubectl would use."""
     async with contextlib.AsyncExitStack() as stack:
         # Kubernetes comes last, so that the others' tokens are not sent to the API server.
         authenticators: list[Authenticator] = [way for way in (listener.token, listener.oidc) if way]

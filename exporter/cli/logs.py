@@ -52,7 +52,7 @@ def configure_logging(level: str = "warning", log_format: str = "console") -> No
 
 
 def _spell_out_control_characters(_logger: object, _method: str, entry: EventDict) -> EventDict:
-    """The console renderer prints these two as they are, and a library's message may quote a name."""
+    """Escape the event and the traceback, which the console renderer prints raw and which may quote a name."""
     entry["event"] = printable(str(entry.get("event", "")))
     if "exception" in entry:
         entry["exception"] = "\n".join(map(printable, entry["exception"].split("\n")))

@@ -12,7 +12,7 @@ from exporter.cli.output import OutputError, guard_streams
 from exporter.errors import InputError
 from exporter.reports.text import printable
 
-# Each one's module, and its line in --help. It is imported on use, so that no command pays for another's libraries.
+# Each command's module and line in --help. Modules are imported on use, so no command loads another's libraries.
 _COMMANDS = {
     "serve": ("serve", "Watch the fleet, serve its metrics and record its usage."),
     "console": ("console", "Serve the ledger's pages and API, for every shard."),
@@ -38,7 +38,7 @@ _SERVERS = ("serve", "console")
 _INTERRUPTED = 130
 # At Python's default, a sixth of the time for imports goes to collections that free nothing.
 _NEW_OBJECTS_BETWEEN_COLLECTIONS = 200_000
-_NEW_OBJECTS_BETWEEN_COLLECTIONS_IN_A_SERVER = 20_000  # Its event loop waits for each.
+_NEW_OBJECTS_BETWEEN_COLLECTIONS_IN_A_SERVER = 20_000  # The event loop waits for each collection.
 
 
 class _LazyGroup(click.Group):
@@ -59,7 +59,7 @@ class _LazyGroup(click.Group):
 
 
 def _import_structlog() -> None:
-    """If it can, it imports rich and pygments, for coloured tracebacks that we turn off."""
+    """Import structlog without rich and pygments, which it would load for coloured tracebacks that we turn off."""
     if "rich" not in sys.modules:
         sys.modules["rich"] = None  # type: ignore[assignment]
         try:

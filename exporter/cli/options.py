@@ -77,7 +77,7 @@ def size(*, least: int) -> Parsed:
 
 LABEL_KEY = Parsed("key", label_key)
 FILE = click.Path(dir_okay=False, path_type=Path)
-# Whoever reloads it reports its faults. A container runtime leaves a folder where a file to mount is missing.
+# Checked when loaded, not here: a container runtime leaves a folder where a file to mount is missing.
 RELOADED_FILE = click.Path(readable=False, path_type=Path)
 DURATION = Parsed("duration", parse_duration)
 TIME = Parsed("time", parse_time)

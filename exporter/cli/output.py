@@ -14,7 +14,7 @@ _done: list[str] = []  # what the command has changed so far
 
 
 def already_done(change: str) -> None:
-    """Should printing fail from here on, its error adds this, so that nobody repeats a change that was made."""
+    """Note a change for any later OutputError to mention, so that nobody makes the change again."""
     _done.append(change)
 
 
@@ -27,7 +27,7 @@ def print_text(rendered: str) -> None:
 
 
 def print_stored(body: str) -> None:
-    """A closed month has the same bytes in every locale, so that its checksum holds."""
+    """Print a closed month as UTF-8 in every locale, so that its checksum holds."""
     sys.stdout.flush()
     sys.stdout.buffer.write((text.for_terminal(body) if sys.stdout.isatty() else body).encode())
 
@@ -52,7 +52,7 @@ def guard_streams() -> None:
 
 
 def _guarded(stream: TextIO | None, *, essential: bool) -> TextIO:
-    """Python gives None for a stream that was closed at the start."""
+    """Wrap a standard stream, which is None if it was closed at the start."""
     descriptor = _Descriptor(stream.fileno() if stream else -1, essential)
     return io.TextIOWrapper(
         io.BufferedWriter(descriptor),
@@ -63,7 +63,7 @@ def _guarded(stream: TextIO | None, *, essential: bool) -> TextIO:
 
 
 class _Descriptor(io.RawIOBase):
-    """It drops whatever follows a failure, so that the flush at exit does not fail once more."""
+    """A raw stream that drops whatever follows a failure, so that the flush at exit does not fail again."""
 
     def __init__(self, number: int, essential: bool) -> None:
         self._number = number

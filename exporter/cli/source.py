@@ -267,7 +267,7 @@ class Source:
     async def open(
         self, kubelets: "KubeletPoller | None" = None, *, once: bool = False
     ) -> "tuple[Fleet, LiveSource | None, list[Ec2Sizes | Ec2Inventory]]":
-        """A dump is in the fleet on return. Whatever else is returned must be run to fill it."""
+        """Return the fleet and the sources that must be run to fill it. A dump is already loaded."""
         is_dump = self._is_demo or self._dumps
         fleet = Fleet(self.settings, packaged_sizes(), wall_clock=(lambda: None) if is_dump else time.time)
         ec2: list[Ec2Sizes | Ec2Inventory] = [Ec2Sizes(fleet, self.ec2_region)] if self.ec2_region else []
@@ -297,8 +297,10 @@ class Source:
             return fleet
 
         fleet = runtime.run(read())
-        if mistyped := self.settings.clusters.difference(*(c.aliases for c in fleet.selected_clusters())):
+        aliases = (cluster.aliases for cluster in fleet.selected_clusters())
+        if mistyped := self.settings.clusters.difference(*aliases):
             raise InputError(f"no hosted cluster has the name or ID {min(mistyped)!r}")
-        for namespace in sorted(self.settings.namespaces - {c.namespace for c in fleet.roster.clusters}):
+        in_use = {cluster.namespace for cluster in fleet.roster.clusters}
+        for namespace in sorted(self.settings.namespaces - in_use):
             log.warning("this --namespace has no HostedCluster", namespace=namespace)
         return fleet

@@ -23,7 +23,7 @@ def stop_signal() -> asyncio.Event:
 
 @contextlib.asynccontextmanager
 async def running(*, vital: Sequence[Job] = (), side: Sequence[Job] = ()) -> AsyncIterator[None]:
-    """A fault in a vital job ends the process, which must not look healthy without it. A side job starts again."""
+    """Run the jobs. A fault in a vital job ends the process, and one in a side job starts that job again."""
     async with asyncio.TaskGroup() as group:
         tasks = [group.create_task(job()) for job in vital]
         tasks += [group.create_task(_restarting(job)) for job in side]

@@ -59,7 +59,7 @@ class Recording:
                 tasks.create_task(self._keep_writing_showback(self._showback))
 
     async def finish(self) -> None:
-        """Call it while `run` and the watches still run."""
+        """Record the last seconds. Call it while `run` and the watches still run."""
         await self._observe()  # What changed in the last second needs confirming too.
         await self._await_confirmation()
         await self._observe()
@@ -88,7 +88,7 @@ class Recording:
             log_fault(fault)
 
     async def _keep_writing_showback(self, showback: ShowbackTracker) -> None:
-        """Each write rewrites a row for each cluster, so a large fleet writes less often."""
+        """Write showback now and then: less often in a large fleet, since each write rewrites a row per cluster."""
         while True:
             pause = min(max(len(self._fleet.roster.clusters) / 8, 5), 60)
             self._showback_due_at = time.monotonic() + pause
@@ -104,7 +104,7 @@ class Recording:
                 showback.acknowledge(batch)
 
     async def _await_confirmation(self) -> None:
-        """Only confirmed time is committed, so the last seconds need one more word from the management cluster."""
+        """Wait briefly for the management cluster to confirm the present, since only confirmed time is committed."""
         fleet, asked_at = self._fleet, time.monotonic()
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_LAST_CONFIRMATION_WAIT):
@@ -113,7 +113,7 @@ class Recording:
 
 
 async def _each_second(step: Callable[[], Awaitable[None]]) -> None:
-    """The ledger counts whole seconds."""
+    """Run `step` once a second, which is the ledger's resolution."""
     while True:
         await step()
         await asyncio.sleep(aligned_delay(0.1, tick=1))

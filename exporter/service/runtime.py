@@ -22,7 +22,7 @@ _SOCKETS_IN_A_PASS = 16
 _GATHER_SECONDS = 0.002
 _SWITCH_SECONDS = 0.001  # While the ledger's threads work, the loop waits this long after each system call.
 _START_UP_SECONDS = 180
-_GROWTH_THAT_NEEDS_A_LOOK = 1.3  # bursts of events and scrapes alone add a fifth
+_GROWTH_BEFORE_COLLECTING = 1.3  # bursts of events and scrapes alone add a fifth
 _THREADS = 32
 _NEVER = 2**31 - 1
 
@@ -72,7 +72,7 @@ def _raise_open_file_limit() -> None:
 
 
 async def collect_garbage() -> None:
-    """A full collection holds the loop for half a second at 500 guests and finds little, so it waits for growth."""
+    """Collect in full only when memory has grown: at 500 guests that stalls the loop 0.5 s and finds little."""
     gc.freeze()  # What was imported never becomes garbage.
     youngest, middle, _ = gc.get_threshold()
     gc.set_threshold(youngest, middle, _NEVER)
@@ -81,13 +81,16 @@ async def collect_garbage() -> None:
     accepted_peak = _peak_memory()
     while True:
         await _collect_young()
-        if _peak_memory() > accepted_peak * _GROWTH_THAT_NEEDS_A_LOOK:
+        if _peak_memory() > accepted_peak * _GROWTH_BEFORE_COLLECTING:
             gc.collect()
             accepted_peak = _peak_memory()
 
 
 async def _collect_young() -> None:
-    """Left alone, this runs only when objects grow in number, and then meets minutes' worth of replaced ones."""
+    """Collect the young generations after a second.
+
+    Python would wait until objects grow in number, and then meet minutes' worth of replaced ones.
+    """
     await asyncio.sleep(1)
     gc.collect(1)
 

@@ -1,6 +1,6 @@
 """TLS for outgoing connections, of which there are thousands.
 
-asyncio's own, like uvloop's, keeps up to half a megabyte of buffers for each. These share theirs.
+asyncio's TLS, like uvloop's, keeps up to half a megabyte of buffers for each connection. Here they share one.
 """
 
 import asyncio
@@ -11,7 +11,7 @@ from typing import Any
 
 _RECORD_BYTES = 16 * 2**10
 _HANDSHAKE_SECONDS = 60
-# It is emptied before the loop reads again. Its size bounds the work that one socket causes in a pass.
+# Shared, since it is emptied before the loop reads again. Its size bounds one socket's work in a pass.
 _received = memoryview(bytearray(96 * 2**10))
 # OpenSSL's input buffer never shrinks, so only a connection that has carried much gets large pieces.
 _SMALLEST_PIECE, _LARGEST_PIECE, _CARRIED_FOR_EACH_BYTE = 2 * 2**10, 24 * 2**10, 256
@@ -32,7 +32,7 @@ class TlsLoop(asyncio.SelectorEventLoop):
     async def start_tls(  # type: ignore[override]
         self, transport: asyncio.Transport, protocol: Any, sslcontext: ssl.SSLContext, **options: Any
     ) -> asyncio.Transport | None:
-        """This is how a connection goes on through a proxy's tunnel."""
+        """Start TLS inside a proxy's tunnel."""
         if not options.get("server_hostname"):
             return await super().start_tls(transport, protocol, sslcontext, **options)
         if transport.is_closing():
@@ -50,7 +50,7 @@ class _Tls(asyncio.BufferedProtocol, asyncio.Transport):
     def __init__(
         self, above: asyncio.Protocol, context: ssl.SSLContext, hostname: str, *, is_new: bool
     ) -> None:
-        """Only a protocol that `is_new` is told of the connection."""
+        """`is_new` says that `above` has no connection yet, and so must be told of this one."""
         self._is_new = is_new
         self._above = above
         self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
@@ -104,7 +104,7 @@ class _Tls(asyncio.BufferedProtocol, asyncio.Transport):
             self.close()
 
     def _decrypt(self, records: list[bytes]) -> None:
-        """An empty record says that the peer has ended the connection."""
+        """Finish the handshake and append what can be decrypted. An empty record means that the peer has closed."""
         try:
             if not self._is_established:
                 self._tls.do_handshake()
@@ -176,6 +176,6 @@ class _Tls(asyncio.BufferedProtocol, asyncio.Transport):
             self._below.write(self._outgoing.read())
 
     def _take_error(self) -> Exception | None:
-        """Its traceback will refer to this object."""
+        """Return the error and forget it, since its traceback would form a cycle with this object."""
         error, self._error = self._error, None
         return error

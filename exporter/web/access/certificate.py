@@ -8,7 +8,7 @@ from exporter.service.watched_files import WatchedFiles
 
 
 class Certificate(WatchedFiles):
-    """Every handshake fails until its files have been loaded."""
+    """The server's TLS context. Every handshake fails until its files have been loaded."""
 
     def __init__(self, certificate: Path, key: Path) -> None:
         self.context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)

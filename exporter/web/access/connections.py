@@ -18,10 +18,10 @@ MOST_STRANGERS = 512
 
 
 class Connection(asyncio.Protocol):
-    """Stands before aiohttp's own protocol. It is a stranger until a request on it has been admitted."""
+    """Wraps aiohttp's protocol. A connection is a stranger until a request on it has been admitted."""
 
     def __init__(self, http: asyncio.Protocol, strangers: "dict[Connection, str]") -> None:
-        """`strangers` is shared by all connections of a server: each one's address, from the oldest on."""
+        """`strangers` has the address of each of the server's strangers, the oldest first."""
         self._http = http
         self._strangers = strangers
         self._received = 0
@@ -32,7 +32,7 @@ class Connection(asyncio.Protocol):
         strangers = self._strangers
         strangers[self] = (transport.get_extra_info("peername") or [""])[0]
         if len(strangers) > MOST_STRANGERS:
-            # The address that has most of them makes room, so it cannot keep another out.
+            # The address with the most strangers makes room, so it cannot keep another out.
             [(busiest, _)] = Counter(strangers.values()).most_common(1)
             next(stranger for stranger, address in strangers.items() if address == busiest).hang_up()
 
@@ -71,7 +71,7 @@ def trust_connection(request: web.Request) -> None:
 
 @web.middleware
 async def close_unless_admitted(request: web.Request, handler: Handler) -> web.StreamResponse:
-    """A stranger's allowance is for one request. On a kept connection, it would run out in the middle of another."""
+    """Close a stranger's connection after one request, or its allowance would run out in the middle of another."""
     response = await handler(request)
     if ADMITTED not in request:
         response.force_close()

@@ -26,13 +26,13 @@ class EndedSessions:
 
 
 class ProxySessions:
-    """Each lasts SESSION_SECONDS from its first token. One that is over is kept, or it would begin again."""
+    """Sessions that last SESSION_SECONDS from their first token. An expired one is kept, or it would begin again."""
 
     def __init__(self) -> None:
         self._by_user: dict[str, dict[str, Session]] = {}
 
     def find_or_begin(self, user: str, marks: Sequence[str], now: float) -> Session:
-        """The first mark tells the session. The others lead to it from now on, for tokens that lack the first."""
+        """The session of the first mark. The other marks lead to it from now on, for tokens that lack the first."""
         known = self._by_user.setdefault(user, {})
         session = known.get(marks[0]) or Session.of(marks[0], now + SESSION_SECONDS, is_of_proxy=True)
         known.update(dict.fromkeys(marks, session))

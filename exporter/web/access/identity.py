@@ -36,7 +36,7 @@ class Identity:
     session: Session | None = None
 
     def has(self, right: Right) -> bool:
-        """In full, or for its own accounts."""
+        """Whether the identity has the right, in full or for its own accounts."""
         return right in self.rights or (right == "accounts" and bool(self.accounts))
 
     @property
@@ -50,7 +50,7 @@ ADMITTED = web.RequestKey("admitted", bool)
 
 
 def viewer_of(request: web.Request) -> Viewer:
-    """A stranger sees no account."""
+    """The request's viewer. A stranger sees no account."""
     return request[IDENTITY].viewer if IDENTITY in request else Viewer(frozenset())
 
 
@@ -61,7 +61,7 @@ class Authenticator(Protocol):
 
 @runtime_checkable
 class FormAuthenticator(Authenticator, Protocol):
-    """One whose tokens a person can enter in the form, and trade for cookies."""
+    """An authenticator whose tokens a person can enter in the form, and trade for cookies."""
 
     @property
     def advice(self) -> str:
@@ -69,7 +69,7 @@ class FormAuthenticator(Authenticator, Protocol):
 
     @property
     def cookie_name(self) -> str:
-        """Its session is in the cookie of this name, or in several that end in _0, _1 and so on."""
+        """The name of the session's cookie, or the prefix of several that end in _0, _1 and so on."""
 
     async def identify_session(
         self, cookies: Mapping[str, str], right: Right, client: str

@@ -39,7 +39,7 @@ class _KeySet(msgspec.Struct):
 
 
 def secure_url(text: str) -> str:
-    """Whoever could change the keys on their way could sign in as anybody."""
+    """Return the URL, or raise ValueError if keys from it could be changed on their way."""
     url = URL(text)
     try:
         is_loopback = url.host == "localhost" or ipaddress.ip_address(url.host or "").is_loopback
@@ -75,7 +75,7 @@ class Issuer:
         return self._keys if self._clock() < self._expires_at else []
 
     async def fresh_keys(self) -> list[Key]:
-        """Those that the issuer has from now on, since it may sign with a key the moment that it publishes it."""
+        """Wait for a new fetch of the keys, since the issuer may sign with a key the moment that it publishes it."""
         if not self._failure:  # An issuer that hangs must not hold up each request.
             self._is_wanted.set()
             await self._next_fetch.wait()

@@ -46,7 +46,7 @@ class _Answer(NamedTuple):
 
 
 class KubernetesTokens:
-    """Tokens that were allowed before are remembered and reviewed apart, so no flood of others touches them.
+    """Reviews tokens. Those allowed before are cached and queued apart, so no flood of others touches them.
 
     The rest wait their turn, one for each client address, so a flood delays another address by one review.
     """
@@ -85,9 +85,8 @@ class KubernetesTokens:
         parts = (cookies.get(f"{self.cookie_name}_{number}", "") for number in range(_MOST_COOKIES))
         text = unquote("".join(itertools.takewhile(bool, parts)))
         identity = await self.identify_token(text.partition(".")[2], right, client)
-        return identity and evolve(
-            identity, session=Session.of(text, math.inf)
-        )  # The token's end is not known.
+        # The token's expiry is not known.
+        return identity and evolve(identity, session=Session.of(text, math.inf))
 
     def session_cookies(self, token: str) -> Mapping[str, str]:
         text = quote(token, safe="")

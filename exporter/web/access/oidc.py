@@ -19,7 +19,7 @@ from exporter.web.access.viewers import Viewers
 
 log = structlog.get_logger()
 
-# None is symmetric, since the keys are public.
+# No algorithm is symmetric, since the keys are public.
 _ALGORITHMS = (
     "RS256",
     "RS384",
@@ -83,7 +83,7 @@ class OidcTokens:
         return self._identity(claims, session)
 
     def _content_if_ours(self, token: str) -> str | None:
-        """Nothing is trusted yet. This only keeps other tokens, such as Kubernetes's, from causing a fetch."""
+        """The unverified payload if it names our issuer. This keeps other tokens from causing a fetch of keys."""
         try:
             payload = jws.extract_compact(token.encode(), registry=self._signatures).payload
             return (
@@ -95,14 +95,14 @@ class OidcTokens:
             return None
 
     def _verified(self, token: str, keys: Iterable[Key]) -> dict[str, Any] | None:
-        """Each key is tried, since an issuer need not say which one it took."""
+        """The claims, if any key has signed the token. All are tried, since an issuer need not name its key."""
         for key in keys:
             with contextlib.suppress(JoseError, ValueError, TypeError):
                 return jwt.decode(token, key, registry=self._signatures).claims
         return None
 
     def _session(self, claims: Mapping[str, Any], content: str) -> Session:
-        """Raise ValueError for one that is too old. Each refresh renews the proxy's cookie, so that never is."""
+        """The token's session. Raise ValueError if it is too old, since the proxy renews its own cookie for ever."""
         now, user = time.time(), str(claims["sub"])
         # A refreshed token keeps the auth_time of its sign-in. Some issuers leave out the nonce.
         marks = [f"{user} {name} {claims[name]}" for name in ("nonce", "auth_time") if claims.get(name)]

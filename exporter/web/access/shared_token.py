@@ -24,7 +24,7 @@ _SESSION = re.compile(r"(([0-9]{1,12})\.[0-9a-f]{16})\.[0-9a-f]{64}")
 
 
 class SharedToken(WatchedFiles):
-    """It admits nobody until its file has been loaded."""
+    """The token from a file. Nobody is admitted until the file has been loaded."""
 
     advice = "Enter the token that this exporter reads from its `--auth-token-file`."
 
@@ -35,7 +35,7 @@ class SharedToken(WatchedFiles):
 
     @property
     def cookie_name(self) -> str:
-        """Ports share cookies, so exporters with different tokens on one host need different names."""
+        """A name that depends on the token, since exporters on different ports of one host share cookies."""
         return f"hypershift_exporter_{self._sign('cookie name')[:8]}"
 
     async def identify_token(self, token: str, right: Right, client: str) -> Identity | None:
@@ -64,7 +64,7 @@ class SharedToken(WatchedFiles):
         return f"{content}.{self._sign(f'session {content}')}"
 
     def _sign(self, message: str) -> str:
-        """Every process that has this token gives the same signature, and no other can."""
+        """Sign a message with the token, so that every replica gives the same signature."""
         return hmac.new(self._digest, message.encode(), hashlib.sha256).hexdigest()
 
     def _require_loaded(self) -> None:

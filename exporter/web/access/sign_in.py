@@ -32,11 +32,13 @@ _Attempt = Callable[[Right, str], Awaitable[Identity | None]]
 
 
 class SignIn:
-    """With no authenticator, everybody is admitted."""
+    """Identifies requests, and serves the sign-in form. With no authenticator, everybody is admitted."""
 
     def __init__(self, authenticators: Sequence[Authenticator]) -> None:
         self._authenticators = authenticators
-        self._of_form = [kind for kind in authenticators if isinstance(kind, FormAuthenticator)]
+        self._of_form = [
+            authenticator for authenticator in authenticators if isinstance(authenticator, FormAuthenticator)
+        ]
         self._has_proxy = len(self._of_form) < len(authenticators)
         self._ended = EndedSessions()
 
@@ -58,7 +60,7 @@ class SignIn:
         return identity
 
     def _attempts(self, request: web.Request) -> Iterator[_Attempt]:
-        """Cookies and the header both count, since a proxy may add a token of its own to a browser's session."""
+        """Yield each way to identify the request. A proxy may add a token to a browser's cookies, so both count."""
         scheme, _, token = request.headers.get(hdrs.AUTHORIZATION, "").partition(" ")
         for authenticator in self._authenticators:
             if isinstance(authenticator, FormAuthenticator):
@@ -71,7 +73,7 @@ class SignIn:
         return None if identity is None or identity in self._ended else identity
 
     async def refuse(self, request: web.Request, identity: Identity | None, right: Right) -> web.Response:
-        """A browser gets the form in the body of the refusal, and so keeps its address."""
+        """The refusal. A browser gets the form in its body, and so keeps its address."""
         if is_browser(request) and not is_scrape(request):
             # The query is kept as it came: to the API, an empty parameter is not an absent one.
             target = quote(request.rel_url.raw_path_qs.removeprefix("/"), _IN_ADDRESSES, errors="replace")
@@ -107,7 +109,7 @@ class SignIn:
 
         try:
             if identity := await _best(
-                [partial(attempt, kind) for kind in self._of_form], request, "accounts"
+                [partial(attempt, authenticator) for authenticator in self._of_form], request, "accounts"
             ):
                 request[IDENTITY] = identity
             if cookies:
@@ -123,7 +125,7 @@ class SignIn:
     async def _sign_out(self, request: web.Request) -> web.Response:
         if self._authenticators:
             self._refuse_other_sites(request)
-        # The proxy must drop its cookie even if the token in it is refused now, since a refresh may mend that.
+        # The proxy must drop its cookie even if the token in it is refused now, since a refresh may fix that.
         target = _PROXY_SIGN_OUT if self._has_proxy and hdrs.AUTHORIZATION in request.headers else "sign-in"
         for attempt in self._attempts(request):
             with contextlib.suppress(RequestError):  # The browser still loses its cookies.
@@ -146,7 +148,7 @@ class SignIn:
         return [name for name in request.cookies if ours and re.fullmatch(f"({ours})(_[0-9])?", name)]
 
     def _refuse_other_sites(self, request: web.Request) -> None:
-        """Comparing Origin with Host would not do, since proxies rewrite Host."""
+        """Refuse a form that another site sent. Comparing Origin with Host would not do, since proxies rewrite Host."""
         if site := request.headers.get("Sec-Fetch-Site"):
             is_own = site in ("same-origin", "none")
         else:

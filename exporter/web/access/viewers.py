@@ -10,7 +10,7 @@ from exporter.web.errors import RequestError
 
 
 class Viewers(WatchedFiles):
-    """It reads the file apart from the prices, so that a mistake in a rate does not keep a removed viewer in."""
+    """Reads the viewers apart from the prices, so that a mistake in a rate does not keep a removed viewer in."""
 
     def __init__(self, path: Path) -> None:
         self._by_group: dict[str, set[str]] | None = None
