@@ -146,7 +146,7 @@ def test_a_bad_parameter_is_named(console, target, parameter, words):
 
 def test_the_console_has_no_clusters_and_takes_no_writes(console):
     reply = ask(console, "clusters")
-    assert (reply.status_code, "Only `serve` has the clusters" in reply.json()["error"]) == (404, True)
+    assert (reply.status_code, "Only `serve` has clusters" in reply.json()["error"]) == (404, True)
     assert "/api/v1/clusters" not in ask(console, "openapi.json").json()["paths"]
     assert requests.post(f"{console.url}/api/v1/report", timeout=60).status_code == 405
 
@@ -181,4 +181,4 @@ expected-statuses = [200, 400]
     options = ["--url", demo.url, "--seed=1", "--max-examples=10", "--generation-database=none", "--no-color"]
     result = subprocess.run([*command, *options], cwd=tmp_path, capture_output=True, text=True, timeout=300)
     assert result.returncode == 0, result.stdout + result.stderr
-    assert "Tested: 8" in result.stdout
+    assert "Tested: 9" in result.stdout

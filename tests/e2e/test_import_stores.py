@@ -66,7 +66,7 @@ def clock(monkeypatch):
 def import_(ledger, clock, monkeypatch, capsys):
     """Run the command in this process, over the first six hours of April. Return its status and all it printed."""
     monkeypatch.setattr("exporter.cli.main.guard_streams", lambda: None)
-    monkeypatch.setattr("exporter.cli.main.configure_logging", lambda: None)
+    monkeypatch.setattr("exporter.cli.logs.configure_logging", lambda: None)
 
     def run(url, *options):
         hours = ("--start", "2025-04-01", "--end", "2025-04-01T06:00Z")

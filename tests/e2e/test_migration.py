@@ -25,11 +25,11 @@ SLOW_LAST_STEP = """
 import os, sys, time
 if "work(" in " ".join(sys.orig_argv):
     from exporter.migrations.finishing import _Migration
-    def value(*arguments, value=_Migration._value):
+    def value(*arguments, value=_Migration._store_baselines):
         while os.path.exists(os.environ["HOLD"]):
             time.sleep(0.1)
         value(*arguments)
-    _Migration._value = value
+    _Migration._store_baselines = value
 """
 
 

@@ -8,6 +8,7 @@ import time
 from types import SimpleNamespace
 
 import pytest
+import structlog
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 from joserfc import jwt
@@ -222,6 +223,7 @@ async def test_a_viewer_is_removed_even_if_the_same_edit_breaks_a_rate(world):
 
 
 async def test_each_request_is_logged_with_its_user_and_without_a_token(world):
+    structlog.reset_defaults()  # A command that ran in this process may have raised the level.
     token = world.token(email="ann@acme.test", groups=["acme-finance"])
     with capture_logs() as entries:
         await world.sees(token, "/?period=2026-11")
