@@ -9,7 +9,7 @@ demo: .venv/installed-runtime ## Serve the sample fleet on 127.0.0.1:8080
 test: .venv/installed-dev ## Run every test, on real servers
 	$(BIN)/python -m tests.support.programs
 	$(BIN)/python -m compileall -q exporter  # even under PYTHONDONTWRITEBYTECODE: the tests start it very often
-	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder --durations 15
+	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder --durations 15
 
 TESTS ?= tests/unit
 test-newest: .venv/installed-dev ## Run the unit tests on the newest Python; TESTS=tests/unit/cli

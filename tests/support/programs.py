@@ -24,7 +24,7 @@ PACKAGES = (
 )
 # Each program's path, and then its packages.
 _FROM_DEBIAN = {
-    "chromium": ("usr/lib/chromium/chromium", "chromium", "fonts-dejavu-core"),
+    "chromium": ("usr/lib/chromium/chromium", "chromium", "chromium-common", "fonts-dejavu-core"),
     "promtool": ("usr/bin/promtool", "prometheus"),
     "victoria-metrics": ("usr/bin/victoria-metrics", "victoria-metrics"),
 }

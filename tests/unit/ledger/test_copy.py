@@ -61,7 +61,7 @@ def test_a_copy_has_every_row_of_every_table_and_can_be_written(location, target
     source.sql("INSERT INTO delivery_routes VALUES (1, 'aws', 'acme', 'vcpu', '123')")
     source.sql("INSERT INTO deliveries VALUES (1, '2026-01', 1, 0, 9, 'accepted', '', 0, false, NULL, NULL)")
     source.sql("INSERT INTO delivery_totals VALUES ('acme', '2026-01', 'aws', 'vcpu', '', '', 0, 9, 9, 0)")
-    source.sql("INSERT INTO delivery_accounts VALUES ('acme', 'aws', 'AWS', '2026-01', 0, '', false, true)")
+    source.sql("INSERT INTO delivery_accounts VALUES ('acme', 'aws', 'AWS', '2026-01', 0, '', '', true)")
     source.close(Period(2025, 2))
     with source.database.writing() as connection:
         prices = msgspec.json.encode(PRICES).decode()
@@ -70,7 +70,7 @@ def test_a_copy_has_every_row_of_every_table_and_can_be_written(location, target
     assert [table.name for table in schema.metadata.sorted_tables if not before[table.name]] == []
 
     output = run("ledger", "copy", location, target)
-    assert f"{sum(map(len, before.values())) - 1} rows, 5 closed months" in output
+    assert f"{sum(map(len, before.values())) - 1:,} rows, 5 closed months" in output
     assert PASSWORD not in output
     assert all_rows(target) == all_rows(location) == before
     assert corrections(report(target, AUGUST)) == corrections(report(location, AUGUST)) != {}
