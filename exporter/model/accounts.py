@@ -15,10 +15,6 @@ class Accounts:
     def named(cls, names: Iterable[str]) -> "Accounts":
         return cls(frozenset(name.casefold() for name in names))
 
-    @classmethod
-    def one_or_all(cls, name: str | None) -> "Accounts":
-        return ALL_ACCOUNTS if name is None else cls.named([name])
-
     def __contains__(self, name: object) -> bool:
         return self.folded is None or str(name).casefold() in self.folded
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
-from exporter.model.accounts import Accounts
 from exporter.model.spans import FOREVER, START, Span, within
 from exporter.usage.cloud.comparison import TOLERANCE, Export
 from exporter.usage.cloud.owners import is_on_aws
@@ -30,7 +29,7 @@ class _AccountSpan(Span, frozen=True, gc=False):
 def machine_costs(records: Records, export: Export, only: str | None) -> dict[tuple[str, str], MachineCost]:
     """Return the costs by cluster and account. A cluster that is not on AWS has none."""
     found: dict[tuple[str, str], MachineCost] = {}
-    for cluster_id in records.clusters_of(Accounts.one_or_all(only)):
+    for cluster_id in records.clusters_of(records.viewer.scope(only)):
         parts = list(timelines(records, export.month, cluster_ids=[cluster_id]))
         platforms = {span.state.setting.platform for part in parts for span in part.spans}
         may_be_aws = "AWS" in platforms or platforms.issubset(_MAYBE_AWS)
