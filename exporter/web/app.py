@@ -14,7 +14,7 @@ from exporter.web.access.connections import close_unless_admitted, trust_connect
 from exporter.web.access.identity import ADMITTED, IDENTITY, Authenticator, viewer_of
 from exporter.web.access.sign_in import SignIn
 from exporter.web.errors import RequestError, explain_problems, refuse_unknown_parameters
-from exporter.web.links import Links
+from exporter.web.links import Links, redirect
 from exporter.web.pages import SECTIONS, STATIC_ROUTE, Section, is_api, is_scrape, menu
 from exporter.web.request_queue import RequestQueue
 from exporter.web.sending import SENDER, ResponseSender
@@ -60,9 +60,7 @@ def build_app(
 
     async def first_section(request: web.Request) -> web.Response:
         for first, _ in menu(sections, viewer_of(request)):
-            return web.Response(
-                status=303, headers={hdrs.LOCATION: Links(request).to_section(first.path, first.keeps)}
-            )
+            return redirect(Links(request).to_section(first.path, first.keeps))
         raise web.HTTPNotFound
 
     @web.middleware

@@ -35,8 +35,8 @@ class Links:
         return self.here({**pages, **changes})
 
 
-def redirect(request: web.Request, path: str) -> web.Response:
-    return web.Response(status=303, headers={hdrs.LOCATION: Links(request).to_path(path)})
+def redirect(address: str) -> web.Response:
+    return web.Response(status=303, headers={hdrs.LOCATION: address})
 
 
 def _query_string(query: Mapping[str, object]) -> str:

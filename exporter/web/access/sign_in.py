@@ -20,7 +20,7 @@ from exporter.web.access.identity import (
     Right,
 )
 from exporter.web.errors import RequestError
-from exporter.web.links import redirect
+from exporter.web.links import Links, redirect
 from exporter.web.pages import is_browser, is_scrape, render
 
 _FORM_COOKIE = "hypershift_exporter_form"
@@ -87,12 +87,12 @@ class SignIn:
     async def _show_form(self, request: web.Request) -> web.Response:
         identity = await self.identify(request, "accounts")
         if identity and identity.has("accounts"):
-            return redirect(request, "")
+            return redirect(Links(request).to())
         return await self._form(request, "", 200)
 
     async def _sign_in(self, request: web.Request) -> web.Response:
         if not self._authenticators:
-            return redirect(request, "")
+            return redirect(Links(request).to())
         self._refuse_other_sites(request)
         try:
             fields = dict(parse_qsl((await request.read()).decode(), errors="strict"))
@@ -136,7 +136,7 @@ class SignIn:
 
     def _with_session(self, request: web.Request, target: str, cookies: Mapping[str, str]) -> web.Response:
         """A redirect that leaves the browser with just these cookies of ours."""
-        response = redirect(request, target)
+        response = redirect(Links(request).to_path(target))
         for name in self._session_cookies(request):
             _set_cookie(request, response, name, "", 0)
         for name, value in cookies.items():

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 from decimal import Decimal
 from typing import NamedTuple
 
-from aiohttp import hdrs, web
+from aiohttp import web
 from attrs import evolve, frozen
 
 from exporter.model.period import Period
@@ -14,7 +14,7 @@ from exporter.reports.compare import percent
 from exporter.reports.report_formats import by_currency
 from exporter.web.calendar import Calendar, chosen_period
 from exporter.web.errors import PendingError, RequestError, as_told
-from exporter.web.links import Links
+from exporter.web.links import Links, redirect
 from exporter.web.pages import render
 from exporter.web.recorded.asking import Asker
 from exporter.web.recorded.summary import Budget, MonthSummary, summarise, summarise_month_before, vcpu_hours
@@ -94,8 +94,7 @@ _PROBLEMS = Table.in_order("problems")
 async def accounts_page(asker: Asker, request: web.Request) -> web.Response:
     links = Links(request)
     if account := asker.viewer.sole_account:
-        own = links.to("accounts", account, period=links.query.get("period"))
-        return web.Response(status=303, headers={hdrs.LOCATION: own})
+        return redirect(links.to("accounts", account, period=links.query.get("period")))
     found = await asker.ask(summarise, chosen_period(links.query, time.time()))
     summary, calendar = found.value, found.calendar
     forecast = previous = _Extra()
