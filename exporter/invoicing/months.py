@@ -1,6 +1,6 @@
 """The ledger's months, open or closed."""
 
-from collections.abc import Collection, Set
+from collections.abc import Collection, Iterator, Mapping, Set
 
 from msgspec.structs import replace
 from sqlalchemy import Connection
@@ -16,8 +16,11 @@ from exporter.ledger.credits import Credit, OneOff, read_sums
 from exporter.ledger.showback_days import ShowbackDays
 from exporter.model.accounts import ALL_ACCOUNTS, Accounts, Viewer
 from exporter.model.period import Period
+from exporter.progress import tracked
 from exporter.rating.prices import Prices
 from exporter.usage.records import Records
+
+_DETAILS_AT_ONCE = 100
 
 
 class Months:
@@ -74,6 +77,16 @@ class Months:
         window = self.records.window(period, report.max_gap_seconds)
         scope = ALL_ACCOUNTS if accounts is None else Accounts.named(accounts)
         return details_of(self.records, window, report.prices, scope, forecast=report.status == "forecast")
+
+    def each_detail(
+        self, report: Report, accounts: Collection[str], known: Mapping[str, Detail] | None = None
+    ) -> Iterator[tuple[str, Detail]]:
+        """Each account with its detail, in order. Unless they are `known`, few are read at a time to save memory."""
+        ordered = sorted(accounts)
+        for start in tracked(range(0, len(ordered), _DETAILS_AT_ONCE), "Reading invoices"):
+            batch = ordered[start : start + _DETAILS_AT_ONCE]
+            details = self.details(report, set(batch)) if known is None else known
+            yield from ((account, details.get(account, Detail())) for account in batch)
 
     def open_report(
         self,

@@ -1,10 +1,10 @@
 """What was held in a cluster on one day, as far as one account may see it."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
-from exporter.invoicing.detail import ClusterDetail, Day
+from exporter.invoicing.detail import ClusterDetail
 from exporter.ledger.showback_days import ShowbackDays
 from exporter.model.spans import DAY, Span, within
 from exporter.showback.holdings.days import AccountSection, Block
@@ -41,17 +41,18 @@ class Held(NamedTuple):
 
 
 def held_by_day(
-    stored: ShowbackDays, cluster: ClusterDetail, parts: Collection[Part], *, for_provider: bool = False
-) -> Iterator[tuple[Day, Mapping[Part, Held]]]:
-    """Each day of the cluster's detail, with what each part held on it.
+    stored: ShowbackDays, cluster: ClusterDetail, part: Part, *, for_provider: bool = False
+) -> list[Held]:
+    """What the part held on each day of the cluster's detail.
 
     A day's sums cannot be taken apart where an amendment has given part of their time to another account. They may
     then name either account's workloads, so neither sees them. The provider gets them in proportion.
     """
-    rows = [(part, stored.of_cluster(cluster.id, part, cluster.days[0].start, cluster.end)) for part in parts]
+    days, found = stored.of_cluster(cluster.id, part, cluster.days[0].start, cluster.end), []
     for day in cluster.days:
         ownerships = within(cluster.ownerships, day.start, day.start + DAY)
-        yield day, {part: _held(days.get(day.start, ()), ownerships, for_provider) for part, days in rows}
+        found.append(_held(days.get(day.start, ()), ownerships, for_provider))
+    return found
 
 
 def _held(sections: Sequence[AccountSection], ownerships: Sequence[AccountSpan], for_provider: bool) -> Held:

@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from exporter.errors import InputError
-from exporter.invoicing.detail import ClusterDetail, Detail
+from exporter.invoicing.detail import ClusterDetail
 from exporter.invoicing.months import Months
 from exporter.metering.meters import MEMORY, STORAGE, VCPU, Meter
 from exporter.model.period import Period
@@ -79,11 +79,9 @@ def margins(
         raise InputError("the price file has no costs; add a line like `costs: {cpu: 0.04, memory: 0.005}`")
     report = months.report(period, prices, max_gap, account=only)
     invoices, accounts = report.invoices_by_account(), report.chosen_accounts(only)
-    details, found = months.details(report, accounts), list[Margin]()
     machines = machine_costs(months.records, export, only) if export else {}
-    unseen, lacking, elsewhere = list[Margin](), list[Margin](), list[Margin]()
-    for account in sorted(accounts):
-        detail = details.get(account, Detail())
+    found, unseen, lacking, elsewhere = (list[Margin]() for _ in range(4))
+    for account, detail in months.each_detail(report, accounts):
         revenue = revenue_of(report, account, invoices[account], detail)
         own_costs = costs.of_accounts.get(account, costs.general)
         shares = _shared_out(revenue)
@@ -131,8 +129,8 @@ class _Use:
 
     def __init__(self, months: Months, cluster: ClusterDetail, max_gap: int) -> None:
         sums, seen = Counter[tuple[Part, str]](), Counter[Part]()
-        for _, parts in held_by_day(months.showback_days, cluster, _PARTS, for_provider=True):
-            for part, held in parts.items():
+        for part in _PARTS:
+            for held in held_by_day(months.showback_days, cluster, part, for_provider=True):
                 seen[part] += held.seconds
                 for block in held.blocks:
                     sums.update({(part, meter): sum(column) for meter, column in block.held.items()})

@@ -5,6 +5,7 @@ from decimal import Decimal
 from typing import Literal, NamedTuple
 
 from attrs import frozen
+from msgspec import Struct
 
 from exporter.model.machines import DIMENSIONS, MachineClass
 from exporter.usage.totals import keys_among
@@ -28,7 +29,7 @@ class ShowbackQuery:
     idle: Idle = "separate"
 
 
-class RowKey(NamedTuple):
+class RowKey(Struct, frozen=True, cache_hash=True, gc=False):
     kind: RowKind
     item: str | None  # what a shared row is for
     values: tuple[str | None, ...]  # one for each key; None where the key does not apply

@@ -2,16 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import partial
 from typing import get_args
 
+from msgspec import Struct
+
 from exporter.errors import OptionError
-from exporter.invoicing.detail import ClusterDetail, Detail
+from exporter.invoicing.detail import Detail
 from exporter.invoicing.months import Months
 from exporter.invoicing.report import Report
-from exporter.metering.meters import CLUSTER, MEMORY, VCPU
+from exporter.metering.meters import CLUSTER, VCPU
 from exporter.model.machines import DIMENSIONS, LABEL_PREFIX, MachineClass
 from exporter.model.period import Period
-from exporter.progress import tracked
 from exporter.rating.money import round_to_total, total
 from exporter.rating.prices import Prices
 from exporter.showback.held import held_by_day
@@ -21,9 +23,7 @@ from exporter.showback.holdings.journal import (
     OTHER,
     UNKNOWN,
     Holder,
-    Part,
     labels_of,
-    part_of,
     within_cluster,
 )
 from exporter.showback.query import Allocation, IdleClass, RowKey, RowKind, Showback, ShowbackQuery
@@ -31,9 +31,14 @@ from exporter.showback.revenue import Revenue, revenue_of
 from exporter.showback.weights import PLACES, ClusterWeights
 from exporter.usage.lookup import find_cluster
 
-# A row before rounding. Idle stays apart by class, so that the most idle classes add up to the idle rows.
-_Cell = tuple[RowKey, MachineClass | None]
 _Line = tuple[str, str]  # a meter and a rate
+
+
+class _Cell(Struct, frozen=True, cache_hash=True, gc=False):
+    """A row before rounding. Idle stays apart by class, so that the most idle classes add up to the idle rows."""
+
+    key: RowKey
+    idle_class: MachineClass | None = None
 
 
 def showback(
@@ -57,11 +62,9 @@ def showback_of(
     if query.cluster is not None:
         only = find_cluster(months.records, query.cluster, period.start, period.end, query.account)
     accounts = _chosen_accounts(report, query, only)
-    details = months.details(report, accounts) if details is None else details
     splitter, invoices = _Splitter(months, query, only), report.invoices_by_account()
     rows = []
-    for account in tracked(sorted(accounts), "Splitting invoices"):
-        detail = details.get(account, Detail())
+    for account, detail in months.each_detail(report, accounts, details):
         rows += splitter.rows_of(account, detail, revenue_of(report, account, invoices[account], detail))
     return Showback(
         report.period,
@@ -98,7 +101,8 @@ class _Splitter:
         classes = list(map(within_cluster, detail.classes))
         for number, cluster in enumerate(detail.clusters):
             if self._only in (None, cluster.id):
-                weights = self._weights(cluster, classes)
+                weights = ClusterWeights(classes)
+                weights.add(cluster.days, partial(held_by_day, self._stored, cluster))
                 split = _ClusterSplit(cluster.id, self._query, weights, self.labels)
                 idle = split.add_to(
                     amounts, cpu, memory, revenue.of_clusters[number] if revenue.of_clusters else {}
@@ -119,14 +123,6 @@ class _Splitter:
                 same._replace(amount=total([same.amount, row.amount])) if same else row
             )
         return sorted(rows.values(), key=_order)
-
-    def _weights(self, cluster: ClusterDetail, classes: Sequence[MachineClass]) -> ClusterWeights:
-        meters = {share.meter for day in cluster.days for share in day.shares}
-        parts: set[Part] = {"pods", *map(part_of, meters)}
-        weights = ClusterWeights(classes)
-        for day, held in held_by_day(self._stored, cluster, parts):
-            weights.add(day, held)
-        return weights
 
     def _of_no_cluster(self, account: str, revenue: Revenue) -> Iterator[Allocation]:
         nowhere = (None,) * len(self._query.keys)
@@ -172,17 +168,16 @@ class _ClusterSplit:
         for (cell, fine), units in zip(
             exact.items(), round_to_total(list(exact.values()), PLACES, sum(charged.values())), strict=True
         ):
-            key, idle_class = cell
-            amounts[key] += units
-            if idle_class is not None:
+            amounts[cell.key] += units
+            if (idle_class := cell.idle_class) is not None:
                 idle.append(
                     (idle_class, round(100 * fine / cost[idle_class]) if cost[idle_class] else 0, units)
                 )
-        for meter, sums in ((VCPU, cpu), (MEMORY, memory)):
-            for machine_class, (names, column) in weights.requested(meter):
-                for (key, _), amount in zip(self._workloads(names, machine_class), column, strict=True):
-                    sums[key] += amount
-        keys = {key for key, _ in exact}
+        for machine_class, meter, (names, column) in weights.requested():
+            sums = cpu if meter == VCPU.key else memory
+            for cell, amount in zip(self._workloads(names, machine_class), column, strict=True):
+                sums[cell.key] += amount
+        keys = {cell.key for cell in exact}
         others: Sequence[tuple[RowKind, dict[RowKey, int], Mapping[MachineClass, int]]] = (
             ("idle", cpu, weights.idle_cpu),
             ("idle", memory, weights.idle_memory),
@@ -208,9 +203,9 @@ class _ClusterSplit:
                     if weight:
                         cells[cell] += weight
             if weights.idle:
-                cells[self._key("idle", machine_class), machine_class] += weights.idle
+                cells[_Cell(self._key("idle", machine_class), machine_class)] += weights.idle
             if weights.unallocated:
-                cells[self._key("unallocated", machine_class), None] += weights.unallocated
+                cells[_Cell(self._key("unallocated", machine_class))] += weights.unallocated
             of_class[meter, rate_id][machine_class] = whole
 
         by_meter = defaultdict[str, defaultdict[_Cell, int]](lambda: defaultdict(int))
@@ -218,9 +213,8 @@ class _ClusterSplit:
         for line in {**lines, **charged}:
             if not (cells := lines[line]):
                 is_shared = line[0] == CLUSTER.key
-                cells[
-                    self._key("shared", item=CLUSTER.title) if is_shared else self._key("unallocated"), None
-                ] = 1
+                key = self._key("shared", item=CLUSTER.title) if is_shared else self._key("unallocated")
+                cells[_Cell(key)] = 1
             amount, whole, exact = charged.get(line, 0) << PLACES, sum(cells.values()), by_meter[line[0]]
             for cell, weight in cells.items():
                 exact[cell] += amount * weight // whole
@@ -238,15 +232,15 @@ class _ClusterSplit:
         """The amounts with idle cost spread over the workloads by their cost, if the query asks and they have any."""
 
         def cost_of(kind: RowKind) -> int:
-            return sum(amount for (key, _), amount in exact.items() if key.kind == kind)
+            return sum(amount for cell, amount in exact.items() if cell.key.kind == kind)
 
         if self._query.idle != "share" or not (held := cost_of("workload")):
             return exact
         idle = cost_of("idle")
         return {
-            cell: amount + idle * amount // held if cell[0].kind == "workload" else amount
+            cell: amount + idle * amount // held if cell.key.kind == "workload" else amount
             for cell, amount in exact.items()
-            if cell[0].kind != "idle"
+            if cell.key.kind != "idle"
         }
 
     def _workloads(self, names: bytes, machine_class: MachineClass) -> list[_Cell]:
@@ -256,7 +250,7 @@ class _ClusterSplit:
             for holder in holders_in(names):
                 which = holder, machine_class if self._by_class else None
                 if (cell := self._of_holder.get(which)) is None:
-                    cell = self._of_holder[which] = self._key("workload", machine_class, holder), None
+                    cell = self._of_holder[which] = _Cell(self._key("workload", machine_class, holder))
                     self._labels.update(holder[1:])
                 cells.append(cell)
         return cells

@@ -1,8 +1,10 @@
 """Adds a cluster's days up to the weights by which its part of each invoice line is shared out."""
 
+import functools
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from operator import mul
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import compress, groupby
+from operator import add, attrgetter, mul
 from typing import NamedTuple
 
 from attrs import Factory, define
@@ -22,21 +24,43 @@ SPLIT_BY = {key: by for key, meter in METERS.items() if (by := METERS[meter.spli
 
 ByClass = Mapping[MachineClass, int]
 Column = tuple[bytes, Sequence[int]]  # a Block's names, and a figure for each
+_ShareKey = tuple[int, str, str]  # a class's index, a meter and a rate
+_DailyBlocks = defaultdict[MachineClass, list[Block]]  # a block for each day
+_NO_BLOCK = Block(MachineClass(), {}, b"", {})
+_QUANTITIES = {
+    name(meter.key): meter.key for meter in (VCPU, MEMORY) for name in (str, unbilled, transitional)
+}
 
 
 @define
 class Weights:
-    """Of one class in one line."""
+    """How one class's part of one invoice line divides among holders, idle and unallocated."""
 
-    # By a Block's names: each day's requests, and what one unit of them weighs.
-    requests: defaultdict[bytes, list[tuple[Sequence[int], int]]] = Factory(lambda: defaultdict(list))
+    # Each day's requests, by a Block's names and by what one unit of them weighs. Most days weigh the same.
+    requests: defaultdict[bytes, defaultdict[int, list[Sequence[int]]]] = Factory(
+        lambda: defaultdict(lambda: defaultdict(list))
+    )
     idle: int = 0
     unallocated: int = 0
 
     def of_holders(self) -> Iterator[Column]:
-        for names, days in self.requests.items():
-            columns, factors = zip(*days, strict=True)
-            yield names, [sum(map(mul, row, factors)) for row in zip(*columns, strict=True)]
+        """The weight of each holder, over all days."""
+        for names, by_factor in self.requests.items():
+            columns = map(_added_up, by_factor.values())
+            yield names, [sum(map(mul, row, by_factor)) for row in zip(*columns, strict=True)]
+
+
+def _added_up(columns: Sequence[Sequence[int]]) -> Sequence[int]:
+    return columns[0] if len(columns) == 1 else list(map(sum, zip(*columns, strict=True)))
+
+
+def _by_class(days: Sequence[Held]) -> _DailyBlocks:
+    """Each class's block on each day. It is empty where the class has none, or the day is not ordinary."""
+    blocks = _DailyBlocks(lambda: [_NO_BLOCK] * len(days))
+    for number, held in enumerate(days):
+        for block in held.blocks if held.is_ordinary else ():
+            blocks[block.machine_class][number] = block
+    return blocks
 
 
 class _Division(NamedTuple):
@@ -57,35 +81,57 @@ class ClusterWeights:
         self.idle_memory = defaultdict[MachineClass, int](int)
         self.unallocated_cpu = defaultdict[MachineClass, int](int)
         self._classes = classes
-        self._requests = defaultdict[tuple[MachineClass, bytes], list[Mapping[str, Sequence[int]]]](list)
+        self._requests = defaultdict[MachineClass, list[Block]](list)
 
-    def requested(self, meter: Meter) -> Iterator[tuple[MachineClass, Column]]:
-        """The sums of all requests, on Nodes that are billed or not."""
-        for (machine_class, names), days in self._requests.items():
-            for key in (meter.key, unbilled(meter.key), transitional(meter.key)):
-                if columns := [held[key] for held in days if key in held]:
-                    yield machine_class, (names, list(map(sum, zip(*columns, strict=True))))
+    def requested(self) -> Iterator[tuple[MachineClass, str, Column]]:
+        """The sums of all requests for CPU and memory, on Nodes that are billed or not, with the meter's key."""
+        for machine_class, blocks in self._requests.items():
+            for names, same_holders in groupby(blocks, attrgetter("names")):
+                held = [block.held for block in same_holders]
+                for key in set().union(*held) & _QUANTITIES.keys():
+                    columns = [columns[key] for columns in held if key in columns]
+                    yield machine_class, _QUANTITIES[key], (names, _added_up(columns))
 
-    def add(self, day: Day, held: Mapping[Part, Held]) -> None:
-        by_meter = defaultdict[Meter | None, list[Share]](list)
-        for share in day.shares:
-            by_meter[SPLIT_BY.get(share.meter)].append(share)
-        for meter, shares in by_meter.items():
-            if meter and not self._add_ordinary(meter, shares, its := held[part_of(meter.key)]):
-                for same_nodes in self._recovered_apart(meter, shares, its):
+    def add(self, days: Sequence[Day], read: Callable[[Part], Sequence[Held]]) -> None:
+        """Weigh the days. `read` gives what a part held on each of them."""
+        amounts = defaultdict[_ShareKey, list[int]](lambda: [0] * len(days))
+        for number, day in enumerate(days):
+            for share in day.shares:
+                amounts[share.class_index, share.meter, share.rate_id][number] += share.amount
+        held_by = functools.cache(read)
+        blocks_of = functools.cache(lambda part: _by_class(held_by(part)))
+        for meter in dict.fromkeys(SPLIT_BY[key] for _, key, _ in amounts if key in SPLIT_BY):
+            its_amounts = {key: daily for key, daily in amounts.items() if SPLIT_BY.get(key[1]) is meter}
+            held = held_by(part := part_of(meter.key))
+            for number in self._add_ordinary(meter, its_amounts, blocks_of(part), held):
+                shares = [share for share in days[number].shares if SPLIT_BY.get(share.meter) is meter]
+                for same_nodes in self._recovered_apart(meter, shares, held[number]) if shares else ():
                     self._add_divided(meter, *same_nodes)
-        pods, memory = held["pods"], MEMORY.key
-        for block in pods.with_time_without_bill:
-            self._requests[block.machine_class, block.names].append(block.held)
-        is_amended = not pods.is_ordinary and any(share.while_amended for share in day.shares)
-        # Memory is often not billed, so what was idle of it is told by the machines that ran.
-        for block in pods.blocks:
+        for machine_class, blocks in blocks_of("pods").items():
+            self._requests[machine_class] += blocks
+            self._add_idle_memory(machine_class, blocks, is_amended=False)
+        for day, pods in zip(days, held_by("pods"), strict=True):
+            if not pods.is_ordinary:
+                for block in pods.with_time_without_bill:
+                    self._requests[block.machine_class].append(block)
+                is_amended = any(share.while_amended for share in day.shares)
+                for block in pods.blocks:
+                    self._add_idle_memory(block.machine_class, [block], is_amended=is_amended)
+
+    def _add_idle_memory(
+        self, machine_class: MachineClass, blocks: Iterable[Block], *, is_amended: bool
+    ) -> None:
+        """Memory is often not billed, so what was idle of it is told by the machines that ran."""
+        memory, idle = MEMORY.key, []
+        for block in blocks:
             capacity, requested = block.capacity.get(memory, 0), sum(block.held.get(memory, ()))
             if is_amended:
                 capacity += block.capacity.get(unbilled(memory), 0)
                 requested += sum(block.held.get(unbilled(memory), ()))
             if capacity:
-                self.idle_memory[block.machine_class] += capacity - requested if capacity > requested else 0
+                idle.append(capacity - requested if capacity > requested else 0)
+        if idle:
+            self.idle_memory[machine_class] += sum(idle)
 
     def _billed(self, meter: Meter, shares: Sequence[Share]) -> ByClass:
         billed: dict[MachineClass, int] = {}
@@ -95,39 +141,62 @@ class ClusterWeights:
             billed[machine_class] = billed.get(machine_class, 0) + amount
         return billed
 
-    def _add_ordinary(self, meter: Meter, shares: Sequence[Share], held: Held) -> bool:
-        """Most days: all was in view, and each class pays for itself. Return False for any other, adding nothing.
+    def _add_ordinary(
+        self,
+        meter: Meter,
+        amounts: Mapping[_ShareKey, Sequence[int]],
+        blocks: _DailyBlocks,
+        held: Sequence[Held],
+    ) -> list[int]:
+        """Weigh the days on which all was in view and each class pays for itself. Return the numbers of the others.
 
-        `_add_divided` gives the same for such a day, in several times as long.
+        `_add_divided` gives the same for such days, in several times as long. Each list has an entry for each day.
         """
-        key, billed = meter.key, self._billed(meter, shares)
-        if not (held.is_ordinary and all(billed.values())):
-            return False
-        found: dict[MachineClass, tuple[bytes, Sequence[int], int]] = {}
-        for block in held.blocks:
-            machine_class, column = block.machine_class, block.held.get(key, ())
-            found[machine_class] = block.names, column, (requested := sum(column))
-            if meter is GPU and in_doubt(key) in block.capacity:
-                return False
-            if requested > billed.get(machine_class, 0) and _stand_ins(billed, machine_class):
-                return False
-        for share in shares:
-            machine_class, scaled = self._classes[share.class_index], share.amount << PLACES
-            weights, whole = self.of_lines[share.meter, share.rate_id, machine_class], billed[machine_class]
-            names, column, requested = found.get(machine_class, (b"", (), 0))
-            idle = whole - requested if whole > requested else 0
-            if requested:
-                weights.requests[names].append((column, scaled // (requested + idle)))
-            if meter.measures is Machine:
-                weights.idle += scaled * idle // whole
-            elif not requested:
-                weights.unallocated += scaled
-        if meter is VCPU:
-            for machine_class, whole in billed.items():
-                idle = whole - found.get(machine_class, (b"", (), 0))[2]
-                self.idle_cpu[machine_class] += idle if idle > 0 else 0
-                self.unallocated_cpu[machine_class] += 0
-        return True
+        key, scale, request_scale, numbers = meter.key, meter.scale, meter.request_scale, range(len(held))
+        billed = defaultdict[MachineClass, Sequence[int]](lambda: [0] * len(held))
+        for (index, share_meter, _), daily in amounts.items():
+            machine_class, factor = self._classes[index], request_scale * (share_meter == key)
+            in_requests = [amount * factor // scale for amount in daily]
+            billed[machine_class] = list(map(add, billed[machine_class], in_requests))
+        requested = {
+            machine_class: [sum(block.held.get(key, ())) for block in blocks[machine_class]]
+            for machine_class in {**billed, **blocks}
+        }
+
+        others = {number for number in numbers if not held[number].is_ordinary}
+        for (index, _, _), daily in amounts.items():
+            if not all(wholes := billed[self._classes[index]]):
+                others.update(number for number in compress(numbers, daily) if not wholes[number])
+        for machine_class, asked in requested.items():
+            if meter is GPU:
+                others.update(n for n in numbers if in_doubt(key) in blocks[machine_class][n].capacity)
+            for general in _stand_ins(billed, machine_class):
+                own = billed.get(machine_class)
+                others.update(
+                    n for n in compress(numbers, billed[general]) if asked[n] > (own[n] if own else 0)
+                )
+
+        for (index, share_meter, rate_id), daily in amounts.items():
+            machine_class = self._classes[index]
+            weights = self.of_lines[share_meter, rate_id, machine_class]
+            columns = numbers, daily, billed[machine_class], requested[machine_class], blocks[machine_class]
+            for number, amount, whole, taken, block in zip(*columns, strict=True):
+                if not amount or number in others:
+                    continue
+                scaled = amount << PLACES
+                if taken:
+                    factor = scaled // (whole if whole > taken else taken)
+                    weights.requests[block.names][factor].append(block.held[key])
+                if meter.measures is not Machine:
+                    weights.unallocated += 0 if taken else scaled
+                elif whole > taken:
+                    weights.idle += scaled * (whole - taken) // whole
+        for machine_class, wholes in billed.items() if meter is VCPU else ():
+            asked = requested[machine_class]
+            unused = [wholes[n] - asked[n] for n in numbers if wholes[n] > asked[n] and n not in others]
+            self.idle_cpu[machine_class] += sum(unused)
+            self.unallocated_cpu[machine_class] += 0
+        return sorted(others)
 
     def _recovered_apart(
         self, meter: Meter, shares: Sequence[Share], held: Held
@@ -202,7 +271,7 @@ class ClusterWeights:
             for block in held.blocks:
                 if (amount := division.requested.get(block.machine_class)) and block.held.get(key):
                     factor = scaled * amount // (whole * requested[block.machine_class])
-                    weights.requests[block.names].append((block.held[key], factor))
+                    weights.requests[block.names][factor].append(block.held[key])
         if meter is VCPU:
             for machine_class, division in divisions.items():
                 self.idle_cpu[machine_class] += division.idle
@@ -295,7 +364,7 @@ def _fill(room: ByClass, supply: ByClass, own: ByClass) -> dict[MachineClass, di
     return taken
 
 
-def _stand_ins(classes: ByClass, exact: MachineClass) -> list[MachineClass]:
+def _stand_ins(classes: Iterable[MachineClass], exact: MachineClass) -> list[MachineClass]:
     """The other classes that agree with `exact` in every dimension that they have."""
     types = "", exact.instance_type  # This rules most of them out quickly.
     return [

@@ -308,3 +308,24 @@ exempt: [{pool: infra}]"""
         due = sum(truth[namespace, where] * price for where, price in hourly.items())
         assert abs(Fraction(found[namespace]) - due) < Fraction(4, 100)  # a cent for each cluster
     assert "unallocated" not in found
+
+
+def test_each_day_is_weighed_by_its_own_bill_and_holders(ledger):
+    large, spot = cluster({"workers": 4}), cluster({"workers": 2}, [("c6g.2xlarge", "spot")])
+    days = [
+        (TWO_NODES, [SHOP, SEARCH]),
+        (TWO_NODES, [("shop", "workers", {"vcpu": 12, "memory": 40}), ("search", "workers", {"vcpu": 4})]),
+        (spot, [SEARCH, ("batch", "c6g.2xlarge", {"vcpu": 2})]),
+        (large, [SHOP, SEARCH]),
+    ]
+    for number, (what, requests) in enumerate(days):
+        start = T0 + number * DAY
+        ledger.write(what, start, start + DAY, departed=what is large)
+        hold(ledger, what, start, start + DAY, *requests)
+    # In vCPU-days at 24.00. The second day's requests are halved to fit, and leave the other days' idle alone.
+    result = split(ledger, DOLLAR)
+    assert amounts(result) == money(
+        shop=24 * (3 + 6 + 0 + 3), search=24 * (1 + 2 + 1 + 1), batch=24 * 2, idle=24 * (4 + 0 + 13 + 12)
+    )
+    assert [row.milli_cpu_seconds for row in result.rows] == [1000 * DAY * cpu for cpu in (18, 7, 2, 29)]
+    assert result.rows[-1].memory_kib_seconds == 2**20 * DAY * (24 + 0 + 48 + 56)
