@@ -98,7 +98,12 @@ class Adapter(Destination):
         except stripe.StripeError as error:
             status, headers = error.http_status, error.headers or {}
             code = error.code if re.fullmatch(r"[a-z_]+", error.code or "") else f"HTTP {status}"
-            if _is_replayed(headers) or isinstance(error, stripe.IdempotencyError):
+            # Stripe may carry out a failed call later. A second draft charges nothing, but a second credit would stand.
+            if _is_replayed(headers) and (status or 0) >= 500 and path.endswith("/balance_transactions"):
+                outcome = SendResult(
+                    "unknown", "Stripe may still apply this credit; it is sent again in a day"
+                )
+            elif _is_replayed(headers) or isinstance(error, stripe.IdempotencyError):
                 outcome = _SPENT
             elif isinstance(error, stripe.RateLimitError) or status == 409:  # Another sender holds the key.
                 raise ThrottledError(headers.get("Retry-After")) from None

@@ -86,7 +86,12 @@ async def test_a_fault_at_any_write_is_mended_by_the_next_attempt(stripe, amount
         expected = "refused" if (fault, step) == ("refuse", 0) else "unknown"
         is_seen_finalized = step == 2 and fault in ("drop", "accept_500")
         assert first.result == ("accepted" if is_seen_finalized else expected)
-        stripe.clock = lambda: later
+        if writes == 1 and fault == "500":  # Stripe may yet apply that credit, until it forgets the key.
+            assert (await send(sent)).result == "unknown"
+            assert stripe.books.get(("cus_1", "usd"), 0) == before
+            stripe.clock = lambda: 2 * DAY
+        else:
+            stripe.clock = lambda: later
         assert await send(sent) == SendResult("accepted")
         assert stripe.books["cus_1", "usd"] - before == sent.invoice.total * 100
     assert [each["status"] for each in stripe.rules.invoices.values()] == ["open"] * (writes > 1) * writes
@@ -121,6 +126,7 @@ async def test_senders_at_once_bill_once(stripe, amounts, total, faults):
         set(results(outcomes)) <= {"accepted", "unknown"} if faults else results(outcomes) == ["accepted"] * 3
     )
     stripe.faults.clear()
+    stripe.clock = lambda: 2 * DAY
     assert await send(record(amounts)) == SendResult("accepted")
     assert stripe.books == {("cus_1", "usd"): total}
     assert len(stripe.rules.invoices) + len(stripe.rules.credits) == 1
