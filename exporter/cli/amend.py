@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 import click
+from sqlalchemy import Connection
 
 from exporter.cli import ledger_options
 from exporter.cli.entries import note_correction, note_option, print_granted, print_rerated
-from exporter.cli.ledger_options import TEXT
+from exporter.cli.ledger_options import TEXT, decided
 from exporter.cli.options import TIME, Parsed, format_option, ledger_option, option, option_group
 from exporter.cli.output import already_done, print_note, print_text, terminal_width
 from exporter.errors import InputError
@@ -127,20 +128,28 @@ def waive(**options: Any) -> None:
 @click.argument("number", type=click.IntRange(min=1))
 @_change_options
 def revoke(
-    number: int, reason: str, prices_path: Path | None, max_gap: int, ledger: str | None, **options: Any
+    number: int,
+    reason: str,
+    prices_path: Path | None,
+    max_gap: int,
+    ledger: str | None,
+    author: str,
+    dry_run: bool,
 ) -> None:
     """Withdraw an amendment, a recovery, a waiver, a credit, a charge or a rerating.
 
     Both it and its revocation stay on record.
     """
-    now, dry_run = int(time.time()), options["dry_run"]
-    prices = load_prices(prices_path) if prices_path else None
-    with ledger_options.changing(ledger, dry_run=dry_run) as connection:
-        result = (
-            withdraw(connection, number, reason, now, **options)
-            or revoke_rerating(connection, number, reason, now, **options)
-            or amending.revoke(connection, number, reason, now, max_gap, prices=prices, **options)
+    now, prices = int(time.time()), load_prices(prices_path) if prices_path else None
+
+    def revocation(connection: Connection) -> Granted | Rerated | amending.Effect:
+        return (
+            withdraw(connection, number, reason, now, author)
+            or revoke_rerating(connection, number, reason, now, author)
+            or amending.revoke(connection, number, reason, now, max_gap, prices=prices, author=author)
         )
+
+    result = decided(ledger, revocation, dry_run)
     if isinstance(result, Granted):
         print_granted(result, dry_run)
     elif isinstance(result, Rerated):
@@ -197,13 +206,17 @@ def _append(
     prices_path: Path | None,
     max_gap: int,
     ledger: str | None,
-    **options: bool,
+    dry_run: bool,
+    new_account: bool = False,
 ) -> None:
     draft = Amendment(0, "", kind, start, end, vcpus, account, reason, int(time.time()), note, author=author)
     prices = load_prices(prices_path) if prices_path else None
-    with ledger_options.changing(ledger, dry_run=options["dry_run"]) as connection:
-        effect = amending.amend(connection, cluster, draft, max_gap, prices=prices, **options)
-    _finish(effect, ledger, options["dry_run"])
+
+    def amendment(connection: Connection) -> amending.Effect:
+        return amending.amend(connection, cluster, draft, max_gap, prices=prices, new_account=new_account)
+
+    effect = decided(ledger, amendment, dry_run)
+    _finish(effect, ledger, dry_run)
     for remark in _notes(effect, max_gap):
         print_note(remark)
 

@@ -70,7 +70,7 @@ def close(
         due = format_time(int(min(period.end + after, _LAST_TIME)))
         outcome = CloseResult("not_due", reason=f"it is not due until {due}")
     elif dry_run:
-        with ledger_options.changing(ledger, dry_run=True) as connection:
+        with open_ledger(ledger, "read") as database, database.reading() as connection:
             outcome = try_closing(connection, period, request, now)
     else:
         with open_ledger(ledger, "write") as database:

@@ -8,11 +8,11 @@ from typing import Any
 import click
 
 from exporter.cli import ledger_options
-from exporter.cli.ledger_options import TEXT
+from exporter.cli.ledger_options import TEXT, decided
 from exporter.cli.options import Parsed, ledger_option, option, option_group
 from exporter.cli.output import already_done, print_note, print_text
 from exporter.invoicing import rerating
-from exporter.invoicing.granting import Granted, grant, look_alike
+from exporter.invoicing.granting import Granted, grant
 from exporter.ledger.credits import Credit, MoneyEntry, OneOff
 from exporter.ledger.reratings import Rerating
 from exporter.model.period import Period
@@ -84,8 +84,7 @@ def rerate(
     """
     prices = load_prices(prices_path)
     draft = Rerating(0, account, period, "", reason, int(time.time()), author=author)
-    with ledger_options.changing(ledger, dry_run=dry_run) as connection:
-        effect = rerating.rerate(connection, draft, prices, dry_run=dry_run)
+    effect = decided(ledger, lambda connection: rerating.rerate(connection, draft, prices), dry_run)
     print_rerated(effect, dry_run)
 
 
@@ -105,11 +104,9 @@ def _enter(
 ) -> None:
     prices = load_prices(prices_path) if prices_path else None
     draft = kind(0, account, period, amount, currency, reason, int(time.time()), note, author=author)
-    with ledger_options.changing(ledger, dry_run=dry_run) as connection:
-        alike = None if again else look_alike(connection, draft)
-        granted = grant(connection, draft, prices, dry_run=dry_run)
+    granted = decided(ledger, lambda connection: grant(connection, draft, prices, again=again), dry_run)
     print_granted(granted, dry_run)
-    if alike:
+    if alike := granted.look_alike:
         print_note(f"entry {alike.id} has the same month and amount, for another reason: {alike.reason}")
 
 

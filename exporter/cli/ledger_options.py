@@ -15,6 +15,7 @@ from sqlalchemy import Connection
 from exporter.cli.options import FILE, Parsed, ledger_option, on_command_line, option, option_group
 from exporter.errors import InputError
 from exporter.invoicing.months import Months
+from exporter.ledger.decisions import AnyDecision, decide
 from exporter.migrations import open_ledger
 from exporter.model.period import Period
 from exporter.model.text import storable
@@ -89,14 +90,9 @@ def read_months(ledger: str | None, demo: bool) -> Iterator[Months]:
         yield Months(connection, now)
 
 
-@contextmanager
-def changing(ledger: str | None, *, dry_run: bool) -> Iterator[Connection]:
-    """A write transaction, or a read one for a dry run. Print nothing inside: a blocked pipe would stall writers."""
-    with (
-        open_ledger(ledger, "read" if dry_run else "write") as database,
-        database.reading() if dry_run else database.writing() as connection,
-    ):
-        yield connection
+def decided(ledger: str | None, work_out: Callable[[Connection], AnyDecision], dry_run: bool) -> AnyDecision:
+    with open_ledger(ledger, "read" if dry_run else "write") as database:
+        return decide(database, work_out, dry_run=dry_run)
 
 
 @contextmanager

@@ -36,7 +36,7 @@ def check(file: Path, period: Period | None, max_gap: int, ledger: str | None, d
     recorded = None
     if ledger or demo or period:
         with ledger_options.read_months(ledger, demo) as months:
-            recorded = recorded_classes(months.records, loaded, periods)
+            recorded = recorded_classes(months.records, loaded, periods, max_gap)
     print_text(render(loaded, recorded, Span(periods[0].start, periods[-1].end)))
     print_text(delivery_text(plan))
     print_text(viewers_text(parse_viewers(read_price_file(file), file)))

@@ -156,6 +156,6 @@ def seed_decisions(location: str, now: int) -> None:
     with Database(location, "write") as database:
         with database.writing() as connection:
             for cluster, amendment in amendments:
-                amend(connection, cluster, amendment, DEFAULT_MAX_GAP)
+                amend(connection, cluster, amendment, DEFAULT_MAX_GAP).store(connection)
         for month in (earlier, later):
             close_month(database, month, request, month.end + DAY + 10 * HOUR, render_all)

@@ -1,4 +1,4 @@
-"""Appends and revokes amendments, and works out their effect."""
+"""Checks an amendment or a revocation, and works out its effect. Nothing is stored until `Effect.store`."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -62,6 +62,10 @@ class Effect:
         """Whether this is a recovery or waiver that found no unbilled usage, and so is not stored."""
         return self.amendment.kind in ("recover", "waive") and self.before == self.after
 
+    def store(self, connection: Connection) -> None:
+        if not self.is_idle:
+            append_amendment(connection, self.amendment)
+
 
 def amend(
     connection: Connection,
@@ -69,11 +73,10 @@ def amend(
     draft: Amendment,
     max_gap: int,
     *,
-    dry_run: bool = False,
     new_account: bool = False,
     prices: Prices | None = None,
 ) -> Effect:
-    """Append `draft`, whose `id` and `cluster_id` are filled in here."""
+    """The effect of `draft`, whose `id` and `cluster_id` are filled in here."""
     start = draft.start_at
     if draft.kind != "account" and start > draft.made_at:
         raise InputError(f"--start {format_time(start)} is in the future")
@@ -95,8 +98,6 @@ def amend(
             f"the bill of {lifetime.subject} is unknown for {hours(unknown)} hours of that time, so nothing can be "
             "added to it; first `import` that time, or state its whole bill with --vcpus"
         )
-    if not (dry_run or effect.is_idle):
-        append_amendment(connection, amendment)
     return effect
 
 
@@ -107,7 +108,6 @@ def revoke(
     now: int,
     max_gap: int,
     *,
-    dry_run: bool = False,
     prices: Prices | None = None,
     author: str | None = None,
 ) -> Effect:
@@ -122,21 +122,11 @@ def revoke(
         )
     if target not in in_force(all_amendments):
         raise InputError(f"amendment {number} is revoked already")
+    times, key = (target.start_at, target.end_at), target.cluster_id
     revocation = Amendment(
-        next_number(connection),
-        target.cluster_id,
-        "revoke",
-        target.start_at,
-        target.end_at,
-        None,
-        None,
-        reason,
-        now,
+        next_number(connection), key, "revoke", *times, None, None, reason, now, revokes=number, author=author
     )
-    effect = _effect(records, evolve(revocation, revokes=number, author=author), target, max_gap, prices)
-    if not dry_run:
-        append_amendment(connection, effect.amendment)
-    return effect
+    return _effect(records, revocation, target, max_gap, prices)
 
 
 def _refuse_mistyped_account(account: str, records: Records, prices: Prices | None) -> None:

@@ -17,8 +17,9 @@ from exporter.invoicing.statement import numbered
 from exporter.invoicing.tracing import corrected_details
 from exporter.invoicing.unclosed import first_known
 from exporter.invoicing.warnings import stops_strict
-from exporter.ledger.closings import Closing, PackedText, checksum, decisions, save_closing
+from exporter.ledger.closings import Closing, PackedText, checksum, save_closing
 from exporter.ledger.database import Database
+from exporter.ledger.decisions import decisions
 from exporter.model.accounts import Accounts
 from exporter.model.display import counted
 from exporter.model.period import Period

@@ -1,4 +1,4 @@
-"""Entering a credit or a one-off charge, and withdrawing one."""
+"""Checks a credit or a one-off charge, or its withdrawal. Nothing is stored until `Granted.store`."""
 
 from fractions import Fraction
 
@@ -25,12 +25,17 @@ class Granted:
     corrected_in: Period | None  # set if a closed month changes
     currency_is_checked: bool = True
     is_skipped: bool = False  # The entry's month is open, but a later one is closed.
+    look_alike: MoneyEntry | None = None  # an entry in force with the same month and amount
+
+    def store(self, connection: Connection) -> None:
+        append_sum(connection, self.entry)
 
 
 def grant(
-    connection: Connection, draft: MoneyEntry, prices: Prices | None, *, dry_run: bool = False
+    connection: Connection, draft: MoneyEntry, prices: Prices | None, *, again: bool = False
 ) -> Granted:
-    """Append `draft`, whose `id` is filled in here. Without `prices`, those of the last closed month are used."""
+    """Fill in the draft's `id`. Without `prices`, those of the last closed month are used."""
+    alike = None if again else _look_alike(connection, draft)
     decimals = decimals_of(draft.currency)
     if not draft.amount:
         raise InputError("--amount must be above 0")
@@ -47,13 +52,11 @@ def grant(
     if prices:
         refuse_other_currency(draft, Tariff(prices, draft.account), fix)
     entry = evolve(draft, id=next_number(connection), amount=rounded(Fraction(draft.amount), decimals))
-    if not dry_run:
-        append_sum(connection, entry)
     is_skipped = entry.period not in closed and any(period > entry.period for period in closed)
-    return Granted(entry, _corrected_in(months, entry), prices is not None, is_skipped)
+    return Granted(entry, _corrected_in(months, entry), prices is not None, is_skipped, alike)
 
 
-def look_alike(connection: Connection, draft: MoneyEntry) -> MoneyEntry | None:
+def _look_alike(connection: Connection, draft: MoneyEntry) -> MoneyEntry | None:
     """The latest entry in force with the same account, month and amount. Raises if one has the same reason too."""
 
     def what(entry: MoneyEntry) -> object:
@@ -70,13 +73,7 @@ def look_alike(connection: Connection, draft: MoneyEntry) -> MoneyEntry | None:
 
 
 def withdraw(
-    connection: Connection,
-    number: int,
-    reason: str,
-    now: int,
-    *,
-    dry_run: bool = False,
-    author: str | None = None,
+    connection: Connection, number: int, reason: str, now: int, author: str | None = None
 ) -> Granted | None:
     """Revoke a credit or a one-off charge. Return None if `number` is neither."""
     entries = [*read_sums(connection, Credit), *read_sums(connection, OneOff)]
@@ -93,8 +90,6 @@ def withdraw(
         revokes=number,
         author=author,
     )
-    if not dry_run:
-        append_sum(connection, revocation)
     return Granted(revocation, _corrected_in(Months(connection, now), target))
 
 

@@ -1,4 +1,4 @@
-"""Pricing one account's closed month again, and taking that back."""
+"""Prices one account's closed month again, or takes that back. Nothing is stored until `Rerated.store`."""
 
 from collections.abc import Sequence
 
@@ -31,9 +31,13 @@ class Rerated:
     is_idle: bool = False  # These prices are in force already, so nothing is stored.
     loses_contract: bool = False
 
+    def store(self, connection: Connection) -> None:
+        if not self.is_idle:
+            append_rerating(connection, self.entry)
 
-def rerate(connection: Connection, draft: Rerating, prices: Prices, *, dry_run: bool = False) -> Rerated:
-    """Append `draft`, whose `id` and `prices` are filled in here."""
+
+def rerate(connection: Connection, draft: Rerating, prices: Prices) -> Rerated:
+    """The effect of `draft`, whose `id` and `prices` are filled in here."""
     months, period, account = Months(connection, draft.made_at), draft.period, draft.account
     if period not in months.closed:
         raise InputError(f"{period} is not closed, so its report follows whatever --prices it is given")
@@ -48,21 +52,11 @@ def rerate(connection: Connection, draft: Rerating, prices: Prices, *, dry_run: 
     effect = _effect(months, entry, in_force, prices)
     for line in (line for invoice in effect.after for line in invoice.lines if line.amount is None):
         raise InputError(f"the price file has no {line.meter} rate for {account} from {line.start}")
-    if not charged_differently(prices, in_force, period, [account]):
-        return evolve(effect, is_idle=True)
-    if not dry_run:
-        append_rerating(connection, entry)
-    return effect
+    return evolve(effect, is_idle=not charged_differently(prices, in_force, period, [account]))
 
 
 def revoke_rerating(
-    connection: Connection,
-    number: int,
-    reason: str,
-    now: int,
-    *,
-    dry_run: bool = False,
-    author: str | None = None,
+    connection: Connection, number: int, reason: str, now: int, author: str | None = None
 ) -> Rerated | None:
     """Revoke a rerating, so that the earlier prices apply again. Return None if `number` is not a rerating."""
     months = Months(connection, now)
@@ -76,10 +70,7 @@ def revoke_rerating(
     )
     before = closed.prices_of(target.period, target.account)
     closed.reratings = [*closed.reratings, entry]
-    effect = _effect(months, entry, before, closed.prices_of(target.period, target.account))
-    if not dry_run:
-        append_rerating(connection, entry)
-    return effect
+    return _effect(months, entry, before, closed.prices_of(target.period, target.account))
 
 
 def _effect(months: Months, entry: Rerating, before: Prices, after: Prices) -> Rerated:

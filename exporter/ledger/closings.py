@@ -10,7 +10,6 @@ from attrs import frozen
 from sqlalchemy import Connection, insert, select, update
 
 from exporter.errors import CorruptError
-from exporter.ledger.amendments import next_number
 from exporter.ledger.database import Database
 from exporter.ledger.rollups import outdate_other_gaps
 from exporter.ledger.schema import closed_texts, closings
@@ -57,11 +56,6 @@ def charged_digests(connection: Connection, period: Period) -> dict[str, str]:
         select(closings.c.digests).where(closings.c.period == str(period))
     ).scalar_one()
     return msgspec.json.decode(stored or "{}", type=dict[str, str])
-
-
-def decisions(connection: Connection) -> object:
-    """A value that changes with each closing, amendment and credit."""
-    return closed_periods(connection), next_number(connection)
 
 
 def text_names(connection: Connection, period: Period) -> list[str]:

@@ -23,10 +23,10 @@ from exporter.usage.tally import amounts, quantities
 Recorded = Mapping[str, Mapping[MachineClass, Sequence[Meter]]]
 
 
-def recorded_classes(records: Records, prices: Prices, periods: Sequence[Period]) -> Recorded:
+def recorded_classes(records: Records, prices: Prices, periods: Sequence[Period], max_gap: int) -> Recorded:
     found: defaultdict[str, dict[MachineClass, list[Meter]]] = defaultdict(dict)
     for period in periods:
-        for timeline in timelines(records, records.window(period)):
+        for timeline in timelines(records, records.window(period, max_gap)):
             sums = amounts(timeline.spans).items()
             for meter in METERS.values():
                 for machine_class in quantities(meter, sums):

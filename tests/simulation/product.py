@@ -20,6 +20,7 @@ from exporter.ledger import schema
 from exporter.ledger.amendments import Amendment
 from exporter.ledger.credits import Credit
 from exporter.ledger.database import Database
+from exporter.ledger.decisions import decide
 from exporter.ledger.items import ItemTable
 from exporter.ledger.rollups import due_clusters
 from exporter.ledger.writing import Replica, record
@@ -258,6 +259,7 @@ class Ledger:
         with self.writing() as connection:
             expected = vcpu_seconds()
             effect = change(connection)
+            effect.store(connection)
             for month, account, before, after in effect.months:
                 expected[month, account] += after.usage.get("vcpu", 0) - before.usage.get("vcpu", 0)
             assert expected == vcpu_seconds(), f"{effect.amendment} has another effect than it prints"
@@ -297,12 +299,10 @@ class Ledger:
     def grant_credit(self, account, month, amount, now):
         """Return its number."""
         draft = Credit(0, account, Period.containing(month), amount, "USD", "why", now)
-        with self.database.writing() as connection:
-            return grant(connection, draft, self._prices).entry.id
+        return decide(self.database, lambda reader: grant(reader, draft, self._prices, again=True)).entry.id
 
     def withdraw_credit(self, number, now):
-        with self.database.writing() as connection:
-            withdraw(connection, number, "a mistake", now)
+        decide(self.database, lambda connection: withdraw(connection, number, "a mistake", now))
 
     def close(self, month, now):
         report = close_regardless(self.database, Period.containing(month), self._prices, MAX_GAP, now)

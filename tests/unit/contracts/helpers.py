@@ -12,6 +12,7 @@ from click.testing import CliRunner
 from exporter.cli.main import cli
 from exporter.invoicing.granting import grant
 from exporter.ledger.credits import Credit
+from exporter.ledger.decisions import decide
 from exporter.model.clusters import MachineLabels, Node, NodeClaim, NodePool
 from exporter.rating.price_file import load_prices
 from tests.unit.ledger.helpers import LATER, SIZES, reading
@@ -65,8 +66,7 @@ def total(report, account="acme"):
 
 def credit(ledger, amount, period, account="acme", currency="USD", with_prices=None, note=None):
     draft = Credit(0, account, period, Decimal(amount), currency, "internal reason", LATER, note)
-    with ledger.database.writing() as connection:
-        return grant(connection, draft, with_prices)
+    return decide(ledger.database, lambda connection: grant(connection, draft, with_prices, again=True))
 
 
 def command(ledger, *arguments, status=0):

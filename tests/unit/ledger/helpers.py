@@ -12,6 +12,7 @@ from exporter.counting.sizes import Sizes
 from exporter.invoicing.amending import amend, revoke
 from exporter.invoicing.months import Months
 from exporter.ledger.amendments import Amendment
+from exporter.ledger.decisions import decide
 from exporter.ledger.machine_days import write_rolls
 from exporter.ledger.writing import Replica, record
 from exporter.metering.meters import METERS
@@ -135,12 +136,12 @@ class Ledger:
     def amend(self, start, end=None, *, id="c1", vcpus=None, account=None, kind=None, note=None, now=LATER):
         kind = kind or ("vcpus" if vcpus is not None else "account" if account else "ended")
         draft = Amendment(0, "", kind, start, end, vcpus, account, "why", now, note)
-        with self.database.writing() as connection:
-            return amend(connection, id, draft, DEFAULT_MAX_GAP)
+        return decide(self.database, lambda connection: amend(connection, id, draft, DEFAULT_MAX_GAP))
 
     def revoke(self, number):
-        with self.database.writing() as connection:
-            return revoke(connection, number, "a mistake", LATER, DEFAULT_MAX_GAP)
+        return decide(
+            self.database, lambda reader: revoke(reader, number, "a mistake", LATER, DEFAULT_MAX_GAP)
+        )
 
     def lifetime(self, id="c1"):
         with self.database.reading() as connection:

@@ -127,7 +127,7 @@ def write_history(ledger, month):
     def move(cluster, start, account):
         draft = Amendment(0, "", "account", start, None, None, account, "a secret reason", LATER, None)
         with ledger.database.writing() as connection:
-            amend(connection, cluster, draft, DEFAULT_MAX_GAP)
+            amend(connection, cluster, draft, DEFAULT_MAX_GAP).store(connection)
 
     move("revoked", T0, "acme")
     ledger.revoke(1)
@@ -136,7 +136,7 @@ def write_history(ledger, month):
     with ledger.database.writing() as connection:
         grant(
             connection, Credit(0, "acme", APRIL, Decimal(5), "USD", "a secret reason", LATER), prices(PRICES)
-        )
+        ).store(connection)
     ledger.close(APRIL, prices(PRICES))
     move("given", T0 + 10 * DAY - HOUR, "acme")  # a correction
 
