@@ -1,7 +1,7 @@
 """`usage`: quantities over time."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from fractions import Fraction
 from functools import cache, partial
 from itertools import compress, islice
@@ -124,15 +124,13 @@ def _csv(
     keys: Values,
     named: dict[Values, Values],
 ) -> Iterator[str]:
-    def figure(amount: int | None) -> object:
-        return "" if amount is None else number(amount, query.meter.scale)
-
+    figure, finals = _figure(query.meter.scale, unknown=""), (",False", ",True")
     priced = ["chargeable_seconds"] if query.exemptions else []
     yield csv_text(["start", "end", "meter", "seconds", *keys, "unknown_seconds", "final", *priced], ())
     heads = [f"{start},{end},{query.meter.key}," for start, end in times]
     cells = {values: csv_text(["", *texts, ""], ()).removesuffix("\r\n") for values, texts in named.items()}
     yield from _joined(
-        f"{heads[step]}{figure(amount)}{cells[values]}{unknown},{final}"
+        f"{heads[step]}{figure(amount)}{cells[values]}{unknown}{finals[final]}"
         + (f",{figure(chargeable)}\r\n" if priced else "\r\n")
         for step, values, amount, unknown, chargeable, final in totals.rows()
     )
@@ -145,15 +143,12 @@ def _json(
     keys: Values,
     named: dict[Values, Values],
 ) -> Iterator[str]:
-    def figure(amount: int | None) -> object:
-        return "null" if amount is None else number(amount, query.meter.scale)
-
     def members(names: Values, texts: Values) -> str:
         return "".join(
             f"{json.dumps(name)}: {json.dumps(text)}{comma}" for name, text in zip(names, texts, strict=True)
         )
 
-    comma = ",\n      "
+    figure, comma = _figure(query.meter.scale, unknown="null"), ",\n      "
     heads = ["{\n      " + members(("start", "end", "meter"), (*pair, query.meter.key)) for pair in times]
     cells = {values: comma + members(keys, texts) for values, texts in named.items()}
     finals = [f'{comma}"final": {word}' for word in ("false", "true")]
@@ -166,6 +161,10 @@ def _json(
     yield '{\n  "rows": [' + first
     yield from pieces
     yield "\n  ]\n}\n" if first else "]\n}\n"
+
+
+def _figure(scale: int, unknown: str) -> Callable[[int | None], object]:
+    return lambda amount: unknown if amount is None else amount if scale == 1 else number(amount, scale)
 
 
 def _joined(rows: Iterator[str]) -> Iterator[str]:

@@ -15,9 +15,12 @@ from pathlib import Path
 
 from exporter.migrations import open_for_recording
 from exporter.model.times import format_time
+from tests.bench.holdings import add_holdings
 from tests.bench.ledger import MONTH, describe, measure_command
 from tests.support.postgres import Postgres
 from tests.support.releases import LATEST, run_python
+
+COSTS = "costs: {cpu: 0.04, memory: 0.005, storage: 0.0001}\n"
 
 
 @contextmanager
@@ -42,7 +45,7 @@ def longest_wait_to_write(location):
     print(f"  another writer waited at most {max(waits):.2f} s")
 
 
-def measure(location, released, prices, months):
+def measure(location, released, prices, months, copies):
     def both(label, *arguments, same=False):
         """With `same`, the two must print the same."""
         now = measure_command(label, *arguments, "--ledger", location)
@@ -52,6 +55,20 @@ def measure(location, released, prices, months):
                 f"    {now.wall / then.wall:.3f} of its time, {now.cpu / then.cpu:.3f} of its CPU", flush=True
             )
             assert not same or now.digest == then.digest
+
+    def showback(status):
+        both(f"showback, {status}", "showback", *month)
+        both(
+            f"one account's, {status}",
+            "showback",
+            *month,
+            "--account",
+            "tenant-10",
+            "--format",
+            "csv",
+            same=True,
+        )
+        both(f"margin, {status}", "margin", *month)
 
     month = ("--prices", prices, "--period", MONTH)
     statement = ("report", *month, "--account", "tenant-10")
@@ -82,10 +99,14 @@ def measure(location, released, prices, months):
         )
         both("then report", "report", *month)
         both("then its account", *statement)
+    add_holdings(filter(None, [location, released]), copies)
+    describe(location)
+    showback("open")
     with longest_wait_to_write(location):
         both("close", "close", *month, "--accept-gaps", "copied")
     both("report, closed", "report", *month)
     both("one account, closed", *statement)
+    showback("closed")
 
 
 def main():
@@ -117,7 +138,8 @@ def main():
         with longest_wait_to_write(location):
             measure_command("migrate", "ledger", "migrate", "--ledger", location)
         describe(location)
-        measure(location, released, folder / "prices.yaml", options.months)
+        (prices := scratch / "with-costs.yaml").write_text((folder / "prices.yaml").read_text() + COSTS)
+        measure(location, released, prices, options.months, options.copies)
 
 
 if __name__ == "__main__":
