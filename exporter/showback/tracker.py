@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from attrs import Factory, define, frozen
+from msgspec.structs import replace
 
 from exporter.fleet.billed import BilledCluster
 from exporter.fleet.fleet import Fleet
@@ -52,7 +53,15 @@ class _View:
     seen_until: int = 0
     seen_before: int = 0  # `seen_until` at the visit before
     confirmed_until: int = 0  # A watch that has gone silent may have missed what came after.
+    unconfirmed: list[HeldSpan] = Factory(list)  # of closed journals, until a watch confirms their end
     is_visited: bool = False
+
+    def close(self, journal: Journal, end: int) -> None:
+        self.unconfirmed += filter(None, [journal.until(end)])
+        journal.close()
+
+    def closed_until(self, end: int) -> list[HeldSpan]:
+        return [replace(span, end=min(span.end, end)) for span in self.unconfirmed if span.start < end]
 
 
 class ShowbackTracker:
@@ -90,12 +99,12 @@ class ShowbackTracker:
 
     def batch(self, *, final: bool = False) -> HeldBatch:
         """Everything that is not written yet. Offering it twice does no harm."""
-        spans = (
-            (journal, journal.until(view.seen_until if final else view.confirmed_until))
-            for view in self._views.values()
-            for journal in view.open
-        )
-        return HeldBatch(list(self._ended), [(journal, span) for journal, span in spans if span])
+        ended, growing = list(self._ended), list[tuple[Journal, HeldSpan]]()
+        for view in self._views.values():
+            end = view.seen_until if final else view.confirmed_until
+            ended += view.closed_until(end)
+            growing += ((journal, span) for journal in view.open if (span := journal.until(end)))
+        return HeldBatch(ended, growing)
 
     def acknowledge(self, batch: HeldBatch) -> None:
         written = set(map(id, batch.ended))
@@ -167,6 +176,8 @@ class ShowbackTracker:
         confirmed_at = min(max(store.confirmed_at or 0, server_seen_at or 0), now)
         view.seen_before, view.seen_until = view.seen_until, int(wall)
         view.confirmed_until = int(wall - (now - confirmed_at))
+        while view.unconfirmed and view.unconfirmed[0].end <= view.confirmed_until:
+            self._ended.append(view.unconfirmed.pop(0))
         if view.basis == basis:
             return None
         view.basis = basis
@@ -174,21 +185,19 @@ class ShowbackTracker:
 
     def _open(self, view: _View, subjects: Mapping[Journal, Subject]) -> None:
         for journal in view.open - subjects.keys():
-            self._close(journal, view.seen_before)
+            view.close(journal, view.seen_before)
         for journal, subject in subjects.items():
             if journal.subject != subject:
-                self._close(journal, view.seen_until)
+                view.close(journal, view.seen_until)
                 journal.open(subject, view.seen_until)
         view.open = set(subjects)
 
     def _close_all(self, view: _View, end: int) -> None:
         view.basis = None
         while view.open:
-            self._close(view.open.pop(), end)
-
-    def _close(self, journal: Journal, end: int) -> None:
-        self._ended += filter(None, [journal.until(end)])
-        journal.close()
+            view.close(view.open.pop(), end)
+        self._ended += view.closed_until(end)
+        view.unconfirmed = []
 
     def _limit_backlog(self) -> None:
         """Drop what exceeds the backlog, the largest first, so that one busy tenant does not cost the others theirs."""

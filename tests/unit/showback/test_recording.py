@@ -320,10 +320,38 @@ def test_the_control_plane_is_recorded_for_its_cluster_alone(clock, ledger, star
     assert stored(ledger, "control_plane_volumes", "storage") == (5, {"clusters-c1": 40})
 
 
-def test_a_control_plane_follows_its_account_its_watch_and_its_end(clock, ledger, start):
-    def owned_by(account):
-        return objects.hosted_cluster(labels={"account": account})
+def owned_by(account):
+    return objects.hosted_cluster(labels={"account": account})
 
+
+@pytest.mark.parametrize(
+    ("then", "expected"),
+    [
+        ("confirmed", [("acme", 0, 31), ("globex", 31, 36)]),
+        ("stopped", [("acme", 0, 31), ("globex", 31, 35)]),
+        ("silent", [("acme", 0, 10)]),
+        ("lost", [("acme", 0, 10)]),
+    ],
+)
+def test_time_before_a_change_of_account_waits_for_its_confirmation(clock, start, then, expected):
+    began = int(clock.now)
+    replica = start(asking("web", "shop"), management=[owned_by("acme")], account_label="account")
+    wait(clock, 10, replica)
+    wait(clock, 20, replica, confirmed=False)
+    replica.to_management(owned_by("globex"))
+    wait(clock, 5, replica, confirmed=False)
+    if then == "lost":
+        replica.guest_store(Kind.Pod).fail(Failure("timeout", ""), clock.now + 60)
+    if then in ("confirmed", "lost"):
+        wait(clock, 1, replica)
+
+    spans = replica.tracker.batch(final=then in ("stopped", "lost")).spans
+
+    of_pods = [span for span in spans if span.subject.part == "pods"]
+    assert [(span.subject.account, span.start - began, span.end - began) for span in of_pods] == expected
+
+
+def test_a_control_plane_follows_its_account_its_watch_and_its_end(clock, ledger, start):
     etcd = asking("etcd", "clusters-c1", 2)
     replica = start(management=[owned_by("acme"), etcd], account_label="account")
     pods = replica.fleet.management_planes[""].stores[Kind.Pod]
