@@ -20,7 +20,7 @@ from exporter.fleet.store import Failure, Store
 from exporter.model.kinds import METADATA_KINDS, OPTIONAL_KINDS
 from exporter.sources.decode.codec import Codec, CrowdedError, GarbledError, Page
 from exporter.sources.decode.wire import has_more_values
-from exporter.sources.live.api import Api, ApiError
+from exporter.sources.live.api import MAX_BODY_BYTES, Api, ApiError
 from exporter.sources.live.supervision import wait_at_most
 from exporter.sources.pacing import Backoff, Gate, Turns, aligned_delay, jittered
 
@@ -28,6 +28,7 @@ log = structlog.get_logger()
 
 FIRST_TRY_SECONDS = 30
 _PAGE_SIZE = 500
+_PAGE_SIZE_FACTOR = 5
 _PAGE_DEADLINE = 30
 _MAX_PAGES = 5000
 _MAX_VALUES = 1_000_000  # in a guest's page or event
@@ -220,11 +221,16 @@ class Feed:
                         keep_alive=self._store.wanted,
                     )
                     async with self._timing.turns.turn():
-                        return self._decode_page(body)
+                        page = self._decode_page(body)
             except ApiError as error:
                 if error.reason != "too_large" or self._page_size == 1:
                     raise
-                self._page_size = max(self._page_size // 5, 1)
+                self._page_size = max(self._page_size // _PAGE_SIZE_FACTOR, 1)
+            else:
+                # A few large objects must not leave the pages so small that the rest needs too many.
+                if len(body) * _PAGE_SIZE_FACTOR < MAX_BODY_BYTES / 2:
+                    self._page_size = min(self._page_size * _PAGE_SIZE_FACTOR, _PAGE_SIZE)
+                return page
 
     async def _watch(self, version: str) -> None:
         """Watch until it is time to list again, which corrects whatever a watch missed without a sign."""
