@@ -8,7 +8,8 @@ import msgspec
 
 from exporter.model.clusters import HostedCluster, NodePool, SizeOverrides
 from exporter.model.times import parse_time
-from exporter.sources.decode.machines import Device, aws_capacity_type, cards_among, gcp_capacity_type
+from exporter.sources.decode.gpus import Device, cards_among
+from exporter.sources.decode.machines import aws_capacity_type, gcp_capacity_type
 from exporter.sources.decode.wire import (
     Condition,
     Count,

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from exporter.model.clusters import NOT_SHARED, GpuSharing
 from exporter.model.machines import MILLI
-from exporter.sources.decode.wire import label_text, milli_gpus
+from exporter.sources.decode.wire import Count, Name, Wire, label_text, milli_gpus
 from exporter.workloads import mig
 from exporter.workloads.gpu_shares import WHOLE_GPUS
 
@@ -53,10 +53,19 @@ _Fields = Mapping[str, object]  # a Node's labels or its capacity, as its tenant
 _Offered = Mapping[str, int]  # thousandths of each resource
 
 
-def passed_through(device_names: Iterable[str]) -> int | None:
-    """The cards among a VM's host devices, of which each has one name."""
-    cards = _sum(map(_cards_of_device, device_names))
-    return None if cards is None else cards * MILLI
+class Device(Wire, frozen=True):
+    device_name: Name = ""
+    count: Count = 1
+
+
+def cards_among(devices: Iterable[Device]) -> int | None:
+    """The cards among a VM's host devices in thousandths, or None if unknown."""
+    total = 0
+    for device in devices:
+        if (cards := _cards_of_device(device.device_name)) is None:
+            return None
+        total += cards * device.count * MILLI
+    return total
 
 
 def _cards_of_device(name: str) -> int | None:
@@ -82,7 +91,10 @@ def cards_of_node(labels: _Fields, capacity: _Fields) -> int | None:
             if (milli := milli_gpus(quantity)) is None:
                 return None
             offered[name] = milli
-    cards = _sum((_nvidia(labels, offered), _amd(labels, offered), _intel(labels, offered)))
+    nvidia, amd = _nvidia(labels, offered), _amd(labels, offered)
+    if nvidia is None or amd is None:
+        return None
+    cards = nvidia + amd + _intel(labels, offered)
     if not cards:
         # The kubelet keeps a resource at 0 while its plugin is away, and the cards are still there.
         return None if offered else cards
@@ -105,7 +117,7 @@ def _nvidia(labels: _Fields, offered: _Offered) -> int | None:
         return 0
     cards = _with_nvidias_driver(labels, own)
     if own or not for_vms:
-        return _sum((cards, for_vms))
+        return None if cards is None else cards + for_vms
     # The count may be of the same cards, from before they were given to VMs, or of others whose plugin is away.
     is_all = label_text(labels.get("nvidia.com/gpu.workload.config")) == "vm-passthrough"
     return for_vms if is_all or cards in (None, for_vms) else None
@@ -176,12 +188,3 @@ def _is_true(labels: _Fields, key: str) -> bool:
 def _whole(label: object) -> int | None:
     milli = milli_gpus(label)
     return None if milli is None or milli % MILLI else milli // MILLI
-
-
-def _sum(counts: Iterable[int | None]) -> int | None:
-    total = 0
-    for count in counts:
-        if count is None:
-            return None
-        total += count
-    return total

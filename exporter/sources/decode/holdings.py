@@ -217,13 +217,8 @@ def _classes(spec: _DeviceSpec) -> dict[str, str]:
 def _held(source: ResourceClaimObject) -> list[_Result]:
     """The devices that a claim holds. Admin access takes none, and several shares of one are still one."""
     results = source.status.allocation.devices.results
-    return list(
-        {
-            (result.driver, result.pool, result.device): result
-            for result in results
-            if not result.admin_access
-        }.values()
-    )
+    held = (result for result in results if not result.admin_access)
+    return list({(result.driver, result.pool, result.device): result for result in held}.values())
 
 
 def _node(selector: _NodeSelector) -> str:

@@ -12,7 +12,7 @@ from exporter.model.machines import MILLI, Size
 from exporter.model.memory import small_cache
 from exporter.model.quantity import whole_units
 from exporter.model.witnesses import Instance
-from exporter.sources.decode.gpus import passed_through
+from exporter.sources.decode.gpus import Device, cards_among
 from exporter.sources.decode.wire import (
     Count,
     Metadata,
@@ -47,20 +47,6 @@ def aws_capacity_type(market_type: str, reservation_id: str, preference: str) ->
 
 def gcp_capacity_type(provisioning_model: str) -> str:
     return "spot" if provisioning_model in ("Spot", "Preemptible") else "on-demand"
-
-
-class Device(Wire, frozen=True):
-    device_name: Name = ""
-    count: Count = 1
-
-
-def cards_among(devices: tuple[Device, ...]) -> int | None:
-    cards = [passed_through([device.device_name]) for device in devices]
-    return (
-        None
-        if None in cards
-        else sum((milli or 0) * device.count for milli, device in zip(cards, devices, strict=True))
-    )
 
 
 class _Named(Wire, frozen=True):

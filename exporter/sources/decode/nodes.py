@@ -6,7 +6,6 @@ import msgspec
 
 from exporter.model.clusters import MachineLabels, Node, NodeClaim
 from exporter.model.quantity import whole_units
-from exporter.model.times import parse_time
 from exporter.sources.decode.gpus import cards_of_node, sharing_of_node
 from exporter.sources.decode.wire import (
     Metadata,
@@ -17,6 +16,7 @@ from exporter.sources.decode.wire import (
     is_true,
     label_text,
     mebibytes,
+    time_if_given,
     time_if_valid,
 )
 
@@ -119,13 +119,12 @@ class NodeClaimObject(Wire, frozen=True):
 
 
 def node_claim(source: NodeClaimObject) -> NodeClaim:
-    created = source.metadata.creation_timestamp
     return NodeClaim(
         name=source.metadata.name,
         vcpus=_vcpus(source.status.capacity) or 0,
         node_name=source.status.node_name,
         provider_id=source.status.provider_id,
-        created_at=parse_time(created) if created else 0,
+        created_at=time_if_given(source.metadata.creation_timestamp) or 0,
         labels=source.metadata.labels.of_machine(),
     )
 

@@ -5,7 +5,7 @@ import pytest
 from exporter.fleet.settings import Settings
 from exporter.model.kinds import Kind
 from exporter.sources.decode.codec import codecs
-from exporter.sources.decode.gpus import passed_through
+from exporter.sources.decode.gpus import Device, cards_among
 from exporter.sources.dump.redaction import Redactor
 from tests.support import objects
 from tests.support.objects import nvidia
@@ -26,7 +26,7 @@ A10 = "nvidia.com/GA102GL_A10"
     ],
 )
 def test_whole_cards_count_and_other_devices_do_not(names: list[str], milli: int) -> None:
-    assert passed_through(iter(names)) == milli
+    assert cards_among(map(Device, names)) == milli
 
 
 @pytest.mark.parametrize(
@@ -45,7 +45,7 @@ def test_whole_cards_count_and_other_devices_do_not(names: list[str], milli: int
     ],
 )
 def test_a_slice_or_an_unknown_device_makes_the_count_unknown(name: str) -> None:
-    assert passed_through([A10, name]) is None
+    assert cards_among([Device(A10), Device(name)]) is None
 
 
 def cards(labels: dict[str, object], devices: dict[str, object]) -> object:
