@@ -52,7 +52,7 @@ class Bill:
 
     @property
     def error(self) -> str | None:
-        return _first_error(self.parts)
+        return next((part.error for part in self.parts if part.error), None)
 
     @property
     def vcpus(self) -> int:
@@ -193,7 +193,7 @@ def compute_bill(
         vcpus_by_spec={
             name: pool_bill.vcpus_by_spec
             for name, pool_bill in billed.items()
-            if pool_bill.vcpus_by_spec not in (None, pool_bill.part.vcpus) and pool_bill.vcpus_by_spec
+            if pool_bill.vcpus_by_spec and pool_bill.vcpus_by_spec != pool_bill.part.vcpus
         },
         witnesses=read,
         sightings=auditor.sightings(balances, nodeless, deleting),
@@ -267,13 +267,10 @@ def _pools_are_named(
 ) -> bool:
     """Whether Machines tell the pools' instances from the rest."""
     compared = {balance.pool for balance in balances}
+    others = (spec.pool for name, spec in specs.items() if name not in compared)
     return all(
-        name in compared
-        or (
-            witnesses.machines is not None and pool.labels_its_nodes and pool.has_status and not pool.replicas
-        )
-        for name, spec in specs.items()
-        for pool in [spec.pool]
+        witnesses.machines is not None and pool.labels_its_nodes and pool.has_status and not pool.replicas
+        for pool in others
     )
 
 
@@ -282,12 +279,11 @@ def _by_cloud(
 ) -> tuple[Part, list[Balance]]:
     """Check a seed from status against the instances in no known pool. Unless `are_all`, some may be a pool's."""
     cluster, memory = auditor.cluster, auditor.memory.machines
+    had_claims = {key for key, past in memory.items() if past.is_claimed}
     if not are_all:
-        others = [worker for worker in others if worker.key in memory and memory[worker.key].is_claimed]
+        others = [worker for worker in others if worker.key in had_claims]
     running = [worker for worker in others if worker.size and not worker.stopped]
-    claimed = {
-        worker.key: worker for worker in running if worker.key in memory and memory[worker.key].is_claimed
-    }
+    claimed = {worker.key: worker for worker in running if worker.key in had_claims}
     if count_status or cluster.deleting_at is not None or seed.error:
         claimed = {}
     elif (claimed or (are_all and not seed.why_unknown)) and (seed.vcpus or 0) <= sum(
@@ -304,10 +300,6 @@ def _by_cloud(
 
 def _gauged(part: Part) -> int | None:
     return None if part.error else part.vcpus or 0
-
-
-def _first_error(parts: Sequence[Part]) -> str | None:
-    return next((part.error for part in parts if part.error), None)
 
 
 def _total(parts: Sequence[Part]) -> int:
