@@ -1,6 +1,5 @@
 """YAML and JSON, with limits against input that is built to explode."""
 
-import codecs
 import io
 import json
 import re
@@ -51,7 +50,7 @@ def read_documents(stream: io.BufferedReader, gather: Gather) -> Iterator[object
     """Yield each document, with its lists of objects passed through `gather`. JSON is what begins with a bracket."""
     text = io.TextIOWrapper(stream, json.detect_encoding(stream.peek()), newline="\n")
     try:
-        start = codecs.getincrementaldecoder(text.encoding)().decode(stream.peek())
+        start = stream.peek().decode(text.encoding, "ignore")  # It may end within a character.
         reader = _JsonReader if start.lstrip().startswith(("{", "[")) else _YamlReader
         yield from reader(text, gather).documents()
     except UnicodeError:

@@ -146,27 +146,22 @@ class Capture:
         inventory = self._inventory
         api = RecordingApi(endpoint, self._folder, self._redactors)
         async with api:
-            stores = await self._read_roster(api)
+            roster = [*inventory.scoped_roster_stores(), (SIZES_NAMESPACE, inventory.size_store)]
+            await self._read_stores(api, roster)
+            api.check_disk()
+            require_roster(inventory, endpoint)
             self.clusters = len(inventory.roster.clusters)
-            stores += await self._read_machines(api)
+
+            inventory.machines.follow(inventory.own_clusters())
+            machines = [(namespace, store) for (namespace, _), store in inventory.machines.stores.items()]
+            await self._read_stores(api, machines)
+
             clusters = inventory.own_clusters() if inventory.settings.read_guests else []
             await _all([self._read_planes(api), *(self._capture_guest(api, cluster) for cluster in clusters)])
+        stores = roster + machines
         for namespace, plane in inventory.management_planes.items():
             stores += [(namespace, store) for store in plane.stores.values()]
         self._save_gaps(self._folder, "management", api.finish(stores))
-
-    async def _read_roster(self, api: RecordingApi) -> list[tuple[str, Store[Any]]]:
-        stores = [*self._inventory.scoped_roster_stores(), (SIZES_NAMESPACE, self._inventory.size_store)]
-        await self._read_stores(api, stores)
-        api.check_disk()
-        require_roster(self._inventory, api.endpoint)
-        return stores
-
-    async def _read_machines(self, api: RecordingApi) -> list[tuple[str, Store[Any]]]:
-        self._inventory.machines.follow(self._inventory.own_clusters())
-        stores = [(namespace, store) for (namespace, _), store in self._inventory.machines.stores.items()]
-        await self._read_stores(api, stores)
-        return stores
 
     async def _read_stores(self, api: RecordingApi, stores: list[tuple[str, Store[Any]]]) -> None:
         for namespace, store in stores:

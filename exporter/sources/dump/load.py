@@ -199,11 +199,6 @@ def _fill(store: Store[Any], contents: Contents, namespace: str = "") -> None:
         store.fail(gap.failure, -math.inf)
     elif gap or records is not None:
         store.crd_absent = bool(gap) and not records
-        store.replace(
-            {
-                key: record
-                for key, record in (records or {}).items()
-                if namespace in ("", key.partition("/")[0])
-            }
-        )
+        entries = (records or {}).items()
+        store.replace({key: record for key, record in entries if namespace in ("", key.partition("/")[0])})
         store.confirm(math.inf, trusted_for=0)  # A dump never goes stale.

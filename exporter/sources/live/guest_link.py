@@ -208,18 +208,15 @@ class _WorkloadKeeper:
         self._room = _RoomWait(reader.settings.stale_after)
 
     async def run(self, api: Api) -> None:
-        async with TidyTaskGroup() as tasks:
-            if self._guest.plane:
-                tasks.create_task(self._meter_while_dropped(api))
-            await self._keep_workloads(api)
-
-    async def _keep_workloads(self, api: Api) -> None:
         guest = self._guest
-        while not guest.discarded:
-            if guest.dropped:
-                await self._room.wait(guest.share)
-            if fault := await run_apart(self._read_until_dropped(api)):
-                guest.drop_workloads_after(fault)
+        async with TidyTaskGroup() as tasks:
+            if guest.plane:
+                tasks.create_task(self._meter_while_dropped(api))
+            while not guest.discarded:
+                if guest.dropped:
+                    await self._room.wait(guest.share)
+                if fault := await run_apart(self._read_until_dropped(api)):
+                    guest.drop_workloads_after(fault)
 
     async def _read_until_dropped(self, api: Api) -> None:
         guest, share = self._guest, self._guest.share

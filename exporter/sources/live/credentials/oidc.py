@@ -83,9 +83,8 @@ class KubeconfigOidc:
         )
         form = {"grant_type": "refresh_token", "refresh_token": self._tokens.refresh_token}
         secret = self._config.get("client-secret", "")
-        login = base64.b64encode(f"{quote_plus(client)}:{quote_plus(secret)}".encode()).decode()
+        headers = {"Authorization": aiohttp.encode_basic_auth(quote_plus(client), quote_plus(secret))}
         try:
-            headers = {"Authorization": f"Basic {login}"}
             return await self._ask("POST", discovery.token_endpoint, _Tokens, data=form, headers=headers)
         except _RejectedError:  # Some issuers want the client named in the form.
             form |= {"client_id": client} | ({"client_secret": secret} if secret else {})
