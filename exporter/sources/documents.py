@@ -1,5 +1,6 @@
 """YAML and JSON, with limits against input that is built to explode."""
 
+import codecs
 import io
 import json
 import re
@@ -50,7 +51,7 @@ def read_documents(stream: io.BufferedReader, gather: Gather) -> Iterator[object
     """Yield each document, with its lists of objects passed through `gather`. JSON is what begins with a bracket."""
     text = io.TextIOWrapper(stream, json.detect_encoding(stream.peek()), newline="\n")
     try:
-        start = stream.peek().decode(text.encoding, "ignore")  # It may end within a character.
+        start = codecs.getincrementaldecoder(text.encoding)().decode(stream.peek())
         reader = _JsonReader if start.lstrip().startswith(("{", "[")) else _YamlReader
         yield from reader(text, gather).documents()
     except UnicodeError:
