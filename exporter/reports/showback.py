@@ -148,8 +148,10 @@ def sum_of(rows: Sequence[Allocation]) -> HeldTotals:
 
 def sums_by_kind(rows: Sequence[Allocation]) -> dict[RowKind, Decimal | None]:
     """The total amount of each kind that occurs among the rows."""
-    amounts = {kind: [row.amount for row in rows if row.key.kind == kind] for kind in KINDS}
-    return {kind: total(of_kind) for kind, of_kind in amounts.items() if of_kind}
+    amounts = defaultdict[RowKind, list[Decimal | None]](list)
+    for row in rows:
+        amounts[row.key.kind].append(row.amount)
+    return {kind: total(amounts[kind]) for kind in KINDS if kind in amounts}
 
 
 def shown_values(result: Showback, row: Allocation) -> list[str]:
@@ -231,7 +233,7 @@ def _totals(rows: Sequence[Allocation], top: int, width: int | None) -> str:
     def cells(name: str, group: Sequence[Allocation]) -> Sequence[object]:
         sums = sums_by_kind(group)
         parts = (money(sums[kind]) if kind in sums else "-" for kind in KINDS)
-        return name, *parts, money(total([row.amount for row in group]))
+        return name, *parts, money(total(list(sums.values())))
 
     accounts: defaultdict[str, list[Allocation]] = defaultdict(list)
     for row in rows:

@@ -13,6 +13,7 @@ from exporter.model.clusters import MachineLabels, Node
 from exporter.model.machines import MachineClass
 from exporter.reports.showback import notes
 from exporter.showback.holdings.journal import unbilled
+from exporter.showback.weights import ClusterWeights
 from tests.unit.contracts.helpers import (
     A_DOLLAR,
     GENERAL,
@@ -329,3 +330,31 @@ def test_each_day_is_weighed_by_its_own_bill_and_holders(ledger):
     )
     assert [row.milli_cpu_seconds for row in result.rows] == [1000 * DAY * cpu for cpu in (18, 7, 2, 29)]
     assert result.rows[-1].memory_kib_seconds == 2**20 * DAY * (24 + 0 + 48 + 56)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_shortcut_for_ordinary_days_changes_no_row(ledger, monkeypatch, seed):
+    chance = random.Random(seed)
+    machines = [("c6g.2xlarge", "spot"), ("g4dn.2xlarge", "on-demand")]
+    for start in range(T0, T0 + 8 * DAY, DAY):
+        billed = cluster({"workers": chance.randint(1, 4)}, chance.sample(machines, chance.randint(0, 2)))
+        ledger.write(billed, start, start + DAY, departed=start == T0 + 7 * DAY)
+        requests = [
+            (namespace, where, {"vcpu": chance.randint(0, 6), "memory": chance.randint(0, 9)})
+            for namespace in chance.sample("abcd", 3)
+            for where in chance.sample(["workers", "c6g.2xlarge", "g4dn.2xlarge"], 2)
+        ]
+        if hours := chance.choice([24, 24, 24, 7, 0]):
+            hold(ledger, cluster({"workers": 3}, machines), start, start + hours * HOUR, *requests)
+    ledger.amend(T0 + 2 * DAY + HOUR, T0 + 3 * DAY, kind="add_vcpus", vcpus=3)
+    contract = prices("""currency: USD
+rates:
+  - {from: 2025-01-01, vcpu: {price: 1}, node: {price: 2}, memory: {price: 0.1}, gpu: {price: 3}}
+  - {from: 2025-04-05T06:00:00Z, vcpu: {price: 2}}""")
+
+    def rows():
+        return {row.key: row for row in split(ledger, contract, "namespace", "instance_type").rows}
+
+    quick = rows()
+    monkeypatch.setattr(ClusterWeights, "_add_ordinary", lambda *arguments: range(len(arguments[-1])))
+    assert rows() == quick
