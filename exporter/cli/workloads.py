@@ -12,7 +12,7 @@ from exporter.cli.output import print_text, terminal_width
 from exporter.cli.source import Source, cluster_option, source_options, workload_options
 from exporter.errors import InputError
 from exporter.fleet.fleet import Fleet
-from exporter.fleet.views import Tenant, plane_views
+from exporter.fleet.views import Tenant
 from exporter.fleet.workload_rows import (
     UnreadKinds,
     WorkloadQuery,
@@ -21,15 +21,15 @@ from exporter.fleet.workload_rows import (
     read_entries,
 )
 from exporter.model.kinds import Kind
-from exporter.reports import workloads as render
 from exporter.reports.options import row_limit
+from exporter.reports.workloads import parse_keys
+from exporter.service.workload_lists import TABLE_ROWS, as_text, default_top, guest_views, management_views
 
 log = structlog.get_logger()
-_TABLE_ROWS = 40
 
 
 def _keys(text: str) -> tuple[str, ...]:
-    keys = render.parse_keys(text)
+    keys = parse_keys(text)
     for key in label_keys_in(keys):
         label_key(key)
     return keys
@@ -56,7 +56,7 @@ def _keys(text: str) -> tuple[str, ...]:
 @option(
     "--top",
     type=Parsed("n|all", row_limit),
-    help=f"Fold the rows after the first N into one. Default: {_TABLE_ROWS} for a table without --trouble, else all.",
+    help=f"Fold the rows after the first N into one. Default: {TABLE_ROWS} for a table without --trouble, else all.",
 )
 @option("--total", is_flag=True, help="End a CSV with the total, which a table and JSON have anyway.")
 @option("--trouble", is_flag=True, help="Only workloads with OOM kills, evictions or skipped MIG containers.")
@@ -76,21 +76,16 @@ def workloads(
     configure_logging(options["log_level"] or "warning", options["log_format"])
     if by and trouble:
         raise InputError("--trouble lists single workloads, so it rules out --by")
-    if top is None and output_format == "table" and not trouble:
-        top = _TABLE_ROWS
+    top = top or default_top(output_format, trouble=trouble)
     options["allocation_labels"] = label_keys_in(by) if by else options["allocation_labels"]
     fleet = Source(options).read_once()
     query = WorkloadQuery(by or (), _selected_tenants(fleet), workload_namespace, trouble, sort, top)
-    views, now = list(plane_views(fleet)), time.monotonic()
+    views = [*management_views(fleet), *guest_views(fleet, fleet.own_clusters()).values()]
+    now = time.monotonic()
     listing = list_workloads(views, query, list(read_entries(views, query, now)), now)
     for gap in listing.gaps:
         _warn_of(gap)
-    if output_format == "json":
-        print_text(render.as_json(listing))
-    elif output_format == "csv":
-        print_text(render.as_csv(listing, with_total=total))
-    else:
-        print_text(render.as_table(listing, terminal_width()))
+    print_text(as_text(listing, output_format, with_total=total, width=terminal_width()))
 
 
 def _selected_tenants(fleet: Fleet) -> set[Tenant] | None:

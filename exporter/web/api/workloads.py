@@ -8,7 +8,7 @@ from attrs import evolve, frozen
 
 from exporter.errors import OptionError
 from exporter.fleet.fleet import Fleet
-from exporter.fleet.views import Tenant, plane_views
+from exporter.fleet.views import Tenant
 from exporter.fleet.workload_rows import (
     Listing,
     UnreadKinds,
@@ -23,11 +23,12 @@ from exporter.model.clusters import HostedCluster
 from exporter.model.kinds import Kind
 from exporter.reports import workloads
 from exporter.reports.options import ACCOUNT, CLUSTER, FLAG, FORMAT, ROW_LIMIT, TEXT, Option, keys
+from exporter.service.workload_lists import as_text, default_top, guest_views, management_views
 from exporter.time_slices import TimeSlicer
 from exporter.web.api.endpoint import Operation, Reply
 from exporter.web.ledger_reader import LedgerReader
 from exporter.web.live.freshness import current_notes
-from exporter.web.live.visible import LiveScope, guest_view, no_such_cluster
+from exporter.web.live.visible import LiveScope, no_such_cluster
 from exporter.web.request_queue import RequestQueue
 
 
@@ -62,7 +63,7 @@ def workloads_endpoint(fleet: Fleet, ledger: LedgerReader | None = None) -> Oper
         async with gate:
             notes = current_notes(fleet)
             listing = await _listing(fleet, question, scope)
-            text = await asyncio.to_thread(_text, listing, question)
+            text = await asyncio.to_thread(as_text, listing, question.format, with_total=question.total)
         if not (listing.is_complete() and fleet.settings.read_guests and fleet.settings.guest_workloads):
             notes.append("some workloads are not known, so these are too few")
         return Reply(
@@ -83,21 +84,21 @@ async def _listing(fleet: Fleet, question: WorkloadsQuestion, scope: LiveScope) 
         [question.workload_namespace] if question.workload_namespace else (),
         question.trouble,
         question.sort,
-        question.top,
+        question.top or default_top(question.format, trouble=question.trouble),
     )
     if unread := set(label_keys_in(query.by)).difference(fleet.settings.allocation_labels):
         advice = "; `serve` reads those of --allocation-label" * scope.viewer.is_staff
         raise OptionError(f"the label {min(unread)!r} is not read{advice}", "by")
-    guests = {cluster: guest_view(fleet, cluster) for cluster in clusters}
-    views = list(filter(None, guests.values()))
-    if scope.viewer.is_staff:  # A control plane's workloads tell what the cluster costs the provider.
-        views = [view for view in plane_views(fleet) if view.name == "management"] + views
+    guests = guest_views(fleet, clusters)
+    # A control plane's workloads tell what the cluster costs the provider.
+    views = management_views(fleet) if scope.viewer.is_staff else []
+    views += guests.values()
     now = time.monotonic()
     entries = [entry async for entry in TimeSlicer().over(read_entries(views, query, now))]
     listing = await asyncio.to_thread(list_workloads, views, query, entries, now)
     if scope.viewer.is_staff:
         return listing
-    unread_guests = (Tenant(cluster.id, cluster.name) for cluster, view in guests.items() if not view)
+    unread_guests = (Tenant(cluster.id, cluster.name) for cluster in clusters if cluster not in guests)
     gaps = [*listing.gaps, *(UnreadKinds("guest", tenant, (Kind.Pod,), ()) for tenant in unread_guests)]
     return evolve(listing, gaps=[gap._replace(errors=()) for gap in gaps])
 
@@ -110,9 +111,3 @@ def _clusters(fleet: Fleet, question: WorkloadsQuestion, scope: LiveScope) -> Se
     if question.account and not clusters:
         raise OptionError(f"no cluster here is of the account {question.account!r}", "account")
     return clusters
-
-
-def _text(listing: Listing, question: WorkloadsQuestion) -> str:
-    if question.format == "csv":
-        return workloads.as_csv(listing, with_total=question.total)
-    return workloads.as_json(listing) if question.format == "json" else workloads.as_table(listing, None)

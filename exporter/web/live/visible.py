@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 from attrs import evolve, frozen
 
 from exporter.fleet.fleet import Fleet
-from exporter.fleet.views import PlaneView, Tenant
 from exporter.metering.readings import account_of
 from exporter.model.accounts import STAFF, Viewer
 from exporter.model.clusters import HostedCluster
@@ -52,13 +51,3 @@ def no_such_cluster(fleet: Fleet, reference: str) -> RequestError:
     shard = fleet.settings.shard
     where = f"shard {shard}" if shard.count > 1 else "this exporter"
     return wrong("cluster", f"{where} has no cluster with the name or ID {reference!r}")
-
-
-def guest_view(fleet: Fleet, cluster: HostedCluster) -> PlaneView | None:
-    """The guest's workloads. Unlike `plane_views`, this finds them even if another cluster has its ID and name."""
-    guest = fleet.guests.get(cluster.key)
-    if not (guest and guest.plane):
-        return None
-    return PlaneView(
-        "guest", guest.plane, Tenant(cluster.id, cluster.name), {}, fleet.settings.allocation_labels
-    )

@@ -8,16 +8,17 @@ from typing import NamedTuple
 from attrs import evolve, frozen
 
 from exporter.fleet.fleet import Fleet
-from exporter.fleet.views import PlaneView, Tenant, plane_views
+from exporter.fleet.views import PlaneView, Tenant
 from exporter.fleet.workload_rows import without_guests_vms
 from exporter.model.clusters import HostedCluster
 from exporter.model.display import format_amount, short_name
 from exporter.model.kinds import HOLDER_KINDS, Kind
 from exporter.model.workloads import Ref
 from exporter.reports.workloads import next_steps
+from exporter.service.workload_lists import guest_views, management_views
 from exporter.time_slices import TimeSlicer
 from exporter.web.links import Links
-from exporter.web.live.visible import LiveScope, guest_view
+from exporter.web.live.visible import LiveScope
 from exporter.web.table import Column, Filter, Table, TableView
 
 
@@ -135,15 +136,15 @@ async def read_workloads(
     """A customer gets only its guests' workloads, since a control plane would reveal the provider's costs."""
     now, slicer = time.monotonic(), TimeSlicer()
     clusters = [only] if only else [cluster for cluster in fleet.own_clusters() if scope.has(cluster)]
+    guests = guest_views(fleet, clusters)
     planes: list[tuple[PlaneView, HostedCluster | None]] = []
-    gaps = list(_gaps_by_choice(fleet)) if scope.viewer.is_staff else []
     if scope.viewer.is_staff:
-        planes += [(view, None) for view in _management_views(fleet, only)]
-    for cluster in clusters:
-        if view := guest_view(fleet, cluster):
-            planes.append((view, scope.as_shown(cluster)))
-        elif not scope.viewer.is_staff:
-            gaps.append(MissingWorkloads(cluster.name, "its workloads are not read"))
+        planes += [(view, None) for view in management_views(fleet) if not only or _may_hold(view, only)]
+        gaps = list(_gaps_by_choice(fleet))
+    else:
+        unread = (cluster for cluster in clusters if cluster not in guests)
+        gaps = [MissingWorkloads(cluster.name, "its workloads are not read") for cluster in unread]
+    planes += [(view, scope.as_shown(cluster)) for cluster, view in guests.items()]
     rows: list[WorkloadRow] = []
     async for view, owner in slicer.over(planes):
         if why := _why_unknown(view, now, with_cause=scope.viewer.is_staff):
@@ -176,11 +177,9 @@ async def read_workloads(
     return Workloads(shown, gaps, summed)
 
 
-def _management_views(fleet: Fleet, only: HostedCluster | None) -> Iterator[PlaneView]:
-    for view in plane_views(fleet):
-        is_wanted = only is None or view.by_namespace or view.tenant == Tenant(only.id, only.name)
-        if view.name == "management" and is_wanted:
-            yield view
+def _may_hold(view: PlaneView, cluster: HostedCluster) -> bool:
+    """Whether the cluster's control plane may be in this view of the management cluster."""
+    return bool(view.by_namespace) or view.tenant == Tenant(cluster.id, cluster.name)
 
 
 def _why_unknown(view: PlaneView, now: float, *, with_cause: bool) -> str | None:

@@ -20,14 +20,18 @@ from exporter.reports.usage import UsageQuestion
 from exporter.sources.dump.load import DEMO, load_dumps
 from exporter.sources.services.ec2 import packaged_sizes
 from exporter.usage.rolling_up import settle
+from exporter.web.access.identity import Identity
 from exporter.web.api import ledger as ledger_routes
 from exporter.web.api.clusters import ClustersQuestion
 from exporter.web.api.endpoint import Operation, Reply
 from exporter.web.api.section import ApiSection
 from exporter.web.ledger_reader import LedgerReader, TooMuchError
 from exporter.web.ledger_sections import ledger_sections
+from exporter.web.live.pages import LivePages
 from tests.support.api import printed
+from tests.support.dumps import write
 from tests.support.fleets import SIZES
+from tests.support.objects import hosted_cluster, pod
 from tests.support.pages import site
 from tests.unit.ledger.helpers import APRIL, LATER, PRICES, Ledger, reading
 
@@ -174,3 +178,44 @@ async def test_workloads_are_what_the_command_prints(query):
     async with site(ledger_sections(None, None, fleet)) as client:
         body = await (await client.get("/api/v1/workloads", params=query)).read()
     assert body == await asyncio.to_thread(printed, "workloads", query, "--from", DEMO)
+
+
+@pytest.fixture
+def twins(tmp_path):
+    """The accounts acme and globex each have a cluster c1, with one ID and 25 pods. The dump is in `tmp_path`."""
+    files = {"clusters.yaml": [hosted_cluster("c1", account) for account in ("acme", "globex")]}
+    for account in ("acme", "globex"):
+        files[f"hostedcluster-{account}_c1/pods.yaml"] = [pod(f"{account}-pod-{n}") for n in range(25)]
+    fleet = Fleet(Settings(), SIZES, lambda: None)
+    load_dumps(fleet, [write(tmp_path, files)])
+    return [*LivePages(fleet, None).sections(), *ledger_sections(None, None, fleet)]
+
+
+@pytest.mark.parametrize(
+    ("query", "pods"),
+    [
+        ({}, 50),
+        ({"cluster": "c1"}, 50),
+        ({"cluster": "globex/c1"}, 25),
+        ({"format": "table"}, 40),
+        ({"format": "table", "top": "all"}, 50),
+    ],
+)
+async def test_the_command_and_the_api_agree_on_clusters_with_one_id_and_name(twins, tmp_path, query, pods):
+    async with site(twins) as client:
+        body = await (await client.get("/api/v1/workloads", params=query)).read()
+    assert body.count(b"-pod-") == pods
+    assert body == await asyncio.to_thread(printed, "workloads", query, "--from", tmp_path)
+
+
+class TokenIsAccount:
+    async def identify_token(self, token, right, client):
+        return Identity(token, frozenset(), frozenset([token]))
+
+
+@pytest.mark.parametrize("path", ["/workloads", "/api/v1/workloads", "/api/v1/workloads?cluster=c1"])
+async def test_a_customer_sees_only_its_own_of_two_clusters_with_one_id_and_name(twins, path):
+    async with site(twins, TokenIsAccount()) as client:
+        for own, other in (("acme", "globex"), ("globex", "acme")):
+            text = await (await client.get(path, headers={"Authorization": f"Bearer {own}"})).text()
+            assert (text.count(f"{own}-pod-"), text.count(other)) == (25, 0)
