@@ -1,6 +1,5 @@
 """The price file of a running process."""
 
-import asyncio
 import time
 from pathlib import Path
 
@@ -25,6 +24,8 @@ class Loaded:
 class PricesInForce(WatchedFiles):
     """`current` is the last good price file, if any. A reload replaces it, so read it once for each answer."""
 
+    _reloads_on_thread = True  # Parsing thousands of contracts would block the loop.
+
     def __init__(self, path: Path) -> None:
         self.current: Loaded | None = None
         super().__init__("price file", path)
@@ -32,9 +33,6 @@ class PricesInForce(WatchedFiles):
     @property
     def prices(self) -> Prices | None:
         return loaded.prices if (loaded := self.current) else None
-
-    async def _reload(self) -> bool:
-        return await asyncio.to_thread(self.check)  # Parsing thousands of contracts would block the loop.
 
     def _load(self, content: bytes) -> None:
         prices, costs = parse_price_file(content, self._paths[0])

@@ -23,6 +23,8 @@ class LoadFailure:
 class WatchedFiles(ABC):
     """Loads on creation, and never raises, since no file may stop the recording of usage. See `failure`."""
 
+    _reloads_on_thread = False
+
     def __init__(self, what: str, *paths: Path) -> None:
         self._what = what
         self._paths = paths
@@ -46,11 +48,9 @@ class WatchedFiles(ABC):
                     log.error(f"running without a {self._what}", error=self.failure.cause)
             logged = self.failure
             await asyncio.sleep(_CHECK_EVERY)
-            if await self._reload():
+            has_changed = await asyncio.to_thread(self.check) if self._reloads_on_thread else self.check()
+            if has_changed:
                 log.info(f"reloaded the {self._what}")
-
-    async def _reload(self) -> bool:
-        return self.check()
 
     def check(self, *, at_once: bool = False) -> bool:
         """Load changed files, and return whether it did. Two checks must read the same: half a file is often valid."""

@@ -1,6 +1,5 @@
 """Which accounts each OIDC group may see, by the price file."""
 
-import asyncio
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -12,6 +11,8 @@ from exporter.web.errors import RequestError
 class Viewers(WatchedFiles):
     """Reads the viewers apart from the prices, so that a mistake in a rate does not keep a removed viewer in."""
 
+    _reloads_on_thread = True
+
     def __init__(self, path: Path) -> None:
         self._by_group: dict[str, set[str]] | None = None
         super().__init__("price file's viewers", path)
@@ -20,9 +21,6 @@ class Viewers(WatchedFiles):
         if (by_group := self._by_group) is None:
             raise RequestError(503, "which accounts you may see cannot be told at the moment")
         return frozenset(account for group in groups for account in by_group.get(group, ()))
-
-    async def _reload(self) -> bool:
-        return await asyncio.to_thread(self.check)  # Parsing thousands of contracts would hold the loop.
 
     def _load(self, content: bytes) -> None:
         by_group: dict[str, set[str]] = {}
