@@ -14,15 +14,15 @@ from exporter.cli import ledger_options
 from exporter.cli.ledger_options import TEXT, prices_option
 from exporter.cli.options import format_option, on_command_line, option, option_group
 from exporter.cli.output import already_done, print_note, print_text, terminal_width
-from exporter.cli.questions import print_answer, question_from, question_options, reading
+from exporter.cli.questions import ask_and_print, note_unread_prices, question_from, question_options
 from exporter.errors import InputError
+from exporter.invoicing.months import Months
 from exporter.migrations import open_ledger
-from exporter.model.cloud_bill import CloudBill
-from exporter.model.machines import Size
 from exporter.model.period import Period
 from exporter.rating.price_file import EXAMPLE, load_prices
 from exporter.reports import reconcile as reports
 from exporter.reports.margin import MarginQuestion
+from exporter.reports.question import Answer, Pricing
 from exporter.usage.cloud.comparison import Export
 from exporter.usage.cloud.recording import record_findings
 from exporter.usage.rolling_up import settle
@@ -43,13 +43,15 @@ def _export_options(*, required: bool) -> Callable[[Any], Any]:
 
 
 def _read(
-    path: Path, period: Period, tag: str | None, *, hourly: bool = False
-) -> tuple[CloudBill, dict[str, Size]]:
+    path: Path, period: Period, tag: str | None, max_gap: int, *, hourly: bool = False
+) -> Callable[[Months], Export]:
+    """Read the export before the ledger is opened. The result matches it with the ledger's clusters."""
     # Imported here, so that `margin` without --cloud-bill starts quickly.
     from exporter.sources.cloud_bill import read_cloud_bill
     from exporter.sources.services.ec2 import packaged_sizes
 
-    return read_cloud_bill(path, period, tag=tag, hourly=hourly), packaged_sizes()
+    bill, sizes = read_cloud_bill(path, period, tag=tag, hourly=hourly), packaged_sizes()
+    return lambda months: Export.of(months.records, months.records.window(period, max_gap), bill, sizes)
 
 
 @click.command()
@@ -79,11 +81,11 @@ def reconcile(
     if record and demo:
         raise InputError("--demo makes up its own history, so --record would store nothing")
     period, path = ledger_options.chosen_period(period, demo), prices_path or (EXAMPLE if demo else None)
-    bill, sizes = _read(cloud_bill, period, tag, hourly=record)
+    export_of = _read(cloud_bill, period, tag, max_gap, hourly=record)
     with ledger_options.read_months(ledger, demo) as months:
         is_closed = period in months.closed
         prices = load_prices(path) if path and not is_closed else None
-        export = Export.of(months.records, months.records.window(period, max_gap), bill, sizes)
+        export = export_of(months)
         result = reports.reconcile(months, export, prices)
     if record:
         with open_ledger(ledger, "write") as database:
@@ -96,7 +98,7 @@ def reconcile(
     for note in result.notes:
         print_note(note)
     if prices_path and is_closed:
-        print_note(f"{period} is closed, so its stored prices apply and --prices is not read")
+        note_unread_prices(period)
     if result.unbilled_clusters:
         sys.exit(1)
 
@@ -109,18 +111,12 @@ def margin(cloud_bill: Path | None, tag: str | None, **options: Any) -> None:
     With --cloud-bill, its machines on AWS count as cost too. The price file needs `costs`. In a closed month,
     revenue is the frozen invoice.
     """
-    if not cloud_bill:
-        if on_command_line("tag"):
-            raise InputError("--tag needs --cloud-bill")
-        print_answer(MarginQuestion, options)
-        return
+    if on_command_line("tag") and not cloud_bill:
+        raise InputError("--tag needs --cloud-bill")
     question = question_from(MarginQuestion, options)
-    bill, sizes = _read(cloud_bill, question.month, tag)
-    with reading(question, options) as (months, pricing):
-        export = Export.of(
-            months.records, months.records.window(question.month, question.max_gap), bill, sizes
-        )
-        answer = question.answer(months, pricing, terminal_width(), export)
-    print_text("".join(answer.pieces()))
-    for note in answer.notes:
-        print_note(note)
+    export_of = _read(cloud_bill, question.month, tag, question.max_gap) if cloud_bill else None
+
+    def ask(months: Months, pricing: Pricing | None, width: int | None) -> Answer:
+        return question.answer(months, pricing, width, export_of(months) if export_of else None)
+
+    ask_and_print(question, options, ask)

@@ -19,7 +19,7 @@ from exporter.rating.price_file import EXAMPLE, load_price_file
 from exporter.reports.explain import explain_cluster, render
 from exporter.reports.machines import MachinesQuestion
 from exporter.reports.options import options_of
-from exporter.reports.question import Pricing, Question, file_names
+from exporter.reports.question import Answer, Pricing, Question, file_names
 from exporter.reports.report import Documents, ReportQuestion, problem_notes
 from exporter.reports.showback import ShowbackQuestion
 from exporter.reports.unbilled import UnbilledQuestion
@@ -43,27 +43,35 @@ def question_from(kind: type[Asked], options: Mapping[str, Any]) -> Asked:
 
 
 @contextmanager
-def reading(question: Question, options: Mapping[str, Any]) -> Iterator[tuple[Months, Pricing | None]]:
+def _reading(question: Question, options: Mapping[str, Any]) -> Iterator[tuple[Months, Pricing | None]]:
     """Yield the ledger's months, and the pricing if the answer depends on the price file."""
     path = options.get("prices_path") or (EXAMPLE if options["demo"] else None)
     with ledger_options.read_months(options["ledger"], options["demo"]) as months:
         yield months, Pricing(*load_price_file(path)) if path and question.reads_prices(months) else None
 
 
-def note_unread_prices(question: Question, options: Mapping[str, Any], pricing: Pricing | None) -> None:
-    if options.get("prices_path") and not pricing:
-        print_note(f"{question.month} is closed, so its stored prices apply and --prices is not read")
+def note_unread_prices(month: Period) -> None:
+    print_note(f"{month} is closed, so its stored prices apply and --prices is not read")
 
 
 def print_answer(kind: type[Question], options: Mapping[str, Any]) -> None:
     question = question_from(kind, options)
-    with reading(question, options) as (months, pricing):
-        answer = question.answer(months, pricing, terminal_width())
+    ask_and_print(question, options, question.answer)
+
+
+def ask_and_print(
+    question: Question,
+    options: Mapping[str, Any],
+    ask: Callable[[Months, Pricing | None, int | None], Answer],
+) -> None:
+    with _reading(question, options) as (months, pricing):
+        answer = ask(months, pricing, terminal_width())
     for piece in answer.pieces():
         (print_stored if answer.is_file else print_text)(piece)
     for note in answer.notes:
         print_note(note)
-    note_unread_prices(question, options, pricing)
+    if options.get("prices_path") and not pricing:
+        note_unread_prices(question.month)
 
 
 @click.command()
@@ -128,14 +136,15 @@ def report(split: Path | None, **options: Any) -> None:
         print_answer(ReportQuestion, options)
         return
     question = question_from(ReportQuestion, options)
-    with reading(question, options) as (months, pricing):
+    with _reading(question, options) as (months, pricing):
         documents = question.documents(months, pricing)
         written = _write_statements(documents, split, question.file_name)
     already_done("the files were written")
     print_line(f"Wrote {counted(len(written), 'statement')} to {split}")
     for note in problem_notes(documents.report_of(question.account)):
         print_note(note)
-    note_unread_prices(question, options, pricing)
+    if options["prices_path"] and not pricing:
+        note_unread_prices(question.month)
 
 
 def _write_statements(documents: Documents, folder: Path, file_name: Callable[[str], str]) -> list[Path]:
