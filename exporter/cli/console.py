@@ -10,13 +10,12 @@ import click
 import structlog
 
 from exporter.cli.ledger_options import ledger_location, ledger_or_demo_options
-from exporter.cli.listening import Listener, listener_options, listening
+from exporter.cli.listening import Listener, listener_options, listening, price_file
 from exporter.cli.logs import configure_logging, log_options
 from exporter.cli.options import FILE, option
 from exporter.errors import InputError, NoLedgerError, UnavailableError
 from exporter.ledger.database import Database
 from exporter.migrations import readable_location
-from exporter.rating.price_file import EXAMPLE
 from exporter.service import runtime
 from exporter.service.jobs import Job, running, stop_signal
 from exporter.service.prices_in_force import PricesInForce
@@ -37,19 +36,19 @@ log = structlog.get_logger()
 )
 @option("--context", metavar="NAME", help="The kubeconfig's context to use.")
 @log_options
-def console(ledger: str | None, demo: bool, prices: Path | None, **options: Any) -> None:
+def console(**options: Any) -> None:
     """Serve the ledger's pages and API, for the clusters of every shard.
 
     It only reads the ledger, and needs cluster credentials only for --auth-kubernetes.
     """
     configure_logging(options["log_level"] or "info", options["log_format"])
-    listener = Listener(options | {"demo": demo, "prices": prices})
-    in_force = PricesInForce(prices or EXAMPLE) if prices or demo else None
+    listener = Listener(options)
+    in_force = PricesInForce(path) if (path := price_file(options)) else None
     # Unlike `serve`, a console loses nothing by exiting, and a rollout then keeps the last one that worked.
     listener.require_files()
     if in_force and in_force.failure:
         raise InputError(in_force.failure.cause)
-    with ledger_location(ledger, demo, int(time.time())) as named, ExitStack() as stack:
+    with ledger_location(options["ledger"], options["demo"], int(time.time())) as named, ExitStack() as stack:
         reader = LedgerReader(named, listener.workers, memory=listener.query_memory)
         runtime.run(_run(reader, in_force, listener, _open(reader, stack)))
 

@@ -7,6 +7,7 @@ import os
 import re
 import socket
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import structlog
@@ -126,6 +127,10 @@ class Listener:
                 raise InputError(files.failure.cause)
 
 
+def price_file(options: Mapping[str, Any]) -> Path | None:
+    return options["prices"] or (EXAMPLE if options["demo"] else None)
+
+
 def _oidc(options: Mapping[str, Any]) -> "OidcTokens | None":
     if not options["oidc_issuer"]:
         for name in ("oidc_audience", "oidc_ca_file", "staff_group"):
@@ -136,7 +141,7 @@ def _oidc(options: Mapping[str, Any]) -> "OidcTokens | None":
         raise InputError(
             "--oidc-issuer needs --oidc-audience, or it would admit the tokens of every other application"
         )
-    prices = options["prices"] or (EXAMPLE if options["demo"] else None)
+    prices = price_file(options)
     if not (options["staff_group"] or prices):
         raise InputError("--oidc-issuer would admit nobody: give --staff-group, or --prices with `viewers`")
     from exporter.web.access.issuer import Issuer  # These load cryptography.

@@ -10,7 +10,7 @@ from typing import Any
 import click
 import structlog
 
-from exporter.cli.listening import Listener, listener_options, listening
+from exporter.cli.listening import Listener, listener_options, listening, price_file
 from exporter.cli.logs import configure_logging
 from exporter.cli.options import (
     DURATION,
@@ -31,7 +31,6 @@ from exporter.metrics.collector import Collector
 from exporter.metrics.exposition import Exposition
 from exporter.model.shard import Shard
 from exporter.pressure import parse_thresholds, split_flag
-from exporter.rating.price_file import EXAMPLE
 from exporter.service import runtime
 from exporter.service.jobs import Job, running, stop_signal
 from exporter.service.prices_in_force import PricesInForce
@@ -58,48 +57,50 @@ async def _run(
 ) -> None:
     stop = stop_signal()
     fleet, live, ec2 = await source.open(kubelets)
+    workers, is_first = listener.workers, fleet.settings.shard.owns_management
+    vital: list[Job] = [live.run] if live else []
+    side: list[Job] = [runtime.collect_garbage, *(service.run for service in ec2)]
+    side += [files.keep_current for files in (*listener.files, prices) if files]
 
     async with contextlib.AsyncExitStack() as stack:
         recording = None if options["no_ledger"] else _open_recording(fleet, options, stack)
-        money = None
+        ledger, month, money, others = None, None, None, []
+        # These parts are imported when they are used, since SQLAlchemy is a third of the start-up time.
+        if recording:
+            from exporter.service.upkeep import keep_up
+
+            location = recording.location
+            ledger = LedgerReader(location, workers, memory=listener.query_memory)
+            vital.append(recording.run)
+            side += [recording.run_showback, partial(keep_up, recording.recorder, location, workers)]
+            others.append(recording.showback_health)
+            if prices:
+                from exporter.service.running_month import RunningMonth
+
+                interval = options["money_interval"]
+                month = RunningMonth(location, workers, prices, interval, serves_accounts=is_first)
+                side.append(partial(month.keep_current, recording.has_recorded))
+            if options["deliver"] and is_first:
+                from exporter.service.delivering import Delivering
+
+                delivering = Delivering(location, options["prices"], workers)
+                side.append(partial(delivering.run, recording.has_recorded))
+                others.append(delivering.blocks)
         if prices:
-            # These need SQLAlchemy, a third of the start-up time.
             from exporter.service.money_series import MoneySeries
-            from exporter.service.running_month import RunningMonth
 
-            is_first, month = fleet.settings.shard.owns_management, None
-            if recording:
-                month = RunningMonth(
-                    recording.location,
-                    listener.workers,
-                    prices,
-                    options["money_interval"],
-                    serves_accounts=is_first,
-                )
             money = MoneySeries(fleet, prices, month)
-        others = [recording.showback_health] if recording else []
-        delivering = None
-        if options["deliver"] and recording and fleet.settings.shard.owns_management:
-            from exporter.service.delivering import Delivering
-
-            delivering = Delivering(recording.location, options["prices"], listener.workers)
-            others.append(delivering.blocks)
-        exposition = Exposition(
-            Collector(
-                fleet,
-                recording.recorder if recording else None,
-                shadow=options["shadow"],
-                cluster_url=options["cluster_url"],
-                others=others,
-                money=money.blocks if money else None,
-            )
+        collector = Collector(
+            fleet,
+            recording.recorder if recording else None,
+            shadow=options["shadow"],
+            cluster_url=options["cluster_url"],
+            others=others,
+            money=money.blocks if money else None,
         )
+        exposition = Exposition(collector)
+        side.append(exposition.measure_loop_lag)
 
-        ledger = (
-            LedgerReader(recording.location, listener.workers, memory=listener.query_memory)
-            if recording
-            else None
-        )
         sections = [
             *LivePages(fleet, ledger, money.hourly if money else None).sections(),
             *ledger_sections(ledger, prices, fleet),
@@ -109,21 +110,6 @@ async def _run(
         management = live.endpoint if live else None
         await stack.enter_async_context(listening(sections, listener, partial(awaited, fleet), management))
 
-        vital: list[Job] = [part.run for part in (live, recording) if part]
-        side: list[Job] = [exposition.measure_loop_lag, runtime.collect_garbage]
-        side += [files.keep_current for files in (*listener.files, prices) if files]
-        if recording:
-            from exporter.service.upkeep import keep_up
-
-            side += [
-                recording.run_showback,
-                partial(keep_up, recording.recorder, recording.location, listener.workers),
-            ]
-        side += [service.run for service in ec2]
-        if recording and money and money.month:
-            side.append(partial(money.month.keep_current, recording.has_recorded))
-        if recording and delivering:
-            side.append(partial(delivering.run, recording.has_recorded))
         async with running(vital=vital, side=side):
             await stop.wait()
             log.info("stopping")
@@ -219,7 +205,8 @@ def serve(**options: Any) -> None:
     source, kubelets = _source(options), _kubelets(options)
     if options["money_interval"] < 1:
         raise InputError("--money-interval must be at least 1s")
-    listener, prices = Listener(options), _prices(options)
+    listener = Listener(options)
+    prices = PricesInForce(path) if (path := price_file(options)) else None
     if options["no_ledger"] or _is_throw_away(options):
         listener.require_files()  # Nothing is lost by ending.
     runtime.run(_run(options, source, kubelets, listener, prices))
@@ -232,11 +219,6 @@ def _source(options: Mapping[str, Any]) -> Source:
     if options["demo"] and not options["allocation_labels"]:
         options = {**options, "allocation_labels": SAMPLE_LABELS}  # The sample history has these.
     return Source(options, is_recorded=not options["no_ledger"])
-
-
-def _prices(options: Mapping[str, Any]) -> PricesInForce | None:
-    path = options["prices"] or (EXAMPLE if options["demo"] else None)
-    return PricesInForce(path) if path else None
 
 
 def _is_throw_away(options: Mapping[str, Any]) -> bool:

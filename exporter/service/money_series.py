@@ -81,7 +81,7 @@ class MoneySeries:
     def __init__(self, fleet: Fleet, prices: PricesInForce, month: RunningMonth | None) -> None:
         self._fleet = fleet
         self._prices = prices
-        self.month = month
+        self._month = month
         self._hourly_basis: object = None
         self._hourly: dict[BilledCluster, Blocks] = {}
         self._accounts_basis: object = None
@@ -89,7 +89,7 @@ class MoneySeries:
 
     def blocks(self, clusters: Iterable[BilledCluster]) -> Iterator[Blocks]:
         """Yield the series in short steps, so that the caller can pause between them."""
-        loaded, current = self._prices.current, self.month.current() if self.month else None
+        loaded, current = self._prices.current, self._month.current() if self._month else None
         yield self._health(loaded, current)
         if not loaded:
             return
@@ -108,7 +108,7 @@ class MoneySeries:
 
     def hourly(self, billed: BilledCluster) -> Hourly:
         """The values of the cluster's hourly series, for its page."""
-        prices, current = self._prices.prices, self.month.current() if self.month else None
+        prices, current = self._prices.prices, self._month.current() if self._month else None
         reached = current.figures.tiers_reached if current else None
         found = _hourly(billed, prices, reached, int(time.time())) if prices else Hourly(None, None, "")
         return found._replace(price_failure=self._prices.failure)
@@ -117,7 +117,7 @@ class MoneySeries:
         samples = Samples()
         samples.add(f.PRICES_UP, self._prices.failure is None)
         samples.add(f.PRICES_LOADED, round(loaded.at, 3) if loaded else None)
-        if self.month and self.month.is_wanted:
+        if self._month and self._month.is_wanted:
             samples.add(f.MONTH_UP, current is not None)
             samples.add(f.MONTH_AS_OF, round(current.as_of, 3) if current else None)
         return samples.blocks()
