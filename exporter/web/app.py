@@ -80,7 +80,7 @@ def build_app(
         if right in identity.rights:
             return await _deliver(request, handler)
         # A customer may use only the routes that a section opens. A request with no route gets its 404 or 405.
-        if not ((section and section.is_open_to(identity.viewer)) or request.match_info.http_exception):
+        if not ((section and section.customer_title) or request.match_info.http_exception):
             if request.path == "/":
                 return await first_section(request)
             raise RequestError(403, "this is only for the provider's staff")

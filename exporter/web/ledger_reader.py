@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
-from exporter.errors import InputError
+from exporter.errors import CorruptError, InputError, UnavailableError
 from exporter.fleet.budget import in_units
 from exporter.service.workers import WorkerEndedError, WorkerFaultError, Workers
 from exporter.web.errors import RequestError, bug
@@ -78,7 +78,6 @@ def _run(
     location: str | None, job: Callable[["Connection"], Result], deadline: float, *, check: bool
 ) -> Result:
     # SQLAlchemy is a third of the start-up time, and with --no-ledger is never needed.
-    from exporter.errors import CorruptError, UnavailableError
     from exporter.ledger.database import Database
 
     with contextlib.ExitStack() as stack:

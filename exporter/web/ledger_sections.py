@@ -39,22 +39,19 @@ def ledger_sections(
 
         return web.get(path, handle)
 
-    routes = {
-        "accounts": [
-            page("/accounts", accounts.accounts_page, of_all),
-            page("/accounts/{account:[^/]+}", statement.statement_page, of_one),
-        ],
-        "unbilled": [page("/unbilled", unbilled.unbilled_page, of_all)],
-        "history": [
-            page("/history", history.history_page, of_all),
-            page("/history/{id:[^/]+}", history.cluster_page, of_all),
-        ],
-    }
-    for_customers = {"accounts": "Billing", "history": "Clusters"}
-    pages = [
-        Section(
-            page_routes, path.capitalize(), path, keeps=["period"], customer_title=for_customers.get(path)
-        )
-        for path, page_routes in routes.items()
+    of_accounts = [
+        page("/accounts", accounts.accounts_page, of_all),
+        page("/accounts/{account:[^/]+}", statement.statement_page, of_one),
     ]
-    return [*pages, *ApiSection([*ledger_endpoints(ledger, prices), *endpoints]).sections()]
+    of_history = [
+        page("/history", history.history_page, of_all),
+        page("/history/{id:[^/]+}", history.cluster_page, of_all),
+    ]
+    return [
+        Section(of_accounts, "Accounts", "accounts", keeps=["period"], customer_title="Billing"),
+        Section(
+            [page("/unbilled", unbilled.unbilled_page, of_all)], "Unbilled", "unbilled", keeps=["period"]
+        ),
+        Section(of_history, "History", "history", keeps=["period"], customer_title="Clusters"),
+        *ApiSection([*ledger_endpoints(ledger, prices), *endpoints]).sections(),
+    ]

@@ -38,9 +38,6 @@ class Section:
     right: Right = "accounts"  # what a client needs for these routes
     customer_title: str | None = None  # Without one, only staff are admitted.
 
-    def is_open_to(self, viewer: Viewer) -> bool:
-        return viewer.is_staff or self.customer_title is not None
-
 
 def menu(sections: Sequence[Section], viewer: Viewer) -> list[tuple[Section, str]]:
     """The sections that a viewer can go to, with their titles. For a customer, those with a month come first."""

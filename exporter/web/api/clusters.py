@@ -32,7 +32,7 @@ class ClustersQuestion:
     format: str = Option(choice(["json", "csv"]), "", "json").field()
 
 
-def clusters_endpoint(fleet: Fleet, ledger: LedgerReader | None = None) -> Operation:
+def clusters_endpoint(fleet: Fleet, ledger: LedgerReader | None) -> Operation:
     gate = RequestQueue("lists of clusters are being made", at_once=1, waiting=16)
 
     async def reply(question: ClustersQuestion, viewer: Viewer) -> Reply:

@@ -55,7 +55,7 @@ class WorkloadsQuestion:
             raise OptionError("--trouble lists single workloads, so it rules out --by", "trouble")
 
 
-def workloads_endpoint(fleet: Fleet, ledger: LedgerReader | None = None) -> Operation:
+def workloads_endpoint(fleet: Fleet, ledger: LedgerReader | None) -> Operation:
     gate = RequestQueue("lists of workloads are being made", at_once=1, waiting=16)
 
     async def reply(question: WorkloadsQuestion, viewer: Viewer) -> Reply:

@@ -37,9 +37,7 @@ class LedgerAnswer(Generic[Value]):
     value: Value
     calendar: Calendar
     recorded_until: int | None  # when any cluster was last seen
-    unrecorded: Sequence[
-        Unrecorded
-    ]  # clusters whose record has stopped, so an open month's figures are short
+    unrecorded: Sequence[Unrecorded]  # Their record has stopped, so an open month's figures are short.
     ledger_option: str  # `--ledger` for a command to paste, without user or password
 
     def unrecorded_of(self, account: str | None) -> list[Unrecorded]:

@@ -83,7 +83,6 @@ async def history_page(asker: Asker, request: web.Request) -> web.Response:
         request,
         "recorded/history.html",
         found=found,
-        price_failure=None,
         view=view,
         days=days,
         vcpu_hours=vcpu_hours,
@@ -103,12 +102,7 @@ async def cluster_page(asker: Asker, request: web.Request) -> web.Response:
         found = await asker.ask(_own_lifetime, period, cluster_id)
         if not (lifetime := found.value):
             return await render(
-                request,
-                "recorded/no_cluster.html",
-                status=404,
-                found=found,
-                price_failure=None,
-                cluster_id=cluster_id,
+                request, "recorded/no_cluster.html", status=404, found=found, cluster_id=cluster_id
             )
         calendar = found.calendar  # The cluster's own calendar would reveal how long others had it.
     month = await read_month(asker.reader, links, viewer, cluster_id)
