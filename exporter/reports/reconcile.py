@@ -3,27 +3,27 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
+from functools import partial
 
 import msgspec
 from attrs import frozen
 from msgspec import Struct
 
 from exporter.invoicing.months import Months
+from exporter.ledger.findings import CloudFinding
 from exporter.metering.states import Item
 from exporter.model.display import counted, hours
 from exporter.model.period import Period
 from exporter.model.spans import within
 from exporter.model.times import format_time
 from exporter.progress import tracked
-from exporter.rating.money import total
 from exporter.rating.prices import Prices
-from exporter.rating.rate import TierCounts
-from exporter.rating.tariff import Tariff
-from exporter.reports.report_formats import totals
+from exporter.reports.report_formats import by_currency, totals
 from exporter.reports.text import csv_text, json_text, lines, money, table
-from exporter.reports.unbilled import tiers_reached, worth_of
+from exporter.reports.unbilled import Appraiser
 from exporter.usage.cloud.comparison import Compared, Export, Verdict, compare
 from exporter.usage.cloud.recording import Recorded
+from exporter.usage.lifetime import Lifetime
 
 _ORDER: Sequence[Verdict] = ("unbilled", "not_in_cloud_bill", "matched", "foreign")
 
@@ -68,17 +68,12 @@ class Reconciliation:
 
 def reconcile(months: Months, export: Export, prices: Prices | None) -> Reconciliation:
     records, month = months.records, export.month
-    period = Period.containing(month.start)
-    prices = months.closed.prices(period) if period in months.closed else prices
-    reached = tiers_reached(months, period, prices, month.max_gap)
-    new = months.closed.new_prices(period)
+    appraiser = Appraiser(months, Period.containing(month.start), prices, month.max_gap)
     rows, uncompared = list[InstanceRow](), []
     for cluster_id in tracked(list(records.objects), "Comparing clusters"):
         for instance in compare(records, export, cluster_id):
             if instance.cloud_seconds or instance.billed_seconds:
-                rows.append(
-                    _row(months, cluster_id, instance, month.end, *_worth(instance, prices, new, reached))
-                )
+                rows.append(_row(records.lifetime(cluster_id).named_at(month.end), instance, appraiser))
             else:
                 uncompared.append(
                     UncomparedRow(
@@ -93,18 +88,11 @@ def reconcile(months: Months, export: Export, prices: Prices | None) -> Reconcil
     return Reconciliation(rows, uncompared, list(_notes(export, records.now, rows, uncompared)))
 
 
-def _row(
-    months: Months,
-    cluster_id: str,
-    instance: Compared,
-    until: int,
-    amount: Decimal | None,
-    currency: str | None,
-) -> InstanceRow:
-    lifetime = months.records.lifetime(cluster_id).named_at(until)
+def _row(lifetime: Lifetime, instance: Compared, appraiser: Appraiser) -> InstanceRow:
+    amount, currency = _worth(instance, appraiser)
     return InstanceRow(
         instance_id=instance.instance_id,
-        id=cluster_id,
+        id=lifetime.id,
         instance_type=instance.instance_type,
         cloud_seconds=instance.cloud_seconds,
         billed_seconds=instance.billed_seconds,
@@ -119,30 +107,24 @@ def _row(
     )
 
 
-def _worth(
-    instance: Compared, prices: Prices | None, new: dict[str, Prices], reached: TierCounts
-) -> tuple[Decimal | None, str | None]:
-    """The amount and currency of the instance's unbilled time, unknown if its accounts' currencies differ.
-
-    An account's prices in `new` take the place of `prices`.
-    """
+def _worth(instance: Compared, appraiser: Appraiser) -> tuple[Decimal | None, str | None]:
+    """The amount and currency of the instance's unbilled time, unknown if its accounts' currencies differ."""
     by_account = defaultdict(list)
-    for account, finding in instance.unbilled if prices else ():
+    for account, finding in instance.unbilled:
         by_account[account].append(finding)
-    amounts, currencies = [], set()
+    worths = []
     for account, findings in by_account.items():
-        assert prices
-        tariff = Tariff(new.get(account, prices), account)
         time = min(finding.start for finding in findings), max(finding.end for finding in findings)
-        usage = {span: Counter[Item]() for span in tariff.rate_spans(*time)}
-        for span, seconds in usage.items():
-            for finding in findings:
-                seconds[finding.machine] += sum(
-                    part.seconds for part in within([finding], span.start, span.end)
-                )
-        amounts.append(worth_of(usage, tariff, reached))
-        currencies.add(tariff.currency)
-    return (total(amounts), currencies.pop()) if len(currencies) == 1 else (None, None)
+        worths.append(appraiser.worth(account, *time, partial(_machine_seconds, findings)))
+    sums = [(amount, currency) for currency, amount in by_currency(worths).items()]
+    return sums[0] if len(sums) == 1 else (None, None)
+
+
+def _machine_seconds(findings: Sequence[CloudFinding], start: int, end: int) -> Counter[Item]:
+    seconds = Counter[Item]()
+    for finding in findings:
+        seconds[finding.machine] += sum(part.seconds for part in within([finding], start, end))
+    return seconds
 
 
 def _notes(

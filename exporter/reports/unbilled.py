@@ -2,7 +2,7 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import Decimal
 
 import msgspec
@@ -16,7 +16,6 @@ from exporter.metering.states import Decision, Item
 from exporter.model.accounts import Accounts
 from exporter.model.display import counted, hours
 from exporter.model.period import Period
-from exporter.model.spans import Span
 from exporter.model.times import format_time
 from exporter.rating.lines import Charge
 from exporter.rating.prices import Prices
@@ -54,6 +53,49 @@ class PricedEpisode(Struct, frozen=True):
     nodes: Sequence[EpisodeNode]
 
 
+class Appraiser:
+    """Says what unbilled time is worth in one month, at each account's prices and the tiers that it reached."""
+
+    def __init__(
+        self,
+        months: Months,
+        period: Period,
+        prices: Prices | None,
+        max_gap: int,
+        reached: TierCounts | None = None,
+    ) -> None:
+        self.prices = months.closed.prices(period) if period in months.closed else prices
+        self._new = months.closed.new_prices(period)  # by account, in place of `prices`
+        self._reached = tier_counts(self._charges(months, period, max_gap)) if reached is None else reached
+
+    def _charges(self, months: Months, period: Period, max_gap: int) -> Iterator[Charge]:
+        if self.prices and self.prices.has_tiers():
+            report = months.report(period, self.prices, max_gap)
+            yield from (charge for charge in report.charges() if charge.account not in self._new)
+        for account, prices in self._new.items():
+            window = months.records.window(period)
+            measured = Measurement(months.records, window, prices, Accounts.named([account]))
+            yield from (charge for charge in measured.charges(period) if charge.account == account)
+
+    def rate_changes(self, accounts: Iterable[str]) -> set[int]:
+        in_force = {name: self._new.get(name, self.prices) for name in accounts}
+        return {at for name, own in in_force.items() if own for at in own.rate_changes([name])}
+
+    def worth(
+        self, account: str, start: int, end: int, machine_seconds: Callable[[int, int], Counter[Item]]
+    ) -> tuple[Decimal | None, str | None]:
+        """The amount and currency for the machines that `machine_seconds` gives between two times."""
+        if self.prices is None:
+            return None, None
+        tariff = Tariff(self._new.get(account, self.prices), account)
+        by_span = {span: machine_seconds(span.start, span.end) for span in tariff.rate_spans(start, end)}
+        usage = {
+            meter.key: {span: quantities(meter, seconds.items()) for span, seconds in by_span.items()}
+            for meter in tariff.meters
+        }
+        return worth(tariff, usage, self._reached), tariff.currency
+
+
 def unbilled_episodes(
     months: Months,
     period: Period,
@@ -66,20 +108,12 @@ def unbilled_episodes(
 
     A caller that has the month's report passes the tiers `reached`, so that the report is not made again.
     """
-    prices = months.closed.prices(period) if period in months.closed else prices
-    new = months.closed.new_prices(period)
-
-    def cuts(accounts: Iterable[str]) -> set[int]:
-        in_force = {name: new.get(name, prices) for name in accounts}
-        return {at for name, own in in_force.items() if own for at in own.rate_changes([name])}
-
-    reached = tiers_reached(months, period, prices, max_gap) if reached is None else reached
+    appraiser = Appraiser(months, period, prices, max_gap, reached)
     window = months.records.window(period, max_gap)
+    cuts = appraiser.rate_changes if appraiser.prices else None
     found = [
-        _priced(
-            episode, Tariff(new.get(episode.account, prices), episode.account) if prices else None, reached
-        )
-        for timeline in timelines(months.records, window, cuts=cuts if prices else None)
+        _priced(episode, appraiser)
+        for timeline in timelines(months.records, window, cuts=cuts)
         for episode in episodes_of(timeline)
         if _lasts(months.records, episode, window, min_duration)
     ]
@@ -113,43 +147,13 @@ def _lasts(records: Records, episode: Episode, month: Window, seconds: int) -> b
     )
 
 
-def tiers_reached(months: Months, period: Period, prices: Prices | None, max_gap: int) -> TierCounts:
-    new, charges = months.closed.new_prices(period), list[Charge]()
-    if prices and prices.has_tiers():
-        charges += (
-            charge for charge in months.report(period, prices, max_gap).charges() if charge.account not in new
-        )
-    for account, new_prices in new.items():
-        measured = Measurement(
-            months.records, months.records.window(period), new_prices, Accounts.named([account])
-        )
-        charges += (charge for charge in measured.charges(period) if charge.account == account)
-    return tier_counts(charges)
-
-
-def _worth(episode: Episode, tariff: Tariff, reached: TierCounts) -> Decimal | None:
-    rate_spans = {
-        span: episode.machine_seconds(span.start, span.end)
-        for span in tariff.rate_spans(episode.start, episode.end)
-    }
-    return worth_of(rate_spans, tariff, reached)
-
-
-def worth_of(rate_spans: Mapping[Span, Counter[Item]], tariff: Tariff, reached: TierCounts) -> Decimal | None:
-    """The worth of some machines' seconds, given for each of the tariff's rate spans."""
-    usage = {
-        meter.key: {span: quantities(meter, seconds.items()) for span, seconds in rate_spans.items()}
-        for meter in tariff.meters
-    }
-    return worth(tariff, usage, reached)
-
-
-def _priced(episode: Episode, tariff: Tariff | None, reached: TierCounts) -> PricedEpisode:
+def _priced(episode: Episode, appraiser: Appraiser) -> PricedEpisode:
     nodes = Counter[tuple[str, str, str]]()
     for node, seconds in episode.node_seconds(episode.start, episode.end).items():
         key = node.name, node.provider_id, node.machine.machine_class.instance_type
         nodes[key] += node.machine.size.vcpus * seconds
     lifetime = episode.lifetime
+    amount, currency = appraiser.worth(episode.account, episode.start, episode.end, episode.machine_seconds)
     return PricedEpisode(
         id=lifetime.id,
         namespace=lifetime.namespace,
@@ -158,8 +162,8 @@ def _priced(episode: Episode, tariff: Tariff | None, reached: TierCounts) -> Pri
         start=format_time(episode.start),
         end=format_time(episode.end),
         vcpu_seconds=nodes.total(),
-        amount=_worth(episode, tariff, reached) if tariff else None,
-        currency=tariff.currency if tariff else None,
+        amount=amount,
+        currency=currency,
         state=episode.decision,
         nodes=[
             EpisodeNode(*key, seconds)
