@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from exporter.ledger.findings import CloudFinding
 from exporter.model.cloud_bill import CloudBill, CloudInstance
 from exporter.model.machines import Machine, MachineClass, Size
-from exporter.model.spans import START, Span, coalesce, uncovered, union, within
+from exporter.model.spans import START, Span, coalesce, union, within
 from exporter.model.witnesses import Sighting
 from exporter.usage.billed import Window
-from exporter.usage.cloud.owners import Owners, is_on_aws, owners_of
+from exporter.usage.cloud.owners import Owners, is_on_aws, owners_of, without
 from exporter.usage.cloud.slots import Grid, Slot, classes_in, slots_of
 from exporter.usage.records import Records
 
@@ -91,7 +91,7 @@ class _Comparison:
         self, export: Export, cluster_id: str, slots: Mapping[int, Slot], recorded: Sequence[CloudFinding]
     ) -> None:
         self._export, self._cluster_id, self._slots = export, cluster_id, slots
-        self._classes = set(classes_in(list(slots.values())))
+        self._classes = set(classes_in(slots.values()))
         self._recorded = defaultdict[str, list[Span]](list)
         for finding in recorded:
             self._recorded[finding.instance_id].append(finding)
@@ -253,7 +253,7 @@ class _Placing:
             yield from self._fill(part, rest // lacking, ())
 
     def _fill(self, machine: Machine, seconds: int, taken: Sequence[Span]) -> Iterator[CloudFinding]:
-        free = [Span(*part) for time in self.compared for part in uncovered(taken, time.start, time.end)]
+        free = without(self.compared, taken)
         others = [part for time in self.compared for part in within(taken, time.start, time.end)]
         for time in [*free[::-1], *others[::-1]] if self.is_first else [*free, *others]:
             if length := min(seconds, time.seconds):

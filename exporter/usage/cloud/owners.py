@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from attrs import frozen
 
+from exporter.ledger.findings import CloudFinding
 from exporter.ledger.machine_days import read_pages
 from exporter.model.cloud_bill import CloudBill, CloudInstance
-from exporter.model.spans import Span
+from exporter.model.spans import Span, uncovered, union, within
 from exporter.model.witnesses import Sighting
 from exporter.progress import tracked
-from exporter.usage.cloud.decisions import decided_parts
 from exporter.usage.records import Records
 
 
@@ -87,3 +87,21 @@ def _claims(records: Records, cluster_id: str, month: Span) -> Iterator[tuple[st
                 _Evidence.DECIDED if decided_parts(records, cluster_id, finding) else _Evidence.RECORDED
             )
             yield finding.instance_id, _Claim(evidence, finding.start, cluster_id), None
+
+
+def decided_parts(records: Records, cluster_id: str, finding: CloudFinding) -> list[Span]:
+    """The finding's time that was later recovered, waived or paid by added vCPUs, less any with a stated bill."""
+    first = finding.first_later(records.amendments.get(cluster_id, ()))
+    later = [amendment for amendment in records.in_force(cluster_id) if amendment.id >= first]
+    stated = union(Span(made.start_at, made.until) for made in later if made.kind == "vcpus")
+    decided = union(
+        Span(amendment.start_at, amendment.until)
+        for amendment in later
+        if amendment.kind in ("recover", "waive")
+        or (amendment.kind == "add_vcpus" and (amendment.vcpus or 0) > 0)
+    )
+    return without(within(decided, finding.start, finding.end), stated)
+
+
+def without(spans: Sequence[Span], others: Sequence[Span]) -> list[Span]:
+    return [Span(*part) for span in spans for part in uncovered(others, span.start, span.end)]

@@ -1,6 +1,6 @@
 """Stores what a cloud's bill shows to have gone unbilled, in place of what an earlier one showed."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection
 from functools import partial
 
 from attrs import define
@@ -9,9 +9,9 @@ from sqlalchemy import Connection
 
 from exporter.ledger.database import Database
 from exporter.ledger.findings import CloudFinding, clusters_with_findings, replace_findings, stamped
-from exporter.model.spans import START, Span, coalesce, uncovered, union, within
+from exporter.model.spans import START, coalesce, union, within
 from exporter.usage.cloud.comparison import Export, compare
-from exporter.usage.cloud.decisions import decided_parts
+from exporter.usage.cloud.owners import decided_parts, without
 from exporter.usage.query import timelines
 from exporter.usage.records import Records
 from exporter.usage.rolling_up import in_turns
@@ -43,9 +43,9 @@ def _record(export: Export, cluster_id: str, now: int, recorded: Recorded, conne
     for finding in old:
         decided = decided_parts(records, cluster_id, finding)
         covered = [export.grid.time] if finding.instance_id in export.owners.in_bill else []
-        replaced = list(_without(within(covered, finding.start, finding.end), decided))
-        kept += (replace(finding, start=span.start, end=span.end) for span in _without([finding], replaced))
-        untouched = _without(within([finding], month.start, month.end), union([*decided, *replaced]))
+        replaced = without(within(covered, finding.start, finding.end), decided)
+        kept += (replace(finding, start=span.start, end=span.end) for span in without([finding], replaced))
+        untouched = without(within([finding], month.start, month.end), union([*decided, *replaced]))
         recorded.replaced += finding.machine.size.vcpus * sum(span.seconds for span in replaced)
         recorded.untouched += finding.machine.size.vcpus * sum(span.seconds for span in untouched)
     new = []
@@ -63,7 +63,3 @@ def _record(export: Export, cluster_id: str, now: int, recorded: Recorded, conne
     recorded.stored += sum(finding.machine.size.vcpus * finding.seconds for finding in new)
     replace_findings(connection, cluster_id, old, kept + new)
     return True
-
-
-def _without(spans: Sequence[Span], others: Sequence[Span]) -> Iterator[Span]:
-    return (Span(*part) for span in spans for part in uncovered(others, span.start, span.end))

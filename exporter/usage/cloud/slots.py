@@ -1,7 +1,7 @@
 """What the ledger has for one cluster in each slot, the time of one row of a cloud's bill. That is mostly an hour."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from attrs import Factory, define, frozen
 
@@ -50,9 +50,8 @@ class Slot:
     """What the ledger has in one slot. Amounts are vCPU-seconds unless they say otherwise."""
 
     compared: list[BilledSpan] = Factory(list)
-    uses: defaultdict[str, list[MachineTime]] = Factory(
-        lambda: defaultdict(list)
-    )  # by machine, like the next two
+    # By machine, like the next two.
+    uses: defaultdict[str, list[MachineTime]] = Factory(lambda: defaultdict(list))
     in_episodes: Counter[str] = Factory(Counter)  # open or waived; under "" if the machine has no ID
     seconds_in_episodes: Counter[str] = Factory(Counter)  # of whole machines
     unnamed: int = 0  # billed for no machine with an ID
@@ -66,7 +65,8 @@ class Slot:
                 self.uses[use.key].append(use)
             else:
                 self.unnamed += use.vcpu_seconds + use.forgiven
-        for item, seconds in span.state.item_seconds(span.start, span.end) if _has_episodes(span) else ():
+        has_episodes = traits_of(span.state).decisions
+        for item, seconds in span.state.item_seconds(span.start, span.end) if has_episodes else ():
             if type(item) is UnbilledNode and item.decision != "recovered":
                 key = sighting_of(item).key if item.provider_id else ""
                 self.in_episodes[key] += item.machine.size.vcpus * seconds
@@ -89,14 +89,10 @@ def slots_of(records: Records, month: Window, cluster_id: str, grid: Grid) -> di
     return dict(slots)
 
 
-def classes_in(slots: Sequence[Slot]) -> Iterator[tuple[str, MachineClass]]:
+def classes_in(slots: Iterable[Slot]) -> Iterator[tuple[str, MachineClass]]:
     """Each class that a machine had, with its key if it ran unbilled."""
     for item in {item for slot in slots for span in slot.compared for item, _ in span.state.counts}:
         if type(item) is Machine:
             yield "", item.machine_class
         elif type(item) is UnbilledNode:
             yield sighting_of(item).key, item.machine.machine_class
-
-
-def _has_episodes(span: BilledSpan) -> bool:
-    return bool(traits_of(span.state).decisions)
