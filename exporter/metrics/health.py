@@ -2,13 +2,12 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING, Any
 
 from exporter import __version__
 from exporter.fleet.billed import BilledCluster
 from exporter.fleet.fleet import Fleet
-from exporter.fleet.store import Store
 from exporter.fleet.views import Tenant, tenant_guests
 from exporter.metrics import families as f
 from exporter.metrics.clusters import cluster_labels
@@ -74,11 +73,8 @@ def ledger_blocks(recorder: "Recorder", clusters: Collection[BilledCluster]) -> 
 
 def _add_watches(samples: Samples, fleet: Fleet, now: float) -> None:
     guests = tenant_guests(fleet)
-
-    def stores() -> Iterator[tuple[Tenant, Store[Any]]]:
-        yield from ((Tenant(), store) for store in fleet.management_stores())
-        yield from ((tenant, store) for tenant, guest in guests.items() for store in guest.stores())
-
+    stores = [(Tenant(), store) for store in fleet.management_stores()]
+    stores += [(tenant, store) for tenant, guest in guests.items() for store in guest.stores()]
     ages: dict[tuple[str, str], float] = {}
     objects = Counter[tuple[str, str]]()
     failing = {
@@ -86,7 +82,7 @@ def _add_watches(samples: Samples, fleet: Fleet, now: float) -> None:
         for tenant, guest in guests.items()
         if guest.credentials_failure
     }
-    for tenant, store in stores():
+    for tenant, store in stores:
         labels = store.origin.plane, store.kind.name
         if store.confirmed_at is not None:
             objects[labels] += len(store.records)

@@ -10,7 +10,7 @@ from msgspec import Struct, to_builtins
 from exporter.invoicing.detail import Detail
 from exporter.invoicing.report import Report
 from exporter.rating.lines import Invoice
-from exporter.rating.money import exact_sum, places, rounded
+from exporter.rating.money import EXACT, exact_sum, places, rounded
 from exporter.rating.price_file import decimals_of
 from exporter.reports.causes.amounts import CauseKind, exact_causes
 from exporter.reports.causes.valuation import Valuation
@@ -73,14 +73,15 @@ def _compare(
     decimals, difference, causes = decimals_of(currency), None, []
     if old.total is not None and new.total is not None:
         difference = rounded(Fraction(new.total) - Fraction(old.total), decimals)
-        exact = exact_causes(_valuation(old, before), _valuation(new, after), now)
+        earlier, later = (month.details.get(new.account, Detail()) for month in (before, after))
+        exact = exact_causes(Valuation(before.report, old, earlier), Valuation(after.report, new, later), now)
         causes = [
             Cause(cause.kind, cause.text, rounded(cause.amount, decimals), cause.id, cause.pool)
             for cause in exact
         ]
         causes = sorted((cause for cause in causes if cause.amount), key=lambda cause: -abs(cause.amount))
         if rest := Fraction(difference) - exact_sum(cause.amount for cause in causes):
-            is_rebuilt = any(month.details.get(new.account, Detail()).is_rebuilt for month in (before, after))
+            is_rebuilt = earlier.is_rebuilt or later.is_rebuilt
             text = "rounding" + (
                 ", and any facts that came after the month was closed" if is_rebuilt else " to whole units"
             )
@@ -95,10 +96,6 @@ def _compare(
         difference,
         causes,
     )
-
-
-def _valuation(invoice: Invoice, month: ReportWithDetails) -> Valuation:
-    return Valuation(month.report, invoice, month.details.get(invoice.account, Detail()))
 
 
 def signed(amount: Decimal) -> str:
@@ -172,7 +169,7 @@ def beside_last_month(report: Report, previous: Report, width: int | None) -> st
         old, new = before.get(key, Decimal(0)), after.get(key, Decimal(0))
         change, share = None, Fraction(2)
         if old is not None and new is not None:
-            change = rounded(Fraction(new) - Fraction(old), max(places(old), places(new)))
+            change = EXACT.subtract(new, old)
             share = abs(Fraction(change)) / (max(abs(Fraction(old)), abs(Fraction(new))) or 1)
         cells = [money(totals[key]) if key in totals else "-" for totals in (before, after)]
         note = "new" if key not in before else "gone" if key not in after else percent(old, change)

@@ -129,7 +129,7 @@ class MachinesQuestion(Question):
     def reads_prices(self, months: Months) -> bool:
         return False
 
-    def result(self, months: Months, pricing: Pricing | None = None) -> Machines:
+    def answer(self, months: Months, pricing: Pricing | None, width: int | None = None) -> Answer:
         records = months.records
         window = records.window(self.month, self.max_gap)
         cluster_id = self.cluster and find_cluster(
@@ -141,10 +141,7 @@ class MachinesQuestion(Question):
         )
         if self.account is not None and not in_order:
             raise OptionError(f"no usage in that month is of the account {self.account!r}", "account")
-        return Machines(in_order, self.month in months.closed, records.viewer.is_staff)
-
-    def answer(self, months: Months, pricing: Pricing | None, width: int | None = None) -> Answer:
-        result = self.result(months)
+        result = Machines(in_order, self.month in months.closed, records.viewer.is_staff)
         text = _table(result, width) if self.format == "table" else _PIECES[self.format](result)
         return Answer(text, self.file_name(safe_name(self.account)), tuple(result.notes()))
 

@@ -16,24 +16,24 @@ Event = tuple[Literal["came", "went", "usage"], str]
 class ClusterPart(NamedTuple):
     """A pool, Karpenter, the control plane, storage or load balancing: the subject of one cause."""
 
-    subject: str  # with {} for the cluster's name
+    prefix: str  # of the cluster's name, in a sentence
     pool: str = ""
     meter: Meter = VCPU  # measures its size
     units: str = "vCPUs"
     kinds: str = "machines"
 
 
-CONTROL_PLANE = ClusterPart("the control plane of {}")
+CONTROL_PLANE = ClusterPart("the control plane of ")
 _OF_METER = {
     CLUSTER.key: CONTROL_PLANE,
-    STORAGE.key: ClusterPart("the storage of {}", meter=STORAGE, units="GiB", kinds="classes"),
+    STORAGE.key: ClusterPart("the storage of ", meter=STORAGE, units="GiB", kinds="classes"),
     LOAD_BALANCER.key: ClusterPart(
-        "the load balancing of {}", meter=LOAD_BALANCER, units="load balancers", kinds="classes"
+        "the load balancing of ", meter=LOAD_BALANCER, units="load balancers", kinds="classes"
     ),
 }
-_WORKERS = ClusterPart("{}")
-_KARPENTER = ClusterPart("Karpenter in {}")
-UNCLASSED = ClusterPart("imported or unclassed usage of {}")
+_WORKERS = ClusterPart("")
+_KARPENTER = ClusterPart("Karpenter in ")
+UNCLASSED = ClusterPart("imported or unclassed usage of ")
 
 
 def of_start(cluster: ClusterDetail) -> Event:
@@ -70,9 +70,7 @@ def of_incomplete(cluster: ClusterDetail, month: Valuation) -> Event:
 
 
 def of_exemption(part: ClusterPart, name: str, is_exempt: bool) -> str:
-    return (
-        f"an exemption {'now' if is_exempt else 'no longer'} covers machines of {part.subject.format(name)}"
-    )
+    return f"an exemption {'now' if is_exempt else 'no longer'} covers machines of {part.prefix}{name}"
 
 
 def of_amendment(cluster: ClusterDetail) -> Event:
@@ -110,9 +108,7 @@ def parts_for(*months: Mapping[Usage, Valued]) -> Callable[[Usage], ClusterPart]
         if meter in _OF_METER or not by_pool:
             return _OF_METER.get(meter, _WORKERS)
         if machine_class.pool:
-            return ClusterPart(
-                f"pool {machine_class.pool.replace('{', '{{').replace('}', '}}')} of {{}}", machine_class.pool
-            )
+            return ClusterPart(f"pool {machine_class.pool} of ", machine_class.pool)
         return _KARPENTER if machine_class.component == KARPENTER else UNCLASSED
 
     return part_of

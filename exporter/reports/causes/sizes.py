@@ -74,7 +74,7 @@ class SizeHistory:
     def __init__(
         self, part: ClusterPart, name: str, before: Sequence[DailySize], after: Sequence[DailySize]
     ) -> None:
-        self._part, self._subject = part, part.subject.format(name)
+        self._part, self._subject = part, part.prefix + name
         self._months = before, after
         self._weights: dict[int, Fraction] = {}
         for sign, days in ((-1, before), (1, after)):

@@ -1,6 +1,6 @@
 """One account's month, with each cluster's usage valued exactly at what its invoice charged for a unit."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from fractions import Fraction
 
@@ -51,7 +51,7 @@ class Valuation:
         return exact_sum(line.amount for line in self._lines if line.kind == kind)
 
     def prepaid_value(self) -> Fraction:
-        usage = (line for line in self._lines if line.kind == "usage" and line.rate)
+        usage = (line for line in self._lines if line.kind == "usage")
         return sum(
             (line.prepaid_seconds * self._prices[line.meter, line.rate.id] for line in usage if line.rate),
             Fraction(),
@@ -77,7 +77,7 @@ class Valuation:
         return self._prices.get((meter.key, chosen.id), listed)
 
     def _valued(self, cluster: ClusterDetail) -> dict[Usage, Valued]:
-        amounts: defaultdict[tuple[str, int, str], int] = defaultdict(int)
+        amounts = Counter[tuple[str, int, str]]()
         for share in (share for day in cluster.days for share in day.shares):
             amounts[share.meter, share.class_index, share.rate_id] += share.amount
         found: defaultdict[Usage, Valued] = defaultdict(Valued)
