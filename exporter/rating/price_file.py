@@ -5,7 +5,6 @@ import functools
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from fractions import Fraction
-from itertools import permutations
 from pathlib import Path
 from typing import get_args
 
@@ -17,7 +16,6 @@ from yaml import Node
 from exporter.errors import InputError
 from exporter.metering.meters import METERS, VCPU
 from exporter.model.period import Period
-from exporter.model.spans import FOREVER
 from exporter.model.times import format_time
 from exporter.rating.match_values import match_of
 from exporter.rating.matching import identity
@@ -32,7 +30,7 @@ from exporter.rating.prices import (
     Terms,
     Tier,
 )
-from exporter.rating.rate_list import latest
+from exporter.rating.rate_list import latest, latest_at
 from exporter.rating.review import left_behind, overridden
 from exporter.rating.yaml_values import (
     MistakeError,
@@ -210,7 +208,7 @@ def _all_terms(node: Node, decimals: int) -> list[Terms]:
         fields = fields_of(entry, "terms", ("from",), ("until", "discount_percent", "minimum"))
         dates = _dates(fields)
         for what, moment in zip(("from", "until"), dates, strict=True):
-            if moment is not None and not _starts_a_month(moment):
+            if moment is not None and Period.containing(moment).start != moment:
                 cause = f"{what} {format_time(moment)} is in mid-month; terms hold for whole months, so give a 1st"
                 raise MistakeError(fields[what], cause)
         if dates in found:
@@ -223,25 +221,17 @@ def _all_terms(node: Node, decimals: int) -> list[Terms]:
             raise MistakeError(fields["discount_percent"], f"discount_percent {discount} is over 100")
         minimum = _amount(fields["minimum"], "minimum", decimals) if "minimum" in fields else Decimal(0)
         found[dates] = entry, Terms(*dates, discount, minimum)
-    for (entry, new), (replaced, old) in permutations(found.values(), 2):
+    all_terms = [terms for _, terms in found.values()]
+    for entry, new in found.values():
         # New terms replace only the terms that would otherwise be in force.
-        others = (
-            terms
-            for _, terms in found.values()
-            if terms is not new and terms.since <= new.since < (terms.until or FOREVER)
-        )
-        if latest(others) is old and latest([old, new]) is new:
+        old = latest_at((terms for terms in all_terms if terms is not new), new.since)
+        if old and latest([old, new]) is new:
             for key in ("discount_percent", "minimum"):
                 if getattr(old, key) and key not in entries_of(entry, "terms"):
-                    cause = (
-                        f"these terms replace those on line {line_of(replaced)}, but leave out their {key}"
-                    )
+                    line = line_of(found[old.since, old.until][0])
+                    cause = f"these terms replace those on line {line}, but leave out their {key}"
                     raise MistakeError(entry, f"{cause}; repeat it, or write {key}: 0")
-    return [terms for _, terms in found.values()]
-
-
-def _starts_a_month(moment: int) -> bool:
-    return Period.containing(moment).start == moment
+    return all_terms
 
 
 def _dates(fields: Mapping[str, Node]) -> tuple[int, int | None]:

@@ -33,9 +33,6 @@ class Rate(Struct, frozen=True):
     # For `per: month`. Here `per` is then an average month's hours, and `RateList` puts each month's own in its place.
     per_month: bool | UnsetType = UNSET
 
-    def in_force(self, moment: int) -> bool:
-        return self.since <= moment and (self.until is None or moment < self.until)
-
     def charges_like(self, other: "Rate") -> bool:
         mine = self.price, self.per, self.per_month, self.mode, *self.tiers
         return mine == (other.price, other.per, other.per_month, other.mode, *other.tiers)

@@ -68,7 +68,7 @@ class RateList:
             if rate.meter == meter:
                 by_match.setdefault(identity(rate.match), []).append(rate)
         for alike in by_match.values():
-            if current := _latest_at(alike, moment):
+            if current := latest_at(alike, moment):
                 if len(alike) > 1:
                     current = _as_first_issued(current, alike, Period.containing(moment))
                 if current.per_month:
@@ -82,14 +82,18 @@ def latest(candidates: Iterable[Dated]) -> Dated | None:
     return max(candidates, key=lambda dated: (dated.since, -(dated.until or FOREVER)), default=None)
 
 
-def _latest_at(rates: Iterable[Rate], moment: int) -> Rate | None:
-    return latest([rate for rate in rates if rate.in_force(moment)])
+def latest_at(candidates: Iterable[Dated], moment: int) -> Dated | None:
+    return latest([dated for dated in candidates if in_force(dated, moment)])
+
+
+def in_force(dated: Rate | Terms, moment: int) -> bool:
+    return dated.since <= moment and (dated.until is None or moment < dated.until)
 
 
 def _as_first_issued(rate: Rate, alike: Sequence[Rate], period: Period) -> Rate:
     """Merge a rate with its unchanged reissues in the month, so that they make one line with one rounding."""
     start, end = period.start, period.end
     moments = sorted({start, *(moment for moment in changes_of(alike) if start < moment < end)})
-    in_turn = (_latest_at(alike, moment) for moment in moments)
+    in_turn = (latest_at(alike, moment) for moment in moments)
     issues = [other for other in in_turn if other and other.charges_like(rate)]
     return replace(issues[0], until=issues[-1].until)

@@ -10,6 +10,7 @@ from exporter.model.machines import MachineClass
 from exporter.model.spans import FOREVER
 from exporter.rating.matching import covers, identity, value_fits
 from exporter.rating.prices import Match, Prices, Rate
+from exporter.rating.rate_list import in_force
 from exporter.rating.tariff import Tariff
 
 
@@ -51,7 +52,7 @@ def _in_place(new: Rate, match: Match | None, rates: Sequence[Rate]) -> Rate | N
         if rate is not new
         and (rate.meter, identity(rate.match)) == (new.meter, identity(match))
         and (rate.highest_price or rate.per_is_stated)  # a free trial has no unit to speak of
-        and (rate.in_force(new.since) or rate.until == new.since)
+        and (in_force(rate, new.since) or rate.until == new.since)
     )
     return max(alike, key=lambda rate: rate.since, default=None)
 

@@ -6,10 +6,10 @@ from itertools import pairwise
 from exporter.metering.meters import METERS, Meter
 from exporter.model.machines import Machine, MachineClass
 from exporter.model.period import Period
-from exporter.model.spans import FOREVER, Span
+from exporter.model.spans import Span
 from exporter.rating.matching import fits
 from exporter.rating.prices import Contract, Prices, Terms
-from exporter.rating.rate_list import ChosenRate, RateList, latest
+from exporter.rating.rate_list import ChosenRate, RateList, latest_at
 
 EXEMPT = "exempt"
 NO_PRICE = "none"
@@ -73,12 +73,7 @@ class Tariff:
         return False
 
     def terms_in(self, period: Period) -> Terms | None:
-        if not self.contract.terms:
-            return None
-        start = period.start
-        return latest(
-            terms for terms in self.contract.terms if terms.since <= start < (terms.until or FOREVER)
-        )
+        return latest_at(self.contract.terms, period.start) if self.contract.terms else None
 
 
 def first_fitting(rates: Iterable[ChosenRate], machine_class: MachineClass) -> ChosenRate | None:

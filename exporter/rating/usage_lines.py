@@ -21,30 +21,6 @@ from exporter.rating.money import priced, rounded, trimmed
 from exporter.rating.rate_list import ChosenRate
 from exporter.rating.tariff import EXEMPT, NO_PRICE, Tariff, first_fitting
 
-
-def spend_cover(
-    cover: int, in_order: Iterable[dict[ChosenRate, int]], ticks_in_second: int
-) -> Iterator[tuple[ChosenRate, int]]:
-    """Take `cover` seconds out of the usage, and yield how many went to which rate.
-
-    `in_order` has the ticks at each rate for each time between two changes of rate. The earliest usage is
-    covered first, and within such a time the dearest.
-    """
-    for ticks in in_order:
-        for chosen in sorted(ticks, key=_dearest_first) if len(ticks) > 1 else ticks:
-            if chosen.rate.highest_price:
-                seconds = min(cover, ticks[chosen] // ticks_in_second)
-                ticks[chosen] -= seconds * ticks_in_second
-                cover -= seconds
-                yield chosen, seconds
-        if not cover:
-            return
-
-
-def _dearest_first(chosen: ChosenRate) -> tuple[object, ...]:
-    return -chosen.price_of_a_second(chosen.rate.highest_price), chosen.id
-
-
 LIST_PRICE_DECIMALS = 10
 _MONTHS_DECIMALS = 6
 
@@ -82,13 +58,11 @@ def usage_lines(tariff: Tariff, period: Period, meter: Meter, quantities: Quanti
                 )
             )
 
-    _cover(tariff, meter, uses, in_order, ticks_in_second)
     at_own_rates = [
         use for use in uses.values() if use.ticks and use.chosen and use.chosen.scope == "account"
     ]
     list_prices = _list_prices(tariff, meter, at_own_rates, ticks_in_second) if at_own_rates else {}
-    for runs in _by_count(run for ticks in in_order for run in ticks.items()):
-        by_rate = _steps_by_rate(_in_whole_seconds(runs, ticks_in_second))
+    for by_rate in _priced_counts(in_order, ticks_in_second):
         note = "tiers count the whole month" if len(by_rate) > 1 else None
         for rate_id, steps in by_rate.items():
             use = uses[rate_id]
@@ -99,7 +73,7 @@ def usage_lines(tariff: Tariff, period: Period, meter: Meter, quantities: Quanti
 def _sorted_by_rate(
     tariff: Tariff, meter: Meter, quantities: Quantities, ticks_in_second: int
 ) -> tuple[dict[str, _Use], list[dict[ChosenRate, int]]]:
-    """Return the uses by rate ID, and the ticks at each rate for each time between two changes.
+    """Return the uses by rate ID, and the ticks left to pay at each rate for each time between two changes.
 
     A rate that begins or ends without touching any of the account's classes is no change for it.
     """
@@ -128,14 +102,46 @@ def _sorted_by_rate(
                 ticks = use.ticks[start, machine_class] = seconds * ticks_in_second // parts
                 if use.chosen:
                     by_rate[use.chosen] = by_rate.get(use.chosen, 0) + ticks
+    if meter is VCPU and (hours := tariff.contract.prepaid_vcpu_hours):
+        _spend_cover(int(hours * HOUR), uses, in_order, ticks_in_second)
     return uses, in_order
 
 
-def _by_count(runs: Iterable[tuple[ChosenRate, int]]) -> Iterable[Sequence[tuple[ChosenRate, int]]]:
+def _spend_cover(
+    cover: int, uses: Mapping[str, _Use], in_order: Iterable[dict[ChosenRate, int]], ticks_in_second: int
+) -> None:
+    """Move `cover` seconds from the ticks to the uses' prepaid seconds.
+
+    The earliest usage is covered first, and within each time between two changes of rate the dearest.
+    """
+    for ticks in in_order:
+        for chosen in sorted(ticks, key=_dearest_first) if len(ticks) > 1 else ticks:
+            if chosen.rate.highest_price:
+                seconds = min(cover, ticks[chosen] // ticks_in_second)
+                ticks[chosen] -= seconds * ticks_in_second
+                cover -= seconds
+                uses[chosen.id].prepaid_seconds += seconds
+        if not cover:
+            return
+
+
+def _dearest_first(chosen: ChosenRate) -> tuple[object, ...]:
+    return -chosen.price_of_a_second(chosen.rate.highest_price), chosen.id
+
+
+def _priced_counts(
+    in_order: Iterable[Mapping[ChosenRate, int]], ticks_in_second: int
+) -> Iterator[dict[str, list[PricedUnits]]]:
+    """Price the usage that shares each count, and yield its steps by rate ID."""
     counts = defaultdict[object, list[tuple[ChosenRate, int]]](list)
-    for run in runs:
-        counts[run[0].count_key].append(run)
-    return counts.values()
+    for ticks in in_order:
+        for run in ticks.items():
+            counts[run[0].count_key].append(run)
+    for runs in counts.values():
+        by_rate: dict[str, list[PricedUnits]] = {}
+        for step in price_runs(_in_whole_seconds(runs, ticks_in_second)):
+            by_rate.setdefault(step.chosen.id, []).append(step)
+        yield by_rate
 
 
 def _in_whole_seconds(runs: Iterable[tuple[ChosenRate, int]], ticks_in_second: int) -> list[Run]:
@@ -147,13 +153,6 @@ def _in_whole_seconds(runs: Iterable[tuple[ChosenRate, int]], ticks_in_second: i
         found.append((chosen, seconds - seconds_before))
         seconds_before = seconds
     return found
-
-
-def _steps_by_rate(runs: Sequence[Run]) -> dict[str, list[PricedUnits]]:
-    by_rate: dict[str, list[PricedUnits]] = {}
-    for step in price_runs(runs):
-        by_rate.setdefault(step.chosen.id, []).append(step)
-    return by_rate
 
 
 def line_rate(chosen: ChosenRate, classes: Sequence[MachineClass] = (), tier: int | None = None) -> LineRate:
@@ -217,10 +216,8 @@ def _list_prices(
             by_rate[chosen.id if chosen else NO_PRICE] += ticks
             if chosen:
                 in_order[start][chosen] = in_order[start].get(chosen, 0) + ticks
-    of_a_second: dict[str, Fraction] = {}
-    for runs in _by_count(run for start in sorted(in_order) for run in in_order[start].items()):
-        for rate_id, steps in _steps_by_rate(_in_whole_seconds(runs, ticks_in_second)).items():
-            of_a_second[rate_id] = _price_of_a_second(steps)
+    counts = _priced_counts((in_order[start] for start in sorted(in_order)), ticks_in_second)
+    of_a_second = {rate_id: _price_of_a_second(steps) for count in counts for rate_id, steps in count.items()}
     return {
         use: trimmed(
             sum(of_a_second[rate_id] * ticks for rate_id, ticks in by_rate.items())
@@ -246,8 +243,7 @@ def charged_seconds(
 ) -> Iterator[tuple[ChosenRate, MachineClass, Fraction]]:
     """Yield the seconds left to pay for after exemptions, free rates and prepaid cover. Unpriced usage is left out."""
     ticks_in_second = _ticks_in_second(quantities)
-    uses, in_order = _sorted_by_rate(tariff, meter, quantities, ticks_in_second)
-    _cover(tariff, meter, uses, in_order, ticks_in_second)
+    uses, _ = _sorted_by_rate(tariff, meter, quantities, ticks_in_second)
     for use in uses.values():
         if use.chosen and use.chosen.rate.highest_price:
             cover = use.prepaid_seconds * ticks_in_second
@@ -263,15 +259,3 @@ def charged_seconds(
 
 def _ticks_in_second(quantities: Quantities) -> int:
     return lcm(*[amount.denominator for by_class in quantities.values() for amount in by_class.values()])
-
-
-def _cover(
-    tariff: Tariff,
-    meter: Meter,
-    uses: Mapping[str, _Use],
-    in_order: Iterable[dict[ChosenRate, int]],
-    ticks_in_second: int,
-) -> None:
-    if meter is VCPU and (hours := tariff.contract.prepaid_vcpu_hours):
-        for chosen, seconds in spend_cover(int(hours * HOUR), in_order, ticks_in_second):
-            uses[chosen.id].prepaid_seconds += seconds
