@@ -3,7 +3,7 @@
 from fractions import Fraction
 
 from exporter.model.machines import MachineClass
-from exporter.model.spans import HOUR
+from exporter.model.spans import HOUR, Span
 from exporter.rating.lines import invoices
 from exporter.rating.rate import rate_month
 from exporter.rating.tariff import Tariff
@@ -53,3 +53,9 @@ def invoice(contracts, vcpu, **options):
 
 def terms(*each):
     return f"terms: [{', '.join(each)}]"
+
+
+def halves(first, second):
+    """Usage given as seconds by class, before and from the 16th."""
+    middle = APRIL.start + 15 * DAY
+    return {Span(APRIL.start, middle): first, Span(middle, APRIL.end): second}

@@ -3,7 +3,7 @@ from fractions import Fraction
 
 import pytest
 
-from exporter.rating.money import exact_sum, places, round_to_total, rounded, split, total
+from exporter.rating.money import exact_sum, places, round_to_total, rounded, split, total, trimmed
 
 
 @pytest.mark.parametrize(
@@ -39,6 +39,7 @@ def test_a_total_keeps_every_place_and_is_unknown_if_an_amount_is():
         ("1.00", [1, 1, 1], ["0.34", "0.33", "0.33"]),
         ("-1.00", [2, 0, 1], ["-0.67", "0.00", "-0.33"]),
         ("10", [1, 2], ["3", "7"]),
+        ("1.00", [0], ["1.00"]),
     ],
 )
 def test_shares_add_up_and_the_largest_remainders_get_what_is_left(whole, weights, shares):
@@ -47,3 +48,14 @@ def test_shares_add_up_and_the_largest_remainders_get_what_is_left(whole, weight
 
 def test_fixed_point_shares_are_rounded_to_their_total():
     assert round_to_total([21, 11], 2, 8) == [5, 3]  # 5.25 and 2.75
+
+
+@pytest.mark.parametrize(
+    ("exact", "expected"), [(100, "100"), (0, "0"), (Fraction(1, 2), "0.5"), (Fraction(-2, 3), "-0.67")]
+)
+def test_a_trimmed_number_has_no_trailing_zeros_and_no_exponent(exact, expected):
+    assert str(trimmed(exact, 2)) == expected
+
+
+def test_a_number_trimmed_to_no_places_keeps_its_zeros():
+    assert str(trimmed(100, 0)) == "100"

@@ -48,3 +48,9 @@ def test_a_correction_is_in_months():
     contracts = file(rate(MONTHLY))
     [(*_, line)] = corrections(charges(contracts, {PLAIN: 1.5}), charges(contracts, {PLAIN: 2}))
     assert (line.months, line.amount) == (Decimal("-0.5"), -50)
+
+
+def test_a_month_that_was_all_prepaid_is_corrected_from_no_months():
+    contracts = file(rate(MONTHLY), account="prepaid_vcpu_hours: 720")
+    [(*_, line)] = corrections(charges(contracts, {PLAIN: 3}), charges(contracts, {PLAIN: 1}))
+    assert (line.months, line.before.quantity, line.after.quantity, line.amount) == (2, 0, 2, 200)

@@ -4,6 +4,7 @@ from decimal import Decimal
 from fractions import Fraction
 
 import pytest
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from exporter.metering.meters import CLUSTER, GPU, VCPU
@@ -11,11 +12,12 @@ from exporter.model.machines import MachineClass
 from exporter.model.spans import HOUR, Span
 from exporter.rating.adjustments import credit_used
 from exporter.rating.corrections import corrections
-from exporter.rating.lines import invoices
+from exporter.rating.lines import Invoice, LineTotals, invoices
 from exporter.rating.matching import fits
 from exporter.rating.rate import exact_worth, rate_month, tier_counts, worth
-from exporter.rating.review import differing_by_case, missing_pers
-from exporter.rating.tariff import Tariff
+from exporter.rating.review import differing_by_case, missing_pers, near_misses
+from exporter.rating.tariff import EXEMPT, NO_PRICE, Tariff
+from exporter.rating.usage_lines import average_list_price, charged_seconds
 from tests.unit.contracts.steady import (
     DAY,
     INFRA,
@@ -25,6 +27,7 @@ from tests.unit.contracts.steady import (
     TIERS,
     charges,
     file,
+    halves,
     invoice,
     on_spot,
     rate,
@@ -384,3 +387,166 @@ def test_a_price_with_no_per_is_suspect_if_the_rate_that_it_replaces_has_another
 def test_an_account_differs_by_case_only_if_the_file_lacks_its_exact_name():
     found = differing_by_case(file(rate(ONE)), ["acme", "other", "acmE", "Acme", "aCme", "ACME", "ACme"])
     assert list(found) == [("acme", each) for each in ("ACME", "ACme", "Acme", "aCme", "acmE")]
+
+
+def test_a_new_discount_refunds_the_old_one_and_is_given_in_full():
+    old, new = (file(rate(ONE), account=terms(rate(f"discount_percent: {percent}"))) for percent in (10, 20))
+    found = corrections(charges(new, {PLAIN: 1}), charges(old, {PLAIN: 1}))
+    assert [(line.amount, line.before, line.after) for *_, line in found] == [
+        (-144, UNSET, UNSET),
+        (72, UNSET, UNSET),
+    ]
+
+
+def test_a_note_on_usage_does_not_keep_it_from_its_correction():
+    [charged], due = (charges(file(rate(ONE)), {PLAIN: level}) for level in (1, 3))
+    found = corrections(due, [charged._replace(line=replace(charged.line, note="a note"))])
+    assert [line.amount for *_, line in found] == [1440]
+
+
+@pytest.mark.parametrize(("price", "level", "amounts"), [(1, 1, []), (0, 1, []), (1, 2, [1440, -720])])
+def test_a_rate_that_only_moved_in_the_file_is_no_correction(price, level, amounts):
+    rates = rate(f"vcpu: {{price: {price}}}"), on_spot(ONE)
+    found = corrections(charges(file(*rates), {PLAIN: level}), charges(file(*rates[::-1]), {PLAIN: 1}))
+    assert [line.amount for *_, line in found] == amounts
+
+
+def test_a_correction_has_the_months_totals_before_and_after_without_the_cover():
+    contracts = file(rate("vcpu: {price: 3, per: 4}"), account="prepaid_vcpu_hours: 120")
+    [(*_, line)] = corrections(charges(contracts, {PLAIN: 2}), charges(contracts, {PLAIN: 1}))
+    assert (line.before, line.after) == (LineTotals(600 * HOUR, 150, 450), LineTotals(1320 * HOUR, 330, 990))
+    assert line.months is UNSET
+
+
+def test_the_refund_of_a_flat_rate_comes_before_the_tiers_that_replace_it():
+    found = corrections(charges(file(rate(TIERS)), {PLAIN: 1}), charges(file(rate(ONE)), {PLAIN: 1}))
+    assert [line.amount for line in invoices(found)[0].lines] == [-720, 300, 1240]
+
+
+@pytest.mark.parametrize(
+    ("total", "expected"), [(Decimal("-0.01"), True), (Decimal(0), False), (None, False)]
+)
+def test_only_a_total_below_0_is_a_credit_note(total, expected):
+    assert Invoice("acme", "USD", total, []).is_credit_note is expected
+
+
+def test_the_corrected_months_are_those_with_a_correction_of_usage_in_order():
+    [(*_, usage)] = charges(file(rate(ONE)), {PLAIN: 1})
+    months = [f"2024-{month:02}" for month in range(1, 13)]
+    of_usage = [replace(usage, kind="correction", period=month) for month in months]
+    of_minimum = replace(usage, kind="correction", period="2025-03", meter=None)
+    assert Invoice("acme", "USD", None, [usage, of_minimum, *of_usage[::-1]]).corrected_months == months
+
+
+def test_the_prices_of_some_accounts_have_no_other_contract():
+    contracts = file(rate(ONE))
+    assert (list(contracts.of({"acme"}).accounts), contracts.of({"other"}).accounts) == (["acme"], {})
+
+
+def test_the_first_price_of_tiers_is_that_of_the_first():
+    assert file(rate(TIERS)).rates[0].first_price == 3
+
+
+@pytest.mark.parametrize(("per", "units"), [("0.5", 1440), ("0.001", 720_000)])
+def test_a_unit_may_be_a_part_of_an_hour(per, units):
+    assert invoice(file(rate(f"vcpu: {{price: 1, per: {per}}}")), {PLAIN: 1}).total == units
+
+
+def test_each_tier_ends_at_the_next_whole_second():
+    tiers = "vcpu: {per: 0.001, tiers: [{up_to: 1, price: 1}, {up_to: 2, price: 1}, {price: 1}]}"
+    found = rate_month(APRIL, {"acme": {"vcpu": halves({PLAIN: 10}, {})}}, file(rate(tiers)))
+    assert [line.seconds for *_, line in found] == [4, 4, 2]  # They end after 3.6, 7.2 and 10 seconds.
+
+
+SEVEN_HOURS = "vcpu: {price: 1, per: 7}"
+
+
+@pytest.mark.parametrize(
+    ("general", "units", "until"),
+    [
+        ([rate(SEVEN_HOURS), rate(SEVEN_HOURS, "04-11")], 103, None),  # 720 / 7, not 35 + 69
+        ([rate(SEVEN_HOURS, "01-01", "05-01"), rate(SEVEN_HOURS, "05-01")], 103, "2025-05-01T00:00:00Z"),
+        ([rate(SEVEN_HOURS, "01-01", "04-11"), rate(SEVEN_HOURS, "04-21")], 69, None),  # 480 / 7
+        (
+            [
+                rate(SEVEN_HOURS),
+                *(rate(SEVEN_HOURS, f"04-{day:02}", f"04-{day + 1:02}") for day in range(2, 29)),
+            ],
+            103,
+            None,
+        ),
+    ],
+)
+def test_a_rate_and_its_reissues_in_the_month_are_rounded_once(general, units, until):
+    [line] = (line for line in invoice(file(*general), {PLAIN: 1}).lines if line.rate)
+    assert (line.units, line.rate.since, line.rate.until) == (units, "2025-01-01T00:00:00Z", until)
+
+
+def test_a_class_with_no_usage_needs_no_price_and_no_list_price():
+    assert invoice(file(on_spot(ONE)), {PLAIN: 0, SPOT: 1}).total == 720
+    assert invoice(file(rate(ONE), own=[on_spot(ONE)]), {PLAIN: 1, SPOT: 0}).total == 720
+
+
+def test_a_class_that_is_absent_from_a_rates_time_is_not_charged_there():
+    contracts = file(rate(ONE), rate("vcpu: {price: 2}", "04-16"))
+    [(*_, line)] = rate_month(APRIL, {"acme": {"vcpu": halves({PLAIN: HOUR}, {})}}, contracts)
+    assert line.amount == 1
+
+
+def test_a_new_rate_for_machines_that_the_account_lacks_does_not_move_its_cover():
+    elsewhere = rate("match: {pool: other}, vcpu: {price: 9}", "04-16")
+    contracts = file(rate("vcpu: {price: 5}"), on_spot(ONE), elsewhere, account="prepaid_vcpu_hours: 720")
+    assert invoice(contracts, {PLAIN: 1, SPOT: 1}).total == 720
+
+
+def test_usage_has_the_id_of_its_rate_or_says_why_it_has_none():
+    contracts = file(on_spot(ONE))
+    found = [Tariff(contracts, "acme").rate_id_for(VCPU, each, APRIL.start) for each in (SPOT, INFRA, PLAIN)]
+    assert found == [invoice(contracts, {SPOT: 1}).lines[0].rate.id, EXEMPT, NO_PRICE]
+
+
+def test_a_list_price_can_be_worked_out_from_seconds_alone():
+    tariff = Tariff(file(rate(TIERS), own=[rate(ONE)]), "acme")
+    own = tariff.rate_for(VCPU, PLAIN, APRIL.start)
+    assert average_list_price(tariff, own, {(APRIL.start, PLAIN): 200 * HOUR}) == Decimal("2.5")
+
+
+def seconds_to_pay(contracts, usage):
+    return [(each, seconds) for _, each, seconds in charged_seconds(Tariff(contracts, "acme"), VCPU, usage)]
+
+
+def test_no_seconds_are_to_pay_for_what_is_exempt_free_or_unpriced():
+    free, unpriced = MachineClass(pool="trial"), MachineClass(pool="other")
+    contracts = file(on_spot(ONE), rate("match: {pool: trial}, vcpu: {price: 0}"))
+    assert seconds_to_pay(contracts, halves({SPOT: 5, INFRA: 6, free: 7, unpriced: 8}, {})) == [(SPOT, 5)]
+
+
+A, B, C = (MachineClass(pool=name) for name in "abc")
+
+
+@pytest.mark.parametrize(
+    ("prepaid", "expected"),
+    [
+        ("0.5", [(B, 1800), (C, 3600), (A, Fraction(1, 2))]),
+        ("1", [(C, 3600), (A, Fraction(1, 2))]),
+        ("1.25", [(C, 2700), (A, Fraction(1, 2))]),
+    ],
+)
+def test_within_a_rate_cover_goes_to_the_earliest_seconds_and_then_by_class(prepaid, expected):
+    contracts = file(rate(ONE), account=f"prepaid_vcpu_hours: {prepaid}")
+    assert seconds_to_pay(contracts, halves({C: HOUR, B: HOUR}, {A: Fraction(1, 2)})) == expected
+
+
+def test_cover_goes_to_the_classes_in_the_same_order_in_every_process():
+    classes = [MachineClass(pool=name) for name in "abcdefgh"]
+    usage = halves(dict.fromkeys(classes, HOUR), {})
+    assert seconds_to_pay(file(rate(ONE), account="prepaid_vcpu_hours: 1"), usage) == [
+        (each, HOUR) for each in classes[1:]
+    ]
+
+
+def test_a_value_that_fits_one_class_is_no_near_miss_of_another():
+    contracts = file(rate("match: {region: us-east1}, vcpu: {price: 1}"))
+    exact, near = MachineClass(region="us-east1"), MachineClass(region="us-east-1")
+    assert list(near_misses(contracts, [near])) == [("region", "us-east1", "us-east-1")]
+    assert not list(near_misses(contracts, [exact, near]))

@@ -209,3 +209,73 @@ def test_a_month_in_other_words_is_refused(per):
 def test_an_account_with_a_mistake_has_no_viewers_and_the_others_keep_theirs(mistake):
     text = f"accounts:\n  acme: {{viewers: [a, 7]}}\n  globex: {mistake}\n"
     assert parse_viewers(text.encode(), Path("prices.yaml")) == {"acme": ["a", "7"]}
+
+
+@pytest.mark.parametrize("hours", [28 * 24, 29 * 24, 2 * 730, 3 * 730, 8 * 730])
+def test_months_in_hours_are_no_unit(hours):
+    with pytest.raises(InputError, match="looks like months in hours"):
+        read(rate(f"vcpu: {{price: 1, per: {hours}}}"))
+
+
+def test_an_hour_more_than_the_longest_month_is_a_unit():
+    assert read(rate("vcpu: {price: 1, per: 745}"))[0].rates[1].per == 745
+
+
+def test_a_percentage_with_three_places_is_not_taken_for_thousands():
+    prices, _ = read(account("terms: [{from: 2025-01-01, discount_percent: 12.125}]"))
+    assert prices.accounts["acme"].terms[0].discount_percent == Decimal("12.125")
+
+
+def test_viewers_must_be_a_list_and_a_file_without_accounts_has_none():
+    with pytest.raises(InputError, match="viewers must be a list"):
+        read(account("viewers: finance"))
+    assert parse_viewers(START.encode(), Path("prices.yaml")) == {}
+
+
+def matching(match, dates="from: 2025-01-01", meter="vcpu"):
+    return f"  - {{{dates}, match: {{{match}}}, {meter}: {{price: 1}}}}\n"
+
+
+FROM_APRIL, UNTIL_APRIL = "from: 2025-04-01", "from: 2025-01-01, until: 2025-04-01"
+
+
+@pytest.mark.parametrize(
+    "rates",
+    [
+        matching("storage_class: ''"),
+        matching("karpenter_pool: a"),
+        matching("region: a", meter="cluster"),
+        matching("instance_type: Flavour+GPU"),
+        matching("'label:tier': Gold") + matching("'label:tier': gold"),
+        matching("pool: a, region: x") + matching("pool: a"),
+        matching("pool: '*'", FROM_APRIL) + matching("pool: a"),
+        matching("pool: '*'", UNTIL_APRIL) + matching("pool: a"),
+        matching("pool: a") + matching("pool: [a, b]"),
+        matching("pool: a") + matching("pool: b", FROM_APRIL),
+        matching("pool: a") + matching("pool: [a, b]", FROM_APRIL, "gpu"),
+        matching("pool: a, region: x") + matching("pool: [a, b], region: y", FROM_APRIL),
+    ],
+)
+def test_rates_that_can_each_apply_are_all_read(rates):
+    assert len(read(START + rates)[0].rates) == 1 + len(rates.splitlines())
+
+
+@pytest.mark.parametrize(
+    ("rates", "cause"),
+    [
+        (matching("karpenter_pool: a, 'label:tier': gold"), "would fit nothing"),
+        (matching("karpenter_pool: a, component: nodepools"), "would fit nothing"),
+        (matching("pool: [a, b]") + matching("pool: a"), "put the narrower match first"),
+        (
+            matching("pool: '*'", UNTIL_APRIL) + matching("pool: a", UNTIL_APRIL),
+            "put the narrower match first",
+        ),
+        (
+            matching("pool: a, region: x") + matching("pool: [a, b], region: x", FROM_APRIL),
+            "give that one an `until`",
+        ),
+    ],
+)
+def test_a_rate_that_cannot_apply_is_refused(rates, cause):
+    with pytest.raises(InputError, match=cause):
+        read(START + rates)

@@ -7,9 +7,9 @@ import pytest
 
 from exporter.model.spans import HOUR, Span
 from exporter.rating.corrections import corrections
-from exporter.rating.rate import exact_worth, tier_counts
+from exporter.rating.rate import exact_worth, rate_month, tier_counts
 from exporter.rating.tariff import Tariff
-from tests.unit.contracts.steady import DAY, PLAIN, SPOT, charges, file, invoice, on_spot, rate
+from tests.unit.contracts.steady import DAY, PLAIN, SPOT, charges, file, halves, invoice, on_spot, rate
 from tests.unit.ledger.helpers import APRIL
 
 
@@ -117,3 +117,46 @@ def test_one_more_unit_under_a_later_list_costs_the_tier_that_the_month_has_reac
     tariff = Tariff(file(rate(tiers()), rate(tiers(4, 3), "04-30")), "acme")
     hour = Span(APRIL.end - DAY, APRIL.end - DAY + HOUR)
     assert exact_worth(tariff, {"vcpu": {hour: {PLAIN: Fraction(HOUR)}}}, reached) == 3
+
+
+@pytest.mark.parametrize(("mode", "tier", "price"), [("graduated", 1, 4), ("volume", 2, 2)])
+def test_a_list_that_is_all_prepaid_shows_the_tier_that_would_have_applied(mode, tier, price):
+    general = rate(tiers(4, 2, mode, 500)), rate(tiers(3, 1, mode, 500), "04-16")
+    line = invoice(file(*general, account="prepaid_vcpu_hours: 1080"), {PLAIN: 3}).lines[0]
+    assert (line.units, line.rate.tier, line.price) == (0, tier, price)
+
+
+UP_TO_720 = tiers(4, 2, up_to=720)
+
+
+@pytest.mark.parametrize(
+    ("general", "contract", "levels", "price"),
+    [
+        ([rate(UP_TO_720)], {"account": "prepaid_vcpu_hours: 720"}, {PLAIN: 2}, 4),
+        ([rate("vcpu: {price: 9}")], {"own": [rate(UP_TO_720)]}, {PLAIN: 2}, 2),
+        ([rate(UP_TO_720), on_spot(UP_TO_720)], {}, {PLAIN: 1, SPOT: 1}, 4),
+        ([rate(UP_TO_720), rate(tiers(), "06-01")], {}, {PLAIN: 1}, 4),
+        ([rate(f"{UP_TO_720}, {UP_TO_720.replace('vcpu', 'gpu')}")], {}, {PLAIN: 1}, 4),
+    ],
+    ids=["cover", "own rate", "another match", "another month", "another meter"],
+)
+def test_an_hours_worth_goes_by_the_paid_hours_of_its_own_count(general, contract, levels, price):
+    contracts = file(*general, **contract)
+    reached = tier_counts(charges(contracts, levels))
+    assert exact_worth(Tariff(contracts, "acme"), {"vcpu": halves({PLAIN: HOUR}, {})}, reached) == price
+
+
+def list_prices(first, second):
+    general = rate(tiers(4, 2, up_to=360)), rate(tiers(3, 1, up_to=360), "04-16")
+    contracts = file(*general, own=[rate("vcpu: {price: 1}"), on_spot("vcpu: {price: 1}")])
+    found = rate_month(APRIL, {"acme": {"vcpu": halves(first, second)}}, contracts)
+    return [line.list_price for *_, line in found]
+
+
+@pytest.mark.parametrize(("early", "late"), [(PLAIN, SPOT), (SPOT, PLAIN)])
+def test_list_prices_fill_the_general_tiers_in_the_order_of_time(early, late):
+    assert list_prices({early: 15 * DAY}, {late: 15 * DAY}) == [4, 1]
+
+
+def test_usage_that_only_fills_an_earlier_unit_still_has_a_list_price():
+    assert list_prices({PLAIN: 60}, {PLAIN: 60}) == [Decimal("3.5")]
