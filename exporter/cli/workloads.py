@@ -12,7 +12,7 @@ from exporter.cli.output import print_text, terminal_width
 from exporter.cli.source import Source, cluster_option, source_options, workload_options
 from exporter.errors import InputError
 from exporter.fleet.fleet import Fleet
-from exporter.fleet.views import Tenant
+from exporter.fleet.views import Tenant, guest_views, management_views
 from exporter.fleet.workload_rows import (
     UnreadKinds,
     WorkloadQuery,
@@ -22,8 +22,7 @@ from exporter.fleet.workload_rows import (
 )
 from exporter.model.kinds import Kind
 from exporter.reports.options import row_limit
-from exporter.reports.workloads import parse_keys
-from exporter.service.workload_lists import TABLE_ROWS, as_text, default_top, guest_views, management_views
+from exporter.reports.workloads import TABLE_ROWS, as_text, default_top, parse_keys
 
 log = structlog.get_logger()
 

@@ -218,7 +218,7 @@ def _arrangement(account: str, key: Node, node: Node, outlets: Mapping[str, Outl
 def _paid_rates(tariff: Tariff, arrangement: AccountDelivery) -> Iterator[Rate]:
     """The rates above 0 that last into the first month of delivery, or that never end if no month is named."""
     since = arrangement.since.start if arrangement.since else FOREVER - 1
-    rates = (*tariff.contract.rates, *tariff.general_rates)
+    rates = (*tariff.contract.rates, *tariff.general.rates)
     return (rate for rate in rates if rate.highest_price and (rate.until or FOREVER) > since)
 
 

@@ -1,6 +1,6 @@
 """Which cluster each plane's workloads belong to."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from attrs import frozen
@@ -8,6 +8,7 @@ from attrs import frozen
 from exporter.fleet.fleet import Fleet
 from exporter.fleet.guest import Guest
 from exporter.fleet.plane import Plane
+from exporter.model.clusters import HostedCluster
 
 
 class Tenant(NamedTuple):
@@ -36,19 +37,35 @@ def tenant_guests(fleet: Fleet) -> dict[Tenant, Guest]:
     return guests
 
 
-def plane_views(fleet: Fleet) -> Iterator[PlaneView]:
+def management_views(fleet: Fleet) -> list[PlaneView]:
     if not fleet.listed:
-        return  # Control-plane pods would look like nobody's.
+        return []  # Control-plane pods would look like nobody's.
     keys = fleet.settings.allocation_labels
     control_planes = {
         namespace: Tenant(cluster.id, cluster.name)
         for namespace, cluster in fleet.roster.by_control_plane.items()
     }
-    for scope, plane in list(fleet.management_planes.items()):
-        if scope:
-            yield PlaneView("management", plane, control_planes.get(scope, Tenant()), {}, keys)
-        else:
-            yield PlaneView("management", plane, Tenant(), control_planes, keys)
-    for tenant, guest in tenant_guests(fleet).items():
+    return [
+        PlaneView("management", plane, control_planes.get(scope, Tenant()), {}, keys)
+        if scope
+        else PlaneView("management", plane, Tenant(), control_planes, keys)
+        for scope, plane in fleet.management_planes.items()
+    ]
+
+
+def guest_views(fleet: Fleet, clusters: Iterable[HostedCluster]) -> dict[HostedCluster, PlaneView]:
+    """The guests whose workloads are read, also both of two with one ID and name."""
+    keys = fleet.settings.allocation_labels
+    return {
+        cluster: PlaneView("guest", guest.plane, Tenant(cluster.id, cluster.name), {}, keys)
+        for cluster in clusters
+        if (guest := fleet.guests.get(cluster.key)) and guest.plane
+    }
+
+
+def plane_views(fleet: Fleet) -> Iterator[PlaneView]:
+    """The planes that have series."""
+    yield from management_views(fleet)
+    for tenant, guest in tenant_guests(fleet).items() if fleet.listed else ():
         if guest.plane:
-            yield PlaneView("guest", guest.plane, tenant, {}, keys)
+            yield PlaneView("guest", guest.plane, tenant, {}, fleet.settings.allocation_labels)

@@ -79,7 +79,7 @@ def of_timeline(timeline: Timeline, tariff: Tariff | None, window: Window) -> It
     lifetime, spans = timeline.lifetime, timeline.spans
     lasting = [(_UNVERIFIED, [span for span in spans if span.basis == "unverified"])]
     if tariff and (
-        tariff.prices.exempt or any(rate.match for rate in (*tariff.contract.rates, *tariff.general_rates))
+        tariff.prices.exempt or any(rate.match for rate in (*tariff.contract.rates, *tariff.general.rates))
     ):
         unclassed = (span for span in spans if UNCLASSED_VCPU in traits_of(span.state).unknown_parts)
         lasting.append((_UNCLASSED, [span for span in unclassed if span.basis != "amended"]))

@@ -31,7 +31,7 @@ def missing_pers(prices: Prices) -> Iterator[MissingPer]:
     """Yield the rates that omit `per` and so change the unit. A forgotten `per: 4` quadruples a bill."""
     yield from _missing_pers(None, prices.rates, ())
     for account, contract in prices.accounts.items():
-        yield from _missing_pers(account, contract.rates, Tariff(prices, account).general_rates)
+        yield from _missing_pers(account, contract.rates, Tariff(prices, account).general.rates)
 
 
 def _missing_pers(account: str | None, rates: Sequence[Rate], behind: Sequence[Rate]) -> Iterator[MissingPer]:

@@ -29,7 +29,6 @@ class Tariff:
         self.own = RateList("account", contract.rates) if contract.rates else _NO_RATES
         # Nothing is converted, so the general rates are of no use in another currency.
         self.general = general if self.currency == prices.currency else _NO_RATES
-        self.general_rates = self.general.rates
         self.meters = [
             meter for key, meter in METERS.items() if key in general.meters or key in self.own.meters
         ]

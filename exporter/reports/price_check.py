@@ -92,7 +92,7 @@ def _rates(rates: Sequence[Rate], currency: str) -> Iterator[str]:
 def _contract(tariff: Tariff) -> Iterator[str]:
     contract = tariff.contract
     name = f" ({contract.name})" if contract.name else ""
-    if not tariff.general_rates:
+    if not tariff.general.rates:
         pays = "only its own rates"
     else:
         pays = "its own rates, and otherwise the general ones" if contract.rates else "the general rates"

@@ -6,9 +6,7 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from decimal import Decimal
 from fractions import Fraction
-from typing import NamedTuple
-
-import jinja2
+from typing import TYPE_CHECKING, NamedTuple
 
 from exporter.invoicing.detail import Day, Detail, shares_by_cluster
 from exporter.invoicing.report import ClusterUsage, Report
@@ -23,6 +21,9 @@ from exporter.reports import compare, showback, words
 from exporter.reports.compare import Comparison
 from exporter.reports.text import money, upfirst, without_controls
 from exporter.showback.query import Showback
+
+if TYPE_CHECKING:
+    import jinja2
 
 
 class Statement(NamedTuple):
@@ -109,7 +110,9 @@ def _date(text: str) -> str:
 
 
 @functools.cache
-def _template() -> jinja2.Template:
+def _template() -> "jinja2.Template":
+    import jinja2  # Most processes never write a statement.
+
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("exporter.reports"),
         autoescape=True,

@@ -11,6 +11,8 @@ from exporter.reports.text import csv_text, first_few, json_text, lines, table
 from exporter.workloads.mig import compute_slices
 from exporter.workloads.totals import Totals
 
+TABLE_ROWS = 40
+
 _POD_STATES = ("ready", "unready", "unscheduled")
 _FIGURES = ("READY", "CPU", "MEMORY")
 _MOST_NAMED = 5
@@ -58,6 +60,16 @@ def next_steps(totals: Totals) -> list[str]:
             "Move the pod's GPU requests into one container, or use an InstaSlice that rewrites them all."
         )
     return steps
+
+
+def default_top(output_format: str, *, trouble: bool) -> int | None:
+    return TABLE_ROWS if output_format == "table" and not trouble else None
+
+
+def as_text(listing: Listing, output_format: str, *, with_total: bool, width: int | None = None) -> str:
+    if output_format == "csv":
+        return as_csv(listing, with_total=with_total)
+    return as_json(listing) if output_format == "json" else as_table(listing, width)
 
 
 def as_json(listing: Listing) -> str:

@@ -8,7 +8,7 @@ from attrs import evolve, frozen
 
 from exporter.errors import OptionError
 from exporter.fleet.fleet import Fleet
-from exporter.fleet.views import Tenant
+from exporter.fleet.views import Tenant, guest_views, management_views
 from exporter.fleet.workload_rows import (
     Listing,
     UnreadKinds,
@@ -23,7 +23,7 @@ from exporter.model.clusters import HostedCluster
 from exporter.model.kinds import Kind
 from exporter.reports import workloads
 from exporter.reports.options import ACCOUNT, CLUSTER, FLAG, FORMAT, ROW_LIMIT, TEXT, Option, keys
-from exporter.service.workload_lists import as_text, default_top, guest_views, management_views
+from exporter.reports.workloads import as_text, default_top
 from exporter.time_slices import TimeSlicer
 from exporter.web.api.endpoint import Operation, Reply
 from exporter.web.ledger_reader import LedgerReader

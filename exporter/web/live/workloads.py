@@ -8,14 +8,13 @@ from typing import NamedTuple
 from attrs import evolve, frozen
 
 from exporter.fleet.fleet import Fleet
-from exporter.fleet.views import PlaneView, Tenant
+from exporter.fleet.views import PlaneView, Tenant, guest_views, management_views
 from exporter.fleet.workload_rows import without_guests_vms
 from exporter.model.clusters import HostedCluster
 from exporter.model.display import format_amount, short_name
 from exporter.model.kinds import HOLDER_KINDS, Kind
 from exporter.model.workloads import Ref
 from exporter.reports.workloads import next_steps
-from exporter.service.workload_lists import guest_views, management_views
 from exporter.time_slices import TimeSlicer
 from exporter.web.links import Links
 from exporter.web.live.visible import LiveScope

@@ -63,7 +63,7 @@ def test_no_cover_is_spent_on_a_trial():
     assert invoice(contracts, {PLAIN: 1}).total == 240
 
 
-def test_cover_is_not_spent_on_a_trial_unless_the_first_rules_are_asked_for():
+def test_cover_is_not_spent_on_a_trial():
     contracts = file(rate(ONE), rate("vcpu: {price: 0}", "04-01", "04-11"), account="prepaid_vcpu_hours: 240")
     found = rate_month(APRIL, {"acme": {"vcpu": steady(contracts, {PLAIN: 1})}}, contracts)
     assert invoices(found)[0].total == 240
