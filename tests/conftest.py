@@ -1,3 +1,6 @@
+import gc
+import os
+
 import pytest
 from hypothesis import settings
 
@@ -7,6 +10,7 @@ __all__ = ["mid_month", "within_one_month"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+os.environ.setdefault("GOGC", "200")  # The servers in Go then take less CPU, for more memory.
 
 _SLOWEST_FIRST = ("tests/unit/test_alerts.py", "tests/chaos", "tests/e2e", "tests/simulation", "")
 
@@ -14,6 +18,12 @@ _SLOWEST_FIRST = ("tests/unit/test_alerts.py", "tests/chaos", "tests/e2e", "test
 def pytest_collection_modifyitems(items):
     """A parallel run then does not end with one worker on a long file."""
     items.sort(key=lambda item: [item.nodeid.startswith(each) for each in _SLOWEST_FIRST].index(True))
+
+
+def pytest_collection_finish():
+    """Spare the tests from collections that walk all that was imported, as the command spares itself."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(autouse=True)

@@ -9,8 +9,9 @@ from tests.support.world import World
 __all__ = ["browser", "new_page"]
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def shared_world(tmp_path_factory):
+    """It ends with this package, since idle API servers would slow the other tests."""
     with World(tmp_path_factory.mktemp("world")) as world:
         yield world
 
