@@ -15,7 +15,7 @@ from exporter.invoicing.report import Problem, Report
 from exporter.invoicing.same_prices import charged_differently, with_a_minimum
 from exporter.invoicing.statement import numbered
 from exporter.invoicing.tracing import corrected_details
-from exporter.invoicing.unclosed import first_known
+from exporter.invoicing.unclosed import known_times
 from exporter.invoicing.warnings import stops_strict
 from exporter.ledger.closings import Closing, PackedText, checksum, save_closing
 from exporter.ledger.database import Database
@@ -143,7 +143,7 @@ def _nothing_to_close(months: Months, period: Period, prices: Prices) -> CloseRe
         return _closed_before(months, period, prices)
     # A scheduled job asks for last month from its first day on. Closing that would charge for unseen time.
     is_first = period == Period.containing(months.records.now).previous and not months.closed
-    if is_first and first_known(months) >= period.end:
+    if is_first and all(start >= period.end for start in known_times(months)):
         return CloseResult("before_ledger", reason="it ended before the ledger's first record")
     return None
 

@@ -1,9 +1,9 @@
 """A span of a cluster's time with what is billed for it, and how sure that is."""
 
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import zip_longest
-from operator import sub
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import repeat, zip_longest
+from operator import mul, sub
 from typing import Literal
 
 from attrs import frozen
@@ -75,14 +75,20 @@ class BilledSpan(StateSpan, frozen=True, gc=False):
     def hour_edges(self) -> list[int]:
         return [self.start, *range(self.start - self.start % HOUR + HOUR, self.end, HOUR), self.end]
 
-    def amounts_by_hour(self, wanted: Callable[[Item], object]) -> Iterator[tuple[Item, Sequence[int]]]:
-        """The seconds of each wanted item, including the control plane, in each hour of `hour_edges`."""
+    def amounts_by_hour(self, weight_of: Callable[[Item], int]) -> Iterator[tuple[Item, Iterable[int]]]:
+        """Each item's seconds in each hour of `hour_edges`, times its weight. The control plane is an item too."""
         edges, over = self.hour_edges(), self.state.seconds
+        lengths = differences(edges)
         for (item, count), stored in zip_longest(self.state.counts, self.hourly):
-            if wanted(item):
-                yield item, stored or differences([count * edge // over for edge in edges])
-        if not self.deleting and wanted(item := control_plane(self.state.setting)):
-            yield item, differences(edges)
+            if not (weight := weight_of(item)):
+                continue
+            if stored or count % over:
+                column = stored or differences([count * edge // over for edge in edges])
+                yield item, map(mul, column, repeat(weight))
+            else:
+                yield item, map(mul, lengths, repeat(weight * count // over))
+        if not self.deleting and (weight := weight_of(item := control_plane(self.state.setting))):
+            yield item, map(mul, lengths, repeat(weight))
 
 
 def differences(numbers: Sequence[int]) -> list[int]:

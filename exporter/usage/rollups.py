@@ -67,7 +67,9 @@ def by_hour(spans: Iterable[BilledSpan]) -> Iterator[BilledSpan]:
         if not span.hourly:
             yield span
             continue
-        columns = list(span.amounts_by_hour(lambda _: True))[: len(span.hourly)]
+        columns = [(item, list(column)) for item, column in span.amounts_by_hour(lambda _: 1)][
+            : len(span.hourly)
+        ]
         for hour, (start, end) in enumerate(pairwise(span.hour_edges())):
             state = State(
                 span.state.setting, tuple((item, column[hour]) for item, column in columns), end - start

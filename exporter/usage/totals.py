@@ -5,8 +5,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, MutableSequence, Sequence
 from functools import cache, partial
-from itertools import pairwise, repeat, takewhile
-from operator import mul
+from itertools import pairwise, takewhile
 from typing import Literal
 
 from attrs import frozen
@@ -56,7 +55,7 @@ class StepSums:
 
     def add(self, first: int, steps: int, columns: Iterable[Iterable[int]]) -> None:
         own = self._own or array("q", self.by_step)
-        totals = list(map(sum, zip(own[first : first + steps], *columns, strict=True)))
+        totals = list(map(sum, zip(*columns, strict=True), own[first : first + steps]))
         try:
             own[first : first + steps] = array("q", totals)
         except OverflowError:  # Tenants choose their Nodes' sizes.
@@ -186,11 +185,13 @@ class _Table:
                 edges, columns = span.hour_edges(), span.amounts_by_hour(level)
             else:
                 edges = [span.start, span.end]
-                columns = ((item, [amount]) for item, amount in amounts([span]).items() if level(item))
+                columns = (
+                    (item, [amount * level(item)]) for item, amount in amounts([span]).items() if level(item)
+                )
             steps, parts = len(edges) - 1, defaultdict[StepSums, list[Iterable[int]]](list)
             for item, column in columns:
                 for sums in sums_of(item, quality):
-                    parts[sums].append(map(mul, column, repeat(level(item))))
+                    parts[sums].append(column)
             if not meter.is_known_in(span.state):
                 for unknown in meter.unknown_classes(span.state):
                     parts[series_of(quality, unknown).unknown_seconds] = [differences(edges)]
