@@ -50,7 +50,7 @@ _OPEN_UNBILLED = ProblemCause(
 _UNSEEN_END = ProblemCause(
     "unseen_end",
     "unseen_end",
-    "it went at affected time in this gap, of which nothing is billed",
+    "it went at some time in this gap, of which nothing is billed",
     [IMPORT, AMEND_ENDED.replace("{start}", "TIME")],
 )
 _RECORD_STOPPED = ProblemCause(
