@@ -3,7 +3,7 @@
 import pytest
 
 from exporter.errors import InputError
-from tests.unit.contracts.helpers import A_DOLLAR, command, credit, document, prices, total
+from tests.unit.contracts.helpers import A_DOLLAR, GENERAL, cluster, command, credit, document, prices, total
 from tests.unit.ledger.helpers import APRIL, DAY, HOUR, MAY, T0, reading
 from tests.unit.showback.helpers import provisioned
 
@@ -83,3 +83,39 @@ def test_a_credit_is_revoked_only_once(ledger):
     command(ledger, "ledger", "revoke", 1, "--reason", "why")
     with pytest.raises(InputError, match="already"):
         command(ledger, "ledger", "revoke", 1, "--reason", "why")
+
+
+@pytest.mark.parametrize(
+    ("hours", "exceptions"),
+    [
+        ("-G?GG", ["unmetered"]),
+        ("GG?G-", ["unmetered"]),
+        ("GG?GG", ["unmetered"]),
+        ("GG?-G", []),
+        ("G-?GG", []),
+    ],
+)
+def test_gpus_without_the_guest_are_judged_by_the_nearest_records(ledger, hours, exceptions):
+    """An hour for each sign: with GPUs, with none, or with a status that gives only vCPUs."""
+    with_gpus = [("p4d.24xlarge", "spot")]
+    readings = {
+        "G": cluster(karpenter=with_gpus),
+        "-": cluster(karpenter=[("c6g.2xlarge", "spot")]),
+        "?": cluster(karpenter=with_gpus, guest=False),
+    }
+    for hour, sign in enumerate(hours):
+        ledger.write(readings[sign], at(hour), at(hour + 1), departed=hour == len(hours) - 1)
+    assert [each.kind for each in ledger.report(prices=prices(GENERAL)).exceptions] == exceptions
+
+
+def test_the_usage_of_an_account_leaves_out_one_that_differs_only_by_case(ledger):
+    ledger.write(reading(1), T0, at(2), departed=True)
+    ledger.write(reading(100, id="c2", namespace="other", account="Acme"), T0, at(2), departed=True)
+    assert ledger.usage("account", account="acme") == {("acme",): 2}
+
+
+def test_a_short_gap_beside_a_stated_bill_takes_that_as_its_neighbour(ledger):
+    ledger.write(reading(96), T0, at(24))
+    ledger.write(reading(96), at(26), at(30), departed=True)
+    ledger.amend(at(20), at(24), vcpus=4)
+    assert ledger.usage("quality") == {("observed",): 96 * 24 + 4 * 4, ("estimated",): 4 * 2}

@@ -76,3 +76,44 @@ def test_samples_with_another_name_in_a_shared_namespace_are_unassigned(ledger):
     assert "secret" not in command(
         ledger, "usage", "--period", "2025-04", "--account", "acme", "--by", "cluster"
     )
+
+
+def test_an_account_from_then_on_follows_a_second_restore_too(ledger):
+    for start in (0, 10, 20):
+        restored = reading(1, uid=f"u{start}", namespace="clusters", created_at=day(start))
+        ledger.write(restored, day(start), day(start + 5), departed=True)
+    ledger.amend(T0, account="acme")
+    assert ledger.usage("account") == {("acme",): 3 * 120}
+
+
+def test_samples_in_a_former_holders_namespace_do_not_prolong_the_next_holder(ledger):
+    ledger.write(reading(8), T0, day(5), departed=True)
+    ledger.write(of_globex(10), day(10), day(15))
+    ledger.list_without_clusters(day(25))
+    ledger.import_(4, day(17), day(18))
+    assert ledger.usage("account") == {("acme",): 8 * 120 + 4 * 24, ("globex",): 100 * 120}
+
+
+def test_a_later_holder_that_loses_its_guest_is_billed_by_status(ledger):
+    ledger.write(reading(8), T0, day(5), departed=True)
+    ledger.write(of_globex(), day(15), day(16))
+    ledger.write(of_globex(guest=False), day(16), day(18), departed=True)
+    assert ledger.usage("account", "quality") == {
+        ("acme", "observed"): 8 * 120,
+        ("globex", "observed"): 100 * 24,
+        ("globex", "estimated"): 100 * 48,
+    }
+
+
+def test_an_outage_keeps_the_region_although_the_id_is_used_again(ledger):
+    ledger.write(reading(8), T0, day(2))
+    ledger.write(reading(8), day(3), day(5), departed=True)
+    ledger.write(of_globex(region="eu-west-1"), day(15), day(16), departed=True)
+    assert ledger.usage("region", meter="cluster") == {("us-east-1",): 120, ("eu-west-1",): 24}
+
+
+def test_a_lingering_sample_is_not_billed_although_the_id_is_used_again_later(ledger):
+    ledger.write(reading(8), T0, day(5), departed=True)
+    ledger.import_(8, day(5), day(5) + 120)
+    ledger.import_(100, day(10), day(11), namespace="globex")
+    assert ledger.usage("account") == {("acme",): 8 * 120, ("globex",): 100 * 24}

@@ -12,9 +12,10 @@ from exporter.invoicing.verify import find_faults
 from exporter.ledger import items
 from exporter.metering import limits, tracker
 from exporter.metering.meters import VCPU
+from exporter.metering.states import State
 from exporter.model.clusters import Node
 from exporter.model.spans import within
-from exporter.usage.billed import Window
+from exporter.usage.billed import BilledSpan, Window
 from exporter.usage.query import cluster_spans
 from exporter.usage.records import Records
 from exporter.usage.resolver import resolve
@@ -185,3 +186,20 @@ def test_a_tenant_that_keeps_renaming_its_nodes_adds_only_so_much_and_all_still_
     assert (row.vcpu_seconds, row.unbilled_vcpu_seconds) == (8 * seconds + sizes, 10 * sizes)
     assert ledger.sql("SELECT count(*) FROM items")[0][0] < 2 * 50 + 20
     assert ledger.rows() < 10
+
+
+def test_usage_that_was_stored_under_one_max_gap_is_not_used_under_another(ledger):
+    ledger.write(reading(8), T0, T0 + DAY)
+    ledger.write(reading(8), T0 + 2 * DAY, T0 + 3 * DAY, departed=True)
+    settle(ledger.database, LATER)
+    assert stored_days(ledger)
+    assert (ledger.usage(), ledger.usage(max_gap=DAY)) == ({(): 8 * 48}, {(): 8 * 72})
+
+
+def test_a_part_of_an_average_adds_its_share_to_a_sum():
+    steady = reading(8).state
+    twice = State(steady.setting, tuple((item, 2 * 60 * count) for item, count in steady.counts), 60)
+    [summed] = rolled_up(
+        [BilledSpan(0, 30, twice, "acme", "recorded"), BilledSpan(30, 60, steady, "acme", "recorded")]
+    )
+    assert summed.state.vcpu_count == 16 * 30 + 8 * 30

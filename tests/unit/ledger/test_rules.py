@@ -5,7 +5,7 @@ from decimal import Decimal
 import pytest
 
 from exporter.ledger.merging import merge_ledger
-from exporter.model.clusters import Node
+from exporter.model.clusters import Node, NodePool
 from tests.unit.contracts.helpers import A_DOLLAR, GENERAL, cluster, command, document, prices, total
 from tests.unit.ledger.helpers import APRIL, DAY, HOUR, LATER, MAY, T0, Ledger, Writer, reading
 
@@ -355,3 +355,12 @@ def test_a_merge_does_not_bring_back_what_a_clock_recorded_ahead(tmp_path, into)
     source, target = (earlier, later) if into == "the later" else (later, earlier)
     merge_ledger(source.database, target.database)
     assert target.report().clusters[0].vcpu_seconds == 8 * 121
+
+
+def test_a_restored_pool_whose_status_is_still_0_does_not_outrank_the_paused_original(ledger):
+    pool = NodePool("acme", "workers", "c1", "KubeVirt", cores=32, replicas=0, memory_mib=1024)
+    ledger.write(reading(32), T0, at(9))
+    ledger.write(reading(32, paused=True), at(9), at(20), departed=True)
+    ledger.write(reading(0, pools=[pool], guest=False, uid="u2", created_at=at(10)), at(10), at(20))
+    ledger.write(reading(32, uid="u2", created_at=at(10)), at(20), MAY.end)
+    assert in_hours(ledger) == [(0, 720, 32, "observed")]

@@ -318,3 +318,18 @@ def test_an_imported_sample_of_a_fallen_status_is_not_believed(ledger):
     ledger.write(pool_reading(3, nodes=3, guest=True), T0 + 3 * HOUR, T0 + 4 * HOUR)
     ledger.import_(0, T0 + HOUR, T0 + 3 * HOUR)
     assert ledger.spans()[1] == (HOUR, 3 * HOUR, 12, "estimated")
+
+
+def test_a_pool_that_is_still_joined_is_believed_at_a_figure_that_its_status_had_wrong(ledger):
+    interrupted(
+        ledger, mixed(96, nodes=[Node("extra", 8, "workers")]), mixed(96, guest="nodes only"), 2 * DAY
+    )
+    assert meanwhile(ledger) == [(104, "estimated")]
+
+
+def test_a_sample_of_a_refuted_total_is_believed_once_status_has_moved(ledger):
+    ledger.write(mixed(8), T0, T0 + DAY)
+    ledger.write(mixed(64, guest=False), T0 + DAY, T0 + 2 * DAY)
+    ledger.write(mixed(8), T0 + 2 * DAY + 9 * HOUR, MAY.end)
+    ledger.import_(16, T0 + 2 * DAY, T0 + 2 * DAY + 9 * HOUR)
+    assert meanwhile(ledger) == [(72, "estimated"), (16, "estimated")]

@@ -121,3 +121,12 @@ def test_forecasts_and_comparisons_know_them(ledger, tmp_path, monkeypatch):
     # 100 GiB for ten days, and 300 for the other 21.
     assert "the storage of c1 grew from 100 to 300 GiB on 11 May" in text
     assert "grew from 1 to 2 load balancers on 11 May" in text
+
+
+def test_each_meter_takes_its_own_lower_side_of_a_gap(ledger):
+    before, after = provisioned(UNSEEN, 1, gp3=300), provisioned(UNSEEN, 2, gp3=100)
+    write(ledger, (before, 10 * HOUR), (UNSEEN, 2 * HOUR), (after, 10 * HOUR), departed=True)
+    assert (ledger.usage(meter="load_balancer"), ledger.usage(meter="storage")) == (
+        {(): 12 * 1 + 10 * 2},
+        {(): 10 * 300 + 12 * 100},
+    )
