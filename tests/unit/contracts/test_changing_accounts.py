@@ -163,3 +163,19 @@ def test_a_late_exception_goes_to_the_account_that_had_its_time(ledger):
     ledger.write(reading(uid="u2", created_at=day(5)), day(5), day(6), departed=True)
     own = statements(ledger.report(MAY))
     assert (times(own["acme"]), times(own["globex"])) == ([stretch("acme/c1", 5, 6)], [])
+
+
+def test_a_note_names_only_the_part_of_its_time_that_is_in_the_month(ledger):
+    ledger.write(reading(), T0, MAY.end)
+    ledger.amend(day(20), day(40), vcpus=1, note="Goodwill")
+    assert [(note.start, note.end) for month in (APRIL, MAY) for note in ledger.report(month).notes] == [
+        (format_time(day(20)), format_time(MAY.start)),
+        (format_time(MAY.start), format_time(day(40))),
+    ]
+
+
+def test_a_note_on_an_ending_goes_to_the_account_that_had_the_cluster_last(ledger):
+    ledger.write(reading(), T0, day(5))
+    ledger.write(reading(account="globex"), day(5), day(10))
+    ledger.amend(day(10), note="Shut down")
+    assert [(note.account, note.text) for note in ledger.report().notes] == [("globex", "Shut down")]

@@ -13,6 +13,7 @@ from tests.unit.contracts.helpers import A_DOLLAR, amounts, cluster, command, cr
 from tests.unit.ledger.helpers import APRIL, HOUR, JULY, JUNE, LATER, MAY, T0, Ledger
 
 DOLLAR = prices(A_DOLLAR)
+FROM_THE_TENTH = A_DOLLAR.replace("2025-01-01", "2025-04-10")
 
 
 def bill_hours(ledger, month, vcpu_hours):
@@ -194,3 +195,38 @@ def test_late_usage_of_an_account_that_differs_by_case_is_refused(empty):
     empty.amend(APRIL.start, APRIL.end, account="Globex")
     with pytest.raises(InputError, match="2025-04 was closed with a contract for 'globex'"):
         empty.report(MAY, DOLLAR)
+
+
+def test_an_open_month_gets_its_share_of_a_credit_although_another_begins_later(empty):
+    for month in (APRIL, MAY):
+        bill_hours(empty, month, 100)
+    credit(empty, "130", APRIL)
+    credit(empty, "50", JULY)
+    assert amounts(empty.report(MAY, DOLLAR)) == [("usage", "100.00"), ("credit", "-30.00")]
+
+
+def bill_before_and_after_the_first_rate(ledger):
+    bill_hours(ledger, APRIL, 100)
+    ledger.amend(APRIL.end - HOUR, APRIL.end, vcpus=50)
+
+
+def test_no_credit_is_spent_on_an_invoice_of_which_a_part_has_no_price(empty):
+    bill_before_and_after_the_first_rate(empty)
+    credit(empty, "30", APRIL)
+    [invoice] = empty.report(APRIL, prices(FROM_THE_TENTH)).accounts
+    assert ([line.kind for line in invoice.lines], invoice.credit_left) == (["usage", "usage"], 30)
+
+
+@pytest.mark.parametrize(
+    ("contract", "charged"),
+    [
+        ("", [("correction", "50.00")]),
+        ("accounts: {acme: {terms: [{from: 2025-04-01, discount_percent: 10}]}}", []),
+    ],
+    ids=["no terms", "a discount"],
+)
+def test_late_usage_without_a_price_holds_back_the_rest_only_under_terms(empty, contract, charged):
+    empty.close(APRIL, prices(FROM_THE_TENTH + contract))
+    bill_before_and_after_the_first_rate(empty)
+    may = empty.report(MAY, DOLLAR)
+    assert (amounts(may), [each.kind for each in may.exceptions]) == (charged, ["late_without_price"])

@@ -112,3 +112,12 @@ def test_problems_are_grouped_only_with_those_of_about_the_same_time():
     groups = grouped([*episodes, problem("near", 500, 800), problem("longer", 600, 1021)])
     assert len(groups) == 1441
     assert [group.subjects for group in groups[1:3]] == [["busy", "near"], ["longer"]]
+
+
+@pytest.mark.parametrize(("meter", "kinds"), [("vcpu", ["unassigned"]), ("cluster", [])])
+def test_a_late_fact_reopens_the_question_only_if_there_is_more_to_pay(ledger, meter, kinds):
+    ledger.write(reading(8, namespace="team"), T0, APRIL.end)
+    ledger.close(APRIL, prices(A_DOLLAR.replace("vcpu", meter)))
+    ledger.write(reading(8, namespace="team", account="acme"), APRIL.end, MAY.end)
+    ledger.amend(T0, T0 + DAY, vcpus=16)
+    assert [each.kind for each in ledger.report(MAY).exceptions] == kinds

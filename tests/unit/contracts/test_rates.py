@@ -177,3 +177,20 @@ def test_a_guest_that_is_away_is_an_exception_if_gpus_may_go_uncharged(ledger, k
     ledger.write(cluster(karpenter=[(karpenter, "spot")], guest=False), T0 + DAY, T0 + DAY + away)
     ledger.write(cluster(karpenter=[(karpenter, "spot")]), T0 + DAY + away, APRIL.end)
     assert [each.kind for each in ledger.report(prices=prices(GENERAL)).exceptions] == kinds
+
+
+def test_usage_on_each_side_of_a_change_of_price_is_charged_as_it_ran_and_not_as_an_average(ledger):
+    ledger.write(cluster({"workers": 2}), T0, T0 + 10 * DAY)
+    ledger.write(cluster({"workers": 4}), T0 + 10 * DAY, APRIL.end)
+    rates = "[{from: 2025-01-01, vcpu: {price: 1}}, {from: 2025-04-16, vcpu: {price: 2}}]"
+    report = ledger.report(prices=prices(f"currency: USD\nrates: {rates}"))
+    assert [line.amount for _, line in report.lines()] == [8 * 240 + 16 * 120, 2 * 16 * 360]
+
+
+def test_gpus_that_are_known_without_the_guest_do_not_lengthen_a_short_time_in_which_they_are_not(ledger):
+    pools, claims = {"workers": 1}, [("c6g.2xlarge", "spot")]
+    ledger.write(cluster(pools), T0, T0 + DAY)
+    ledger.write(cluster(pools, guest=False), T0 + DAY, T0 + 2 * DAY)
+    ledger.write(cluster(pools, claims, guest=False), T0 + 2 * DAY, T0 + 2 * DAY + HOUR)
+    ledger.write(cluster(pools, claims), T0 + 2 * DAY + HOUR, APRIL.end)
+    assert ledger.report(prices=prices(GENERAL)).exceptions == []
