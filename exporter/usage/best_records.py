@@ -39,7 +39,7 @@ def best_records(tracks: TrackSpans, lifetime: Lifetime) -> tuple[list[BilledSpa
         hollow = {span.state for span in spans if track.uid != by_age[0].uid and _is_hollow(span)}
         whole = [span for span in spans if span.state not in hollow]
         (idle[track.uid] if track.key.paused else running).append(whole)
-        idle[track.uid].append([_unknown(span) for span in spans if span.state in hollow])
+        idle[track.uid].append([_doubted(span) for span in spans if span.state in hollow])
 
     ran, outages = [], list[BilledSpan]()
     for holding in by_age:
@@ -73,17 +73,22 @@ def without_holes(
 
 
 def _is_hollow(span: BilledSpan) -> bool:
-    """Whether the span looks like a HostedCluster restored before its pools and guest, while its machines run on."""
-    traits = traits_of(span.state)
-    if span.state.vcpu_count or (traits.nodes_were_compared and not traits.decisions):
+    """Whether the span looks like a HostedCluster restored before its pools and Nodes, while its machines run on."""
+    if span.state.vcpu_count:
         return False
-    return span.source == "status" or not any(
-        machine.machine_class.pool for machine, _ in span.state.each(Machine)
-    )
+    has_pools = any(machine.machine_class.pool for machine, _ in span.state.each(Machine))
+    return not has_pools or (span.source == "status" and not _has_empty_guest(span))
 
 
-def _unknown(span: BilledSpan) -> BilledSpan:
+def _has_empty_guest(span: BilledSpan) -> bool:
+    traits = traits_of(span.state)
+    return traits.nodes_were_compared and not traits.decisions
+
+
+def _doubted(span: BilledSpan) -> BilledSpan:
     """Mark a hollow span as unknown, and drop its unbilled Nodes, which only seem so for want of their pools."""
+    if _has_empty_guest(span):  # Unless another HostedCluster shows the machines, there are none.
+        return span
     kept = [
         pair for pair in span.state.counts if not (isinstance(pair[0], UnbilledNode) or pair[0] == OVERBILLED)
     ]

@@ -364,3 +364,13 @@ def test_a_restored_pool_whose_status_is_still_0_does_not_outrank_the_paused_ori
     ledger.write(reading(0, pools=[pool], guest=False, uid="u2", created_at=at(10)), at(10), at(20))
     ledger.write(reading(32, uid="u2", created_at=at(10)), at(20), MAY.end)
     assert in_hours(ledger) == [(0, 720, 32, "observed")]
+
+
+def test_a_restored_cluster_with_an_empty_guest_is_0_only_once_the_paused_original_has_gone(ledger):
+    restored = {"uid": "u2", "created_at": at(10)}
+    ledger.write(reading(32), T0, at(9))
+    ledger.write(reading(32, paused=True), at(9), at(20), departed=True)
+    ledger.write(reading(0, **restored), at(10), at(30))
+    ledger.write(reading(32, **restored), at(30), MAY.end)
+    assert in_hours(ledger) == [(0, 20, 32, "observed"), (20, 30, 0, "observed"), (30, 720, 32, "observed")]
+    assert ledger.report().exceptions == []
