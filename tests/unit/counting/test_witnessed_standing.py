@@ -3,9 +3,11 @@
 import pytest
 from attrs import evolve
 
+from exporter.counting.sizes import Sizes
 from exporter.counting.transitions import Memory
 from exporter.counting.workers import Witnesses
 from exporter.model.clusters import MachineLabels, Node, NodeClaim
+from exporter.model.machines import Size
 from exporter.model.spans import DAY, HOUR
 from exporter.model.witnesses import Instance, Sighting
 from tests.unit.counting.records import agents, bill, cluster, pool
@@ -181,7 +183,8 @@ def test_a_change_of_health_excuses_no_machine_that_is_known_to_have_no_node(nod
 def test_an_instance_is_unbilled_once_ec2_lists_it_after_its_node_went(listed, unbilled):
     options = {"cloud": [instance()], "memory": Memory()}
     look([], [node(pool="")], [claim()], **options)
-    look([], [], at=100, listed=50, **options)
+    for at in (100, 150):
+        look([], [], at=at, listed=50, **options)
     assert totals(look([], [], at=200, listed=listed, **options)) == (0, unbilled)
 
 
@@ -224,8 +227,8 @@ def test_without_the_guest_karpenter_is_its_claimed_instances_or_status_if_more(
     look([], [node(pool="")], [claim()], cloud=[instance()], memory=memory)
     of = cluster(autonode_enabled=True, autonode_vcpus=status, **options.get("of", {}))
     cloud = [instance(name) for name in ("w", *others)]
-    found = look(at=10, cloud=cloud, memory=memory, **{**options, "of": of})
-    assert totals(found) == (vcpus, unbilled)
+    for at in (10, 20):
+        assert totals(look(at=at, cloud=cloud, memory=memory, **{**options, "of": of})) == (vcpus, unbilled)
 
 
 def test_an_instance_whose_claim_was_not_billed_is_not_billed_when_the_guest_goes():
@@ -374,3 +377,57 @@ def test_the_machines_of_a_pool_without_a_size_stand_as_unknown():
 def test_a_bill_changes_by_itself_when_the_first_pause_ends():
     pools = [pool(0, name=f"p{ends}", paused_until=START + ends) for ends in (0, 50, 90)]
     assert look(pools, []).changes_at == START + 50
+
+
+def test_a_duplicate_is_never_a_second_machine_if_a_witness_knows_of_only_one():
+    nodes, memory = [node(created_at=2), node("old", provider_id="aws:///w")], Memory()
+    for at in (0, HOUR):
+        assert totals(look([pool(1)], nodes, at=at, machines=[machine()], memory=memory)) == (4, 0)
+
+
+def test_a_ready_node_of_no_pool_is_not_unbilled_at_once_while_it_may_have_a_claim():
+    found = look([], [node(pool="")], None, cloud=[instance(started_at=START - 60)])
+    assert (totals(found), standings(found)) == ((0, None), {"w": "transitional"})
+
+
+def test_without_the_guest_a_billed_machine_whose_pool_goes_has_its_limit():
+    options = {"machines": [machine()], "memory": Memory()}
+    assert look([pool(1)], **options).vcpus == 4
+    assert [look(at=at, **options).unbilled_vcpus for at in (10, 10 + HOUR)] == [None, 4]
+
+
+@pytest.mark.parametrize(("between", "vcpus"), [([], 8), ([pool(1, "eight", problem="malformed")], 4)])
+def test_a_paused_pool_is_billed_by_its_own_last_readable_spec(between, vcpus):
+    options = {"sizes": Sizes({"four": Size(4), "eight": Size(8)}), "memory": Memory()}
+    for pools in ([pool(1)], between):
+        look(pools, [], **options)
+    assert look([pool(1, "eight", paused_until=START + DAY)], [], **options).vcpus == vcpus
+
+
+def test_a_claimed_node_with_a_pools_label_is_billed_as_karpenters():
+    [billed] = look([pool(0)], [node()], [claim()]).parts[0].machines
+    assert (billed.machine_class.component, billed.machine_class.pool) == ("karpenter", "")
+
+
+@pytest.mark.parametrize(
+    ("nodes", "cloud", "enabled", "component"),
+    [
+        ([node(pool="")], None, False, ""),
+        ([node(pool="", labels=KARPENTERS)], None, False, "karpenter"),
+        ([], [instance()], False, ""),
+        ([], [instance()], True, "karpenter"),
+        ([], [instance(labels=KARPENTERS)], False, "karpenter"),
+    ],
+)
+def test_an_unbilled_machine_is_classed_as_karpenters_only_on_evidence(nodes, cloud, enabled, component):
+    found = look([], nodes, cloud=cloud, of=cluster(autonode_enabled=enabled))
+    [(unbilled, vcpus)] = [share for each in found.balances for share in each.unbilled_nodes]
+    assert (unbilled.machine_class.component, vcpus) == (component, 4)
+
+
+def test_a_node_that_names_another_pool_than_its_machine_is_contradicted():
+    found = look([pool(0), pool(0, name="q")], [node(pool="q")], machines=[machine()])
+    assert [part.vcpus for part in found.parts] == [0, 4, 0]
+    assert [each.contradictions for each in found.contradicted] == [
+        ("its Machine is in pool p, but its Node's label says q",)
+    ]
