@@ -11,19 +11,30 @@ __all__ = ["mid_month", "within_one_month"]
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 os.environ.setdefault("GOGC", "200")  # The servers in Go then take less CPU, for more memory.
+gc.set_threshold(50_000)  # As the command does. At the default, much of the time goes to collections.
 
-_SLOWEST_FIRST = ("tests/unit/test_alerts.py", "tests/chaos", "tests/e2e", "tests/simulation", "")
+_SLOWEST_FIRST = (
+    "tests/unit/test_alerts.py",
+    "tests/chaos",
+    "tests/e2e",
+    "tests/simulation",
+    "tests/unit/web",
+    "",
+)
+# These test what is worked out from the rows, which is the same code on both databases.
+_OF_RULES = {"trust", "rules", "properties", "timeline", "unbilled", "edges", "classes", "reused_ids"}
+
+
+def _repeats_a_rule_on_postgres(item):
+    is_of_rules = item.path.parent.name == "ledger" and item.path.stem.removeprefix("test_") in _OF_RULES
+    return is_of_rules and hasattr(item, "callspec") and item.callspec.params.get("location") == "postgres"
 
 
 def pytest_collection_modifyitems(items):
-    """A parallel run then does not end with one worker on a long file."""
+    """The slowest come first, so that a parallel run does not end with one worker on a long file."""
+    if not os.environ.get("ALL_ON_POSTGRES"):
+        items[:] = [item for item in items if not _repeats_a_rule_on_postgres(item)]
     items.sort(key=lambda item: [item.nodeid.startswith(each) for each in _SLOWEST_FIRST].index(True))
-
-
-def pytest_collection_finish():
-    """Spare the tests from collections that walk all that was imported, as the command spares itself."""
-    gc.freeze()
-    gc.set_threshold(50_000)
 
 
 @pytest.fixture(autouse=True)

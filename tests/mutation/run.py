@@ -123,7 +123,6 @@ class MutationRun:
         for module in pkgutil.walk_packages(exporter.__path__, "exporter."):
             if module.name != "exporter.__main__":  # Else each fork would import what its tests need.
                 importlib.import_module(module.name)
-        gc.unfreeze()  # Frozen objects are not listed.
         functions = {
             (each.__code__.co_filename, each.__code__.co_firstlineno): each
             for each in gc.get_objects()

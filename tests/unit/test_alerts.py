@@ -81,8 +81,10 @@ def rule_test(name, story, set_up):
     }
 
 
-@pytest.mark.parametrize("set_up", SET_UPS.values(), ids=SET_UPS)
-def test_each_story_raises_its_alerts_and_no_others(set_up, tmp_path):
+# The last set-up has both replicas and shards.
+@pytest.mark.parametrize("name", [name for name in SET_UPS if name not in ("two replicas", "three shards")])
+def test_each_story_raises_its_alerts_and_no_others(name, tmp_path):
+    set_up = SET_UPS[name]
     # The money stories are long, and only the simplest and the fullest set-up tell them anything new.
     with_money = set_up == SetUp() or set_up.shadow
     # So are those of the witnesses, which also differ without guests.
