@@ -55,7 +55,7 @@ class StepSums:
 
     def add(self, first: int, steps: int, columns: Iterable[Iterable[int]]) -> None:
         own = self._own or array("q", self.by_step)
-        totals = list(map(sum, zip(*columns, strict=True), own[first : first + steps]))
+        totals = list(map(sum, zip(own[first : first + steps], *columns, strict=True)))
         try:
             own[first : first + steps] = array("q", totals)
         except OverflowError:  # Tenants choose their Nodes' sizes.
@@ -190,8 +190,11 @@ class _Table:
                 )
             steps, parts = len(edges) - 1, defaultdict[StepSums, list[Iterable[int]]](list)
             for item, column in columns:
-                for sums in sums_of(item, quality):
-                    parts[sums].append(column)
+                targets = sums_of(item, quality)
+                # A column can be read only once, and an exempt machine's goes into two sums.
+                addend = list(column) if len(targets) > 1 else column
+                for sums in targets:
+                    parts[sums].append(addend)
             if not meter.is_known_in(span.state):
                 for unknown in meter.unknown_classes(span.state):
                     parts[series_of(quality, unknown).unknown_seconds] = [differences(edges)]

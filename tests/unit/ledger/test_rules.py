@@ -374,3 +374,15 @@ def test_a_restored_cluster_with_an_empty_guest_is_0_only_once_the_paused_origin
     ledger.write(reading(32, **restored), at(30), MAY.end)
     assert in_hours(ledger) == [(0, 20, 32, "observed"), (20, 30, 0, "observed"), (30, 720, 32, "observed")]
     assert ledger.report().exceptions == []
+
+
+@pytest.mark.parametrize("step", ["hour", "day"])
+def test_exempt_machines_are_not_chargeable_at_any_step(ledger, tmp_path, step):
+    ledger.write(cluster({"workers": 1, "a-infra": 2}), T0, at(48), departed=True)
+    (file := tmp_path / "prices.yaml").write_text(
+        'currency: USD\nrates: [{from: 2025-01-01, vcpu: {price: 1}}]\nexempt: [{pool: "*-infra"}]'
+    )
+    rows = document(ledger, "usage", "--period", APRIL, "--step", step, "--prices", file)["rows"]
+    hours = 1 if step == "hour" else 24
+    due = (12 * hours * HOUR, 4 * hours * HOUR)
+    assert [(row["seconds"], row["chargeable_seconds"]) for row in rows] == [due] * (48 // hours)
